@@ -109,7 +109,7 @@ func (b *block) gaps() (all []int, widest int) {
 
 // chooseMarkers returns up to two reads of polled points whose replies differ, the shortest first.
 func (p *profile) chooseMarkers() (markers []span) {
-	var spans []span
+	spans := make([]span, 0, 2*len(p.fields))
 	for _, b := range p.blocks {
 		if p.periods[b.fields[0].group] == 0 {
 			continue

@@ -73,23 +73,25 @@ type field struct {
 
 func parsePoints(n conf.Node, s shape) *profile {
 	entries := n.Entries()
-	p := &profile{limits: s.limits, fields: make([]field, len(entries))}
-	decoded := make([]pointSettings, len(entries))
+	p := &profile{limits: s.limits, points: make([]drivers.Point, len(entries)), fields: make([]field, len(entries))}
+	links := make([]scaleLink, len(entries))
+	d := new(pointSettings)
 	for slot, e := range entries {
-		d, f := &decoded[slot], &p.fields[slot]
-		ok := e.Value.Decode(d)
+		*d = pointSettings{}
+		f, ok := &p.fields[slot], e.Value.Decode(d)
 		d.Declare(e)
 		d.Names = d.EnumNames()
-		p.points = append(p.points, d.Point)
+		p.points[slot] = d.Point
 		if *f = (field{span: span{Holding, 0, 1}, slot: slot}); ok {
 			d.place(e.Value, f, s)
 			d.behave(e.Value, f, s)
 		}
 		p.enrol(f, d, s.poll)
+		links[slot] = scaleLink{d.ScaleFrom, d.ExponentFrom, cmp.Or(d.Type, "uint16") == "uint16" && d.Offset == (message.Value{})}
 	}
 	p.schema, p.tick = drivers.Schema(p.points), cmp.Or(p.tick, s.poll)
 	for slot, e := range entries {
-		p.linkScale(e.Value, &p.fields[slot], decoded)
+		p.linkScale(e.Value, &p.fields[slot], links)
 		if f := &p.fields[slot]; f.source != nil {
 			p.points[slot].ReadsAs = f.codec.RoundsAs
 		} else if p.points[slot].Writable {
@@ -216,25 +218,31 @@ func (p *profile) enrol(f *field, d *pointSettings, devicePoll time.Duration) {
 	}
 }
 
-func (p *profile) linkScale(n conf.Node, f *field, decoded []pointSettings) {
-	d := &decoded[f.slot]
-	name := cmp.Or(d.ScaleFrom, d.ExponentFrom)
+// scaleLink is what a point says about scales, kept until all points are known.
+type scaleLink struct {
+	scaleFrom, exponentFrom string
+	unsigned                bool // the default type, which as an exponent is likely a slip
+}
+
+func (p *profile) linkScale(n conf.Node, f *field, links []scaleLink) {
+	l := links[f.slot]
+	name := cmp.Or(l.scaleFrom, l.exponentFrom)
 	if name == "" {
 		return
 	}
 	slot, ok := p.schema.Slot(name)
 	switch {
-	case d.ScaleFrom != "" && d.ExponentFrom != "":
+	case l.scaleFrom != "" && l.exponentFrom != "":
 		n.Errorf("give `scale_from` or `exponent_from`, not both")
 	case !ok:
 		n.Unknown("point", name, p.schema.Names)
-	case decoded[slot].ScaleFrom+decoded[slot].ExponentFrom != "" || !p.fields[slot].codec.IsNumber():
+	case links[slot].scaleFrom+links[slot].exponentFrom != "" || !p.fields[slot].codec.IsNumber():
 		n.Errorf("`%s` cannot give a scale: it must be a number that needs no other point", name)
-	case d.ExponentFrom != "" && cmp.Or(decoded[slot].Type, "uint16") == "uint16" && decoded[slot].Offset == (message.Value{}):
+	case l.exponentFrom != "" && links[slot].unsigned:
 		n.Warnf("`%s` is unsigned, so the exponent cannot be negative; scale factors are usually `type: int16`", name)
 		fallthrough
 	default:
-		f.source, f.exponent = &p.fields[slot], d.ExponentFrom != ""
+		f.source, f.exponent = &p.fields[slot], l.exponentFrom != ""
 	}
 }
 

@@ -30,7 +30,12 @@ func (f Format) ranged() bool { return f.Valid.Min.Good() || f.Valid.Max.Good() 
 func (f Format) Numeric() bool { return f.adjusts() || f.Enum != nil }
 
 // EnumNames lists the names in the enum, or nil if there is none.
-func (f Format) EnumNames() []string { return slices.Sorted(maps.Values(f.Enum)) }
+func (f Format) EnumNames() []string {
+	if f.Enum == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Values(f.Enum))
+}
 
 func (f Format) adjusts() bool {
 	return f.Scale.Good() || f.Divide.Good() || f.Offset.Good() || f.Round != nil || f.ranged()

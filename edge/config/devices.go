@@ -39,7 +39,9 @@ func (c *Config) decodeDevices(profiles, devices conf.Node) (site []rules.Device
 	for _, e := range profiles.Entries() {
 		d.addProfile(e)
 	}
-	for _, e := range devices.Entries() {
+	entries := devices.Entries()
+	site, c.Devices = slices.Grow(site, len(entries)), slices.Grow(c.Devices, len(entries))
+	for _, e := range entries {
 		device, seen := d.decode(e)
 		if site = append(site, seen); device.Spec != nil {
 			c.Devices = append(c.Devices, device)
@@ -114,4 +116,4 @@ func (d *deviceDecoder) decode(e conf.Entry) (Device, rules.Device) {
 	return Device{e.Name, s.Profile, kind.Name, spec, declaration.Lane, s.Poll, sum}, seen
 }
 
-func digest(parts ...any) conf.Digest { return sha256.Sum256(fmt.Appendf(nil, "%q", parts)) }
+func digest(parts ...any) conf.Digest { return sha256.Sum256(fmt.Appendf(nil, "%x", parts)) }

@@ -2,9 +2,9 @@ package conf
 
 import (
 	"encoding"
-	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -162,13 +162,13 @@ func (n Node) decodeKnown(into any, f Field) bool {
 func (n Node) decodeStruct(v reflect.Value, kinds []string) (found []Entry) {
 	fields := Fields(v.Type())
 	given := make([]bool, len(fields))
-	entries := n.Entries()
+	entries := n.entriesIn(new(few)[:])
 	for at, e := range entries {
 		if slices.Contains(kinds, e.Name) {
 			found = append(found, e)
 			continue
 		}
-		i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == e.Name || f.isSecret() && f.Name+"_file" == e.Name })
+		i := fieldFor(fields, e.Name)
 		switch {
 		case i < 0:
 			known := slices.Clone(kinds)
@@ -191,7 +191,8 @@ func (n Node) decodeStruct(v reflect.Value, kinds []string) (found []Entry) {
 		}
 		given[i] = e.Value.Present()
 	}
-	for i, f := range fields {
+	for i := range fields {
+		f := &fields[i]
 		if given[i] {
 			continue
 		}
@@ -203,6 +204,17 @@ func (n Node) decodeStruct(v reflect.Value, kinds []string) (found []Entry) {
 		}
 	}
 	return found
+}
+
+// fieldFor returns the index of the field that a key sets, or -1.
+func fieldFor(fields []Field, key string) int {
+	secret, inFile := strings.CutSuffix(key, "_file")
+	for i := range fields {
+		if f := &fields[i]; f.Name == key || inFile && f.Name == secret && f.isSecret() {
+			return i
+		}
+	}
+	return -1
 }
 
 func (f Field) isSecret() bool { return f.Type == reflect.TypeFor[Secret]() }
@@ -247,7 +259,7 @@ func (n Node) decodeNumber(v reflect.Value, f Field) {
 		return
 	}
 	if v.CanUint() && f.Min+f.Max == "" && v.Type().Bits() < 64 {
-		f.Min, f.Max = "0", fmt.Sprint(uint64(1)<<v.Type().Bits()-1)
+		f.Min, f.Max = "0", strconv.FormatUint(1<<v.Type().Bits()-1, 10)
 	}
 	x, ok := within(n, f, "a whole number", func(s string) (int64, bool) {
 		number, ok := readNumber(s)

@@ -1,35 +1,42 @@
 package conf
 
 import (
-	"bufio"
 	"crypto/sha256"
+
+	"go.yaml.in/yaml/v4"
 )
 
 // Digest is equal for settings that differ only in layout and comments.
+// State on disk is keyed by digests, so the way to compute one is a stored format.
 type Digest [sha256.Size]byte
 
 // Digest sums up n, including the secrets and files that decoding it has read.
 func (n Node) Digest() Digest {
-	h := sha256.New()
-	w := bufio.NewWriterSize(h, 512)
-	n.digest(w)
-	_ = w.Flush()
-	return Digest(h.Sum(nil))
+	text := make([]byte, 0, 1024)
+	if n.y != nil {
+		text = n.doc.appendPlain(text, n.y)
+	}
+	return sha256.Sum256(text)
 }
 
-func (n Node) digest(w *bufio.Writer) {
-	if n.y == nil {
-		return
+// appendPlain writes y without its layout. A collection is written as its own
+// digest, so that text is never longer than the widest one needs.
+func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
+	if y = resolve(y); y.Kind != yaml.ScalarNode {
+		start := len(text)
+		text = append(text, byte(y.Kind))
+		for _, child := range y.Content {
+			text = d.appendPlain(text, child)
+		}
+		sum := sha256.Sum256(text[start:])
+		return append(append(text[:start], '('), sum[:]...)
 	}
-	tag, value := n.y.ShortTag(), n.y.Value
-	if secret, ok := n.doc.secrets[placeOf(n.y)]; ok {
+	tag, value := y.ShortTag(), y.Value
+	if secret, ok := d.secrets[placeOf(y)]; ok {
 		tag, value = "secret", secret
 	}
-	for _, part := range [...]string{tag, "\x00", value, "\x00", n.doc.files[placeOf(n.y)], "\x00("} {
-		_, _ = w.WriteString(part)
+	for _, part := range [...]string{tag, value, d.files[placeOf(y)]} {
+		text = append(append(text, part...), 0)
 	}
-	for _, y := range n.y.Content {
-		n.child(y, "").digest(w)
-	}
-	_ = w.WriteByte(')')
+	return text
 }

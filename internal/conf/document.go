@@ -137,8 +137,7 @@ func Parse(name string, data []byte) *Document {
 			d.fail(0, 0, fmt.Sprintf("with its aliases expanded, the file has over %d values or is nested over %d deep", maxNodes, maxDepth))
 		default:
 			d.root = file.Content[0]
-			d.refuseTags(d.root)
-			d.explainBraces(d.root)
+			d.findSlips(d.root)
 			continue
 		}
 		d.root = nil
@@ -181,25 +180,19 @@ func bounded(y *yaml.Node, depth int, budget *int) bool {
 	return !slices.ContainsFunc(y.Content, func(child *yaml.Node) bool { return !bounded(child, depth+1, budget) })
 }
 
-// refuseTags finds text such as `!running`, which YAML would silently take for a tag.
-func (d *Document) refuseTags(y *yaml.Node) {
-	if strings.HasPrefix(y.Tag, "!") && !strings.HasPrefix(y.Tag, "!!") {
-		d.fail(y.Line, y.Column, "put text that starts with `!` in quotes")
-	}
-	for _, child := range y.Content {
-		d.refuseTags(child)
-	}
-}
-
 var (
 	afterComma = regexp.MustCompile(`^\d+\pL*%?$`)
 	tightColon = regexp.MustCompile(`^[a-z_]+:\S`)
 )
 
-// explainBraces finds the slips that YAML takes for a key with no value. It quotes nothing, since that may be a password.
-func (d *Document) explainBraces(y *yaml.Node) {
+// findSlips finds what YAML would silently take for a tag, such as `!running`, or
+// for a key with no value. It quotes nothing, since that may be a password.
+func (d *Document) findSlips(y *yaml.Node) {
+	if strings.HasPrefix(y.Tag, "!") && !strings.HasPrefix(y.Tag, "!!") {
+		d.fail(y.Line, y.Column, "put text that starts with `!` in quotes")
+	}
 	for i, child := range y.Content {
-		d.explainBraces(child)
+		d.findSlips(child)
 		if y.Kind != yaml.MappingNode || y.Style != yaml.FlowStyle || i%2 == 1 || !(Node{y: y.Content[i+1]}).Blank() {
 			continue
 		}

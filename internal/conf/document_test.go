@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
 	"weak"
@@ -22,5 +23,24 @@ func TestReleaseFreesTheTreeAndKeepsWhatRedactionNeeds(t *testing.T) {
 	text, kept, err := doc.Redacted()
 	if want := "login: {user: ann, password: \"(secret login.password)\"}\n"; err != nil || string(text) != want || kept["(secret login.password)"] != "hunter2" {
 		t.Errorf("got %q, %q, %v", text, kept, err)
+	}
+}
+
+func TestDigests(t *testing.T) {
+	digest := func(text string) Digest { return Parse("x.yaml", []byte(text)).Root().Digest() }
+	const text = "a: {b: [1, two], c: ~}"
+	// Totals, alarms and remote configs on disk are found by digests like this one.
+	if got, want := fmt.Sprintf("%.8x", digest(text)), "d306d914e39455b5"; got != want {
+		t.Errorf("the stored form of a digest has changed from %s to %s", want, got)
+	}
+	if digest("# note\na:\n  b:\n    - 1\n    - 'two'\n  c: ~\n") != digest(text) {
+		t.Error("layout and comments changed the digest")
+	}
+	seen := map[Digest]string{}
+	for _, other := range []string{text, "", "a: {b: ['1', two], c: ~}", "a: {b: {1: two}, c: ~}", "a: {b: [[1], two], c: ~}", "a: {b: [1, two]}", "{a: {b: [1, two]}, c: ~}"} {
+		if twin, ok := seen[digest(other)]; ok {
+			t.Errorf("%q and %q have one digest", twin, other)
+		}
+		seen[digest(other)] = other
 	}
 }

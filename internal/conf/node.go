@@ -123,7 +123,13 @@ func (n Node) expected(what string) {
 
 // Entries returns the keys of a mapping in order, with `<<` merges applied. It
 // reports repeated keys, and anything that is neither a mapping nor absent.
-func (n Node) Entries() []Entry {
+func (n Node) Entries() []Entry { return n.entriesIn(nil) }
+
+// few is room for the entries of a usual mapping, which then need no allocation.
+type few [12]Entry
+
+// entriesIn is Entries, using the capacity of room if that is enough.
+func (n Node) entriesIn(room []Entry) []Entry {
 	if !n.Present() {
 		return nil
 	}
@@ -131,14 +137,14 @@ func (n Node) Entries() []Entry {
 		n.expected("keys and values")
 		return nil
 	}
-	entries := make([]Entry, 0, len(n.y.Content)/2)
-	lines := map[string]int{}
+	entries := slices.Grow(room[:0], len(n.y.Content)/2)
+	index := make(map[string]int, len(n.y.Content)/2)
 	var merged []Entry
 	for pair := range slices.Chunk(n.y.Content, 2) {
 		key := n.child(pair[0], "")
 		name := key.y.Value
 		value := n.child(pair[1], name)
-		line, repeated := lines[name]
+		first, repeated := index[name]
 		switch {
 		case key.y.Kind != yaml.ScalarNode:
 			key.expected("a name")
@@ -147,15 +153,15 @@ func (n Node) Entries() []Entry {
 				merged = append(merged, source.Entries()...)
 			}
 		case repeated:
-			key.Errorf("`%s` is already set on line %d", name, line)
+			key.Errorf("`%s` is already set on line %d", name, entries[first].Key.Line())
 		default:
-			lines[name] = key.Line()
+			index[name] = len(entries)
 			entries = append(entries, Entry{name, key, value})
 		}
 	}
 	for _, e := range merged {
-		if _, overridden := lines[e.Name]; !overridden {
-			lines[e.Name] = 0
+		if _, overridden := index[e.Name]; !overridden {
+			index[e.Name] = len(entries)
 			entries = append(entries, e)
 		}
 	}
@@ -180,7 +186,7 @@ func (n Node) Items() []Node {
 // Get returns the value of a key. It takes time in proportion to the size of n.
 func (n Node) Get(key string) Node {
 	if n.IsMapping() {
-		for _, e := range n.Entries() {
+		for _, e := range n.entriesIn(new(few)[:]) {
 			if e.Name == key {
 				return e.Value
 			}
