@@ -28,7 +28,7 @@ type Console struct {
 
 // Call runs read, write, raw.read or raw.write, and decodes its result.
 func (c Console) Call(ctx context.Context, method string, params, result any) error {
-	located, err := config.Load(c.ConfigPath, config.GatewayOnly)
+	located, err := config.Locate(c.ConfigPath)
 	if err != nil {
 		return err
 	}

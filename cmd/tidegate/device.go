@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +39,7 @@ func (c *cli) read() *cobra.Command {
 		if *asJSON {
 			_, err = fmt.Printf("%s\n", data)
 		} else if err == nil {
-			err = r.print(args[0])
+			err = r.printTable(args[0])
 		}
 		if err == nil && len(r.Errors) > 0 && len(r.Values) <= len("{}") {
 			return errors.New("no point has a value")
@@ -51,34 +47,6 @@ func (c *cli) read() *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-// record is a reading as it is published.
-type record struct {
-	Device string
-	Values json.RawMessage
-	Errors map[string]string
-}
-
-// print lists values in the device's order, as JSON so that its text cannot drive the terminal.
-func (r record) print(asked string) error {
-	if r.Device != asked {
-		fmt.Printf("%s:\n", printable(r.Device))
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	values := json.NewDecoder(bytes.NewReader(r.Values))
-	for _, _ = values.Token(); values.More(); {
-		var value message.Value
-		name, err := values.Token()
-		if err = errors.Join(err, values.Decode(&value)); err != nil {
-			return err
-		}
-		fmt.Fprintf(table, "%s\t%s\n", printable(fmt.Sprint(name)), printable(string(value.AppendJSON(nil))))
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Errors)) {
-		fmt.Fprintf(table, "%s\tno value: %s\n", printable(name), printable(r.Errors[name]))
-	}
-	return table.Flush()
 }
 
 func (c *cli) write() *cobra.Command {

@@ -35,7 +35,7 @@ type cli struct{ configPath string }
 
 // daemon returns a client for the daemon that the config file describes.
 func (c *cli) daemon() (admin.Client, error) {
-	located, err := config.Load(c.configPath, config.GatewayOnly)
+	located, err := config.Locate(c.configPath)
 	if err != nil {
 		return admin.Client{}, err
 	}

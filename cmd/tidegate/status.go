@@ -15,6 +15,7 @@ import (
 
 	"tidegate/edge/admin"
 	"tidegate/edge/command"
+	"tidegate/edge/config"
 	"tidegate/edge/status"
 )
 
@@ -47,6 +48,9 @@ func (c *cli) status() *cobra.Command {
 			_, err = os.Stdout.Write(text)
 		}
 		switch {
+		case errors.Is(err, admin.ErrNotRunning):
+			_, likelyCause := config.Load(c.configPath, config.GatewayOnly)
+			return exitError{exitUnknown, errors.Join(err, likelyCause)}
 		case err != nil:
 			return exitError{exitUnknown, err}
 		case health == status.Fault:

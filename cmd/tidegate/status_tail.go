@@ -7,11 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -50,13 +46,6 @@ func (c *cli) tail() *cobra.Command {
 	return cmd
 }
 
-type tailRecord struct {
-	Type, Device string
-	TS           int64
-	Values       json.RawMessage
-	Errors       map[string]string
-}
-
 func printTail(stream io.Reader, asJSON bool, count uint) error {
 	lines := bufio.NewReader(stream)
 	for printed := uint(0); count == 0 || printed < count; {
@@ -64,48 +53,24 @@ func printTail(stream io.Reader, asJSON bool, count uint) error {
 		if err != nil {
 			return errors.New("the gateway has stopped")
 		}
-		var record tailRecord
-		if err := json.Unmarshal(line, &record); err != nil {
+		var r record
+		if err := json.Unmarshal(line, &r); err != nil {
 			return err
 		}
 		switch {
-		case record.Type == status.Skipped && !bytes.Contains(line, []byte(`"seq":`)):
+		case r.Type == status.Skipped && !bytes.Contains(line, []byte(`"seq":`)):
 			var skipped struct{ Count int64 }
-			_ = json.Unmarshal(record.Values, &skipped)
+			_ = json.Unmarshal(r.Values, &skipped)
 			fmt.Fprintf(os.Stderr, "tidegate: %s came too fast to be shown; the gateway has kept them\n", status.Count(skipped.Count, "record"))
 			continue
 		case asJSON:
 			_, err = fmt.Printf("%s\n", inertJSON(bytes.TrimSpace(line)))
 		default:
-			_, err = fmt.Println(record)
+			_, err = fmt.Println(r.line())
 		}
 		if printed++; err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// String is the record on one line, with its values in the device's order.
-func (r tailRecord) String() string {
-	parts := []string{time.UnixMilli(r.TS).Format("15:04:05.000"), "-"}
-	if r.Device != "" {
-		parts[1] = printable(r.Device)
-	}
-	if r.Type != "" {
-		parts = append(parts, "["+printable(r.Type)+"]")
-	}
-	values := json.NewDecoder(bytes.NewReader(r.Values))
-	for _, _ = values.Token(); values.More(); {
-		var value json.RawMessage
-		name, err := values.Token()
-		if errors.Join(err, values.Decode(&value)) != nil {
-			break
-		}
-		parts = append(parts, printable(fmt.Sprint(name))+"="+string(inertJSON(value)))
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Errors)) {
-		parts = append(parts, printable(name)+"=(no value: "+printable(r.Errors[name])+")")
-	}
-	return strings.Join(parts, "  ")
 }

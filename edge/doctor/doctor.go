@@ -70,7 +70,7 @@ func (r *Report) config(path string) *config.Config {
 			r.add(status.Fault, "config", "", "%v", p)
 		}
 		if local, err = config.Load(path, config.DevicesOnly); err != nil {
-			local, _ = config.Load(path, config.GatewayOnly)
+			local, _ = config.Locate(path)
 		}
 		return local
 	case errors.Is(err, fs.ErrNotExist):

@@ -79,6 +79,18 @@ func TestAnEditIsPointedOutUntilItIsReloaded(t *testing.T) {
 	}
 }
 
+func TestStatusWorksWhileTheFileIsNotYAML(t *testing.T) {
+	g := lab.NewGateway(t, "").Start()
+	g.Configure("devices: {boiler: [}")
+	if output, _ := g.CLI("status"); !strings.Contains(output, "The config file has changed since it was loaded") {
+		t.Errorf("while it runs: %s", output)
+	}
+	g.Stop()
+	if output, _ := g.CLI("status"); !strings.Contains(output, "tidegate is not running") || !strings.Contains(output, "not valid YAML") {
+		t.Errorf("once it has stopped: %s", output)
+	}
+}
+
 func TestABadConfigLeavesTheOldOneRunning(t *testing.T) {
 	g, _, cloud := startBoiler(t)
 	g.Configure("devices: {boiler: {pol: 1s}}")
