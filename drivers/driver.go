@@ -104,6 +104,12 @@ type RawAccess interface {
 	WriteRaw(ctx context.Context, table string, address uint16, values []uint16) error
 }
 
+// Asker is a Device that may answer a write with a value.
+type Asker interface {
+	// Ask is Write, and also returns the answer, which is Absent for a point that has none.
+	Ask(ctx context.Context, point string, value message.Value) (message.Value, error)
+}
+
 // What can become of a write.
 var (
 	ErrNotWritable    = errors.New("not writable")

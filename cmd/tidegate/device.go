@@ -60,10 +60,15 @@ func (c *cli) write() *cobra.Command {
 		if err != nil && value.UnmarshalJSON([]byte(args[2])) != nil {
 			value = message.TextValue(args[2])
 		}
-		if err := console().Call(cmd.Context(), "write", command.WriteParams{Device: args[0], Point: args[1], Value: value}, nil); err != nil {
+		var written command.Written
+		if err := console().Call(cmd.Context(), "write", command.WriteParams{Device: args[0], Point: args[1], Value: value}, &written); err != nil {
 			return err
 		}
-		_, err = fmt.Printf("wrote %s to %s of %s\n", value.AppendJSON(nil), args[1], args[0])
+		answer := ""
+		if written.Answer.Good() {
+			answer = ", which answered " + printable(string(written.Answer.AppendJSON(nil)))
+		}
+		_, err = fmt.Printf("wrote %s to %s of %s%s\n", value.AppendJSON(nil), args[1], args[0], answer)
 		return err
 	}
 	return cmd

@@ -61,11 +61,11 @@ func (d deviceMethods) read(ctx context.Context, call *Call) (any, error) {
 }
 
 func (d deviceMethods) write(ctx context.Context, call *Call) (any, error) {
-	p := WriteParams{Device: call.Device}
-	if err := call.Decode(&p); err != nil {
+	p := &Written{WriteParams: WriteParams{Device: call.Device}}
+	if err := call.Decode(&p.WriteParams); err != nil {
 		return nil, err
 	}
-	return p, d.Use(p.Device, func(device drivers.Device, points []drivers.Point) error {
+	return p, d.Use(p.Device, func(device drivers.Device, points []drivers.Point) (err error) {
 		i := slices.IndexFunc(points, func(point drivers.Point) bool { return point.Name == p.Point })
 		if i < 0 {
 			return unknownPoint(p.Point, drivers.Schema(points).Names)
@@ -76,7 +76,12 @@ func (d deviceMethods) write(ctx context.Context, call *Call) (any, error) {
 		if call.Caller.Name == Local.Name && becomesText(&points[i], p.Value) {
 			return Errorf(InvalidValue, `point %q takes text, and a number may not be sent as it was typed; quote it twice, as in '"007"'`, p.Point)
 		}
-		return writeError(ctx, device.Write(ctx, p.Point, p.Value))
+		if asker, ok := device.(drivers.Asker); ok {
+			p.Answer, err = asker.Ask(ctx, p.Point, p.Value)
+		} else {
+			err = device.Write(ctx, p.Point, p.Value)
+		}
+		return writeError(ctx, err)
 	})
 }
 

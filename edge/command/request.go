@@ -206,6 +206,12 @@ type WriteParams struct {
 	Value  message.Value `json:"value"`
 }
 
+// Written is the result of `write`.
+type Written struct {
+	WriteParams
+	Answer message.Value `json:"answer,omitzero"` // the device's own, if the point has one
+}
+
 // ReadParams are the parameters of `read`. Its result is a telemetry record.
 type ReadParams struct {
 	Device string `json:"device"`
