@@ -20,6 +20,7 @@ type Field struct {
 	JSON   Path    `yaml:"json" doc:"Takes the value at this JSON path, such as meter.phases[0].volts."`
 	Column int     `yaml:"field" range:"-1000,1000" doc:"Takes this field of the split text; 1 is the first and -1 the last."`
 	At     *int    `yaml:"at" range:"0,65535" doc:"Takes the bytes at this offset: a binary field, or text if as is given."`
+	To     *int    `yaml:"to" range:"-65535,65535" doc:"Ends text that begins with at before this offset, or with the frame; 0 or less counts back from the end of the text."`
 	Match  Pattern `yaml:"match" doc:"Regular expression whose first group is the value."`
 	As     string  `yaml:"as" enum:"number,text,bool,base16,hex,json" doc:"How text is read; base16 is a number in hex digits, and hex shows the bytes themselves."`
 	Equals string  `yaml:"equals" doc:"Makes the point a bool that is true if the text is this."`
@@ -70,6 +71,9 @@ func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selec
 	if places := []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil}; len(slices.DeleteFunc(places, func(given bool) bool { return !given })) > 1 {
 		n.Errorf("a point takes only one of `from`, `json`, `field` and `at`")
 	}
+	if f.To != nil && (f.At == nil || s.binary || f.Length != 0 || *f.To > 0 && *f.To <= *f.At) {
+		n.Errorf("`to` goes with a smaller `at` and an `as`, in place of `length`")
+	}
 	if s.binary {
 		s.codec = f.Codec(n)
 		return s
@@ -115,6 +119,9 @@ type Source struct {
 	document any
 	err      error
 }
+
+// bodyEnd is an offset in Raw. The body is a part of that, so their capacities give its place.
+func (src *Source) bodyEnd() int { return min(len(src.Raw), cap(src.Raw)-cap(src.Body)+len(src.Body)) }
 
 // JSON is the body as a document.
 func (src *Source) JSON() (any, error) {
@@ -165,9 +172,15 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 		return message.Value{}, fmt.Errorf("%d bytes are too few for a field that ends at %d", len(src.Raw), end)
 	case s.binary:
 		return s.codec.Decode(src.Raw[*s.At:]), nil
+	case s.To != nil:
+		if end = min(*s.To, src.bodyEnd()); *s.To <= 0 {
+			end = src.bodyEnd() + *s.To
+		}
+		if end <= *s.At {
+			return message.Value{}, fmt.Errorf("%.40q has nothing from %d to %d", src.Body, *s.At, *s.To)
+		}
 	case s.Length == 0:
-		// The body is a part of Raw, so their capacities give its place.
-		end = max(end, min(len(src.Raw), cap(src.Raw)-cap(src.Body)+len(src.Body)))
+		end = max(end, src.bodyEnd())
 	}
 	return message.TextValue(string(src.Raw[*s.At:end])), nil
 }

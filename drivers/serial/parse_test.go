@@ -93,6 +93,7 @@ func TestFramesBecomeReadings(t *testing.T) {
 	solarReading := `product_id="0xA053" voltage=13.25 current=-1.5 load=true yield_total=12.34 off_reason=4 state_of_charge=! NEW=7`
 	for name, c := range map[string]struct{ settings, points, stream, want string }{
 		"any line end":                   {"", "n: {}", "1\r2\n3\r\n\r\n-4.50\n", "n=1|n=2|n=3|n=-4.5"},
+		"text between offsets":           {"", "a: {at: 1, to: -2, as: number}, b: {at: 0, to: 9, as: hex}", "T21.5\xc3\xa9\nT1\n", `a=21.5 b="5432312e35c3a9"|a=! b="5431"`},
 		"a line with no end":             {"", "n: {}", "1\n23.", "n=1|reject"},
 		"an overlong line":               {"frame: {max: 8}", "n: {}", "1\n" + strings.Repeat("7", 30) + "\n2\n", "n=1|reject|n=2"},
 		"an end of two bytes":            {`frame: {end: '\r\n'}`, "n: {as: text}", "a\nb\r\nc\r\n", `n="a\nb"|n="c"`},
@@ -288,19 +289,21 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 	drivertest.Refuses(t, Driver, map[string]string{
 		entry("", ""): "needs `points`",
-		"{serial: {port: ttyUSB0, format: nmea}}":               "full path",
-		entry("frame: {length: 4}", "n: {at: 0}"):               "a length alone",
-		entry("frame: {start: 0x424D}", "n: {}"):                "not a byte",
-		entry("frame: {start: 1, length: 4}", "n: {at: 3}"):     "ends at byte 5",
-		entry("format: nmea", "lat: {from: latitde}"):           "did you mean `latitude`",
-		entry("format: nmea, frame: {end: x}", ""):              "its own framing",
-		entry("", "n: {field: 1, type: float32}"):               "for text use `as`",
-		entry("", "n: {field: 1, bit_list: [0, 1]}"):            "for a binary field",
-		entry("", "n: {match: '('}"):                            "missing closing",
-		entry("", "n: {writable: true}"):                        "needs a `command`",
-		entry("", "n: {writable: true, command: '{val}'}"):      "did you mean `value`",
-		entry("", "n: {writable: true, command: '{value:%d}'}"): "not a layout",
-		entry("request: 'R{checksum}'", "n: {}"):                "needs a `checksum`",
-		entry("", "a: {request: A}, b: {}"):                     "others do not",
+		"{serial: {port: ttyUSB0, format: nmea}}":                "full path",
+		entry("frame: {length: 4}", "n: {at: 0}"):                "a length alone",
+		entry("frame: {start: 0x424D}", "n: {}"):                 "not a byte",
+		entry("frame: {start: 1, length: 4}", "n: {at: 3}"):      "ends at byte 5",
+		entry("format: nmea", "lat: {from: latitde}"):            "did you mean `latitude`",
+		entry("format: nmea, frame: {end: x}", ""):               "its own framing",
+		entry("", "n: {field: 1, type: float32}"):                "for text use `as`",
+		entry("", "n: {field: 1, bit_list: [0, 1]}"):             "for a binary field",
+		entry("", "n: {match: '('}"):                             "missing closing",
+		entry("", "n: {writable: true}"):                         "needs a `command`",
+		entry("", "n: {writable: true, command: '{val}'}"):       "did you mean `value`",
+		entry("", "n: {writable: true, command: '{value:%d}'}"):  "not a layout",
+		entry("", "n: {writable: true, command: A, answer: {}}"): "`answer` needs a `reply`",
+		entry("", "n: {at: 4, to: 2, as: text}"):                 "a smaller `at`",
+		entry("request: 'R{checksum}'", "n: {}"):                 "needs a `checksum`",
+		entry("", "a: {request: A}, b: {}"):                      "others do not",
 	})
 }

@@ -26,6 +26,7 @@ type pointSettings struct {
 	Allow    payload.Pattern          `yaml:"allow" doc:"Regular expression for the texts that may be written."`
 	Reply    payload.Pattern          `yaml:"reply" doc:"Regular expression for the frame that confirms a write."`
 	Refusal  payload.Pattern          `yaml:"refusal" doc:"Regular expression for the frame that refuses a write."`
+	Answer   *payload.Field           `yaml:"answer" doc:"How the frame that fits reply is read, as the answer to a write."`
 }
 
 type reader struct {
@@ -42,6 +43,7 @@ type query struct {
 type command struct {
 	payload.Command
 	reply, refusal payload.Pattern
+	answer         *payload.Selector // nil if the reply only confirms
 }
 
 // addGroups makes the named groups of re the values that frames give.
@@ -187,9 +189,16 @@ func (s *spec) parseCommand(n conf.Node, p *pointSettings, selector *payload.Sel
 		n.Errorf("`command`, `commands`, `reply` and `allow` need `writable: true`")
 	case p.Refusal.Regexp() != nil && p.Reply.Regexp() == nil:
 		n.Errorf("`refusal` needs a `reply` too")
+	case p.Answer != nil && p.Reply.Regexp() == nil:
+		n.Errorf("`answer` needs a `reply` too, which tells its frame from others")
+	case p.Answer != nil && p.Answer.From != "":
+		n.Get("answer").Errorf("an answer is read from the frame itself; use `match`, `field`, `json` or `at` in place of `from`")
 	case given:
 		c := &command{reply: p.Reply, refusal: p.Refusal, Command: payload.Command{Selector: selector, Allow: p.Allow, Marks: s.marks, Seal: s.seal}}
 		payload.Declare(&c.Command, n, p.Command, p.Commands)
+		if p.Answer != nil {
+			c.answer = p.Answer.Selector(n.Get("answer"), s.Dialect, "", "text")
+		}
 		s.commands[p.Name], s.declared[len(s.declared)-1].ReadsAs = c, c.ReadsAs
 	}
 }
@@ -253,12 +262,25 @@ func (s *spec) message(feed *drivers.Feed, row payload.Row) *message.Message {
 	return feed.Message(s.schema, values)
 }
 
-// answer says whether a frame settles a write, and how.
-func (c *command) answer(f frame.Frame) (settled bool, _ error) {
+// outcome is what a frame says of a write.
+type outcome struct {
+	answer message.Value
+	err    error
+}
+
+// settle says whether a frame settles a write, and how.
+func (c *command) settle(f frame.Frame) (_ outcome, settled bool) {
 	if c.refusal.Matches(f.Body) {
-		return true, fmt.Errorf("%w: %.60q", drivers.ErrRefused, f.Body)
+		return outcome{err: fmt.Errorf("%w: %.60q", drivers.ErrRefused, f.Body)}, true
 	}
-	return c.reply.Matches(f.Body), nil
+	if settled = c.reply.Matches(f.Body); !settled || c.answer == nil {
+		return outcome{}, settled
+	}
+	v, _ := c.answer.Read(&payload.Source{Raw: f.Raw, Body: f.Body})
+	if !v.Good() {
+		return outcome{err: fmt.Errorf("%w: the reply %.60q does not hold the point's `answer`", drivers.ErrOutcomeUnknown, f.Body)}, true
+	}
+	return outcome{answer: v}, true
 }
 
 // merge puts the values of from over those of into, which stays bounded.

@@ -154,25 +154,30 @@ func (d *polled) query(ctx context.Context, q query) (row payload.Row, _ error) 
 }
 
 func (d *polled) Write(ctx context.Context, point string, value message.Value) error {
+	_, err := d.Ask(ctx, point, value)
+	return err
+}
+
+func (d *polled) Ask(ctx context.Context, point string, value message.Value) (none message.Value, _ error) {
 	c := d.commands[point]
 	data, err := c.Render(value)
 	if err != nil {
-		return err
+		return none, err
 	}
 	if c.reply.Regexp() == nil {
-		return d.exchange(ctx, data, nil)
+		return none, d.exchange(ctx, data, nil)
 	}
-	var outcome error
+	var got outcome
 	err = d.exchange(ctx, data, func(f frame.Frame) (settled bool, _ error) {
-		if settled, outcome = c.answer(f); !settled {
+		if got, settled = c.settle(f); !settled {
 			return false, fmt.Errorf("%.40q does not fit `reply`", f.Body)
 		}
 		return true, nil
 	})
 	if _, sent := errors.AsType[unanswered](err); sent {
-		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
+		return none, fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
-	return cmp.Or(err, outcome)
+	return got.answer, cmp.Or(err, got.err)
 }
 
 // unanswered is a failure after the request has gone out.

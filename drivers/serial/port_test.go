@@ -248,3 +248,21 @@ func TestAnOverdueWriteIsNotSent(t *testing.T) {
 		d.RefusesOverdue("sp", message.IntValue(1))
 	}
 }
+
+func TestAWriteGivesTheDevicesAnswer(t *testing.T) {
+	for name, readings := range map[string]string{"stream": "n: {}, ", "asked": `n: {request: "R\r"}, `, "only written": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d, far := connect(t, `{serial: {PORT, timeout: 20s}, points: {`+readings+
+				`sp: {writable: true, command: "SET {value}\r", reply: '^OK', refusal: '^ERR', answer: {match: 'OK (.*)', as: number}}}}`)
+			answer(far, func(request string) string {
+				return "17\n" + map[string]string{"SET 1": "OK 1.5\n", "SET 2": "ERR 4\n", "SET 3": "OK busy\n", "SET 4": "OK 0\n"}[request]
+			})
+			for i, want := range []outcome{{answer: message.DecimalValue(15, 1)}, {err: drivers.ErrRefused}, {err: drivers.ErrOutcomeUnknown}, {answer: message.IntValue(0)}} {
+				if got, err := d.Device.(drivers.Asker).Ask(t.Context(), "sp", message.IntValue(int64(i+1))); !errors.Is(err, want.err) || !got.Equal(want.answer) {
+					t.Errorf("writing %d: got %v and %v, want %v", i+1, got, err, want)
+				}
+			}
+		})
+	}
+}

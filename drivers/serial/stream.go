@@ -245,44 +245,49 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 }
 
 func (d *stream) Write(ctx context.Context, point string, value message.Value) error {
+	_, err := d.Ask(ctx, point, value)
+	return err
+}
+
+func (d *stream) Ask(ctx context.Context, point string, value message.Value) (none message.Value, _ error) {
 	c := d.commands[point]
 	data, err := c.Render(value)
 	if err != nil {
-		return err
+		return none, err
 	}
 	if err := d.turn.Acquire(ctx, 1); err != nil {
-		return err
+		return none, err
 	}
 	defer d.turn.Release(1)
 	if c.reply.Regexp() != nil && !link.Sleep(ctx, time.Until(d.settled)) {
-		return ctx.Err()
+		return none, ctx.Err()
 	}
 	w, _, err := d.open(ctx)
 	if err != nil {
-		return err
+		return none, err
 	}
-	outcome, waiting := make(chan error, 1), true
+	first, waiting := make(chan outcome, 1), true
 	defer d.watch(&watcher{answers: func(f frame.Frame) bool {
-		settled, err := c.answer(f)
+		got, settled := c.settle(f)
 		if settled && waiting {
-			outcome <- err
+			first <- got
 			waiting = false
 		}
 		return settled
 	}})()
 	gone, err := d.send(ctx, w, data)
 	if d.settled = gone.Add(d.Timeout); err != nil || c.reply.Regexp() == nil {
-		return err
+		return none, err
 	}
 	select {
-	case err := <-outcome:
+	case got := <-first:
 		d.settled = time.Time{}
-		return err
+		return got.answer, got.err
 	case <-time.After(time.Until(d.settled)):
 	case <-ctx.Done():
 	}
 	d.settled = d.settled.Add(d.Timeout)
-	return fmt.Errorf("%w: no frame that fits `reply` came in time", drivers.ErrOutcomeUnknown)
+	return none, fmt.Errorf("%w: no frame that fits `reply` came in time", drivers.ErrOutcomeUnknown)
 }
 
 func (d *stream) send(ctx context.Context, w wire, data []byte) (time.Time, error) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
@@ -190,6 +191,42 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	tbAwait(t, server, "Pump 1", "temp", "30")
 	if got := server.Device("Pump 1").Profile; got != "pump" {
 		t.Errorf("the profile is %q", got)
+	}
+}
+
+func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
+	t.Parallel()
+	server, address := startThingsBoard(t, tbsim.Options{})
+	port, far := lab.SerialLine(t)
+	go func() {
+		for requests := bufio.NewReader(far); ; {
+			request, err := requests.ReadString('?')
+			if err != nil {
+				return
+			}
+			_, _ = far.WriteString(map[string]string{"ID?": "XK 3190\r\n", "KG?": "W=12.5\r\n", "LB?": "W=over\r\n"}[request])
+		}
+	}()
+	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
+		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + address[strings.LastIndexByte(address, ':')+1:] + `, "security": {"accessToken": "tok"}},
+			"connectors": [{"type": "serial", "configuration": "serial.json"}]}`,
+		"serial.json": `{"devices": [{"name": "Scale", "port": "` + port + `", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",
+			"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "string"},
+				{"method": "weigh", "withResponse": true, "responseType": "float", "responseFromByte": 2}, {"method": "tell"}]}]}`,
+	})
+	g := lab.NewGateway(t, "%s", config).Start()
+	if got, err := g.CLI("write", "Scale", "weigh", "KG?"); !strings.Contains(got, "which answered 12.5") {
+		t.Errorf("the command line printed %s (%v)", got, err)
+	}
+	for _, c := range [][3]string{
+		{"ask", `"ID?"`, `{"result":"XK 3190"}`},
+		{"weigh", `"KG?"`, `{"result":12.5}`},
+		{"weigh", `"LB?"`, `{"code":"outcome_unknown"`},
+		{"tell", `"T?"`, `{"success":true}`},
+	} {
+		if got := tbReply(t, server.Call("Scale", c[0], c[1])); !strings.HasPrefix(got, c[2]) {
+			t.Errorf("%q answered %s", c, got)
+		}
 	}
 }
 

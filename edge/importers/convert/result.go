@@ -53,9 +53,7 @@ func (r *Result) Faithful() bool {
 }
 
 // YAML is the config as text.
-func (r *Result) YAML() ([]byte, error) {
-	return yaml.Dump(node(r.Config), yaml.WithIndent(2), yaml.WithLineWidth(-1))
-}
+func (r *Result) YAML() ([]byte, error) { return dump(r.Config) }
 
 // Map is YAML keys and values, in turn and in order. Values are of the types in
 // this package, string, bool, int, time.Duration, message.Value, or slices of them.
@@ -76,6 +74,16 @@ func (m *Map) Set(key string, value any) {
 
 // Set adds a key unless its value is empty.
 func (f *Flow) Set(key string, value any) { (*Map)(f).Set(key, value) }
+
+// Text is the flow as YAML, for a report.
+func (f Flow) Text() string {
+	text, _ := dump(f)
+	return strings.TrimSpace(string(text))
+}
+
+func dump(value any) ([]byte, error) {
+	return yaml.Dump(node(value), yaml.WithIndent(2), yaml.WithLineWidth(-1))
+}
 
 func node(value any) *yaml.Node {
 	switch v := value.(type) {

@@ -79,19 +79,28 @@ func (im *importer) add(d *device, p *point) {
 // share makes a shared attribute set a point, unless an earlier entry has the name.
 func (im *importer) share(d *device, attribute string, target func() *point) {
 	im.once("attributeUpdates", "a shared attribute is written when it is set, and at a connect only if it differs from the last one written")
-	if key := (listing{"attributeUpdates", attribute}); d.bound[key] {
+	key := listing{"attributeUpdates", attribute}
+	if d.bound[key] {
 		im.Say(convert.NotImported, d.subject("attribute update "+attribute), "an attribute sets one point, that of its first entry")
-	} else if p := target(); p != nil {
-		d.bound[key], p.shared = true, append(p.shared, attribute)
+		return
+	}
+	d.bound[key] = true
+	if p := target(); p != nil {
+		p.shared = append(p.shared, attribute)
 	}
 }
 
 // method adds an RPC method, unless an earlier entry has the name.
 func (im *importer) method(d *device, name, verb string, target func() *point) {
-	if key := (listing{"rpc", name}); d.bound[key] {
-		im.Say(convert.Note, d.subject("RPC "+name), "it is listed twice; the first entry counts")
-	} else if p := target(); p != nil {
-		d.bound[key], d.methods = true, append(d.methods, name, convert.Flow{verb, p.name})
+	key := listing{"rpc", name}
+	if d.bound[key] {
+		im.Say(convert.NotImported, d.subject("RPC "+name), "a method has one point, that of its first entry")
+		return
+	}
+	// A later entry must not write in place of one that is left out.
+	d.bound[key] = true
+	if p := target(); p != nil {
+		d.methods = append(d.methods, name, convert.Flow{verb, p.name})
 	}
 }
 

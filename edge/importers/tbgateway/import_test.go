@@ -184,9 +184,41 @@ func TestSerial(t *testing.T) {
 		"attributeUpdates": [{"attributeOnPlatform": "tare", "stringToDevice": "${deviceName} ${tare}\\\n"}],
 		"serverSideRpc": [{"method": "say", "type": "string"}]},
 		{"name": "Own", "port": "/dev/ttyUSB1", "converter": "MyConverter"}]}`},
-		"profile: scale", "kg: {match: '(?s)^(.*?)(?:k|$)', as: number}", "raw: {at: 1, length: 2, as: hex}", "t: {match: '(?s)T=(.*?)$', as: number}",
-		"id: {at: 4, match: '(?s)^(.*).{2}$', as: text, send: attribute}", `command: "S {value}\\x5C\n", writable: true, shared: true}`, "say: {write: say}",
+		"profile: scale", "kg: {match: '(?s)^(.*?)(?:k|$)', as: number}", "raw: {at: 1, to: 3, as: hex}", "t: {match: '(?s)T=(.*?)$', as: number}",
+		"id: {at: 4, to: -2, as: text, send: attribute}", `command: "S {value}\\x5C\n", writable: true, shared: true}`, "say: {write: say}",
 		`not imported device "Own": its converter MyConverter is Python code`)
+}
+
+// serial is a connector with one device.
+func serial(more string) []string {
+	return []string{"s.json", `{"devices": [{"name": "S", "port": "/dev/ttyUSB0", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter", ` + more + `}]}`}
+}
+
+func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
+	const methods = `"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 0.5}, {"method": "ask"}]`
+	want(t, serial(methods), "reply: '(?s).', answer: {at: 2, as: number}, writable: true}", "silence: 500ms}, timeout: 500ms}", "ask: {write: ask}")
+	want(t, serial(strings.Replace(methods, "0.5", "60", 1)), "timeout: 9s}", `differs device "S", RPC ask: it waits 9s`)
+
+	yaml, report, err := run(t, serial(methods+`, "telemetry": [{"key": "kg", "type": "float"}]`)...)
+	lab.Must(t, err)
+	if strings.Contains(yaml, "writable") || !strings.Contains(report, `not imported device "S", RPC ask: nothing in the file tells its reply`) ||
+		!strings.Contains(report, "writable: true, reply: PATTERN, answer: {at: 2, as: number}}}") {
+		t.Errorf("got:\n%s%s", yaml, report)
+	}
+}
+
+func TestWhatChangesInASerialDeviceIsReported(t *testing.T) {
+	const every = `, "type": "int", "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": `
+	for more, expected := range map[string][]string{
+		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`:        {"a: {at: 4, to: 6, as: number}"},
+		`"telemetry": [{"key": "a"}]`:                                                   {`differs device "S", a: it ends before the frame's delimiter`},
+		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every + `9000}}]`: {"poll: 2s", `differs device "S": its keys have different`},
+		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`:    {"offline_after: 0s}\n    points:", `differs device "S": its keys have different`},
+		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`:    {`differs device "S", attribute update a: its text has no ${a}`},
+		`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`:                {`differs device "S": its RPC methods write`},
+	} {
+		want(t, serial(more), expected...)
+	}
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -3,6 +3,7 @@ package tbgateway
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,44 +12,90 @@ import (
 	"tidegate/edge/importers/convert"
 )
 
-// anyText lifts the serial driver's limit on written text, as far as it allows.
-const anyText = convert.Code(`[ -~]*`)
+const (
+	// anyText lifts the serial driver's limit on written text, as far as it allows.
+	anyText = convert.Code(`[ -~]*`)
+	// anyFrame is the reply of a device that sends nothing else.
+	anyFrame = convert.Code(`(?s).`)
+	// longestWait is what the deadline of a command leaves for a reply.
+	longestWait = 9 * time.Second
+)
+
+// sensor is a serial device being imported.
+type sensor struct {
+	*importer
+	*device
+	delimiter string
+	order     string        // of the numbers that are written
+	streams   bool          // it has readings, which it sends by itself
+	wait      time.Duration // the longest that a method waits for its reply
+}
 
 func (im *importer) serialDevice(o convert.Object, c connector) {
 	d := im.newDevice(o.Text(o.First("deviceName", "name"), "SerialDevice"), o.Text(o.First("deviceType", "type"), "default"), c)
 	if im.custom(o, d, " SerialUplinkConverter SerialDownlinkConverter CustomSerialUplinkConverter", "converter", "uplink_converter", "downlink_converter") {
 		return
 	}
-	delimiter, inherited := o.Text("delimiter", "\n"), im.strategy(o, c.strategy)
+	if !o.Has("converter") && !o.Has("uplink_converter") {
+		im.Say(convert.Differs, d.subject(), "it is in use; the Python gateway left it alone, since it has no converter")
+	}
+	s := &sensor{importer: im, device: d, delimiter: o.Text("delimiter", "\n")}
+	if strings.EqualFold(o.Text("byteorder", ""), "little") {
+		s.order = "DCBA"
+	}
 	d.reply = "success"
-	d.link.Set("port", o.Text("port", "/dev/ttyUSB0"))
-	im.line(o, d, 9600)
-	d.link.Set("frame", convert.Flow{"end", wire(delimiter), "silence", time.Second})
-	d.link.Set("offline_after", time.Duration(0))
-	im.once("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
-	for _, list := range [][2]string{{o.First("timeseries", "telemetry"), ""}, {"attributes", "attribute"}} {
-		for _, entry := range o.Objects(list[0]) {
-			entry.Require("key")
-			p := &point{key: entry.Text("key", ""), send: list[1], strategy: im.strategy(entry, inherited)}
-			if p.strategy.period > 0 && !p.strategy.onChange && p.send == "" {
-				d.poll = p.strategy.period
-				im.Say(convert.Note, d.subject(p.key), "all of the device's readings are sent once in %v", d.poll)
-			}
-			im.cut(entry, d, p, delimiter)
-			im.add(d, p)
-			im.rest(entry, d.subject(p.key), "")
-		}
-	}
+	s.readings(o)
 	for _, entry := range o.Objects("attributeUpdates") {
-		im.serialUpdate(entry, d)
+		s.update(entry)
 	}
-	order := map[bool]string{true: "DCBA"}[strings.EqualFold(o.Text("byteorder", ""), "little")]
 	for _, entry := range o.Objects("serverSideRpc") {
 		entry.Require("method")
-		im.method(d, entry.Text("method", ""), "write", func() *point { return im.serialMethod(entry, d, order) })
+		im.method(d, entry.Text("method", ""), "write", func() *point { return s.rpc(entry) })
+	}
+	if d.methods != nil && !o.Has("downlink_converter") {
+		im.Say(convert.Differs, d.subject(), "its RPC methods write; the Python gateway refused them, since it has no downlink_converter")
+	}
+	d.link.Set("port", o.Text("port", "/dev/ttyUSB0"))
+	im.line(o, d, 9600)
+	d.link.Set("frame", convert.Flow{"end", wire(s.delimiter), "silence", cmp.Or(s.wait, time.Second)})
+	if s.streams {
+		d.link.Set("offline_after", time.Duration(0))
+	} else if s.wait > 0 {
+		d.link.Set("timeout", s.wait)
 	}
 	im.rest(o, d.subject(), "they only served the Python gateway's serial library", "timeout", "writeTimeout", "interByteTimeout", "exclusive")
 	im.keep(d)
+}
+
+func (s *sensor) readings(o convert.Object) {
+	inherited := s.strategy(o, s.connector.strategy)
+	periods := map[time.Duration]bool{}
+	for _, list := range [][2]string{{o.First("timeseries", "telemetry"), ""}, {"attributes", "attribute"}} {
+		for _, entry := range o.Objects(list[0]) {
+			s.once("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
+			entry.Require("key")
+			p := &point{key: entry.Text("key", ""), send: list[1], strategy: s.strategy(entry, inherited)}
+			if p.send == "" && p.strategy.onChange {
+				periods[0] = true
+			} else if p.send == "" {
+				periods[p.strategy.period] = true
+			}
+			c := cut{
+				kind: entry.Text("type", ""), from: entry.Text("fromDelimiter", ""), until: entry.Text("untilDelimiter", ""),
+				first: entry.Int("fromByte", 0, 0, 4096), last: entry.Int("toByte", 0, -4096, 4096),
+			}
+			p.layout, p.float, s.streams = s.layout(c, s.subject(p.key)), c.kind == "float" || c.kind == "double", true
+			s.add(s.device, p)
+			s.rest(entry, s.subject(p.key), "")
+		}
+	}
+	if len(periods) == 0 {
+		return
+	}
+	// A device has one period, and only the shortest drops nothing that a key was to send.
+	if s.poll = slices.Min(slices.Collect(maps.Keys(periods))); len(periods) > 1 {
+		s.Say(convert.Differs, s.subject(), "its keys have different report periods, and all are sent as often as the most frequent")
+	}
 }
 
 // wire writes text as the serial driver reads bytes, with nothing that it takes for an escape or a placeholder.
@@ -64,85 +111,132 @@ func wire(text string) string {
 	return b.String()
 }
 
-// cut says which part of a frame a point is. The Python gateway's frames include their delimiter, and Tidegate's do not.
-func (im *importer) cut(o convert.Object, d *device, p *point, delimiter string) {
-	kind := o.Text("type", "")
-	as, known := map[string]string{"string": "text", "json": "json", "bool": "bool", "int": "number", "float": "number", "double": "number"}[kind]
-	if !known {
-		as = "hex"
-		im.once("serial hex", "the frame's delimiter is not part of the bytes")
-	}
-	from, until := o.Text("fromDelimiter", ""), o.Text("untilDelimiter", "")
-	first, last := o.Int("fromByte", 0, 0, 4096), o.Int("toByte", 0, -4096, 4096)
-	end := "$"
-	if until != "" && until != delimiter {
-		end = "(?:" + regexp.QuoteMeta(strings.TrimSuffix(until, delimiter)) + "|$)"
-	}
-	switch {
-	case from != "" && as == "number" && strings.Trim(from, " +-0123456789") != "":
-		p.layout.Set("match", convert.Code("(?s)"+regexp.QuoteMeta(from)+"(.*?)"+end))
-		im.Say(convert.Differs, d.subject(p.key), "the number follows fromDelimiter; the Python gateway kept that text, and so never sent the point")
-	case from != "":
-		p.layout.Set("match", convert.Code("(?s)("+regexp.QuoteMeta(from)+".*?)"+end))
-	case until != "":
-		p.layout.Set("match", convert.Code("(?s)^(.*?)"+end))
-	default:
-		p.layout.Set("at", first)
-		if last > first {
-			if p.layout.Set("length", last-first); first > 0 {
-				im.Say(convert.Differs, d.subject(p.key), "it is bytes %d to %d; the Python gateway cut nothing out of them", first, last-1)
-			}
-		} else if spare := -last - len(delimiter); spare > 0 {
-			p.layout.Set("match", convert.Code(fmt.Sprintf("(?s)^(.*).{%d}$", spare)))
-		}
-	}
-	p.layout.Set("as", as)
-	p.float = kind == "float" || kind == "double"
+// cut is the part of a frame that is a value, and its type.
+type cut struct {
+	kind, from, until string
+	first, last       int
 }
 
-func (im *importer) serialUpdate(o convert.Object, d *device) {
-	attribute := o.Text(o.First("attributeOnPlatform", "attributeOnThingsBoard"), "")
-	o.Require(o.First("attributeOnPlatform", "attributeOnThingsBoard"), "stringToDevice")
-	text := strings.NewReplacer("${deviceName}", d.sentAs, "${deviceType}", cmp.Or(d.profile, "default")).Replace(o.Text("stringToDevice", ""))
+// layout says where a cut is. The Python gateway's frames include their delimiter, and Tidegate's do not.
+func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
+	as := cmp.Or(map[string]string{"string": "text", "json": "json", "bool": "bool", "int": "number", "float": "number", "double": "number"}[c.kind], "hex")
+	end, toEnd := "$", c.until == ""
+	if c.until != "" && c.until != s.delimiter {
+		end = "(?:" + regexp.QuoteMeta(strings.TrimSuffix(c.until, s.delimiter)) + "|$)"
+	}
+	switch {
+	case c.from != "" && as == "number" && strings.Trim(c.from, " +-0123456789") != "":
+		layout.Set("match", convert.Code("(?s)"+regexp.QuoteMeta(c.from)+"(.*?)"+end))
+		s.Say(convert.Differs, subject, "the number follows fromDelimiter; the Python gateway kept that text, and so never sent the point")
+	case c.from != "":
+		layout.Set("match", convert.Code("(?s)("+regexp.QuoteMeta(c.from)+".*?)"+end))
+	case c.until != "":
+		layout.Set("match", convert.Code("(?s)^(.*?)"+end))
+	default:
+		toEnd = c.last <= 0 && -c.last < len(s.delimiter)
+		layout = s.bytes(c, subject)
+	}
+	if toEnd && (as == "hex" || as == "text" && strings.TrimSpace(s.delimiter) != "") {
+		s.Say(convert.Differs, subject, "it ends before the frame's delimiter, which the Python gateway kept")
+	}
+	if as == "bool" {
+		s.once("serial bool", "1, true, on and yes are true, their opposites false, and anything else an error; the Python gateway took any number but 0, and of words only true")
+	}
+	layout.Set("as", as)
+	return layout
+}
+
+func (s *sensor) bytes(c cut, subject string) convert.Flow {
+	layout := convert.Flow{"at", c.first}
+	switch {
+	case c.last > c.first && c.first > 0:
+		s.Say(convert.Differs, subject, "it is bytes %d to %d; the Python gateway cut nothing out of them", c.first, c.last-1)
+		layout.Set("to", c.last)
+	case c.last > 0: // it counts in what fromByte has left
+		layout.Set("to", c.first+c.last)
+	case -c.last > len(s.delimiter):
+		layout.Set("to", c.last+len(s.delimiter))
+	}
+	return layout
+}
+
+func (s *sensor) update(o convert.Object) {
+	key := o.First("attributeOnPlatform", "attributeOnThingsBoard")
+	o.Require(key, "stringToDevice")
+	attribute := o.Text(key, "")
+	subject := s.subject("attribute update " + attribute)
+	text := strings.NewReplacer("${deviceName}", s.sentAs, "${deviceType}", cmp.Or(s.profile, "default")).Replace(o.Text("stringToDevice", ""))
 	parts := strings.Split(text, "${"+attribute+"}")
 	for i := range parts {
 		parts[i] = wire(parts[i])
 	}
-	im.share(d, attribute, func() *point {
-		return im.command(d, attribute, convert.Flow{"as", "text", "allow", anyText, "command", strings.Join(parts, "{value}")})
+	s.share(s.device, attribute, func() *point {
+		if len(parts) == 1 {
+			s.Say(convert.Differs, subject, "its text has no ${%s}, so it is sent only when the attribute is set to true", attribute)
+		} else {
+			s.once("serial attributeUpdates", "a bool is written as true or false, where the Python gateway wrote True or False")
+		}
+		return s.command(attribute, convert.Flow{"as", "text", "allow", anyText, "command", strings.Join(parts, "{value}")})
 	})
-	im.rest(o, d.subject("attribute update "+attribute), "")
+	s.rest(o, subject, "")
 }
 
-func (im *importer) serialMethod(o convert.Object, d *device, order string) *point {
+func (s *sensor) rpc(o convert.Object) *point {
 	name := o.Text("method", "")
-	subject, layout := d.subject("RPC "+name), convert.Flow{"as", "text", "allow", anyText, "command", "{value}"}
+	subject, layout := s.subject("RPC "+name), convert.Flow{"as", "text", "allow", anyText, "command", "{value}"}
 	switch o.Text("type", "") {
 	case "int":
 		layout = convert.Flow{"type", "uint8", "command", "{value:binary}"}
-		im.Say(convert.Differs, subject, "it sends one byte and refuses a value over 255; the Python gateway sent as many bytes as the value needed, so set `type` to the device's width")
+		s.Say(convert.Differs, subject, "it sends one byte and refuses a value over 255; the Python gateway sent as many bytes as the value needed, so set `type` to the device's width")
 	case "float", "double":
 		layout = convert.Flow{"type", "float32", "command", "{value:binary}"}
-		layout.Set("order", order)
-		im.Say(convert.Differs, subject, "it sends four bytes; the Python gateway sent eight if the value needed them, so set `type` to the device's width")
+		layout.Set("order", s.order)
+		s.Say(convert.Differs, subject, "it sends four bytes; the Python gateway sent eight if the value needed them, so set `type` to the device's width")
 	default:
-		im.once("serial text", "written text cannot hold control characters; put a line end in the point's `command`")
-	}
-	if o.Bool("withResponse", false) {
-		layout.Set("reply", convert.Code("(?s)."))
-		if !slices.Contains(d.link, "timeout") {
-			d.link.Set("timeout", time.Duration(o.Int("responseTimeoutSec", 5, 1, 60))*time.Second)
-		}
-		im.Say(convert.Differs, subject, `it waits for the device's next frame, and answers {"success":true} in place of that frame's content`)
+		s.once("serial text", "written text cannot hold control characters; put a line end in the point's `command`")
 	}
 	o.Ignore("responseTimeoutSec", "responseType", "responseUntilDelimiter", "responseFromByte", "responseToByte")
-	im.rest(o, subject, "")
-	return im.command(d, name, layout)
+	answers := o.Bool("withResponse", false)
+	s.rest(o, subject, "")
+	switch {
+	case answers && s.streams:
+		// The Python gateway takes the next frame, so a reading may become the reply, and the reply a reading.
+		s.Say(convert.NotImported, subject, "nothing in the file tells its reply from the device's readings. With a pattern that does, add the point %s, "+
+			"that pattern as the device's `ignore`, and %s under its `methods` in the uplink, with `reply: success`",
+			convert.Flow{name, append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject))}.Text(), convert.Flow{name, convert.Flow{"write", name}}.Text())
+		return nil
+	case answers:
+		layout = append(layout, "reply", anyFrame, "answer", s.answer(o, subject))
+		s.await(o, subject)
+	}
+	return s.command(name, layout)
+}
+
+// answer says how the reply to a method is read.
+func (s *sensor) answer(o convert.Object, subject string) convert.Flow {
+	c := cut{kind: o.Text("responseType", ""), first: o.Int("responseFromByte", 0, 0, 4096), last: o.Int("responseToByte", 0, -4096, 4096)}
+	if o.Text("responseUntilDelimiter", "") != "" {
+		s.Say(convert.Note, subject, "left out responseUntilDelimiter: the Python gateway ignores it")
+	} else if c == (cut{}) {
+		s.Say(convert.Differs, subject, "it answers with the reply in hex; the Python gateway answered with an error, since it has no responseType")
+	}
+	return s.layout(c, subject)
+}
+
+func (s *sensor) await(o convert.Object, subject string) {
+	wait := 5 * time.Second
+	if seconds := o.Number("responseTimeoutSec").Float(); seconds > 0 {
+		wait = max(time.Duration(min(seconds, 1e6)*1000), 20) * time.Millisecond
+	}
+	if wait > longestWait {
+		s.Say(convert.Differs, subject, "it waits %v for the reply, since a command has 10s in all", longestWait)
+	}
+	s.wait = max(s.wait, min(wait, longestWait))
 }
 
 // command adds a point that is only written.
-func (im *importer) command(d *device, key string, layout convert.Flow) *point {
+func (s *sensor) command(key string, layout convert.Flow) *point {
 	p := &point{key: key, layout: layout, send: "never", writable: true}
-	im.add(d, p)
+	s.add(s.device, p)
 	return p
 }

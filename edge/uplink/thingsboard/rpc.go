@@ -151,14 +151,17 @@ func (m method) request(device string, params json.RawMessage) (r command.Reques
 func (d description) pointReply(m method) shape {
 	return func(r command.Response) any {
 		var result struct {
-			Value  message.Value
-			Values map[string]message.Value
-			Errors map[string]string
+			Value, Answer message.Value
+			Values        map[string]message.Value
+			Errors        map[string]string
 		}
 		if _ = r.Decode(&result); r.Error == nil && m.Read != "" {
 			if result.Value = result.Values[m.Read]; !result.Value.Good() {
 				r.Error = command.Errorf(command.DeviceError, "`%s` has no value: %s", m.Read, result.Errors[m.Read])
 			}
+		}
+		if result.Answer.Good() {
+			result.Value = result.Answer
 		}
 		switch {
 		case d.Reply == "result" && r.Error != nil:
@@ -167,7 +170,7 @@ func (d description) pointReply(m method) shape {
 			return object{"result": object{"value": result.Value}}
 		case r.Error != nil:
 			return failure(r.Error)
-		case d.Reply == "success" && m.Read != "":
+		case d.Reply == "success" && (m.Read != "" || result.Answer.Good()):
 			return object{"result": result.Value}
 		case d.Reply == "success":
 			return object{"success": true}
