@@ -204,7 +204,7 @@ func TestAHubThatWakesLateCannotStoreARecordAgain(t *testing.T) {
 		writers[i] = publisher{fleet: s.Fleet, gateway: "g", filter: Subject("g", "*"), counts: &counts{}, log: quiet}
 		must(0, writers[i].refresh(t.Context()))
 	}
-	batch := []message.Message{*note(1, "a"), *readings(1, message.Normal, 2)[0], *readings(1, message.Normal, 3)[0]}
+	batch := append([]*message.Message{note(1, "a")}, readings(1, message.Normal, 2, 3)...)
 	must(writers[0].store(t.Context(), batch[:2]))
 	must(writers[1].store(t.Context(), batch))
 	must(writers[0].store(t.Context(), batch[2:]))

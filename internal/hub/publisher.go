@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,7 +61,7 @@ func (p *publisher) refresh(ctx context.Context) error {
 }
 
 // store returns once JetStream holds all of a block's messages. It reports how many bytes it published.
-func (p *publisher) store(ctx context.Context, messages []message.Message) (bytes int, _ error) {
+func (p *publisher) store(ctx context.Context, messages []*message.Message) (bytes int, _ error) {
 	progress, failures := time.Now(), 0
 	for len(messages) > 0 {
 		n, size, err := p.storeSome(ctx, messages)
@@ -84,13 +85,13 @@ func (p *publisher) store(ctx context.Context, messages []message.Message) (byte
 
 // storeSome drops the first message if it is a repeat, and otherwise publishes
 // it with those that can share its array. It returns how many it dealt with.
-func (p *publisher) storeSome(ctx context.Context, messages []message.Message) (n, bytes int, _ error) {
+func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) (n, bytes int, _ error) {
 	if !p.current {
 		if err := p.refresh(ctx); err != nil {
 			return 0, 0, err
 		}
 	}
-	first := &messages[0]
+	first := messages[0]
 	at := p.positions.of(first)
 	if at.holds(first) {
 		p.counts.duplicates.Add(1)
@@ -106,14 +107,17 @@ func (p *publisher) storeSome(ctx context.Context, messages []message.Message) (
 	buffer := payloads.Get().(*[]byte)
 	defer payloads.Put(buffer)
 	limit := p.limit()
-	*buffer, n = appendArray((*buffer)[:0], messages, min(limit, payloadBytes))
+	if other := slices.IndexFunc(messages, func(m *message.Message) bool { return leaf(m) != leaf(first) }); other >= 0 {
+		messages = messages[:other]
+	}
+	*buffer, n = message.AppendArray((*buffer)[:0], messages, min(limit, payloadBytes))
 	if len(*buffer) > limit {
 		return 0, 0, refusal{fmt.Errorf("a record of %d bytes as JSON is over NATS's limit of %d", len(*buffer), limit)}
 	}
 	values := 0
-	for i := range messages[:n] {
-		at.advance(&messages[i])
-		values += len(messages[i].Values)
+	for _, m := range messages[:n] {
+		at.advance(m)
+		values += len(m.Values)
 	}
 	next := p.positions.with(at)
 	sequence, err := p.fleet.publishAfter(ctx, &nats.Msg{Subject: Subject(p.gateway, leaf(first)), Header: next.header(), Data: *buffer}, p.filter, p.previous)
@@ -132,20 +136,6 @@ func (p *publisher) limit() int {
 		limit = min(limit, stream)
 	}
 	return max(limit-headerRoom, limit/2)
-}
-
-// appendArray appends the first message, and those after it that have its subject and fit.
-func appendArray(b []byte, messages []message.Message, limit int) (_ []byte, n int) {
-	b = append(b, '[')
-	for ; n < len(messages) && leaf(&messages[n]) == leaf(&messages[0]); n++ {
-		before := len(b)
-		if b = append(messages[n].AppendJSON(b), ','); len(b) > limit && n > 0 {
-			b = b[:before]
-			break
-		}
-	}
-	b[len(b)-1] = ']'
-	return b, n
 }
 
 func leaf(m *message.Message) string {

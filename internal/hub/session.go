@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"tidegate/internal/link"
+	"tidegate/internal/message"
 	"tidegate/internal/wire"
 	pb "tidegate/internal/wire/tidegatev1"
 )
@@ -253,12 +254,14 @@ func (s *session) acknowledge() error {
 
 // store returns what the block cost, in values.
 func (s *session) store(block *pb.Block) (cost int, _ error) {
-	messages, err := s.decoder.Decode(block)
+	decoded, err := s.decoder.Decode(block)
 	if err != nil {
 		return 0, refusal{err}
 	}
-	for i := range messages {
-		cost += len(messages[i].Values)
+	messages := make([]*message.Message, len(decoded))
+	for i := range decoded {
+		messages[i] = &decoded[i]
+		cost += len(decoded[i].Values)
 	}
 	began := time.Now()
 	bytes, err := s.publisher.store(s.ctx, messages)

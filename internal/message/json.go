@@ -42,6 +42,21 @@ func (m *Message) AppendJSON(b []byte) []byte {
 	return append(b, '}')
 }
 
+// AppendArray appends an array of the first message, and of as many of those
+// that follow as keep b within limit bytes. It returns how many that is.
+func AppendArray(b []byte, messages []*Message, limit int) (_ []byte, n int) {
+	b = append(b, '[')
+	for ; n < len(messages); n++ {
+		before := len(b)
+		if b = append(messages[n].AppendJSON(b), ','); len(b) > limit && n > 0 {
+			b = b[:before]
+			break
+		}
+	}
+	b[len(b)-1] = ']'
+	return b, n
+}
+
 // MarshalJSON implements json.Marshaler with AppendJSON.
 func (m *Message) MarshalJSON() ([]byte, error) { return m.AppendJSON(nil), nil }
 
