@@ -14,7 +14,9 @@ import (
 type flight struct {
 	Sent
 	lane      message.Lane
-	last      uint64
+	last      uint64           // the lane is delivered up to here by this flight and those before it
+	passes    int              // messages between their last and this
+	reach     uint64           // its last message, which is beyond last if it has overtaken others
 	only      *message.Message // if it has just one
 	at        time.Time        // when Send returned
 	delivered int64            // by the window, at that time
@@ -29,6 +31,7 @@ type flight struct {
 type laneState struct {
 	flights []*flight // oldest first
 	bytes   int
+	sorter  sorter // the sender's own
 
 	rewind   bool // once the void flights have been answered
 	refusing bool // one Send at a time, and not before retryAt
@@ -42,6 +45,7 @@ type allowance struct {
 	messages int // 0 for any number
 	suspect  *flight
 	proven   int
+	careful  bool
 }
 
 // allowance also returns when a lane that the server refuses may be tried again.
@@ -51,7 +55,7 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 	l, t := &s.lanes[lane], &s.trouble
 	if l.rewind && len(l.flights) == 0 {
 		s.cursor.Rewind(lane)
-		l.rewind, s.linger.sent = false, 0
+		l.rewind, l.sorter, s.linger.sent = false, sorter{}, 0
 		_, pending = s.cursor.Pending(lane)
 	}
 	if !pending {
@@ -76,7 +80,7 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 		s.blocked = true
 		return a, until
 	}
-	a = allowance{bytes: bytes, proven: t.proven}
+	a = allowance{bytes: bytes, proven: t.proven, careful: t.careful() || l.refusing}
 	if t.through[lane] != 0 {
 		a.messages = t.messages
 	}
@@ -93,11 +97,12 @@ func (s *session) launch(f *flight) {
 	f.void = s.lanes[f.lane].rewind
 }
 
-// launched fills f in once Send has returned.
-func (s *session) launched(f *flight, batch []*message.Message, sent Sent, err error) {
+// launched fills f in once Send has returned. It carried batch, and moved the cursor over passed.
+func (s *session) launched(f *flight, batch, passed []*message.Message, sent Sent, err error) {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
-	f.Sent, f.last, f.at, f.delivered, f.sent = sent, batch[len(batch)-1].Seq, time.Now(), s.window.delivered, true
+	f.Sent, f.at, f.delivered, f.sent = sent, time.Now(), s.window.delivered, true
+	f.last, f.passes, f.reach = passed[len(passed)-1].Seq, len(passed), batch[len(batch)-1].Seq
 	if len(batch) == 1 {
 		f.only = batch[0]
 	}
@@ -164,7 +169,7 @@ func (s *session) accept(f *flight) {
 			s.relented()
 		}
 	}
-	s.acknowledged(f.Messages, s.answeredAt)
+	s.acknowledged(f.passes, s.answeredAt)
 }
 
 // retry has the lane sent again from its cursor.

@@ -197,12 +197,17 @@ func (s *session) held(limits Limits, newest uint64, now time.Time) (until time.
 	return time.Time{}
 }
 
-func (s *session) send(batch []*message.Message, share allowance, limits Limits) error {
+// send sends the first message of view, and those that can go with it.
+func (s *session) send(view []*message.Message, share allowance, limits Limits) error {
+	f, batch := &flight{lane: view[0].Lane}, view
+	sorter := &s.lanes[f.lane].sorter
+	if limits.Separate {
+		batch = sorter.pick(view, !share.careful)
+	}
 	if share.messages > 0 {
 		batch = batch[:min(len(batch), share.messages)]
 	}
-	f := &flight{lane: batch[0].Lane}
-	if p, ok := s.conn.(Prober); ok && share.suspect != nil && share.suspect.last == batch[0].Seq {
+	if p, ok := s.conn.(Prober); ok && share.suspect != nil && share.suspect.reach == batch[0].Seq {
 		if err := probe(s.ctx, p, batch[0], share.suspect.Bytes, share.proven); err != nil {
 			return s.probeFailed(f.lane, err)
 		}
@@ -213,15 +218,19 @@ func (s *session) send(batch []*message.Message, share allowance, limits Limits)
 	sent, err := s.conn.Send(s.ctx, batch, share.bytes, func(err error) { s.answer(f, err) })
 	if s.sends++; err != nil && sent.Messages == 0 {
 		// The connection broke under the batch, whose extent is then not known.
-		s.launched(f, batch, Sent{Messages: len(batch), Bytes: share.bytes}, err)
+		s.launched(f, batch, batch[:1], Sent{Messages: len(batch), Bytes: share.bytes}, err)
 		return err
 	}
 	batch = batch[:sent.Messages]
-	s.cursor.Advance(f.lane, len(batch))
-	s.launched(f, batch, sent, err)
+	passed := batch
+	if limits.Separate {
+		passed = view[:sorter.pass(view, batch[len(batch)-1])]
+	}
+	s.cursor.Advance(f.lane, len(passed))
+	s.launched(f, batch, passed, sent, err)
 	s.pace(began, sent, limits)
 	if f.lane == message.Normal && limits.Linger > 0 {
-		s.linger.sent = max(s.linger.sent, batch[len(batch)-1].Seq)
+		s.linger.sent = max(s.linger.sent, passed[len(passed)-1].Seq)
 		if _, pending := s.cursor.Pending(f.lane); !pending {
 			s.linger.due = time.Time{}
 		}

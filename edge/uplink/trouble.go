@@ -56,7 +56,7 @@ func (t *trouble) watch(f *flight) {
 	if !t.careful() {
 		t.formerCeiling, t.messages = t.ceiling, 0
 	}
-	t.through[f.lane] = max(t.through[f.lane], f.last)
+	t.through[f.lane] = max(t.through[f.lane], f.reach)
 }
 
 // halve makes the next batches half the size of f.
@@ -72,7 +72,7 @@ func (t *trouble) passed(lane message.Lane, seq uint64) {
 	if seq >= t.through[lane] {
 		t.through[lane] = 0
 	}
-	if t.suspect != nil && t.suspect.lane == lane && seq >= t.suspect.last {
+	if t.suspect != nil && t.suspect.lane == lane && seq >= t.suspect.reach {
 		t.suspect, t.evidence = nil, 0
 	}
 }
@@ -117,7 +117,7 @@ func (t *trouble) accuse(f *flight) (guilty *flight) {
 		t.halve(f)
 		return nil
 	}
-	if !t.suspects(f.lane, f.last) {
+	if !t.suspects(f.lane, f.reach) {
 		t.suspect, t.evidence = f, 0
 		t.watch(f)
 		return nil
@@ -137,7 +137,7 @@ func (t *trouble) accuse(f *flight) (guilty *flight) {
 }
 
 func (t *trouble) suspects(lane message.Lane, seq uint64) bool {
-	return t.suspect != nil && t.suspect.lane == lane && t.suspect.last == seq
+	return t.suspect != nil && t.suspect.lane == lane && t.suspect.reach == seq
 }
 
 // probe is the control for a suspect of that size: many round trips on its

@@ -103,6 +103,7 @@ type Limits struct {
 	Bytes    int           // in one Send
 	InFlight int           // Sends that await an answer
 	Linger   time.Duration // how long normal messages may wait to share a Send
+	Separate bool          // a Send holds readings or events, never both
 
 	// Sends and bytes in a second; 0 means no limit.
 	SendRate, ByteRate float64

@@ -102,6 +102,7 @@ func (c *conn) Limits() uplink.Limits {
 		// Two places are left for the answers to commands.
 		InFlight: max(1, min(c.Conn.Limits.InFlight-2, cmp.Or(c.MaxInFlight, math.MaxInt32))),
 		Linger:   c.Linger, SendRate: c.MaxRate, ByteRate: float64(c.MaxBandwidth),
+		Separate: c.Topics.Telemetry != c.Topics.Events,
 	}
 }
 
@@ -113,15 +114,8 @@ func (c *conn) topic(m *message.Message) string {
 }
 
 func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, done func(error)) (uplink.Sent, error) {
-	topic, payload, count := c.topic(batch[0]), append(c.payload[:0], '['), 0
-	for ; count < len(batch) && c.topic(batch[count]) == topic; count++ {
-		before := len(payload)
-		if payload = append(batch[count].AppendJSON(payload), ','); len(payload) > maxBytes && count > 0 {
-			payload = payload[:before]
-			break
-		}
-	}
-	payload[len(payload)-1] = ']'
+	topic := c.topic(batch[0])
+	payload, count := message.AppendArray(c.payload[:0], batch, maxBytes)
 	c.payload = payload
 	if len(payload) > c.maxPayload {
 		done(&uplink.Refusal{Reason: fmt.Sprintf("it is larger than the %d bytes that the broker takes", c.maxPayload), Permanent: true})

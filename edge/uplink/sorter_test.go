@@ -1,0 +1,118 @@
+package uplink
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"tidegate/internal/message"
+)
+
+// addOf appends one numbered message of the normal lane.
+func (w *world) addOf(recordType string, device int) {
+	w.made++
+	w.buffer.Append([]*message.Message{message.NewEvent(recordType, fmt.Sprint("d", device), message.Normal, message.IntField("n", w.made))})
+}
+
+// addMixed appends readings and events of a few devices, at random.
+func (w *world) addMixed(r *rand.Rand, count int) {
+	for range count {
+		w.addOf([]string{message.Telemetry, message.Telemetry, "online"}[r.IntN(3)], r.IntN(40))
+	}
+}
+
+// wantSorted checks that no transmission mixes the kinds, and that first
+// deliveries are in order within each kind and device. It counts the repeats.
+func (w *world) wantSorted() (repeats int) {
+	w.t.Helper()
+	seen, last := map[uint64]bool{}, map[string]uint64{}
+	for _, t := range w.log() {
+		for _, m := range t.messages {
+			if kind(m) != kind(t.messages[0]) {
+				w.t.Fatalf("a %s went with a %s", m.Schema.Type, t.messages[0].Schema.Type)
+			}
+			if seen[m.Seq] {
+				repeats++
+				continue
+			}
+			for _, group := range []string{m.Device, m.Schema.Type} {
+				if m.Seq < last[group] {
+					w.t.Fatalf("%s: seq %d came after %d", group, m.Seq, last[group])
+				}
+				last[group] = m.Seq
+			}
+			seen[m.Seq] = true
+		}
+	}
+	return repeats
+}
+
+func TestEventsBetweenReadingsDoNotSplitBatches(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.limits.Separate, w.limits.InFlight, w.trip = true, 18, 600*time.Millisecond
+		for device := range 200 {
+			w.addOf("online", device)
+			w.addOf(message.Telemetry, device)
+		}
+		w.start()
+		w.pass(3*w.trip + 100*time.Millisecond)
+		w.wantAllBut()
+		if repeats := w.wantSorted(); repeats > 0 || w.Status().Messages != 400 {
+			t.Errorf("%d repeats; %+v", repeats, w.Status())
+		}
+	})
+}
+
+func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
+	for seed := range uint64(10) {
+		inWorld(t, func(w *world) {
+			faults, records := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+			w.limits.Separate, w.trip = true, time.Millisecond
+			w.rate, w.judge = 1e6, func(transmission) error { return map[bool]error{true: errHangUp}[faults.IntN(20) == 0] }
+			w.start()
+			for range 20 {
+				w.addMixed(records, 100)
+				w.pass(time.Second)
+			}
+			w.pass(time.Hour)
+			w.wantAllBut()
+			if repeats := w.wantSorted(); repeats == 0 {
+				t.Error("nothing was sent again")
+			}
+		})
+	}
+}
+
+func TestWhatOvertookIsSentAgainAfterARefusal(t *testing.T) {
+	for refused := range 2 {
+		inWorld(t, func(w *world) {
+			w.limits.Separate = true
+			w.judge = func(t transmission) error {
+				return map[bool]error{true: &Refusal{Reason: "not authorized"}}[kind(t.messages[0]) == refused]
+			}
+			w.addMixed(rand.New(rand.NewPCG(1, 1)), 500)
+			w.start()
+			w.pass(time.Minute)
+			w.set(func() { w.judge = func(transmission) error { return nil } })
+			w.pass(2 * time.Minute)
+			w.wantAllBut()
+		})
+	}
+}
+
+func TestOnlyTheMessageAtFaultIsSetAsideThoughItOvertookOthers(t *testing.T) {
+	for _, verdict := range []error{&Refusal{Reason: "invalid", Permanent: true}, errHangUp} {
+		inWorld(t, func(w *world) {
+			w.limits.Separate = true
+			w.judge = func(t transmission) error { return map[bool]error{true: verdict}[t.has(41) || t.has(300)] }
+			for device := range 200 {
+				w.addOf("online", device)
+				w.addOf(message.Telemetry, device)
+			}
+			w.start()
+			w.pass(30 * time.Minute)
+			w.wantAllBut(41, 300)
+		})
+	}
+}
