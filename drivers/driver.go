@@ -79,7 +79,8 @@ type Device interface {
 	Run(ctx context.Context)
 	// Read returns one fresh reading, without reporting it to the feed.
 	Read(ctx context.Context) (*message.Message, error)
-	// Write sets a point that has passed Point.Admit. It checks Expired just
+	// Write sets a point that has passed Point.Admit, and admits it again at the
+	// scale that it writes with if it has ScaledBy. It checks Expired just
 	// before the value goes on the wire, sends it at most once, and never rounds
 	// or wraps it silently. Its error says what became of the write by wrapping
 	// ErrInvalidValue, ErrRefused or ErrOutcomeUnknown; any other means that

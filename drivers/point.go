@@ -16,10 +16,34 @@ type Point struct {
 	Max      message.Value `yaml:"max" doc:"Highest value that may be written."`
 	Shared   bool          `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
 	// Names, if set, are the texts of the point's enum.
-	Names []string
-	// ReadsAs, if set, gives what the point reads once a value has been written
-	// to it, such as an enum's name for its number, or why it cannot hold the value.
-	ReadsAs func(message.Value) (message.Value, error)
+	Names   []string
+	ReadsAs ReadsAs // may be nil
+	// ScaledBy, if set, names the point whose value scales this one. ReadsAt then
+	// gives its ReadsAs for such a value, and its device is a Scaled.
+	ScaledBy string
+	ReadsAt  func(scale message.Value) ReadsAs
+}
+
+// ReadsAs gives what a point reads once v has been written to it, such as an
+// enum's name for its number, or why it cannot hold v. For a number, held is
+// what goes on the wire, in the point's units; a reading may be rounded further.
+type ReadsAs func(v message.Value) (read, held message.Value, _ error)
+
+// Scaled is a Device with points whose scale it reads from the equipment.
+type Scaled interface {
+	// Scale returns, without waiting, the last good value that the named point
+	// had when it was read to scale a writable one. It is Absent if there is none.
+	Scale(point string) message.Value
+}
+
+// AtScale returns p as it is while the point that scales it has a value, if that is a number.
+func (p *Point) AtScale(scale message.Value) *Point {
+	if p.ReadsAt == nil || !scale.IsNumber() {
+		return p
+	}
+	scaled := *p
+	scaled.ReadsAs = p.ReadsAt(scale)
+	return &scaled
 }
 
 // Declare names p after its entry, and checks the settings decoded from it.
@@ -55,8 +79,8 @@ func (p *Point) Admit(v message.Value) error {
 		return nil
 	}
 	// With `round`, the nearest value that fits may lie past a bound.
-	if read, err := p.ReadsAs(v); err == nil && read.IsNumber() && p.exceeded(read) != "" {
-		return fmt.Errorf("%w: %v rounds to %v, which is %s", ErrInvalidValue, v, read, p.exceeded(read))
+	if _, held, err := p.ReadsAs(v); err == nil && held.IsNumber() && p.exceeded(held) != "" {
+		return fmt.Errorf("%w: %v rounds to %v, which is %s", ErrInvalidValue, v, held, p.exceeded(held))
 	}
 	return nil
 }
@@ -77,7 +101,8 @@ func (p *Point) Try(v message.Value) (message.Value, error) {
 	if err := p.Admit(v); err != nil || p.ReadsAs == nil {
 		return v, err
 	}
-	return p.ReadsAs(v)
+	read, _, err := p.ReadsAs(v)
+	return read, err
 }
 
 // Schema is the telemetry schema with one value for each point.

@@ -122,6 +122,16 @@ func (d *device) use(use func(drivers.Device, []drivers.Point) error) (used bool
 	return true, use(d.driver, points)
 }
 
+// scale is the rules' Host.Scale. Unlike Use, it never waits for a reload.
+func (s *deviceSet) scale(name, point string) message.Value {
+	if d := s.current.Load().byName[name]; d != nil {
+		if scaled, ok := d.driver.(drivers.Scaled); ok {
+			return scaled.Scale(point)
+		}
+	}
+	return message.Value{}
+}
+
 func unknownDevice(name string, known []string) error {
 	return command.Errorf(command.UnknownDevice, "unknown device `%.200s`%s", name, conf.Suggest(name, known))
 }

@@ -19,7 +19,7 @@ import (
 const maxTraceRate = 100
 
 func (g *Gateway) openRules(c *config.Config) {
-	g.rules = rules.New(c.Rules, rules.Host{Emit: g.emit, Write: g.writeForRule, State: g.state.Sub("rules"), Log: g.log})
+	g.rules = rules.New(c.Rules, rules.Host{Emit: g.emit, Write: g.writeForRule, Scale: g.devices.scale, State: g.state.Sub("rules"), Log: g.log})
 	g.commands.Methods["alarms"] = command.Method{Run: func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil }}
 	g.commands.Methods["alarm.ack"] = command.Method{Run: g.acknowledgeAlarm, Changes: true}
 	g.commands.Other = g.ruleMethod

@@ -240,7 +240,7 @@ func (a *analysis) checkValue(t *writeTarget, targets set) {
 	report := t.at.Errorf
 	for place := range targets.all() {
 		device := a.site.Devices[place]
-		if _, err := device.readsAs(t.point, t.value); err == nil {
+		if _, err := device.write(t.point).ReadsAs(t.value, message.Value{}); err == nil {
 			report = t.at.Warnf
 		} else if refusal == "" {
 			refusal = fmt.Sprintf("`%s` of `%s` cannot be set to %.60s: %v", t.point, device.Name, t.value.AppendJSON(nil), err)

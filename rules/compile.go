@@ -36,17 +36,24 @@ type Device struct {
 	Enums         map[string][]string // the names that a point reads as, if it has an enum
 	More          bool                // its messages may hold values that are not in Points
 	Poll          time.Duration       // the time between its readings, if known
-	// ReadsAs gives, for each of Writable, what the point reads once a value
-	// has been written to it, or why the write would be refused. It may be left out.
-	ReadsAs []func(message.Value) (message.Value, error)
+	// Writes describes each of Writable. It may be left out.
+	Writes []Write
 }
 
-// readsAs returns what a point would read after a write, or why that would be refused.
-func (d Device) readsAs(point string, v message.Value) (message.Value, error) {
-	if i := slices.Index(d.Writable, point); i >= 0 && i < len(d.ReadsAs) {
-		return d.ReadsAs[i](v)
+// Write describes what becomes of a value that is written to a point.
+type Write struct {
+	ScaledBy string // the point whose value scales this one, if any
+	// ReadsAs gives what the point then reads, or why the write would be refused.
+	// scale is the value of ScaledBy, or Absent if that is not known.
+	ReadsAs func(v, scale message.Value) (message.Value, error)
+}
+
+// write describes a point. Of one that is not described, it is taken that it reads as it is written.
+func (d Device) write(point string) Write {
+	if i := slices.Index(d.Writable, point); i >= 0 && i < len(d.Writes) {
+		return d.Writes[i]
 	}
-	return v, nil
+	return Write{ReadsAs: func(v, _ message.Value) (message.Value, error) { return v, nil }}
 }
 
 // Program is a compiled `rules` section. It is immutable.

@@ -37,6 +37,9 @@ type Host struct {
 	// Write sets a point through the gateway's command path, on behalf of the
 	// named node, and waits for the outcome. It audits the write.
 	Write func(ctx context.Context, node, device, point string, value message.Value) error
+	// Scale, if set, returns without waiting the last value read from a point
+	// that scales another, which need not be in any message. It is Absent if there is none.
+	Scale func(device, point string) message.Value
 	State state.Dir
 	Log   *slog.Logger
 }

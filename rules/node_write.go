@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tidegate/internal/conf"
@@ -173,7 +174,7 @@ func (w *worker) settle(line *pointLine, o *order) (_ outcome, settled bool) {
 	renew := o.Renew > 0 && (!line.sent || elapsed(line.renewed, f.born, o.Renew))
 	switch {
 	case o.Always:
-	case !renew && w.holds(o, line.current(target, o.key.point)):
+	case !renew && w.holds(line, o, target):
 		return passed, true
 	case f.request == nil && line.failure != nil && sameSetting(line.refused, o.value) && !line.mayRepeat(target, f.born):
 		return halted(fmt.Errorf("not tried again yet: %w", line.failure)), true
@@ -184,31 +185,44 @@ func (w *worker) settle(line *pointLine, o *order) (_ outcome, settled bool) {
 	return outcome{}, false
 }
 
-// holds reports whether a point that reads as current is as the order would leave it.
+// holds reports whether a point is known to be as the order would leave it.
 // One that rounds, or names its numbers, never reads as what was written.
-func (w *worker) holds(o *order, current message.Value) bool {
-	if sameSetting(current, o.value) {
-		return true
+func (w *worker) holds(line *pointLine, o *order, target *device) bool {
+	written, polled := line.known(target, o.key.point)
+	current := cmp.Or(polled, written)
+	if !current.Good() || sameSetting(current, o.value) {
+		return current.Good()
 	}
-	target, _ := w.running.Load().Device(o.key.device)
-	read, err := target.readsAs(o.key.point, o.value)
+	declared, _ := w.running.Load().Device(o.key.device)
+	point, scale := declared.write(o.key.point), message.Value{}
+	if point.ScaledBy != "" && w.host.Scale != nil {
+		scale = w.host.Scale(o.key.device, point.ScaledBy)
+	}
+	read, err := point.ReadsAs(o.value, scale)
+	if err == nil && !polled.Good() {
+		current, err = point.ReadsAs(written, scale)
+	}
+	// A name that several numbers have does not say which of them the point holds.
+	names := declared.Enums[o.key.point]
+	if i := slices.Index(names, read.Text()); i >= 0 && slices.Contains(names[i+1:], read.Text()) && !sameSetting(written, o.value) {
+		return false
+	}
 	return err == nil && sameSetting(current, read)
 }
 
-// current is what the point is known to hold, or Absent.
-func (l *pointLine) current(target *device, point string) message.Value {
+// known returns the last value written to the point, and what it has been polled as since. Either may be Absent.
+func (l *pointLine) known(target *device, point string) (written, polled message.Value) {
 	if target == nil {
-		return l.written
-	}
-	known := sample{l.written, l.sentAt}
-	if polled := target.polled.get(point); polled.value.Good() && (!l.sent || polled.at > l.sentAt) {
-		known = polled
+		return l.written, polled
 	}
 	// A device that has been away may have restarted.
-	if known.at <= target.lastOffline {
-		return message.Value{}
+	if l.sentAt > target.lastOffline {
+		written = l.written
 	}
-	return known.value
+	if s := target.polled.get(point); s.value.Good() && (!l.sent || s.at > l.sentAt) && s.at > target.lastOffline {
+		polled = s.value
+	}
+	return written, polled
 }
 
 // mayRepeat reports whether a message from the given time may try what has just failed.

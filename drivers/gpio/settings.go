@@ -101,9 +101,9 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	return s
 }
 
-func readsAs(v message.Value) (message.Value, error) {
+func readsAs(v message.Value) (read, held message.Value, _ error) {
 	on, err := register.Bool(v)
-	return message.BoolValue(on), err
+	return message.BoolValue(on), v, err
 }
 
 func parsePoint(e conf.Entry, device settings) point {

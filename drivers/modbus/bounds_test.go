@@ -3,6 +3,7 @@ package modbus
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
@@ -18,4 +19,17 @@ points: {speed: {holding: 0, scale: 10, round: 0, writable: true, min: 12, max: 
 			t.Errorf("writing %d: got %v, want %v", value, err, want)
 		}
 	}
+}
+
+func TestARenewalStopsIfANewScaleWouldTakeItPastItsBounds(t *testing.T) {
+	onSite(t, func(s *site) {
+		u := s.unit(1)
+		d := s.open("", "limit: {holding: 0, exponent_from: sf, round: 0, writable: true, max: 95, renew: 5s}, sf: {holding: 1, type: int16}")
+		d.start()
+		d.wantWrite("limit", "95", nil)
+		u.Set(1, 1)
+		if time.Sleep(time.Minute); u.Writes() != 1 || len(d.taken("renewal_stopped")) != 1 {
+			s.Errorf("%d writes left %d × 10 in the register", u.Writes(), u.Get(0))
+		}
+	}, overTCP)
 }

@@ -93,7 +93,8 @@ func parsePoints(n conf.Node, s shape) *profile {
 	for slot, e := range entries {
 		p.linkScale(e.Value, &p.fields[slot], links)
 		if f := &p.fields[slot]; f.source != nil {
-			p.points[slot].ReadsAs = f.codec.RoundsAs
+			point := &p.points[slot]
+			point.ReadsAs, point.ScaledBy, point.ReadsAt = f.codec.RoundsAs, p.points[f.source.slot].Name, f.readsAt
 		} else if p.points[slot].Writable {
 			p.points[slot].ReadsAs = f.codec.ReadsAs
 		}
@@ -266,12 +267,3 @@ func (f *field) bytesIn(read span, data []byte) []byte {
 }
 
 func bit(data []byte, i int) uint16 { return uint16(data[i/8] >> (i % 8) & 1) }
-
-// factor is what the reply to a read that covers f's source multiplies f by.
-func (f *field) factor(read span, data []byte) message.Value {
-	v := f.source.codec.Decode(f.source.bytesIn(read, data))
-	if f.exponent {
-		return register.PowerOfTen(v)
-	}
-	return v
-}

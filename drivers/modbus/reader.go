@@ -39,7 +39,8 @@ type reader struct {
 	warned  time.Time
 	proven  map[span]bool // bridged reads that have been answered
 	resting map[span]*rest
-	first   int // the block that polls begin with
+	first   int        // the block that polls begin with
+	last    lastScales // anyone may use it
 }
 
 // rest keeps a read that keeps failing from using up the bus.
@@ -230,9 +231,9 @@ func (p *reading) decode(b *block) error {
 	for _, f := range b.fields {
 		var factor message.Value
 		if f.source != nil && b.covers(f.source.span) {
-			factor = f.factor(b.span, data)
+			factor = f.factor(p.note(f, f.scaleIn(b.span, data)))
 		} else if f.source != nil {
-			factor = f.factor(f.source.span, before[f.source])
+			factor = f.factor(p.note(f, f.scaleIn(f.source.span, before[f.source])))
 		}
 		p.values[f.slot] = f.codec.DecodeBy(f.bytesIn(b.span, data), factor)
 	}

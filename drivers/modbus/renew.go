@@ -33,7 +33,7 @@ func (d *device) renew(c *call) {
 			continue
 		}
 		r.sent, r.doubt, c.caller = time.Now(), nil, stop
-		if err := c.writeField(f, r.value, false); err != nil {
+		if err := d.writeField(c, f, r.value, false); err != nil {
 			d.stopRenewing(f, err)
 		}
 	}

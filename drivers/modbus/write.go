@@ -26,7 +26,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 		}
 	}
 	return d.command(ctx, func(c *call) error {
-		err := c.writeField(f, value, f.skipUnchanged)
+		err := d.writeField(c, f, value, f.skipUnchanged)
 		if err == nil || c.sent {
 			d.supersede(f.span, f)
 		}
@@ -79,7 +79,7 @@ func (f *field) partial() bool {
 }
 
 // writeField first reads what the value depends on: its scale, and the bits that it shares a register with.
-func (c *call) writeField(f *field, value message.Value, skipUnchanged bool) error {
+func (d *device) writeField(c *call, f *field, value message.Value, skipUnchanged bool) error {
 	c.exclusive = true
 	var factor message.Value
 	if f.source != nil {
@@ -87,8 +87,12 @@ func (c *call) writeField(f *field, value message.Value, skipUnchanged bool) err
 		if err != nil {
 			return err
 		}
-		if factor = f.factor(f.source.span, data); !factor.IsNumber() {
+		scale := d.reader.note(f, f.scaleIn(f.source.span, data))
+		if factor = f.factor(scale); !factor.IsNumber() {
 			return fmt.Errorf("nothing was written, because its scale at %v has no value", f.source.span)
+		}
+		if err := d.points[f.slot].AtScale(scale).Admit(value); err != nil {
+			return err
 		}
 	}
 	current := f.blank()

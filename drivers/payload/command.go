@@ -84,11 +84,10 @@ func (c *Command) Render(v message.Value) (b []byte, err error) {
 	return b, err
 }
 
-// ReadsAs returns what the point reads once it has been set to v, unless that
-// is a name which other numbers have too.
-func (c *Command) ReadsAs(v message.Value) (message.Value, error) {
+// ReadsAs is a drivers.ReadsAs.
+func (c *Command) ReadsAs(v message.Value) (read, held message.Value, _ error) {
 	if _, err := c.Render(v); err != nil {
-		return v, err
+		return v, v, err
 	}
 	var l layout
 	for _, p := range c.template {
@@ -100,16 +99,14 @@ func (c *Command) ReadsAs(v message.Value) (message.Value, error) {
 	case l.verb == "binary":
 		return s.codec.ReadsAs(v)
 	case s.As == "text":
-		return message.TextValue(v.String()), nil
+		return message.TextValue(v.String()), v, nil
 	case s.As == "number" || s.As == "base16":
 		if _, written, err := c.raw(v, l); err == nil && written.IsNumber() {
-			read := s.meaning.Decode(written)
-			if _, err := s.meaning.Encode(read); err == nil {
-				return read, nil
-			}
+			held, err := s.meaning.Holds(written, v)
+			return s.meaning.Decode(written), held, err
 		}
 	}
-	return v, nil
+	return v, v, nil
 }
 
 func (c *Command) choose(v message.Value) ([]byte, error) {
@@ -181,7 +178,8 @@ func (c *Command) raw(v message.Value, l layout) (raw *big.Rat, written message.
 		raw.SetString(raw.FloatString(l.decimals()))
 	}
 	if number, parseErr := message.ParseNumber(raw.FloatString(l.decimals())); parseErr == nil {
-		written, err = number, s.meaning.AdmitRaw(number, v)
+		written = number
+		_, err = s.meaning.Holds(number, v)
 	}
 	return raw, written, err
 }

@@ -36,15 +36,20 @@ func (c *Codec) DecodeBy(b []byte, factor message.Value) message.Value {
 	if c.meaning != nil && c.isNoValue(bits, v) {
 		return NoValue
 	}
-	if factor.Kind() != message.Absent {
-		v = c.scaling.applyBy(v, factor)
-	} else if c.scaling != nil {
-		v = c.scaling.Apply(v)
+	if c.scaling != nil || factor.Kind() != message.Absent {
+		v = c.scale(v, factor)
 	}
 	if c.meaning != nil && v.Good() {
 		return c.interpret(v)
 	}
 	return v
+}
+
+func (c *Codec) scale(raw, factor message.Value) message.Value {
+	if factor.Kind() == message.Absent {
+		return c.scaling.Apply(raw)
+	}
+	return c.scaling.applyBy(raw, factor)
 }
 
 func (c *Codec) load(b []byte) (bits uint64) {

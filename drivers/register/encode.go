@@ -1,7 +1,6 @@
 package register
 
 import (
-	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -37,25 +36,30 @@ func (c *Codec) EncodeBy(b []byte, v, factor message.Value) error {
 	return nil
 }
 
-// ReadsAs returns what the field decodes to once v is stored in it, unless
-// that is a name which other numbers have too.
-func (c *Codec) ReadsAs(v message.Value) (message.Value, error) {
-	b := make([]byte, c.size)
-	if err := c.Encode(b, v); err != nil {
-		return v, err
-	}
-	if read := c.Decode(b); c.Encode(b, read) == nil {
-		return read, nil
-	}
-	return v, nil
+// ReadsAs returns what the field decodes to once v is written to it, and the
+// number that it then holds, which is scaled but not cut to `round` decimals.
+func (c *Codec) ReadsAs(v message.Value) (read, held message.Value, _ error) {
+	return c.ReadsBy(v, message.Value{})
 }
 
-// RoundsAs is ReadsAs for a field whose factor is not known.
-func (c *Codec) RoundsAs(v message.Value) (message.Value, error) {
-	if c.meaning != nil && c.round != nil && v.IsNumber() {
-		v = round(v, *c.round)
+// ReadsBy is ReadsAs for a field with a factor.
+func (c *Codec) ReadsBy(v, factor message.Value) (read, held message.Value, _ error) {
+	b := make([]byte, c.size)
+	if err := c.EncodeBy(b, v, factor); err != nil {
+		return v, v, err
 	}
-	return v, nil
+	if held = v; c.IsNumber() {
+		held = c.scale(c.unpack(c.load(b)>>c.shift&c.mask()), factor)
+	}
+	return c.DecodeBy(b, factor), held, nil
+}
+
+// RoundsAs is the nearest to ReadsBy that can be said while the factor is not known.
+func (c *Codec) RoundsAs(v message.Value) (read, held message.Value, _ error) {
+	if err := c.admit(v); err != nil || c.meaning == nil {
+		return v, v, err
+	}
+	return c.interpret(v), v, nil
 }
 
 func (c *Codec) bitsFor(current uint64, v, factor message.Value) (uint64, error) {
@@ -89,14 +93,12 @@ func (c *Codec) numberBits(v, factor message.Value) (uint64, error) {
 	if !fits {
 		return 0, fmt.Errorf("%v does not fit in %s", v, c.describe())
 	}
-	if exact || c.meaning != nil && c.round != nil {
-		return bits, nil
-	}
+	held := c.scale(c.unpack(bits), factor)
 	// A scale such as 1/3 gives readings that are themselves rounded.
-	if read := c.scaling.applyBy(c.unpack(bits), cmp.Or(factor, message.IntValue(1))); !read.Equal(v) {
-		return 0, fmt.Errorf("%s cannot hold %v exactly; write the nearest, %v, or give the point `round`", c.describe(), v, read)
+	if !exact && (c.meaning == nil || c.round == nil) && !held.Equal(v) {
+		return 0, fmt.Errorf("%s cannot hold %v exactly; write the nearest, %v, or give the point `round`", c.describe(), v, held)
 	}
-	return bits, nil
+	return bits, c.admitHeld(held, v)
 }
 
 func (c *Codec) describe() string {

@@ -90,6 +90,14 @@ func (m *meaning) admit(v message.Value) error {
 	return nil
 }
 
+// admitHeld is admit for the number that v has been rounded to.
+func (m *meaning) admitHeld(held, v message.Value) error {
+	if m.admit(held) != nil {
+		return fmt.Errorf("%v rounds to %v, which is outside the point's `valid` range", v, held)
+	}
+	return nil
+}
+
 func errMeansNoValue(v message.Value) error {
 	return fmt.Errorf("%v is what the device uses for no value", v)
 }
@@ -168,10 +176,14 @@ func (x Number) Encode(v message.Value) (raw *big.Rat, _ error) {
 	return x.scaling.invert(v.Rat()), nil
 }
 
-// AdmitRaw refuses a raw number that stands for no value. v is what was to be written.
-func (x Number) AdmitRaw(raw, v message.Value) error {
+// Holds returns the number that a device holds once it has been sent raw in
+// place of v. It refuses a raw number that would be read back as bad.
+func (x Number) Holds(raw, v message.Value) (message.Value, error) {
 	if x.isNoValue(0, raw) {
-		return errMeansNoValue(v)
+		return v, errMeansNoValue(v)
+	} else if x.enum != nil {
+		return v, nil
 	}
-	return nil
+	held := x.scaling.Apply(raw)
+	return held, x.admitHeld(held, v)
 }

@@ -108,7 +108,9 @@ func (d *deviceDecoder) decode(e conf.Entry) (Device, rules.Device) {
 			seen.Enums[points[i].Name] = points[i].Names
 		}
 		if seen.Points = append(seen.Points, points[i].Name); points[i].Writable {
-			seen.Writable, seen.ReadsAs = append(seen.Writable, points[i].Name), append(seen.ReadsAs, points[i].Try)
+			p := &points[i]
+			readsAs := func(v, scale message.Value) (message.Value, error) { return p.AtScale(scale).Try(v) }
+			seen.Writable, seen.Writes = append(seen.Writable, p.Name), append(seen.Writes, rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs})
 		}
 	}
 	type digestKey struct{}

@@ -110,9 +110,13 @@ func TestAWriteIsNotRepeatedBecauseThePointReadsOtherwise(t *testing.T) {
 		{modbus, "scale: 0.1, round: 1", "21.57", "21.6", "21.5"},
 		{modbus, "scale: 0.5, round: 1", "21.3", "21.5", "21"},
 		{modbus, "exponent_from: sf, round: 1", "21.57", "21.6", "21.5"},
+		{modbus, "exponent_from: sf, round: 0", "94", "90, sf: 1", "100, sf: 1"},
+		{modbus, "exponent_from: sf", "0.30000000000000004", "0.3, sf: -1", "0.4, sf: -1"},
+		{modbus, "type: int16, scale: 0.01, round: 0", "327.6", "328", "327"},
 		{modbus, "scale: 0.1", "0.30000000000000004", "0.3", "0.4"},
 		{modbus, "enum: {1: auto, 2: manual}", "1", "auto", "manual"},
-		{modbus, "enum: {1: run, 2: run}", "1", "1", "run"},
+		{modbus, "enum: {0: stop, 1: run, 2: run}", "1", "run", "stop"},
+		{serial, "enum: {0: stop, 1: run, 2: run}", "1", "run", "stop"},
 		{i2c, "type: uint8, enum: {1: auto, 2: manual}", "1", "auto", "manual"},
 		{serial, "enum: {1: auto, 2: manual}", "1", "auto", "manual"},
 		{serial, "scale: 0.1, round: 1", "21.57", "21.6", "21.5"},
@@ -123,6 +127,38 @@ func TestAWriteIsNotRepeatedBecauseThePointReadsOtherwise(t *testing.T) {
 		steps := "{values: {out: " + c.other + "}, expect: {writes: [{}]}}, {after: 1s, times: 2, values: {out: " + c.reads + "}}, {after: 1s, values: {out: " + c.other + "}, expect: {writes: [{}]}}"
 		if found := report(t, rules, "test.yaml", "tests: [{name: t, steps: ["+steps+"]}]"); found != "" {
 			t.Errorf("%s\n%s", device, found)
+		}
+	}
+}
+
+func TestANameOfSeveralNumbersIsTrustedOnlyAfterOurOwnWrite(t *testing.T) {
+	c := parseConfig(t, `devices: {d: {modbus: {url: "tcp://192.0.2.1"}, points: {x: {holding: 1}, out: {holding: 0, writable: true, enum: {1: run, 2: run}}}}}
+rules: {main: [{write: {point: out, expr: x}}]}`)
+	if found := report(t, c, "test.yaml", `tests: [{name: t, steps: [
+  {times: 3, after: 1s, values: {x: 1, out: run}, expect: {writes: [{value: 1}]}},
+  {times: 3, after: 1s, values: {x: 2, out: run}, expect: {writes: [{value: 2}]}}]}]`); found != "" {
+		t.Error(found)
+	}
+}
+
+func TestEveryDriverLimitsWhatItWouldSend(t *testing.T) {
+	for _, device := range []string{
+		`modbus: {url: "tcp://192.0.2.1"}, points: {sf: {holding: 9}, out: {holding: 0, scale: 0.25, %s}}`,
+		`modbus: {url: "tcp://192.0.2.1"}, points: {sf: {holding: 9, scale: 0.01}, out: {holding: 0, scale_from: sf, %s}}`,
+		`i2c: {address: 0x48}, points: {sf: {register: 9}, out: {register: 1, scale: 0.25, %s}}`,
+		`serial: {port: /dev/ttyS0}, points: {sf: {field: 2}, out: {field: 1, command: "S {value:d}\r", scale: 0.25, %s}}`,
+	} {
+		for _, c := range [][3]string{
+			{"round: 0, max: 10.2", "10.2", "10.2 rounds to 10.25, which is above the maximum"},
+			{"round: 0, min: 9.8", "9.8", "9.8 rounds to 9.75, which is below the minimum"},
+			{"round: 2, valid: {max: 10.2}", "10.2", "10.2 rounds to 10.25, which is outside the point's `valid` range"},
+			{"round: 0, max: 10.5", "10.5", "writes: unexpected"}, // it reads as 11
+		} {
+			declared := fmt.Sprintf(device, "writable: true, "+c[0])
+			rules := parseConfig(t, "devices: {d: {"+declared+"}}\nrules: {main: [{write: {point: out, expr: out + "+c[1]+"}}]}")
+			if found := report(t, rules, "test.yaml", "tests: [{name: t, steps: [{values: {out: 0, sf: 0.25}}]}]"); !strings.Contains(found, c[2]) {
+				t.Errorf("%s\n got %s\nwant %s", declared, found, c[2])
+			}
 		}
 	}
 }

@@ -35,6 +35,7 @@ type bench struct {
 	state   state.Dir
 	show    func(string)
 
+	latest map[[2]string]message.Value // the good values fed, by device and point
 	writes string
 	answer httpSettings
 	done   map[string][]facts // in this step, by category
@@ -43,7 +44,7 @@ type bench struct {
 
 // Run runs a test. show, if set, is told everything that the rules do.
 func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ error) {
-	b := &bench{Test: t, config: c, devices: map[string]*config.Device{}, show: show}
+	b := &bench{Test: t, config: c, devices: map[string]*config.Device{}, latest: map[[2]string]message.Value{}, show: show}
 	for i := range c.Devices {
 		b.devices[c.Devices[i].Name] = &c.Devices[i]
 	}
@@ -80,7 +81,7 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 
 func (b *bench) boot(at time.Time) {
 	b.failed = map[string]int64{}
-	host := rules.Host{Emit: b.emit, Write: b.write, State: b.state, Log: slog.New(slog.DiscardHandler)}
+	host := rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, State: b.state, Log: slog.New(slog.DiscardHandler)}
 	b.sim = rules.Simulate(b.config.Rules, host, at, b)
 }
 
@@ -119,8 +120,15 @@ func (b *bench) feed(original *message.Message) {
 	if d := b.devices[m.Device]; d != nil {
 		m.Lane = d.Lane
 	}
+	for slot, v := range m.Values {
+		if v.Good() {
+			b.latest[[2]string{m.Device, m.Schema.Names[slot]}] = v
+		}
+	}
 	b.sim.Feed(&m)
 }
+
+func (b *bench) scale(device, point string) message.Value { return b.latest[[2]string{device, point}] }
 
 func (b *bench) note(category string, f ...message.Field) {
 	if b.done[category] = append(b.done[category], f); b.show != nil {
@@ -171,7 +179,7 @@ func (b *bench) write(_ context.Context, node, device, point string, value messa
 		if i < 0 {
 			return errors.New("unknown point `" + point + "`")
 		}
-		if _, err := points[i].Try(value); err != nil {
+		if _, err := points[i].AtScale(b.scale(device, points[i].ScaledBy)).Try(value); err != nil {
 			return err
 		}
 	}
