@@ -29,10 +29,10 @@ type Request struct {
 	// Expires, if set, is when the command lapses, in Unix milliseconds.
 	Expires int64 `json:"expires,omitempty"`
 
-	Device   string        `json:"-"` // the device that it was addressed to, if the protocol has such a thing
-	Timeout  time.Duration `json:"-"` // if set, shortens the deadline
-	Retained bool          `json:"-"` // the broker had stored it
-	Invalid  *Error        `json:"-"` // it could not be read, and gets this answer
+	Device   string    `json:"-"` // the device that it was addressed to, if the protocol has such a thing
+	Sent     time.Time `json:"-"` // if set, the deadline counts from here and not from its arrival
+	Retained bool      `json:"-"` // the broker had stored it
+	Invalid  *Error    `json:"-"` // it could not be read, and gets this answer
 }
 
 // NewRequest returns a request without an ID.

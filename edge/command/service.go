@@ -14,7 +14,7 @@ import (
 	"tidegate/internal/conf"
 )
 
-// Deadline is how long a command has from its arrival, on the monotonic clock.
+// Deadline is how long a command has from when it was sent, as far as that is known, on the monotonic clock.
 const Deadline = 10 * time.Second
 
 // Permission is something that the local file must allow an uplink.
@@ -174,11 +174,14 @@ var errStopping = Errorf(Busy, "the gateway is stopping; the command was not run
 
 // deadline is when the call lapses. An error says that it has, or may have.
 func (c *Call) deadline(arrived time.Time) (time.Time, error) {
-	left := Deadline
-	if c.Timeout > 0 {
-		left = min(left, c.Timeout)
+	if !c.Sent.IsZero() && c.Sent.Before(arrived) {
+		if held := arrived.Sub(c.Sent); held >= Deadline {
+			return time.Time{}, Errorf(Expired, "the command may have spent %v on a stalled link, which is past its deadline, and was not run", held.Round(time.Second))
+		}
+		arrived = c.Sent
 	}
-	if left -= time.Since(arrived); left <= 0 {
+	left := Deadline - time.Since(arrived)
+	if left <= 0 {
 		return time.Time{}, Errorf(Expired, "the command waited past its deadline behind others, and was not run")
 	}
 	if c.Expires != 0 {

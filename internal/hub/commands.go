@@ -3,6 +3,8 @@ package hub
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,8 +14,13 @@ import (
 )
 
 const (
-	// replyTimeout is a command's deadline on the gateway, and as long again for the link.
-	replyTimeout = 20 * time.Second
+	// deadline is how long after its clock_ms a gateway may begin a command.
+	deadline = 10 * time.Second
+	// replyTimeout allows as long again for the link.
+	replyTimeout = 2 * deadline
+	// ticketHeader asks for a ticket if it is newTicket, and otherwise holds one. A ticket
+	// is a hub's id and age, and shows that the command that bears it was sent after that moment.
+	ticketHeader, newTicket = "Tidegate-Ticket", "new"
 	// Limits on one gateway's commands.
 	maxPending      = 256
 	maxPendingBytes = 8 << 20
@@ -35,15 +42,27 @@ type commands struct {
 
 type pendingCommand struct {
 	request *nats.Msg
+	sent    time.Time // at the earliest
 	timer   *time.Timer
 }
 
 // take passes a request on, and does not block. send is called in order, from another goroutine.
 func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error) {
+	if request.Header.Get(ticketHeader) == newTicket {
+		_ = request.Respond(fmt.Appendf(nil, "%s %v", c.hub.id, time.Since(c.hub.began).Milliseconds()))
+		return
+	}
+	sent, known := c.date(request)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hub.counts.commands.Add(1)
 	switch {
+	case !known:
+		c.fail(request, "expired", "the ticket is not from the hub that now holds the gateway; the command was not sent")
+		return
+	case time.Since(sent) >= deadline:
+		c.fail(request, "expired", fmt.Sprintf("the command may have waited %v for a stalled hub or NATS, which is past its deadline; it was not sent", time.Since(sent).Round(time.Second)))
+		return
 	case c.closed:
 		c.fail(request, "busy", "the gateway has just disconnected; the command was not sent")
 		return
@@ -60,12 +79,12 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	c.lastID++
 	id := c.lastID
 	c.bytes += len(request.Data)
-	c.pending[id] = &pendingCommand{request, time.AfterFunc(replyTimeout, func() {
+	c.pending[id] = &pendingCommand{request, sent, time.AfterFunc(replyTimeout, func() {
 		if request := c.settle(id); request != nil {
 			c.fail(request, "outcome_unknown", fmt.Sprintf("the gateway did not answer within %v, and may or may not have run the command", replyTimeout))
 		}
 	})}
-	c.queue = append(c.queue, &pb.ConnectResponse{ClockMs: c.hub.clock(), Body: &pb.ConnectResponse_Command{Command: &pb.Command{Id: id, Request: request.Data}}})
+	c.queue = append(c.queue, &pb.ConnectResponse{ClockMs: c.hub.clock(sent), Body: &pb.ConnectResponse_Command{Command: &pb.Command{Id: id, Request: request.Data}}})
 	if !c.sending {
 		c.sending = true
 		go func() {
@@ -74,6 +93,18 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 			}
 		}()
 	}
+}
+
+// date returns the earliest moment at which the request can have been sent.
+func (c *commands) date(request *nats.Msg) (sent time.Time, known bool) {
+	ticket := request.Header.Get(ticketHeader)
+	if ticket == "" {
+		return c.hub.pulse.earliest(), true
+	}
+	age, ours := strings.CutPrefix(ticket, c.hub.id+" ")
+	ms, err := strconv.ParseUint(age, 10, 43) // which fits a Duration
+	sent = c.hub.began.Add(time.Duration(ms) * time.Millisecond)
+	return sent, ours && err == nil && !sent.After(time.Now())
 }
 
 // next returns the oldest queued command that still awaits an answer, or nil to end the sender.
@@ -116,12 +147,16 @@ func (c *commands) reply(reply *pb.Reply) {
 	}
 }
 
+// close answers what is pending. A command may still be on its way, so its caller is told only once it has lapsed.
 func (c *commands) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, p := range c.pending {
 		p.timer.Stop()
-		c.fail(p.request, "outcome_unknown", "the gateway disconnected, and may or may not have run the command")
+		c.hub.serving.Go(func() {
+			time.Sleep(time.Until(p.sent.Add(deadline)))
+			c.fail(p.request, "outcome_unknown", "the gateway disconnected, and may or may not have run the command")
+		})
 	}
 	c.closed, c.pending = true, nil
 }

@@ -63,6 +63,7 @@ type Hub struct {
 	log        *slog.Logger
 	id         string
 	began      time.Time
+	pulse      *pulse
 	counts     counts
 	connecting *rate.Limiter
 	complaints *rate.Limiter   // paces the log of gateways that are turned away
@@ -78,8 +79,9 @@ type Hub struct {
 // New returns a hub that is not yet serving.
 func New(fleet *Fleet, limits Limits, log *slog.Logger) *Hub {
 	host, _ := os.Hostname()
+	began := time.Now()
 	return &Hub{
-		fleet: fleet, limits: limits, log: log, id: host + "-" + strings.ToLower(rand.Text()[:6]), began: time.Now(),
+		fleet: fleet, limits: limits, log: log, id: host + "-" + strings.ToLower(rand.Text()[:6]), began: began, pulse: newPulse(began),
 		connecting: rate.NewLimiter(connectRate, connectRate), complaints: rate.NewLimiter(1, 20), sessions: map[string][]*session{},
 	}
 }
@@ -113,6 +115,7 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 		served <- server.Serve(listener)
 		cancel()
 	}()
+	go h.pulse.run(ctx, h.fleet.nc)
 	h.watchNATS(ctx, checks)
 
 	checks.Shutdown()
@@ -120,6 +123,7 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 	h.each(func(s *session) { s.end(errStopping) }, true)
 	server.GracefulStop()
 	h.serving.Wait()
+	_ = h.fleet.nc.FlushTimeout(natsTimeout) // the last answers, before an embedded server stops
 	return <-served
 }
 
@@ -157,8 +161,8 @@ func (h *Hub) watchNATS(ctx context.Context, checks *health.Server) {
 
 func (h *Hub) healthy() bool { return h.fleet.nc.IsConnected() }
 
-// clock is the protocol's clock_ms.
-func (h *Hub) clock() uint64 { return uint64(time.Since(h.began).Milliseconds()) + 1 }
+// clock is the protocol's clock_ms at a moment of the hub's life.
+func (h *Hub) clock(at time.Time) uint64 { return uint64(at.Sub(h.began).Milliseconds()) + 1 }
 
 // Connect implements the protocol's one method.
 func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {

@@ -138,6 +138,10 @@ func (c *client) deliver(batch ...*message.Message) (*pb.ConnectResponse, error)
 	return c.Recv()
 }
 
+func (c *client) reply(id uint64, text string) {
+	must(0, c.Send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Reply{Reply: &pb.Reply{Id: id, Response: []byte(text)}}}))
+}
+
 func readings(epoch message.Epoch, lane message.Lane, seqs ...uint64) (batch []*message.Message) {
 	for _, seq := range seqs {
 		batch = append(batch, &message.Message{
@@ -334,17 +338,14 @@ func TestACommandReachesTheHubThatHoldsTheGateway(t *testing.T) {
 	must(0, first.fleet.nc.Flush())
 	answers := make(chan string)
 	call := func() { answers <- string(must(s.Call(t.Context(), "g", []byte(`{"id":"a1"}`)))) }
-	reply := func(c *client, id uint64, text string) {
-		must(0, c.Send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Reply{Reply: &pb.Reply{Id: id, Response: []byte(text)}}}))
-	}
 
 	go call()
 	command := must(c.Recv()).GetCommand()
-	reply(other, command.Id, `"forged"`)
+	other.reply(command.Id, `"forged"`)
 	if answer := must(other.deliver(note(1, ""))); answer.GetAck() == nil {
 		t.Errorf("another gateway got %v", answer)
 	}
-	reply(c, command.Id, `"done"`)
+	c.reply(command.Id, `"done"`)
 	if got := <-answers; got != `"done"` || string(command.Request) != `{"id":"a1"}` {
 		t.Errorf("%s, for %s", got, command.Request)
 	}
@@ -361,6 +362,27 @@ func TestACommandReachesTheHubThatHoldsTheGateway(t *testing.T) {
 	})
 }
 
+func TestACallIsDatedByItsTicket(t *testing.T) {
+	s := newSite(t)
+	h := s.hub(DefaultLimits)
+	c, requests := h.connect("g"), must(s.nc.SubscribeSync("tidegate.g.rpc"))
+	go func() { _, _ = s.Call(t.Context(), "g", []byte("{}")) }()
+	sent := must(c.Recv())
+	c.reply(sent.GetCommand().Id, "{}")
+	must(c.deliver(note(1, "")))
+	must(requests.NextMsg(time.Minute))
+	ticket := must(requests.NextMsg(time.Minute)).Header.Get(ticketHeader)
+	if want := fmt.Sprint(h.id, " ", sent.ClockMs-1); ticket != want {
+		t.Errorf("the ticket is %q, want %q", ticket, want)
+	}
+	for _, ticket := range []string{"another-hub 0", h.id + " 99999999", h.id + " -1"} {
+		answer := must(s.nc.RequestMsg(&nats.Msg{Subject: "tidegate.g.rpc", Header: nats.Header{ticketHeader: {ticket}}}, time.Minute))
+		if !strings.Contains(string(answer.Data), `"expired"`) {
+			t.Errorf("%s: %s", ticket, answer.Data)
+		}
+	}
+}
+
 func TestCommandsKeepTheirOrderUpToTheLimit(t *testing.T) {
 	s := newSite(t)
 	c := s.hub(DefaultLimits).connect("g")
@@ -371,10 +393,13 @@ func TestCommandsKeepTheirOrderUpToTheLimit(t *testing.T) {
 		t.Errorf("%s", got)
 	}
 	for i := range maxPending {
-		if got := must(c.Recv()).GetCommand().Request; string(got) != fmt.Sprint(i) {
-			t.Fatalf("command %s came in place of %d", got, i)
+		got := must(c.Recv()).GetCommand()
+		if string(got.Request) != fmt.Sprint(i) {
+			t.Fatalf("command %s came in place of %d", got.Request, i)
 		}
+		c.reply(got.Id, "{}")
 	}
+	must(c.deliver(note(1, ""))) // so that no command is pending at the stop
 }
 
 func TestLimits(t *testing.T) {

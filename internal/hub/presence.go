@@ -126,13 +126,22 @@ func follow(ctx context.Context, stream jetstream.Stream, config jetstream.Order
 }
 
 // Call sends a command's JSON to the gateway, and returns that of the answer.
+// It gets a ticket first, so that the command has lapsed by the time that Call times out.
 func (f *Fleet) Call(ctx context.Context, gateway string, request []byte) ([]byte, error) {
 	if err := checkName(gateway); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout+natsTimeout)
-	defer cancel()
-	reply, err := f.nc.RequestWithContext(ctx, Subject(gateway, rpc), request)
+	ask := func(ticket string, data []byte, timeout time.Duration) (*nats.Msg, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return f.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: Subject(gateway, rpc), Header: nats.Header{ticketHeader: {ticket}}, Data: data})
+	}
+	reply, err := ask(newTicket, nil, deadline)
+	if err == nil {
+		reply, err = ask(string(reply.Data), request, replyTimeout+natsTimeout)
+	} else if !errors.Is(err, nats.ErrNoResponders) {
+		return nil, fmt.Errorf("no hub answers for %q; the command was not sent: %w", gateway, err)
+	}
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, fmt.Errorf("%q is not connected to any hub; the command was not sent", gateway)

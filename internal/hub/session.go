@@ -199,7 +199,7 @@ func (s *session) exchange() error {
 	subscription, err := s.hub.fleet.nc.QueueSubscribe(Subject(s.gateway, rpc), "hubs", func(m *nats.Msg) { s.commands.take(m, s.send) })
 	if err == nil {
 		defer func() { _ = subscription.Drain() }()
-		err = s.stream.Send(&pb.ConnectResponse{ClockMs: s.hub.clock(), Body: &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{MaxMessageBytes: uint32(s.hub.limits.MessageBytes)}}})
+		err = s.stream.Send(&pb.ConnectResponse{ClockMs: s.hub.clock(time.Now()), Body: &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{MaxMessageBytes: uint32(s.hub.limits.MessageBytes)}}})
 	}
 	s.sending.Unlock()
 	for err == nil && s.ctx.Err() == nil {
@@ -249,7 +249,7 @@ func (s *session) handle(request *pb.ConnectRequest) (err error) {
 }
 
 func (s *session) acknowledge() error {
-	return s.send(&pb.ConnectResponse{ClockMs: s.hub.clock(), Body: &pb.ConnectResponse_Ack{Ack: &pb.Ack{Blocks: s.stored}}})
+	return s.send(&pb.ConnectResponse{ClockMs: s.hub.clock(time.Now()), Body: &pb.ConnectResponse_Ack{Ack: &pb.Ack{Blocks: s.stored}}})
 }
 
 // store returns what the block cost, in values.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 )
 
 // MaxPayload is the largest incoming payload, in bytes.
@@ -24,8 +25,9 @@ type Incoming struct {
 	Topic    string
 	Payload  []byte
 	Retained bool
-	TooLarge bool   // over MaxPayload; Payload is only its start
-	Ack      func() // must be called once, from any goroutine
+	TooLarge bool      // over MaxPayload; Payload is only its start
+	Sent     time.Time // its arrival, less the time for which the link is known to have held it up
+	Ack      func()    // must be called once, from any goroutine
 }
 
 // Limits are what the broker has said that it takes.
@@ -157,7 +159,7 @@ func (c *Conn) receive(m Incoming) {
 	c.mu.Lock()
 	c.acks = append(c.acks, ack)
 	c.mu.Unlock()
-	m.TooLarge = len(m.Payload) > MaxPayload
+	m.TooLarge, m.Sent = len(m.Payload) > MaxPayload, c.wire.lag.take()
 	m.Ack = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

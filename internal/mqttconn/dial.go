@@ -86,6 +86,7 @@ func dial(ctx context.Context, u link.URL, o Options, connect func(context.Conte
 		return nil, err
 	}
 	c := newConn(raw, o.Handle)
+	c.wire.lag.setKeepalive(o.Keepalive)
 	defer context.AfterFunc(ctx, func() { c.fail(ctx.Err()) })()
 	if err := connect(ctx, c, o); err != nil {
 		c.fail(err)

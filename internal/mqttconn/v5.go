@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
@@ -64,6 +65,9 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	c.client, c.Version = s, "5"
 	if p := ack.Properties; p != nil {
 		c.Limits.NoRetain = !p.RetainAvailable
+		if p.ServerKeepAlive != nil {
+			c.wire.lag.setKeepalive(time.Duration(*p.ServerKeepAlive) * time.Second)
+		}
 		if p.ReceiveMaximum != nil {
 			c.Limits.InFlight = min(c.Limits.InFlight, max(1, int(*p.ReceiveMaximum)))
 		}

@@ -29,6 +29,7 @@ type wire struct {
 	left, excess int    // of the current packet
 	firstLength  atomic.Int64
 	closing      atomic.Bool
+	lag          lag
 }
 
 func newWire(conn net.Conn) *wire { return &wire{Conn: conn, in: bufio.NewReader(conn)} }
@@ -63,6 +64,15 @@ func (w *wire) nextPacket() error {
 	if length > maxLength {
 		return errors.New("the server does not speak MQTT")
 	}
+	var id uint16
+	if kind>>4 == pubackPacket && length >= 2 {
+		start, err := w.in.Peek(2)
+		if err != nil {
+			return err
+		}
+		id = binary.BigEndian.Uint16(start)
+	}
+	w.lag.read(kind>>4, id, time.Now())
 	w.firstLength.CompareAndSwap(0, int64(length))
 	w.left = min(int(length), maxPacket)
 	w.excess = int(length) - w.left
@@ -70,9 +80,12 @@ func (w *wire) nextPacket() error {
 	return nil
 }
 
+// Write takes one whole packet.
 func (w *wire) Write(p []byte) (int, error) {
+	now := time.Now()
+	w.lag.wrote(p, now)
 	if !w.closing.Load() {
-		_ = w.SetWriteDeadline(time.Now().Add(writeTimeout))
+		_ = w.SetWriteDeadline(now.Add(writeTimeout))
 	}
 	return w.Conn.Write(p)
 }
@@ -102,6 +115,9 @@ func (g *gatherer) Write(p []byte) (int, error) {
 
 func (g *gatherer) Unlock() {
 	defer g.mu.Unlock()
+	if len(g.packet) == 0 {
+		return
+	}
 	if _, err := g.wire.Write(g.packet); err != nil {
 		g.fail(err)
 	}

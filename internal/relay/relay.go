@@ -1,4 +1,4 @@
-// Package relay is a TCP link on loopback that can be cut or delayed, for the demo and tests.
+// Package relay is a TCP link on loopback that can be cut, stalled or delayed, for the demo and tests.
 package relay
 
 import (
@@ -15,6 +15,7 @@ type Relay struct {
 	listener net.Listener
 	target   string
 	delay    atomic.Int64
+	flowing  sync.RWMutex // locked during a stall
 
 	mu    sync.Mutex
 	cut   bool
@@ -57,6 +58,24 @@ func (r *Relay) Cut(cut bool) {
 // Delay holds what later connections carry for d in each direction.
 func (r *Relay) Delay(d time.Duration) { r.delay.Store(int64(d)) }
 
+// Stall holds everything back, with the connections left open, until resume is called.
+func (r *Relay) Stall() (resume func()) {
+	r.flowing.Lock()
+	return r.flowing.Unlock
+}
+
+// gate is a writer that waits out a stall.
+type gate struct {
+	io.Writer
+	flowing *sync.RWMutex
+}
+
+func (g gate) Write(p []byte) (int, error) {
+	g.flowing.RLock()
+	g.flowing.RUnlock() //nolint:staticcheck // it only waits
+	return g.Writer.Write(p)
+}
+
 // Close cuts the link for good.
 func (r *Relay) Close() {
 	_ = r.listener.Close()
@@ -83,13 +102,13 @@ func (r *Relay) forward(client net.Conn) {
 	}
 	defer server.Close()
 	go func() {
-		r.carry(client, server)
+		r.carry(gate{client, &r.flowing}, server)
 		_ = client.Close()
 	}()
-	r.carry(server, client)
+	r.carry(gate{server, &r.flowing}, client)
 }
 
-func (r *Relay) carry(to, from net.Conn) {
+func (r *Relay) carry(to io.Writer, from net.Conn) {
 	delay := time.Duration(r.delay.Load())
 	if delay == 0 {
 		_, _ = io.Copy(to, from)

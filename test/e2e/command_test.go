@@ -160,3 +160,8 @@ func TestSlipsOnTheCommandLineNameTheFix(t *testing.T) {
 	awaitCLI(t, g, "read", 1, `usage: tidegate read DEVICE \[POINT\]`)
 	awaitCLI(t, g, "check site.yaml", 1, "-c site.yaml")
 }
+
+func TestACommandDoesNotOutliveAStalledLink(t *testing.T) {
+	t.Parallel()
+	lab.RefusesAStalledCommand(t, lab.Broker(t))
+}

@@ -17,6 +17,11 @@ func namedGateway(t testing.TB, name, format string, args ...any) *lab.Gateway {
 	return g
 }
 
+// awaitGateway waits until the gateway named "lab" answers through the hub.
+func awaitGateway(t testing.TB, h *lab.Hub) {
+	lab.Eventually(t, "an answer", func() bool { return h.Command("call", "lab", "ping").Run() == nil })
+}
+
 // requireOnce fails if two records share an identity.
 func requireOnce(t testing.TB, records []lab.Record) map[string]lab.Record {
 	t.Helper()

@@ -103,7 +103,7 @@ func TestACommandThatReplacesTheUplinkIsStillAnswered(t *testing.T) {
 	const config = `uplinks: {hub: {allow: [config], grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: %s}}}`
 	token := h.CLI("token", "issue", "lab")
 	g := lab.NewGateway(t, config, h.Address, token, ca.File, "1s").Start()
-	lab.Eventually(t, "an answer", func() bool { return h.Command("call", "lab", "ping").Run() == nil })
+	awaitGateway(t, h)
 	text := fmt.Sprintf("gateway: {name: lab, state_dir: %q}\n"+config, g.StateDir, h.Address, token, ca.File, "2s")
 	params, err := json.Marshal(map[string]string{"yaml": text})
 	lab.Must(t, err)

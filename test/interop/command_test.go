@@ -94,3 +94,8 @@ uplinks:
 	polls.AwaitMore(t, 1)
 	polls.AwaitAll(t, "plc", "n", cloud.Records)
 }
+
+func TestACommandDoesNotOutliveAStalledLinkToMosquitto(t *testing.T) {
+	t.Parallel()
+	lab.RefusesAStalledCommand(t, lab.NewMosquitto(t).Start().Address)
+}

@@ -21,9 +21,14 @@ const (
 	inFlight      = 16
 	answerTimeout = 30 * time.Second
 	closeGrace    = time.Second
+	// looseTie is how old a message may seem before a keepalive is sent to tie the clocks closer.
+	looseTie = 2 * time.Second
 )
 
-var errSilent = fmt.Errorf("the hub did not answer a keepalive within %v", answerTimeout)
+var (
+	errSilent  = fmt.Errorf("the hub did not answer a keepalive within %v", answerTimeout)
+	errUndated = command.Errorf(command.BadRequest, "the receiver sets no `clock_ms`, so the command may be old, and was not run")
+)
 
 // conn is one stream.
 type conn struct {
@@ -33,14 +38,20 @@ type conn struct {
 	stream     pb.UplinkService_ConnectClient
 	maxMessage int
 	encoder    wire.Encoder
-	transit    transit
+	transit    transit // receive's own
 
 	sending sync.Mutex
 
-	mu      sync.Mutex
-	waiting []func(error) // for the unacknowledged blocks, oldest first
-	acked   uint64
-	heard   time.Time
+	mu         sync.Mutex
+	waiting    []flight    // the unacknowledged blocks, oldest first
+	keepalives []time.Time // when the unanswered ones left
+	acked      uint64
+	heard      time.Time
+}
+
+type flight struct {
+	sent time.Time
+	done func(error)
 }
 
 func newConn(t *transport) *conn {
@@ -75,7 +86,7 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 		return uplink.Sent{Messages: 1}, nil
 	}
 	c.mu.Lock()
-	c.waiting = append(c.waiting, done)
+	c.waiting = append(c.waiting, flight{time.Now(), done})
 	c.mu.Unlock()
 	c.send(request)
 	return sent, nil
@@ -98,19 +109,18 @@ func (c *conn) receive(url link.URL) {
 		c.mu.Lock()
 		c.heard = time.Now()
 		c.mu.Unlock()
-		delay := c.transit.observe(response.ClockMs)
 		switch body := response.Body.(type) {
 		case *pb.ConnectResponse_Ack:
-			c.acknowledge(body.Ack.Blocks)
+			c.acknowledge(body.Ack.Blocks, response.ClockMs)
 		case *pb.ConnectResponse_Refusal:
 			c.refuse(&uplink.Refusal{Reason: printable(body.Refusal.Reason), Permanent: true})
 		case *pb.ConnectResponse_Command:
-			c.submit(body.Command, delay)
+			c.submit(body.Command, response.ClockMs)
 		}
 	}
 }
 
-func (c *conn) acknowledge(blocks uint64) {
+func (c *conn) acknowledge(blocks, hubMs uint64) {
 	c.mu.Lock()
 	if sent := c.acked + uint64(len(c.waiting)); blocks > sent {
 		c.mu.Unlock()
@@ -120,9 +130,15 @@ func (c *conn) acknowledge(blocks uint64) {
 	n := max(blocks, c.acked) - c.acked
 	answered := c.waiting[:n]
 	c.waiting, c.acked = c.waiting[n:], c.acked+n
+	if n > 0 {
+		c.transit.answered(hubMs, answered[n-1].sent)
+	} else if len(c.keepalives) > 0 {
+		c.transit.answered(hubMs, c.keepalives[0])
+		c.keepalives = c.keepalives[1:]
+	}
 	c.mu.Unlock()
-	for _, done := range answered {
-		done(nil)
+	for _, f := range answered {
+		f.done(nil)
 	}
 }
 
@@ -133,19 +149,41 @@ func (c *conn) refuse(refusal *uplink.Refusal) {
 	c.waiting = nil
 	c.mu.Unlock()
 	if len(waiting) > 0 {
-		waiting[0](refusal)
+		waiting[0].done(refusal)
 	}
 	c.end(refusal)
 }
 
-// submit runs a command that has been on its way for delay.
-func (c *conn) submit(cmd *pb.Command, delay time.Duration) {
+// submit runs a command, whose deadline began when the hub's clock read hubMs.
+func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 	request := command.Parse(cmd.Request)
-	request.Timeout = max(command.Deadline-delay, time.Nanosecond)
+	if hubMs == 0 || c.transit.hubMs == 0 {
+		request.Invalid = errUndated
+	} else {
+		request.Sent = c.transit.earliest(hubMs)
+		c.retie(request.Sent)
+	}
 	c.env.Submit(request, func(response command.Response) {
 		data := response.Within(c.maxMessage - 32)
 		c.send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Reply{Reply: &pb.Reply{Id: cmd.Id, Response: data}}})
 	})
+}
+
+// retie sends a keepalive if a message seems old, since the fault may lie with what is known of the hub's clock.
+func (c *conn) retie(made time.Time) {
+	c.mu.Lock()
+	asked := len(c.keepalives) > 0
+	c.mu.Unlock()
+	if !asked && time.Since(made) > looseTie {
+		c.sendKeepalive()
+	}
+}
+
+func (c *conn) sendKeepalive() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keepalives = append(c.keepalives, time.Now())
+	go c.send(&pb.ConnectRequest{})
 }
 
 // keepAlive tests a silent link. While blocks await answers the delivery watches it, with more patience for a slow one.
@@ -162,7 +200,7 @@ func (c *conn) keepAlive() {
 			wait = c.Keepalive
 		case !asked.After(heard):
 			asked, wait = time.Now(), min(c.Keepalive, answerTimeout)
-			go c.send(&pb.ConnectRequest{})
+			c.sendKeepalive()
 		case time.Since(asked) >= answerTimeout:
 			c.end(errSilent)
 		}

@@ -28,7 +28,13 @@ type fakeHub struct {
 	seq      uint64
 }
 
-func newFakeHub(t *testing.T) *fakeHub {
+// welcomeMs is the hub's clock on the welcome.
+const welcomeMs = 5000
+
+func newFakeHub(t *testing.T) *fakeHub { return newSlowHub(t, 0) }
+
+// newSlowHub is one whose welcome came welcomeTrip after the hello.
+func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 	h := &fakeHub{up: make(chan *pb.ConnectRequest, 99), down: make(chan *pb.ConnectResponse), requests: make(chan command.Request, 9), answers: make(chan error, 9)}
 	env := uplink.Env{Log: slog.New(slog.DiscardHandler), Submit: func(r command.Request, reply func(command.Response)) {
 		h.requests <- r
@@ -36,6 +42,7 @@ func newFakeHub(t *testing.T) *fakeHub {
 	}}
 	h.conn = newConn(&transport{&spec{settings: settings{Keepalive: time.Minute}}, env})
 	h.conn.stream, h.conn.maxMessage = h, 1000
+	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))
 	go h.conn.receive(link.URL{})
 	go h.conn.keepAlive()
 	t.Cleanup(h.conn.Close)
@@ -160,24 +167,59 @@ func TestABusyLinkNeedsNoKeepalives(t *testing.T) {
 	})
 }
 
+const ping = `{"id":1,"method":"ping"}`
+
+func (h *fakeHub) wantAge(t *testing.T, clock uint64, want time.Duration) {
+	t.Helper()
+	if got := time.Since(h.command(ping, clock).Sent); (got - want).Abs() > 50*time.Millisecond {
+		t.Errorf("the command is taken to be %v old, want %v", got, want)
+	}
+}
+
 func TestTimeOnTheWayComesOffACommandsDeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const ping = `{"id":1,"method":"ping"}`
-		h, clock := newFakeHub(t), uint64(5000)
-		// For a day, the hub's clock runs 200 ppm slow.
-		for range 24 * 72 {
-			time.Sleep(50 * time.Second)
-			clock += 49_990
-			h.ack(0, clock)
-		}
-		for _, step := range []struct{ stall, left time.Duration }{{0, 10 * time.Second}, {4 * time.Second, 6 * time.Second}, {20 * time.Second, 0}} {
-			time.Sleep(step.stall)
-			if got := h.command(ping, clock).Timeout; got <= 0 || (got-step.left).Abs() > 20*time.Millisecond {
-				t.Errorf("%v left, want %v", got, step.left)
+	// For a day, the hub's clock runs 200 ppm slow, 200 ppm fast or 1% fast.
+	for _, tick := range []uint64{49_990, 50_010, 50_500} {
+		synctest.Test(t, func(t *testing.T) {
+			h, clock := newFakeHub(t), uint64(welcomeMs)
+			for block := range uint64(24 * 72) {
+				time.Sleep(50 * time.Second)
+				clock += tick
+				h.deliver(t, "a")
+				h.ack(block+1, clock)
+				if <-h.up; <-h.answers != nil {
+					t.Fatal("the block was refused")
+				}
 			}
+			h.wantAge(t, clock, 0)
+			time.Sleep(20 * time.Second)
+			h.wantAge(t, clock, 20*time.Second)
+		})
+	}
+}
+
+func TestACommandThatStalledWithTheWelcomeIsOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newSlowHub(t, 25*time.Second)
+		h.wantAge(t, welcomeMs+1000, 24*time.Second)
+	})
+}
+
+func TestAKeepaliveClearsCommandsOfASlowWelcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newSlowHub(t, 25*time.Second)
+		h.wantAge(t, welcomeMs, 25*time.Second)
+		if first, second := <-h.up, <-h.up; first.Body != nil && second.Body != nil {
+			t.Fatal("no keepalive in", first, second)
 		}
-		if got := h.command(ping, 0).Timeout; got != command.Deadline {
-			t.Errorf("%v left without the hub's clock", got)
+		h.ack(0, welcomeMs)
+		h.wantAge(t, welcomeMs, 0)
+	})
+}
+
+func TestACommandWithoutTheHubsClockIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if got := newFakeHub(t).command(ping, 0); got.Invalid != errUndated || string(got.ID) != "1" {
+			t.Errorf("%+v", got)
 		}
 	})
 }
@@ -185,7 +227,7 @@ func TestTimeOnTheWayComesOffACommandsDeadline(t *testing.T) {
 func TestAnAnswerTooLargeForTheHubSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newFakeHub(t)
-		h.command(`{"id":"a","method":"echo","params":"`+strings.Repeat("x", 1000)+`"}`, 0)
+		h.command(`{"id":"a","method":"echo","params":"`+strings.Repeat("x", 1000)+`"}`, welcomeMs)
 		if reply := (<-h.up).GetReply(); reply.Id != 7 || !strings.HasPrefix(string(reply.Response), `{"id":"a","error":{"code":"too_large"`) {
 			t.Fatal(reply)
 		}

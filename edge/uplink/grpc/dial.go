@@ -100,6 +100,7 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 		return err
 	}
 	hello := &pb.Hello{Gateway: c.env.Gateway, Version: version.Version, KeepaliveSeconds: uint32(c.Keepalive.Seconds())}
+	asked := time.Now()
 	c.send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Hello{Hello: hello}})
 	first, err := c.stream.Recv()
 	if err != nil {
@@ -108,7 +109,8 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 	if first.GetWelcome() == nil {
 		return errors.New("the hub did not begin with a welcome")
 	}
-	c.transit.observe(first.ClockMs)
+	c.transit.answered(first.ClockMs, asked)
+	c.retie(asked)
 	c.maxMessage = int(min(cmp.Or(first.GetWelcome().MaxMessageBytes, 4<<20), 1<<30))
 	return nil
 }

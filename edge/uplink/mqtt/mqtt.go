@@ -148,7 +148,7 @@ func (c *conn) handle(m mqttconn.Incoming) {
 		return
 	}
 	request := command.Parse(m.Payload)
-	request.Retained = m.Retained
+	request.Retained, request.Sent = m.Retained, m.Sent
 	c.env.Submit(request, c.reply)
 }
 

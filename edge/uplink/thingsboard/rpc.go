@@ -42,6 +42,7 @@ func (c *conn) childRPC(m mqttconn.Incoming) error {
 	}
 	device := c.names.local(call.Device)
 	request, shape := c.description(device).translate(device, *call.Data)
+	request.Sent = m.Sent
 	c.submit(device, *call.Data, request, shape, func(data any) (string, any) {
 		return topicRPC, object{"device": c.names.remote(device), "id": call.Data.ID, "data": data}
 	})
@@ -59,6 +60,7 @@ func (c *conn) gatewayRPC(id string, m mqttconn.Incoming) {
 	} else if err == nil && idErr == nil {
 		request, shape = c.translate(r)
 	}
+	request.Sent = m.Sent
 	c.submit("", r, request, shape, func(data any) (string, any) { return topicOwnResponse + id, data })
 }
 

@@ -159,7 +159,7 @@ func (Kind) EnumDescriptor() ([]byte, []int) {
 }
 
 // ConnectRequest is a message from the gateway. One without a body is a
-// keepalive, which the receiver answers with an Ack.
+// keepalive, which the receiver answers with an Ack of its own.
 type ConnectRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
@@ -272,10 +272,12 @@ type ConnectResponse struct {
 	//	*ConnectResponse_Refusal
 	//	*ConnectResponse_Command
 	Body isConnectResponse_Body `protobuf_oneof:"body"`
-	// When the receiver made this message, in milliseconds on a clock that never
-	// steps and may start anywhere above 0. From it the gateway learns how long a
-	// command was held up on the way, and takes that off the command's 10 s
-	// deadline. With 0, the deadline counts from the command's arrival.
+	// Milliseconds on a clock that never steps, and may start anywhere above 0.
+	// For a Welcome or an Ack, read it after the message that is being answered
+	// has come; from that the gateway ties this clock to its own. For a Command,
+	// give the earliest moment at which its caller can have sent it. The command
+	// lapses 10 s after that, however long it is held up, and is refused if this
+	// is 0. So tell its caller of a timeout only once those 10 s are over.
 	ClockMs       uint64 `protobuf:"varint,5,opt,name=clock_ms,json=clockMs,proto3" json:"clock_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -506,7 +508,8 @@ func (x *Welcome) GetMaxMessageBytes() uint32 {
 }
 
 // Ack lets the gateway delete records, so send it only once they are safe.
-// A gateway that gets none for 30 s may hang up.
+// A gateway that gets none for 30 s may hang up. One that counts no further
+// block must be the answer to a keepalive.
 type Ack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many of the stream's blocks have been stored, counting from the first.

@@ -1,0 +1,94 @@
+package mqttconn
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Kinds of packet, from the high half of the first byte.
+const (
+	publishPacket  = 3
+	pubackPacket   = 4
+	pingreqPacket  = 12
+	pingrespPacket = 13
+)
+
+// pingSlack is how long after the keepalive paho may take to send a ping.
+const pingSlack = 5 * time.Second
+
+// lag tells how long incoming messages have been held up, which MQTT does not
+// say. They share the link with the answers to our publications and pings, so
+// they are taken to be as late as those. A stall goes unseen until one has been sent into it.
+type lag struct {
+	mu        sync.Mutex
+	keepalive time.Duration // 0 if no pings are sent
+	questions []question    // unanswered, oldest first
+	heard     time.Time     // of the last packet
+	late      time.Duration // that packet was
+	sent      []time.Time   // for the messages that have been read and not yet taken
+}
+
+type question struct {
+	id uint16 // 0 for a ping
+	at time.Time
+}
+
+func (l *lag) setKeepalive(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.keepalive = d
+}
+
+// wrote takes a whole packet that is about to be written.
+func (l *lag) wrote(packet []byte, now time.Time) {
+	q := question{at: now}
+	switch packet[0] >> 4 {
+	case pingreqPacket:
+	case publishPacket:
+		_, n := binary.Uvarint(packet[1:])
+		topic := packet[1+n:]
+		q.id = binary.BigEndian.Uint16(topic[2+int(binary.BigEndian.Uint16(topic)):])
+	default:
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.questions = append(l.questions, q)
+}
+
+// read takes a packet that has begun to arrive; id is that of an acknowledgement, and otherwise 0.
+func (l *lag) read(kind byte, id uint16, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	silence := now.Sub(l.heard)
+	// What comes right behind a late packet waited with it.
+	l.late = max(0, l.late-silence)
+	if l.keepalive > 0 && !l.heard.IsZero() {
+		l.late = max(l.late, silence-l.keepalive-pingSlack) // we were stopped, and sent no ping
+	}
+	l.heard = now
+	switch kind {
+	case pubackPacket, pingrespPacket:
+		// The broker has read the earlier ones too, even if it never answers them.
+		if i := slices.IndexFunc(l.questions, func(q question) bool { return q.id == id }); i >= 0 {
+			l.late = now.Sub(l.questions[i].at)
+			l.questions = slices.Delete(l.questions, 0, i+1)
+		}
+	case publishPacket:
+		if len(l.questions) > 0 {
+			l.late = max(l.late, now.Sub(l.questions[0].at))
+		}
+		l.sent = append(l.sent, now.Add(-l.late))
+	}
+}
+
+// take returns when the next message is taken to have left the broker.
+func (l *lag) take() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	sent := l.sent[0]
+	l.sent = slices.Delete(l.sent, 0, 1)
+	return sent
+}
