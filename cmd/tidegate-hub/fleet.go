@@ -9,16 +9,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"tidegate/edge/command"
 	"tidegate/internal/hub"
+	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )
 
@@ -80,7 +79,7 @@ func (c *cli) gateways() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(os.Stdout).Encode(list)
+				return printJSON(list)
 			}
 			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(w, "GATEWAY\tSTATE\tSINCE\tTOKENS\tVERSION\tADDRESS\tHUB")
@@ -103,12 +102,14 @@ func (c *cli) gateways() *cobra.Command {
 	return cmd
 }
 
-// cell quotes text that a terminal would act on.
-func cell(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
+func cell(text string) string { return cmp.Or(inert.Text(text), "-") }
+
+func printJSON(value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Printf("%s\n", inert.JSON(data))
 	}
-	return cmp.Or(text, "-")
+	return err
 }
 
 func (c *cli) call() *cobra.Command {
@@ -135,7 +136,7 @@ func (c *cli) call() *cobra.Command {
 			if e := response.Error; e != nil {
 				return fmt.Errorf("%s: %s", cell(string(e.Code)), cell(e.Message))
 			}
-			return json.NewEncoder(os.Stdout).Encode(response.Result)
+			return printJSON(response.Result)
 		}),
 	}
 	cmd.Flags().StringVar(&id, "id", "", "the command's id, so that repeating it cannot run it twice; random if left out")
@@ -153,7 +154,7 @@ func (c *cli) tail() *cobra.Command {
 					return fmt.Errorf("a message of %q: %w", gateway, err)
 				}
 				for _, record := range records {
-					fmt.Fprintf(out, "{\"gateway\":%s,%s\n", message.AppendString(nil, gateway), record[1:])
+					fmt.Fprintf(out, "{\"gateway\":%s,%s\n", inert.JSON(message.AppendString(nil, gateway)), inert.JSON(record[1:]))
 				}
 				return out.Flush()
 			})

@@ -18,6 +18,7 @@ import (
 	"tidegate/edge"
 	"tidegate/edge/admin"
 	"tidegate/internal/conf"
+	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )
 
@@ -79,16 +80,16 @@ func printBuffer(s buffer.Stats, running bool) error {
 		fmt.Fprintln(table, "full in\tnot growing")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Backlog)) {
-		fmt.Fprintf(table, "uplink %s\t%d waiting\n", printable(name), s.Backlog[name])
+		fmt.Fprintf(table, "uplink %s\t%d waiting\n", inert.Text(name), s.Backlog[name])
 	}
 	for _, reason := range slices.Sorted(maps.Keys(s.Dropped)) {
-		fmt.Fprintf(table, "dropped\t%d (%s)\n", s.Dropped[reason], printable(reason))
+		fmt.Fprintf(table, "dropped\t%d (%s)\n", s.Dropped[reason], inert.Text(reason))
 	}
 	if s.SetAside > 0 {
 		fmt.Fprintf(table, "set aside\t%d; see `tidegate buffer export --set-aside` and `tidegate buffer replay`\n", s.SetAside)
 	}
 	if s.Error != "" {
-		fmt.Fprintf(table, "disk\t%s\n", printable(s.Error))
+		fmt.Fprintf(table, "disk\t%s\n", inert.Text(s.Error))
 	}
 	return table.Flush()
 }

@@ -11,6 +11,7 @@ import (
 
 	"tidegate/edge"
 	"tidegate/edge/command"
+	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )
 
@@ -66,7 +67,7 @@ func (c *cli) write() *cobra.Command {
 		}
 		answer := ""
 		if written.Answer.Good() {
-			answer = ", which answered " + printable(string(written.Answer.AppendJSON(nil)))
+			answer = ", which answered " + inert.Text(string(written.Answer.AppendJSON(nil)))
 		}
 		_, err = fmt.Printf("wrote %s to %s of %s%s\n", value.AppendJSON(nil), args[1], args[0], answer)
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"tidegate/edge/doctor"
 	"tidegate/edge/status"
+	"tidegate/internal/inert"
 )
 
 func (c *cli) doctor() *cobra.Command {
@@ -38,9 +39,9 @@ func (c *cli) doctor() *cobra.Command {
 func findingsText(report doctor.Report) string {
 	var b strings.Builder
 	for _, f := range report {
-		fmt.Fprintf(&b, "%-8s %s: %s\n", f.Level, printable(f.Subject), printable(f.Text))
+		fmt.Fprintf(&b, "%-8s %s: %s\n", f.Level, inert.Text(f.Subject), inert.Text(f.Text))
 		if f.Fix != "" {
-			fmt.Fprintf(&b, "%-8s fix: %s\n", "", printable(f.Fix))
+			fmt.Fprintf(&b, "%-8s fix: %s\n", "", inert.Text(f.Fix))
 		}
 	}
 	return b.String()

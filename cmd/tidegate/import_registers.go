@@ -11,6 +11,7 @@ import (
 
 	"tidegate/edge/importers/registers"
 	"tidegate/internal/conf"
+	"tidegate/internal/inert"
 )
 
 func importRegisters() *cobra.Command {
@@ -46,7 +47,7 @@ func importRegisters() *cobra.Command {
 			return err
 		}
 		for _, note := range result.Notes {
-			fmt.Fprintln(os.Stderr, printable(note))
+			fmt.Fprintln(os.Stderr, inert.Text(note))
 		}
 		fmt.Fprintf(os.Stderr, "imported %s; %d left out\n", english.Plural(result.Points, "point", ""), result.LeftOut)
 		_, err = os.Stdout.Write(result.YAML)

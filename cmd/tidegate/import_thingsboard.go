@@ -13,6 +13,7 @@ import (
 	"tidegate/edge/importers/convert"
 	"tidegate/edge/importers/tbchain"
 	"tidegate/edge/importers/tbgateway"
+	"tidegate/internal/inert"
 )
 
 // exitDiffers is the status of an import that has printed a config which acts otherwise than its source.
@@ -69,12 +70,12 @@ func printImport(result *convert.Result) error {
 		return err
 	}
 	for _, line := range result.Report {
-		fmt.Fprintln(os.Stderr, printable(line.String()))
+		fmt.Fprintln(os.Stderr, inert.Text(line.String()))
 	}
 	if _, err := config.Parse("output", text, config.Whole); err != nil {
 		lines := strings.Split(err.Error(), "\n")
 		for i := range lines {
-			lines[i] = printable(lines[i])
+			lines[i] = inert.Text(lines[i])
 		}
 		return fmt.Errorf("the printed config does not pass check until these are mended:\n%s", strings.Join(lines, "\n"))
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"tidegate/internal/inert"
 )
 
 // record is a reading or an event as it is published.
@@ -30,12 +32,12 @@ func (r record) points(noValue string) iter.Seq2[string, string] {
 		for _, _ = values.Token(); values.More(); {
 			var value json.RawMessage
 			name, err := values.Token()
-			if errors.Join(err, values.Decode(&value)) != nil || !yield(printable(fmt.Sprint(name)), string(inertJSON(value))) {
+			if errors.Join(err, values.Decode(&value)) != nil || !yield(inert.Text(fmt.Sprint(name)), string(inert.JSON(value))) {
 				return
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.Errors)) {
-			if !yield(printable(name), fmt.Sprintf(noValue, printable(r.Errors[name]))) {
+			if !yield(inert.Text(name), fmt.Sprintf(noValue, inert.Text(r.Errors[name]))) {
 				return
 			}
 		}
@@ -45,7 +47,7 @@ func (r record) points(noValue string) iter.Seq2[string, string] {
 // printTable names the device only if it is not the one that was asked.
 func (r record) printTable(asked string) error {
 	if r.Device != asked {
-		fmt.Printf("%s:\n", printable(r.Device))
+		fmt.Printf("%s:\n", inert.Text(r.Device))
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for name, value := range r.points("no value: %s") {
@@ -57,10 +59,10 @@ func (r record) printTable(asked string) error {
 func (r record) line() string {
 	parts := []string{time.UnixMilli(r.TS).Format("15:04:05.000"), "-"}
 	if r.Device != "" {
-		parts[1] = printable(r.Device)
+		parts[1] = inert.Text(r.Device)
 	}
 	if r.Type != "" {
-		parts = append(parts, "["+printable(r.Type)+"]")
+		parts = append(parts, "["+inert.Text(r.Type)+"]")
 	}
 	for name, value := range r.points("(no value: %s)") {
 		parts = append(parts, name+"="+value)

@@ -19,6 +19,7 @@ import (
 	"tidegate/edge"
 	"tidegate/edge/config"
 	"tidegate/edge/ruletest"
+	"tidegate/internal/inert"
 	"tidegate/rules"
 )
 
@@ -45,7 +46,7 @@ func (c *cli) rulesTest() *cobra.Command {
 		}
 		var show func(string)
 		if *verbose {
-			show = func(line string) { fmt.Println(printable(line)) }
+			show = func(line string) { fmt.Println(inert.Text(line)) }
 		}
 		ran, failed := 0, 0
 		for _, path := range paths {
@@ -72,12 +73,12 @@ func (c *cli) rulesTest() *cobra.Command {
 
 func printVerdict(path, name string, differences []ruletest.Difference) {
 	if len(differences) == 0 {
-		fmt.Println("ok   ", printable(name))
+		fmt.Println("ok   ", inert.Text(name))
 		return
 	}
-	fmt.Println("FAIL ", printable(name))
+	fmt.Println("FAIL ", inert.Text(name))
 	for _, d := range differences {
-		fmt.Printf("  %s:%d: %s\n", path, d.Line, printable(d.Text))
+		fmt.Printf("  %s:%d: %s\n", path, d.Line, inert.Text(d.Text))
 	}
 }
 
@@ -134,7 +135,7 @@ func traceLines(s rules.TraceStep) (lines string) {
 			text += "  removed " + strings.Join(s.Removed, ", ")
 		}
 	}
-	return lines + fmt.Sprintf("#%d %s  %s\n", s.Message, printable(s.Device), printable(strings.TrimRight(text, " ")))
+	return lines + fmt.Sprintf("#%d %s  %s\n", s.Message, inert.Text(s.Device), inert.Text(strings.TrimRight(text, " ")))
 }
 
 func (c *cli) listAlarms() *cobra.Command {
@@ -182,8 +183,8 @@ func printActiveAlarms(alarms []rules.Alarm) error {
 		if a.Details.Good() {
 			details = a.Details.String()
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%t\t%s\n", printable(a.Device), printable(a.Type), a.Severity,
-			time.UnixMilli(a.Since).Format(time.DateTime), a.Acknowledged, printable(details))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%t\t%s\n", inert.Text(a.Device), inert.Text(a.Type), a.Severity,
+			time.UnixMilli(a.Since).Format(time.DateTime), a.Acknowledged, inert.Text(details))
 	}
 	return table.Flush()
 }

@@ -17,6 +17,7 @@ import (
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/status"
+	"tidegate/internal/inert"
 )
 
 // The exit statuses of `status`, besides 0.
@@ -82,7 +83,7 @@ func (v statusView) fetch(ctx context.Context) (text []byte, _ status.Level, _ e
 		return nil, "", err
 	}
 	if v.json {
-		return append(inertJSON(raw), '\n'), s.Health, nil
+		return append(inert.JSON(raw), '\n'), s.Health, nil
 	}
 	r := report{colour: v.terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", all: v.all}
 	if len(v.devices) > 0 {
@@ -109,7 +110,7 @@ func (v statusView) watch(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil && screen:
-			text = fitScreen([]byte(printable(err.Error())))
+			text = fitScreen([]byte(inert.Text(err.Error())))
 		case err != nil:
 			fmt.Fprintln(os.Stderr, "tidegate:", err)
 		case screen:

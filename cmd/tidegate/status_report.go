@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tidegate/edge/status"
+	"tidegate/internal/inert"
 )
 
 // reportRows is how many rows a table of the overview has at most, without --all.
@@ -51,7 +52,7 @@ func (r *report) paint(colour ink, text string) string {
 	return "\x1b[" + string(colour) + "m" + text + "\x1b[00m"
 }
 
-func (r *report) state(state string) string { return r.paint(stateInk(state), printable(state)) }
+func (r *report) state(state string) string { return r.paint(stateInk(state), inert.Text(state)) }
 
 func visibleWidth(text string) int {
 	return utf8.RuneCountInString(text) - len("\x1b[00m")*strings.Count(text, "\x1b")
@@ -89,13 +90,13 @@ func (r *report) table(head []string, rows [][]string) {
 }
 
 func (r *report) verdict(s *status.Snapshot) {
-	fmt.Fprintf(r, "%s: %s  %s\n", r.paint(inkBold, printable(s.Name)), r.paint(stateInk(string(s.Health)), strings.ToUpper(string(s.Health))),
+	fmt.Fprintf(r, "%s: %s  %s\n", r.paint(inkBold, inert.Text(s.Name)), r.paint(stateInk(string(s.Health)), strings.ToUpper(string(s.Health))),
 		r.paint(inkFaint, fmt.Sprintf("up %v, tidegate %s, %s config", s.Uptime, s.Version, s.Config)))
 	for _, p := range s.Problems {
-		fmt.Fprintf(r, "  %s %s\n", r.paint(stateInk(string(p.Level)), fmt.Sprintf("%-8s", p.Level+":")), printable(p.Text))
+		fmt.Fprintf(r, "  %s %s\n", r.paint(stateInk(string(p.Level)), fmt.Sprintf("%-8s", p.Level+":")), inert.Text(p.Text))
 		for _, more := range []string{p.Cause, p.Hint} {
 			if more != "" {
-				fmt.Fprintf(r, "%11s%s\n", "", printable(more))
+				fmt.Fprintf(r, "%11s%s\n", "", inert.Text(more))
 			}
 		}
 	}
@@ -133,7 +134,7 @@ func (r *report) pipeline(s *status.Snapshot) {
 	}
 	line("Buffer", strings.Join(parts, ", "))
 	if s.Page != "" {
-		line("Page", printable(s.Page))
+		line("Page", inert.Text(s.Page))
 	}
 }
 
@@ -147,7 +148,7 @@ func (r *report) uplinks(uplinks []status.Uplink) {
 			}
 			backlog += ")"
 		}
-		rows = append(rows, []string{printable(u.Name), r.state(u.State), u.For.String(), backlog, humanize.IBytes(uint64(u.SentToday)), printable(u.URL)})
+		rows = append(rows, []string{inert.Text(u.Name), r.state(u.State), u.For.String(), backlog, humanize.IBytes(uint64(u.SentToday)), inert.Text(u.URL)})
 	}
 	r.table([]string{"UPLINK", "STATE", "FOR", "BACKLOG", "SENT TODAY", "SERVER"}, rows)
 }
@@ -159,7 +160,7 @@ func (r *report) alarms(alarms []status.Alarm) {
 		if a.Acknowledged {
 			acknowledged = "yes"
 		}
-		rows = append(rows, []string{printable(a.Type), printable(a.Device), r.state(a.Severity), a.For.String(), acknowledged, printable(a.Details)})
+		rows = append(rows, []string{inert.Text(a.Type), inert.Text(a.Device), r.state(a.Severity), a.For.String(), acknowledged, inert.Text(a.Details)})
 	}
 	r.table([]string{"ALARM", "DEVICE", "SEVERITY", "FOR", "ACKNOWLEDGED", "DETAILS"}, rows)
 }
@@ -170,7 +171,7 @@ func (r *report) buses(buses []status.Bus) {
 	for _, b := range buses {
 		// A large site has a connection for each device, and only its shared or busy lines are news.
 		if r.all || len(buses) <= 5 || b.Devices > 1 || b.Load >= 0.5 {
-			rows = append(rows, []string{printable(b.Name), fmt.Sprintf("%.0f%%", 100*b.Load), fmt.Sprint(b.Devices), humanize.Comma(b.Requests), humanize.Comma(b.Failures)})
+			rows = append(rows, []string{inert.Text(b.Name), fmt.Sprintf("%.0f%%", 100*b.Load), fmt.Sprint(b.Devices), humanize.Comma(b.Requests), humanize.Comma(b.Failures)})
 		}
 	}
 	r.table([]string{"BUS", "LOAD", "DEVICES", "REQUESTS", "FAILED"}, rows)
@@ -180,13 +181,13 @@ func (r *report) devices(devices []status.Device) {
 	slices.SortStableFunc(devices, func(a, b status.Device) int { return b.Trouble() - a.Trouble() })
 	var rows [][]string
 	for _, d := range devices {
-		reason := printable(cmp.Or(d.BadReason, d.LastError))
+		reason := inert.Text(cmp.Or(d.BadReason, d.LastError))
 		if d.State != status.Online {
-			reason = printable(d.LastError)
+			reason = inert.Text(d.LastError)
 		} else if reason != "" && d.BadPoints == 0 {
 			reason = r.paint(inkFaint, "earlier: "+reason)
 		}
-		rows = append(rows, []string{printable(d.Name), r.state(d.State), ageText(d.LastGood), humanize.Comma(d.Readings), humanize.Comma(d.Failures), reason})
+		rows = append(rows, []string{inert.Text(d.Name), r.state(d.State), ageText(d.LastGood), humanize.Comma(d.Readings), humanize.Comma(d.Failures), reason})
 	}
 	r.table([]string{"DEVICE", "STATE", "LAST GOOD", "READINGS", "FAILED", "LAST ERROR"}, rows)
 }
@@ -204,9 +205,9 @@ func (r *report) values(s *status.Snapshot) {
 		for _, p := range d.Values {
 			value := "-"
 			if p.Value.Good() {
-				value = strings.TrimSpace(string(inertJSON(p.Value.AppendJSON(nil))) + " " + printable(p.Unit))
+				value = strings.TrimSpace(string(inert.JSON(p.Value.AppendJSON(nil))) + " " + inert.Text(p.Unit))
 			}
-			rows = append(rows, []string{"  " + printable(p.Name), value, ageText(p.Age), strings.TrimSpace(r.state(p.Quality) + " " + printable(p.Error))})
+			rows = append(rows, []string{"  " + inert.Text(p.Name), value, ageText(p.Age), strings.TrimSpace(r.state(p.Quality) + " " + inert.Text(p.Error))})
 		}
 		r.table([]string{"  POINT", "VALUE", "READ", "QUALITY"}, rows)
 	}

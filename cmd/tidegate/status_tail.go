@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/edge/status"
+	"tidegate/internal/inert"
 )
 
 func (c *cli) tail() *cobra.Command {
@@ -64,7 +65,7 @@ func printTail(stream io.Reader, asJSON bool, count uint) error {
 			fmt.Fprintf(os.Stderr, "tidegate: %s came too fast to be shown; the gateway has kept them\n", status.Count(skipped.Count, "record"))
 			continue
 		case asJSON:
-			_, err = fmt.Printf("%s\n", inertJSON(bytes.TrimSpace(line)))
+			_, err = fmt.Printf("%s\n", inert.JSON(bytes.TrimSpace(line)))
 		default:
 			_, err = fmt.Println(r.line())
 		}

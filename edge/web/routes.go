@@ -7,12 +7,11 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
-	"strings"
-	"unicode"
 
 	"golang.org/x/time/rate"
 
 	"tidegate/edge/status"
+	"tidegate/internal/inert"
 	"tidegate/internal/metrics"
 )
 
@@ -65,26 +64,16 @@ func serveHealth(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapsh
 	}
 	fmt.Fprintln(w, snapshot.Health)
 	for _, p := range snapshot.Problems {
-		fmt.Fprintf(w, "%s: %s\n", p.Level, plain(p.String()))
+		fmt.Fprintf(w, "%s: %s\n", p.Level, inert.Text(p.String()))
 	}
 }
 
 func (s *Server) serveLive(w http.ResponseWriter, _ *http.Request) {
 	if err := s.source.Stuck(); err != nil {
-		http.Error(w, plain(err.Error()), http.StatusServiceUnavailable)
+		http.Error(w, inert.Text(err.Error()), http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, status.OK)
-}
-
-// plain keeps a device's text from driving the terminal that curl prints to.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }
 
 // view is what the page draws: the snapshot, and the points of the devices on its screen.

@@ -113,7 +113,7 @@ func (c *conn) receive(url link.URL) {
 		case *pb.ConnectResponse_Ack:
 			c.acknowledge(body.Ack.Blocks, response.ClockMs)
 		case *pb.ConnectResponse_Refusal:
-			c.refuse(&uplink.Refusal{Reason: printable(body.Refusal.Reason), Permanent: true})
+			c.refuse(&uplink.Refusal{Reason: quote(body.Refusal.Reason), Permanent: true})
 		case *pb.ConnectResponse_Command:
 			c.submit(body.Command, response.ClockMs)
 		}

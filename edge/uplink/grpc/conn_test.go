@@ -117,7 +117,7 @@ func TestARefusalAnswersOnlyTheOldestBlock(t *testing.T) {
 		h.deliver(t, "a")
 		h.deliver(t, "b")
 		h.say(&pb.ConnectResponse{Body: &pb.ConnectResponse_Refusal{Refusal: &pb.Refusal{Reason: "no\x1b[2J"}}})
-		if err := <-h.answers; !permanent(err) || err.Error() != "no [2J" || len(h.answers) > 0 || h.conn.Err() == nil {
+		if err := <-h.answers; !permanent(err) || err.Error() != `"no\x1b[2J"` || len(h.answers) > 0 || h.conn.Err() == nil {
 			t.Fatal(err, len(h.answers), h.conn.Err())
 		}
 	})

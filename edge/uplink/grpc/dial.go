@@ -9,7 +9,6 @@ import (
 	"net"
 	"strings"
 	"time"
-	"unicode"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -22,6 +21,7 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
+	"tidegate/internal/inert"
 	"tidegate/internal/link"
 	"tidegate/internal/version"
 	pb "tidegate/internal/wire/tidegatev1"
@@ -138,22 +138,15 @@ func explain(err error, url link.URL) error {
 	case !ok:
 		return err
 	case s.Code() == codes.Unauthenticated || s.Code() == codes.PermissionDenied:
-		return fmt.Errorf("the hub turned this gateway away: %s", printable(s.Message()))
+		return fmt.Errorf("the hub turned this gateway away: %s", quote(s.Message()))
 	case s.Code() == codes.Unimplemented:
-		return fmt.Errorf("the server is not a Tidegate hub: %s", printable(s.Message()))
+		return fmt.Errorf("the server is not a Tidegate hub: %s", quote(s.Message()))
 	case !secure(url) && strings.Contains(s.Message(), "server preface"):
-		return fmt.Errorf("the server did not answer in plain gRPC; if it has TLS, use grpcs:// (%s)", printable(s.Message()))
+		return fmt.Errorf("the server did not answer in plain gRPC; if it has TLS, use grpcs:// (%s)", quote(s.Message()))
 	default:
-		return errors.New(printable(s.Message()))
+		return errors.New(quote(s.Message()))
 	}
 }
 
-// printable makes the server's text fit for a log or a terminal.
-func printable(text string) string {
-	return fmt.Sprintf("%.400s", strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text))
-}
+// quote makes the server's text fit for a log or a terminal.
+func quote(text string) string { return inert.Text(fmt.Sprintf("%.400s", text)) }
