@@ -143,9 +143,9 @@ func (r *runner) open(ctx context.Context) (_ net.Listener, security *tls.Config
 	}
 	public := security != nil || r.plaintext
 	if r.listen == "" && public {
-		r.listen = ":7443"
+		r.listen = ":" + link.HubPort
 	} else if r.listen == "" {
-		r.listen = "127.0.0.1:7443"
+		r.listen = "127.0.0.1:" + link.HubPort
 	}
 	address, err := net.ResolveTCPAddr("tcp", r.listen)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"net"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -19,15 +19,6 @@ const (
 	// renewal is how near its end a certificate must be for a warning.
 	renewal = 30 * 24 * time.Hour
 )
-
-var schemes = map[string]struct {
-	port string
-	tls  bool
-}{
-	"mqtt": {"1883", false}, "mqtts": {"8883", true},
-	"ws": {"80", false}, "wss": {"443", true},
-	"grpc": {"7443", false}, "grpcs": {"7443", true},
-}
 
 // probeUplinks goes as far as the TLS handshake. Logging in would announce the
 // gateway as online, and could evict one that runs elsewhere on this config.
@@ -50,22 +41,16 @@ func (r *Report) probeUplinks(ctx context.Context, uplinks []config.Uplink) {
 func (r *Report) probe(ctx context.Context, subject string, url link.URL, secure *tls.Config, failure status.Level) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	scheme := schemes[url.Scheme]
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", url.Address(scheme.port))
+	conn, err := new(link.Meter).DialURL(ctx, url, secure)
 	if err != nil {
-		r.add(failure, subject, status.UplinkHint(err.Error()), "%s: %v", url.Redacted(), err)
+		fix := status.UplinkHint(err.Error())
+		if errors.Is(err, link.ErrHandshake) {
+			fix = cmp.Or(fix, "Check that the server speaks TLS on that port, under that name.")
+		}
+		r.add(failure, subject, fix, "%s: %v", url.Redacted(), err)
 		return
 	}
-	defer conn.Close()
-	if scheme.tls {
-		secure = secure.Clone()
-		secure.ServerName = cmp.Or(secure.ServerName, url.Hostname())
-		if err := tls.Client(conn, secure).HandshakeContext(ctx); err != nil {
-			fix := cmp.Or(status.UplinkHint(err.Error()), "Check that the server speaks TLS on that port, under that name.")
-			r.add(failure, subject, fix, "%s: %v", url.Redacted(), err)
-			return
-		}
-	}
+	_ = conn.Close()
 	r.add(status.OK, subject, "", "%s answers; its login is tried when the daemon runs", url.Redacted())
 }
 

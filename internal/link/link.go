@@ -3,10 +3,12 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -37,19 +39,34 @@ func (u *URL) Redacted() string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-// CheckScheme records a problem at n unless u is unset or has one of the schemes.
-func (u *URL) CheckScheme(n conf.Node, schemes ...string) {
-	if u.Host != "" && !slices.Contains(schemes, u.Scheme) {
-		n.Errorf("the URL must start with one of: %s://", strings.Join(schemes, "://, "))
+// CheckScheme records a problem at n unless u is unset or has an allowed scheme.
+func (u *URL) CheckScheme(n conf.Node, allowed ...string) {
+	if u.Host != "" && !slices.Contains(allowed, u.Scheme) {
+		n.Errorf("the URL must start with one of: %s://", strings.Join(allowed, "://, "))
 	}
 }
 
-// Address is host:port, with the given port if u has none.
-func (u *URL) Address(defaultPort string) string {
+// HubPort is where tidegate-hub listens unless it is told otherwise.
+const HubPort = "7443"
+
+var schemes = map[string]struct {
+	port   string
+	secure bool
+}{
+	"mqtt": {"1883", false}, "mqtts": {"8883", true},
+	"ws": {"80", false}, "wss": {"443", true},
+	"grpc": {HubPort, false}, "grpcs": {HubPort, true},
+}
+
+// Secure reports whether the scheme uses TLS.
+func (u *URL) Secure() bool { return schemes[u.Scheme].secure }
+
+// Address is host:port, with the scheme's usual port if u has none.
+func (u *URL) Address() string {
 	if u.Port() != "" {
 		return u.Host
 	}
-	return net.JoinHostPort(u.Hostname(), defaultPort)
+	return net.JoinHostPort(u.Hostname(), schemes[u.Scheme].port)
 }
 
 // TLS is the `tls` section of a connection. Verification cannot be turned off.
@@ -79,6 +96,9 @@ func (t TLS) Config(n conf.Node) *tls.Config {
 	return config
 }
 
+// ErrHandshake marks a failure of TLS with a server that was reached.
+var ErrHandshake = errors.New("TLS")
+
 // Meter counts the bytes of TCP payload on the connections that it dials.
 type Meter struct{ Sent, Received atomic.Int64 }
 
@@ -90,6 +110,22 @@ func (m *Meter) Dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, err
 	}
 	return m.Count(conn), nil
+}
+
+// DialURL is Dial, followed by a TLS handshake if the scheme has one.
+func (m *Meter) DialURL(ctx context.Context, u URL, config *tls.Config) (net.Conn, error) {
+	raw, err := m.Dial(ctx, u.Address())
+	if err != nil || !u.Secure() {
+		return raw, err
+	}
+	config = config.Clone()
+	config.ServerName = cmp.Or(config.ServerName, u.Hostname())
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = raw.Close()
+		return nil, fmt.Errorf("%w: %w", ErrHandshake, err)
+	}
+	return conn, nil
 }
 
 // Count returns conn with its bytes counted.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -97,27 +96,10 @@ func dial(ctx context.Context, u link.URL, o Options, connect func(context.Conte
 }
 
 func open(ctx context.Context, u link.URL, o Options) (net.Conn, error) {
-	switch u.Scheme {
-	case "mqtt":
-		return o.Meter.Dial(ctx, u.Address("1883"))
-	case "mqtts":
-		raw, err := o.Meter.Dial(ctx, u.Address("8883"))
-		if err != nil {
-			return nil, err
-		}
-		config := o.TLSConfig.Clone()
-		if config.ServerName == "" {
-			config.ServerName = u.Hostname()
-		}
-		conn := tls.Client(raw, config)
-		if err := conn.HandshakeContext(ctx); err != nil {
-			_ = raw.Close()
-			return nil, fmt.Errorf("TLS: %w", err)
-		}
-		return conn, nil
-	default:
+	if u.Scheme == "ws" || u.Scheme == "wss" {
 		return openWebsocket(ctx, u, o)
 	}
+	return o.Meter.DialURL(ctx, u, o.TLSConfig)
 }
 
 // openWebsocket gives a context to a dial that takes none.

@@ -28,7 +28,6 @@ import (
 )
 
 const (
-	defaultPort    = "7443"
 	connectTimeout = 30 * time.Second
 	// A fixed window turns off gRPC's bandwidth probes, which cost a ping for each acknowledgement.
 	window = 1 << 16
@@ -48,7 +47,7 @@ type transport struct {
 func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, connectTimeout, errNoWelcome)
 	defer cancel()
-	socket, err := t.env.Meter.Dial(ctx, url.Address(defaultPort))
+	socket, err := t.env.Meter.Dial(ctx, url.Address())
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +67,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 // open starts the stream on socket, and waits to be welcomed.
 func (c *conn) open(url link.URL, socket net.Conn) error {
 	security := insecure.NewCredentials()
-	if secure(url) {
+	if url.Secure() {
 		security = handshake{credentials.NewTLS(c.tls), c.end}
 	}
 	// Reconnecting is the delivery's business, so gRPC gets this socket and no other.
@@ -82,7 +81,7 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 			}
 			return nil, errClosed
 		}),
-		grpc.WithAuthority(cmp.Or(c.TLS.ServerName, url.Address(defaultPort))), grpc.WithTransportCredentials(security),
+		grpc.WithAuthority(cmp.Or(c.TLS.ServerName, url.Address())), grpc.WithTransportCredentials(security),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: connectTimeout, Backoff: backoff.DefaultConfig}),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window), grpc.WithReadBufferSize(4096),
@@ -141,7 +140,7 @@ func explain(err error, url link.URL) error {
 		return fmt.Errorf("the hub turned this gateway away: %s", quote(s.Message()))
 	case s.Code() == codes.Unimplemented:
 		return fmt.Errorf("the server is not a Tidegate hub: %s", quote(s.Message()))
-	case !secure(url) && strings.Contains(s.Message(), "server preface"):
+	case !url.Secure() && strings.Contains(s.Message(), "server preface"):
 		return fmt.Errorf("the server did not answer in plain gRPC; if it has TLS, use grpcs:// (%s)", quote(s.Message()))
 	default:
 		return errors.New(quote(s.Message()))

@@ -48,13 +48,11 @@ func parse(n conf.Node, _ string) uplink.Spec {
 			n.Get("url").Warnf("grpc://%s is not encrypted, so anyone on the path can read the token and send commands; use grpcs://", u.Host)
 		}
 	}
-	if n.Get("tls").Present() && s.URL.Scheme == "grpc" && !slices.ContainsFunc(urls, secure) {
+	if n.Get("tls").Present() && s.URL.Scheme == "grpc" && !slices.ContainsFunc(urls, func(u link.URL) bool { return u.Secure() }) {
 		n.Get("tls").Errorf("`tls` has no effect with grpc://; use grpcs://")
 	}
 	return &spec{s, s.TLS.Config(n.Get("tls"))}
 }
-
-func secure(u link.URL) bool { return u.Scheme == "grpcs" }
 
 func loopback(host string) bool {
 	ip, _ := netip.ParseAddr(host)
