@@ -4,16 +4,15 @@ package board
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"tidegate/drivers"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // Driver is the `board` driver.
@@ -97,15 +96,7 @@ type device struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	return &device{spec: s, feed: feed, schema: drivers.Schema(s.points), probe: probe{s.root, cmp.Or(s.disk, existing(host.Home))}}
-}
-
-// existing returns dir, or else the nearest directory above it, on whose disk it would be made.
-func existing(dir string) string {
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
-		return existing(filepath.Dir(dir))
-	}
-	return dir
+	return &device{spec: s, feed: feed, schema: drivers.Schema(s.points), probe: probe{s.root, cmp.Or(s.disk, state.Nearest(host.Home))}}
 }
 
 func (d *device) Run(ctx context.Context) { d.feed.Poll(ctx, d.poll, d.Read) }

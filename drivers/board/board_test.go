@@ -43,6 +43,14 @@ func TestMeasures(t *testing.T) {
 	drivertest.Refuses(t, Driver, map[string]string{"points: {cpu_tmp: {}}": "did you mean `cpu_temp`"})
 }
 
+func TestAStateDirectoryYetToBeMadeHasItsParentsDisk(t *testing.T) {
+	host := drivertest.Host(t)
+	host.Home = t.TempDir() + "/not/yet"
+	if got := drivertest.Open(t, drivertest.Parse(t, Driver, "points: {disk_read_only: {}}"), host).Now(); got != "disk_read_only=false" {
+		t.Error(got)
+	}
+}
+
 func TestDiskUseAgreesWithDF(t *testing.T) {
 	output, err := exec.Command("df", "-P", "/").Output()
 	if err != nil {

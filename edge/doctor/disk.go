@@ -12,16 +12,17 @@ import (
 	"tidegate/edge/config"
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
+	"tidegate/internal/state"
 )
 
 // leastFree is the free space below which a disk counts as full.
 const leastFree = 16 << 20
 
 func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
-	dir, err := filepath.Abs(c.StateDir)
 	var disk unix.Statfs_t
-	for err == nil && unix.Statfs(dir, &disk) != nil && dir != "/" {
-		dir = filepath.Dir(dir) // the daemon will make it
+	if err := unix.Statfs(state.Nearest(c.StateDir), &disk); err != nil {
+		r.add(status.Fault, "disk", "Check gateway.state_dir, and `dmesg` for a failing card.", "%s: %v", c.StateDir, err)
+		return
 	}
 	used, foreign := survey(c.StateDir, who)
 	if running != nil {

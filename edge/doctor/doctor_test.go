@@ -87,6 +87,14 @@ func TestPermissionIsJudgedForTheDaemonsUser(t *testing.T) {
 	expect(t, disk[:1], status.Fault, "chown -R gw: "+dir)
 }
 
+func TestAStateDirectoryThatCannotBeMadeIsNotCalledFull(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	lab.Must(t, os.WriteFile(file, nil, 0o600))
+	var r Report
+	r.disk(&config.Config{StateDir: file + "/state"}, nil, account{})
+	expect(t, r, status.Fault, "not a directory")
+}
+
 func TestSpace(t *testing.T) {
 	for words, c := range map[string]struct {
 		disk  unix.Statfs_t

@@ -103,6 +103,15 @@ func MakeDir(dir string) error {
 	return SyncDir(filepath.Dir(dir))
 }
 
+// Nearest returns dir, or else the closest directory above it that can be seen, on whose disk it would be made.
+func Nearest(dir string) string {
+	_, err := os.Stat(dir)
+	if parent := filepath.Dir(dir); parent != dir && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
+		return Nearest(parent)
+	}
+	return dir
+}
+
 // SyncDir makes the creation, renaming and removal of files in dir durable.
 func SyncDir(dir string) error {
 	f, err := os.Open(dir)

@@ -19,6 +19,7 @@ import (
 	"tidegate/edge/command"
 	"tidegate/internal/message"
 	"tidegate/internal/metrics"
+	"tidegate/internal/state"
 	"tidegate/internal/version"
 )
 
@@ -228,9 +229,7 @@ func readHost(stateDir string) (h host) {
 	h.memory, h.memoryFree = procNumbers("/proc/meminfo", "MemTotal:", 1)[0]<<10, procNumbers("/proc/meminfo", "MemAvailable:", 1)[0]<<10
 	h.resident = uint64(metrics.ReadProcess().RSS)
 	var fs unix.Statfs_t
-	for dir := stateDir; dir != "" && unix.Statfs(dir, &fs) != nil; { // the uplink's own folder may not exist yet
-		dir = dir[:max(0, strings.LastIndexByte(dir, '/'))]
-	}
+	_ = unix.Statfs(state.Nearest(stateDir), &fs)
 	h.disk, h.diskFree = fs.Blocks*uint64(fs.Bsize), fs.Bavail*uint64(fs.Bsize)
 	return h
 }
