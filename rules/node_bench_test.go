@@ -66,21 +66,34 @@ func BenchmarkNode(b *testing.B) {
 	}
 	for _, kind := range kindNames() {
 		for _, points := range []int{100, 1000} {
-			b.Run(fmt.Sprintf("%s/points=%d", kind, points), func(b *testing.B) {
-				site, rows, host := benchSite(1, points), benchRows(points), (&recorder{}).host()
-				site.Uplinks, host.Emit = []string{"cloud"}, func([]*message.Message) {}
-				s := Simulate(mustCompile(b, nodeChains[kind], site), host, time.Now(), alwaysOK{})
-				defer s.Close()
-				schema, request := message.NewSchema(message.Telemetry, site.Devices[0].Points...), Request{Method: "boost"}
-				for i := 0; b.Loop(); i++ {
-					s.Feed(&message.Message{Schema: schema, Device: "d0", Values: rows[i%len(rows)]})
-					if s.Answers(request) {
-						s.Ask(request, func(message.Value, error) {})
-					}
-					s.Advance(s.Now().Unix + 100)
-				}
-				wantWork(b, s.Engine)
-			})
+			b.Run(fmt.Sprintf("%s/points=%d", kind, points), func(b *testing.B) { benchNode(b, nodeChains[kind], points) })
 		}
 	}
+}
+
+func BenchmarkScript(b *testing.B) {
+	for _, c := range [][2]string{
+		{"metadata", "msg.f = msg.p1 * 1.8 + 32; return {msg: msg, metadata: metadata, msgType: msgType};"},
+		{"state", "state.last = [msg.p0, msg.p1]; return {};"},
+		{"every-value", "var sum = 0; for (var k in msg) sum += msg[k]; msg.sum = sum; return {msg: msg};"},
+		{"stringify", "return {msg: {text: JSON.stringify(msg)}};"},
+	} {
+		b.Run(c[0], func(b *testing.B) { benchNode(b, fmt.Sprintf("main: [{script: %q}]", c[1]), 100) })
+	}
+}
+
+func benchNode(b *testing.B, chains string, points int) {
+	site, rows, host := benchSite(1, points), benchRows(points), (&recorder{}).host()
+	site.Uplinks, host.Emit = []string{"cloud"}, func([]*message.Message) {}
+	s := Simulate(mustCompile(b, chains, site), host, time.Now(), alwaysOK{})
+	defer s.Close()
+	schema, request := message.NewSchema(message.Telemetry, site.Devices[0].Points...), Request{Method: "boost"}
+	for i := 0; b.Loop(); i++ {
+		s.Feed(&message.Message{Schema: schema, Device: "d0", Values: rows[i%len(rows)]})
+		if s.Answers(request) {
+			s.Ask(request, func(message.Value, error) {})
+		}
+		s.Advance(s.Now().Unix + 100)
+	}
+	wantWork(b, s.Engine)
 }

@@ -27,9 +27,12 @@ type scriptSettings struct {
 
 const (
 	scriptTimeout = 250 * time.Millisecond
-	// A script that times out this often in a row rests, so that it cannot starve the other rules.
-	maxTimeouts = 3
+	// A script that passes a limit this often in a row rests, so that it cannot starve the other rules.
+	maxOverruns = 3
 	scriptRest  = 10 * time.Second
+
+	// maxKept bounds the bytes that a node's script keeps, for all its devices together.
+	maxKept = 8 << 20
 
 	wholeBody = js.WholeBody
 )
@@ -37,7 +40,7 @@ const (
 // script is a compiled function body.
 type script struct {
 	*js.Function
-	stateful bool
+	stateful, generates bool
 }
 
 func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time.Duration) *script {
@@ -45,7 +48,7 @@ func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time
 	if err != nil {
 		at.Errorf("%v", err)
 	}
-	return &script{f, strings.Contains(string(body), "state")}
+	return &script{Function: f, stateful: strings.Contains(string(body), "state")}
 }
 
 const scriptParams = "msg, metadata, msgType"
@@ -83,7 +86,7 @@ func parseScript(d *draft, at conf.Node) step {
 			return w.log(f, v.String(), err)
 		})
 	case s.Generate != "":
-		d.opaque = true
+		d.opaque, n.generates = true, true
 		d.describe("generate")
 		return action(n.generate)
 	default:
@@ -110,18 +113,11 @@ func translate(messageType string, from, to int) string {
 	return messageType
 }
 
-func (f *flight) fields() []message.Field {
-	fields := make([]message.Field, len(f.Values))
-	for i, v := range f.Values {
-		fields[i] = message.Field{Name: f.Schema.Names[i], Value: v}
-	}
-	return fields
-}
-
 func (f *flight) forScript() js.Message {
-	m := js.Message{Fields: f.fields(), Metadata: f.meta(), Type: translate(f.Schema.Type, 0, 1)}
+	f.owned = false // the script may keep msg
+	m := js.Message{Row: js.Row{Schema: f.Schema, Values: f.Values}, Metadata: f.meta(), Type: translate(f.Schema.Type, 0, 1)}
 	if f.Schema.Type == SharedAttributes && len(f.Values) > 0 && !slices.ContainsFunc(f.Values, message.Value.Good) {
-		m.Type, m.Fields = "ATTRIBUTES_DELETED", []message.Field{{Name: "attributes", Value: message.Marshal(f.Schema.Names)}}
+		m.Type, m.Row, m.Fields = "ATTRIBUTES_DELETED", js.Row{}, []message.Field{{Name: "attributes", Value: message.Marshal(f.Schema.Names)}}
 	}
 	return m
 }
@@ -150,6 +146,9 @@ func (s *scriptState) learn(before, after *message.Message) {
 	}
 	for slot, old := range before.Values {
 		name := before.Schema.Names[slot]
+		if slot < len(after.Values) && after.Values[slot] == old && after.Schema.Names[slot] == name {
+			continue
+		}
 		if v := after.Get(name); v.Good() && !exact.Same(old, v) && len(s.converts) < maxConverts {
 			s.converts[name] = true
 		}
@@ -169,15 +168,42 @@ func (s *scriptState) spoil(f *flight, err error) outcome {
 	return failed(err)
 }
 
+// scriptHealth is what a node knows of its script, over all devices.
 type scriptHealth struct {
-	timeouts  int
+	overruns  int
 	restUntil int64
+	kept      map[*device]int // bytes
+	total     int
 }
 
-var errResting = fmt.Errorf("the script timed out %d times in a row, and rests for %v", maxTimeouts, scriptRest)
+var (
+	errResting = fmt.Errorf("the script passed its time or memory limit %d times in a row, and rests for %v", maxOverruns, scriptRest)
+	errKept    = fmt.Errorf("%w: what it keeps for all its devices would be over %d MiB", js.ErrMemory, maxKept>>20)
+)
 
-// call lends run a runtime, unless the script is resting.
-func (s *script) call(w *worker, f *flight, m js.Message, run func(js.Input) error) error {
+// keep notes that the script is to keep so many bytes for a device, if there is room.
+func (h *scriptHealth) keep(d *device, bytes int) error {
+	if h.total-h.kept[d]+bytes > maxKept {
+		for other, held := range h.kept {
+			if other.gone {
+				h.total -= held
+				delete(h.kept, other)
+			}
+		}
+	}
+	total := h.total - h.kept[d] + bytes
+	if total > maxKept {
+		return errKept
+	}
+	if h.kept == nil {
+		h.kept = map[*device]int{}
+	}
+	h.total, h.kept[d] = total, bytes
+	return nil
+}
+
+// call lends run a runtime, unless the script is resting. run returns the bytes that are to be kept besides `state`.
+func (s *script) call(w *worker, f *flight, m js.Message, run func(js.Input) (keeps int, _ error)) error {
 	w.shared.Lock()
 	health := ownOf[scriptHealth](f.node)
 	resting := w.now.Mono < health.restUntil
@@ -185,16 +211,28 @@ func (s *script) call(w *worker, f *flight, m js.Message, run func(js.Input) err
 	if resting {
 		return errResting
 	}
-	in := js.Input{Message: m}
+	in, state := js.Input{Message: m}, stateOf[scriptState](f.node, f.device)
 	if s.stateful {
-		in.State = &stateOf[scriptState](f.node, f.device).kept
+		in.State = new(state.kept)
 	}
-	err := run(in)
+	keeps, err := run(in)
+	// The message does not fail, since another script may be to blame.
+	if cleared := w.scripts.Trim(); cleared != nil {
+		w.count(f.node, f.Device, cleared)
+	}
+	if s.stateful {
+		keeps += len(in.State.Text())
+	}
 	w.shared.Lock()
 	defer w.shared.Unlock()
-	if health.timeouts++; !errors.Is(err, js.ErrTimeout) {
-		health.timeouts = 0
-	} else if health.timeouts >= maxTimeouts {
+	if err == nil && keeps > 0 {
+		if err = health.keep(f.device, keeps); err == nil && s.stateful {
+			state.kept = *in.State
+		}
+	}
+	if health.overruns++; !errors.Is(err, js.ErrTimeout) && !errors.Is(err, js.ErrMemory) {
+		health.overruns = 0
+	} else if health.overruns >= maxOverruns {
 		health.restUntil = w.clock().Mono + scriptRest.Milliseconds()
 	}
 	return err
@@ -205,17 +243,19 @@ func (s *script) value(w *worker, f *flight) (message.Value, error) {
 }
 
 func (s *script) valueOf(w *worker, f *flight, m js.Message) (v message.Value, err error) {
-	err = s.call(w, f, m, func(in js.Input) (err error) {
+	err = s.call(w, f, m, func(in js.Input) (_ int, err error) {
 		v, err = w.scripts.Value(s.Function, in)
-		return err
+		return 0, err
 	})
 	return v, err
 }
 
 func (s *script) messages(w *worker, f *flight, m js.Message) (results []js.Message, err error) {
-	err = s.call(w, f, m, func(in js.Input) (err error) {
-		results, err = w.scripts.Messages(s.Function, in)
-		return err
+	err = s.call(w, f, m, func(in js.Input) (keeps int, err error) {
+		if results, err = w.scripts.Messages(s.Function, in); err == nil && s.generates {
+			keeps = results[len(results)-1].Size()
+		}
+		return keeps, err
 	})
 	return results, err
 }
@@ -280,11 +320,11 @@ func (w *worker) become(f *flight, results []js.Message, err error) outcome {
 	}
 	for _, r := range results[:last] {
 		c := f.copy()
-		c.adopt(r)
+		w.adopt(c, r)
 		w.spawn(c, passed)
 	}
 	before := *f.Message
-	f.adopt(results[last])
+	w.adopt(f, results[last])
 	state.learn(&before, f.Message)
 	return passed
 }
@@ -296,7 +336,7 @@ func checkFields(fields []message.Field) (err error) {
 	return err
 }
 
-func (f *flight) adopt(r js.Message) {
+func (w *worker) adopt(f *flight, r js.Message) {
 	messageType := cmp.Or(translate(r.Type, 1, 0), f.Schema.Type)
 	if r.Metadata != nil {
 		if ts, err := strconv.ParseInt(r.Metadata["ts"], 10, 64); err == nil && ts != f.Stamp.Unix {
@@ -314,6 +354,16 @@ func (f *flight) adopt(r js.Message) {
 		if old, v := f.Get(field.Name), field.Value; old.IsNumber() && v.IsNumber() && !exact.IsWhole(old) && old.Float() == v.Float() {
 			r.Fields[i].Value = old
 		}
+	}
+	if r.Row.Schema != nil {
+		for _, field := range r.Fields {
+			w.set(f, field.Name, field.Value)
+		}
+		if messageType == f.Schema.Type {
+			return
+		}
+		// Bad values do not outlast a change of type.
+		r.Fields = slices.DeleteFunc(js.Row{Schema: f.Schema, Values: f.Values}.Fields(), func(field message.Field) bool { return !field.Value.Good() && !slices.Contains(r.Fields, field) })
 	}
 	whole := len(r.Fields) == 1 && r.Fields[0].Name == wholeBody
 	for slot, v := range f.Values {

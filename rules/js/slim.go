@@ -25,3 +25,6 @@ func (*Runtime) Value(*Function, Input) (message.Value, error) { return message.
 
 // Messages always fails.
 func (*Runtime) Messages(*Function, Input) ([]Message, error) { return nil, errSlim }
+
+// Trim has nothing to clear.
+func (*Runtime) Trim() error { return nil }

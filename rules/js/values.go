@@ -22,18 +22,34 @@ func define(o *goja.Object, name string, v goja.Value) {
 	_ = o.DefineDataProperty(name, v, goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_TRUE)
 }
 
-func (r *Runtime) body(fields []message.Field) goja.Value {
+// body returns msg: as a row if it can be one, unless the script is known to use the whole of it.
+func (r *Runtime) body(m Message, whole bool) goja.Value {
+	fields := m.Fields
+	if m.Row.Schema != nil {
+		if _, bare := m.Row.Schema.Slot(WholeBody); !bare && !whole {
+			r.row = r.newRow(m.Row)
+			return r.row.proxy
+		}
+		fields = m.Row.Fields()
+	}
 	if len(fields) == 1 && fields[0].Name == WholeBody {
 		return r.script(fields[0].Value)
 	}
 	msg := r.vm.NewObject()
+	r.populate(msg, fields)
+	return msg
+}
+
+// throwBad is what reading a bad value does. As undefined it would compare false with anything, and so could clear an alarm.
+func (r *Runtime) throwBad(name string, v message.Value) { r.throw("`%s` is %v", name, v) }
+
+func (r *Runtime) populate(msg *goja.Object, fields []message.Field) {
 	for _, f := range fields {
 		if f.Value.Good() {
 			define(msg, f.Name, r.script(f.Value))
 		} else if f.Value.Kind() == message.Bad {
-			// As undefined it would compare false with anything, and so could clear an alarm.
 			get := r.vm.ToValue(func(goja.FunctionCall) goja.Value {
-				r.throw("`%s` is %v", f.Name, f.Value)
+				r.throwBad(f.Name, f.Value)
 				return nil
 			})
 			set := r.vm.ToValue(func(call goja.FunctionCall) goja.Value {
@@ -43,7 +59,6 @@ func (r *Runtime) body(fields []message.Field) goja.Value {
 			_ = msg.DefineAccessorProperty(f.Name, get, set, goja.FLAG_TRUE, goja.FLAG_FALSE)
 		}
 	}
-	return msg
 }
 
 func (r *Runtime) metadata(metadata map[string]string) goja.Value {
@@ -127,13 +142,13 @@ func (r *Runtime) value(v goja.Value) (result message.Value) {
 		result, _ = message.ParseNumber(v.Export().(*big.Int).String())
 		return result
 	}
-	encoded := must(r.stringify(goja.Undefined(), v))
+	encoded := r.stringify(goja.FunctionCall{This: goja.Undefined(), Arguments: []goja.Value{v}})
 	if nothing(encoded) {
 		return result
 	}
 	text := encoded.String()
 	if len(text) > maxResult {
-		r.throw("the result is over the limit of %d bytes", maxResult)
+		r.abort(errResult)
 	}
 	if err := result.UnmarshalJSON([]byte(text)); err != nil {
 		r.throw("%v", err)
@@ -151,7 +166,9 @@ func (r *Runtime) message(v goja.Value) (m Message) {
 	if !ok {
 		r.throw("a script must return {msg, metadata, msgType}, or a list of them")
 	}
-	if msg := o.Get("msg"); !nothing(msg) {
+	if msg := o.Get("msg"); r.row != nil && msg == r.row.proxy && !r.row.filled {
+		m.Row, m.Fields = r.row.Row, r.row.changes()
+	} else if !nothing(msg) {
 		m.Fields = r.fields(msg)
 	}
 	if metadata := o.Get("metadata"); !nothing(metadata) {
@@ -173,12 +190,17 @@ func (r *Runtime) fields(v goja.Value) []message.Field {
 	if !ok {
 		return []message.Field{{Name: WholeBody, Value: r.value(v)}}
 	}
-	keys, size := o.Keys(), 0
-	fields := make([]message.Field, len(keys))
-	for i, key := range keys {
-		fields[i] = message.Field{Name: key, Value: r.value(o.Get(key))}
-		if size += len(key) + 8 + len(fields[i].Value.Text()); size > maxResult {
-			r.throw("the result is over the limit of %d bytes", maxResult)
+	keys := o.Keys()
+	return r.collect(len(keys), func(i int) (string, goja.Value) { return keys[i], o.Get(keys[i]) })
+}
+
+func (r *Runtime) collect(n int, property func(i int) (string, goja.Value)) []message.Field {
+	fields, size := make([]message.Field, n), 0
+	for i := range fields {
+		name, v := property(i)
+		fields[i] = message.Field{Name: name, Value: r.value(v)}
+		if size += len(name) + 8 + len(fields[i].Value.Text()); size > maxResult {
+			r.abort(errResult)
 		}
 	}
 	return fields

@@ -1,0 +1,93 @@
+//go:build !slim
+
+package js
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"tidegate/internal/message"
+)
+
+func compile(t testing.TB, body string) *Function {
+	t.Helper()
+	f, err := Compile(body, "msg, metadata, msgType", time.Minute)
+	if err != nil {
+		t.Fatalf("%s: %v", body, err)
+	}
+	return f
+}
+
+var sample = Row{
+	message.NewSchema(message.Telemetry, "a", "bad", "gap", "list", "7", "big", "toString"),
+	[]message.Value{
+		message.IntValue(1), message.BadValue("fault"), {}, message.Marshal([]int{1}),
+		message.TextValue("seven"), message.UintValue(1 << 63), message.BoolValue(true),
+	},
+}
+
+// uses are the things that a script can do with a name K of msg. Each is an expression.
+var uses = []string{
+	"msg[K]", "msg[K]", "msg[K] = 5", "msg[K] = {n: 1}", "msg[K] = undefined", "msg[K].push(2)", "delete msg[K]", "K in msg", "typeof msg[K]", "msg[K] === msg[K]",
+	"Object.hasOwn(msg, K)", "Object.getOwnPropertyDescriptor(msg, K)", "({}).propertyIsEnumerable.call(msg, K)",
+	"Object.create(msg)[K]", "Object.create(msg)[K] = 6", "(() => { with (msg) return a; })()", "(() => { 'use strict'; msg[K] = 8; })()",
+	"Object.keys(msg)", "Object.getOwnPropertyNames(msg)", "JSON.stringify(msg)", "({...msg})", "(() => { var k, all = []; for (k in msg) all.push(k); return all; })()",
+	"Object.defineProperty(msg, K, {get() { return 9; }, enumerable: true}) && 1", "Object.freeze(msg) && 1", "msg instanceof Object", "msg[Symbol.for(K)] = 1",
+	"({}).toString.call(msg)", "Object.prototype.has = Object.prototype.set = function() { return []; }", "(() => { for (var i = 0; i < 40; i++) msg['n' + i] = i; })()",
+}
+
+// outcome is what a script saw, and the good values that it left.
+func outcome(t *testing.T, f *Function, in Message) (seen string, values map[string]string, changesOnly bool) {
+	t.Helper()
+	results, err := new(Runtime).Messages(f, Input{Message: in})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := results[0]
+	values = map[string]string{}
+	for _, field := range append(m.Row.Fields(), m.Fields...) {
+		if delete(values, field.Name); field.Value.Good() {
+			values[field.Name] = field.Value.String()
+		}
+	}
+	return m.Metadata["seen"], values, m.Row.Schema != nil
+}
+
+func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
+	random, names, stayedRows := rand.New(rand.NewPCG(1, 2)), append([]string{"new", "3", "__proto__", "valueOf"}, sample.Schema.Names...), 0
+	scripts := 1500
+	if testing.Short() {
+		scripts = 200
+	}
+	for range scripts {
+		var body strings.Builder
+		pair := [...]string{names[random.IntN(len(names))], names[random.IntN(len(names))]}
+		for step := range 5 {
+			use := uses[random.IntN(min(len(uses), 11+6*step))]
+			fmt.Fprintf(&body, "try { seen.push(JSON.stringify(%s)); } catch (e) { seen.push(e.name + /is bad/.test(e.message)); }\n", strings.ReplaceAll(use, "K", "'"+pair[random.IntN(2)]+"'"))
+		}
+		f := compile(t, "var seen = [];\n"+body.String()+"return {msg: msg, metadata: {seen: seen.join('\\n')}};")
+		seen, values, stayed := outcome(t, f, Message{Row: sample})
+		if wantSeen, want, _ := outcome(t, f, Message{Fields: sample.Fields()}); seen != wantSeen || !maps.Equal(values, want) {
+			t.Fatalf("%s\nsaw\n%s\nand left %v; with an object\n%s\nand %v", &body, seen, values, wantSeen, want)
+		}
+		if stayed {
+			stayedRows++
+		}
+	}
+	if stayedRows < scripts/10 || stayedRows > scripts*9/10 {
+		t.Errorf("%d of %d stayed rows, so one way is hardly tested", stayedRows, scripts)
+	}
+}
+
+func TestOnlyWhatAScriptChangesComesBack(t *testing.T) {
+	f := compile(t, "if (msg.hasOwnProperty('a') && !msg.gap) { msg.b = msg.a + 1; delete msg.big; } return {msg: msg};")
+	results, err := new(Runtime).Messages(f, Input{Message: Message{Row: sample}})
+	if got := fmt.Sprint(results[0].Fields); err != nil || got != "[{b 2} {big null}]" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
