@@ -63,11 +63,12 @@ func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
 	if testing.Short() {
 		scripts = 200
 	}
-	for range scripts {
+	for i := range scripts {
 		var body strings.Builder
 		pair := [...]string{names[random.IntN(len(names))], names[random.IntN(len(names))]}
 		for step := range 5 {
-			use := uses[random.IntN(min(len(uses), 11+6*step))]
+			// Every other script keeps to the uses of one name, and the rest begin with them.
+			use := uses[random.IntN(min(len(uses), 13+i%2*6*step))]
 			fmt.Fprintf(&body, "try { seen.push(JSON.stringify(%s)); } catch (e) { seen.push(e.name + /is bad/.test(e.message)); }\n", strings.ReplaceAll(use, "K", "'"+pair[random.IntN(2)]+"'"))
 		}
 		f := compile(t, "var seen = [];\n"+body.String()+"return {msg: msg, metadata: {seen: seen.join('\\n')}};")
@@ -89,5 +90,16 @@ func TestOnlyWhatAScriptChangesComesBack(t *testing.T) {
 	results, err := new(Runtime).Messages(f, Input{Message: Message{Row: sample}})
 	if got := fmt.Sprint(results[0].Fields); err != nil || got != "[{b 2} {big null}]" {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestSimpleResultsAreAsJSONHasThem(t *testing.T) {
+	var r Runtime
+	for expression, want := range map[string]string{
+		"true": "true", "false": "false", "new Boolean(false)": "false", "''": `""`, "'true'": `"true"`, `'°\u{1F600}'`: `"°😀"`, `'a\ud800'`: "\"a\uFFFD\"", "new String('a')": `"a"`,
+	} {
+		if v, err := r.Value(compile(t, "return "+expression), Input{}); err != nil || string(v.AppendJSON(nil)) != want {
+			t.Errorf("%s gave %s, %v", expression, v.AppendJSON(nil), err)
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dop251/goja"
 
@@ -141,6 +142,12 @@ func (r *Runtime) value(v goja.Value) (result message.Value) {
 	case goja.IsBigInt(v):
 		result, _ = message.ParseNumber(v.Export().(*big.Int).String())
 		return result
+	case goja.IsString(v) && length(v) <= maxResult/6: // it fits however it is escaped
+		if text := v.String(); utf8.ValidString(text) {
+			return message.TextValue(text)
+		}
+	case r.vm.ToValue(v.ToBoolean()).SameAs(v):
+		return message.BoolValue(v.ToBoolean())
 	}
 	encoded := r.stringify(goja.FunctionCall{This: goja.Undefined(), Arguments: []goja.Value{v}})
 	if nothing(encoded) {
