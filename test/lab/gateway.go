@@ -18,6 +18,7 @@ type Gateway struct {
 	*Process
 	Dir, Config, StateDir string
 	Env                   []string // added to the daemon's and commands' environment
+	Cgroup                string   // if set, the directory of a cgroup that the daemon starts in
 
 	t testing.TB
 }
@@ -56,7 +57,11 @@ func (g *Gateway) CLI(args ...string) (string, error) {
 // Start starts the daemon and waits until it answers.
 func (g *Gateway) Start() *Gateway {
 	g.t.Helper()
-	g.Process = Start(g.t, g.Command("run"))
+	cmd := g.Command("run")
+	if g.Cgroup != "" {
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, g.Cgroup}, cmd.Args...)
+	}
+	g.Process = Start(g.t, cmd)
 	Eventually(g.t, "the gateway to start", func() bool {
 		if g.Exited() {
 			g.t.Fatal("the gateway ended at its start")

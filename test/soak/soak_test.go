@@ -26,6 +26,7 @@ import (
 var (
 	length = flag.Duration("length", 30*time.Minute, "how long to soak")
 	seed   = flag.Uint64("seed", 1, "chooses the faults")
+	cgroup = flag.String("cgroup", "", "directory of a cgroup, with a memory limit, to run the daemon in")
 )
 
 const memoryCap = 64 << 20
@@ -51,6 +52,7 @@ func TestSoak(t *testing.T) {
 			links[0].Address(), 60+reloads/7, links[1].Address(), links[2].Address(), token, ca.File)
 	}
 	configure()
+	g.Cgroup = *cgroup
 	g.Start()
 	room := lab.NewCloud(t, siteBroker.Address).Conn
 	awaitSubscription(t, g, room)
