@@ -7,7 +7,10 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"tidegate/internal/link"
 )
 
 // MaxPayload is the largest incoming payload, in bytes.
@@ -18,6 +21,8 @@ type Publication struct {
 	Topic   string
 	Payload []byte
 	Retain  bool
+	// More lets it wait to share a write with the next packet. The caller sends one, or calls Flush.
+	More bool
 }
 
 // Incoming is a message from a subscription.
@@ -53,6 +58,7 @@ func (r *Refusal) Permanent() bool { return r.Code == 0x95 || r.Code == 0x99 }
 type client interface {
 	publish(p Publication, done func(error)) error
 	subscribe(ctx context.Context, filter string) error
+	flush()
 	disconnect()
 }
 
@@ -63,6 +69,7 @@ type Conn struct {
 
 	client client
 	wire   *wire
+	due    *atomic.Int32 // answers to publications that had More
 	handle func(Incoming)
 	slots  chan struct{} // holds one for each publication in flight
 	ended  context.Context
@@ -78,7 +85,7 @@ type pendingAck struct {
 }
 
 func newConn(raw net.Conn, handle func(Incoming)) *Conn {
-	c := &Conn{wire: newWire(raw), handle: handle, Limits: Limits{InFlight: 1024}}
+	c := &Conn{wire: newWire(raw), due: link.Due(raw), handle: handle, Limits: Limits{InFlight: 1024}}
 	c.ended, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -89,12 +96,23 @@ func newConn(raw net.Conn, handle func(Incoming)) *Conn {
 func (c *Conn) Publish(p Publication, done func(error)) error {
 	select {
 	case c.slots <- struct{}{}:
-	case <-c.Done():
-		return c.Err()
+	default:
+		c.Flush()
+		select {
+		case c.slots <- struct{}{}:
+		case <-c.Done():
+			return c.Err()
+		}
 	}
 	p.Retain = p.Retain && !c.Limits.NoRetain
+	var inRun int32
+	if p.More {
+		inRun = 1
+	}
+	c.due.Add(inRun)
 	err := c.client.publish(p, func(err error) {
 		<-c.slots
+		c.due.Add(-inRun)
 		done(err)
 	})
 	if err != nil {
@@ -102,6 +120,9 @@ func (c *Conn) Publish(p Publication, done func(error)) error {
 	}
 	return c.Err()
 }
+
+// Flush sends the publications that wait for more.
+func (c *Conn) Flush() { c.client.flush() }
 
 // PublishWait publishes p and returns the broker's answer.
 func (c *Conn) PublishWait(ctx context.Context, p Publication) error {

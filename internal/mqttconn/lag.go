@@ -41,21 +41,21 @@ func (l *lag) setKeepalive(d time.Duration) {
 	l.keepalive = d
 }
 
-// wrote takes a whole packet that is about to be written.
-func (l *lag) wrote(packet []byte, now time.Time) {
-	q := question{at: now}
-	switch packet[0] >> 4 {
-	case pingreqPacket:
-	case publishPacket:
-		_, n := binary.Uvarint(packet[1:])
-		topic := packet[1+n:]
-		q.id = binary.BigEndian.Uint16(topic[2+int(binary.BigEndian.Uint16(topic)):])
-	default:
-		return
-	}
+// wrote takes whole packets that are about to be written.
+func (l *lag) wrote(packets []byte, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.questions = append(l.questions, q)
+	for len(packets) > 0 {
+		length, n := binary.Uvarint(packets[1:])
+		body := packets[1+n:]
+		switch packets[0] >> 4 {
+		case pingreqPacket:
+			l.questions = append(l.questions, question{at: now})
+		case publishPacket:
+			l.questions = append(l.questions, question{binary.BigEndian.Uint16(body[2+int(binary.BigEndian.Uint16(body)):]), now})
+		}
+		packets = body[min(int(length), len(body)):]
+	}
 }
 
 // read takes a packet that has begun to arrive; id is that of an acknowledgement, and otherwise 0.

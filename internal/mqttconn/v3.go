@@ -116,4 +116,7 @@ func (s *client3) subscribe(ctx context.Context, filter string) error {
 	return nil
 }
 
+// flush has nothing to do, since this client writes each packet by itself.
+func (*client3) flush() {}
+
 func (s *client3) disconnect() { s.paho.Disconnect(250) }

@@ -108,10 +108,16 @@ func (s *client5) publish(p Publication, done func(error)) error {
 			done(nil)
 		}
 	})
-	_, err := (&packets.Publish{PacketID: id, Topic: p.Topic, Payload: p.Payload, Retain: p.Retain, QoS: 1}).WriteTo(s.out)
+	out := io.Writer(s.out)
+	if p.More {
+		out = holder{s.out}
+	}
+	_, err := (&packets.Publish{PacketID: id, Topic: p.Topic, Payload: p.Payload, Retain: p.Retain, QoS: 1}).WriteTo(out)
 	s.pinger.PacketSent()
 	return err
 }
+
+func (s *client5) flush() { s.out.flush() }
 
 func (s *client5) subscribe(ctx context.Context, filter string) error {
 	// Keeping the retain flag lets a retained command be told from a live one even while connected.

@@ -80,7 +80,7 @@ func (w *wire) nextPacket() error {
 	return nil
 }
 
-// Write takes one whole packet.
+// Write takes whole packets.
 func (w *wire) Write(p []byte) (int, error) {
 	now := time.Now()
 	w.lag.wrote(p, now)
@@ -113,9 +113,17 @@ func (g *gatherer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (g *gatherer) Unlock() {
+func (g *gatherer) Unlock() { g.release(1) }
+
+func (g *gatherer) flush() {
+	g.mu.Lock()
+	g.release(1)
+}
+
+// release unlocks g, after writing what it has gathered if that is at least so many bytes.
+func (g *gatherer) release(least int) {
 	defer g.mu.Unlock()
-	if len(g.packet) == 0 {
+	if len(g.packet) < least {
 		return
 	}
 	if _, err := g.wire.Write(g.packet); err != nil {
@@ -123,3 +131,8 @@ func (g *gatherer) Unlock() {
 	}
 	g.packet = g.packet[:0]
 }
+
+// holder is a gatherer that keeps packets until they fill a write.
+type holder struct{ *gatherer }
+
+func (h holder) Unlock() { h.release(32 << 10) }
