@@ -138,13 +138,24 @@ func unknownDevice(name string, known []string) error {
 
 // describe is the result of the devices command.
 func (s *deviceSet) describe() []command.Device {
+	return s.describeWith(func(*drivers.Point) bool { return true })
+}
+
+// outline is cheap enough for an uplink to ask for it often.
+func (s *deviceSet) outline() []command.Device {
+	return s.describeWith(func(p *drivers.Point) bool { return p.Shared })
+}
+
+func (s *deviceSet) describeWith(listed func(*drivers.Point) bool) []command.Device {
 	list := s.list()
 	described := make([]command.Device, len(list))
 	for i, d := range list {
 		points, _ := d.Spec.Points()
-		described[i] = command.Device{Name: d.Name, Profile: d.Profile, Driver: d.Driver, State: string(d.feed.Status().State), Points: make([]command.Point, len(points))}
-		for j, p := range points {
-			described[i].Points[j] = command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max}
+		described[i] = command.Device{Name: d.Name, Profile: d.Profile, Driver: d.Driver, State: string(d.feed.Status().State), Points: []command.Point{}}
+		for j := range points {
+			if p := &points[j]; listed(p) {
+				described[i].Points = append(described[i].Points, command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max})
+			}
 		}
 	}
 	return described

@@ -81,7 +81,7 @@ func (g *Gateway) stopUplinks() {
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	return uplink.Env{
 		Gateway: c.Name, Name: name, Log: g.log.With("uplink", name), State: g.state.Sub("uplinks").Sub(name),
-		Inject: g.queue.Push, Devices: g.devices.describe,
+		Inject: g.queue.Push, Devices: g.devices.outline,
 		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },
 		Submit: func(request command.Request, reply func(command.Response)) {
 			g.commands.Submit(g.uplinkCaller(name), request, reply)

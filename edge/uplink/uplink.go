@@ -55,7 +55,7 @@ type Env struct {
 	Submit func(request command.Request, reply func(command.Response))
 	// Inject queues a message for the rules, such as attributes from the cloud.
 	Inject func(*message.Message)
-	// Devices describes the devices of the running config.
+	// Devices describes the devices of the running config. Of their points it lists only the shared ones.
 	Devices func() []command.Device
 	// Backlog is the number of messages that wait for this uplink.
 	Backlog func() int64

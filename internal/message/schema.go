@@ -62,6 +62,9 @@ func NewSchema(messageType string, names ...string) *Schema {
 	return s
 }
 
+// Key is the name in a slot as JSON, with a colon after it.
+func (s *Schema) Key(slot int) string { return s.keys[slot] }
+
 func appendSized(b []byte, s string) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }

@@ -87,7 +87,7 @@ func TestAFreshRPCWithAnOldIDRuns(t *testing.T) {
 	r.timing.redelivery = 50 * time.Millisecond
 	set := func(value string) {
 		r.reply(r.Call("boiler", "set", value))
-		lab.Must(t, r.conn.(*conn).flush())
+		lab.Must(t, r.conn.(*conn).drain(0))
 	}
 	unanswered := func(value string, nth int) {
 		r.Ignore(topicRPC)

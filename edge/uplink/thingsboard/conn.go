@@ -150,15 +150,27 @@ func (c *conn) learnLimits(payload []byte) error {
 
 // publish waits for tokens and for room in the window. device chooses the budget.
 func (c *conn) publish(device string, price cost, topic string, payload []byte, done func(error)) error {
-	if err := c.budget(device).spend(c.ctx, price); err != nil {
-		return err
+	defer c.client.Flush()
+	return c.queue(device, price, topic, payload, done)
+}
+
+// queue is publish for a caller that has more, and flushes the client after the last.
+func (c *conn) queue(device string, price cost, topic string, payload []byte, done func(error)) error {
+	if budget := c.budget(device); budget.try(price) > 0 {
+		c.client.Flush()
+		if err := budget.spend(c.ctx, price); err != nil {
+			return err
+		}
 	}
-	if err := c.window.enter(c.ctx, max(1, c.limits.Load().InFlight*4/5), c.timing.ack); err != nil {
-		c.fail(err)
-		return err
+	// A full window is left to half empty, so that publications go on in runs and not one for each answer.
+	for limit := max(1, c.limits.Load().InFlight*4/5); !c.window.enter(limit); {
+		if err := c.drain(limit / 2); err != nil {
+			c.fail(err)
+			return err
+		}
 	}
 	c.dashboard.sent.Add(1)
-	return c.client.Publish(mqttconn.Publication{Topic: topic, Payload: payload}, func(err error) {
+	return c.client.Publish(mqttconn.Publication{Topic: topic, Payload: payload, More: true}, func(err error) {
 		if r, ok := errors.AsType[*mqttconn.Refusal](err); ok && r.Code == reasonQuota {
 			c.overLimit(device)
 		}
@@ -183,13 +195,10 @@ func (c *conn) ask(device, topic string, payload []byte) {
 	_ = c.publish(device, oneMessage, topic, payload, func(error) {})
 }
 
-// flush waits until all that was published has been answered.
-func (c *conn) flush() error {
-	err := c.window.enter(c.ctx, 1, c.timing.ack)
-	if err == nil {
-		c.window.leave()
-	}
-	return err
+// drain waits until at most so many publications are unanswered.
+func (c *conn) drain(to int) error {
+	c.client.Flush()
+	return c.window.await(c.ctx, to, c.timing.ack)
 }
 
 func (c *conn) Limits() uplink.Limits {
@@ -211,6 +220,7 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 		done(&uplink.Refusal{Reason: err.Error(), Permanent: true})
 		return sent, nil
 	}
+	defer c.client.Flush()
 	answer := gather(len(c.packer.parcels)+1, done)
 	for i := range c.packer.parcels {
 		p := &c.packer.parcels[i]
@@ -234,7 +244,7 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 	return sent, nil
 }
 
-// post publishes a parcel, which it builds in buffer.
+// post queues a parcel, which it builds in buffer.
 func (c *conn) post(p *parcel, buffer []byte, done func(error)) (_ []byte, err error) {
 	var name string
 	if p.device != "" {
@@ -244,7 +254,7 @@ func (c *conn) post(p *parcel, buffer []byte, done func(error)) (_ []byte, err e
 	}
 	buffer = p.appendPayload(buffer, name)
 	c.dashboard.count(p)
-	return buffer, c.publish(p.device, dataCost(p.points), p.topic(), buffer, done)
+	return buffer, c.queue(p.device, dataCost(p.points), p.topic(), buffer, done)
 }
 
 // gather calls done once: at the first of n answers that is a refusal, or after the last.
@@ -255,45 +265,5 @@ func gather(n int, done func(error)) func(error) {
 		if err != nil && left.Swap(-1) > 0 || err == nil && left.Add(-1) == 0 {
 			done(err)
 		}
-	}
-}
-
-// window counts the publications that await their acknowledgement.
-type window struct {
-	mu    sync.Mutex
-	used  int
-	freed chan struct{} // set while someone waits
-}
-
-// enter waits until fewer than limit are in flight, for as long as acknowledgements keep coming.
-func (w *window) enter(ctx context.Context, limit int, patience time.Duration) error {
-	for {
-		w.mu.Lock()
-		if w.used < limit {
-			w.used++
-			w.mu.Unlock()
-			return nil
-		}
-		if w.freed == nil {
-			w.freed = make(chan struct{})
-		}
-		freed := w.freed
-		w.mu.Unlock()
-		select {
-		case <-freed:
-		case <-time.After(patience):
-			return errNoAck
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (w *window) leave() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.used--; w.freed != nil {
-		close(w.freed)
-		w.freed = nil
 	}
 }

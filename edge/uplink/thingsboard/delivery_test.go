@@ -322,3 +322,15 @@ func BenchmarkPack(b *testing.B) {
 		})
 	}
 }
+
+// The window holds 80, so the run fills it several times and ends part of the way through.
+func TestARunOfManyDevicesArrivesWhole(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, "")
+	var batch []*message.Message
+	for i := range 250 {
+		r.devices = append(r.devices, command.Device{Name: fmt.Sprint("pump", i)})
+		batch = append(batch, at(7, "telemetry", fmt.Sprint("pump", i), "n", i))
+	}
+	r.dial().deliver(batch...)
+	r.wantStored(batch)
+}

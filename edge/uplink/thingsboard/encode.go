@@ -42,7 +42,6 @@ type fields struct {
 	text    []byte
 	ends    []int
 	longest int
-	keys    map[*message.Schema][]string
 }
 
 func (f *fields) reset() { f.text, f.ends, f.longest = f.text[:0], f.ends[:0], 0 }
@@ -72,29 +71,14 @@ func (f *fields) add(name string, v message.Value) {
 
 // addValues adds the good values of m.
 func (f *fields) addValues(m *message.Message) {
-	keys := f.keysOf(m.Schema)
 	for i, v := range m.Values {
 		if v.Kind() == message.Int {
-			f.text = strconv.AppendInt(append(f.text, keys[i]...), v.Int(), 10)
+			f.text = strconv.AppendInt(append(f.text, m.Schema.Key(i)...), v.Int(), 10)
 		} else if v.Good() {
-			f.text = appendValue(append(f.text, keys[i]...), v)
+			f.text = appendValue(append(f.text, m.Schema.Key(i)...), v)
 		} else {
 			continue
 		}
 		f.end()
 	}
-}
-
-func (f *fields) keysOf(s *message.Schema) []string {
-	keys, ok := f.keys[s]
-	if !ok {
-		if f.keys == nil || len(f.keys) >= 1024 {
-			f.keys = map[*message.Schema][]string{}
-		}
-		for _, name := range s.Names {
-			keys = append(keys, string(append(message.AppendString(nil, name), ':')))
-		}
-		f.keys[s] = keys
-	}
-	return keys
 }

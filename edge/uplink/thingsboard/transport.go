@@ -140,7 +140,7 @@ func (c *conn) handshake() error {
 	if err := c.reconcile(); err != nil {
 		return err
 	}
-	return c.flush()
+	return c.drain(0)
 }
 
 // await waits for an answer that an old server may never give, and more briefly once one has not.

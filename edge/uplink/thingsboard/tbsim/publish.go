@@ -298,6 +298,9 @@ var (
 // Typed is what the server stores for a JSON value.
 func Typed(raw json.RawMessage) any {
 	text := string(raw)
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil { // the usual case, at a pace that keeps up with a benchmark
+		return n
+	}
 	if numericText.MatchString(text) {
 		text = text[1 : len(text)-1]
 	}

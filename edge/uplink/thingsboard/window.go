@@ -1,0 +1,64 @@
+package thingsboard
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// window counts the publications that await their acknowledgement.
+type window struct {
+	mu       sync.Mutex
+	used     int
+	answered int64
+	level    int           // at which to close sunk: the highest that anyone waits for
+	sunk     chan struct{} // set while someone waits
+}
+
+// enter takes a place if fewer than limit are in use.
+func (w *window) enter(limit int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.used >= limit {
+		return false
+	}
+	w.used++
+	return true
+}
+
+// await waits until at most level places are in use, for as long as acknowledgements keep coming.
+func (w *window) await(ctx context.Context, level int, patience time.Duration) error {
+	for before := int64(-1); ; {
+		w.mu.Lock()
+		used, answered := w.used, w.answered
+		if used > level && w.sunk == nil {
+			w.sunk, w.level = make(chan struct{}), level
+		}
+		sunk := w.sunk
+		w.level = max(w.level, level)
+		w.mu.Unlock()
+		switch {
+		case used <= level:
+			return nil
+		case answered == before:
+			return errNoAck
+		}
+		select {
+		case <-sunk:
+		case <-time.After(patience):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		before = answered
+	}
+}
+
+func (w *window) leave() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.answered++
+	if w.used--; w.sunk != nil && w.used <= w.level {
+		close(w.sunk)
+		w.sunk = nil
+	}
+}
