@@ -91,29 +91,37 @@ func TestCheck(t *testing.T) {
 }
 
 func TestEveryKindTakesAnySettingsWithoutPanic(t *testing.T) {
+	ran := 0
 	for _, k := range Kinds() {
 		for _, settings := range []string{"", "{}", "[]", "[[1]]", "x", "{x: }", "{x: {}}", "{x: [y]}", "{points: {x: }}", "0s"} {
 			p, doc := compile(fmt.Sprintf("main: [{pass: {}, next: {success: c}}]\nc:\n- %s: %s", k.Name, settings), plant)
 			if doc.Err() == nil {
 				exercise(t, p)
+				ran++
 			}
 		}
+	}
+	if ran == 0 {
+		t.Error("none compiled, so none was run")
 	}
 }
 
 // exercise runs a reading through a program, and checks that it ends without a panic.
 func exercise(t *testing.T, p *Program) {
 	r := &recorder{}
-	sim := Simulate(p, r.host(), time.Unix(0, 0), nil)
+	sim := Simulate(p, r.host(), time.Unix(0, 0), alwaysOK{})
 	settled := false
 	m := reading("a", 1, 20)
 	m.Receipt = func() { settled = true }
 	sim.Feed(m)
 	sim.Advance(100)
 	sim.Close()
+	if !settled {
+		t.Errorf("the reading was never settled by\n%s", p.Graph().Mermaid())
+	}
 	for _, s := range sim.Stats() {
-		if strings.HasPrefix(s.LastError, "internal error") || !settled {
-			t.Errorf("%s %s: settled %v, %s", s.ID, s.Kind, settled, s.LastError)
+		if strings.HasPrefix(s.LastError, "internal error") {
+			t.Errorf("%s %s: %s", s.ID, s.Kind, s.LastError)
 		}
 	}
 }

@@ -118,7 +118,8 @@ func TestAnOldReadingNeitherRaisesNorWrites(t *testing.T) {
 	old.Stamp = shifted(old.Stamp, -11_000)
 	process(e, old)
 	e.Close()
-	expect(t, r.values(AlarmEvent, "state")+r.values(message.Telemetry, "n"), "1")
+	expect(t, r.values(AlarmEvent, "state"), "")
+	expect(t, r.values(message.Telemetry, "n"), "1")
 	expect(t, r.values("audit", "message"), "the reading is over 10s old")
 }
 
@@ -235,10 +236,12 @@ sum: [{set: {type: summary}}]`
 }
 
 func TestHTTPKeepsToItsBurstAndItsSecrets(t *testing.T) {
-	var atOnce, most atomic.Int64
+	var atOnce, tooMany atomic.Int64
 	release := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		most.Store(max(most.Load(), atOnce.Add(1)))
+		if atOnce.Add(1) > 2 {
+			tooMany.Add(1)
+		}
 		defer atOnce.Add(-1)
 		<-release
 		body, _ := io.ReadAll(r.Body)
@@ -255,15 +258,15 @@ func TestHTTPKeepsToItsBurstAndItsSecrets(t *testing.T) {
 	r := &recorder{}
 	e := New(mustCompile(t, `main: [{http: {url: "`+server.URL+`/{{ n }}?token=hush", headers: {X-Key: k}, body: values, replace: true, burst: 2, timeout: 1m}}]`, plant), r.host())
 	process(e, reading("a", 1, 0), reading("a", 2, 0), reading("a", 3, 0), reading("a", 4, 0))
-	eventually(t, func() bool { return atOnce.Load() == 2 })
+	eventually(t, func() bool { return atOnce.Load() >= 2 })
 	close(release)
 	eventually(t, func() bool { return e.Stats()[0].Waiting == 0 })
 	process(e, reading("a", 5, 0))
 	eventually(t, func() bool { return e.Stats()[0].Waiting == 0 })
 	e.Close()
 	expect(t, r.values(message.Telemetry, "n"), "k1 k2 k3 4 5")
-	if s := e.Stats()[0]; most.Load() != 2 || s.Failures != 2 || strings.Contains(s.LastError, "hush") {
-		t.Errorf("%d at once, %+v", most.Load(), s)
+	if s := e.Stats()[0]; tooMany.Load() > 0 || s.Failures != 2 || strings.Contains(s.LastError, "hush") {
+		t.Errorf("%d requests were past the burst, %+v", tooMany.Load(), s)
 	}
 }
 

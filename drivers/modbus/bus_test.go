@@ -77,8 +77,9 @@ func TestWholeCabinetComesBackPromptly(t *testing.T) {
 			for _, u := range s.Units {
 				u.Silence(dead)
 			}
-			if time.Sleep(30 * time.Second); slices.Min(readings(devices, time.Second)) == 0 != dead {
-				s.Errorf("with dead = %v, the readings are %v", dead, readings(devices, time.Second))
+			time.Sleep(30 * time.Second)
+			if got := readings(devices, time.Second); dead && slices.Max(got) > 0 || !dead && slices.Min(got) == 0 {
+				s.Errorf("with dead = %v, the readings are %v", dead, got)
 			}
 		}
 	}, overRTU, overRaw, overTCP)
@@ -105,8 +106,8 @@ func TestDeadUnitLeavesTheLedgerBounded(t *testing.T) {
 	onSite(t, func(s *site) {
 		stop := s.open("", tenRegisters).start()
 		time.Sleep(time.Hour)
-		if stop(); len(s.bus.owed) > 12 {
-			s.Errorf("%d requests are remembered", len(s.bus.owed))
+		if stop(); len(s.bus.owed) > 12 || s.bus.requests.Load() < 100 {
+			s.Errorf("%d of %d requests are remembered", len(s.bus.owed), s.bus.requests.Load())
 		}
 	}, overRTU)
 }
@@ -163,8 +164,8 @@ func TestStopFinishesThePollOnTheWireAndEndsTheRest(t *testing.T) {
 			s.Errorf("a waiting poll took %v to end", time.Since(began))
 		}
 		stopFirst()
-		if got := first.taken(message.Telemetry); len(got) != 1 || show(got[0]) != "a=0 b=0" || len(second.messages) != 0 {
-			s.Errorf("%d readings from the poll on the wire, and %d messages from the waiting one", len(got), len(second.messages))
+		if got := first.taken(message.Telemetry); len(got) != 1 || show(got[0]) != "a=0 b=0" || len(second.run.Messages()) != 0 {
+			s.Errorf("%d readings from the poll on the wire, and %d messages from the waiting one", len(got), len(second.run.Messages()))
 		}
 		s.wantRequests("3:0+1 4:0+1")
 	}, overTCP, overRTU)
@@ -184,6 +185,9 @@ func TestLongQueueIsNotAStuckPoll(t *testing.T) {
 					s.Fatalf("unit %d has been busy for %v", d.Unit, busy)
 				}
 			}
+		}
+		if offline := devices[199].taken(message.Offline); len(offline) != 1 {
+			s.Errorf("the last in the queue went offline %d times", len(offline))
 		}
 	}, overRTU)
 }

@@ -64,7 +64,9 @@ func FuzzExchange(f *testing.F) {
 				_, _ = w.Write(reply[at:])
 			}
 			values, err := s.open("retries: 0", "a: {holding: 0}").ReadRaw(t.Context(), "holding", 0, 1)
-			if err != nil {
+			if whole := s.Framing.Frame([]byte{0, 1}, []byte{1, 3, 2, 0, 7}); err != nil && bytes.Equal(reply, whole) {
+				t.Fatalf("a good reply, split at %d, was refused: %v", split, err)
+			} else if err != nil {
 				return
 			}
 			want := s.Framing.Frame([]byte{0, 1}, []byte{1, 3, 2, byte(values[0] >> 8), byte(values[0])})

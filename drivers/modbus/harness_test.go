@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/drivertest"
 	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
@@ -220,10 +221,9 @@ func declare(text string) (*conf.Document, []drivers.Declared) {
 // subject is an open device and what it has reported.
 type subject struct {
 	*device
-	t *testing.T
-
-	mu       sync.Mutex
-	messages []*message.Message
+	t    *testing.T
+	run  *drivertest.Device
+	from map[string]int // by type, the first message that has not been taken
 }
 
 // open takes the device's `modbus` keys less its URL, its points, and any more keys of its own.
@@ -233,37 +233,19 @@ func (s *site) open(settings, points string, more ...string) *subject {
 	if err := doc.Err(); err != nil {
 		s.Fatal(err)
 	}
-	d := &subject{t: s.T}
-	d.device = all[0].Spec.Open(s.host, drivers.NewFeed("d", all[0].Lane, func(m *message.Message) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.messages = append(d.messages, m)
-	}, s.host.Log)).(*device)
-	s.Cleanup(d.Close)
-	return d
+	run := drivertest.Open(s.T, all[0].Spec, s.host)
+	return &subject{run.Device.(*device), s.T, run, map[string]int{}}
 }
 
 // start runs the device until stop is called, or the test ends.
-func (d *subject) start() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { d.Run(ctx) })
-	stop = func() { cancel(); running.Wait() }
-	d.t.Cleanup(stop)
-	return stop
-}
+func (d *subject) start() (stop func()) { return d.run.Start().Halt }
 
-// taken returns the messages of a type reported so far, and forgets them.
-func (d *subject) taken(messageType string) (of []*message.Message) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.messages = slices.DeleteFunc(d.messages, func(m *message.Message) bool {
-		if m.Schema.Type == messageType {
-			of = append(of, m)
-		}
-		return m.Schema.Type == messageType
-	})
-	return of
+// taken returns the messages of a type reported since it was last called for that type.
+func (d *subject) taken(messageType string) []*message.Message {
+	all := d.run.Messages()
+	fresh := slices.Clone(all[d.from[messageType]:])
+	d.from[messageType] = len(all)
+	return slices.DeleteFunc(fresh, func(m *message.Message) bool { return m.Schema.Type != messageType })
 }
 
 func show(m *message.Message) string {

@@ -98,7 +98,7 @@ func TestDevicesOnOneBusMustAgree(t *testing.T) {
 func TestCheckWarnsWhenTheBusCannotKeepUp(t *testing.T) {
 	for _, c := range [][3]string{
 		{"url: 'rtu:///dev/x'", "200ms", "need 233% of what 9600 8N1 can carry"},
-		{"url: 'tcp://h', baud: 9600", "200ms", "need 2"},
+		{"url: 'tcp://h', baud: 9600", "200ms", "need 233% of what 9600 8N1 can carry"},
 		{"url: 'rtu:///dev/x'", "500ms", ""},
 		{"url: 'rtu:///dev/x', baud: 115200", "200ms", ""},
 		{"url: 'tcp://h'", "1ms", ""},
@@ -114,7 +114,7 @@ func TestCheckWarnsWhenTheBusCannotKeepUp(t *testing.T) {
 func TestRegisterNumbersRoundTrip(t *testing.T) {
 	for table := Coil; table <= Input; table++ {
 		for _, address := range []int{0, 9998, 9999, 65535} {
-			if gotTable, got, err := ParseNumber(table.Number(address)); gotTable != table || got != address {
+			if gotTable, got, err := ParseNumber(table.Number(address)); err != nil || gotTable != table || got != address {
 				t.Errorf("%v %d is %s, which is %v %d: %v", table, address, table.Number(address), gotTable, got, err)
 			}
 		}

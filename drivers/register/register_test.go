@@ -38,7 +38,10 @@ func value(t *testing.T, text string) (v message.Value) {
 }
 
 func unhex(s string) []byte {
-	b, _ := hex.DecodeString(s)
+	b, err := hex.DecodeString(s)
+	if err != nil {
+		panic(err)
+	}
 	return b
 }
 
@@ -144,16 +147,16 @@ var (
 	scalings = []string{"", "scale: 0.1", "scale: 1000", "scale: -0.25, offset: 40", "scale: 0.001, offset: -273.15", "divide: 7"}
 )
 
-func roundTrip(t *testing.T, kind, order, scaling, exponent uint8, data []byte) {
+func roundTrip(t *testing.T, kind, order, scaling, exponent uint8, data []byte) (checked bool) {
 	typ := types[int(kind)%len(types)]
 	if typ.size == 0 || typ.class == boolean || len(data) < typ.size {
-		return
+		return false
 	}
 	settings := fmt.Sprintf("type: %s, order: %s, %s", typ.name, orders[int(order)%(4-typ.size%2*2)], scalings[int(scaling)%len(scalings)])
 	c, factor := codec(t, settings), PowerOfTen(message.IntValue(int64(exponent%7)-3))
 	v := c.DecodeBy(data, factor)
 	if !v.Good() {
-		return
+		return false
 	}
 	again := make([]byte, typ.size)
 	err := c.EncodeBy(again, v, factor)
@@ -168,6 +171,7 @@ func roundTrip(t *testing.T, kind, order, scaling, exponent uint8, data []byte) 
 	if nearest, _ := want.Float64(); v.Rat().Cmp(want) != 0 && (v.Kind() != message.Float64 || !near(v.Float(), nearest)) {
 		t.Fatalf("{%s} × %v: %X is %v, want %v", settings, factor, data[:typ.size], v, new(big.Float).SetRat(want))
 	}
+	return true
 }
 
 func near(a, b float64) bool { return max(a-b, b-a) <= 1e-12*max(a, -a, 1) }
@@ -178,16 +182,24 @@ func TestEveryReadingCanBeWrittenBack(t *testing.T) {
 	if testing.Short() {
 		cases = 1000
 	}
+	checked := 0
 	for range cases {
 		var b [12]byte
 		_, _ = random.Read(b[:])
-		roundTrip(t, b[0], b[1], b[2], b[3], b[4:])
+		if roundTrip(t, b[0], b[1], b[2], b[3], b[4:]) {
+			checked++
+		}
+	}
+	if checked < cases/2 {
+		t.Errorf("only %d of %d readings were good", checked, cases)
 	}
 }
 
 func FuzzRoundTrip(f *testing.F) {
 	f.Add(uint8(0), uint8(0), uint8(1), uint8(3), []byte{0x80, 0, 0, 0, 0, 0, 0, 0})
-	f.Fuzz(roundTrip)
+	f.Fuzz(func(t *testing.T, kind, order, scaling, exponent uint8, data []byte) {
+		roundTrip(t, kind, order, scaling, exponent, data)
+	})
 }
 
 func BenchmarkDecode(b *testing.B) {

@@ -202,7 +202,11 @@ func TestDifferencesAndMistakesAreReported(t *testing.T) {
 }
 
 func FuzzRecordingsComeOutInOrder(f *testing.F) {
-	f.Add([]byte(`[{"device":"a","ts":2,"values":{"x":1.5},"errors":{"y":"timeout"}}] {"device":"a","ts":1,"values":{}}`))
+	seed := []byte(`[{"device":"a","ts":2,"values":{"x":1.5},"errors":{"y":"timeout"}}] {"device":"a","ts":1,"values":{}}`)
+	if messages, err := readRecording(seed); len(messages) != 2 {
+		f.Fatalf("the seed gives %d messages: %v", len(messages), err)
+	}
+	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		messages, _ := readRecording(data)
 		for i := 1; i < len(messages); i++ {

@@ -52,8 +52,8 @@ func TestArithmeticAgreesWithBigRationals(t *testing.T) {
 		if got, want := Compare(a, b), a.Rat().Cmp(b.Rat()); got != want {
 			t.Fatalf("Compare(%v, %v) = %d", a, b, got)
 		}
-		if got, want := Round(a, 2, Nearest), a.Rat().FloatString(2); got.Rat().FloatString(2) != want && want != "-0.00" {
-			t.Fatalf("Round(%v, 2) = %v, want %s", a, got, want)
+		if want, _ := new(big.Rat).SetString(a.Rat().FloatString(2)); Round(a, 2, Nearest).Rat().Cmp(want) != 0 {
+			t.Fatalf("Round(%v, 2) = %v, want %s", a, Round(a, 2, Nearest), want.FloatString(2))
 		}
 		// The gap is on the edge, or near it.
 		distance := new(big.Rat).Sub(a.Rat(), b.Rat())

@@ -1,6 +1,7 @@
 package formula
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -112,8 +113,11 @@ func FuzzExpressionsNeverPanic(f *testing.F) {
 		f.Add(source)
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		if evaluate(source) == "" {
-			t.Error("neither a result nor an error")
+		// expr turns a panic into an error, so that is where one shows.
+		got := evaluate(source)
+		refused := strings.HasPrefix(got, "invalid: ") || strings.HasPrefix(got, "failed: ")
+		if !refused && !json.Valid([]byte(got)) || strings.Contains(got, "nil pointer dereference") && !strings.Contains(source, "dereference") {
+			t.Errorf("%q gave %s", source, got)
 		}
 	})
 }
