@@ -13,6 +13,9 @@ import (
 // severities are in order, the most severe first.
 var severities = []string{"critical", "major", "minor", "warning", "indeterminate"}
 
+// IsSeverity reports whether a name, in lower case, is that of an alarm's severity.
+func IsSeverity(name string) bool { return slices.Contains(severities, name) }
+
 func moreSevere(a, b string) bool { return slices.Index(severities, a) < slices.Index(severities, b) }
 
 // The changes of an alarm, which are also relations.

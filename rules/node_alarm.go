@@ -55,7 +55,7 @@ func parseAlarm(d *draft, at conf.Node) step {
 		return nil
 	} else {
 		for _, e := range entries {
-			if n.levels = append(n.levels, output{strings.ToLower(e.Name), d.condition(e.Value)}); !slices.Contains(severities, strings.ToLower(e.Name)) {
+			if n.levels = append(n.levels, output{strings.ToLower(e.Name), d.condition(e.Value)}); !IsSeverity(strings.ToLower(e.Name)) {
 				e.Key.Unknown("severity", e.Name, severities)
 			}
 		}
@@ -199,7 +199,7 @@ func parseRaise(d *draft, at conf.Node) step {
 	d.relations = []string{created, updated}
 	n := newAlarmAction(d, at, s.clearSettings)
 	n.severity = d.template(at.Get("severity"), s.Severity)
-	if fixed, ok := n.severity.Fixed(); ok && !slices.Contains(severities, strings.ToLower(fixed)) {
+	if fixed, ok := n.severity.Fixed(); ok && !IsSeverity(strings.ToLower(fixed)) {
 		at.Get("severity").Unknown("severity", fixed, severities)
 	}
 	fixed, _ := n.alarmType.Fixed()
@@ -238,7 +238,7 @@ func (n *alarmAction) rebuild(w *worker, f *flight, a *Alarm) (err error) {
 func (n *alarmAction) raise(w *worker, f *flight) outcome {
 	a, active, err := n.find(w, f)
 	severity, templateErr := w.machine.Expand(n.severity, w.scope(f), strings.ToLower)
-	if severity = strings.ToLower(severity); !slices.Contains(severities, severity) {
+	if severity = strings.ToLower(severity); !IsSeverity(severity) {
 		templateErr = cmp.Or(templateErr, fmt.Errorf("%.40q is no severity", severity))
 	}
 	if !active && w.alarms.full() {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"tidegate/edge/importers/convert"
+	"tidegate/rules"
 )
 
 // What ThingsBoard's editor puts in a new node. These mean the same in TBEL and JavaScript.
@@ -146,7 +147,7 @@ func (b builder) createAlarm() error {
 	}
 	severity, err := template(b.config.Text("severity", "CRITICAL"))
 	if !hasPattern(severity) {
-		if severity = strings.ToLower(severity); !slices.Contains([]string{"critical", "major", "minor", "warning", "indeterminate"}, severity) {
+		if severity = strings.ToLower(severity); !rules.IsSeverity(severity) {
 			return errors.New("its severity is not one of ThingsBoard's, so it does not start there either")
 		}
 	}
