@@ -53,6 +53,16 @@ func (c *conn) description(device string) description {
 	return description{}
 }
 
+// lookUp describes a device as the config has it now, which a child learns only at the next tick.
+func (c *conn) lookUp(device string) description {
+	for _, d := range c.env.Devices() {
+		if d.Name == device {
+			return c.describe(d)
+		}
+	}
+	return description{}
+}
+
 // refresh reads the running config, and returns its devices and those that have left it.
 func (c *conn) refresh() (devices []command.Device, removed []string) {
 	devices = c.env.Devices()
@@ -177,12 +187,7 @@ func (c *conn) open(device string) (string, error) {
 
 // adopt describes a device that a reload has just added, or that only rules or a driver know of.
 func (c *conn) adopt(device string) {
-	ch := &child{active: time.Now()}
-	for _, d := range c.env.Devices() {
-		if d.Name == device {
-			ch.description = c.describe(d)
-		}
-	}
+	ch := &child{active: time.Now(), description: c.lookUp(device)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.children[device] = ch

@@ -205,3 +205,20 @@ func TestRenames(t *testing.T) {
 	knownAs("boiler")
 	r.wantWrites("boiler.setpoint=1", "boiler.setpoint=2", "boiler.setpoint=3")
 }
+
+func TestADeviceNeverPublishesUnderAnothersName(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, "").dial()
+	r.reply(r.Rename("boiler", "pump"))
+	r.deliver(at(1, "telemetry", "boiler", "n", 1), at(2, "telemetry", "pump", "n", 2))
+	if renamed, added := r.Device("pump").Latest("n"), r.Device("pump (2)").Latest("n"); renamed != int64(1) || added != int64(2) {
+		t.Errorf("the renamed device has %v, and the added one %v", renamed, added)
+	}
+}
+
+func TestAPointThatAReloadHasUnsharedIsNotWritten(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, "")
+	r.timing.tick = time.Hour
+	r.dial().locked(func() { r.devices[0].Points = nil })
+	r.Share("boiler", "setpoint", "60")
+	r.wantWrites()
+}

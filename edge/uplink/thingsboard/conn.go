@@ -35,6 +35,7 @@ type conn struct {
 
 	gotLimits, gotAttributes chan struct{}
 	window                   window
+	warnCrowded              sync.Once
 	refusedGateway           atomic.Bool
 	refusedDevices           atomic.Bool
 	payload                  []byte // Send's
@@ -216,6 +217,12 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 	defer c.packing.Unlock()
 	count, err := c.packer.pack(batch, c.bounds(maxBytes))
 	sent := uplink.Sent{Messages: count}
+	if c.packer.times.crowded {
+		c.packer.times.crowded = false
+		c.warnCrowded.Do(func() {
+			c.env.Log.Warn("a device has over 1,000 readings a second, and ThingsBoard keeps only one for each millisecond")
+		})
+	}
 	if err != nil {
 		done(&uplink.Refusal{Reason: err.Error(), Permanent: true})
 		return sent, nil

@@ -112,6 +112,15 @@ func TestReadingsInOneMillisecondAreAllKept(t *testing.T) {
 	}
 }
 
+func TestReadingsWithOtherKeysBesideOneInCommonAreAllKept(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, "").dial()
+	r.deliver(at(5, "telemetry", "meter", "n", 1), at(5, "telemetry", "meter", "n", 2, "other", 2), at(5, "telemetry", "meter", "other", 3), at(5, "telemetry", "meter", "n", 4))
+	want := map[string]map[int64]any{"n": {5: int64(1), 6: int64(2), 7: int64(4)}, "other": {6: int64(2), 7: int64(3)}}
+	if got := r.Device("meter").Series; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 // backlog is polls of three devices, in turn. Each value is its time.
 func backlog(polls, width int) (batch []*message.Message) {
 	for i := range polls {

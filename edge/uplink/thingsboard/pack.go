@@ -122,7 +122,7 @@ func (p *packer) pack(batch []*message.Message, b bounds) (count int, err error)
 		case message.Attributes:
 			p.merge(m)
 		case message.Telemetry:
-			p.place(to, p.times.of(m, series{device: m.Device, schema: m.Schema}))
+			p.place(to, p.times.of(m, series{device: m.Device}))
 		default:
 			if t := m.Schema.Type; m.Device != "" && (t == message.Online || t == message.Offline) {
 				p.presence[m.Device] = t == message.Online

@@ -196,8 +196,11 @@ func (c *conn) update(device string, data []byte) error {
 // apply gives values to the rules and to the points that opt in. A pushed value
 // is someone's wish and is always written; a fetched one only if it is news.
 func (c *conn) apply(device string, values map[string]message.Value, pushed bool) {
+	if len(values) == 0 {
+		return
+	}
 	c.inject(device, values)
-	points := c.description(device).Shared
+	points := c.lookUp(device).Shared // a reload may just have taken a point's `shared` away
 	var due []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		v := values[key]

@@ -1,6 +1,7 @@
 package thingsboard
 
 import (
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -54,7 +55,22 @@ func (n *names) remote(device string) string {
 	if name, ok := n.renamed[device]; ok {
 		return name
 	}
-	return device
+	// Under a name that another has been given, its values would pass for that one's.
+	name := device
+	for i := 2; n.held(name); i++ {
+		name = fmt.Sprintf("%s (%d)", device, i)
+	}
+	if name != device {
+		n.renamed[device] = name
+		n.file.save(n.renamed)
+		n.file.log.Warn("another device has this one's name in ThingsBoard", "device", device, "name", name)
+	}
+	return name
+}
+
+func (n *names) held(name string) bool {
+	_, ok := n.holder(name)
+	return ok
 }
 
 func (n *names) local(name string) string {
