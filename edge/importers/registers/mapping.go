@@ -68,6 +68,8 @@ func (p *profile) addSheet(text string) (err error) {
 	m.findConvention()
 	m.findDecimal()
 	m.findScale()
+	m.doubtOffset()
+	m.doubtTableDigits()
 	m.survey()
 	if err := m.addRows(); err != nil {
 		return err
@@ -80,7 +82,7 @@ func (m *mapping) addRows() error {
 	var heading modbus.Table
 	for _, r := range m.rows {
 		if r.heading {
-			heading = cmp.Or(tableNamed(strings.Join(r.cells, " ")), heading)
+			heading = cmp.Or(headingTable(strings.Join(r.cells, " ")), heading)
 			continue
 		}
 		pt := &point{from: fmt.Sprintf("%s:%d", m.file, r.line)}
@@ -178,8 +180,47 @@ func (m *mapping) findScale() {
 	m.at[multiplierRole] = column
 }
 
+// given reports whether --column has named a role.
+func (m *mapping) given(kind role) bool {
+	return slices.ContainsFunc(m.Columns, func(c string) bool { return strings.HasPrefix(c, string(kind)+"=") })
+}
+
+// doubtOffset asks about a column called "offset" unless a sign or a fraction shows that it holds no addresses.
+func (m *mapping) doubtOffset() {
+	if !m.has(offsetRole) || m.given(offsetRole) {
+		return
+	}
+	column, whole := m.at[offsetRole], ""
+	for _, cell := range m.values(column) {
+		if n, err := readNumber(cell, cmp.Or(m.decimal, "point")); err == nil && (n.Sign() < 0 || !n.IsInt()) {
+			return
+		} else if err == nil && n.Sign() > 0 {
+			whole = cmp.Or(whole, cell)
+		}
+	}
+	if whole != "" {
+		m.ask("%s has values such as %s, which may be addresses or be added to the value. Pass --column offset=%d to add them, or --column offset=none", m.title(column), whole, column+1)
+	}
+}
+
+// doubtTableDigits asks about a bare digit: function 4 reads input registers, but table 4 is the holding registers.
+// Register numbers need no question, since their own first digit is checked against it.
+func (m *mapping) doubtTableDigits() {
+	column := m.at[tableRole]
+	header := squash(m.header.cell(column))
+	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || strings.Contains(header, "fun") || strings.HasPrefix(header, "fc") {
+		return
+	}
+	if slices.ContainsFunc(m.values(column), func(cell string) bool { return oneOf(cell, "1", "3", "4") }) {
+		m.ask("%s has bare digits, which may be function codes or the first digit of register numbers. "+
+			"Pass --column table=%d for function codes; otherwise write them as 0x, 1x, 3x and 4x", m.title(column), column+1)
+	}
+}
+
 // withoutTimes takes the sign off "x10", which vendors write both for what was done to a value and for what to do to it.
 func withoutTimes(cell string) string { return strings.TrimLeft(cell, "xX×* ") }
+
+var errTwoScales = errors.New("it has two scales, which may or may not both apply")
 
 // fillScale also takes a scale that is folded into the unit, as in "0.1V".
 func (m *mapping) fillScale(pt *point, r row) error {
@@ -205,6 +246,8 @@ func (m *mapping) fillScale(pt *point, r row) error {
 			scales = append(scales, printNumber(n))
 		case kind == exponentRole:
 			scales = append(scales, powerOfTen(exponent))
+		case kind == divisorRole && pt.divide != "" && pt.divide != printNumber(n):
+			return errTwoScales
 		case kind == divisorRole:
 			pt.divide = printNumber(n)
 		default:
@@ -214,12 +257,15 @@ func (m *mapping) fillScale(pt *point, r row) error {
 	folded, err := m.fillUnit(pt, r)
 	scales = slices.Compact(slices.DeleteFunc(append(scales, folded), func(s string) bool { return s == "" || s == "1" }))
 	if len(scales) > 1 || len(scales) == 1 && !oneOf(pt.divide, "", "1") {
-		return errors.New("it has two scales, which may or may not both apply")
+		return errTwoScales
 	}
 	if pt.scale = strings.Join(scales, ""); pt.scale != "" && enumOf(m.of(r, unitRole)) != nil {
 		return errors.New("it has both a scale and a list of states")
 	}
-	if pt.kind == "string" || pt.kind == "bool" || pt.scale != "" || !oneOf(pt.divide, "", "1") || !oneOf(pt.offset, "", "0") || strings.HasPrefix(pt.kind, "float") {
+	// The list beside a word of flags numbers its bits, not its values.
+	word := squash(m.of(r, typeRole))
+	flags := strings.Contains(word, "bitfield") || strings.Contains(word, "flags")
+	if flags || pt.kind == "string" || pt.kind == "bool" || pt.scale != "" || !oneOf(pt.divide, "", "1") || !oneOf(pt.offset, "", "0") || strings.HasPrefix(pt.kind, "float") {
 		pt.enum = nil
 	}
 	return err
@@ -239,8 +285,8 @@ func (m *mapping) fillUnit(pt *point, r row) (scale string, _ error) {
 		return "", nil
 	}
 	n, err := m.number(r, match[1])
-	if err != nil {
-		return "", fmt.Errorf("its unit, `%s`, cannot be read", unit)
+	if err != nil || numbers().notUnit.MatchString(match[2]) || n.IsInt() && strings.TrimRight(printNumber(n), "0") != "1" {
+		return "", fmt.Errorf("its unit, `%s`, begins with a number that may not be a scale; give the scale a column, and the unit alone", unit)
 	}
 	pt.unit = match[2]
 	return printNumber(n), nil

@@ -13,13 +13,15 @@ var (
 	errSeparator = errors.New("its separator may be decimal or for thousands")
 )
 
-type numberPatterns struct{ plain, grouped, folded *regexp.Regexp }
+type numberPatterns struct{ plain, grouped, folded, notUnit *regexp.Regexp }
 
 var numbers = sync.OnceValue(func() numberPatterns {
 	return numberPatterns{
 		plain:   regexp.MustCompile(`^[-+]?([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][-+]?[0-9]{1,2})?$`),
 		grouped: regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}([.,][0-9]{3})+$`),
 		folded:  regexp.MustCompile(`^(?:[x×*] ?)?([0-9]*[.,]?[0-9]+) ?([^0-9/:.,~ -].*)$`),
+		// What follows the number in 10^-2 V, 10³ Wh, 1e-3 kWh and 1 to 5 V.
+		notUnit: regexp.MustCompile(`^[\^⁻\p{No}…'’]|^[eEx][-+]?[0-9]|\PL[0-9]`),
 	}
 })
 

@@ -179,7 +179,7 @@ func quote(s string) string {
 	if s != "" && s == identifier(s) && !oneOf(strings.ToLower(s), "null", "true", "false", "yes", "no", "on", "off") {
 		return s
 	}
-	return strconv.Quote(strings.ReplaceAll(s, "${", "$${"))
+	return strconv.Quote(conf.Literal(s))
 }
 
 // identifier makes a name that rules can use. One that already is such a name is kept.

@@ -77,6 +77,10 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		{"name,address,table\na,0,coil\nb,1F,coil", "--addresses hex", Options{Addresses: "hex"}, "a: {coil: 0}\nb: {coil: 31}"},
 		{"name,address\na,0", "--table", wire, "a: {holding: 0}"},
 		{"name,address,register\na,0,1", "--column address=2 or --column address=3", columns("address=Register"), "a: {holding: 1}"},
+		{"name,address,offset\na,0,0\nb,1,1", "--column offset=none", columns("offset=none"), "a: {holding: 0}\nb: {holding: 1}"},
+		{"name,address,offset\na,0,40", "--column offset=3", columns("offset=3"), "a: {holding: 0, offset: 40}"},
+		{"name,address,register type\na,0,4", "--column table=3", columns("table=3"), "a: {input: 0}"},
+		{"name,address,type\na,0,u16[4]", "--type 'u16[4]=", with(func(o *Options) { o.Types = []string{"u16[4]=uint64"} }), "a: {holding: 0, type: uint64}"},
 		{"a,7,int16", "--column address=NUMBER", columns("name=1", "address=2", "type=3"), "a: {holding: 7, type: int16}"},
 		{"name,address,gain\na,0,10", "divisor=3", columns("divisor=gain"), "a: {holding: 0, divide: 10}"},
 		{"name,address,scale\na,0,-2", "exponent=3", columns("exponent=3"), "a: {holding: 0, scale: 0.01}"},
@@ -117,6 +121,14 @@ func TestRows(t *testing.T) {
 		{"a,65535,u32", "", "runs past the last address"},
 		{"a,0,u32,1", "", "does not take 2 bytes"},
 		{"a,0,u16,,0.1,0.01V", "", "two scales"},
+		{"a,0,u16,,,10 W", "a: {holding: 0, scale: 10, unit: W}", ""},
+		{"a,0,u16,,,0.5 m3/h", `a: {holding: 0, scale: 0.5, unit: "m3/h"}`, ""},
+		{"a,0,u16,,,10^-2 V", "", "may not be a scale"},
+		{"a,0,u16,,,10³ Wh", "", "may not be a scale"},
+		{"a,0,u16,,,1e-3 kWh", "", "may not be a scale"},
+		{"a,0,u16,,,4 to 20 mA", "", "may not be a scale"},
+		{"a,0,u16,,,16 bit", "", "may not be a scale"},
+		{"a,0,bitfield16,,,0=Hot;1=Dry", "a: {holding: 0}", ""},
 		{"a,0,u16,,#N/A", "", "is not a number"},
 		{"a,0,u16,,see note", "", "is not a number"},
 		{"a,0,u16,1,0,1,V,R,0", "", "do not line up"},
@@ -212,6 +224,17 @@ func TestAFileMayEndInItsOnlyUnusualCharacter(t *testing.T) {
 	for _, unit := range []string{"m³", "m\xb3"} {
 		if got, _ := imported("name,address,table,unit\na,0,input,"+unit, Options{}); got != `a: {input: 0, unit: "m³"}` {
 			t.Errorf("%q gave %s", unit, got)
+		}
+	}
+}
+
+func TestOnlyAHeadingAboutATableNamesOne(t *testing.T) {
+	for heading, want := range map[string]string{
+		"Cooling coil": "input", "Holding torque": "input", "Digital input settings": "input",
+		"Coils": "coil", "# Coils (read/write)": "coil", "2. Holding registers": "holding", "Settings (FC 03)": "holding", "Settings 4xxxx": "holding",
+	} {
+		if got, notes := imported("name,address\nInput registers\n"+heading+"\na,0", Options{}); got != "a: {"+want+": 0}" {
+			t.Errorf("after %q: %s %s", heading, got, notes)
 		}
 	}
 }

@@ -111,7 +111,9 @@ func usualWidth(rows []row) (usual int) {
 // readRows forgives a quote inside a cell, as in 2" valve, and spaces around a
 // quoted one. It refuses a quote that is not closed, which would swallow rows.
 func readRows(text string, delimiter rune, most int) (rows []row, _ error) {
-	text = regexp.MustCompile(`" +([`+string(delimiter)+`\n])`).ReplaceAllString(text, `"$1`)
+	if strings.Contains(text, `" `) {
+		text = regexp.MustCompile(`" +([`+string(delimiter)+`\n])`).ReplaceAllString(text, `"$1`)
+	}
 	open := func(text string, lazy bool) *csv.Reader {
 		reader := csv.NewReader(strings.NewReader(text))
 		reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = delimiter, -1, lazy, delimiter != '\t'

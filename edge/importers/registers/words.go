@@ -46,15 +46,19 @@ var typeIndex = sync.OnceValue(func() map[string]string {
 	return index
 })
 
-// knownType reads a type, less any size in brackets. It returns "" for a word that it does not know.
+// knownType reads a type, less the length of a text. It returns "" for a word that
+// it does not know, and for an array or anything else in brackets after a number's type.
 func knownType(cell string) string {
-	for _, word := range []string{squash(cell), squash(strings.Split(cell, "[")[0])} {
-		if kind := typeIndex()[word]; kind != "" {
-			return kind
-		}
-		if stem := strings.TrimRight(word, "0123456789"); oneOf(stem, "string", "str", "ascii", "char") {
-			return "string"
-		}
+	if kind := typeIndex()[squash(cell)]; kind != "" {
+		return kind
+	}
+	word, inBrackets, _ := strings.Cut(cell, "[")
+	kind := typeIndex()[squash(word)]
+	switch {
+	case kind == "string" || oneOf(strings.TrimRight(squash(word), "0123456789"), "string", "str", "ascii", "char"):
+		return "string"
+	case kind == "skip" || inBrackets == "1]":
+		return kind
 	}
 	return ""
 }
@@ -77,6 +81,15 @@ func tableNamed(cell string) (table modbus.Table) {
 	}
 	return table
 }
+
+// headingWords are those by which a heading speaks of a table, and not of a cooling coil or a holding torque.
+var headingWords = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(holding|input)[ _-]?reg|discrete[ _-]?input|input[ _-]?status|\bcoil[ _-]?(status|reg|addr)|` +
+		`^\W*((read|write|output|digital|modbus)\W+)*(coils?|holdings?|inputs?|discretes?|hr|ir|di|[134]x)\W*($|[(\[])|\b[0134]xxx|\b(fc|function( code)?):? ?(0x)?0?[1-4]\b`)
+})
+
+// headingTable returns the table that a heading names, or 0.
+func headingTable(heading string) modbus.Table { return tableOf(headingWords().FindString(heading)) }
 
 // tablePrefix finds the digit that a table's register numbers begin with, as in "4xxxx". It is no function code: 4x is read with 3.
 var tablePrefix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(?:[134]x|0xx|0x$)`) })
