@@ -2,6 +2,7 @@ package convert
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -67,9 +68,17 @@ type Code string
 
 // Set adds a key unless its value is empty.
 func (m *Map) Set(key string, value any) {
-	if y := node(value); y.Value != "" || len(y.Content) > 0 {
+	if !empty(value) {
 		*m = append(*m, key, value)
 	}
+}
+
+func empty(value any) bool {
+	if v, ok := value.(message.Value); ok {
+		return !v.Good()
+	}
+	v := reflect.ValueOf(value)
+	return (v.Kind() == reflect.Slice || v.Kind() == reflect.String) && v.Len() == 0
 }
 
 // Set adds a key unless its value is empty.

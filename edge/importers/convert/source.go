@@ -54,6 +54,17 @@ func Read(path string) (Object, error) {
 	return Parse(path, data)
 }
 
+// ReadAll reads each of the files.
+func ReadAll(paths []string) (files []Object, err error) {
+	files = make([]Object, len(paths))
+	for i, path := range paths {
+		if files[i], err = Read(path); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
 // Parse reads JSON. name labels its errors.
 func Parse(name string, data []byte) (Object, error) {
 	line := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
@@ -115,7 +126,14 @@ func (o Object) Ignore(keys ...string) {
 // Unused lists the keys that have not been asked for, leaving out those that are null, false or empty.
 func (o Object) Unused() []string {
 	return slices.DeleteFunc(o.Keys(), func(key string) bool {
-		return o.used[key] || slices.Contains([]string{"<nil>", "false", "", "[]", "map[]"}, fmt.Sprint(o.values[key]))
+		switch v := o.values[key].(type) {
+		case []any:
+			return o.used[key] || len(v) == 0
+		case map[string]any:
+			return o.used[key] || len(v) == 0
+		default:
+			return o.used[key] || v == nil || v == false || v == ""
+		}
 	})
 }
 
@@ -135,10 +153,14 @@ func (o Object) Inherit(parent Object, keys ...string) {
 }
 
 // Text returns a string, or a number or bool as text.
-func (o Object) Text(key, otherwise string) string {
-	switch v := o.Raw(key).(type) {
+func (o Object) Text(key, otherwise string) string { return o.text(key, o.Raw(key), otherwise) }
+
+func (o Object) text(key string, value any, otherwise string) string {
+	switch v := value.(type) {
 	case nil:
-	case string, json.Number, bool:
+	case string:
+		return v
+	case json.Number, bool:
 		return fmt.Sprint(v)
 	default:
 		o.Errorf(key, "expected a single value")
@@ -149,8 +171,11 @@ func (o Object) Text(key, otherwise string) string {
 // Number returns a number, which may be in quotes. It is Absent if there is none.
 func (o Object) Number(key string) message.Value {
 	text := strings.TrimSpace(o.Text(key, ""))
+	if text == "" {
+		return message.Value{}
+	}
 	n, err := message.ParseNumber(text)
-	if err != nil && text != "" {
+	if err != nil {
 		o.Errorf(key, "%v", err)
 	}
 	return n
@@ -209,7 +234,9 @@ func (o Object) Objects(key string) (objects []Object) {
 func (o Object) Texts(key string) []string {
 	texts := []string{}
 	for _, item := range o.list(key) {
-		texts = append(texts, fmt.Sprint(item))
+		if item != nil {
+			texts = append(texts, o.text(key, item, ""))
+		}
 	}
 	return texts
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -111,7 +112,9 @@ func (b builder) changeOriginator() error {
 // eachKey runs a statement for each key of the data or metadata that one of the node's patterns matches whole.
 func (b builder) eachKey(metadata bool, statement string) error {
 	pattern, from := "^(?:"+strings.Join(b.config.Texts("keys"), "|")+")$", "msg"
-	if _, err := regexp.Compile(pattern); err != nil || strings.Contains(pattern, `\p`) || strings.Contains(pattern, `\Q`) || strings.Count(pattern, "(?") != strings.Count(pattern, "(?:") {
+	// JavaScript takes each of these, and means something else by it.
+	foreign := slices.ContainsFunc([]string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`}, func(s string) bool { return strings.Contains(pattern, s) })
+	if _, err := regexp.Compile(pattern); err != nil || foreign || strings.Count(pattern, "(?") != strings.Count(pattern, "(?:") {
 		return errors.New("its keys use Java's own regular expressions")
 	}
 	if metadata {
@@ -177,6 +180,7 @@ func (b builder) delta() error {
 }
 
 // halfUp is JavaScript that rounds a variable as it prints, with halves away from zero, as Java's BigDecimal does.
+// Past 15 digits there is no noise to take off, only digits to lose.
 func halfUp(variable string, places int) string {
-	return fmt.Sprintf(`Math.sign(%[1]s) * Math.round(Number((Math.abs(%[1]s) * 1e%[2]d).toPrecision(15))) / 1e%[2]d`, variable, places)
+	return fmt.Sprintf(`Math.abs(%[1]s) * 1e%[2]d >= 1e15 ? %[1]s : Math.sign(%[1]s) * Math.round(Number((Math.abs(%[1]s) * 1e%[2]d).toPrecision(15))) / 1e%[2]d`, variable, places)
 }

@@ -14,13 +14,16 @@ import (
 	"tidegate/edge/importers/convert"
 )
 
+// takesRequests reports whether a request to a device can get as far as the node.
+func (b builder) takesRequests() bool { return b.reached && (b.in.command || b.in.mayBeRequest()) }
+
 func (b builder) rpcRequest() error {
 	if b.in.kind == "rpc" && !b.in.guarded && b.links == nil {
 		b.note("commands reach devices through the gateway's own checks, with no need of a node")
 		b.step("drop", convert.Flow{})
 		return nil
 	}
-	if b.in.command {
+	if b.takesRequests() {
 		b.commands = true
 		b.differs("only methods that neither the gateway nor its uplink has come this way, so the nodes before it do not guard `write`")
 	}
@@ -33,7 +36,7 @@ func (b builder) rpcRequest() error {
 }
 
 func (b builder) rpcReply() error {
-	b.commands = b.commands || b.in.command
+	b.commands = b.commands || b.takesRequests()
 	b.end("reply", convert.Flow{}, "success")
 	return nil
 }
@@ -44,6 +47,9 @@ func (b builder) call(kind, host string, settings convert.Map) {
 		b.differs("it would call %s, and is off until you import with --allow-network", host)
 		b.pass("failure")
 		return
+	}
+	if b.config.Bool("parseToPlainText", false) || b.config.Bool("trimDoubleQuotes", false) {
+		b.differs("a message that is a string is sent as JSON, not as plain text")
 	}
 	if b.note("calls %s", host); b.in.retried && b.to("failure") == "drop" {
 		settings = append(settings, "retries", 10, "backoff", 5*time.Second)

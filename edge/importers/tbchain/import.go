@@ -90,15 +90,18 @@ type importer struct {
 
 // Import reads exported chains.
 func Import(paths []string, o Options) (*convert.Result, error) {
+	files, err := convert.ReadAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	return importChains(files, o)
+}
+
+func importChains(files []convert.Object, o Options) (*convert.Result, error) {
 	im := &importer{Options: o, names: convert.Names{"main": 1, "drop": 1, "buffer": 1}}
-	var files []convert.Object
-	for _, path := range paths {
-		file, err := convert.Read(path)
-		if err != nil {
-			return nil, err
-		}
-		if files = append(files, file); !file.Has("metadata") && !file.Has("nodes") {
-			return nil, fmt.Errorf("%s is no exported rule chain: it has neither `metadata` nor `nodes`", path)
+	for _, file := range files {
+		if !file.Has("metadata") && !file.Has("nodes") {
+			return nil, fmt.Errorf("%s is no exported rule chain: it has neither `metadata` nor `nodes`", file.File())
 		}
 		if im.load(file); file.Err() != nil {
 			return nil, file.Err()

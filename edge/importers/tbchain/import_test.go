@@ -8,14 +8,14 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"tidegate/edge/config"
+	"tidegate/edge/importers/convert"
+	"tidegate/edge/importers/convert/converttest"
 	"tidegate/internal/message"
 	"tidegate/rules"
 	"tidegate/test/lab"
@@ -58,12 +58,13 @@ type site struct {
 }
 
 func importFiles(t testing.TB, o Options, files ...string) (yaml, report string, faithful bool, _ error) {
-	var paths []string
+	var parsed []convert.Object
 	for i, text := range files {
-		paths = append(paths, filepath.Join(t.TempDir(), fmt.Sprint(i, ".json")))
-		lab.Must(t, os.WriteFile(paths[i], []byte(text), 0o600))
+		file, err := convert.Parse(fmt.Sprint(i, ".json"), []byte(text))
+		lab.Must(t, err)
+		parsed = append(parsed, file)
 	}
-	result, err := Import(paths, o)
+	result, err := importChains(parsed, o)
 	if err != nil {
 		return "", "", false, err
 	}
@@ -306,6 +307,25 @@ func TestARequestIsAnswered(t *testing.T) {
 	}
 }
 
+func TestAGuardOnRequestsIsNeverPassedOverInSilence(t *testing.T) {
+	const request, warning = "TbSendRPCRequestNode", "the nodes before it do not guard `write`"
+	for _, chain := range []string{
+		export("Root", "0 True 1", js("TbJsFilterNode", "return msg.params === true;"), request),
+		export("Root", "0 True 1, 1 Success 2", `TbMsgTypeFilterNode {"messageTypes": ["`+requestType+`"]}`, js("TbTransformMsgNode", "return {msg: msg};"), request),
+	} {
+		s := run(t, Options{}, chain).says(false, warning)
+		s.Ask(rules.Request{Device: "a", Method: "ON", Params: message.BoolValue(true)}, func(message.Value, error) {})
+		s.want("write a ON true")
+	}
+}
+
+func TestMathTakesOnlyNumbersAndKeepsTheirDigits(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1", `TbMathNode {"operation": "ABS", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}],
+		"result": {"type": "MESSAGE_BODY", "key": "t", "resultValuePrecision": 2}}`, save)).
+		feed(`telemetry a {"t":true}`, `telemetry a {"t":" "}`, `telemetry a {"t":[]}`, `telemetry a {"t":"-1.005"}`, `telemetry a {"t":-1234567890123456}`).
+		want(`telemetry a {"t":1.01}`, `telemetry a {"t":1234567890123456}`)
+}
+
 func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
 	for node, why := range map[string]string{
 		`TbJsFilterNode {"scriptLang": "TBEL", "tbelScript": "return msg.t / 2 > 3;", "jsScript": "return true;"}`: "its script is TBEL",
@@ -313,6 +333,7 @@ func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
 		`TbCheckRelationNode`:                                          "the server's database",
 		`TbChangeOriginatorNode {"originatorSource": "RELATED"}`:       "knows no relations",
 		`TbGetTelemetryNode`:                                           "no history",
+		`TbDeleteKeysNode {"keys": ["\\At"]}`:                          "Java's own",
 		`TbDeleteKeysNode {"keys": ["(?i)t"]}`:                         "Java's own",
 		`TbMathNode {"operation": "CUSTOM", "customFunction": "-2^2"}`: "a sign before a power",
 	} {
@@ -339,5 +360,7 @@ func FuzzImport(f *testing.F) {
 	for class := range translators {
 		f.Add(export("R", "0 Success 1, 1 Failure 2", save, class+` x {"jsScript": "return 1;", "operation": "CUSTOM", "customFunction": "2(pi)", "ruleChainId": "i"}`, save))
 	}
-	f.Fuzz(func(t *testing.T, text string) { _, _, _, _ = importFiles(t, Options{Network: true}, text) })
+	converttest.Fuzz(f, func(file convert.Object) (*convert.Result, error) {
+		return importChains([]convert.Object{file}, Options{Network: true})
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"tidegate/edge/importers/convert"
 )
@@ -24,6 +25,12 @@ var operations = map[string]string{
 	"SIGNUM":    "Math.sign(a[0])", "RAD": "a[0] / 180 * Math.PI", "DEG": "a[0] * 180 / Math.PI",
 }
 
+// asNumber fails where ThingsBoard does. Number alone would make 0 of null and of blank text, and 1 of true.
+const asNumber = `function number(v) { return typeof v === "object" || typeof v === "boolean" || typeof v === "string" && v.trim() === "" ? NaN : Number(v); }
+`
+
+var formulaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d*\.?\d+(?:[eE][-+]?\d+)?|\w+|\S`) })
+
 func (b builder) math() error {
 	var names, values []string
 	var lookups convert.Map
@@ -34,7 +41,9 @@ func (b builder) math() error {
 			return errPattern
 		}
 		value := map[string]string{"CONSTANT": literal(key), "MESSAGE_BODY": "msg[" + literal(key) + "]", "MESSAGE_METADATA": "metadata[" + literal(key) + "]"}[kind]
-		if value == "" {
+		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
+			return fmt.Errorf("unknown type of argument %q", kind)
+		} else if value == "" {
 			name, scope := fmt.Sprint("argument", i), map[bool]string{true: cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")}[kind == "ATTRIBUTE"]
 			lookups = append(lookups, name, append(b.lookup(scope, key), "metadata", true, "optional", true))
 			value, cleanup = "metadata."+name, cleanup+"delete metadata."+name+";\n"
@@ -42,7 +51,7 @@ func (b builder) math() error {
 		if fallback := argument.Number("defaultValue"); fallback.Good() {
 			value += " ?? " + fallback.String()
 		}
-		names, values = append(names, argument.Text("name", "")), append(values, "Number("+value+")")
+		names, values = append(names, argument.Text("name", "")), append(values, "number("+value+")")
 	}
 	formula, err := b.formula(names)
 	if err != nil {
@@ -51,7 +60,7 @@ func (b builder) math() error {
 	if lookups != nil {
 		b.before("lookup", lookups)
 	}
-	return b.mathResult(fmt.Sprintf("var a = [%s], result = %s;\n%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
+	return b.mathResult(asNumber + fmt.Sprintf("var a = [%s], result = %s;\n%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
 		strings.Join(values, ", "), formula, cleanup))
 }
 
@@ -108,7 +117,7 @@ func (b builder) formula(names []string) (string, error) {
 func customFormula(formula string, names []string) (string, error) {
 	var js []string
 	afterValue, signed := false, false
-	for _, token := range regexp.MustCompile(`\d*\.?\d+(?:[eE][-+]?\d+)?|\w+|\S`).FindAllString(formula, -1) {
+	for _, token := range formulaToken().FindAllString(formula, -1) {
 		starts, ends := true, true // whether the token starts and ends a value
 		switch i := slices.Index(names, token); {
 		case i >= 0:

@@ -81,6 +81,9 @@ func (n *node) leavesBy(relation string) bool {
 	return n.visited && n.reached && n.status != convert.NotImported && (n.only == "" || n.only == relation)
 }
 
+// mayBeRequest reports whether no node has yet told the message from a request to a device, or replaced it.
+func (f facts) mayBeRequest() bool { return f.kind == "" && !f.reshaped }
+
 func (f facts) guard() facts {
 	f.guarded = true
 	return f

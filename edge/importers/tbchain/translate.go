@@ -76,7 +76,9 @@ func (b builder) saveTelemetry() error {
 	if b.config.Bool("skipLatestPersistence", false) {
 		b.differs("the latest value is stored too")
 	}
-	if b.config.Bool("useServerTs", false) {
+	if now := b.config.Bool("useServerTs", false); now && b.in.reshaped {
+		b.differs("a `ts` that a script sets is kept, where useServerTs replaced it")
+	} else if now {
 		b.note("the time is that of the reading, on the gateway's clock")
 	}
 	b.save("telemetry")
@@ -151,12 +153,14 @@ func (b builder) push() error {
 // messageType pairs ThingsBoard's label and name for a type of message with Tidegate's.
 type messageType struct{ label, name, kind string }
 
+const requestType = "RPC_CALL_FROM_SERVER_TO_DEVICE"
+
 var messageTypes = []messageType{
 	{"post telemetry", "POST_TELEMETRY_REQUEST", "telemetry"},
 	{"post attributes", "POST_ATTRIBUTES_REQUEST", "attributes"},
 	{"attributes updated", "ATTRIBUTES_UPDATED", "shared_attributes"},
 	{"attributes deleted", "ATTRIBUTES_DELETED", "shared_attributes"},
-	{"rpc request to device", "RPC_CALL_FROM_SERVER_TO_DEVICE", "rpc"},
+	{"rpc request to device", requestType, "rpc"},
 	{"connect event", "CONNECT_EVENT", "online"},
 	{"disconnect event", "DISCONNECT_EVENT", "offline"},
 	{"alarm", "ALARM", "alarm"},
@@ -221,6 +225,11 @@ func (b builder) typeFilter() error {
 		if _, known := typeOf(name); known || strings.HasSuffix(name, "_EVENT") || strings.HasPrefix(name, "ENTITY_") || strings.HasPrefix(name, "ALARM_") {
 			b.wants(name)
 		}
+	}
+	b.out = func(relation string) facts {
+		f := b.in.guard()
+		f.command = f.command || relation == "true" && f.mayBeRequest() && slices.Contains(names, requestType)
+		return f
 	}
 	b.end("script", script("filter", "return %s.includes(msgType);", literal(names)), "true", "false")
 	return nil

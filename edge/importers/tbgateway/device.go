@@ -38,12 +38,16 @@ type point struct {
 	shared    []string // the attributes that set it
 }
 
-func (im *importer) newDevice(name, profile string, c connector) *device {
+func (im *importer) newDevice(o convert.Object, name, profile string, c connector) *device {
 	d := &device{name: im.names.Unique(name, " "), sentAs: name, connector: c, names: convert.Names{}, listed: map[listing]int{}, bound: map[listing]bool{}}
 	if profile != "default" {
 		d.profile = profile
 	}
-	if d.name != name {
+	if im.madeUp[name] {
+		// The server's calls to this device would reach that entry.
+		o.Errorf("", "the device %q has the name that a second entry for another device was given; move it above that entry", name)
+	} else if d.name != name {
+		im.madeUp[d.name] = true
 		im.Say(convert.Differs, d.subject(), "a second entry for %q: its readings are sent under that name, but its RPC methods and shared attributes are on %q", name, d.name)
 	}
 	return d

@@ -58,7 +58,7 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 		return
 	}
 	entry.Require("configuration")
-	file, err := convert.Read(beside(entry, entry.Text("configuration", "")))
+	file, err := im.open(beside(entry, entry.Text("configuration", "")))
 	if err != nil {
 		entry.Errorf("configuration", "%v", err)
 	} else if im.first(file) {
@@ -120,7 +120,7 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 	case strings.Contains(kind, "X509"):
 		im.Say(convert.Differs, o.Path+".type", "a token is registered; for a certificate, set `credentials: x509` and name it under `tls`")
 	}
-	if given, err := convert.Read(beside(o, ".credentials")); err == nil {
+	if given, err := im.open(beside(o, ".credentials")); err == nil {
 		login.Set("token", given.Text("accessToken", ""))
 		login.Set("client_id", given.Text("clientId", ""))
 		login.Set("username", given.Text("username", ""))

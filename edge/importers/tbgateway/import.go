@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,11 +19,13 @@ const maxPoints = 100_000
 
 type importer struct {
 	convert.Result
+	open    func(path string) (convert.Object, error)
 	files   []convert.Object
 	read    map[string]bool // by absolute path
 	uplink  convert.Map
 	devices []*device
 	names   convert.Names
+	madeUp  map[string]bool // the names given to second entries
 	points  int
 	said    map[string]bool
 }
@@ -35,13 +38,18 @@ type connector struct {
 
 // Import reads tb_gateway.json and the connectors that it lists, and any connector files.
 func Import(paths []string) (*convert.Result, error) {
-	im := &importer{read: map[string]bool{}, names: convert.Names{}, said: map[string]bool{}}
+	files, err := convert.ReadAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	return translate(files, convert.Read)
+}
+
+// translate calls open for each file that the given ones name.
+func translate(files []convert.Object, open func(path string) (convert.Object, error)) (*convert.Result, error) {
+	im := &importer{open: open, read: map[string]bool{}, names: convert.Names{}, madeUp: map[string]bool{}, said: map[string]bool{}}
 	var main, connectors []convert.Object
-	for _, path := range paths {
-		file, err := convert.Read(path)
-		if err != nil {
-			return nil, err
-		}
+	for _, file := range files {
 		if file.Has("thingsboard") {
 			main = append(main, file)
 		} else {
@@ -121,10 +129,15 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		attribute, _ := file.Peek(key).(map[string]any)
 		return attribute["configurationJson"] == nil
 	}); len(wrapped) > 0 {
+		active := file.Texts("active_connectors")
 		for _, key := range wrapped {
-			im.connectorFile(file.Object(key), connector{name: key, strategy: c.strategy})
+			if o := file.Object(key); file.Has("active_connectors") && !slices.Contains(active, key) {
+				im.Say(convert.NotImported, "connector "+key, "it is switched off, since active_connectors does not list it")
+			} else {
+				im.connectorFile(o, connector{name: key, strategy: c.strategy})
+			}
 		}
-		im.rest(file, filepath.Base(file.File()), "every connector in the file is taken", "active_connectors")
+		im.rest(file, filepath.Base(file.File()), "")
 		return
 	}
 	if c.kind = cmp.Or(c.kind, kindOf(file)); c.kind == "" {
@@ -157,7 +170,26 @@ func kindOf(file convert.Object) string {
 	return ""
 }
 
+// separateProfiles renames each profile that another device is named after. Rules and the
+// uplink take a name for both, which would give that device's methods and filters to the others.
+func (im *importer) separateProfiles() {
+	devices, taken, renamed := map[string]bool{}, maps.Clone(im.names), map[string]string{}
+	for _, d := range im.devices {
+		devices[d.name], taken[d.profile] = true, 1
+	}
+	for _, d := range im.devices {
+		if devices[d.profile] && d.profile != d.name && renamed[d.profile] == "" {
+			renamed[d.profile] = taken.Unique(d.profile+" type", " ")
+			im.Say(convert.Differs, "type "+d.profile, "a device has that name too, so the profile is %q; the server's devices keep the type that they have", renamed[d.profile])
+		}
+	}
+	for _, d := range im.devices {
+		d.profile = cmp.Or(renamed[d.profile], d.profile)
+	}
+}
+
 func (im *importer) assemble() {
+	im.separateProfiles()
 	var profiles, devices, settings convert.Map
 	var nodes []convert.Map
 	declared := map[string]bool{"": true}

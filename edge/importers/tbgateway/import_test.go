@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"tidegate/edge/config"
+	"tidegate/edge/importers/convert"
+	"tidegate/edge/importers/convert/converttest"
 	"tidegate/test/lab"
 )
 
@@ -177,6 +179,30 @@ func TestTwoEntriesForOneDevice(t *testing.T) {
 	want(t, []string{"m.json", `{"master": {"slaves": [` + device + "," + device + "," + device + "]}}"}, "- set: {device: D}\n    for: [D 3]", `differs device "D 2"`)
 }
 
+func TestOneDevicesMethodsNeverReachAnother(t *testing.T) {
+	plant := func(names ...string) []string {
+		for i, name := range names {
+			names[i] = fmt.Sprintf(`{"host": "::1", "port": 502, "unitId": %d, "deviceName": %q, "deviceType": "pump", "rpc": %s}`, i+1, name, item("16int", 6, 1, ""))
+		}
+		return []string{"m.json", `{"master": {"slaves": [` + strings.Join(names, ",") + "]}}"}
+	}
+	want(t, plant("pump"), "profile: pump\n")
+	want(t, plant("pump", "spare"), "pump:\n    profile: pump type\n", "spare:\n    profile: pump type\n", "differs type pump")
+	want(t, plant("D", "D 2", "D"), `differs device "D 3"`)
+	if _, _, err := run(t, plant("D", "D", "D 2")...); err == nil || !strings.Contains(err.Error(), "slaves[2]") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAConnectorThatIsSwitchedOffStaysOff(t *testing.T) {
+	connector := `{"type": "modbus", "configurationJson": ` + master(`"attributeUpdates": ` + item("16int", 6, 1, ""))[1] + "}"
+	yaml, report, err := run(t, "c.json", `{"active_connectors": ["On"], "Off": `+connector+`, "On": `+strings.Replace(connector, `"D"`, `"E"`, 1)+"}")
+	lab.Must(t, err)
+	if strings.Contains(yaml, "  D:") || !strings.Contains(yaml, "  E:") || !strings.Contains(report, "not imported connector Off") {
+		t.Errorf("got:\n%s%s", yaml, report)
+	}
+}
+
 func TestSerial(t *testing.T) {
 	want(t, []string{"s.json", `{"devices": [{"name": "S", "type": "scale", "port": "/dev/ttyUSB0", "baudrate": 2400, "delimiter": ";",
 		"telemetry": [{"key": "kg", "type": "float", "untilDelimiter": "k"}, {"key": "raw", "type": "x", "fromByte": 1, "toByte": 3}, {"key": "t", "type": "int", "fromDelimiter": "T="}],
@@ -244,12 +270,11 @@ func TestMistakesAreNamed(t *testing.T) {
 func FuzzImport(f *testing.F) {
 	f.Add(master(`"timeseries": ` + item("bits", 1, 9, `, "bit": 3`) + `, "rpc": ` + item("32float", 16, 2, ""))[1])
 	f.Add(`{"devices": [{"port": "/dev/x", "baudrate": 300, "telemetry": [{"key": "k", "fromByte": 2}], "serverSideRpc": [{"method": "m", "type": "int"}]}]}`)
-	path := filepath.Join(f.TempDir(), "c.json")
-	f.Fuzz(func(t *testing.T, text string) {
-		lab.Must(t, os.WriteFile(path, []byte(text), 0o600))
-		if result, err := Import([]string{path}); err == nil {
-			_, err = result.YAML()
-			lab.Must(t, err)
-		}
-	})
+	f.Add(serial(`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "${a}"}], "serverSideRpc": [{"method": "m", "withResponse": true, "responseToByte": -2}]`)[1])
+	f.Add(`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}, "reportStrategy": {"type": "ON_CHANGE"}}, "connectors": [{"type": "modbus", "configuration": "m"}]}`)
+	// The files that the input names are never looked for on disk.
+	open := func(string) (convert.Object, error) {
+		return convert.Parse("m", []byte(master(`"timeseries": ` + item("16int", 3, 1, ""))[1]))
+	}
+	converttest.Fuzz(f, func(file convert.Object) (*convert.Result, error) { return translate([]convert.Object{file}, open) })
 }

@@ -44,7 +44,7 @@ type slave struct {
 
 func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Duration) {
 	o.Require("deviceName", "unitId", "port")
-	d := im.newDevice(o.Text("deviceName", ""), o.Text("deviceType", "default"), c)
+	d := im.newDevice(o, o.Text("deviceName", ""), o.Text("deviceType", "default"), c)
 	s := &slave{importer: im, device: d, unit: o.Int("unitId", 1, 0, 255), strategy: im.strategy(o, c.strategy), alike: map[string][]*point{}}
 	if im.custom(o, d, " BytesModbusUplinkConverter BytesModbusDownlinkConverter", "converter", "uplink_converter", "downlink_converter") || !s.connect(o) {
 		return

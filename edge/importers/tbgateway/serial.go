@@ -32,7 +32,7 @@ type sensor struct {
 }
 
 func (im *importer) serialDevice(o convert.Object, c connector) {
-	d := im.newDevice(o.Text(o.First("deviceName", "name"), "SerialDevice"), o.Text(o.First("deviceType", "type"), "default"), c)
+	d := im.newDevice(o, o.Text(o.First("deviceName", "name"), "SerialDevice"), o.Text(o.First("deviceType", "type"), "default"), c)
 	if im.custom(o, d, " SerialUplinkConverter SerialDownlinkConverter CustomSerialUplinkConverter", "converter", "uplink_converter", "downlink_converter") {
 		return
 	}

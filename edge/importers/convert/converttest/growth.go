@@ -1,4 +1,4 @@
-// Package converttest benchmarks importers.
+// Package converttest benchmarks and fuzzes importers.
 package converttest
 
 import (
