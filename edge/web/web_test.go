@@ -23,14 +23,8 @@ import (
 
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
+	"tidegate/test/lab"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func parse(dir, text string) (Config, error) {
 	doc := conf.Parse(filepath.Join(dir, "tidegate.yaml"), []byte(text))
@@ -98,11 +92,11 @@ func TestWrongPasswordsLockOutOnlyTheirAddressForAMinute(t *testing.T) {
 
 func serve(t *testing.T, dir, text string) (address string) {
 	c, err := parse(dir, text)
-	must(t, err)
+	lab.Must(t, err)
 	source := Source{Snapshot: func() *status.Snapshot { return &status.Snapshot{Health: status.OK} }, Devices: func() []Device { return nil }}
 	s := Open(c, source, slog.New(slog.DiscardHandler))
 	_, err = s.State()
-	must(t, err)
+	lab.Must(t, err)
 	var running sync.WaitGroup
 	running.Go(func() { s.Run(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -111,18 +105,18 @@ func serve(t *testing.T, dir, text string) (address string) {
 
 func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	lab.Must(t, err)
 	template := &x509.Certificate{DNSNames: []string{"gw.example"}, NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
+	lab.Must(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
+	lab.Must(t, err)
 	dir, certificate, roots := t.TempDir(), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	must(t, os.WriteFile(filepath.Join(dir, "c.pem"), certificate, 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "k.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
-	if _, err := parse(dir, `tls: {cert_file: c.pem}`); err == nil {
-		t.Error("a certificate with no key was accepted")
+	lab.Must(t, os.WriteFile(filepath.Join(dir, "c.pem"), certificate, 0o600))
+	lab.Must(t, os.WriteFile(filepath.Join(dir, "k.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	if _, err := parse(dir, `tls: {cert_file: c.pem}`); err == nil || !strings.Contains(err.Error(), "key_file") {
+		t.Errorf("a certificate with no key: %v", err)
 	}
 
 	address := serve(t, dir, `{listen: "127.0.0.1:0", tls: {cert_file: c.pem, key_file: k.pem}}`)
@@ -133,10 +127,10 @@ func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 	for request, want := range map[string]int{"GET /": 200, "GET /main.js": 200, "GET /healthz": 200, "GET /tail": 404, "POST /rpc": 405} {
 		method, path, _ := strings.Cut(request, " ")
 		r, err := http.NewRequest(method, "https://gw.example"+path, nil)
-		must(t, err)
+		lab.Must(t, err)
 		response, err := client.Do(r)
-		must(t, err)
-		if must(t, response.Body.Close()); response.StatusCode != want {
+		lab.Must(t, err)
+		if lab.Must(t, response.Body.Close()); response.StatusCode != want {
 			t.Errorf("%s: got %s", request, response.Status)
 		}
 	}
@@ -146,7 +140,7 @@ func TestClientsPastTheLimitAreClosedUntilOneLeaves(t *testing.T) {
 	address := serve(t, "", `listen: "127.0.0.1:0"`)
 	answered := func() (net.Conn, bool) {
 		conn, err := net.Dial("tcp", address)
-		must(t, err)
+		lab.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
 		_, sending := io.WriteString(conn, "GET /icon.svg HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		_, reading := conn.Read(make([]byte, 1))
@@ -161,11 +155,16 @@ func TestClientsPastTheLimitAreClosedUntilOneLeaves(t *testing.T) {
 			last = conn
 		}
 	}
-	must(t, last.Close())
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, ok := answered(); ok {
-			return
-		}
+	lab.Must(t, last.Close())
+	lab.Eventually(t, "the place of a client that left to be given to another", func() bool {
+		_, ok := answered()
+		return ok
+	})
+}
+
+func TestAStuckGatewaysReasonCannotDriveATerminal(t *testing.T) {
+	s, w := &Server{source: Source{Stuck: func() error { return errors.New("meter\x1b[2J") }}}, httptest.NewRecorder()
+	if s.serveLive(w, nil); w.Code != http.StatusServiceUnavailable || w.Body.String() != `"meter\x1b[2J"`+"\n" {
+		t.Errorf("%d %q", w.Code, w.Body)
 	}
-	t.Error("the place of a client that left was not given to another")
 }

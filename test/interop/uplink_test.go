@@ -44,11 +44,6 @@ func (s *uplinkSite) use(format string, args ...any) *uplinkSite {
 	return s
 }
 
-func (s *uplinkSite) awaitLog(text string) {
-	s.t.Helper()
-	lab.Eventually(s.t, "the log to say: "+text, func() bool { return strings.Contains(s.Output(), text) })
-}
-
 func (s *uplinkSite) awaitAll() {
 	s.t.Helper()
 	s.polls.AwaitMore(s.t, 5)
@@ -83,8 +78,8 @@ func TestTheUplinkWorksOverEveryScheme(t *testing.T) {
 				if response := s.cloud.Call("ping", nil); response.Error != nil {
 					t.Error(response.Error)
 				}
-				if status, _ := s.CLI("status", "--json"); strings.Contains(status+s.Output(), "hunter2") {
-					t.Error("the URL's token was shown")
+				if status, _ := s.CLI("status", "--json"); !strings.Contains(status, s.address+"/mqtt") || strings.Contains(status+s.Output(), "hunter2") {
+					t.Errorf("want the URL without its token, got %s", status)
 				}
 				s.Kill()
 				s.cloud.AwaitOnline(false) // the will
@@ -101,11 +96,11 @@ func TestAnUnknownCertificateOrAWrongPasswordKeepsTheDataQueued(t *testing.T) {
 		s := newUplinkSite(t, "certfile "+cert, "keyfile "+key, "password_file "+passwords)
 		const settings = `url: "mqtts://%s", version: %q, username: lab, password: %s, tls: {ca_file: %q, server_name: %q}`
 		s.use(settings, s.address, version, "right", lab.NewAuthority(t).File, "").Start()
-		s.awaitLog("unknown authority")
+		s.AwaitOutput(t, "unknown authority")
 		s.use(settings, s.address, version, "right", authority.File, "another.example").Signal(syscall.SIGHUP)
-		s.awaitLog("another.example")
+		s.AwaitOutput(t, "another.example")
 		s.use(settings, s.address, version, "wrong", authority.File, "").Signal(syscall.SIGHUP)
-		s.awaitLog("the broker refused to connect")
+		s.AwaitOutput(t, "the broker refused to connect")
 		if len(s.cloud.Records()) > 0 {
 			t.Error("something was sent")
 		}
@@ -121,7 +116,7 @@ func TestAnAccessRuleThatRefusesTelemetryKeepsItQueued(t *testing.T) {
 	// With no limit on its queue, Mosquitto 2.0.11 hangs up after each refusal.
 	s := newUplinkSite(t, "acl_file "+rules, "max_queued_messages 100000")
 	s.use(`url: "mqtt://%s", username: lab`, s.address).Start()
-	s.awaitLog("(0x87), on topic tidegate/lab/telemetry")
+	s.AwaitOutput(t, "(0x87), on topic tidegate/lab/telemetry")
 	s.cloud.AwaitOnline(true)
 	if response := s.cloud.Call("ping", nil); response.Error != nil {
 		t.Error(response.Error)
@@ -182,7 +177,7 @@ func TestClonesThatEvictEachOtherAreToldWhy(t *testing.T) {
 		s := newUplinkSite(t)
 		s.use(`url: "mqtt://%s", version: %q`, s.address, version).Start()
 		lab.NewGateway(t, `uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, s.address).Start()
-		s.awaitLog("cloned gateway")
+		s.AwaitOutput(t, "cloned gateway")
 	})
 }
 
