@@ -85,7 +85,7 @@ func TestStatusWorksWhileTheFileIsNotYAML(t *testing.T) {
 	if output, _ := g.CLI("status"); !strings.Contains(output, "The config file has changed since it was loaded") {
 		t.Errorf("while it runs: %s", output)
 	}
-	g.Stop()
+	lab.Must(t, g.Stop())
 	if output, _ := g.CLI("status"); !strings.Contains(output, "tidegate is not running") || !strings.Contains(output, "not valid YAML") {
 		t.Errorf("once it has stopped: %s", output)
 	}
