@@ -26,12 +26,13 @@ lint:
 interop:
 	go test -count=1 -tags interop ./test/interop/...
 
-# Runs each fuzz target of PACKAGES for FUZZTIME.
+# Runs each fuzz target of PACKAGES for FUZZTIME. Go shrinks every input that finds new
+# code, which would take most of that time if it were not limited by count.
 FUZZTIME ?= 10s
 fuzz:
 	for package in $$(go list $(or $(PACKAGES),./...)); do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			echo $$target; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package || exit; \
+			echo $$target; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x $$package || exit; \
 		done; \
 	done
 
