@@ -11,8 +11,8 @@ import (
 
 func TestANodesStateIsBoundedOverAllItsDevices(t *testing.T) {
 	for name, script := range map[string]string{
-		"state":   `{timeout: 1s, filter: "state.log = 'x'.repeat(1e6); return true;"}`,
-		"prevMsg": `{timeout: 1s, generate: "return {metadata: {log: 'x'.repeat(1e6)}};"}`,
+		"state":   `{timeout: 1s, filter: "state.log = 'x'.repeat(1e3).repeat(1e3); return true;"}`,
+		"prevMsg": `{timeout: 1s, generate: "return {metadata: {log: 'x'.repeat(1e3).repeat(1e3)}};"}`,
 	} {
 		r, chain := &recorder{}, "main: [{script: "+script+"}]"
 		e := New(mustCompile(t, chain, benchSite(9, 1)), r.host())

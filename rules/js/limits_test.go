@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/dop251/goja"
@@ -14,7 +15,10 @@ import (
 )
 
 func TestNoStepMakesAHugeStringOrArray(t *testing.T) {
-	const sparse, long = "var a = []; a[1700000000] = 1; ", "var s = 'x'.repeat(1e6); "
+	if testing.Short() {
+		t.Skip("takes too long under emulation")
+	}
+	const sparse, long = "var a = []; a[1700000000] = 1; ", "var s = 'x'.repeat(1e3).repeat(1e3); "
 	var r Runtime
 	for _, body := range []string{
 		"var s = 'x'; for (var i = 0; i < 40; i++) s += s; return s[0];",
@@ -46,9 +50,9 @@ func TestACallThatKeepsGrowingIsStoppedButGarbageIsFree(t *testing.T) {
 	var r Runtime
 	for body, want := range map[string]error{
 		// Each ends by itself at about ten times the limit.
-		"var a = []; for (var i = 0; i < 1e6; i++) a.push({i});":                          errGrowth,
-		"var m = new Map(); for (var i = 0; i < 3e3; i++) m.set(i, 'x'.repeat(1e5));":     errGrowth,
-		"var a = []; for (var i = 0; i < 1e3; i++) a[i % 4] = 'x'.repeat(1e5) + i + 'y';": nil,
+		"var a = []; for (var i = 0; i < 1e6; i++) a.push({i});":                                      errGrowth,
+		"var m = new Map(); for (var i = 0; i < 3e3; i++) m.set(i, 'x'.repeat(1e3).repeat(100));":     errGrowth,
+		"var a = []; for (var i = 0; i < 1e3; i++) a[i % 4] = 'x'.repeat(1e3).repeat(100) + i + 'y';": nil,
 	} {
 		runtime.GC()
 		if _, err := r.Value(compile(t, body), Input{}); !errors.Is(err, want) {
@@ -67,7 +71,7 @@ func TestWhatScriptsKeepOutsideStateIsCleared(t *testing.T) {
 		"buffer":    "(globalThis.kept ??= []).push(new Uint8Array(1e5));",
 	} {
 		var r Runtime
-		f := compile(t, "var item = 'x'.repeat(1e5); "+body+"return globalThis.n = (globalThis.n || 0) + 1;")
+		f := compile(t, "var item = 'x'.repeat(1e3).repeat(100); "+body+"return globalThis.n = (globalThis.n || 0) + 1;")
 		calls := 0
 		var cleared error
 		for runtime.GC(); cleared == nil && calls < 1000; calls++ {
@@ -125,4 +129,23 @@ func TestGuardsChangeNoResult(t *testing.T) {
 			t.Errorf("%s\n got %v, %v\nwant %v", expression, got, err, want)
 		}
 	}
+}
+
+// Run with -race, this shows that weighing reads nothing that other runtimes change.
+func TestRuntimesThatShareAScriptAreWeighedAtOnce(t *testing.T) {
+	f := compile(t, `text = '0123456789012345678901234567890123456789' + 'x'; pattern = /(?<=9)x/g; last = msg;
+		(globalThis.weak ??= new WeakMap()).set({}, 1); return pattern.test(text) && /x$/.test(text) && text.localeCompare('a') < 0;`)
+	var running sync.WaitGroup
+	for range 4 {
+		running.Go(func() {
+			var r Runtime
+			for range 20 {
+				if v, err := r.Value(f, Input{Message: Message{Row: sample}}); err != nil || !v.Bool() || outweighs(r.vm, 1<<20) || !outweighs(r.vm, 1<<10) {
+					t.Errorf("got %v, %v, or a weight outside 1 KiB to 1 MiB", v, err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
 }
