@@ -55,6 +55,9 @@ func NewTemplate(n conf.Node, text []byte, seal Seal, allowed ...string) (t Temp
 	}
 }
 
+// HasPlaceholder reports whether a template would not send text as it is.
+func HasPlaceholder(text string) bool { return placeholder().MatchString(text) }
+
 func parseLayout(n conf.Node, text string) layout {
 	if text == "json" || text == "binary" {
 		return layout{verb: text}

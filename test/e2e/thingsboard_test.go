@@ -198,12 +198,14 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 	t.Parallel()
 	server, address := startThingsBoard(t, tbsim.Options{})
 	port, far := lab.SerialLine(t)
+	heard := make(chan string, 10)
 	go func() {
 		for requests := bufio.NewReader(far); ; {
 			request, err := requests.ReadString('?')
 			if err != nil {
 				return
 			}
+			heard <- request
 			_, _ = far.WriteString(map[string]string{"ID?": "XK 3190\r\n", "KG?": "W=12.5\r\n", "LB?": "W=over\r\n"}[request])
 		}
 	}()
@@ -211,10 +213,16 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + address[strings.LastIndexByte(address, ':')+1:] + `, "security": {"accessToken": "tok"}},
 			"connectors": [{"type": "serial", "configuration": "serial.json"}]}`,
 		"serial.json": `{"devices": [{"name": "Scale", "port": "` + port + `", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",
-			"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "string"},
-				{"method": "weigh", "withResponse": true, "responseType": "float", "responseFromByte": 2}, {"method": "tell"}]}]}`,
+			"attributeUpdates": [{"attributeOnPlatform": "price", "stringToDevice": "{\"é\":\n$${price}}?"}],
+			"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "string", "responseTimeoutSec": 3},
+				{"method": "weigh", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 3}, {"method": "tell"}]}]}`,
 	})
 	g := lab.NewGateway(t, "%s", config).Start()
+	server.Share("Scale", "price", "5")
+	lab.Eventually(t, "the attribute to be written", func() bool { return len(heard) > 0 })
+	if got := <-heard; got != "{\"é\":\n$5}?" {
+		t.Errorf("the device got %q", got)
+	}
 	if got, err := g.CLI("write", "Scale", "weigh", "KG?"); !strings.Contains(got, "which answered 12.5") {
 		t.Errorf("the command line printed %s (%v)", got, err)
 	}

@@ -236,12 +236,13 @@ func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
 func TestWhatChangesInASerialDeviceIsReported(t *testing.T) {
 	const every = `, "type": "int", "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": `
 	for more, expected := range map[string][]string{
-		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`:        {"a: {at: 4, to: 6, as: number}"},
-		`"telemetry": [{"key": "a"}]`:                                                   {`differs device "S", a: it ends before the frame's delimiter`},
-		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every + `9000}}]`: {"poll: 2s", `differs device "S": its keys have different`},
-		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`:    {"offline_after: 0s}\n    points:", `differs device "S": its keys have different`},
-		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`:    {`differs device "S", attribute update a: its text has no ${a}`},
-		`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`:                {`differs device "S": its RPC methods write`},
+		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`:                                                                       {"a: {at: 4, to: 6, as: number}"},
+		`"telemetry": [{"key": "a"}]`:                                                                                                                  {`differs device "S", a: it ends before the frame's delimiter`},
+		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every + `9000}}]`:                                                                {"poll: 2s", `differs device "S": its keys have different`},
+		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`:                                                                   {"offline_after: 0s}\n    points:", `differs device "S": its keys have different`},
+		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`:                                                                   {`differs device "S", attribute update a: its text has no ${a}`},
+		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "{value} ${a}"}, {"attributeOnPlatform": "b", "stringToDevice": "${b}"}]`: {`not imported device "S", attribute update a`, "points: 1,"},
+		`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`:                                                                               {`differs device "S": its RPC methods write`},
 	} {
 		want(t, serial(more), expected...)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/drivers/payload"
 	"tidegate/edge/importers/convert"
 )
 
@@ -98,17 +99,17 @@ func (s *sensor) readings(o convert.Object) {
 	}
 }
 
-// wire writes text as the serial driver reads bytes, with nothing that it takes for an escape or a placeholder.
-func wire(text string) string {
+// wire writes text as the serial driver reads bytes, with nothing that it takes for an escape.
+func wire(text string) convert.Code {
 	var b strings.Builder
 	for _, c := range []byte(text) {
-		if c > '~' || strings.IndexByte(`\{}`, c) >= 0 {
+		if c > '~' || c == '\\' {
 			fmt.Fprintf(&b, `\x%02X`, c)
 		} else {
 			b.WriteByte(c)
 		}
 	}
-	return b.String()
+	return convert.Code(b.String())
 }
 
 // cut is the part of a frame that is a value, and its type.
@@ -167,16 +168,17 @@ func (s *sensor) update(o convert.Object) {
 	subject := s.subject("attribute update " + attribute)
 	text := strings.NewReplacer("${deviceName}", s.sentAs, "${deviceType}", cmp.Or(s.profile, "default")).Replace(o.Text("stringToDevice", ""))
 	parts := strings.Split(text, "${"+attribute+"}")
-	for i := range parts {
-		parts[i] = wire(parts[i])
-	}
 	s.share(s.device, attribute, func() *point {
+		if slices.ContainsFunc(parts, payload.HasPlaceholder) {
+			s.Say(convert.NotImported, subject, "its text has a word in braces, which a command would take for a placeholder")
+			return nil
+		}
 		if len(parts) == 1 {
 			s.Say(convert.Differs, subject, "its text has no ${%s}, so it is sent only when the attribute is set to true", attribute)
 		} else {
 			s.once("serial attributeUpdates", "a bool is written as true or false, where the Python gateway wrote True or False")
 		}
-		return s.command(attribute, convert.Flow{"as", "text", "allow", anyText, "command", strings.Join(parts, "{value}")})
+		return s.command(attribute, convert.Flow{"as", "text", "allow", anyText, "command", wire(strings.Join(parts, "{value}"))})
 	})
 	s.rest(o, subject, "")
 }

@@ -1,6 +1,7 @@
 package thingsboard
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -334,7 +335,9 @@ func BenchmarkPack(b *testing.B) {
 
 // The window holds 80, so the run fills it several times and ends part of the way through.
 func TestARunOfManyDevicesArrivesWhole(t *testing.T) {
-	r := newRig(t, tbsim.Options{}, "")
+	certificate, ca := selfSigned(t)
+	l := tls.NewListener(lab.Listen(t), &tls.Config{Certificates: []tls.Certificate{certificate}})
+	r := startRig(t, tbsim.Options{Login: tbsim.Login{Username: "tok"}}, l, fmt.Sprintf("url: mqtts://%s\ntoken: tok\ntls: {ca_file: %s}", l.Addr(), ca))
 	var batch []*message.Message
 	for i := range 250 {
 		r.devices = append(r.devices, command.Device{Name: fmt.Sprint("pump", i)})
