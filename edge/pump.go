@@ -17,6 +17,7 @@ const (
 // pump moves messages from the queue to the rules until ctx ends and the queue is empty.
 func (g *Gateway) pump(ctx context.Context) {
 	batch := make([]*message.Message, 0, pumpBatch)
+	collector := newCollector()
 	var reported time.Time
 	var report <-chan time.Time // set while a loss waits for its report
 	for stopping := false; !stopping; {
@@ -33,6 +34,7 @@ func (g *Gateway) pump(ctx context.Context) {
 			if more = len(batch) == pumpBatch; len(batch) > 0 {
 				g.rules.Process(batch)
 				clear(batch)
+				collector.worked(now)
 			}
 			if !g.queue.HasLoss() {
 				continue

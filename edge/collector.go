@@ -1,0 +1,64 @@
+package edge
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"time"
+)
+
+const (
+	// lull is the time without a message after which a round of polls is taken to be over.
+	lull = 5 * time.Millisecond
+	// heapPeriod is the least time between looks at the heap.
+	heapPeriod = 50 * time.Millisecond
+	// unseenBytes allows for the spans in use, which the runtime counts as full and its metrics as empty.
+	unseenBytes = 384 << 10
+)
+
+// collector collects garbage between rounds of polls. The runtime starts a
+// collection on an allocation, so always within a round, whose delay it triples.
+// Under a load that has no lulls, the runtime collects as usual.
+type collector struct {
+	mu     sync.Mutex // held during a collection
+	timer  *time.Timer
+	looked time.Time
+	due    bool
+	heap   [3]metrics.Sample
+}
+
+func newCollector() *collector {
+	return &collector{heap: [...]metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"}}}
+}
+
+// worked notes that messages were handled at now. It never waits.
+func (c *collector) worked(now time.Time) {
+	if !c.mu.TryLock() {
+		return
+	}
+	defer c.mu.Unlock()
+	if now.Sub(c.looked) >= heapPeriod {
+		c.looked, c.due = now, c.nearGoal()
+	}
+	if c.due && c.timer == nil {
+		c.timer = time.AfterFunc(lull, c.collect)
+	} else if c.due {
+		c.timer.Reset(lull)
+	}
+}
+
+// nearGoal keeps ahead of the runtime, which starts when 70% to 95% of the room to its goal has gone.
+func (c *collector) nearGoal() bool {
+	metrics.Read(c.heap[:])
+	live, used, goal := float64(c.heap[0].Value.Uint64()), float64(c.heap[1].Value.Uint64()), float64(c.heap[2].Value.Uint64())
+	return used+unseenBytes-live > 0.7*(goal-live)
+}
+
+func (c *collector) collect() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.due {
+		runtime.GC()
+	}
+	c.due = false
+}
