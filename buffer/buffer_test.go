@@ -67,6 +67,24 @@ func TestAPowerCutTakesOnlyTheLastSyncOfTheNormalLane(t *testing.T) {
 	})
 }
 
+// Otherwise a steady load costs several commits for each sync, and keeps alarms waiting for theirs.
+func TestACommitDoesNotChaseWhatArrivesDuringIt(t *testing.T) {
+	s := newSite(t, "cloud")
+	s.store(1, 10)
+	s.add(message.Normal, 10, 10)
+	due, free, arrivals := s.seq, s.free, 0
+	s.free = func(dir string) int64 { // called after each transaction
+		if arrivals++; arrivals < 10 {
+			s.add(message.Normal, 1, 10)
+		}
+		return free(dir)
+	}
+	s.must(s.Flush())
+	if stored := s.lanes[message.Normal].stored(); stored != due || s.seq == due {
+		t.Errorf("stored up to %d of %d, want %d", stored, s.seq, due)
+	}
+}
+
 func TestALiveUplinkBesideADeadOneRarelyWritesTheLedger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, "live", "dead")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"syscall"
 	"time"
@@ -143,12 +144,16 @@ func (b *Buffer) maintain(when occasion) error {
 	return err
 }
 
-// commit writes the lane's tail if it is due. Readers go on using the tail meanwhile.
+// commit writes the lane's tail if it is due. Readers go on using the tail
+// meanwhile, and what is added to it waits for its own turn.
 func (b *Buffer) commit(l *lane, when occasion) error {
 	b.mu.Lock()
 	due := len(l.tail) > 0 && (when >= flushing || l.id != message.Normal || l.bytes > tailBytes || time.Since(l.tail[0].at) >= b.settings.Sync)
 	through := l.newest
 	b.mu.Unlock()
+	if when == closing {
+		through = math.MaxUint64 // making room adds reports, and there is no later turn
+	}
 	for due {
 		blocks, bytes := b.encodeTail(l, through)
 		if len(blocks) == 0 {
@@ -183,7 +188,7 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 		b.mu.Lock()
 		batch, size := l.take(nil, after, int(min(blockBytes, maxBytes/4)))
 		b.mu.Unlock()
-		if len(batch) == 0 {
+		if len(batch) == 0 || batch[0].Seq > through {
 			break
 		}
 		after = batch[len(batch)-1].Seq
