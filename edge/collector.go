@@ -14,6 +14,9 @@ const (
 	heapPeriod = 50 * time.Millisecond
 	// unseenBytes allows for the spans in use, which the runtime counts as full and its metrics as empty.
 	unseenBytes = 384 << 10
+	// The runtime lets any heap grow to leastGoal, though a usual site's holds a
+	// quarter of that. While there are lulls, such a heap gets only smallRoom.
+	leastGoal, smallRoom = 4 << 20, 1536 << 10
 )
 
 // collector collects garbage between rounds of polls. The runtime starts a
@@ -51,7 +54,11 @@ func (c *collector) worked(now time.Time) {
 func (c *collector) nearGoal() bool {
 	metrics.Read(c.heap[:])
 	live, used, goal := float64(c.heap[0].Value.Uint64()), float64(c.heap[1].Value.Uint64()), float64(c.heap[2].Value.Uint64())
-	return used+unseenBytes-live > 0.7*(goal-live)
+	room := goal - live
+	if goal <= leastGoal {
+		room = min(room, smallRoom)
+	}
+	return used+unseenBytes-live > 0.7*room
 }
 
 func (c *collector) collect() {
