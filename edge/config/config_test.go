@@ -208,6 +208,11 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if section := gatewaySection([]byte(text)); section != nil {
+			if alone, err := (&Remote{Text: string(section)}).Under(local); err == nil && alone.Name != c.Name {
+				t.Fatalf("the gateway is %q, and %q by its section alone", c.Name, alone.Name)
+			}
+		}
 		shown, err := c.Redacted()
 		if err != nil {
 			t.Fatal(err)

@@ -1,0 +1,37 @@
+package mqttconn
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+	"testing"
+	"testing/iotest"
+)
+
+// Whatever a broker sends, the client sees whole packets of a bounded length, and each message is dated once.
+func FuzzWire(f *testing.F) {
+	f.Add([]byte("\x20\x02\x00\x00\x40\x02\x00\x01\x32\x06\x00\x01t\x00\x02x\xd0\x00"))
+	f.Add([]byte("\x30\xff\xff\xff\x7f\x00\x01t"))
+	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n"))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		w := &wire{in: bufio.NewReader(iotest.HalfReader(bytes.NewReader(sent)))}
+		seen, _ := io.ReadAll(w)
+		messages := 0
+		for len(seen) > 0 {
+			length, n := binary.Uvarint(seen[1:])
+			sentLength, m := binary.Uvarint(sent[1:])
+			body := seen[1+n : min(len(seen), 1+n+int(length))]
+			if seen[0] != sent[0] || length != min(sentLength, maxPacket) || !bytes.HasPrefix(sent[1+m:], body) {
+				t.Fatalf("%.40q became %.40q", sent, seen)
+			}
+			if seen[0]>>4 == publishPacket {
+				messages++
+			}
+			seen, sent = seen[1+n+len(body):], sent[min(len(sent), 1+m+int(sentLength)):]
+		}
+		if len(w.lag.sent) != messages {
+			t.Fatalf("%d dates for %d messages", len(w.lag.sent), messages)
+		}
+	})
+}
