@@ -50,7 +50,7 @@ func (c Console) Call(ctx context.Context, method string, params, result any) er
 	stored, _ := local.LoadStored()
 	inForce, _ := stored.InForce(local)
 	service := command.NewService("", c.Log)
-	service.ServeDevices(offlineDevices{inForce.Devices, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
+	service.ServeDevices(offlineDevices{inForce, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
 	service.Audit = func(a command.Audit) {
 		var audits []command.Audit
 		dir := state.Dir(local.StateDir)
@@ -75,20 +75,17 @@ func takeOfflineAudits(dir state.Dir, log *slog.Logger) (events []*message.Messa
 
 // offlineDevices opens a device for the length of one command.
 type offlineDevices struct {
-	devices []config.Device
-	host    *drivers.Host
+	config *config.Config
+	host   *drivers.Host
 }
 
 func (o offlineDevices) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
-	var names []string
-	for _, d := range o.devices {
-		names = append(names, d.Name)
-	}
+	names := o.config.DeviceNames()
 	i := slices.Index(names, name)
 	if i < 0 {
 		return unknownDevice(name, names)
 	}
-	d := o.devices[i]
+	d := o.config.Devices[i]
 	device := d.Spec.Open(o.host, drivers.NewFeed(d.Name, d.Lane, func(*message.Message) {}, o.host.Log))
 	defer device.Close()
 	points, _ := d.Spec.Points()

@@ -35,7 +35,7 @@ type Function struct {
 // The limit is above any script's own, so the script then fails and does not see a miss.
 var boundMatching = sync.OnceFunc(func() { regexp2.DefaultMatchTimeout = 1200 * time.Millisecond })
 
-var mayUseMetadata = regexp.MustCompile(`[Mm]etadata|eval|\\u`)
+var mayUseMetadata = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[Mm]etadata|eval|\\u`) })
 
 // Compile checks the body of a function whose first three parameters are named by params.
 func Compile(body, params string, timeout time.Duration) (*Function, error) {
@@ -50,7 +50,7 @@ func Compile(body, params string, timeout time.Duration) (*Function, error) {
 	}
 	guardJoins(reflect.ValueOf(tree.Body), map[any]bool{})
 	program, err := goja.CompileAST(tree, false)
-	return &Function{program, timeout, mayUseMetadata.MatchString(body)}, err
+	return &Function{program, timeout, mayUseMetadata().MatchString(body)}, err
 }
 
 // Runtime runs scripts for one goroutine at a time. The zero Runtime is ready for use.

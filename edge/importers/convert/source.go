@@ -125,16 +125,18 @@ func (o Object) Ignore(keys ...string) {
 
 // Unused lists the keys that have not been asked for, leaving out those that are null, false or empty.
 func (o Object) Unused() []string {
-	return slices.DeleteFunc(o.Keys(), func(key string) bool {
-		switch v := o.values[key].(type) {
-		case []any:
-			return o.used[key] || len(v) == 0
-		case map[string]any:
-			return o.used[key] || len(v) == 0
-		default:
-			return o.used[key] || v == nil || v == false || v == ""
-		}
-	})
+	return slices.DeleteFunc(o.Keys(), func(key string) bool { return o.used[key] || unset(o.values[key]) })
+}
+
+func unset(value any) bool {
+	switch v := value.(type) {
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	default:
+		return v == nil || v == false || v == ""
+	}
 }
 
 // Raw returns a value as encoding/json gives it, with numbers as json.Number.

@@ -80,30 +80,28 @@ func (im *importer) add(d *device, p *point) {
 	p.name, d.points = d.names.Unique(p.key, "_"), append(d.points, p)
 }
 
+// bind reports whether this is the first entry of its name. That entry keeps the
+// name even if it is left out, so that a later one cannot write in its place.
+func (d *device) bind(key listing) (first bool) {
+	first, d.bound[key] = !d.bound[key], true
+	return first
+}
+
 // share makes a shared attribute set a point, unless an earlier entry has the name.
 func (im *importer) share(d *device, attribute string, target func() *point) {
 	im.once("attributeUpdates", "a shared attribute is written when it is set, and at a connect only if it differs from the last one written")
-	key := listing{"attributeUpdates", attribute}
-	if d.bound[key] {
+	if !d.bind(listing{"attributeUpdates", attribute}) {
 		im.Say(convert.NotImported, d.subject("attribute update "+attribute), "an attribute sets one point, that of its first entry")
-		return
-	}
-	d.bound[key] = true
-	if p := target(); p != nil {
+	} else if p := target(); p != nil {
 		p.shared = append(p.shared, attribute)
 	}
 }
 
 // method adds an RPC method, unless an earlier entry has the name.
 func (im *importer) method(d *device, name, verb string, target func() *point) {
-	key := listing{"rpc", name}
-	if d.bound[key] {
+	if !d.bind(listing{"rpc", name}) {
 		im.Say(convert.NotImported, d.subject("RPC "+name), "a method has one point, that of its first entry")
-		return
-	}
-	// A later entry must not write in place of one that is left out.
-	d.bound[key] = true
-	if p := target(); p != nil {
+	} else if p := target(); p != nil {
 		d.methods = append(d.methods, name, convert.Flow{verb, p.name})
 	}
 }

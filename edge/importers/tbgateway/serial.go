@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tidegate/drivers/payload"
+	"tidegate/edge/command"
 	"tidegate/edge/importers/convert"
 )
 
@@ -19,7 +20,7 @@ const (
 	// anyFrame is the reply of a device that sends nothing else.
 	anyFrame = convert.Code(`(?s).`)
 	// longestWait is what the deadline of a command leaves for a reply.
-	longestWait = 9 * time.Second
+	longestWait = command.Deadline - time.Second
 )
 
 // sensor is a serial device being imported.
@@ -231,7 +232,7 @@ func (s *sensor) await(o convert.Object, subject string) {
 		wait = max(time.Duration(min(seconds, 1e6)*1000), 20) * time.Millisecond
 	}
 	if wait > longestWait {
-		s.Say(convert.Differs, subject, "it waits %v for the reply, since a command has 10s in all", longestWait)
+		s.Say(convert.Differs, subject, "it waits %v for the reply, since a command has %v in all", longestWait, command.Deadline)
 	}
 	s.wait = max(s.wait, min(wait, longestWait))
 }
