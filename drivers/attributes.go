@@ -35,7 +35,8 @@ func (f *Feed) Report(m *message.Message, attributes []string) {
 func (f *Feed) split(m *message.Message, attributes []string) (parts []*message.Message) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.revive(); f.attributes == nil {
+	f.revive()
+	if f.attributes == nil {
 		f.attributes = map[string]message.Value{}
 	}
 	reading := *m
@@ -49,7 +50,9 @@ func (f *Feed) split(m *message.Message, attributes []string) (parts []*message.
 		}
 		reading.Values[slot] = message.Value{}
 		if v := m.Values[slot]; v.Kind() != message.Absent && !v.Equal(f.attributes[name]) {
-			names, values, f.attributes[name] = append(names, name), append(values, v), v
+			names = append(names, name)
+			values = append(values, v)
+			f.attributes[name] = v
 		}
 	}
 	if names != nil {

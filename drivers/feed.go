@@ -28,7 +28,10 @@ type Status struct {
 	Readings  int64
 	Failures  int64
 	Overruns  int64 // polls skipped because the one before had not finished
-	Rejects   int64 // frames that were not valid
+
+	Rejects      int64 // frames, messages and values that could not be used
+	LastReject   time.Time
+	RejectReason string // of the last reject
 }
 
 // Feed takes one device's results. It turns them into messages, and changes of
@@ -43,6 +46,7 @@ type Feed struct {
 	status     Status
 	busySince  time.Time                // when the poll in progress began
 	attributes map[string]message.Value // as last sent
+	rejects    rejectSummary
 }
 
 // NewFeed returns a feed that hands messages to push, which must not block.
@@ -113,14 +117,6 @@ func (f *Feed) Failed(err error) {
 func (f *Feed) enter(state State, event string, fields ...message.Field) {
 	f.status.State, f.status.Since = state, time.Now()
 	f.push(message.NewEvent(event, f.device, f.lane, fields...))
-}
-
-// Reject counts a frame that was not valid.
-func (f *Feed) Reject(reason error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.status.Rejects++
-	f.status.LastError = reason.Error()
 }
 
 // Status returns the device's health.

@@ -76,10 +76,17 @@ func Open(t testing.TB, spec drivers.Spec, host *drivers.Host) *Device {
 	d.Feed = drivers.NewFeed("d", message.Normal, func(m *message.Message) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.sent = append(d.sent, m)
+		// Summaries of rejects come by a timer, and so have no fixed place among the rest.
+		if m.Schema.Type != drivers.Rejected {
+			d.sent = append(d.sent, m)
+		}
 	}, host.Log)
 	d.Device = spec.Open(host, d.Feed)
-	d.Close = sync.OnceFunc(func() { d.Halt(); d.Device.Close() })
+	d.Close = sync.OnceFunc(func() {
+		d.Halt()
+		d.Device.Close()
+		d.Feed.Flush()
+	})
 	t.Cleanup(d.Close)
 	return d
 }
