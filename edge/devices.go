@@ -75,6 +75,7 @@ func (s *deviceSet) apply(specs []config.Device) {
 		d.inUse.Lock()
 		d.closed = true
 		d.driver.Close()
+		d.feed.Flush()
 		d.inUse.Unlock()
 	}
 	for _, d := range opening {

@@ -69,6 +69,8 @@ func (g *Gateway) surveyDevices(s *status.Snapshot) {
 			Name: open.Name, Driver: open.Driver, State: string(now.State), For: status.In(time.Since(now.Since)),
 			LastGood: status.Ago(now.LastGood), Readings: now.Readings, Failures: now.Failures, Overruns: now.Overruns, Rejects: now.Rejects,
 		}
+		d.LastReject = status.Ago(now.LastReject)
+		d.RejectReason = status.Clip(now.RejectReason)
 		// One skipped poll is a hiccup; a twentieth of them is a period that cannot be kept.
 		skipped := o.trends.Counter(status.Key{What: "overruns", Of: d.Name}, float64(now.Overruns), loadWindow)
 		d.Skipping = now.Overruns > 2 && skipped.Rate()*open.Poll.Seconds() > 0.05

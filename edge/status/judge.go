@@ -135,6 +135,10 @@ func (s *Snapshot) judgeDevices() {
 	tell(s, where(online, func(d Device) bool { return d.Skipping }), "devices are skipping polls", func(d Device) (string, Problem) {
 		return d.Name, Problem{Warning, "Device " + d.Name + " is skipping polls", "", "A poll takes longer than its period. Poll less often."}
 	})
+	tell(s, where(online, Device.Rejecting), "devices have sent input that could not be used", func(d Device) (string, Problem) {
+		text := fmt.Sprintf("Device %s sent input that could not be used %v ago (%s in all)", d.Name, *d.LastReject, Count(d.Rejects, "reject"))
+		return d.Name, Problem{Level: Warning, Text: text, Cause: d.RejectReason}
+	})
 	// A bus with only dead devices on it is busy waiting for them, and they have been told of.
 	working := map[string]bool{}
 	for _, d := range online {

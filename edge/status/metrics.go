@@ -30,7 +30,7 @@ func (s *Snapshot) deviceMetrics(p *metrics.Page) {
 	readings := p.Counter("tidegate_device_readings_total", "Readings taken.", "device")
 	failures := p.Counter("tidegate_device_failures_total", "Polls that failed.", "device")
 	overruns := p.Counter("tidegate_device_overruns_total", "Polls skipped because the one before had not finished.", "device")
-	rejects := p.Counter("tidegate_device_rejects_total", "Frames that were not valid.", "device")
+	rejects := p.Counter("tidegate_device_rejects_total", "Frames, messages and values that could not be used.", "device")
 	for _, d := range s.Devices {
 		up.Add(metrics.Bool(d.State == Online), d.Name, d.Driver)
 		if d.LastGood != nil {

@@ -105,17 +105,23 @@ type Device struct {
 	Points    int    `json:"points"`
 	BadPoints int    `json:"bad_points,omitempty"`
 	BadReason string `json:"bad_reason,omitempty"` // names the first of them
+	// LastReject and RejectReason are about the last input that the driver could not use.
+	LastReject   *Seconds `json:"last_reject_age_s,omitempty"`
+	RejectReason string   `json:"reject_reason,omitempty"`
 	// Skipping says that polls are falling due faster than they finish.
 	Skipping bool    `json:"skipping,omitempty"`
 	Values   []Point `json:"values,omitzero"` // only if they were asked for
 }
+
+// Rejecting reports whether the device has lately sent something that could not be used.
+func (d Device) Rejecting() bool { return recent(d.LastReject) }
 
 // Trouble ranks devices for attention: 2 if offline, 1 if there is a warning, and otherwise 0.
 func (d Device) Trouble() int {
 	switch {
 	case d.State == Offline:
 		return 2
-	case d.State == Starting, d.BadPoints > 0, d.Skipping:
+	case d.State == Starting, d.BadPoints > 0, d.Skipping, d.Rejecting():
 		return 1
 	}
 	return 0
