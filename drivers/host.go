@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"tidegate/internal/secret"
 	"tidegate/internal/state"
 )
 
@@ -23,7 +24,7 @@ type Host struct {
 
 // Tracef writes one line, with the time, to a Host's Trace.
 func Tracef(trace io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(trace, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintln(trace, time.Now().Format("15:04:05.000"), secret.Hide(fmt.Sprintf(format, args...)))
 }
 
 type shared struct {

@@ -23,6 +23,7 @@ import (
 	"tidegate/edge/queue"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 	"tidegate/internal/state"
 	"tidegate/internal/version"
 	"tidegate/rules"
@@ -58,7 +59,7 @@ type Gateway struct {
 // Nothing else starts before Run, which must follow.
 func Open(local *config.Config, handler slog.Handler) (*Gateway, error) {
 	g := &Gateway{logs: &logring.Ring{}, state: state.Dir(local.StateDir), started: time.Now(), restart: make(chan struct{}, 1), mux: http.NewServeMux()}
-	g.log = slog.New(slog.NewMultiHandler(handler, slog.NewTextHandler(g.logs, nil)))
+	g.log = slog.New(secret.LogHandler(slog.NewMultiHandler(handler, slog.NewTextHandler(g.logs, nil))))
 	var err error
 	if g.lock, err = state.Lock(local.StateDir); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/secret"
 	"tidegate/rules/formula"
 )
 
@@ -97,7 +98,8 @@ func (d *draft) makes(at conf.Node, name string) {
 }
 
 func (d *draft) describe(format string, args ...any) {
-	d.summary = fmt.Sprintf("%.80s", strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))
+	text := secret.Hide(fmt.Sprintf(format, args...))
+	d.summary = fmt.Sprintf("%.80s", strings.Join(strings.Fields(text), " "))
 }
 
 func (d *draft) expression(at conf.Node) *formula.Formula {

@@ -6,6 +6,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // Audit records who asked for a change, what it was and what came of it.
@@ -31,13 +32,13 @@ func newAudit(call *Call, response Response) Audit {
 // Event is the audit as it is sent upstream. What a caller sent is cut to a
 // size that every broker takes.
 func (a Audit) Event() *message.Message {
-	short := func(text string) string { return fmt.Sprintf("%.500s", text) }
+	short := func(text string) string { return fmt.Sprintf("%.500s", secret.Hide(text)) }
 	var id message.Value
 	_ = json.Unmarshal(a.ID, &id)
 	fields := []message.Field{message.TextField("caller", a.Caller), {Name: "id", Value: id}, message.TextField("method", short(a.Method))}
 	if a.Point != "" {
 		value := a.Value
-		if text := value.Text(); short(text) != text {
+		if text := auditedText(value); short(text) != text {
 			value = message.TextValue(short(text))
 		}
 		fields = append(fields, message.TextField("point", short(a.Point)), message.Field{Name: "value", Value: value})
@@ -55,4 +56,12 @@ func (a Audit) Event() *message.Message {
 	m := message.NewEvent("audit", short(a.Device), lane, fields...)
 	m.Stamp = a.Stamp
 	return m
+}
+
+// auditedText includes a number, since a PIN is one.
+func auditedText(v message.Value) string {
+	if v.IsNumber() {
+		return v.String()
+	}
+	return v.Text()
 }

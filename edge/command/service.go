@@ -12,6 +12,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
+	"tidegate/internal/secret"
 )
 
 // Deadline is how long a command has from when it was sent, as far as that is known, on the monotonic clock.
@@ -202,5 +203,7 @@ func (c *Call) fail(err error) Response {
 	if !ok {
 		e = &Error{Failed, err.Error()}
 	}
-	return Response{ID: c.ID, Error: e}
+	hidden := *e
+	hidden.Message = secret.Hide(e.Message)
+	return Response{ID: c.ID, Error: &hidden}
 }

@@ -213,6 +213,6 @@ func (c *Config) UplinkNames() (names []string) {
 
 // Redacted is the config as YAML, with placeholders for its secrets.
 func (c *Config) Redacted() (string, error) {
-	text, _, err := c.doc.Redacted()
+	text, err := c.doc.Redacted()
 	return string(text), err
 }

@@ -41,10 +41,14 @@ func (c *Config) decodeDevices(profiles, devices conf.Node) (site []rules.Device
 	}
 	entries := devices.Entries()
 	site, c.Devices = slices.Grow(site, len(entries)), slices.Grow(c.Devices, len(entries))
+	sizes := deviceSizes{}
 	for _, e := range entries {
 		device, seen := d.decode(e)
 		if site = append(site, seen); device.Spec != nil {
 			c.Devices = append(c.Devices, device)
+		}
+		if !e.Key.Reserve(sizes.of(device.Spec)) {
+			break
 		}
 	}
 	for _, driver := range driverTable {

@@ -24,7 +24,7 @@ type Remote struct {
 
 // NewRemote returns text as a config whose placeholders stand for the secrets of c.
 func (c *Config) NewRemote(text string) (*Remote, error) {
-	_, secrets, err := c.doc.Redacted()
+	secrets, err := c.doc.Placeholders()
 	maps.DeleteFunc(secrets, func(placeholder, _ string) bool { return !strings.Contains(text, placeholder) })
 	return &Remote{text, secrets}, err
 }

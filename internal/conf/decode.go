@@ -187,7 +187,9 @@ func (n Node) decodeStruct(v reflect.Value, kinds []string) (found []Entry) {
 			e.Value.decode(v.FieldByIndex(fields[i].Index), fields[i])
 		case e.Value.Present():
 			data, _ := e.Value.file()
-			v.FieldByIndex(fields[i].Index).SetString(strings.TrimRight(string(data), "\r\n"))
+			text := strings.TrimRight(string(data), "\r\n")
+			hide(text)
+			v.FieldByIndex(fields[i].Index).SetString(text)
 		}
 		given[i] = e.Value.Present()
 	}

@@ -34,6 +34,8 @@ func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
 	tag, value := y.ShortTag(), y.Value
 	if secret, ok := d.secrets[placeOf(y)]; ok {
 		tag, value = "secret", secret
+	} else if unused, ok := d.Kept[value]; ok {
+		value = unused
 	}
 	for _, part := range [...]string{tag, value, d.files[placeOf(y)]} {
 		text = append(append(text, part...), 0)

@@ -69,6 +69,7 @@ type Document struct {
 	name       string
 	source     []byte
 	root       *yaml.Node
+	memory     allowance
 	errors     map[Problem]bool
 	warnings   map[Problem]bool
 	errorCount int
@@ -113,20 +114,45 @@ func ReadText(path string) ([]byte, error) {
 // Parse reads YAML. name labels its problems and anchors its relative paths.
 // A document that does not parse has an error and an empty root.
 func Parse(name string, data []byte) *Document {
-	d := &Document{name: name, source: data, shared: map[any]any{}, errors: map[Problem]bool{}, warnings: map[Problem]bool{}, references: map[Reference]bool{}, secrets: map[place]string{}, files: map[place]string{}}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	d := newDocument(name, data)
+	if !d.Root().Reserve(treeBytes(data)) {
+		return d
+	}
+	d.parse()
+	if d.root != nil && !d.Root().Reserve(aliasBytes(d.root)) {
+		d.root = nil
+	}
+	return d
+}
+
+func newDocument(name string, data []byte) *Document {
+	return &Document{
+		name:       name,
+		source:     data,
+		memory:     newAllowance(),
+		shared:     map[any]any{},
+		errors:     map[Problem]bool{},
+		warnings:   map[Problem]bool{},
+		references: map[Reference]bool{},
+		secrets:    map[place]string{},
+		files:      map[place]string{},
+	}
+}
+
+func (d *Document) parse() {
+	decoder := yaml.NewDecoder(bytes.NewReader(d.source))
 	for {
 		var file yaml.Node
 		err := decoder.Decode(&file)
 		var syntax *yaml.LoadError
 		switch {
 		case errors.Is(err, io.EOF):
-			return d
+			return
 		case errors.As(err, &syntax) && strings.Contains(syntax.Message, "unknown anchor"):
 			// The name is not repeated, since it may be a password.
 			d.fail(syntax.Mark.Line, syntax.Mark.Column, "this `*` refers to no anchor above it; put text that starts with `*` in quotes")
 		case errors.As(err, &syntax):
-			d.fail(syntax.Mark.Line, syntax.Mark.Column, "not valid YAML: "+syntax.Message+syntaxHint(data, syntax.Mark.Line))
+			d.fail(syntax.Mark.Line, syntax.Mark.Column, "not valid YAML: "+syntax.Message+syntaxHint(d.source, syntax.Mark.Line))
 		case err != nil:
 			d.fail(0, 0, "not valid YAML: "+err.Error())
 		case len(file.Content) == 0 || !(Node{y: file.Content[0]}).Present():
@@ -141,7 +167,7 @@ func Parse(name string, data []byte) *Document {
 			continue
 		}
 		d.root = nil
-		return d
+		return
 	}
 }
 
@@ -218,7 +244,11 @@ func (d *Document) Release() {
 }
 
 // Fresh parses the document's text again.
-func (d *Document) Fresh() *Document { return Parse(d.name, d.source) }
+func (d *Document) Fresh() *Document {
+	fresh := newDocument(d.name, d.source)
+	fresh.parse()
+	return fresh
+}
 
 // Err returns the errors found so far as Problems, in file order, or nil.
 func (d *Document) Err() error {

@@ -20,7 +20,8 @@ func TestReleaseFreesTheTreeAndKeepsWhatRedactionNeeds(t *testing.T) {
 		t.Error("a node that was kept holds on to the tree")
 	}
 	runtime.KeepAlive(login)
-	text, kept, err := doc.Redacted()
+	text, err := doc.Redacted()
+	kept, _ := doc.Placeholders()
 	if want := "login: {user: ann, password: \"(secret login.password)\"}\n"; err != nil || string(text) != want || kept["(secret login.password)"] != "hunter2" {
 		t.Errorf("got %q, %q, %v", text, kept, err)
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
+
+	"tidegate/internal/secret"
 )
 
 // Node is a place in a document. It may be absent, and then reports problems
@@ -53,6 +55,7 @@ func (n Node) IsList() bool { return n.y != nil && n.y.Kind == yaml.SequenceNode
 func (n Node) Line() int { return n.problem("").Line }
 
 func (n Node) problem(text string) Problem {
+	text = secret.Hide(text)
 	if n.at == nil {
 		return Problem{File: n.doc.name, Text: text}
 	}

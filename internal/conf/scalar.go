@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // File is the contents of a file whose path the document gives.
@@ -51,6 +52,7 @@ func (n Node) text(what string) (text string, ok bool) {
 			return ""
 		}
 		value, set := n.lookup(name, &n.doc.variables)
+		secret.Add(value, match)
 		ok = ok && set
 		return value
 	}), ok

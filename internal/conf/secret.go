@@ -3,10 +3,9 @@ package conf
 import (
 	"encoding"
 	"log/slog"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"tidegate/internal/secret"
 )
 
 const placeholderPrefix = "(secret "
@@ -23,7 +22,15 @@ func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
 func (n Node) secret() Secret {
 	text, _ := n.keptText()
 	n.doc.secrets[placeOf(n.y)] = text
+	if !strings.Contains(n.y.Value, "${") {
+		hide(text)
+	}
 	return Secret(text)
+}
+
+// hide keeps the value of a secret key out of all output.
+func hide(text string) {
+	secret.Add(text, Secret(text).String())
 }
 
 // keptText is text, or the secret that a placeholder stands for under the same key.
@@ -45,8 +52,9 @@ func (n Node) decodeText(into encoding.TextUnmarshaler) {
 	if !ok {
 		return
 	}
-	if strings.Contains(text, "://") && strings.Contains(text, "?") {
+	if _, query, ok := strings.Cut(text, "?"); ok && strings.Contains(text, "://") {
 		n.doc.secrets[placeOf(n.y)] = text
+		hide(query)
 	}
 	if err := into.UnmarshalText([]byte(text)); err != nil {
 		n.Errorf("`%s`: %v", n.key, err)
@@ -62,31 +70,4 @@ func misreadSecret(e Entry, next []Entry) bool {
 	}
 	e.Value.Errorf("put the value of `%s` in quotes: YAML gives a meaning to characters such as `,` and `&`", e.Name)
 	return true
-}
-
-// Redacted returns a decoded document with placeholders for the secrets that
-// are written in it, and what each stands for. Comments are left out, since
-// people keep old passwords in them.
-func (d *Document) Redacted() (text []byte, kept map[string]string, err error) {
-	kept = map[string]string{}
-	if root := d.Fresh().root; root != nil {
-		text, err = yaml.Dump(d.redact(root, "", kept), yaml.WithIndent(2), yaml.WithLineWidth(-1))
-	}
-	return text, kept, err
-}
-
-func (d *Document) redact(y *yaml.Node, path string, kept map[string]string) *yaml.Node {
-	clean := &yaml.Node{Kind: y.Kind, Style: y.Style, Tag: y.Tag, Value: y.Value, Anchor: y.Anchor, Alias: y.Alias}
-	if secret, ok := d.secrets[placeOf(y)]; ok && (variable.FindString(y.Value) != y.Value || strings.HasPrefix(y.Value, "$$")) {
-		clean.Tag, clean.Style, clean.Value = "!!str", yaml.DoubleQuotedStyle, placeholderPrefix+strings.TrimPrefix(path, ".")+")"
-		kept[clean.Value] = secret
-	}
-	for i, child := range y.Content {
-		step := strconv.Itoa(i)
-		if y.Kind == yaml.MappingNode {
-			step = y.Content[i&^1].Value
-		}
-		clean.Content = append(clean.Content, d.redact(child, path+"."+step, kept))
-	}
-	return clean
 }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/secret"
 )
 
 // URL is the address of a server. It never holds a user name or password.
@@ -34,9 +35,9 @@ func (u *URL) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Redacted is u without its query, which can hold a token. Print only this.
+// Redacted is u without its secrets or its query, which can hold a token. Print only this.
 func (u *URL) Redacted() string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	return secret.Hide((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
 }
 
 // CheckScheme records a problem at n unless u is unset or has an allowed scheme.
