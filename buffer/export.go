@@ -7,13 +7,14 @@ import (
 	"strings"
 	"unicode"
 
+	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )
 
 // JSONLines returns a function that writes a message as its published record, on a line.
 func JSONLines(out *bufio.Writer) func(*message.Message) error {
 	return func(m *message.Message) error {
-		_, err := out.Write(append(m.AppendJSON(out.AvailableBuffer()), '\n'))
+		_, err := out.Write(append(inert.JSON(m.AppendJSON(out.AvailableBuffer())), '\n'))
 		return err
 	}
 }
@@ -56,7 +57,7 @@ func CSV(out *bufio.Writer) func(*message.Message) error {
 // date, and a terminal from taking it for a command.
 func asText(s string) string {
 	s = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) && r != '\n' && r != '\t' {
 			return unicode.ReplacementChar
 		}
 		return r

@@ -7,6 +7,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // State is whether a device answers.
@@ -109,7 +110,7 @@ func (f *Feed) Failed(err error) {
 	f.status.LastError = err.Error()
 	if f.status.State != Offline {
 		f.log.Warn("device is offline", "reason", err)
-		f.enter(Offline, message.Offline, message.TextField("reason", err.Error()))
+		f.enter(Offline, message.Offline, message.TextField("reason", secret.Hide(err.Error())))
 	}
 }
 

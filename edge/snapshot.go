@@ -10,6 +10,7 @@ import (
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/metrics"
+	"tidegate/internal/secret"
 	"tidegate/internal/version"
 	"tidegate/rules"
 )
@@ -83,6 +84,7 @@ func (g *Gateway) surveyDevices(s *status.Snapshot) {
 			continue
 		}
 		use := onBus.BusUse()
+		use.Name = secret.Hide(use.Name)
 		if _, known := buses[use.Name]; !known {
 			load := o.trends.Counter(status.Key{What: "busy", Of: use.Name}, use.Busy.Seconds(), loadWindow).Rate()
 			buses[use.Name] = len(s.Buses)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // TraceStep is one thing that happened to a traced message.
@@ -114,11 +115,11 @@ func (t *trace) step(f *flight, out outcome) {
 		s.Relation = f.node.kind
 	}
 	if out.err != nil {
-		s.Error = out.err.Error()
+		s.Error = secret.Hide(out.err.Error())
 	}
 	for i, v := range f.Values {
 		if name := f.Schema.Names[i]; !isAbsent(v) && !v.Equal(t.shown.Get(name)) {
-			s.Set[name] = v.String()
+			s.Set[name] = secret.Hide(v.String())
 		}
 	}
 	for i, v := range t.shown.Values {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 	"tidegate/rules/formula"
 	"tidegate/rules/js"
 )
@@ -226,7 +227,7 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 	targets := in.links[out.relation]
 	if out.err != nil {
 		if w.count(in, f.Device, out.err); targets != nil {
-			f.setMeta("error", out.err.Error())
+			f.setMeta("error", secret.Hide(out.err.Error()))
 		} else if f.request.fail(in, out.err); out.otherwise == carryOn {
 			targets = in.links[success]
 		}
@@ -273,7 +274,7 @@ func (w *worker) abandon(f *flight, err error) {
 // count records a node's failure.
 func (e *Engine) count(in *instance, device string, err error) {
 	failures := in.failures.Add(1)
-	reason := fmt.Sprintf("%.500s", err)
+	reason := fmt.Sprintf("%.500s", secret.Hide(err.Error()))
 	in.lastError.Store(&reason)
 	if until := in.quietUntil.Load(); e.now.Mono >= until && in.quietUntil.CompareAndSwap(until, e.now.Mono+time.Minute.Milliseconds()) {
 		details := []any{"node", in.id, "device", device, "error", reason, "failures", failures}

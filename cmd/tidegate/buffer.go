@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,7 +50,7 @@ func (c *cli) buffer() *cobra.Command {
 			stats = view.Stats()
 		}
 		if *asJSON {
-			return json.NewEncoder(os.Stdout).Encode(stats)
+			return inert.PrintJSON(os.Stdout, stats)
 		}
 		return printBuffer(stats, running)
 	}

@@ -13,13 +13,15 @@ import (
 	"tidegate/edge/command"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // console adds --trace to cmd, and returns the way to reach devices once flags are parsed.
 func (c *cli) console(cmd *cobra.Command) func() edge.Console {
 	trace := cmd.Flags().Bool("trace", false, "print the bytes sent and received on stderr")
 	return func() edge.Console {
-		console := edge.Console{ConfigPath: c.configPath, Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+		warnings := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
+		console := edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings))}
 		if *trace {
 			console.Trace = os.Stderr
 		}
@@ -38,7 +40,7 @@ func (c *cli) read() *cobra.Command {
 		var r record
 		err := json.Unmarshal(data, &r)
 		if *asJSON {
-			_, err = fmt.Printf("%s\n", data)
+			err = inert.PrintJSON(os.Stdout, data)
 		} else if err == nil {
 			err = r.printTable(args[0])
 		}
@@ -91,8 +93,7 @@ func (c *cli) call() *cobra.Command {
 			if err := daemon.Call(cmd.Context(), args[0], params, &result); err != nil {
 				return err
 			}
-			_, err = fmt.Printf("%s\n", result)
-			return err
+			return inert.PrintJSON(os.Stdout, result)
 		},
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"tidegate/edge/doctor"
 	"tidegate/edge/status"
 	"tidegate/internal/inert"
+	"tidegate/internal/secret"
 )
 
 func (c *cli) doctor() *cobra.Command {
@@ -21,8 +21,13 @@ func (c *cli) doctor() *cobra.Command {
 			"It does not disturb a running gateway. It exits with 1 if there is a fault.",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			report := doctor.Examine(cmd.Context(), c.configPath)
+			for i, f := range report {
+				report[i].Subject = secret.Hide(f.Subject)
+				report[i].Text = secret.Hide(f.Text)
+				report[i].Fix = secret.Hide(f.Fix)
+			}
 			if asJSON {
-				err = json.NewEncoder(os.Stdout).Encode(report)
+				err = inert.PrintJSON(os.Stdout, report)
 			} else {
 				fmt.Print(findingsText(report))
 			}

@@ -17,7 +17,9 @@ import (
 	"tidegate/edge/admin"
 	"tidegate/edge/config"
 	"tidegate/internal/conf"
+	"tidegate/internal/inert"
 	"tidegate/internal/manual"
+	"tidegate/internal/secret"
 	"tidegate/internal/version"
 )
 
@@ -55,10 +57,11 @@ func main() {
 	if !ok {
 		exit = exitError{1, err}
 	}
+	text := inert.Lines(secret.Hide(err.Error()))
 	if _, listed := errors.AsType[conf.Problems](err); listed {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintln(os.Stderr, text)
 	} else if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "tidegate:", err)
+		fmt.Fprintln(os.Stderr, "tidegate:", text)
 	}
 	os.Exit(exit.status)
 }

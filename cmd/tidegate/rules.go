@@ -20,6 +20,7 @@ import (
 	"tidegate/edge/config"
 	"tidegate/edge/ruletest"
 	"tidegate/internal/inert"
+	"tidegate/internal/secret"
 	"tidegate/rules"
 )
 
@@ -46,7 +47,7 @@ func (c *cli) rulesTest() *cobra.Command {
 		}
 		var show func(string)
 		if *verbose {
-			show = func(line string) { fmt.Println(inert.Text(line)) }
+			show = func(line string) { fmt.Println(inert.Text(secret.Hide(line))) }
 		}
 		ran, failed := 0, 0
 		for _, path := range paths {
@@ -78,7 +79,7 @@ func printVerdict(path, name string, differences []ruletest.Difference) {
 	}
 	fmt.Println("FAIL ", inert.Text(name))
 	for _, d := range differences {
-		fmt.Printf("  %s:%d: %s\n", path, d.Line, inert.Text(d.Text))
+		fmt.Printf("  %s:%d: %s\n", path, d.Line, inert.Text(secret.Hide(d.Text)))
 	}
 }
 
@@ -99,7 +100,7 @@ func (c *cli) traceRules() *cobra.Command {
 		for decoder := json.NewDecoder(stream); err == nil; {
 			var step rules.TraceStep
 			if err = decoder.Decode(&step); err == nil && *asJSON {
-				err = json.NewEncoder(os.Stdout).Encode(step)
+				err = inert.PrintJSON(os.Stdout, step)
 			} else if err == nil {
 				_, err = fmt.Print(traceLines(step))
 			}
@@ -154,7 +155,7 @@ func (c *cli) listAlarms() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return json.NewEncoder(os.Stdout).Encode(alarms)
+			return inert.PrintJSON(os.Stdout, alarms)
 		}
 		return printActiveAlarms(alarms)
 	}

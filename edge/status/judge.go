@@ -3,6 +3,8 @@ package status
 import (
 	"fmt"
 	"strings"
+
+	"tidegate/internal/secret"
 )
 
 // Level is how bad something is.
@@ -72,7 +74,7 @@ func (s *Snapshot) Judge() {
 
 // Report adds a problem. Call it before Judge.
 func (s *Snapshot) Report(level Level, text, cause, hint string) {
-	s.Problems = append(s.Problems, Problem{level, text, cause, hint})
+	s.Problems = append(s.Problems, Problem{level, secret.Hide(text), secret.Hide(cause), secret.Hide(hint)})
 }
 
 func (s *Snapshot) judgeBuffer() {

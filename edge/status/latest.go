@@ -7,6 +7,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 const (
@@ -176,8 +177,9 @@ func (l *Latest) Values(into []message.Value, limit int) []message.Value {
 	return into
 }
 
-// Clip shortens text of any length for display, and marks the cut.
+// Clip makes text fit to show: without secrets, and no longer than a few lines.
 func Clip(text string) string {
+	text = secret.Hide(text)
 	if len(text) <= maxText {
 		return text
 	}

@@ -2,7 +2,11 @@
 package inert
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -18,8 +22,32 @@ func Text(s string) string {
 	return strconv.QuoteToGraphic(s)
 }
 
+// Lines is Text for each line of s.
+func Lines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Text(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// PrintJSON writes value as JSON, on one line.
+func PrintJSON(w io.Writer, value any) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "%s\n", JSON(bytes.TrimSpace(text.Bytes())))
+	return err
+}
+
 // JSON escapes the characters that compact JSON lets through and a terminal would obey. Its meaning is the same.
 func JSON(text []byte) (safe []byte) {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b < ' ' || b > '~' }) {
+		return text
+	}
 	for _, r := range string(text) {
 		if unicode.IsGraphic(r) {
 			safe = utf8.AppendRune(safe, r)
