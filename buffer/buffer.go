@@ -42,7 +42,6 @@ type Buffer struct {
 	now            func() clock.Stamp
 	free           func(dir string) int64
 	boot           uint64
-	board          string
 	wake           chan struct{} // tells Run that work may be due sooner
 	unlisted       error         // the ledger must stay as it is, since it covers files that were not seen
 
@@ -59,9 +58,15 @@ type Buffer struct {
 	lanes    [len(position{})]*lane
 	cursors  map[string]*Cursor
 	gone     map[string]position
-	epoch    message.Epoch
-	seq      uint64 // the last one given out
 
+	// New messages get these epochs, which last as long as the process. Alarm events
+	// have their own, so that seq rises within an epoch although they overtake others.
+	epoch      message.Epoch
+	alarmEpoch message.Epoch
+	seq        uint64 // the last one given out
+	alarmLane  bool   // the high lane holds no alarm event that a newer one could overtake
+
+	ledgerID     message.Epoch
 	saved        ledger // what is on disk
 	savedAt      time.Time
 	ledgerLags   bool
@@ -102,20 +107,50 @@ func (b *Buffer) Append(batch []*message.Message) {
 func (b *Buffer) appendLocked(batch ...*message.Message) {
 	now, urgent := time.Now(), false
 	for _, m := range batch {
+		m.Lane = b.laneFor(m)
 		b.nextIdentity(m)
 		l := b.lanes[m.Lane]
 		if m.Uplinks == nil || b.route(l, m) {
 			l.append(m, now)
-			urgent = urgent || m.Lane == message.High || l.bytes > tailBytes
+			urgent = urgent || m.Lane != message.Normal || l.bytes > tailBytes
 		}
 	}
-	for _, name := range message.Lanes {
+	for _, name := range message.BufferLanes {
 		b.secure(b.lanes[name])
 	}
 	for _, c := range b.cursors {
 		signal(c.ready)
 	}
 	b.touch(urgent)
+}
+
+// laneFor gives an alarm event its own lane. A backlog from before that lane
+// existed has its alarm events in the high one, so new ones follow them there until it has drained.
+func (b *Buffer) laneFor(m *message.Message) message.Lane {
+	if m.Lane == message.Normal || m.Schema.Type != message.AlarmEvent {
+		return m.Lane
+	}
+	if b.usesAlarmLane() {
+		return message.Alarm
+	}
+	return message.High
+}
+
+func (b *Buffer) usesAlarmLane() bool {
+	if high := b.lanes[message.High]; high.floor >= high.newest {
+		b.alarmLane = true
+	}
+	return b.alarmLane
+}
+
+// nextIdentity gives m its epoch and sequence number.
+func (b *Buffer) nextIdentity(m *message.Message) {
+	b.seq++
+	m.Seq = b.seq
+	m.Epoch = b.epoch
+	if m.Lane == message.Alarm {
+		m.Epoch = b.alarmEpoch
+	}
 }
 
 // secure mirrors what the tail has gained, and keeps it within its memory.

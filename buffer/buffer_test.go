@@ -284,20 +284,6 @@ func TestALostLedgerKeepsTheBacklogUnderANewEpoch(t *testing.T) {
 	}
 }
 
-func TestTheEpochChangesOnlyWithTheBoard(t *testing.T) {
-	s := newSite(t, "cloud")
-	s.store(1, 0)
-	before := s.epoch
-	if s.crash(); s.epoch != before {
-		t.Error("a crash changed the epoch")
-	}
-	s.board = "another"
-	if s.restart(); s.epoch == before {
-		t.Error("a cloned card kept its original's epoch")
-	}
-	s.wantOnly("cloud", 1, 10)
-}
-
 func TestAWipedStateDirectoryIgnoresTheMirror(t *testing.T) {
 	s := newSite(t, "cloud")
 	s.add(message.Normal, 5, 0)

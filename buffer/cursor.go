@@ -16,7 +16,7 @@ type Cursor struct {
 	buffer *Buffer
 	name   string
 	ready  chan struct{}
-	views  [len(message.Lanes)]view
+	views  [len(message.BufferLanes)]view
 
 	// Buffer.mu guards these.
 	acked position

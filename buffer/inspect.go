@@ -37,7 +37,7 @@ func (v *View) Stats() Stats { return v.buffer.Stats() }
 // high lane first, or else with those that were set aside. damaged is about how
 // many it could not read.
 func (v *View) Each(setAside bool, use func(*message.Message) error) (damaged int64, _ error) {
-	b, logs := v.buffer, message.Lanes[:]
+	b, logs := v.buffer, message.BufferLanes[:]
 	if setAside {
 		logs = []message.Lane{aside}
 	}

@@ -1,17 +1,46 @@
 package buffer
 
 import (
+	"encoding/json"
 	"sort"
 	"time"
 
 	"tidegate/internal/message"
 )
 
-// aside is the third log, which holds what a server would not take. No cursor reads it.
-const aside = message.Lane(len(message.Lanes))
+// aside is the last log, which holds what a server would not take. No cursor reads it.
+const aside = message.Lane(len(message.BufferLanes))
 
 // position is a sequence number for each log.
 type position [aside + 1]uint64
+
+// storedOrder is the order of a position's numbers in the ledger.
+var storedOrder = [len(position{})]message.Lane{message.Normal, message.High, aside, message.Alarm}
+
+func (p position) MarshalJSON() ([]byte, error) {
+	var stored [len(p)]uint64
+	for i, id := range storedOrder {
+		stored[i] = p[id]
+	}
+	return json.Marshal(stored)
+}
+
+func (p *position) UnmarshalJSON(data []byte) error {
+	var stored [len(p)]uint64
+	err := json.Unmarshal(data, &stored)
+	for i, id := range storedOrder {
+		p[id] = stored[i]
+	}
+	return err
+}
+
+// everyLane is the position seq in each log that a cursor reads.
+func everyLane(seq uint64) (p position) {
+	for _, id := range message.BufferLanes {
+		p[id] = seq
+	}
+	return p
+}
 
 func (p position) max(q position) position {
 	for i := range p {
@@ -21,8 +50,11 @@ func (p position) max(q position) position {
 }
 
 func logName(id message.Lane) string {
-	if id == aside {
+	switch id {
+	case aside:
 		return "aside"
+	case message.Alarm:
+		return "alarms"
 	}
 	return id.String()
 }

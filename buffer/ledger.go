@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,16 +29,16 @@ var errNewerFormat = errors.New("the buffer was written by a later version of ti
 
 // ledger is what the buffer keeps beside its logs. A fresher copy lies with the mirror.
 type ledger struct {
-	Epoch    message.Epoch       `json:"epoch"`
-	Former   message.Epoch       `json:"former"`   // the epoch on disk before this one
-	Reserved uint64              `json:"reserved"` // the epoch has used no higher sequence number
-	Board    string              `json:"board"`    // tells a cloned card from its original
-	MaxBytes int64               `json:"max_bytes"`
-	Floor    position            `json:"floor"` // all cursors have passed this
-	Cursors  map[string]position `json:"cursors"`
-	Gone     map[string]position `json:"gone,omitempty"` // how far removed uplinks are accounted for
-	Boots    map[uint64]boot     `json:"boots,omitempty"`
-	Pending  []report            `json:"pending,omitempty"` // only in the copy
+	Epoch     message.Epoch       `json:"epoch"`      // ties the mirror to this ledger; no new message gets it
+	Former    message.Epoch       `json:"former"`     // the epoch on disk before this one
+	Reserved  uint64              `json:"reserved"`   // the next start counts on from here
+	AlarmLane bool                `json:"alarm_lane"` // alarm events go to a log of their own
+	MaxBytes  int64               `json:"max_bytes"`
+	Floor     position            `json:"floor"` // all cursors have passed this
+	Cursors   map[string]position `json:"cursors"`
+	Gone      map[string]position `json:"gone,omitempty"` // how far removed uplinks are accounted for
+	Boots     map[uint64]boot     `json:"boots,omitempty"`
+	Pending   []report            `json:"pending,omitempty"` // only in the copy
 }
 
 // stamp marks what is written to tmpfs as belonging to this ledger.
@@ -71,23 +70,18 @@ func readLedger(dir string) (l ledger, _ error) {
 	return l, json.Unmarshal(file.Ledger, &l)
 }
 
-// newEpoch is never 0, which stands for a ledger that has not been written.
-func newEpoch() message.Epoch { return message.Epoch(1 + rand.Uint32N(1<<32-1)) }
-
-// nextIdentity gives m its epoch and sequence number. Numbers that could not
-// be reserved on disk are used under a new epoch, so none is ever used twice.
-func (b *Buffer) nextIdentity(m *message.Message) {
-	if b.seq++; b.seq > b.saved.Reserved && b.epoch == b.saved.Epoch {
-		b.epoch = newEpoch()
-	}
-	m.Epoch, m.Seq = b.epoch, b.seq
-}
-
 // snapshot is the ledger as it should be now. Positions stop at what is on
 // disk, so that a healthy link does not change it.
 func (b *Buffer) snapshot(closing bool) ledger {
 	old := b.saved
-	next := ledger{Epoch: b.epoch, Former: old.Former, Reserved: old.Reserved, Board: b.board, MaxBytes: int64(b.settings.MaxSize), Cursors: map[string]position{}}
+	next := ledger{
+		Epoch:     b.ledgerID,
+		Former:    old.Former,
+		Reserved:  old.Reserved,
+		AlarmLane: b.usesAlarmLane(),
+		MaxBytes:  int64(b.settings.MaxSize),
+		Cursors:   map[string]position{},
+	}
 	if next.Epoch != old.Epoch {
 		next.Former = old.stamp()
 	}
@@ -129,7 +123,8 @@ func (b *Buffer) holdsUpTo(p position) bool {
 // sameTerms reports whether only the positions of two ledgers can differ.
 func (l ledger) sameTerms(o ledger) bool {
 	sameKeys := maps.EqualFunc(l.Cursors, o.Cursors, func(position, position) bool { return true })
-	return sameKeys && l.Epoch == o.Epoch && l.Board == o.Board && l.Reserved == o.Reserved && l.MaxBytes == o.MaxBytes && maps.Equal(l.Gone, o.Gone) && maps.Equal(l.Boots, o.Boots)
+	return sameKeys && l.Epoch == o.Epoch && l.AlarmLane == o.AlarmLane && l.Reserved == o.Reserved &&
+		l.MaxBytes == o.MaxBytes && maps.Equal(l.Gone, o.Gone) && maps.Equal(l.Boots, o.Boots)
 }
 
 // saveLedger writes what has changed: to tmpfs at once, and to the disk when it is due.

@@ -126,10 +126,10 @@ func (b *Buffer) maintain(when occasion) error {
 	// A message that was set aside is on disk again before its first copy goes.
 	// Space is freed before the rest is written, in case the disk is full.
 	err := cmp.Or(b.commit(b.lanes[aside], when), b.removeSpent(floors, when == closing), b.shrink(),
-		b.commit(b.lanes[message.High], when), b.commit(b.lanes[message.Normal], when))
+		b.commitLanes(when))
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		if b.yieldToFullDisk() {
-			err = cmp.Or(b.commit(b.lanes[message.High], flushing), b.commit(b.lanes[message.Normal], flushing))
+			err = b.commitLanes(flushing)
 		}
 	}
 	if when == flushing || when == closing {
@@ -140,6 +140,14 @@ func (b *Buffer) maintain(when occasion) error {
 	}
 	if err = cmp.Or(err, b.saveLedger(when)); when != closing {
 		b.noteDisk(err)
+	}
+	return err
+}
+
+// commitLanes commits each lane that is due, the most urgent first, and returns the first error.
+func (b *Buffer) commitLanes(when occasion) (err error) {
+	for _, id := range message.BufferLanes {
+		err = cmp.Or(err, b.commit(b.lanes[id], when))
 	}
 	return err
 }

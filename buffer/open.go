@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +12,6 @@ import (
 	"slices"
 	"syscall"
 
-	"tidegate/internal/board"
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
@@ -65,7 +65,7 @@ func open(stateDir string, settings Settings, uplinks []string, log *slog.Logger
 // load reads the buffer and writes nothing.
 func load(stateDir string, log *slog.Logger, now func() clock.Stamp) (_ *Buffer, found findings, _ error) {
 	b := &Buffer{
-		dir: filepath.Join(stateDir, "buffer"), mirrorDir: mirrorDir(stateDir), log: log, now: now, free: freeBytes, boot: now().Boot, board: board.ID(), wake: make(chan struct{}, 1),
+		dir: filepath.Join(stateDir, "buffer"), mirrorDir: mirrorDir(stateDir), log: log, now: now, free: freeBytes, boot: now().Boot, wake: make(chan struct{}, 1),
 		cursors: map[string]*Cursor{}, gone: map[string]position{}, boots: map[uint64]boot{}, pending: map[cause]message.Loss{}, dropped: map[string]int64{},
 	}
 	if b.saved, found.ledger = readLedger(b.dir); errors.Is(found.ledger, errNewerFormat) {
@@ -92,7 +92,7 @@ func load(stateDir string, log *slog.Logger, now func() clock.Stamp) (_ *Buffer,
 	if copied, err := readLedger(b.mirrorDir); err == nil && checkPrivate(b.mirrorDir) == nil && ours(copied.Former) {
 		b.adopt(copied)
 	}
-	b.seq, b.epoch = b.saved.Reserved, b.saved.Epoch
+	b.seq = b.saved.Reserved
 	for _, l := range b.lanes {
 		found.foreign = append(found.foreign, l.mirror.restore(l, ours)...)
 		l.newest = max(l.newest, l.floor)
@@ -102,9 +102,9 @@ func load(stateDir string, log *slog.Logger, now func() clock.Stamp) (_ *Buffer,
 		c.acked = c.acked.max(b.floors())
 		b.seq = max(b.seq, slices.Max(c.acked[:]))
 	}
-	if b.epoch == 0 || b.seq > b.saved.Reserved || b.board != b.saved.Board {
-		b.epoch = newEpoch()
-	}
+	b.ledgerID = cmp.Or(b.saved.Epoch, message.NewEpoch())
+	b.epoch = message.NewEpoch()
+	b.alarmEpoch = message.NewEpoch()
 	return b, found, nil
 }
 
@@ -115,6 +115,7 @@ func (b *Buffer) adopt(l ledger) {
 	for i, lane := range b.lanes {
 		lane.floor = max(lane.floor, l.Floor[i])
 	}
+	b.alarmLane = l.AlarmLane
 	clear(b.cursors)
 	for name, p := range l.Cursors {
 		b.cursors[name] = b.newCursor(name, p)
@@ -159,7 +160,7 @@ func (b *Buffer) repair(found findings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if found.ledger != nil {
-		b.log.Error("the buffer's ledger is lost, so a new epoch begins and some messages may be sent twice", "reason", found.ledger)
+		b.log.Error("the buffer's ledger is lost, so some messages may be sent twice", "reason", found.ledger)
 		b.announce(storageEvent("ledger_lost", found.ledger))
 	}
 	for _, t := range found.torn {

@@ -63,9 +63,9 @@ func (b *Buffer) bootsToSave(reserved uint64, closing bool) map[uint64]boot {
 		if id == b.boot {
 			known.Through = reserved
 			if b.sentUnsynced && known.Origin == 0 && !closing {
-				known.Sent = position{reserved, reserved}
+				known.Sent = everyLane(reserved)
 			}
-		} else if !b.holdsUpTo(position{known.Through, known.Through}) {
+		} else if !b.holdsUpTo(everyLane(known.Through)) {
 			delete(b.boots, id)
 			continue
 		}

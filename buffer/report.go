@@ -178,7 +178,11 @@ func (b *Buffer) reportDamage(l *lane, s *segment, through uint64, lost message.
 	}
 	s.reported = through
 	b.dropped[reasonDamaged] += lost.Count
-	b.announce(lost.Event(reasonDamaged, l.id))
+	lane := l.id
+	if lane == aside {
+		lane = message.Normal
+	}
+	b.announce(lost.Event(reasonDamaged, lane))
 }
 
 func (b *Buffer) damagedDir() string { return filepath.Join(b.dir, "damaged") }

@@ -12,6 +12,7 @@ const (
 	flagUnsynced = 1 << iota
 	flagHigh
 	flagRouted
+	flagAlarm
 )
 
 // encoder writes series, which are messages of one device and schema. It
@@ -84,8 +85,11 @@ func (e *encoder) row(m, above *message.Message) {
 	if m.Stamp.Unsynced {
 		flags |= flagUnsynced
 	}
-	if m.Lane == message.High {
+	if m.Lane != message.Normal {
 		flags |= flagHigh
+	}
+	if m.Lane == message.Alarm {
+		flags |= flagAlarm
 	}
 	if m.Uplinks == nil {
 		e.int(flags)
@@ -187,6 +191,9 @@ func (d *decoder) row(above *message.Message) message.Message {
 	m.Stamp.Unsynced = flags&flagUnsynced != 0
 	if flags&flagHigh != 0 {
 		m.Lane = message.High
+	}
+	if flags&flagAlarm != 0 {
+		m.Lane = message.Alarm
 	}
 	if flags&flagRouted != 0 {
 		m.Uplinks = d.texts()

@@ -89,7 +89,7 @@ func (b *Buffer) victim() *lane {
 	if l := b.lanes[aside]; l.diskBytes() > int64(b.settings.MaxSize)/4 {
 		return l
 	}
-	for _, id := range []message.Lane{message.Normal, aside, message.High} {
+	for _, id := range []message.Lane{message.Normal, aside, message.High, message.Alarm} {
 		if l := b.lanes[id]; len(l.segments) > 0 {
 			return l
 		}
@@ -140,7 +140,7 @@ func (b *Buffer) yieldToFullDisk() bool {
 	b.mu.Lock()
 	l := b.victim()
 	pressed := max(b.lanes[message.Normal].bytes, b.lanes[message.High].bytes) > failingTailBytes/2
-	if !pressed || b.owed > 0 || l == nil || l.id == message.High {
+	if !pressed || b.owed > 0 || l == nil || l.id == message.High || l.id == message.Alarm {
 		b.mu.Unlock()
 		return false
 	}

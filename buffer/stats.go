@@ -58,7 +58,7 @@ func (b *Buffer) Stats() Stats {
 	if b.disk.err != nil {
 		stats.Error = b.disk.err.Error()
 	}
-	for _, name := range message.Lanes {
+	for _, name := range message.BufferLanes {
 		l := b.lanes[name]
 		for uplink, c := range b.cursors {
 			stats.Backlog[uplink] += l.backlog(c.acked[name]).Count

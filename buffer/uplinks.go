@@ -27,7 +27,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 			b.retire(c, added || len(uplinks) == 0)
 		}
 	}
-	for _, name := range message.Lanes {
+	for _, name := range message.BufferLanes {
 		b.settle(b.lanes[name])
 	}
 	b.sendReports(true)
@@ -39,7 +39,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 func (b *Buffer) retire(c *Cursor, inherited bool) {
 	accounted := c.acked
 	if !inherited {
-		for _, name := range message.Lanes {
+		for _, name := range message.BufferLanes {
 			l := b.lanes[name]
 			lost := l.backlog(c.acked[name])
 			b.dropped[reasonRemoved] += lost.Count

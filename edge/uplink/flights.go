@@ -71,10 +71,16 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 	if limits.ByteRate > 0 {
 		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
 	}
-	// The high lane has a window of its own, and a place that the normal lane cannot take.
-	count, load, places := len(s.lanes[message.High].flights)+len(s.lanes[message.Normal].flights), l.bytes, limits.InFlight
-	if lane == message.Normal {
-		load, places = load+s.lanes[message.High].bytes, places-1
+	// A lane's window counts only the lanes that go before it, and each of those has a place that it cannot take.
+	count, load, places := 0, 0, limits.InFlight
+	for _, other := range message.BufferLanes {
+		count += len(s.lanes[other].flights)
+		if other >= lane {
+			load += s.lanes[other].bytes
+		}
+		if other > lane {
+			places--
+		}
 	}
 	if count > 0 && (t.careful() || count >= places || load > 0 && load+bytes > s.window.bytes) || len(l.flights) > 0 && (l.rewind || l.refusing) {
 		s.blocked = true
@@ -204,7 +210,7 @@ func (s *session) settled() bool {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
 	s.blocked = true
-	return !slices.ContainsFunc(message.Lanes[:], func(lane message.Lane) bool {
+	return !slices.ContainsFunc(message.BufferLanes[:], func(lane message.Lane) bool {
 		_, pending := s.cursor.Pending(lane)
 		return pending || len(s.lanes[lane].flights) > 0 || s.lanes[lane].rewind
 	})

@@ -38,7 +38,7 @@ type session struct {
 	suspicious bool // what was sent may be why
 
 	flightMu   sync.Mutex // also guards Delivery.trouble
-	lanes      [len(message.Lanes)]laneState
+	lanes      [len(message.BufferLanes)]laneState
 	window     window
 	blocked    bool
 	acks       int
@@ -56,7 +56,7 @@ type linger struct {
 func newSession(d *Delivery, conn Conn) *session {
 	s := &session{Delivery: d, conn: conn, room: make(chan struct{}, 1), began: time.Now(), window: window{bytes: firstWindow}}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
-	for _, lane := range message.Lanes {
+	for _, lane := range message.BufferLanes {
 		d.cursor.Rewind(lane)
 		s.lanes[lane].backoff = link.Backoff{Min: time.Second, Max: time.Minute}
 	}
@@ -141,7 +141,7 @@ func (s *session) sendNext() (sent bool, wake time.Time, _ error) {
 	if now.Before(s.nextSend) {
 		return false, s.nextSend, nil
 	}
-	for _, lane := range message.Lanes {
+	for _, lane := range message.BufferLanes {
 		newest, pending := s.cursor.Pending(lane)
 		share, until := s.allowance(lane, limits, pending)
 		if pending && lane == message.Normal && until.IsZero() {

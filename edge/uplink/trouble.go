@@ -25,7 +25,7 @@ type trouble struct {
 	strikes int // hang-ups in a row that the content may have caused
 
 	// While a lane is short of its place in through, one Send is in flight at a time.
-	through  [len(message.Lanes)]uint64
+	through  [len(message.BufferLanes)]uint64
 	messages int // if set, the most in such a Send
 
 	ceiling, formerCeiling int // bytes in a Send; 0 for none

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	"tidegate/internal/clock"
@@ -13,20 +14,30 @@ type Lane uint8
 const (
 	Normal Lane = iota
 	High
+	// Alarm is the front of the high lane. The buffer moves alarm events there,
+	// so that they keep their order and overtake everything else.
+	Alarm
 )
 
-// Lanes lists the lanes in the order that they are served.
+// Lanes lists the lanes that a source or a rule can choose, in the order that they are served.
 var Lanes = [...]Lane{High, Normal}
 
+// BufferLanes lists the lanes of the buffer and the uplinks, in the order that they are served.
+var BufferLanes = [...]Lane{Alarm, High, Normal}
+
 func (l Lane) String() string {
-	if l == High {
-		return "high"
+	if l == Normal {
+		return "normal"
 	}
-	return "normal"
+	return "high"
 }
 
-// Epoch tells one state directory's sequence numbers from another's.
+// Epoch tells one run of sequence numbers from another. It is drawn at random
+// and never read back for new messages, so a copy of the gateway's state cannot repeat it.
 type Epoch uint32
+
+// NewEpoch returns a random epoch, which is never 0.
+func NewEpoch() Epoch { return Epoch(1 + rand.Uint32N(1<<32-1)) }
 
 // Message is a reading or an event: one value for each name in its schema.
 //

@@ -12,6 +12,7 @@ const (
 	Online     = "online"
 	Offline    = "offline"
 	Dropped    = "dropped"
+	AlarmEvent = "alarm"
 )
 
 // Schema gives a message's type and names its values. It is immutable and

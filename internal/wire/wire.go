@@ -15,7 +15,12 @@ const (
 	maxSeq     = 1<<53 - 1
 )
 
-var lanes = [...]pb.Lane{message.Normal: pb.Lane_LANE_NORMAL, message.High: pb.Lane_LANE_HIGH}
+// lanes sends alarm events as high. Their epoch keeps them apart from the rest of that lane.
+var lanes = [...]pb.Lane{
+	message.Normal: pb.Lane_LANE_NORMAL,
+	message.High:   pb.Lane_LANE_HIGH,
+	message.Alarm:  pb.Lane_LANE_HIGH,
+}
 
 func schemaCost(s *pb.Schema) int {
 	cost := len(s.Type) + 64
