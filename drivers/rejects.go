@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
 )
 
 // Rejected is the type of the event that sums up what a device sent and its driver could not use.
@@ -41,7 +42,7 @@ func (f *Feed) Reject(reason error) {
 	s.count++
 	f.status.Rejects++
 	f.status.LastReject = now
-	f.status.RejectReason = reason.Error()
+	f.status.RejectReason = secret.Hide(reason.Error())
 	f.status.LastError = f.status.RejectReason
 }
 

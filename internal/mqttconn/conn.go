@@ -1,6 +1,7 @@
 package mqttconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,9 +67,11 @@ type client interface {
 type Conn struct {
 	Version string
 	Limits  Limits
+	Broker  string // the address that was reached
 
 	client client
 	wire   *wire
+	socket *net.TCPConn  // beneath wire; nil if that is not over TCP
 	due    *atomic.Int32 // answers to publications that had More
 	handle func(Incoming)
 	slots  chan struct{} // holds one for each publication in flight
@@ -86,7 +89,10 @@ type pendingAck struct {
 
 func newConn(raw net.Conn, handle func(Incoming)) *Conn {
 	c := &Conn{wire: newWire(raw), due: link.Due(raw), handle: handle, Limits: Limits{InFlight: 1024}}
+	c.socket = link.Socket(raw)
+	c.Broker = brokerAddress(raw.RemoteAddr())
 	c.ended, c.end = context.WithCancelCause(context.Background())
+	c.wire.intake = newIntake(c.ended)
 	return c
 }
 
@@ -104,7 +110,12 @@ func (c *Conn) Publish(p Publication, done func(error)) error {
 			return c.Err()
 		}
 	}
+	if c.wire.closing.Load() {
+		<-c.slots
+		return net.ErrClosed
+	}
 	p.Retain = p.Retain && !c.Limits.NoRetain
+	notePublication(c.Broker, p)
 	var inRun int32
 	if p.More {
 		inRun = 1
@@ -124,20 +135,37 @@ func (c *Conn) Publish(p Publication, done func(error)) error {
 // Flush sends the publications that wait for more.
 func (c *Conn) Flush() { c.client.flush() }
 
-// PublishWait publishes p and returns the broker's answer.
+// PublishWait publishes p and returns the broker's answer. If ctx ends first, it aborts
+// the connection, since that is the only way to take p back from the kernel.
 func (c *Conn) PublishWait(ctx context.Context, p Publication) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.dropUnsentAtClose(true)
+	defer context.AfterFunc(ctx, c.Abort)()
 	answer := make(chan error, 1)
-	if err := c.Publish(p, func(err error) { answer <- err }); err != nil {
-		return err
+	if c.Publish(p, func(err error) { answer <- err }) == nil {
+		select {
+		case err := <-answer:
+			return err
+		case <-c.Done():
+		}
 	}
-	select {
-	case err := <-answer:
-		return err
-	case <-c.Done():
-		return c.Err()
-	case <-ctx.Done():
-		return ctx.Err()
+	c.Abort() // so that p is gone before the caller hears that it has failed
+	return cmp.Or(ctx.Err(), c.Err())
+}
+
+// dropUnsentAtClose holds for every way of closing, a crash included. Otherwise the
+// kernel goes on sending what a closed socket holds, for as long as a minute or two.
+func (c *Conn) dropUnsentAtClose(drop bool) {
+	if c.socket == nil {
+		return
 	}
+	linger := -1
+	if drop {
+		linger = 0
+	}
+	_ = c.socket.SetLinger(linger)
 }
 
 // Subscribe waits until the broker has accepted the filter.
@@ -159,12 +187,22 @@ func (c *Conn) Err() error { return context.Cause(c.ended) }
 // Close says goodbye, so that the will is not sent, and hangs up.
 func (c *Conn) Close() {
 	c.wire.hurry()
+	if len(c.slots) == 0 {
+		c.dropUnsentAtClose(false)
+	}
 	c.client.disconnect()
 	c.fail(net.ErrClosed)
 }
 
 // Abort hangs up at once, which makes the broker send the will.
-func (c *Conn) Abort() { c.fail(errors.New("connection dropped")) }
+func (c *Conn) Abort() {
+	dropped := errors.New("connection dropped")
+	c.end(dropped)
+	if c.socket != nil {
+		_ = c.socket.Close() // first, since TLS would wait to say goodbye
+	}
+	c.fail(dropped)
+}
 
 func (c *Conn) fail(err error) {
 	if errors.Is(err, io.EOF) {
@@ -176,6 +214,7 @@ func (c *Conn) fail(err error) {
 
 // receive hands m over. Acknowledgements go out in the order of arrival, as MQTT requires.
 func (c *Conn) receive(m Incoming) {
+	defer c.wire.intake.handled()
 	ack := &pendingAck{send: m.Ack}
 	c.mu.Lock()
 	c.acks = append(c.acks, ack)

@@ -49,6 +49,9 @@ type Options struct {
 	TLSConfig *tls.Config
 	Will      *Publication
 	Meter     *link.Meter
+	// RetainedMeansStored has Incoming.Retained mark only what the broker had stored before the subscription.
+	// Otherwise MQTT 5 also marks a live message that was published to be retained.
+	RetainedMeansStored bool
 	// Handle gets incoming messages in order. It must not block.
 	Handle func(Incoming)
 }
@@ -64,6 +67,9 @@ func Dial(ctx context.Context, u link.URL, o Options) (*Conn, error) {
 	defer cancel()
 	if o.Meter == nil {
 		o.Meter = &link.Meter{}
+	}
+	if o.Will != nil {
+		noteWillTopic(o.Will.Topic)
 	}
 	if o.Version == "3.1.1" {
 		return dial(ctx, u, o, connect3)
@@ -134,6 +140,14 @@ func openWebsocket(ctx context.Context, u link.URL, o Options) (net.Conn, error)
 type websocket struct {
 	net.Conn
 	mu sync.Mutex
+}
+
+// NetConn returns the connection that carries w.
+func (w *websocket) NetConn() net.Conn {
+	if carried, ok := w.Conn.(interface{ NetConn() net.Conn }); ok {
+		return carried.NetConn()
+	}
+	return nil
 }
 
 func (w *websocket) Write(p []byte) (int, error) {

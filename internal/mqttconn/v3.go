@@ -45,7 +45,7 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 		SetLogger(slog.New(slog.DiscardHandler)).SetAutoAckDisabled(true).SetStore(noStore{}).
 		SetConnectionLostHandler(func(_ paho3.Client, err error) { c.fail(err) }).
 		SetDefaultPublishHandler(func(_ paho3.Client, m paho3.Message) {
-			c.receive(Incoming{Topic: m.Topic(), Payload: m.Payload(), Retained: m.Retained(), Ack: m.Ack})
+			c.receive(Incoming{Topic: m.Topic(), Payload: m.Payload(), Retained: m.Retained(), Ack: ack3(c, m.Qos(), m.MessageID())})
 		})
 	if o.Will != nil {
 		options.SetBinaryWill(o.Will.Topic, o.Will.Payload, 1, o.Will.Retain)
@@ -64,6 +64,19 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 	c.client, c.Version = s, "3.1.1"
 	go s.confirm()
 	return nil
+}
+
+// ack3 stands in for paho's Ack, which would keep the payload in memory until it is called.
+func ack3(c *Conn, qos byte, id uint16) func() {
+	return func() {
+		if qos == 0 {
+			return
+		}
+		ack := packets.PubackPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Puback}, MessageID: id}
+		if err := ack.Write(c.wire); err != nil {
+			c.fail(err)
+		}
+	}
 }
 
 func (s *client3) wait(ctx context.Context, token paho3.Token) error {

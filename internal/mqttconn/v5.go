@@ -24,6 +24,8 @@ type client5 struct {
 	paho   *paho.Client
 	pinger *paho.DefaultPinger
 
+	retainAsPublished bool
+
 	mu      sync.Mutex
 	lastID  uint16
 	waiting map[uint16]func(*packets.ControlPacket)
@@ -31,6 +33,7 @@ type client5 struct {
 
 func connect5(ctx context.Context, c *Conn, o Options) error {
 	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, pinger: paho.NewDefaultPinger(), waiting: map[uint16]func(*packets.ControlPacket){}}
+	s.retainAsPublished = !o.RetainedMeansStored
 	s.paho = paho.NewClient(paho.ClientConfig{
 		Conn: s.out, Session: s, PingHandler: s.pinger, PacketTimeout: connectTimeout,
 		OnClientError: c.fail,
@@ -121,7 +124,8 @@ func (s *client5) flush() { s.out.flush() }
 
 func (s *client5) subscribe(ctx context.Context, filter string) error {
 	// Keeping the retain flag lets a retained command be told from a live one even while connected.
-	_, err := s.paho.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1, RetainAsPublished: true}}})
+	options := paho.SubscribeOptions{Topic: filter, QoS: 1, RetainAsPublished: s.retainAsPublished}
+	_, err := s.paho.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{options}})
 	return err
 }
 
@@ -129,9 +133,12 @@ func (s *client5) disconnect() { _, _ = (&packets.Disconnect{}).WriteTo(s.out) }
 
 func (s *client5) received(r paho.PublishReceived) (bool, error) {
 	p := r.Packet
+	// Ack may be kept for long, and must not keep the payload with it.
+	qos := p.QoS
+	id := p.PacketID
 	s.conn.receive(Incoming{Topic: p.Topic, Payload: p.Payload, Retained: p.Retain, Ack: func() {
-		if p.QoS > 0 {
-			_, _ = (&packets.Puback{PacketID: p.PacketID}).WriteTo(s.out)
+		if qos > 0 {
+			_, _ = (&packets.Puback{PacketID: id}).WriteTo(s.out)
 		}
 	}})
 	return true, nil

@@ -30,6 +30,7 @@ type wire struct {
 	firstLength  atomic.Int64
 	closing      atomic.Bool
 	lag          lag
+	intake       *intake // nil for no limit
 }
 
 func newWire(conn net.Conn) *wire { return &wire{Conn: conn, in: bufio.NewReader(conn)} }
@@ -77,6 +78,9 @@ func (w *wire) nextPacket() error {
 	w.left = min(int(length), maxPacket)
 	w.excess = int(length) - w.left
 	w.header = binary.AppendUvarint([]byte{kind}, uint64(w.left))
+	if kind>>4 == publishPacket && w.intake != nil {
+		return w.intake.admit(w.left)
+	}
 	return nil
 }
 
