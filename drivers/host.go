@@ -15,6 +15,8 @@ import (
 type Host struct {
 	Log   *slog.Logger
 	State state.Dir // for what must survive a restart
+	// Store holds what must outlast the process. It is nil for a command that runs without the daemon.
+	Store *state.Store
 	Home  string    // the state_dir, which may not exist yet; only for asking about its disk
 	Trace io.Writer // if set, gets the bytes that are sent and received
 

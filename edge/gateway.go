@@ -37,6 +37,7 @@ type Gateway struct {
 	log     *slog.Logger
 	logs    *logring.Ring
 	state   state.Dir
+	records *state.Store
 	lock    io.Closer
 	started time.Time
 	restart chan struct{}
@@ -71,7 +72,7 @@ func Open(local *config.Config, handler slog.Handler) (*Gateway, error) {
 	if err := g.openBuffer(c); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.lock.Close())
 	}
-	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Home: local.StateDir}, g.queue.Push)
+	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: local.StateDir}, g.queue.Push)
 	g.serveCommands()
 	g.openRules(c)
 	g.openObserver()

@@ -30,6 +30,7 @@ type device struct {
 	maxAge         time.Duration
 
 	states   map[*instance]any
+	kept     map[string]*keptState
 	counters map[string]*counter
 	exits    [len(message.Lanes)][]*ticket
 	// outages counts its offline events, so that nodes can tell a break in its readings.

@@ -41,6 +41,8 @@ type Host struct {
 	// that scales another, which need not be in any message. It is Absent if there is none.
 	Scale func(device, point string) message.Value
 	State state.Dir
+	// Store, if set, holds what must outlast the process. Changes to it leave through Emit, with their messages.
+	Store *state.Store
 	Log   *slog.Logger
 }
 
@@ -112,6 +114,7 @@ func (e *Engine) act(work func(*worker)) {
 		w.out, w.moved = emptied(w.out), nil
 	}
 	first.arrive()
+	first.carryChanges(nil, 0)
 	// Writes go on the wire before Emit wakes the buffer, whose commit would take this core first.
 	if e.writing.Swap(false) {
 		runtime.Gosched()

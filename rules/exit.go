@@ -38,7 +38,7 @@ func (w *worker) giveUpPlace(f *flight) {
 func (w *worker) finish(f *flight) {
 	if f.side {
 		f.trace.end(f, "ended")
-		f.Settle()
+		w.end(f)
 	} else {
 		w.buffer(f)
 	}
@@ -51,26 +51,36 @@ func (w *worker) discard(f *flight) {
 		f.node.dropped.Add(1)
 	}
 	f.trace.end(f, "dropped")
-	f.Settle()
+	w.end(f)
 	w.giveUpPlace(f)
 }
 
 func (w *worker) buffer(f *flight) {
 	if f.Schema.Type == SharedAttributes || f.family != nil && f.family.repeats(f.Message) {
 		f.trace.end(f, "ended")
-		f.Settle()
+		w.end(f)
 		return
 	}
 	f.trace.end(f, "buffered")
-	d := f.device
-	w.noteBuffered(d, f.Message)
-	switch line := d.exits[f.Lane]; {
+	w.noteBuffered(f.device, f.Message)
+	w.inTurn(f, f.Message)
+}
+
+// end settles a flight whose message is not buffered.
+func (w *worker) end(f *flight) {
+	w.releaseChanges(f)
+	f.Settle()
+}
+
+// inTurn lets m out at f's place among the messages of its device.
+func (w *worker) inTurn(f *flight, m *message.Message) {
+	switch line := f.device.exits[f.Lane]; {
 	case f.ticket != nil && f.ticket.lane == f.Lane:
-		f.ticket.own = append(f.ticket.own, f.Message)
+		f.ticket.own = append(f.ticket.own, m)
 	case len(line) > 0:
-		line[len(line)-1].next = append(line[len(line)-1].next, f.Message)
+		line[len(line)-1].next = append(line[len(line)-1].next, m)
 	default:
-		w.out = append(w.out, f.Message)
+		w.out = append(w.out, m)
 	}
 }
 

@@ -19,9 +19,22 @@ type Simulation struct {
 
 // Simulate starts a simulation at a time. transport answers the requests of http nodes.
 func Simulate(p *Program, host Host, start time.Time, transport http.RoundTripper) *Simulation {
-	s := &Simulation{now: clock.Stamp{Unix: start.UnixMilli(), Mono: 1}, transport: transport}
+	s := &Simulation{now: clock.Stamp{Unix: start.UnixMilli(), Mono: 1, Boot: 1}, transport: transport}
 	s.Engine = newEngine(p, host, s)
 	return s
+}
+
+// Successor starts the next process at the same moment. Unless s was closed first, that
+// is a crash. After a reboot, the monotonic clock starts again.
+func (s *Simulation) Successor(p *Program, host Host, reboot bool) *Simulation {
+	next := &Simulation{now: s.now, transport: s.transport}
+	if reboot {
+		next.now.Mono = 1
+		next.now.Boot++
+	}
+	next.Engine = newEngine(p, host, next)
+	next.settle()
+	return next
 }
 
 // Now is the simulated time.

@@ -71,6 +71,7 @@ func (w *worker) fire(t timer, early bool) {
 	if err := w.guarded(func() { t.fire(w, early) }); err != nil {
 		w.count(t.owner, "", err)
 	}
+	w.carryChanges(nil, 0)
 	w.runSpawned(0)
 	w.arrive()
 }

@@ -8,6 +8,7 @@ import (
 
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
+	"tidegate/internal/state"
 	"tidegate/rules/formula"
 	"tidegate/rules/js"
 )
@@ -59,6 +60,8 @@ type worker struct {
 	spawned []departure // flights that the running node has made
 	moved   []move
 	took    time.Duration // for its last inbox
+	used    []*keptState  // by the running node
+	codec   state.Codec
 
 	machine     formula.Machine
 	scripts     js.Runtime
@@ -130,6 +133,7 @@ func (w *worker) walk(f *flight, in *instance) {
 			f.node, f.steps = in, f.steps+1
 			mark := len(w.spawned)
 			out := w.execute(f, in)
+			w.carryChanges(f, mark)
 			w.runSpawned(mark)
 			in, going = w.leave(f, out)
 		}
@@ -208,6 +212,9 @@ func (w *worker) resume(f *flight, out outcome) {
 func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 	in := f.node
 	if out.otherwise == held {
+		if f.ticket == nil {
+			w.releaseChanges(f)
+		}
 		return nil, false
 	}
 	if f.trace != nil {

@@ -41,6 +41,7 @@ type stepSettings struct {
 	RPC       *rpcSettings      `yaml:"rpc" doc:"A request for the rules to answer."`
 	Ack       string            `yaml:"ack" doc:"Acknowledges the device's alarm of this type."`
 	Restart   bool              `yaml:"restart" doc:"Stops the gateway cleanly and starts it again."`
+	Crash     bool              `yaml:"crash" doc:"Kills the gateway without warning and starts it again."`
 	Writes    string            `yaml:"writes" enum:"ok,refused,unreachable,unknown" doc:"What becomes of writes from now on."`
 	HTTP      *httpSettings     `yaml:"http" doc:"The answer to HTTP requests from now on."`
 	Expect    conf.Node         `yaml:"expect" doc:"What the rules must do in this step."`
@@ -132,6 +133,9 @@ func parseStep(at conf.Node, device string, c *config.Config) step {
 	}
 	if s.After > maxSpan/time.Duration(s.Times) {
 		at.Errorf("a step can last at most %v", maxSpan)
+	}
+	if s.Restart && s.Crash {
+		at.Errorf("give `restart` or `crash`, not both")
 	}
 	if s.Device != nil {
 		s.device = *s.Device

@@ -33,6 +33,7 @@ type bench struct {
 	devices map[string]*config.Device
 	sim     *rules.Simulation
 	state   state.Dir
+	store   *state.Store
 	show    func(string)
 
 	latest map[[2]string]message.Value // the good values fed, by device and point
@@ -56,7 +57,9 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 		defer os.RemoveAll(dir)
 		b.state = state.Dir(dir)
 	}
-	b.boot(t.start)
+	b.store = state.NewStore()
+	b.failed = map[string]int64{}
+	b.sim = rules.Simulate(c.Rules, b.host(), t.start, b)
 	for _, s := range t.steps {
 		b.done, b.writes = map[string][]facts{}, cmp.Or(s.Writes, b.writes)
 		if s.HTTP != nil {
@@ -79,17 +82,25 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 	return found, nil
 }
 
-func (b *bench) boot(at time.Time) {
+func (b *bench) host() rules.Host {
+	return rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, State: b.state, Store: b.store, Log: slog.New(slog.DiscardHandler)}
+}
+
+// startAgain replaces the rules with new ones, which know only what was stored.
+func (b *bench) startAgain() {
+	b.noteFailures()
 	b.failed = map[string]int64{}
-	host := rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, State: b.state, Log: slog.New(slog.DiscardHandler)}
-	b.sim = rules.Simulate(b.config.Rules, host, at, b)
+	b.store = b.store.AfterCrash()
+	b.sim = b.sim.Successor(b.config.Rules, b.host(), false)
 }
 
 func (b *bench) take(s step) {
-	if b.sim.Advance(b.sim.Now().Unix + s.After.Milliseconds()); s.Restart {
+	b.sim.Advance(b.sim.Now().Unix + s.After.Milliseconds())
+	if s.Restart {
 		b.sim.Close()
-		b.noteFailures()
-		b.boot(b.sim.Now().Time())
+	}
+	if s.Restart || s.Crash {
+		b.startAgain()
 	}
 	if s.message != nil {
 		b.feed(s.message)
@@ -147,13 +158,18 @@ func (b *bench) noteFailures() {
 
 func (b *bench) emit(batch []*message.Message) {
 	for _, m := range batch {
+		b.store.Apply(m.Changes)
+		m.Settle()
+		if m.IsCarrier() {
+			continue
+		}
 		var f facts
 		for slot, v := range m.Values {
 			if v.Kind() != message.Absent {
 				f = append(f, message.Field{Name: m.Schema.Names[slot], Value: v})
 			}
 		}
-		if m.Settle(); m.Schema.Type == rules.AlarmEvent && m.Get("state").Good() {
+		if m.Schema.Type == rules.AlarmEvent && m.Get("state").Good() {
 			b.note(alarms, append(facts{message.TextField("device", m.Device)}, f...)...)
 			continue
 		}

@@ -57,6 +57,7 @@ type Message struct {
 
 	Uplinks []string // the uplinks that it goes to; nil means all
 	Receipt func()   // if set, called by Settle
+	Changes []Change // to durable state; the buffer takes them off
 }
 
 // Settle tells the source that m has been buffered, filtered out or counted as
@@ -83,7 +84,7 @@ func (m *Message) GoesTo(uplink string) bool {
 
 // Size estimates the memory that m holds, in bytes.
 func (m *Message) Size() int {
-	size := 144 + 16*len(m.Values)
+	size := 168 + 16*len(m.Values)
 	for _, v := range m.Values {
 		if v.tag != intTag {
 			size += len(v.Text())

@@ -102,6 +102,33 @@ func Float64Value(f float64) Value {
 // TextValue returns s as a Value.
 func TextValue(s string) Value { return Value{tag: &tag{kind: Text, text: s}} }
 
+// Compose is the inverse of Kind, Places, Bits and Text. It reports whether they make a Value.
+func Compose(kind Kind, places int, bits uint64, text string) (Value, bool) {
+	switch kind {
+	case Absent:
+		return Value{}, true
+	case Bad, Text, JSON:
+		return Value{tag: &tag{kind: kind, text: text}}, true
+	case Bool:
+		return BoolValue(bits != 0), true
+	case Int:
+		return IntValue(int64(bits)), true
+	case Uint:
+		return UintValue(bits), true
+	case Decimal:
+		if places < 0 || places > MaxPlaces {
+			return Value{}, false
+		}
+		return DecimalValue(int64(bits), places), true
+	case Float32:
+		return Float32Value(math.Float32frombits(uint32(bits))), true
+	case Float64:
+		return Float64Value(math.Float64frombits(bits)), true
+	default:
+		return Value{}, false
+	}
+}
+
 // Kind returns the type of v.
 func (v Value) Kind() Kind {
 	if v.tag == nil {

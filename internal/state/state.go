@@ -1,4 +1,7 @@
-// Package state keeps small files that must be whole after a power cut.
+// Package state keeps what the gateway must remember.
+//
+// A Store holds records that change as messages flow, such as alarms and
+// totals. A Dir holds small documents that seldom change, such as credentials.
 package state
 
 import (
