@@ -189,6 +189,10 @@ func (n Node) decodeStruct(v reflect.Value, kinds []string) (found []Entry) {
 			data, _ := e.Value.file()
 			text := strings.TrimRight(string(data), "\r\n")
 			hide(text)
+			// A secret is sent to a server, which a private key must never be.
+			if strings.Contains(text, "PRIVATE KEY-----") {
+				e.Value.Errorf("`%s` names a private key, which belongs under `tls`", e.Name)
+			}
 			v.FieldByIndex(fields[i].Index).SetString(text)
 		}
 		given[i] = e.Value.Present()

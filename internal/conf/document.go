@@ -57,6 +57,7 @@ type Reference struct {
 	Env  bool // an environment variable; otherwise a file
 	Name string
 	Key  string // the key whose value names it
+	Path bool   // the file is named and not read, as a directory is
 }
 
 // Document is a parsed file and what has been found in it so far.
@@ -65,6 +66,8 @@ type Document struct {
 	Permit func(Reference) bool
 	// Kept holds the secrets that the placeholders of Redacted stand for.
 	Kept map[string]string
+	// Given is used in place of the variables and files of the same names.
+	Given Inputs
 
 	name       string
 	source     []byte
@@ -74,6 +77,7 @@ type Document struct {
 	warnings   map[Problem]bool
 	errorCount int
 	references map[Reference]bool
+	read       Inputs
 	secrets    map[place]string // the values of Secret keys
 	files      map[place]string // the contents of named files
 	variables  variables
@@ -134,6 +138,7 @@ func newDocument(name string, data []byte) *Document {
 		errors:     map[Problem]bool{},
 		warnings:   map[Problem]bool{},
 		references: map[Reference]bool{},
+		read:       Inputs{},
 		secrets:    map[place]string{},
 		files:      map[place]string{},
 	}

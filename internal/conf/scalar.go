@@ -51,7 +51,7 @@ func (n Node) text(what string) (text string, ok bool) {
 			ok = false
 			return ""
 		}
-		value, set := n.lookup(name, &n.doc.variables)
+		value, set := n.readVariable(name)
 		secret.Add(value, match)
 		ok = ok && set
 		return value
@@ -71,15 +71,16 @@ func (n Node) refer(r Reference) bool {
 func (n Node) path() (string, bool) {
 	name, ok := n.text("a path")
 	path := n.doc.path(name)
-	return path, ok && n.refer(Reference{Name: path})
+	return path, ok && n.refer(Reference{Name: path, Path: true})
 }
 
 func (n Node) file() ([]byte, bool) {
-	path, ok := n.path()
-	if !ok {
+	name, ok := n.text("a path")
+	file := Reference{Name: n.doc.path(name)}
+	if !ok || !n.refer(file) {
 		return nil, false
 	}
-	data, err := ReadText(path)
+	data, err := n.doc.readFile(file)
 	if err != nil {
 		n.Errorf("`%s`: %v", n.key, err)
 		return nil, false

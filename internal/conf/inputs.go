@@ -1,0 +1,86 @@
+package conf
+
+import (
+	"iter"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Inputs holds the values of variables and the contents of files, by Reference.Input.
+type Inputs map[string][]byte
+
+// Input is `${NAME}` for a variable, and the absolute path for a file.
+func (r Reference) Input() string {
+	if r.Env {
+		return "${" + r.Name + "}"
+	}
+	path, _ := filepath.Abs(r.Name)
+	return path
+}
+
+// File returns the reference that name would make in the document.
+func (d *Document) File(name string) Reference { return Reference{Name: d.path(name)} }
+
+// References lists what the parts decoded so far name.
+func (d *Document) References() iter.Seq[Reference] { return maps.Keys(d.references) }
+
+// Inputs returns what the parts decoded so far have read. With that as Given,
+// the same text decodes the same whatever has become of the originals.
+func (d *Document) Inputs() Inputs { return d.read }
+
+// Source is the document's text.
+func (d *Document) Source() []byte { return d.source }
+
+func (n Node) readVariable(name string) (string, bool) {
+	input := Reference{Env: true, Name: name}.Input()
+	value, ok := n.doc.Given[input]
+	if !ok {
+		var text string
+		text, ok = n.lookup(name, &n.doc.variables)
+		value = []byte(text)
+	}
+	if ok {
+		n.doc.read[input] = value
+	}
+	return string(value), ok
+}
+
+func (d *Document) readFile(file Reference) ([]byte, error) {
+	input := file.Input()
+	data, given := d.Given[input]
+	if !given {
+		var err error
+		data, err = ReadText(file.Name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	d.read[input] = data
+	return data, nil
+}
+
+// Variables returns the values of the variables that decoding n has read, in
+// order. Digest covers only those under secret keys.
+func (n Node) Variables() []string {
+	if n.y == nil || len(n.doc.read) == 0 {
+		return nil
+	}
+	return n.doc.appendVariables(nil, n.y)
+}
+
+func (d *Document) appendVariables(values []string, y *yaml.Node) []string {
+	y = resolve(y)
+	_, isSecret := d.secrets[placeOf(y)]
+	if !isSecret && strings.Contains(y.Value, "${") {
+		for _, input := range variable.FindAllString(y.Value, -1) {
+			values = append(values, string(d.read[input]))
+		}
+	}
+	for _, child := range y.Content {
+		values = d.appendVariables(values, child)
+	}
+	return values
+}
