@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -33,12 +34,15 @@ type broker struct {
 	options mqttconn.Options
 	start   func() // connects on first use
 	stop    context.CancelFunc
+	unwatch func()
 	running sync.WaitGroup
 	wake    chan struct{} // receives when devices have been added
 
 	mu      sync.Mutex
 	devices map[string]*device
 	routes  routes // nil when it must be rebuilt
+	echoes  echoes
+	address string // that was last reached
 	conn    *mqttconn.Conn
 	failure error
 	changed chan struct{} // closed and replaced when the two above change
@@ -55,10 +59,12 @@ func newBroker(s *spec) *broker {
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
 	b.start = sync.OnceFunc(func() { b.running.Go(func() { b.run(ctx) }) })
+	b.unwatch = mqttconn.WatchOutput(b)
 	return b
 }
 
 func (b *broker) Close() {
+	b.unwatch()
 	b.stop()
 	b.running.Wait()
 }
@@ -93,7 +99,12 @@ func (b *broker) set(conn *mqttconn.Conn, failure error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.changed)
-	b.conn, b.failure, b.changed = conn, failure, make(chan struct{})
+	b.changed = make(chan struct{})
+	b.conn = conn
+	b.failure = failure
+	if conn == nil {
+		b.echoes.disconnected()
+	}
 }
 
 // connection waits for the first attempt to connect, but not for an outage to end.
@@ -121,7 +132,8 @@ func (b *broker) run(ctx context.Context) {
 		began := time.Now()
 		err := b.session(ctx)
 		if errors.Is(err, errResubscribe) || ctx.Err() != nil {
-			if b.set(nil, ctx.Err()); ctx.Err() != nil {
+			b.set(nil, ctx.Err())
+			if ctx.Err() != nil {
 				return
 			}
 			continue
@@ -148,6 +160,9 @@ func (b *broker) session(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
+	b.mu.Lock()
+	b.address = conn.Broker
+	b.mu.Unlock()
 	go acks.run(conn.Done())
 	var subscribed []topic
 	for {
@@ -208,20 +223,50 @@ func (b *broker) subscribe(ctx context.Context, conn *mqttconn.Conn, subscribed 
 func (b *broker) deliver(m mqttconn.Incoming, acks *ackQueue) {
 	r := &receipt{ack: m.Ack, queue: acks}
 	defer r.hold()()
+	// Asked before the lock is taken, since publishers take the two in that order.
+	if mqttconn.IsWillTopic(m.Topic) {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.echoes.isOwn(m) {
+		return
+	}
+	for d := range b.candidates(m.Topic) {
+		if d.offered != r {
+			d.offered = r
+			d.receive(m, r)
+		}
+	}
+}
+
+// Publishing implements mqttconn.OutputWatcher.
+func (b *broker) Publishing(address string, p mqttconn.Publication) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for d := range b.candidates(p.Topic) {
+		if d.subscribesTo(p.Topic) {
+			b.echoes.expect(p, b.address == address)
+			return
+		}
+	}
+}
+
+// candidates gives the devices that may want a topic, some of them more than once. The caller holds the lock.
+func (b *broker) candidates(topic string) iter.Seq[*device] {
 	if b.routes == nil {
 		b.routes = newRoutes(b.devices)
 	}
-	path := m.Topic + "/"
-	for end := range len(path) + 1 {
-		if end > 0 && path[end-1] != '/' {
-			continue
-		}
-		for _, d := range b.routes[path[:end]] {
-			if d.offered != r {
-				d.offered = r
-				d.receive(m, r)
+	return func(yield func(*device) bool) {
+		path := topic + "/"
+		for end := range len(path) + 1 {
+			if end > 0 && path[end-1] != '/' {
+				continue
+			}
+			for _, d := range b.routes[path[:end]] {
+				if !yield(d) {
+					return
+				}
 			}
 		}
 	}

@@ -8,10 +8,8 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"tidegate/drivers/payload"
-	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
@@ -66,10 +64,11 @@ func plain(src *payload.Source) message.Value {
 	text := strings.Trim(string(src.Body), " \t\r\n\x00")
 	if v, err := message.ParseNumber(text); err == nil {
 		return v
-	} else if word := strings.ToLower(strings.TrimPrefix(text, "-")); word == "nan" || word == "inf" {
+	}
+	if payload.IsNotANumber(text) {
 		return message.Float64Value(math.NaN())
 	}
-	return message.TextValue(strings.ToValidUTF8(text, "\uFFFD"))
+	return message.TextValue(strings.Clone(strings.ToValidUTF8(text, "\uFFFD")))
 }
 
 // damaged returns why a payload that begins as a JSON object is not one.
@@ -90,7 +89,11 @@ func (s *spec) declaredValues(src *payload.Source, slots []int) ([]message.Value
 		if err == nil {
 			values[slot], err = selector.Read(src)
 		}
-		failure, understood = cmp.Or(failure, err), understood || err == nil && values[slot].Kind() != message.Absent
+		if err != nil {
+			failure = cmp.Or(failure, err)
+		} else if values[slot].Kind() != message.Absent {
+			understood = true
+		}
 	}
 	if !understood {
 		return nil, failure
@@ -115,6 +118,7 @@ func (r reader) choose(src *payload.Source, alone bool) (*payload.Selector, erro
 }
 
 // freeValues names each value by its key. What is not an object is named after its topic.
+// With an error, the row holds the values that could be used.
 func (s *spec) freeValues(src *payload.Source, topicName, point string) (row payload.Row, _ error) {
 	document, _ := src.JSON()
 	if notObject(document) {
@@ -124,45 +128,14 @@ func (s *spec) freeValues(src *payload.Source, topicName, point string) (row pay
 		} else if !conf.ValidName(name) {
 			return row, fmt.Errorf("%.40q cannot name a point", name)
 		}
-		row.Add(name, plain(src))
-		return row, damaged(src)
-	}
-	if err := row.Flatten(point, document); err != nil {
-		return row, err
-	}
-	for _, path := range []payload.Path{s.Device, s.Time} {
-		if i := slices.Index(row.Names, strings.Join(path, ".")); i >= 0 {
-			row.Names, row.Values = slices.Delete(row.Names, i, i+1), slices.Delete(row.Values, i, i+1)
+		if err := damaged(src); err != nil {
+			return row, err
 		}
+		row.Add(strings.Clone(name), plain(src))
+		return row, nil
 	}
-	return row, nil
-}
-
-// earliest is the first time, in Unix milliseconds, that a device with a set clock could give: 2001.
-const earliest = 1e12
-
-// date returns the stamp for a time that a device gave. With an error it returns now.
-func date(given message.Value, now clock.Stamp) (clock.Stamp, error) {
-	ms := math.NaN()
-	if v, err := message.ParseNumber(given.String()); err == nil {
-		// Seconds, and milli-, micro- and nanoseconds, do not overlap in any year that matters.
-		for ms = v.Float() * 1000; ms >= 1000*earliest && !math.IsInf(ms, 1); {
-			ms /= 1000
-		}
-	} else if t, err := time.Parse(time.RFC3339, strings.Replace(given.Text(), " ", "T", 1)); err == nil {
-		ms = float64(t.UnixMilli())
-	}
-	latest := float64(now.Time().Add(24 * time.Hour).UnixMilli())
-	if now.Unsynced {
-		latest = 10 * earliest
-	}
-	if !(ms >= earliest && ms <= latest) {
-		return now, fmt.Errorf("its `time` of %.40q is not a plausible time with a zone, so it was dated on arrival", given.String())
-	}
-	at := int64(math.Round(ms))
-	if now.Unsynced {
-		// Without its boot, this stamp says nothing of how our own clock stands.
-		return clock.Stamp{Unix: at, Mono: now.Mono}, nil
-	}
-	return clock.Stamp{Unix: at, Mono: now.Mono + at - now.Unix, Boot: now.Boot}, nil
+	err := row.Flatten(point, document)
+	row.Delete(strings.Join(s.Device, "."))
+	row.Delete(strings.Join(s.Time, "."))
+	return row, err
 }

@@ -1,20 +1,16 @@
 package mqtt
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
 	"tidegate/drivers"
-	"tidegate/drivers/payload"
-	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
@@ -33,13 +29,7 @@ type device struct {
 	members map[string]*member // by id; an entry for one device has one, with no id
 	failure error              // why it is not subscribed
 	recent
-}
-
-// member is one of the devices that an entry stands for.
-type member struct {
-	feed  *drivers.Feed
-	heard time.Time
-	gone  bool
+	nextSearch time.Time // for a member to evict
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
@@ -64,6 +54,13 @@ func (s *spec) filters() (filters []topic) {
 	return filters
 }
 
+func (s *spec) subscribesTo(name string) bool {
+	return slices.ContainsFunc(s.subscriptions, func(sub subscription) bool {
+		_, _, ok := sub.topic.match(name)
+		return ok
+	})
+}
+
 func (d *device) Run(ctx context.Context) {
 	d.broker.start()
 	checks := time.Tick(d.OfflineAfter / 8) // nil without a limit
@@ -77,27 +74,12 @@ func (d *device) Run(ctx context.Context) {
 	}
 }
 
-func (d *device) checkSilence() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, m := range d.members {
-		if !m.gone && time.Since(m.heard) > d.OfflineAfter {
-			d.lose(m, fmt.Errorf("no message for %v", d.OfflineAfter))
-		}
-	}
-}
-
-func (d *device) lose(m *member, err error) {
-	m.gone = true
-	m.feed.Failed(err)
-	d.forget(m.feed)
-}
-
 // linked takes the news that the device is subscribed, or why it is not.
 func (d *device) linked(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.failure = err; err == nil {
+	d.failure = err
+	if err == nil {
 		if d.many || len(d.subscriptions) == 0 {
 			d.feed.Heard()
 		}
@@ -111,22 +93,6 @@ func (d *device) linked(err error) {
 	if d.many {
 		d.feed.Failed(err)
 	}
-}
-
-func (d *device) member(id string) (*member, error) {
-	m := d.members[id]
-	switch name := d.name + "/" + id; {
-	case m != nil:
-	case id == "" || !conf.ValidName(name):
-		return nil, fmt.Errorf("%.40q cannot name a device", id)
-	case len(d.members) >= d.MaxDevices:
-		return nil, fmt.Errorf("%.40q is one device more than `max_devices`, %d", id, d.MaxDevices)
-	default:
-		m = &member{feed: d.feed.Member(name, d.log)}
-		d.members[id] = m
-	}
-	m.heard, m.gone = time.Now(), false
-	return m, nil
 }
 
 func (d *device) receive(in mqttconn.Incoming, r *receipt) {
@@ -148,104 +114,6 @@ func (d *device) receive(in mqttconn.Incoming, r *receipt) {
 	}
 }
 
-// delivery is a message that has matched a subscription.
-type delivery struct {
-	mqttconn.Incoming
-	receipt      *receipt
-	subscription *subscription
-	id, point    string
-}
-
-var errRetained = errors.New("a retained message was passed over, since its age is unknown; `retained: true` takes it")
-
-func (d *device) take(in delivery) {
-	reject := func(err error) {
-		if err != nil {
-			d.passedOver = fmt.Errorf("a message on %.100q: %w", in.Topic, err)
-			d.feed.Reject(d.passedOver)
-		}
-	}
-	switch {
-	case len(in.Payload) == 0: // a retained message is being cleared
-	case in.TooLarge:
-		reject(fmt.Errorf("it is over the limit of %d KiB", mqttconn.MaxPayload>>10))
-	case in.subscription.presence:
-		reject(d.takePresence(in))
-	case in.Retained && !d.Retained:
-		d.passedOver = errRetained
-	case d.isOwn(in):
-	default:
-		records, err := d.records(in.Payload)
-		reject(err)
-		for _, record := range records {
-			reject(d.takeRecord(in, record))
-		}
-	}
-}
-
-// isOwn reports whether a wildcard has brought back a write, or what an uplink on the same broker has sent.
-func (d *device) isOwn(in delivery) bool {
-	for _, c := range d.commands {
-		if c.topic == in.Topic {
-			return !in.subscription.topic.literal()
-		}
-	}
-	return wild(in.subscription.topic[0]) && strings.HasPrefix(in.Topic, "tidegate/")
-}
-
-func (d *device) takePresence(in delivery) error {
-	m, err := d.member(in.id)
-	if err != nil {
-		return err
-	}
-	if bytes.EqualFold(bytes.TrimSpace(in.Payload), []byte(cmp.Or(d.Availability.Offline, "offline"))) {
-		d.lose(m, errors.New("its availability topic says that it has gone"))
-	} else {
-		m.feed.Heard()
-	}
-	return nil
-}
-
-func (d *device) takeRecord(in delivery, src *payload.Source) (err error) {
-	schema := d.schema
-	var values []message.Value
-	if schema != nil {
-		values, err = d.declaredValues(src, in.subscription.slots)
-	} else {
-		var row payload.Row
-		if row, err = d.freeValues(src, in.Topic, in.point); err == nil {
-			schema, values = message.NewSchema(message.Telemetry, row.Names...), row.Values
-		}
-	}
-	if err != nil {
-		return err
-	} else if len(values) == 0 {
-		d.passedOver = fmt.Errorf("a message on %.100q held none of the points", in.Topic)
-		return nil
-	}
-	if d.Device != nil {
-		document, _ := src.JSON()
-		id := d.Device.Value(document)
-		if id.Kind() != message.Text && !id.IsNumber() {
-			return errors.New("it has no text or number at `device`")
-		}
-		in.id = id.String()
-	}
-	from, err := d.member(in.id)
-	if err != nil {
-		return err
-	}
-	m := from.feed.Message(schema, values)
-	if d.Time != nil {
-		document, _ := src.JSON()
-		m.Stamp, err = date(d.Time.Value(document), m.Stamp)
-	}
-	d.remember(in.Topic, from.feed, m, d.many)
-	m.Receipt = in.receipt.hold()
-	from.feed.Report(m, d.attributes)
-	return err
-}
-
 // Write succeeds when the broker has the message, which says nothing of the device.
 func (d *device) Write(ctx context.Context, point string, value message.Value) error {
 	c := d.commands[point]
@@ -256,20 +124,21 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	conn, err := d.broker.connection(ctx)
 	if err != nil {
 		return err
-	} else if err := drivers.Expired(ctx); err != nil {
+	}
+	if err := drivers.Expired(ctx); err != nil {
 		return err
-	} else if err := conn.Err(); err != nil {
+	}
+	if err := conn.Err(); err != nil {
 		return err
 	}
 	if d.trace != nil {
-		drivers.Tracef(d.trace, "> %+q %+q", c.topic, data)
+		// Afterwards, since a trace may block until past the deadline.
+		defer drivers.Tracef(d.trace, "> %+q %+q", c.topic, data)
 	}
 	err = conn.PublishWait(ctx, mqttconn.Publication{Topic: c.topic, Payload: data, Retain: c.retain})
 	if _, refused := errors.AsType[*mqttconn.Refusal](err); refused {
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	} else if err != nil {
-		// The message must not sit in the socket, to be acted on when the link is back.
-		conn.Abort()
 		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
 	return nil

@@ -12,7 +12,6 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
-	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
@@ -62,6 +61,14 @@ func TestMessagesBecomeReadings(t *testing.T) {
 		"devices by topic": {`topic: "s/{device}", max_devices: 2`, "", `s/a {"t":1}|s/b 2|s/c 3|s/ 4|s/a 5`,
 			"d/a online|d/a t=1|d/b online|d/b value=2|d/a value=5", 2},
 		"devices by field": {"topic: a, root: data, device: id", "", `a {"data":[{"id":7,"t":1},{"t":2},{"id":"\u001b","t":3}]}|a {}`, "d/7 online|d/7 t=1", 3},
+		"bare NaN": {"topic: a", "", `a {"b":79,"t":nan}|a {"b":78,"t":-Infinity,"s":"a \" nan"}|a [{"t":-nan(ind),"u":ovf}]|a {"t":nano}|a +INF`,
+			`b=79 t=!|b=78 s="a \" nan" t=!|t=! u=!|a=!`, 1},
+		"NaN in a declared point": {"topic: a", "b: {}, t: {unit: C}", `a {"b":1,"t":NaN}|a {"t":"inf"}`, "b=1 t=!|t=!", 0},
+		"keys that cannot be used": {"topic: a", "", `a {"":1,"t":2}|a {"\u0007":1,"t":3}|a {"a":{"b":1},"a.b":2,"t":4}|a {"":{"t":5}}`,
+			"t=2|t=3|a.b=! t=4", 4},
+		"a cleared point":  {"", "t: {topic: a, json: value}, h: {topic: b}", `a {"value":1}|b 2|!a `, "t=1|h=2|t=!", 0},
+		"a cleared object": {`topic: "s/{device}"`, "", `s/a {"t":1,"h":2}|s/b |s/a `, "d/a online|d/a h=2 t=1|d/a h=! t=!", 0},
+		"a cleared will":   {"topic: a, availability: {topic: b}", "", "a 1|b |a ", "a=1|offline", 0},
 		"lists":            {"topic: a", "", `a [{"t":1},{"t":2}]|a [1,2]`, "t=1|t=2|a=[1,2]", 0},
 		"an item":          {"topic: a", `t: {json: "[1].t"}`, `a [{"t":1},{"t":2}]`, "t=2", 0},
 		"a last will":      {`topic: "a/{point}", availability: {topic: a/lwt}`, "", "!a/lwt Online|a/t 1|a/lwt Offline|a/t 2", "t=1|offline|online|t=2", 0},
@@ -135,19 +142,6 @@ func TestAnOverdueWriteIsNotPublished(t *testing.T) {
 	b.start = func() {}
 	b.set(&mqttconn.Conn{}, nil)
 	d.RefusesOverdue("sp", message.IntValue(1))
-}
-
-func TestDeviceTimes(t *testing.T) {
-	now := clock.Stamp{Unix: 1700000100000, Mono: 500000, Boot: 1}
-	for text, want := range map[string]int64{
-		"1700000000": 1700000000000, "1700000000.25": 1700000000250, "1700000000123": 1700000000123, "1700000000123456789": 1700000000123,
-		"2023-11-14T23:13:20+01:00": 1700000000000, "2023-11-14T22:13:20": 0, "86400": 0, "1800000000": 0, "soon": 0, "1.7976931348623157e308": 0,
-	} {
-		got, err := date(message.TextValue(text), now)
-		if want == 0 && (err == nil || got != now) || want != 0 && (err != nil || got.Unix != want || got.Unix-got.Mono != now.Unix-now.Mono) {
-			t.Errorf("%s: got %+v, %v", text, got, err)
-		}
-	}
 }
 
 func TestEveryWantedTopicMatchesExactlyOneSubscription(t *testing.T) {

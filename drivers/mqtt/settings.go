@@ -25,10 +25,11 @@ type settings struct {
 	URL link.URL `yaml:"url,required" doc:"The broker: mqtt://, mqtts://, ws:// or wss://."`
 	mqttconn.Settings
 	payload.Dialect
+	timeSettings
 	Topic        topic         `yaml:"topic" doc:"Topic to subscribe to. A level may be {device}, {point}, + or a final #."`
 	Root         payload.Path  `yaml:"root" doc:"JSON path of the record, or list of records, within a message."`
 	Device       payload.Path  `yaml:"device" doc:"JSON path, in a record, of the id of the device that it is about."`
-	Time         payload.Path  `yaml:"time" doc:"JSON path, in a record, of its time: Unix seconds or milliseconds, or RFC 3339."`
+	Time         payload.Path  `yaml:"time" doc:"JSON path, in a record, of its time: Unix time, ISO 8601, or as time_format says."`
 	Retained     bool          `yaml:"retained" doc:"Takes retained messages, whose age is unknown, as readings."`
 	OfflineAfter time.Duration `yaml:"offline_after" range:"100ms," doc:"Time without a message after which a device is offline."`
 	Availability *availability `yaml:"availability" doc:"Where the device says whether it is there, as by its last will."`
@@ -89,6 +90,10 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	}
 	s.URL.CheckScheme(d.Settings.Get("url"), mqttconn.Schemes...)
 	s.options = s.Options(d.Settings, "")
+	s.options.RetainedMeansStored = true
+	if s.Time == nil && s.timeSettings != (timeSettings{}) {
+		d.Settings.Errorf("`time_format` and `timezone` need `time`, the path of a record's time")
+	}
 	s.connection = brokerKey{s.URL.String(), s.Username, s.ClientID, s.Version, s.Password, s.Keepalive, d.Settings.Get("tls").Digest()}
 	var names []string
 	for _, e := range d.Points.Entries() {
@@ -199,11 +204,6 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 			d.At.Errorf("the topic %s needs a {device} level, since the entry stands for many devices", sub.topic)
 		case !s.many && (sub.topic.has("+") || sub.topic.has("#")):
 			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart", sub.topic)
-		}
-		for _, c := range s.commands {
-			if _, _, ok := sub.topic.match(c.topic); ok && sub.topic.literal() {
-				d.At.Warnf("writes to %s come back as readings, whether or not the device has acted", c.topic)
-			}
 		}
 	}
 }

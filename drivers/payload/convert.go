@@ -60,13 +60,13 @@ func (s *Selector) truth(v message.Value) (message.Value, error) {
 // number allows for padding after the sign, and for the point's own unit but no other.
 func (s *Selector) number(text string) (message.Value, error) {
 	digits := strings.TrimRight(strings.TrimSuffix(text, s.unit), padding)
-	if digits == "" || strings.EqualFold(digits, "nan") {
+	if digits == "" {
 		return register.NoValue, nil
 	}
 	if s.As == "base16" {
 		n, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(digits), "0x"), 16, 64)
 		if err != nil {
-			return message.Value{}, fmt.Errorf("%.40q is not a number in hex digits", text)
+			return unreadable(digits, fmt.Errorf("%.40q is not a number in hex digits", text))
 		}
 		return message.UintValue(n), nil
 	}
@@ -81,7 +81,15 @@ func (s *Selector) number(text string) (message.Value, error) {
 	}
 	v, err := message.ParseNumber(digits)
 	if err != nil {
-		return v, fmt.Errorf("%.40q is not a number", text)
+		return unreadable(digits, fmt.Errorf("%.40q is not a number", text))
 	}
 	return v, nil
+}
+
+// unreadable returns err, unless the digits are a device's way to say that it has no number.
+func unreadable(digits string, err error) (message.Value, error) {
+	if IsNotANumber(digits) {
+		return register.NoValue, nil
+	}
+	return message.Value{}, err
 }

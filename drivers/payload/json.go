@@ -6,24 +6,42 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"tidegate/drivers/register"
-	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
 
-// Limits on what Flatten makes of a document.
-const (
-	MaxValues = 1000
-	maxDepth  = 8 // deeper objects stay whole
+// notANumber is how C, Python, JavaScript and Arduino print what JSON has no number for.
+const notANumber = `(?i:[-+]?(?:\bnan\(\w*\)|\b(?:nan|inf|infinity|ovf|undefined|1\.#(?:inf|ind|qnan)0*)\b))`
+
+var (
+	onlyNotANumber   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + notANumber + `$`) })
+	textOrNotANumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|` + notANumber) })
 )
 
-// ParseJSON reads one document, keeping its numbers exact.
-func ParseJSON(data []byte) (document any, err error) {
+// IsNotANumber reports whether text is NaN, an infinity or the like.
+func IsNotANumber(text string) bool { return onlyNotANumber().MatchString(text) }
+
+// ParseJSON reads one document, keeping its numbers exact. Within an object or a list, a bare NaN
+// or the like, which firmware prints for a failed measurement, is read as null.
+func ParseJSON(data []byte) (any, error) {
+	document, err := parseStrictJSON(data)
+	if start := bytes.TrimSpace(data); err == nil || len(start) == 0 || start[0] != '{' && start[0] != '[' {
+		return document, err
+	}
+	return parseStrictJSON(textOrNotANumber().ReplaceAllFunc(data, func(found []byte) []byte {
+		if found[0] == '"' {
+			return found
+		}
+		return []byte("null")
+	}))
+}
+
+func parseStrictJSON(data []byte) (document any, _ error) {
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.UseNumber()
 	if err := d.Decode(&document); err != nil {
@@ -111,70 +129,4 @@ func (p Path) Value(document any) message.Value {
 	data, _ := json.Marshal(part)
 	_ = v.UnmarshalJSON(data)
 	return v
-}
-
-// Row is values that have their names with them.
-type Row struct {
-	Names  []string
-	Values []message.Value
-}
-
-// Add appends a value, unless it is Absent.
-func (r *Row) Add(name string, v message.Value) {
-	if v.Kind() != message.Absent {
-		r.Names, r.Values = append(r.Names, name), append(r.Values, v)
-	}
-}
-
-// Set replaces or adds a value, unless it is Absent.
-func (r *Row) Set(name string, v message.Value) {
-	if i := slices.Index(r.Names, name); i < 0 {
-		r.Add(name, v)
-	} else if v.Kind() != message.Absent {
-		r.Values[i] = v
-	}
-}
-
-// Get returns the named value, or Absent.
-func (r *Row) Get(name string) message.Value {
-	if i := slices.Index(r.Names, name); i >= 0 {
-		return r.Values[i]
-	}
-	return message.Value{}
-}
-
-// Flatten adds a value for each key of an object, joining nested keys with
-// dots after prefix. Anything but an object is added under prefix itself.
-func (r *Row) Flatten(prefix string, document any) error {
-	if err := r.flatten(prefix, document, 0); err != nil {
-		return err
-	}
-	sorted := slices.Sorted(slices.Values(r.Names))
-	for i, name := range sorted {
-		if !conf.ValidName(name) {
-			return fmt.Errorf("%.40q cannot name a point", name)
-		} else if i > 0 && name == sorted[i-1] {
-			return fmt.Errorf("two values would be named %.40q", name)
-		}
-	}
-	return nil
-}
-
-func (r *Row) flatten(name string, document any, depth int) error {
-	object, ok := document.(map[string]any)
-	switch {
-	case len(r.Names)+max(len(object), 1) > MaxValues:
-		return fmt.Errorf("it holds over %d values", MaxValues)
-	case !ok || depth == maxDepth || len(name) > conf.MaxName:
-		r.Add(name, Path{}.Value(document))
-		return nil
-	case name != "":
-		name += "."
-	}
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if err := r.flatten(name+key, object[key], depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }

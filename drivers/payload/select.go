@@ -151,6 +151,10 @@ func (s *Selector) Read(src *Source) (message.Value, error) {
 	if err != nil {
 		return message.BadValue(err.Error()), err
 	}
+	if v.Kind() == message.Text {
+		// A part of a large payload would keep all of it in memory, while counting only for its own length.
+		v = message.TextValue(strings.Clone(v.Text()))
+	}
 	return v, nil
 }
 
