@@ -24,6 +24,7 @@ func (c *compiler) check() {
 	if !ok || len(order) == 0 {
 		return
 	}
+	markActions(order)
 	a := c.analyse(order)
 	a.checkChains()
 	a.checkNames(order)
@@ -35,6 +36,7 @@ func (c *compiler) check() {
 			a.checkGuards(d)
 			a.checkTarget(d, writable[d.write.point])
 		}
+		d.checkUnmatched()
 		if d.claim == "" {
 			continue
 		}
@@ -182,8 +184,65 @@ func (a *analysis) checkGuards(d *draft) {
 	if bypassed := f.bypassed.without(a.others); !bypassed.empty() && !f.intended.and(f.reach).empty() {
 		d.at.Errorf("%s reaches this write by passing its guard by; give the write the same `for` as the guard", a.some(bypassed))
 	}
-	if both := f.certain.and(f.decided); !both.empty() {
+	if both := f.certain.and(f.decided); !both.empty() && a.followsItsGuard(d) {
 		d.at.Errorf("a relation leads to this write, but every reading also reaches it by passing its guard by; move it to a chain of its own")
+	}
+}
+
+// followsItsGuard reports whether a decision leads to the write by way of a node
+// that messages reach anyway, just by carrying on from that decision.
+func (a *analysis) followsItsGuard(write *draft) bool {
+	before := map[*node]bool{write.node: true}
+	for _, d := range slices.Backward(a.order) {
+		if slices.ContainsFunc(d.successors(), func(next *node) bool { return before[next] }) {
+			before[d.node] = true
+		}
+	}
+	for _, d := range a.order {
+		for relation, targets := range d.next {
+			if relation == inner || relation == success || relation == failure {
+				continue
+			}
+			if slices.ContainsFunc(targets, func(target *node) bool { return before[target] && a.carriesOn(d, target) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// carriesOn reports whether a message that leaves a node in the ordinary way comes to target.
+func (a *analysis) carriesOn(from *draft, target *node) bool {
+	reached := map[*node]bool{from.node: true}
+	for _, d := range a.order {
+		if !reached[d.node] {
+			continue
+		}
+		if d.next[success] == nil {
+			reached[d.following] = true
+		}
+		for _, next := range d.next[success] {
+			reached[next] = true
+		}
+		if callee := d.callee(); callee != nil {
+			reached[callee] = true
+		}
+	}
+	return reached[target]
+}
+
+// checkUnmatched finds values that are made for some cases of a switch, and that a message of no case would get too.
+func (d *draft) checkUnmatched() {
+	all, ok := d.step.(cases)
+	if !ok || d.next[other] != nil || d.following == nil || !slices.Contains([]string{"compute", "set", "script"}, d.following.kind) {
+		return
+	}
+	if slices.ContainsFunc(all, func(c output) bool { return strings.TrimSpace(c.Source) == "true" }) {
+		return
+	}
+	if i := slices.IndexFunc(all, func(c output) bool { return d.next[c.name] == nil }); i >= 0 {
+		d.at.Warnf("a message that matches no case goes on to the %s, as one of case `%s` does; if it should not, add `other: buffer` to `next`",
+			d.following.kind, all[i].name)
 	}
 }
 

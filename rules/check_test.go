@@ -33,6 +33,9 @@ const stop = "{write: {point: pump, value: false}, for: boiler}"
 
 // verdicts gives the one problem or warning of each config, or "" if it has none.
 var verdicts = map[string]string{
+	`main: [{filter: '$device == "${KEY}"'}]`:                                    "`${KEY}` is not expanded in an expression",
+	"main: [{compute: {z: 'temp + ${KEY}'}}]":                                    "`${KEY}` is not expanded in an expression",
+	"main: [{switch: {hot: temp > 1}, for: a}, {compute: {z: 1}}]":               "warning: a message that matches no case goes on to the compute",
 	"main: [{filtr: temp > 1}]":                                                  "unknown key `filtr`, did you mean `filter`?",
 	"main: [{filter: tmep > 1}]":                                                 "unknown point `tmep`, did you mean `temp`?",
 	"main: [{filter: open, for: boiler}]":                                        "unknown point `open`",

@@ -84,6 +84,10 @@ type node struct {
 	types     []string
 	alarm     *string // the type of alarm that it raises; empty if a template gives that
 	guards    bool    // it decides whether a message goes on
+	writes    bool
+	role      role
+	// leadsToAction is set if a later node is one that restrained messages skip.
+	leadsToAction bool
 
 	following *node
 	next      map[string][]*node // by relation, in lower case; a nil node is the end of a chain
@@ -241,7 +245,9 @@ func (c *compiler) compileNode(item conf.Node, chain string, place int) *draft {
 		c.targets[s.Name] = d.node
 	}
 	d.selectDevices(item.Get("for"))
+	d.role = roleOf(e.Name)
 	d.step = kindTable()[slices.Index(kindNames(), e.Name)].parse(d, e.Value)
+	d.writes = d.write != nil
 
 	identity := fmt.Sprintf("%s %.12x %s", e.Name, e.Value.Digest(), cmp.Or(s.Name, chain))
 	d.identity = fmt.Sprint(identity, " ", c.seen[identity])

@@ -79,7 +79,7 @@ func isAttributes(m *message.Message) bool {
 func (e *Engine) note(d *device, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
-		d.polled.add(m, e.readAt(m), e.running.Load().remembers)
+		d.polled.add(m, e.receivedAt(m), e.running.Load().remembers)
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
@@ -102,7 +102,7 @@ func (e *Engine) noteBuffered(d *device, m *message.Message) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !attributes {
-		d.made.add(m, e.readAt(m), true)
+		d.made.add(m, e.receivedAt(m), true)
 	} else if remember(&d.client, m, false) {
 		e.keeper.attributes.touch(slowly)
 	}

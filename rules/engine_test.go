@@ -128,7 +128,7 @@ func TestAPanicFailsOneMessage(t *testing.T) {
 	p.nodes[0].step = action(func(_ *worker, f *flight) outcome { return []outcome{passed}[f.Get("temp").Int()] })
 	e := New(p, r.host())
 	process(e, reading("a", 1, 0), reading("a", 2, 1), reading("a", 3, 0))
-	expect(t, r.values(message.Telemetry, "n"), "-1 2 -3")
+	expect(t, r.values(message.Telemetry, "n"), "-1 -2 -3")
 	if s := e.Stats()[0]; s.Messages != 3 || s.Failures != 1 || !strings.Contains(s.LastError, "index out of range") {
 		t.Errorf("%+v", s)
 	}

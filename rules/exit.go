@@ -62,7 +62,9 @@ func (w *worker) buffer(f *flight) {
 		return
 	}
 	f.trace.end(f, "buffered")
-	w.noteBuffered(f.device, f.Message)
+	if f.restraint != undecided {
+		w.noteBuffered(f.device, f.Message)
+	}
 	w.inTurn(f, f.Message)
 }
 

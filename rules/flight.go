@@ -38,9 +38,16 @@ type flight struct {
 	node     *instance // where it is
 	callers  *caller
 	metadata map[string]string // nil until asked for; replaced, never changed
-	at       int64             // when it was read, on the monotonic clock
-	born     int64             // from when its freshness counts
 	steps    int
+
+	// These are on the monotonic clock.
+	at       int64 // when it was read, by the device's own account if that dates its messages
+	received int64 // when it was read or reached the gateway, whatever the device's clock says
+	born     int64 // from when its freshness counts
+	heldAt   int64 // when its node took it; 0 if that has not
+
+	restraint restraint
+	excused   int64 // the milliseconds that it waited for a write that failed, which do not age it for alarms
 
 	side     bool // it is not buffered at its end
 	directed bool // a relation or source has sent it, so nodes see it whatever its type
@@ -127,12 +134,17 @@ func (f *flight) sideCopy() *flight {
 // time to come, after which all its real readings would look old.
 func (e *Engine) readAt(m *message.Message) int64 { return min(m.Stamp.Mono, e.now.Mono) }
 
+// receivedAt is when m was read or reached the gateway, by the gateway's clock alone.
+func (e *Engine) receivedAt(m *message.Message) int64 {
+	return min(cmp.Or(m.Received, m.Stamp.Mono), e.now.Mono)
+}
+
 // stale returns an error if f is too old to act on.
 func (f *flight) stale(now int64) error {
 	switch {
 	case f.early:
 		return errEarly
-	case now-f.born > freshFor.Milliseconds():
+	case now-f.born-f.excused > freshFor.Milliseconds():
 		return errStale
 	default:
 		return nil

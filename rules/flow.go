@@ -36,6 +36,7 @@ func (f flow) only(s set) flow {
 // analysis follows devices through the graph.
 type analysis struct {
 	*compiler
+	order    []*draft // each before all that it leads to
 	everyone set
 	others   set    // the place of devices that the config does not declare
 	flows    []flow // by node
@@ -82,6 +83,7 @@ func (c *compiler) sorted() (order []*draft, ok bool) {
 
 func (c *compiler) analyse(order []*draft) *analysis {
 	a := &analysis{compiler: c, flows: make([]flow, len(order)), opaque: make([]bool, len(order)), moves: make([]bool, len(order))}
+	a.order = order
 	a.others = a.others.with(len(c.site.Devices))
 	for place, root := range c.roots {
 		if a.everyone = a.everyone.with(place); root != nil {

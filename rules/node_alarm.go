@@ -98,10 +98,10 @@ func (n *alarmNode) run(w *worker, f *flight) outcome {
 		return failed(err)
 	}
 	// A reading that was overtaken on its way here is no news.
-	if f.at < s.last {
+	if f.received < s.last {
 		return passed
 	}
-	s.last = f.at
+	s.last = f.received
 	a, active := w.alarms.get(f.Device, n.alarmType)
 	severity, holding, err := n.evaluate(w, f, s)
 	switch {
@@ -142,10 +142,10 @@ func (n *alarmNode) evaluate(w *worker, f *flight, s *alarmState) (severity stri
 			*run = streak{}
 			continue
 		case run.count == 0:
-			run.since = f.at
+			run.since = f.received
 		}
 		run.count, holding = min(run.count, n.repeat-1)+1, true
-		if severity == "" && run.count == n.repeat && f.at-run.since >= n.hold.Milliseconds() {
+		if severity == "" && run.count == n.repeat && f.received-run.since >= n.hold.Milliseconds() {
 			severity = level.name
 		}
 	}

@@ -139,7 +139,7 @@ func (n *deadband) bands(schema *message.Schema) []*band {
 
 func (n *deadband) run(w *worker, f *flight) outcome {
 	bands := plan(w, f, func() []*band { return n.bands(f.Schema) })
-	last, now := stateOf[watched](f.node, f.device).of(f), f.at
+	last, now := thinningState[watched](f).of(f), f.received
 	quiet, moved, unwatched := w.slots[:0], 0, 0
 	for slot, v := range f.Values {
 		switch {
@@ -179,10 +179,10 @@ func parseThrottle(d *draft, at conf.Node) step {
 }
 
 func (n throttle) run(_ *worker, f *flight) outcome {
-	s := stateOf[throttled](f.node, f.device)
-	if s.passed && !elapsed(s.at, f.at, time.Duration(n)) {
+	s := thinningState[throttled](f)
+	if s.passed && !elapsed(s.at, f.received, time.Duration(n)) {
 		return outcome{relation: "throttled", otherwise: drop}
 	}
-	*s = throttled{true, f.at}
+	*s = throttled{true, f.received}
 	return passed
 }

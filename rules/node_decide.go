@@ -11,7 +11,10 @@ import (
 type filter struct{ *formula.Formula }
 
 func (d *draft) filters() {
-	d.guards, d.relations, d.onward = true, []string{"true", "false"}, []string{"true"}
+	d.guards = true
+	d.role = sifts
+	d.relations = []string{"true", "false"}
+	d.onward = []string{"true"}
 }
 
 func parseFilter(d *draft, at conf.Node) step {
@@ -36,14 +39,19 @@ func verdict(holds bool, err error) outcome {
 	}
 }
 
-var unmatched = outcome{relation: other, otherwise: bufferNow}
+var unmatched = outcome{relation: other, otherwise: restrained}
 
 type cases []output
 
 // switchOn leaves by the relation that its result names.
 type switchOn struct{ *formula.Formula }
 
-func (d *draft) switchesByName() { d.guards, d.anyNames, d.onward = true, true, nil }
+func (d *draft) switchesByName() {
+	d.guards = true
+	d.role = sifts
+	d.anyNames = true
+	d.onward = nil
+}
 
 func parseSwitch(d *draft, at conf.Node) step {
 	d.required(at, "cases and their conditions, or an expression")

@@ -75,7 +75,7 @@ type collection struct {
 }
 
 func (n *collectSettings) run(w *worker, f *flight) outcome {
-	c := stateOf[collection](f.node, f.device)
+	c := thinningState[collection](f)
 	if n.Keep == "all" {
 		if c.count >= n.Limit {
 			return halted(fmt.Errorf("the limit of %d messages are waiting already", n.Limit))

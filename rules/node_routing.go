@@ -96,9 +96,9 @@ func parseLog(d *draft, at conf.Node) step {
 		at.Decode(&none{})
 		return action(func(w *worker, f *flight) outcome { return w.log(f, string(f.AppendJSON(nil)), nil) })
 	}
-	var text conf.Code
+	var text string
 	at.Decode(&text)
-	t := d.template(at, string(text))
+	t := d.template(at, text)
 	d.describe("%s", text)
 	return action(func(w *worker, f *flight) outcome {
 		text, err := w.machine.Expand(t, w.scope(f), nil)

@@ -80,6 +80,7 @@ func parseScript(d *draft, at conf.Node) step {
 		d.describe("switch")
 		return action(n.route)
 	case s.Log != "":
+		d.role = acts
 		d.describe("log")
 		return action(func(w *worker, f *flight) outcome {
 			v, err := n.value(w, f)

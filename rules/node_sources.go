@@ -189,7 +189,7 @@ func (e *Engine) Ask(ctx context.Context, r Request) (message.Value, error) {
 
 type replySettings struct {
 	Result conf.Node `yaml:"result" doc:"An expression for the result; the message's values if left out."`
-	Error  conf.Code `yaml:"error" doc:"Answers with this error; a template."`
+	Error  string    `yaml:"error" doc:"Answers with this error; a template."`
 }
 
 func parseReply(d *draft, at conf.Node) step {
@@ -202,7 +202,7 @@ func parseReply(d *draft, at conf.Node) step {
 		return v, nil, err
 	}
 	if s.Error != "" {
-		text := d.template(at.Get("error"), string(s.Error))
+		text := d.template(at.Get("error"), s.Error)
 		compose = func(w *worker, f *flight) (_ message.Value, refusal, err error) {
 			reason, err := w.machine.Expand(text, w.scope(f), nil)
 			return message.Value{}, errors.New(reason), err

@@ -28,8 +28,8 @@ type outcome struct {
 type fate uint8
 
 const (
-	carryOn fate = iota
-	bufferNow
+	carryOn    fate = iota
+	restrained      // it carries on, but drives no action
 	drop
 	held     // the node has taken the flight, and will resume or end it
 	called   // it goes to the node's inner target
@@ -49,8 +49,8 @@ func failed(err error) outcome {
 	return outcome{failure, carryOn, err}
 }
 
-// halted is a failure after which no later node may act.
-func halted(err error) outcome { return outcome{failure, bufferNow, err} }
+// halted is a failure after which the message drives no action.
+func halted(err error) outcome { return outcome{failure, restrained, err} }
 
 // worker runs flights, for one goroutine at a time.
 type worker struct {
@@ -95,8 +95,9 @@ func (w *worker) work() {
 		if a.message.Schema.Type == message.Offline {
 			a.device.outages++
 		}
-		at := w.readAt(a.message)
-		f := &flight{Message: a.message, device: a.device, at: at, born: at, side: a.message.Schema.Type == SharedAttributes}
+		f := &flight{Message: a.message, device: a.device, at: w.readAt(a.message), received: w.receivedAt(a.message)}
+		f.born = f.received
+		f.side = a.message.Schema.Type == SharedAttributes
 		w.beginTrace(f)
 		w.walk(f, r.instance(r.roots[a.device.place]))
 	}
@@ -105,7 +106,7 @@ func (w *worker) work() {
 
 // originate starts a flight at a node, with a message of the node's own making.
 func (w *worker) originate(in *instance, d *device, m *message.Message) *flight {
-	f := &flight{Message: m, device: d, node: in, at: w.readAt(m), born: w.now.Mono, directed: true}
+	f := &flight{Message: m, device: d, node: in, at: w.readAt(m), received: w.receivedAt(m), born: w.now.Mono, directed: true}
 	w.beginTrace(f)
 	return f
 }
@@ -117,7 +118,7 @@ func (w *worker) walk(f *flight, in *instance) {
 		case in == nil && f.callers != nil:
 			f.node, f.callers = f.callers.node, f.callers.outer
 			in, going = w.leave(f, passed)
-		case in == nil || in == bufferInstance:
+		case in == nil || in == bufferInstance || in == dropInstance && f.spared():
 			w.finish(f)
 			return
 		case in == dropInstance:
@@ -129,8 +130,13 @@ func (w *worker) walk(f *flight, in *instance) {
 			f.node = in
 			w.abandon(f, errSteps)
 			return
+		case f.restraint.skips(in.node):
+			f.node = in
+			f.steps++
+			in, going = w.onward(f)
 		default:
-			f.node, f.steps = in, f.steps+1
+			f.node = in
+			f.steps++
 			mark := len(w.spawned)
 			out := w.execute(f, in)
 			w.carryChanges(f, mark)
@@ -141,6 +147,7 @@ func (w *worker) walk(f *flight, in *instance) {
 }
 
 func (w *worker) execute(f *flight, in *instance) (out outcome) {
+	f.heldAt = 0
 	began := time.Since(started)
 	if err := w.guarded(func() { out = in.step.run(w, f) }); err != nil {
 		out = halted(err)
@@ -195,6 +202,11 @@ func (w *worker) branch(f *flight, relation string, metadata ...string) {
 		return
 	}
 	c := f.sideCopy()
+	// An alarm makes a decision of its own, so its interlocks do not depend on an earlier write.
+	if f.node.alarm != nil && c.restraint == afterFailedWrite {
+		c.restraint = unrestrained
+		c.excused = 0
+	}
 	if len(metadata) > 0 {
 		c.setMeta(metadata...)
 	}
@@ -215,6 +227,7 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 		if f.ticket == nil {
 			w.releaseChanges(f)
 		}
+		f.heldAt = w.now.Mono
 		return nil, false
 	}
 	if f.trace != nil {
@@ -233,9 +246,13 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 	}
 	targets := in.links[out.relation]
 	if out.err != nil {
-		if w.count(in, f.Device, out.err); targets != nil {
+		w.count(in, f.Device, out.err)
+		if targets != nil {
 			f.setMeta("error", secret.Hide(out.err.Error()))
-		} else if f.request.fail(in, out.err); out.otherwise == carryOn {
+		} else {
+			f.request.fail(in, out.err)
+		}
+		if targets == nil && out.otherwise == carryOn {
 			targets = in.links[success]
 		}
 	}
@@ -251,7 +268,7 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 	if out.otherwise == drop {
 		return dropInstance, true
 	}
-	return bufferInstance, true
+	return w.restrain(f)
 }
 
 // fanOut runs a copy of f through each target but the last, which it returns.

@@ -50,6 +50,8 @@ type Message struct {
 	Values []Value
 	Stamp  clock.Stamp
 	Lane   Lane
+	// Received is when it reached the gateway, on the monotonic clock. It is set only if Stamp is the device's own.
+	Received int64
 
 	// Epoch and Seq identify the message. The buffer sets them; Seq starts at 1.
 	Epoch Epoch
@@ -84,7 +86,7 @@ func (m *Message) GoesTo(uplink string) bool {
 
 // Size estimates the memory that m holds, in bytes.
 func (m *Message) Size() int {
-	size := 168 + 16*len(m.Values)
+	size := 176 + 16*len(m.Values)
 	for _, v := range m.Values {
 		if v.tag != intTag {
 			size += len(v.Text())

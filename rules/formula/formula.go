@@ -6,7 +6,9 @@ package formula
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/compiler"
@@ -38,6 +40,9 @@ type Formula struct {
 // Match is a test of a value for a fixed text, as in mode == "auto".
 type Match struct{ Name, Text string }
 
+// configVariable matches what a config expands in its other settings.
+var configVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}`) })
+
 // Compile checks an expression.
 func Compile(source string) (*Formula, error) {
 	if strings.TrimSpace(source) == "" {
@@ -45,6 +50,9 @@ func Compile(source string) (*Formula, error) {
 	}
 	if len(source) > MaxLength {
 		return nil, fmt.Errorf("the expression is longer than the limit of %d bytes", MaxLength)
+	}
+	if name := configVariable().FindString(source); name != "" {
+		return nil, fmt.Errorf("`%s` is not expanded in an expression; write the value itself, or `lookup` an attribute", name)
 	}
 	config := conf.CreateNew()
 	config.Functions, config.Strict, config.Optimize = functions(), false, false
