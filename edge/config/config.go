@@ -144,14 +144,17 @@ func decode(path string, doc *conf.Document, scope Scope, stateDir string) *Conf
 	c.HTTP = web.Parse(f.HTTP)
 	for _, e := range f.Uplinks.Entries() {
 		site.Uplinks = append(site.Uplinks, e.Name)
-		c.decodeUplink(e, site.Devices)
+		c.decodeUplink(e, f.Gateway.Get("name"), site.Devices)
 	}
 	c.Rules = rules.Compile(f.Rules, site)
 	return c
 }
 
-// deviceChecker is an uplink whose settings name devices or points.
-type deviceChecker interface{ CheckDevices([]rules.Device) }
+// deviceChecker is an uplink whose settings name devices or points, and that gives devices names of its own.
+type deviceChecker interface {
+	CheckDevices([]rules.Device)
+	CheckClones(gatewayName conf.Node)
+}
 
 // sessionHolder is an uplink whose server ends a connection when another comes with the same Session.
 type sessionHolder interface{ Session() string }
@@ -165,7 +168,7 @@ func (c *Config) checkSession(at conf.Node, own sessionHolder) {
 	}
 }
 
-func (c *Config) decodeUplink(e conf.Entry, devices []rules.Device) {
+func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rules.Device) {
 	e.CheckName("uplink")
 	var names []string
 	for _, kind := range uplinkKinds {
@@ -176,6 +179,7 @@ func (c *Config) decodeUplink(e conf.Entry, devices []rules.Device) {
 		spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, c.Name)
 		if checker, ok := spec.(deviceChecker); ok {
 			checker.CheckDevices(devices)
+			checker.CheckClones(gatewayName)
 		}
 		if holder, ok := spec.(sessionHolder); ok {
 			c.checkSession(kind.Value, holder)

@@ -18,6 +18,7 @@ type Unmarshaler interface{ UnmarshalConf(Node) }
 // Field describes one key of a settings struct, from its tags:
 //
 //	yaml:"name" or yaml:"name,required"
+//	yaml:"name,number"  a message.Value that is a number even in quotes
 //	doc:"one sentence for editors and reference pages"
 //	enum:"a,b,c"   the choices of a string, matched in any case
 //	range:"1,247"  the bounds of a number, duration or size; either may be empty
@@ -26,6 +27,7 @@ type Unmarshaler interface{ UnmarshalConf(Node) }
 type Field struct {
 	Name, Doc string
 	Required  bool
+	Number    bool
 	Enum      []string
 	Min, Max  string
 	Type      reflect.Type
@@ -46,6 +48,7 @@ func Fields(t reflect.Type) []Field {
 			continue
 		}
 		f := Field{Name: name, Doc: sf.Tag.Get("doc"), Required: option == "required", Type: sf.Type, Index: sf.Index}
+		f.Number = option == "number"
 		if enum := sf.Tag.Get("enum"); enum != "" {
 			f.Enum = strings.Split(enum, ",")
 		}
@@ -135,7 +138,11 @@ func (n Node) decodeKnown(into any, f Field) bool {
 	case Unmarshaler:
 		p.UnmarshalConf(n)
 	case *message.Value:
-		*p, _ = n.literal()
+		if f.Number {
+			*p, _ = parse(n, "a number, written with a decimal point", readNumber)
+		} else {
+			*p, _ = n.literal()
+		}
 	case *time.Duration:
 		*p, _ = within(n, f, "a duration such as 500ms, 10s or 2h", readDuration)
 	case *Size:

@@ -45,6 +45,11 @@ func (n Node) Present() bool {
 // Blank reports whether n's key has nothing after it, not even `null`.
 func (n Node) Blank() bool { return n.y != nil && !n.Present() && n.y.Value == "" }
 
+// IsFixed reports whether n is a single value with no variable in it, and so the same on every machine.
+func (n Node) IsFixed() bool {
+	return n.Present() && n.y.Kind == yaml.ScalarNode && !variable.MatchString(n.y.Value)
+}
+
 // IsMapping reports whether n holds keys and values.
 func (n Node) IsMapping() bool { return n.y != nil && n.y.Kind == yaml.MappingNode }
 

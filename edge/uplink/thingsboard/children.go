@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	"tidegate/drivers"
@@ -17,6 +18,8 @@ type child struct {
 	name           string    // on the server; empty unless it is connected there
 	opened, active time.Time // active is when the server last heard of it
 	stale          bool      // its shared attributes are due to be fetched
+	attempt        *attempt  // the connect under way, if any
+	doubtful       bool      // the server may have it connected without its subscriptions
 }
 
 // description is what the config says of a device. It is immutable.
@@ -81,7 +84,7 @@ func (c *conn) refresh() (devices []command.Device, removed []string) {
 		case present[name]:
 		case ch.configured:
 			ch.description, removed = description{}, append(removed, name)
-		case time.Since(ch.active) > c.timing.quiet:
+		case ch.attempt == nil && time.Since(ch.active) > c.timing.quiet:
 			delete(c.children, name)
 		}
 	}
@@ -93,11 +96,11 @@ func (c *conn) tend() {
 	ticker := time.NewTicker(c.timing.tick)
 	defer ticker.Stop()
 	for {
+		if err := c.reconcile(); err != nil {
+			c.fail(err)
+		}
 		select {
 		case <-ticker.C:
-			if err := c.reconcile(); err != nil {
-				c.fail(err)
-			}
 			c.pending.expire(c)
 		case <-c.ctx.Done():
 			return
@@ -108,89 +111,60 @@ func (c *conn) tend() {
 // reconcile connects each device that is not offline. Only real traffic counts as
 // a sign of life to the server, so a quiet one asks for its attributes.
 func (c *conn) reconcile() error {
-	devices, removed := c.refresh()
-	for _, device := range removed {
-		if err := c.disconnect(device); err != nil {
+	for group := range slices.Chunk(slices.Concat(c.unconnected(), c.refusals.due()), connectGroup) {
+		if err := c.connect(group); err != nil {
 			return err
 		}
 	}
-	for _, d := range devices {
-		if d.State == string(drivers.Offline) {
-			continue
-		}
-		c.mu.Lock()
-		ch := *c.children[d.Name]
-		c.children[d.Name].stale = false
-		c.mu.Unlock()
-		if ch.name == "" {
-			if _, err := c.open(d.Name); err != nil {
-				return err
-			}
-		} else if ch.stale || time.Since(ch.active) > c.timing.quiet {
-			c.connected(d.Name)
-			c.fetch(d.Name, ch.name, true)
+	for _, device := range c.takeQuiet() {
+		if name := c.touch(device); name != "" {
+			c.fetch(device, name)
 		}
 	}
 	return c.Err()
 }
 
-// connected returns the device's name on the server if it is connected there, and counts it as active.
-func (c *conn) connected(device string) (name string, known bool) {
+// unconnected disconnects the devices that have left the config, and returns those that should be connected and are not.
+func (c *conn) unconnected() (due []string) {
+	devices, removed := c.refresh()
+	for _, device := range removed {
+		c.disconnect(device)
+		c.refusals.forget(device)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, d := range devices {
+		ch := c.children[d.Name]
+		if ch != nil && ch.name == "" && d.State != string(drivers.Offline) && !c.refusals.isFinal(d.Name) {
+			due = append(due, d.Name)
+		}
+	}
+	return due
+}
+
+// takeQuiet returns the configured children whose attributes are due to be fetched.
+func (c *conn) takeQuiet() (quiet []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for device, ch := range c.children {
+		if ch.configured && ch.name != "" && (ch.stale || time.Since(ch.active) > c.timing.quiet) {
+			ch.stale = false
+			quiet = append(quiet, device)
+		}
+	}
+	return quiet
+}
+
+// touch returns the device's name on the server if it is connected there, and counts it as active.
+func (c *conn) touch(device string) (name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ch := c.children[device]
 	if ch == nil {
-		return "", false
+		return ""
 	}
 	ch.active = time.Now()
-	return ch.name, true
-}
-
-// open connects a device unless it is already, and returns its name on the server.
-func (c *conn) open(device string) (string, error) {
-	name, known := c.connected(device)
-	if name != "" {
-		return name, nil
-	}
-	c.opening.Lock()
-	defer c.opening.Unlock()
-	if name, _ = c.connected(device); name != "" {
-		return name, nil
-	}
-	if !known {
-		c.adopt(device)
-	}
-	d, name := c.description(device), c.names.remote(device)
-	payload, _ := json.Marshal(map[string]string{"device": name, "type": cmp.Or(d.profile, "default")})
-	refused := false // guarded by c.mu
-	err := c.publish(device, childOpen, topicConnect, payload, func(err error) {
-		if err != nil {
-			c.env.Log.Warn("ThingsBoard did not connect a device", "device", device, "reason", err)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if refused = true; c.children[device] != nil {
-				c.children[device].name = ""
-			}
-		}
-	})
-	if err != nil {
-		return "", err
-	}
-	c.mu.Lock()
-	if ch := c.children[device]; ch != nil && !refused && name == c.names.remote(device) {
-		ch.name, ch.opened, ch.active = name, time.Now(), time.Now()
-	}
-	c.mu.Unlock()
-	c.fetch(device, name, false)
-	return name, c.introduce(device, name, d)
-}
-
-// adopt describes a device that a reload has just added, or that only rules or a driver know of.
-func (c *conn) adopt(device string) {
-	ch := &child{active: time.Now(), description: c.lookUp(device)}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.children[device] = ch
+	return ch.name
 }
 
 // forget marks a device as not connected, and returns the name that it had on the server.
@@ -204,29 +178,30 @@ func (c *conn) forget(device string) (name string) {
 }
 
 // introduce sends the attributes by which the gateway dashboard lists a device.
-func (c *conn) introduce(device, name string, d description) error {
+func (c *conn) introduce(device, name string, d description) {
 	if _, done := c.introduced.Load(device); done || !d.configured {
-		return nil
+		return
 	}
 	var f fields
 	f.add("connectorName", message.TextValue(d.connector()))
 	f.add("connectorType", message.TextValue(d.driver))
 	p := parcel{address{device, true}, f.text, len(f.ends)}
-	return c.publish(device, dataCost(p.points), p.topic(), p.appendPayload(nil, name), func(err error) {
+	_ = c.publish(device, dataCost(p.points), p.topic(), p.appendPayload(nil, name), func(err error) {
 		if err == nil {
 			c.introduced.Store(device, true)
 		}
 	})
 }
 
-func (c *conn) disconnect(device string) error {
-	c.opening.Lock()
-	defer c.opening.Unlock()
+func (c *conn) disconnect(device string) {
 	if name := c.forget(device); name != "" {
-		payload, _ := json.Marshal(map[string]string{"device": name})
-		c.ask(device, topicDisconnect, payload)
+		c.ask(device, topicDisconnect, disconnectPayload(name))
 	}
-	return c.Err()
+}
+
+func disconnectPayload(name string) []byte {
+	payload, _ := json.Marshal(map[string]string{"device": name})
+	return payload
 }
 
 // dropped takes the server's notice that it has disconnected a child.
@@ -239,8 +214,13 @@ func (c *conn) dropped(payload []byte) error {
 	if err := json.Unmarshal(payload, &notice); err != nil {
 		return err
 	}
-	if c.forget(c.names.local(notice.Device)); notice.Reason == rateLimited {
-		c.overLimit(notice.Device)
+	device := c.names.local(notice.Device)
+	refused := dataCost(1)
+	if c.forget(device) == "" {
+		refused = oneMessage // it was still connecting
+	}
+	if notice.Reason == rateLimited {
+		c.overLimit(device, refused)
 	}
 	return nil
 }

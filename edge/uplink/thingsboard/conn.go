@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,11 +37,11 @@ type conn struct {
 	gotLimits, gotAttributes chan struct{}
 	window                   window
 	warnCrowded              sync.Once
-	refusedGateway           atomic.Bool
-	refusedDevices           atomic.Bool
-	payload                  []byte // Send's
+	slowed                   sync.Map     // the paces that this connection has slowed
+	anyChild                 atomic.Bool  // the server has connected one
+	abandoned                atomic.Int64 // publications that the server will never answer
+	payload                  []byte       // Send's
 
-	opening  sync.Mutex // held while a child is connected or disconnected
 	mu       sync.Mutex
 	children map[string]*child
 	fetches  map[int32]fetch
@@ -173,21 +174,18 @@ func (c *conn) queue(device string, price cost, topic string, payload []byte, do
 	c.dashboard.sent.Add(1)
 	return c.client.Publish(mqttconn.Publication{Topic: topic, Payload: payload, More: true}, func(err error) {
 		if r, ok := errors.AsType[*mqttconn.Refusal](err); ok && r.Code == reasonQuota {
-			c.overLimit(device)
+			c.overLimit(device, price)
 		}
-		done(refusal(err))
+		done(explainRefusal(err))
 		c.window.leave()
 	})
 }
 
-// overLimit slows the budget down, once for all that a connection had in flight.
-func (c *conn) overLimit(device string) {
-	once := &c.refusedDevices
-	if device == "" {
-		once = &c.refusedGateway
-	}
-	if !once.Swap(true) {
-		c.budget(device).refused()
+// overLimit slows down publications like the refused one, once for all that a connection had in flight.
+func (c *conn) overLimit(device string, price cost) {
+	budget := c.budget(device)
+	if _, already := c.slowed.LoadOrStore(budget.strainFor(price), true); !already {
+		budget.refused(price)
 	}
 }
 
@@ -213,9 +211,14 @@ func (c *conn) bounds(bytes int) bounds {
 // Send makes one publication for each device in the run, so that a backlog takes few of the server's tokens.
 func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int, done func(error)) (uplink.Sent, error) {
 	defer context.AfterFunc(ctx, func() { c.fail(context.Cause(ctx)) })()
+	sendable := c.refusals.sendable(batch)
+	if len(sendable) == 0 {
+		done(&uplink.Refusal{Reason: c.refusals.explain(batch[0].Device).Error(), Permanent: true})
+		return uplink.Sent{Messages: 1}, nil
+	}
 	c.packing.Lock()
 	defer c.packing.Unlock()
-	count, err := c.packer.pack(batch, c.bounds(maxBytes))
+	count, err := c.packer.pack(sendable, c.bounds(maxBytes))
 	sent := uplink.Sent{Messages: count}
 	if c.packer.times.crowded {
 		c.packer.times.crowded = false
@@ -227,41 +230,54 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 		done(&uplink.Refusal{Reason: err.Error(), Permanent: true})
 		return sent, nil
 	}
+	// Data that came first would create a child with the wrong profile, or go unanswered.
+	if err := c.connect(slices.DeleteFunc(c.packer.devices(), c.refusals.isFinal)); err != nil {
+		return sent, err
+	}
+	names, err := c.parcelNames()
+	if err != nil {
+		done(&uplink.Refusal{Reason: err.Error()})
+		return sent, nil
+	}
 	defer c.client.Flush()
 	answer := gather(len(c.packer.parcels)+1, done)
 	for i := range c.packer.parcels {
 		p := &c.packer.parcels[i]
-		if c.payload, err = c.post(p, c.payload[:0], answer); err != nil {
+		if err := c.post(p, names[i], answer); err != nil {
 			return sent, err
 		}
 		sent.Bytes += len(c.payload)
 	}
 	for device, online := range c.packer.presence {
-		if online {
-			_, err = c.open(device)
-		} else {
-			err = c.disconnect(device)
-		}
-		if err != nil {
-			return sent, err
+		if !online {
+			c.disconnect(device)
 		}
 	}
 	c.dashboard.pulled.Add(int64(count))
 	answer(nil)
-	return sent, nil
+	return sent, c.Err()
 }
 
-// post queues a parcel, which it builds in buffer.
-func (c *conn) post(p *parcel, buffer []byte, done func(error)) (_ []byte, err error) {
-	var name string
-	if p.device != "" {
-		if name, err = c.open(p.device); err != nil {
-			return buffer, err
+// parcelNames returns the server's name for the device of each parcel. An error says why one is not connected.
+func (c *conn) parcelNames() ([]string, error) {
+	names := make([]string, len(c.packer.parcels))
+	for i, p := range c.packer.parcels {
+		if p.device == "" {
+			continue
+		}
+		names[i] = c.touch(p.device)
+		if names[i] == "" {
+			return nil, c.refusals.explain(p.device)
 		}
 	}
-	buffer = p.appendPayload(buffer, name)
+	return names, nil
+}
+
+// post queues a parcel, which it builds in c.payload.
+func (c *conn) post(p *parcel, name string, done func(error)) error {
+	c.payload = p.appendPayload(c.payload[:0], name)
 	c.dashboard.count(p)
-	return buffer, c.queue(p.device, dataCost(p.points), p.topic(), buffer, done)
+	return c.queue(p.device, dataCost(p.points), p.topic(), c.payload, done)
 }
 
 // gather calls done once: at the first of n answers that is a refusal, or after the last.

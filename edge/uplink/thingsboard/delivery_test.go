@@ -27,9 +27,11 @@ func TestChildrenConnectBeforeTheirData(t *testing.T) {
 	got := slices.DeleteFunc(r.Topics(), func(topic string) bool { return topic == topicOwnAttributes })
 	want := []string{
 		"v1/devices/me/rpc/request/1", "v1/devices/me/attributes/request/1",
-		"v1/gateway/connect boiler", "v1/gateway/attributes/request boiler", "v1/gateway/attributes boiler",
-		"v1/gateway/connect meter", "v1/gateway/attributes meter",
-		"v1/gateway/telemetry boiler", "v1/gateway/telemetry meter", "v1/gateway/connect found", "v1/gateway/telemetry found",
+		"v1/gateway/connect boiler", "v1/gateway/attributes/request boiler",
+		"v1/gateway/connect meter", "v1/gateway/attributes/request meter", "v1/devices/me/attributes/request/0",
+		"v1/gateway/attributes boiler", "v1/gateway/attributes meter",
+		"v1/gateway/connect found", "v1/gateway/attributes/request found", "v1/devices/me/attributes/request/0",
+		"v1/gateway/telemetry boiler", "v1/gateway/telemetry meter", "v1/gateway/telemetry found",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
@@ -43,7 +45,7 @@ func TestChildrenConnectBeforeTheirData(t *testing.T) {
 
 func TestManyChildrenConnectWithinTheLimit(t *testing.T) {
 	r := newRig(t, tbsim.Options{Devices: tbsim.Limits{Messages: "40:1"}}, "")
-	for i := range 30 { // at two tokens each
+	for i := range 30 { // at three tokens each
 		r.devices = append(r.devices, command.Device{Name: fmt.Sprint("pump", i), Profile: "pump"})
 	}
 	r.dial()
@@ -69,7 +71,11 @@ func TestNumbersKeepTheirType(t *testing.T) {
 		{message.Float64Value(tenth * 3), 0.3},
 		{message.Float64Value(1.5e-7), 1.5e-7},
 		{message.Float64Value(1.5e-20), 0.0},
-		{message.Float64Value(-6.065988000872254e66), -6.065988000872254e66},
+		{message.Float64Value(3e-16), 0.0},
+		{message.Float64Value(9999999), 9999999.0},
+		{message.Float64Value(10000000), int64(10000000)},
+		{message.Float64Value(10000000.5), 10000000.5},
+		{message.Float64Value(-6e20), "-600000000000000000000"},
 		{message.Float32Value(0.1), 0.1},
 		{message.BoolValue(true), true},
 		{message.TextValue(`a"b`), `a"b`},
@@ -80,8 +86,8 @@ func TestNumbersKeepTheirType(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
-		f := math.Ldexp(random.NormFloat64(), random.IntN(200)-100)
-		if got, ok := tbsim.Typed(appendValue(nil, message.Float64Value(f))).(float64); !ok || math.Abs(got-f) > 2e-16 {
+		f := math.Ldexp(random.NormFloat64(), random.IntN(120)-100)
+		if got, ok := tbsim.Typed(appendValue(nil, message.Float64Value(f))).(float64); !ok || math.Abs(got-f) > 5e-16 {
 			t.Fatalf("%v is stored as %v", f, got)
 		}
 	}
@@ -234,7 +240,7 @@ func TestAServerThatNeverGivesItsLimits(t *testing.T) {
 
 func TestADeviceThatIsNoGatewayIsNamedAsTheCause(t *testing.T) {
 	r := newRig(t, tbsim.Options{NotGateway: true}, "")
-	r.timing.ack = 100 * time.Millisecond
+	r.timing.connect = 100 * time.Millisecond
 	if err := r.tryDial(); !errors.Is(err, errNoAck) {
 		t.Errorf("got %v", err)
 	}

@@ -11,8 +11,8 @@ import (
 // maxPlaces is the most decimals that the server stores as a number. With more it stores text.
 const maxPlaces = 16
 
-// appendValue writes v so that the server gives it the same type every time:
-// a number that can have a fraction always has a point, and never an exponent.
+// appendValue writes v so that the server gives it the same type as often as it
+// can: a number that can have a fraction always has a point, and never an exponent.
 func appendValue(b []byte, v message.Value) []byte {
 	start := len(b)
 	switch v.Kind() {
@@ -25,11 +25,15 @@ func appendValue(b []byte, v message.Value) []byte {
 	default:
 		return v.AppendJSON(b)
 	}
+	places := maxPlaces
+	if math.Abs(v.Float()) < 1e-15 {
+		places-- // the server prints 1e-16 as 1.0E-16, and then counts 17 decimals
+	}
 	switch point := bytes.IndexByte(b[start:], '.'); {
 	case point < 0:
 		return append(b, ".0"...)
-	case len(b)-start-point-1 > maxPlaces:
-		b = bytes.TrimRight(strconv.AppendFloat(b[:start], v.Float(), 'f', maxPlaces, 64), "0")
+	case len(b)-start-point-1 > places:
+		b = bytes.TrimRight(strconv.AppendFloat(b[:start], v.Float(), 'f', places, 64), "0")
 		if b[len(b)-1] == '.' {
 			b = append(b, '0')
 		}

@@ -61,10 +61,7 @@ const (
 	pointsMeter
 )
 
-var (
-	oneMessage = cost{messagesMeter: 1}
-	childOpen  = cost{messagesMeter: 2}
-)
+var oneMessage = cost{messagesMeter: 1}
 
 func dataCost(points int) cost { return cost{telemetryMeter: 1, pointsMeter: points} }
 
@@ -78,22 +75,60 @@ func (b *bucket) size() float64      { return max(1, math.Floor(b.capacity*headr
 func (b *bucket) perSecond() float64 { return b.capacity * headroom / b.seconds }
 
 // Limits that the server does not report, such as a tenant's, show only as
-// refusals. Each raises the strain, which halves the pace and the size of publications.
+// refusals. Each raises a strain, and each step of that halves the pace and the size of publications.
 const (
 	maxStrain    = 8
 	strainPause  = 10 * time.Millisecond
 	strainPoints = 2048
 	strainDecay  = 2 * time.Minute
+	// messagePause spaces out connects and requests even with no strain, since a burst can lose a subscription.
+	messagePause = 2500 * time.Microsecond
 )
+
+// strain slows down either data or all other messages, which the server meters apart.
+type strain struct {
+	level   int
+	changed time.Time
+	next    time.Time // nothing goes before then
+}
+
+func (s *strain) raise(steps int, now time.Time) {
+	s.level = min(s.level+steps, maxStrain)
+	s.changed = now
+}
+
+func (s *strain) decay(now time.Time) {
+	if s.level > 0 && now.Sub(s.changed) > strainDecay {
+		s.raise(-1, now)
+	}
+}
+
+// pause is the time to leave after a publication of that cost.
+func (s *strain) pause(c cost) time.Duration {
+	switch {
+	case c[messagesMeter] > 0:
+		return time.Duration(c[messagesMeter]) * messagePause << s.level
+	case s.level > 0:
+		return strainPause << s.level
+	default:
+		return 0
+	}
+}
 
 // budget mirrors the server's buckets for the gateway or for its children. Like them it outlasts connections.
 type budget struct {
 	mu       sync.Mutex
 	buckets  []bucket
 	filled   time.Time
-	strain   int
-	strained time.Time
-	last     time.Time // of the latest spending
+	data     strain
+	messages strain
+}
+
+func (b *budget) strainFor(c cost) *strain {
+	if c[messagesMeter] > 0 {
+		return &b.messages
+	}
+	return &b.data
 }
 
 // set replaces the limits. Buckets that stay keep their level.
@@ -123,9 +158,9 @@ func (b *budget) refill(now time.Time) {
 		k := &b.buckets[i]
 		k.tokens = min(k.size(), k.tokens+now.Sub(b.filled).Seconds()*k.perSecond())
 	}
-	if b.filled = now; b.strain > 0 && now.Sub(b.strained) > strainDecay {
-		b.strain, b.strained = b.strain-1, now
-	}
+	b.filled = now
+	b.data.decay(now)
+	b.messages.decay(now)
 }
 
 // spend waits until every bucket has room for c, and takes it.
@@ -147,9 +182,8 @@ func (b *budget) try(c cost) (wait time.Duration) {
 	defer b.mu.Unlock()
 	now := time.Now()
 	b.refill(now)
-	if b.strain > 0 {
-		wait = strainPause<<b.strain - now.Sub(b.last)
-	}
+	strain := b.strainFor(c)
+	wait = strain.next.Sub(now)
 	for _, k := range b.buckets {
 		if short := min(float64(c[k.meter]), k.size()) - k.tokens; short > 0 && c[k.meter] > 0 {
 			wait = max(wait, time.Duration(min(short/k.perSecond(), 60)*float64(time.Second))+time.Millisecond)
@@ -159,7 +193,7 @@ func (b *budget) try(c cost) (wait time.Duration) {
 		for i := range b.buckets {
 			b.buckets[i].tokens -= float64(c[b.buckets[i].meter])
 		}
-		b.last = now
+		strain.next = now.Add(strain.pause(c))
 	}
 	return wait
 }
@@ -169,8 +203,8 @@ func (b *budget) maxPoints() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	limit := float64(math.MaxInt32)
-	if b.strain > 0 {
-		limit = float64(int(strainPoints) >> b.strain)
+	if b.data.level > 0 {
+		limit = float64(int(strainPoints) >> b.data.level)
 	}
 	for _, k := range b.buckets {
 		if k.meter == pointsMeter {
@@ -180,13 +214,17 @@ func (b *budget) maxPoints() int {
 	return int(limit)
 }
 
-// refused notes that the server had less room than the budget thought.
-func (b *budget) refused() {
+// refused notes that the server had less room for c than the budget thought.
+func (b *budget) refused(c cost) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.refill(time.Now())
 	for i := range b.buckets {
 		b.buckets[i].tokens = min(b.buckets[i].tokens, 0)
 	}
-	b.strain, b.strained = min(b.strain+1, maxStrain), b.filled
+	steps := 1
+	if c[messagesMeter] > 0 {
+		steps = 2 // each try costs a connection, whose end takes a token for every child
+	}
+	b.strainFor(c).raise(steps, b.filled)
 }

@@ -74,6 +74,37 @@ func TestALostProvisioningAnswerLocksNothingOut(t *testing.T) {
 	r.dial()
 }
 
+func TestProvisioningNeedsNoAnswerToItsSubscription(t *testing.T) {
+	r := newRig(t, tbsim.Options{ProvisionKey: "k", NoSuback: true}, "provision: {key: k, secret: k}")
+	r.timing.answer = 200 * time.Millisecond
+	r.dial()
+}
+
+func TestAPreparedDevicesOwnCredentialsReplaceOurs(t *testing.T) {
+	for asked, login := range map[string]tbsim.Login{"token": {Username: "u", Password: "p"}, "basic": {Username: "theirs"}} {
+		t.Run(asked, func(t *testing.T) {
+			r := newRig(t, tbsim.Options{ProvisionKey: "k", Prepared: true, Login: login}, "provision: {key: k, secret: k, credentials: "+asked+"}")
+			r.dial().stop()
+			if n := r.dial().count("/provision/request"); n != 1 {
+				t.Errorf("%d requests", n)
+			}
+		})
+	}
+}
+
+func TestALostAnswerForAPreparedDeviceNamesTheWayBack(t *testing.T) {
+	o := tbsim.Options{ProvisionKey: "k", Prepared: true, Login: tbsim.Login{Username: "theirs"}}
+	r := newRig(t, o, "provision: {key: k, secret: k}")
+	r.Ignore("/provision/response")
+	if r.tryDial() == nil {
+		t.Fatal("logged in without the credentials")
+	}
+	r.Ignore("")
+	if err := r.tryDial(); err == nil || !strings.Contains(err.Error(), "provisionState") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRefusedProvisioningSaysWhy(t *testing.T) {
 	r := newRig(t, tbsim.Options{ProvisionKey: "k"}, "provision: {key: k, secret: wrong}")
 	if err := r.tryDial(); err == nil || !strings.Contains(err.Error(), "NOT_FOUND") {
@@ -83,10 +114,13 @@ func TestRefusedProvisioningSaysWhy(t *testing.T) {
 
 func TestSettingsProblems(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"":                          "needs a login",
-		"token: t, username: u":     "only one of",
-		"token: t, version: 3.1.1":  "needs MQTT 5",
-		"token: t, statistics: 5ms": "at least 1s",
+		"": "needs a login",
+		`token: t, device_name: "{site} {device}"`:                   "no other braces",
+		`token: t, device_name: "{gateway}"`:                         "must have {device}",
+		"provision: {key: k, secret: s, name: boiler}":               "evict it",
+		"token: t, username: u":                                      "only one of",
+		"token: t, version: 3.1.1":                                   "needs MQTT 5",
+		"token: t, statistics: 5ms":                                  "at least 1s",
 		"provision: {key: k, secret: s, credentials: x509}":          "needs `tls`",
 		"token: t, limits: {devices: {points: 10/s}}":                "count:seconds",
 		"token: t, devices: {boilr: {}}":                             "did you mean `boiler`",

@@ -135,6 +135,30 @@ func (p *packer) pack(batch []*message.Message, b bounds) (count int, err error)
 	return count, nil
 }
 
+// devices lists those that the run has data for, or that came online in it.
+func (p *packer) devices() (devices []string) {
+	for _, parcel := range p.parcels {
+		if parcel.device != "" {
+			devices = append(devices, parcel.device)
+		}
+	}
+	for device, online := range p.presence {
+		if online {
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+// childOf is the device that m is sent as, or empty for the gateway.
+func childOf(m *message.Message) string {
+	if m.Schema.Type == message.Telemetry || m.Schema.Type == message.Attributes {
+		return m.Device
+	}
+	device, _ := eventPlace(m)
+	return device
+}
+
 // encode fills p.fields from m. An event is one JSON value that holds its whole record.
 func (p *packer) encode(m *message.Message) address {
 	f := &p.fields

@@ -8,7 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"time"
+	"sync/atomic"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
@@ -19,7 +19,8 @@ const credentialsFile = "credentials"
 
 // credentials are what provisioning has registered. The gateway makes them up and
 // stores them before it asks, because the server provisions a name only once:
-// a lost answer would otherwise lock the gateway out.
+// a lost answer would otherwise lock the gateway out. A server that has the
+// device ready answers with that one's credentials instead.
 type credentials struct {
 	Name      string `json:"name"`
 	ClientID  string `json:"clientId,omitempty"`
@@ -28,9 +29,13 @@ type credentials struct {
 	Confirmed bool   `json:"confirmed"` // a login with them has worked
 }
 
+// provisioning holds credentials that the server has given, in case the disk has not taken them.
+type provisioning struct{ given atomic.Pointer[credentials] }
+
 // login connects, after provisioning if that is due.
 func (t *transport) login(ctx context.Context, url link.URL, o mqttconn.Options, handle func(mqttconn.Incoming)) (*mqttconn.Conn, error) {
-	if o.Handle = handle; t.Provision == nil {
+	o.Handle = handle
+	if t.Provision == nil {
 		return mqttconn.Dial(ctx, url, o)
 	}
 	own, err := t.credentials()
@@ -48,6 +53,7 @@ func (t *transport) login(ctx context.Context, url link.URL, o mqttconn.Options,
 		return nil, fmt.Errorf("provisioning: %w", refused)
 	case err == nil && !own.Confirmed:
 		own.Confirmed = true
+		t.provisioning.given.Store(&own)
 		t.document(credentialsFile).save(own)
 		t.env.Log.Info("ThingsBoard has provisioned the gateway", "name", own.Name)
 	}
@@ -55,7 +61,10 @@ func (t *transport) login(ctx context.Context, url link.URL, o mqttconn.Options,
 }
 
 func (t *transport) credentials() (own credentials, _ error) {
-	name := cmp.Or(t.Provision.Name, t.env.Gateway)
+	if given := t.provisioning.given.Load(); given != nil {
+		return *given, nil
+	}
+	name := t.naming.gateway
 	if err := t.env.State.Load(credentialsFile, &own); err != nil || own.Name == name {
 		return own, err
 	}
@@ -102,22 +111,33 @@ func (t *transport) provision(ctx context.Context, url link.URL, o mqttconn.Opti
 		return err
 	}
 	defer client.Close()
-	if err := client.Subscribe(ctx, "/provision/response"); err != nil {
+	// Servers up to 3.8.1 ignore this, and send the answer all the same.
+	subscribing, cancel := context.WithTimeout(ctx, t.timing.answer)
+	_ = client.Subscribe(subscribing, "/provision/response")
+	cancel()
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if err := client.Publish(mqttconn.Publication{Topic: "/provision/request", Payload: t.provisionRequest(own)}, func(error) {}); err != nil {
 		return err
 	}
+	// The answer may come only once, so even a stop or a reload waits a moment for it.
+	waiting, giveUp := context.WithTimeout(context.WithoutCancel(ctx), t.timing.ack)
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() {
+		link.Sleep(waiting, t.timing.answer)
+		giveUp()
+	})()
 	select {
 	case answer := <-answers:
 		return t.provisioned(answer, own)
 	case <-client.Done():
-		return client.Err()
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(t.timing.ack):
-		return errors.New("the server did not answer")
+	case <-waiting.Done():
 	}
+	if len(answers) > 0 {
+		return t.provisioned(<-answers, own)
+	}
+	return cmp.Or(client.Err(), errors.New("the server did not answer"))
 }
 
 // provisioned stores the credentials in the answer, in case the server has chosen others.
@@ -127,17 +147,24 @@ func (t *transport) provisioned(payload []byte, own *credentials) error {
 		CredentialsValue                  json.RawMessage
 	}
 	err := json.Unmarshal(payload, &answer)
+	given := credentials{Name: own.Name}
 	switch {
 	case err != nil:
+	case answer.Status == "FAILURE":
+		return fmt.Errorf("the server will not provision %q; if it has that device already, delete its server attribute "+
+			"`provisionState` (pre-provisioned devices) or the device itself, and otherwise check the profile's strategy", own.Name)
 	case answer.Status != "SUCCESS":
-		return fmt.Errorf("the server answered %.20q (%.200q); check the key and secret, and that no other device is named %q", answer.Status, answer.ErrorMsg, own.Name)
+		return fmt.Errorf("the server answered %.20q (%.200q); check the key and secret", answer.Status, answer.ErrorMsg)
 	case answer.CredentialsType == "ACCESS_TOKEN":
-		err = json.Unmarshal(answer.CredentialsValue, &own.Username)
+		err = json.Unmarshal(answer.CredentialsValue, &given.Username)
 	case answer.CredentialsType == "MQTT_BASIC":
-		err = json.Unmarshal(answer.CredentialsValue, own)
+		err = json.Unmarshal(answer.CredentialsValue, &given)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the answer: %w", err)
 	}
-	return t.env.State.Save(credentialsFile, own)
+	*own = given
+	t.provisioning.given.Store(&given)
+	t.document(credentialsFile).save(given)
+	return nil
 }

@@ -26,6 +26,7 @@ import (
 type rig struct {
 	*tbsim.Server
 	t         *testing.T
+	name      string // the gateway's
 	dir, yaml string
 	timing    timing
 	faulty    bool // the test provokes faults
@@ -50,8 +51,14 @@ func newRig(t *testing.T, o tbsim.Options, settings string) *rig {
 }
 
 func startRig(t *testing.T, o tbsim.Options, l net.Listener, yaml string) *rig {
-	r := &rig{Server: tbsim.New(o), t: t, dir: t.TempDir(), yaml: yaml, timing: usualTiming}
-	r.timing.tick, r.timing.answer = 20*time.Millisecond, lab.Patience
+	return startRigOn(t, tbsim.New(o), l, yaml)
+}
+
+func startRigOn(t *testing.T, server *tbsim.Server, l net.Listener, yaml string) *rig {
+	r := &rig{Server: server, name: "lab", t: t, dir: t.TempDir(), yaml: yaml, timing: usualTiming}
+	r.timing.tick = 20 * time.Millisecond
+	r.timing.answer = lab.Patience
+	r.timing.connect = lab.Patience
 	r.devices = []command.Device{
 		{Name: "boiler", Profile: "heater", Driver: "modbus", Points: []command.Point{{Name: "temp"}, {Name: "setpoint", Writable: true, Shared: true}}},
 		{Name: "meter", Driver: "modbus"},
@@ -90,7 +97,7 @@ func (r *rig) hangUp() {
 
 func (r *rig) open() {
 	doc := conf.Parse("test.yaml", []byte(r.yaml))
-	spec := parse(doc.Root(), "lab")
+	spec := parse(doc.Root(), r.name)
 	lab.Must(r.t, doc.Err())
 	log := slog.New(slog.DiscardHandler)
 	s := command.NewService(r.dir, log)
@@ -104,7 +111,7 @@ func (r *rig) open() {
 	s.Methods["write"] = command.Method{Run: r.write, Changes: true}
 	s.Methods["raw.write"] = command.Method{Run: r.write, Changes: true, Needs: command.Raw}
 	r.commands, r.transport = s, spec.Open(uplink.Env{
-		Gateway: "lab", Log: log, Backlog: func() int64 { return 7 }, State: state.Dir(r.dir).Sub("tb"),
+		Gateway: r.name, Log: log, Backlog: func() int64 { return 7 }, State: state.Dir(r.dir).Sub("tb"),
 		Submit: func(request command.Request, reply func(command.Response)) {
 			s.Submit(command.Caller{Name: "uplink:tb"}, request, reply)
 		},

@@ -20,6 +20,7 @@ type settings struct {
 	mqttconn.Settings
 	Token      conf.Secret               `yaml:"token" doc:"Access token of the gateway device."`
 	Provision  *provisionSettings        `yaml:"provision" doc:"Has the server create the gateway device at the first connection."`
+	DeviceName string                    `yaml:"device_name" doc:"What a device is called on the server, with {device} and perhaps {gateway} in it."`
 	Limits     limitSettings             `yaml:"limits" doc:"Limits to keep to, besides those that the server reports."`
 	Shared     []string                  `yaml:"shared_attributes" doc:"Shared attributes to fetch for the rules whenever a device connects."`
 	Devices    map[string]deviceSettings `yaml:"devices" doc:"RPC methods and shared attributes, by device or profile."`
@@ -56,6 +57,7 @@ type spec struct {
 	settings
 	options mqttconn.Options
 	at      conf.Node
+	naming  naming
 }
 
 func parse(n conf.Node, gateway string) uplink.Spec {
@@ -76,7 +78,7 @@ func parse(n conf.Node, gateway string) uplink.Spec {
 	if s.Token != "" {
 		options.Username = string(s.Token)
 	}
-	return &spec{s, options, n}
+	return &spec{settings: s, options: options, at: n, naming: s.naming(n, gateway)}
 }
 
 func (s *settings) checkLogin(n conf.Node) {
@@ -95,6 +97,10 @@ func (s *settings) checkLogin(n conf.Node) {
 func (s *spec) CheckDevices(devices []rules.Device) {
 	var known []string
 	for _, d := range devices {
+		if s.naming.of(d.Name) == s.naming.gateway {
+			s.at.Get("device_name").Errorf("device `%s` would have the name of the gateway's own device in ThingsBoard, and evict it; "+
+				"rename one, or set `device_name: \"{gateway} {device}\"`", d.Name)
+		}
 		known = append(known, d.Name)
 		if d.Profile != "" && !slices.Contains(known, d.Profile) {
 			known = append(known, d.Profile)

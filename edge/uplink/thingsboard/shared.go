@@ -11,6 +11,7 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/internal/message"
+	"tidegate/internal/mqttconn"
 )
 
 const (
@@ -94,29 +95,40 @@ type fetch struct {
 	overtaken map[string]bool // keys that have been updated since
 }
 
-// fetch asks for a device's shared attributes, since changes made while it was
-// away are not replayed. It names them: asking for all brings client attributes too.
-func (c *conn) fetch(device, name string, evenIfNone bool) {
-	keys := slices.Concat(c.Shared, c.shared.keys(device), slices.Collect(maps.Keys(c.description(device).Shared)))
-	if slices.Sort(keys); len(keys) == 0 && evenIfNone {
-		keys = []string{"tidegate"}
+// noKey is asked for where a request is wanted for its own sake.
+const noKey = "tidegate"
+
+// fetch asks for a device's shared attributes, since changes made while it was away are not replayed.
+func (c *conn) fetch(device, name string) {
+	for _, request := range c.attributeRequests(device, name) {
+		c.ask(device, request.Topic, request.Payload)
 	}
+}
+
+// attributeRequests returns at least one request, and expects its answer. Each names
+// its keys: asking for all brings client attributes too.
+func (c *conn) attributeRequests(device, name string) (requests []mqttconn.Publication) {
+	keys := slices.Concat(c.Shared, c.shared.keys(device), slices.Collect(maps.Keys(c.description(device).Shared)))
+	if len(keys) == 0 {
+		keys = []string{noKey}
+	}
+	slices.Sort(keys)
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	maps.DeleteFunc(c.fetches, func(_ int32, f fetch) bool { return f.device == device })
-	c.mu.Unlock()
 	for keys := range slices.Chunk(slices.Compact(keys), fetchKeys) {
-		c.mu.Lock()
 		c.fetchID++
-		id := c.fetchID
-		c.fetches[id] = fetch{device, keys, map[string]bool{}}
-		c.mu.Unlock()
-		topic, request := topicAttributesRequest, object{"id": id, "device": name, "client": false, "keys": keys}
+		c.fetches[c.fetchID] = fetch{device, keys, map[string]bool{}}
+		topic := topicAttributesRequest
+		request := object{"id": c.fetchID, "device": name, "client": false, "keys": keys}
 		if device == "" {
-			topic, request = topicOwnAttributesRequest+strconv.Itoa(int(id)), object{"sharedKeys": strings.Join(keys, ",")}
+			topic = topicOwnAttributesRequest + strconv.Itoa(int(c.fetchID))
+			request = object{"sharedKeys": strings.Join(keys, ",")}
 		}
 		payload, _ := json.Marshal(request)
-		c.ask(device, topic, payload)
+		requests = append(requests, mqttconn.Publication{Topic: topic, Payload: payload})
 	}
+	return requests
 }
 
 // fetched takes an answer. That for the gateway has its id in the topic.

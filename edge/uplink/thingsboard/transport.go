@@ -43,12 +43,22 @@ const handshakeMessages = float64(len(filters) + 1)
 type timing struct {
 	answer     time.Duration // for a request that the server may never answer
 	ack        time.Duration
+	connect    time.Duration // for a child's connect, once the server has answered what came after it
+	retry      time.Duration // before a child that the server will not have is first tried again
 	tick       time.Duration // between looks at the children
 	quiet      time.Duration // before a child needs a sign of life; the server drops it after 600 s
 	redelivery time.Duration // for the server to repeat an RPC
 }
 
-var usualTiming = timing{answer: 3 * time.Second, ack: 45 * time.Second, tick: 5 * time.Second, quiet: 4 * time.Minute, redelivery: 30 * time.Second}
+var usualTiming = timing{
+	answer:     3 * time.Second,
+	ack:        45 * time.Second,
+	connect:    3 * time.Second,
+	retry:      time.Minute,
+	tick:       5 * time.Second,
+	quiet:      4 * time.Minute,
+	redelivery: 30 * time.Second,
+}
 
 // transport holds what outlasts a connection.
 type transport struct {
@@ -63,16 +73,20 @@ type transport struct {
 	packing sync.Mutex
 	packer  *packer
 
-	names      *names
-	shared     *sharedValues
-	pending    *pendingCalls
-	introduced sync.Map // the devices whose connector the server has been told
-	dashboard  dashboard
+	names        *names
+	refusals     refusals
+	provisioning provisioning
+	shared       *sharedValues
+	pending      *pendingCalls
+	introduced   sync.Map // the devices whose connector the server has been told
+	dashboard    dashboard
 }
 
 func (s *spec) Open(env uplink.Env) uplink.Transport {
 	t := &transport{spec: s, env: env, timing: usualTiming, packer: newPacker()}
-	t.names, t.shared, t.pending = loadNames(t.document("names")), loadShared(t.document("shared")), loadPending(t.document("calls"))
+	t.names = loadNames(t.document("names"), s.naming)
+	t.shared = loadShared(t.document("shared"))
+	t.pending = loadPending(t.document("calls"))
 	t.setLimits(sessionLimits{})
 	return t
 }
@@ -101,8 +115,7 @@ func (t *transport) budget(device string) *budget {
 	return &t.devices
 }
 
-// Dial returns once the children are connected: data that came first would
-// create them with the wrong profile.
+// Dial returns once the first children are connected, which shows that the server takes this for a gateway.
 func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error) {
 	c := newConn(t)
 	options := t.options
@@ -135,9 +148,10 @@ func (c *conn) handshake() error {
 	c.ask("", topicOwnRequest+limitsID, []byte(`{"method":"getSessionLimits","params":{}}`))
 	c.unanswered.Store(!c.await(c.gotLimits))
 	// The answer follows any rename that was waiting, which must be known before a child connects.
-	c.fetch("", "", true)
+	c.fetch("", "")
 	c.await(c.gotAttributes)
-	if err := c.reconcile(); err != nil {
+	due := c.unconnected()
+	if err := c.connect(due[:min(len(due), connectGroup)]); err != nil {
 		return err
 	}
 	return c.drain(0)
@@ -158,7 +172,8 @@ func (c *conn) await(answer <-chan struct{}) bool {
 	return false
 }
 
-var errNoAck = errors.New("the server does not acknowledge; in ThingsBoard, the gateway's device must have \"Is gateway\" set")
+var errNoAck = errors.New("the server does not acknowledge; in ThingsBoard, the gateway's device must have \"Is gateway\" set, " +
+	"and the tenant must have room for its devices")
 
 // Reason codes of a PUBACK.
 const (
@@ -168,8 +183,8 @@ const (
 	reasonInvalidFormat = 0x99
 )
 
-// refusal says whether sending the same again could help.
-func refusal(err error) error {
+// explainRefusal says whether sending the same again could help.
+func explainRefusal(err error) error {
 	r, ok := errors.AsType[*mqttconn.Refusal](err)
 	if !ok {
 		return err

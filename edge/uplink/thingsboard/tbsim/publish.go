@@ -3,8 +3,6 @@ package tbsim
 import (
 	"cmp"
 	"encoding/json"
-	"math/big"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +22,8 @@ const (
 	unknownTopic
 	rateLimited
 	overQuota
+	notOpened // a rate limit kept the child from being found or created
+	evicted
 	rejected
 )
 
@@ -58,8 +58,15 @@ func (s *session) publish(p *packets.Publish) {
 		}
 	case result == unknownTopic:
 		ack(0x90)
+	case (result == overQuota || result == notOpened) && s.options.Old:
+	case (result == overQuota || result == notOpened) && p.Topic == "v1/gateway/attributes/request":
+		ack(0x83)
 	case result == overQuota:
 		ack(0x97)
+	case result == notOpened:
+		ack(0x80)
+	case result == evicted:
+		s.disconnect(0x8E)
 	case result == malformed:
 		ack(0x83)
 		s.disconnect(0x83)
@@ -119,7 +126,7 @@ func (s *session) own(topic string, payload []byte) outcome {
 	case kind == "attributes/request/":
 		s.redeliver()
 		answer := object{}
-		if values := s.devices[""].lookup(strings.Split(r.SharedKeys, ",")); len(values) > 0 {
+		if values := s.gateway.lookup(strings.Split(r.SharedKeys, ",")); len(values) > 0 {
 			answer["shared"] = values
 		}
 		s.push("v1/devices/me/attributes/response/"+id, answer)
@@ -150,7 +157,7 @@ func (d *device) lookup(keys []string) object {
 }
 
 func (s *session) answered(name string, id int32, reply []byte) {
-	d := s.devices[name]
+	d := s.find(name)
 	if i := slices.IndexFunc(d.pending, func(c *Call) bool { return c.id == id }); i >= 0 {
 		d.pending[i].reply <- string(reply)
 		d.pending = slices.Delete(d.pending, i, i+1)
@@ -162,8 +169,15 @@ func (s *session) openChild(name, profile string) outcome {
 	if s.open(name) {
 		return accepted
 	}
+	if name == s.options.Name {
+		s.fault("connected a child with the gateway's own name")
+		return evicted // a device has one session at a time
+	}
+	if !s.afford(name, "messages", 1) {
+		return notOpened
+	}
 	if s.devices[name] == nil {
-		if most := s.options.MaxDevices; most > 0 && len(s.devices) > most {
+		if most := s.options.MaxDevices; most > 0 && len(s.devices) >= most {
 			return overQuota
 		}
 		if d := s.device(name); profile != "" {
@@ -173,12 +187,18 @@ func (s *session) openChild(name, profile string) outcome {
 			s.fault("%q was created without a connect", name)
 		}
 	}
-	if !s.afford(name, "messages", 2) {
-		return rateLimited
-	}
 	d := s.devices[name]
-	d.Connected, d.active = true, time.Now()
 	d.Connects++
+	d.Gateway = s.options.Name
+	s.heard[name] = time.Now()
+	if d.listener == s {
+		d.listener = nil
+	}
+	// The subscription takes a token of its own, and nobody hears if there is none.
+	if !s.afford(name, "messages", 1) {
+		return accepted
+	}
+	d.listener = s
 	for _, c := range d.pending {
 		s.deliver(name, c)
 	}
@@ -216,7 +236,8 @@ func (s *session) childRequest(kind string, payload []byte) (string, outcome) {
 		return r.Device, s.openChild(r.Device, r.Type)
 	case kind == "disconnect":
 		if s.open(r.Device) {
-			s.devices[r.Device].Connected = false
+			delete(s.heard, r.Device)
+			s.afford(r.Device, "messages", 1)
 		}
 		return r.Device, accepted
 	case kind != "rpc" && kind != "attributes/request":
@@ -231,7 +252,8 @@ func (s *session) childRequest(kind string, payload []byte) (string, outcome) {
 		return r.Device, rateLimited
 	}
 	d := s.devices[r.Device]
-	if d.active = time.Now(); kind == "rpc" {
+	s.heard[r.Device] = time.Now()
+	if kind == "rpc" {
 		s.answered(r.Device, *r.ID, r.Data)
 		return r.Device, accepted
 	}
@@ -274,8 +296,10 @@ func (s *session) store(name, kind string, payload []byte) outcome {
 	if !s.afford(name, "telemetry", 1) || !s.afford(name, "points", points) {
 		return rateLimited
 	}
-	d := s.devices[name]
-	d.active = time.Now()
+	d := s.find(name)
+	if name != "" {
+		s.heard[name] = time.Now()
+	}
 	for _, e := range entries {
 		for key, raw := range e.Values {
 			if kind == "attributes" {
@@ -288,40 +312,4 @@ func (s *session) store(name, kind string, payload []byte) outcome {
 		}
 	}
 	return accepted
-}
-
-var (
-	numericText = regexp.MustCompile(`^"-?\d*\.?\d+"$`)
-	numberParts = regexp.MustCompile(`^-?\d*(?:\.(\d+))?(?:[eE]([-+]?\d+))?$`)
-)
-
-// Typed is what the server stores for a JSON value.
-func Typed(raw json.RawMessage) any {
-	text := string(raw)
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil { // the usual case, at a pace that keeps up with a benchmark
-		return n
-	}
-	if numericText.MatchString(text) {
-		text = text[1 : len(text)-1]
-	}
-	parts := numberParts.FindStringSubmatch(text)
-	if parts == nil {
-		var v any
-		if _ = json.Unmarshal(raw, &v); raw[0] == '{' || raw[0] == '[' {
-			return raw
-		}
-		return v
-	}
-	number, _ := new(big.Rat).SetString(text)
-	exponent, _ := strconv.Atoi(parts[2])
-	switch plainFraction := parts[1] != "" && parts[2] == ""; {
-	case number.IsInt() && !plainFraction && number.Num().IsInt64():
-		return number.Num().Int64()
-	case number.IsInt() && !plainFraction:
-		return number.Num().String()
-	case len(parts[1])-exponent > 16:
-		return number.FloatString(len(parts[1]) - exponent)
-	}
-	f, _ := number.Float64()
-	return f
 }

@@ -17,10 +17,13 @@ import (
 
 // Options describe the server. They are fixed once it serves.
 type Options struct {
+	Name         string // of the gateway device
 	Login        Login  // of the gateway device, unless it is yet to be provisioned
 	ProvisionKey string // the secret is the same
+	Prepared     bool   // the gateway device exists, and provisioning hands out its Login once
 	NotGateway   bool   // the device lacks the "Is gateway" flag
-	Old          bool   // acts as 4.2.0 and earlier do at a rate limit
+	Old          bool   // acts as 4.2.0 and earlier do at a limit
+	NoSuback     bool   // ignores SUBSCRIBE while provisioning, as 3.8.1 and earlier do
 	Silent       bool   // never answers getSessionLimits
 	MaxPayload   int    // 65536 if 0
 	MaxDevices   int    // no limit if 0
@@ -48,6 +51,7 @@ type Device struct {
 	Implicit   bool // it was created by data, not by a connect
 	Connected  bool
 	Connects   int
+	Gateway    string                   // the name of the last that connected it
 	Series     map[string]map[int64]any // by key and time
 	Attributes map[string]any           // the client scope
 }
@@ -62,10 +66,10 @@ func (d Device) Latest(key string) any {
 
 type device struct {
 	Device
-	shared  map[string]json.RawMessage
-	active  time.Time
-	nextRPC int32
-	pending []*Call
+	shared   map[string]json.RawMessage
+	listener *session // gets its RPCs and attribute updates
+	nextRPC  int32
+	pending  []*Call
 }
 
 func newDevice(profile string) *device {
@@ -82,27 +86,40 @@ type Call struct {
 	params json.RawMessage
 }
 
-// Server is one tenant with one gateway, which is the device named "".
+// tenant is what all gateways of one customer share. Devices are found by their name alone.
+type tenant struct {
+	mu      sync.Mutex
+	devices map[string]*device
+	shared  map[string]meter // by kind
+}
+
+// Server is a tenant as one of its gateways sees it. That gateway is the device named "".
 type Server struct {
+	*tenant
 	options Options
 
-	mu       sync.Mutex
-	devices  map[string]*device
-	session  *session
-	meters   map[string]meter
-	faults   []string
-	topics   []string
-	logins   int
-	limited  int
-	deafness string
+	gateway     *device
+	provisioned bool
+	session     *session
+	own         map[string]meter
+	children    map[string]meter
+	faults      []string
+	topics      []string
+	logins      int
+	limited     int
+	deafness    string
 }
 
 // New returns a server that knows only the gateway.
 func New(o Options) *Server {
-	s := &Server{options: o, devices: map[string]*device{"": newDevice("gateway")}, meters: map[string]meter{}}
-	for scope, l := range map[string]Limits{"gateway": o.Gateway, "devices": o.Devices, "tenant": o.Tenant} {
-		s.meters[scope+"messages"], s.meters[scope+"telemetry"], s.meters[scope+"points"] = newMeter(l.Messages), newMeter(l.Telemetry), newMeter(l.Points)
-	}
+	return newServer(&tenant{devices: map[string]*device{}, shared: o.Tenant.meters()}, o)
+}
+
+// Sibling returns the server for another gateway of the same tenant.
+func (s *Server) Sibling(o Options) *Server { return newServer(s.tenant, o) }
+
+func newServer(t *tenant, o Options) *Server {
+	s := &Server{tenant: t, options: o, gateway: newDevice("gateway"), own: o.Gateway.meters(), children: o.Devices.meters()}
 	if o.MaxPayload == 0 {
 		s.options.MaxPayload = 65536
 	}
@@ -120,7 +137,7 @@ func (s *Server) Serve(l net.Listener) {
 			s.Hangup()
 			return
 		}
-		go (&session{Server: s, conn: conn, filters: map[string]bool{}}).serve()
+		go (&session{Server: s, conn: conn, filters: map[string]bool{}, heard: map[string]time.Time{}}).serve()
 	}
 }
 
@@ -154,13 +171,13 @@ func (s *Server) Counts() (logins, limited int) {
 // Names lists the children.
 func (s *Server) Names() []string {
 	defer s.lock()()
-	return slices.Sorted(maps.Keys(s.devices))[1:]
+	return slices.Sorted(maps.Keys(s.devices))
 }
 
 // Device returns a copy of a device, which is empty if there is none.
 func (s *Server) Device(name string) Device {
 	defer s.lock()()
-	d := s.devices[name]
+	d := s.find(name)
 	if d == nil {
 		return Device{}
 	}
@@ -174,18 +191,38 @@ func (s *Server) Device(name string) Device {
 
 // open reports whether the device has a session. That of a silent child lapses without notice.
 func (s *Server) open(name string) bool {
-	d := s.devices[name]
-	if name != "" && d != nil && time.Since(d.active) > s.options.Inactivity {
-		d.Connected = false
+	return s.session != nil && s.session.has(name)
+}
+
+// listener returns the connection that gets a device's RPCs, or nil.
+func (s *Server) listener(name string) *session {
+	if name == "" {
+		return s.session
 	}
-	return s.session != nil && d != nil && d.Connected
+	if l := s.device(name).listener; l != nil && l.has(name) {
+		return l
+	}
+	return nil
+}
+
+func (s *Server) find(name string) *device {
+	if name == "" {
+		return s.gateway
+	}
+	return s.devices[name]
 }
 
 func (s *Server) device(name string) *device {
-	if s.devices[name] == nil {
+	if s.find(name) == nil {
 		s.devices[name] = newDevice("default")
 	}
-	return s.devices[name]
+	return s.find(name)
+}
+
+// SetMaxDevices changes the tenant's quota.
+func (s *Server) SetMaxDevices(n int) {
+	defer s.lock()()
+	s.options.MaxDevices = n
 }
 
 // Hangup closes the gateway's connection.
@@ -200,8 +237,9 @@ func (s *Server) Hangup() {
 func (s *Server) Restart() {
 	s.Hangup()
 	defer s.lock()()
-	for _, d := range s.devices {
-		d.nextRPC, d.pending = 0, nil
+	for _, d := range append(slices.Collect(maps.Values(s.devices)), s.gateway) {
+		d.nextRPC = 0
+		d.pending = nil
 	}
 }
 
@@ -221,8 +259,8 @@ func (s *Server) call(name, method string, params json.RawMessage) *Call {
 	d, reply := s.device(name), make(chan string, 1)
 	c := &Call{Reply: reply, reply: reply, id: d.nextRPC, method: method, params: params}
 	d.nextRPC, d.pending = d.nextRPC+1, append(d.pending, c)
-	if s.open(name) {
-		s.session.deliver(name, c)
+	if l := s.listener(name); l != nil {
+		l.deliver(name, c)
 	}
 	return c
 }
@@ -235,10 +273,10 @@ func (s *Server) Share(name, key, value string) {
 		delete(d.shared, key)
 		data = object{"deleted": []string{key}}
 	}
-	switch {
-	case !s.open(name):
+	switch l := s.listener(name); {
+	case l == nil:
 	case name != "":
-		s.session.push("v1/gateway/attributes", object{"device": name, "data": data})
+		l.push("v1/gateway/attributes", object{"device": name, "data": data})
 	case s.session.filters["v1/devices/me/attributes"]:
 		s.session.push("v1/devices/me/attributes", data)
 	}
@@ -249,11 +287,14 @@ func (s *Server) Rename(from, to string) *Call {
 	defer s.lock()()
 	d := s.device(from)
 	delete(s.devices, from)
+	if s.session != nil {
+		delete(s.session.heard, from)
+	}
 	if to == "" {
 		params, _ := json.Marshal(from)
 		return s.call("", "gateway_device_deleted", params)
 	}
-	s.devices[to], d.Connected = d, false
+	s.devices[to] = d
 	params, _ := json.Marshal(object{from: to})
 	return s.call("", "gateway_device_renamed", params)
 }
@@ -266,6 +307,10 @@ type meter []*bucket
 type bucket struct {
 	capacity, seconds, tokens float64
 	at                        time.Time
+}
+
+func (l Limits) meters() map[string]meter {
+	return map[string]meter{"messages": newMeter(l.Messages), "telemetry": newMeter(l.Telemetry), "points": newMeter(l.Points)}
 }
 
 func newMeter(limits string) (m meter) {
@@ -295,16 +340,17 @@ func (m meter) take(n int) bool {
 
 // afford takes n tokens of a kind for a device.
 func (s *Server) afford(name, kind string, n int) bool {
-	scope := "devices"
+	reported := s.children
 	if name == "" {
-		scope = "gateway"
+		reported = s.own
 	}
-	ok := s.meters[scope+kind].take(n)
-	if !ok {
-		s.fault("over the reported limit on %s %s", scope, kind)
+	switch {
+	case !s.shared[kind].take(n):
+	case !reported[kind].take(n):
+		s.fault("over the reported limit on %s, for %q", kind, name)
+	default:
+		return true
 	}
-	if ok = ok && s.meters["tenant"+kind].take(n); !ok {
-		s.limited++
-	}
-	return ok
+	s.limited++
+	return false
 }

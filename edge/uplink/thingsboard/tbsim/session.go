@@ -24,6 +24,7 @@ type session struct {
 	*Server
 	conn         net.Conn
 	filters      map[string]bool
+	heard        map[string]time.Time // when each connected child was last active
 	provisioning bool
 	closed       bool
 	lastID       uint16
@@ -65,14 +66,24 @@ func (s *session) serve() {
 	}
 }
 
+// has reports whether the device is connected. A silent child lapses without notice.
+func (s *session) has(name string) bool {
+	if name == "" {
+		return !s.closed
+	}
+	heard, ok := s.heard[name]
+	return ok && time.Since(heard) <= s.options.Inactivity
+}
+
 // close ends the session and its children's. It reads on for a moment, so that the last answer is not lost to a reset.
 func (s *session) close() {
 	if s.session == s {
 		s.session = nil
-		for _, d := range s.devices {
-			d.Connected = false
-		}
 	}
+	for range s.heard {
+		s.shared["messages"].take(1)
+	}
+	clear(s.heard)
 	s.closed = true
 	if conn, ok := s.conn.(interface{ CloseWrite() error }); ok {
 		_ = conn.CloseWrite()
@@ -138,7 +149,7 @@ func (s *session) connect(p *packets.Connect) {
 		if s.session != nil {
 			s.session.disconnect(0x8E)
 		}
-		s.session, s.devices[""].Connected = s, true
+		s.session = s
 		s.logins++
 	}
 	s.send(&packets.Connack{Properties: &packets.Properties{}})
@@ -154,6 +165,9 @@ func (s *session) admits(p *packets.Connect) bool {
 }
 
 func (s *session) subscribe(p *packets.Subscribe) {
+	if s.provisioning && s.options.NoSuback {
+		return
+	}
 	ack := &packets.Suback{PacketID: p.PacketID, Properties: &packets.Properties{}}
 	for _, sub := range p.Subscriptions {
 		reason := min(sub.QoS, 1)
@@ -171,7 +185,7 @@ func (s *session) subscribe(p *packets.Subscribe) {
 				defer s.lock()()
 				s.redeliver()
 			})
-			s.lagging = slices.Clone(s.devices[""].pending)
+			s.lagging = slices.Clone(s.gateway.pending)
 		}
 	}
 }
@@ -197,6 +211,11 @@ func (s *session) provision(payload []byte) {
 	switch key := s.options.ProvisionKey; {
 	case key == "" || r.ProvisionDeviceKey != key || r.ProvisionDeviceSecret != key:
 		answer = object{"status": "NOT_FOUND", "errorMsg": "Provision data was not found!"}
+	case s.options.Prepared && !s.provisioned && login.Password == "":
+		answer["credentialsType"], answer["credentialsValue"] = "ACCESS_TOKEN", login.Username
+	case s.options.Prepared && !s.provisioned:
+		answer["credentialsType"] = "MQTT_BASIC"
+		answer["credentialsValue"] = object{"clientId": nil, "userName": login.Username, "password": login.Password}
 	case login.Username != "" || login.Certificate != nil || r.DeviceName == "":
 		answer = object{"status": "FAILURE", "errorMsg": "Failed to provision device!"}
 	case r.CredentialsType == "MQTT_BASIC":
@@ -208,11 +227,15 @@ func (s *session) provision(payload []byte) {
 		login.Username, answer["credentialsValue"] = r.Token, r.Token
 	}
 	if answer["status"] == "SUCCESS" {
-		s.options.NotGateway = !r.Gateway
+		s.provisioned = true
+		if !s.options.Prepared {
+			s.options.Name = r.DeviceName
+			s.options.NotGateway = !r.Gateway
+		}
 	}
 	if s.deafness == "/provision/response" {
 		s.close()
-	} else if s.filters["/provision/response"] {
+	} else {
 		s.push("/provision/response", answer)
 	}
 }
