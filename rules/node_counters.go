@@ -16,7 +16,7 @@ import (
 type deltaSettings struct {
 	Point    string        `yaml:"point,required" doc:"The counter."`
 	As       string        `yaml:"as" doc:"The name of the result; the point's, with the node's kind after it, if left out."`
-	Rollover message.Value `yaml:"rollover" doc:"The value at which the counter is 0 again, such as 65536."`
+	Rollover message.Value `yaml:"rollover,number" doc:"The value at which the counter is 0 again, such as 65536."`
 	Signed   bool          `yaml:"signed" doc:"The value is no counter, and may fall."`
 }
 

@@ -147,7 +147,7 @@ func (n *staleNode) run(w *worker, f *flight) outcome {
 type stuckSettings struct {
 	Points    conf.Node     `yaml:"points,required" doc:"The values that should keep moving."`
 	After     time.Duration `yaml:"after,required" range:"1ms," doc:"How long one may stay still."`
-	Tolerance message.Value `yaml:"tolerance" doc:"Movement up to this does not count."`
+	Tolerance message.Value `yaml:"tolerance,number" doc:"Movement up to this does not count."`
 }
 
 func parseStuck(d *draft, at conf.Node) step {

@@ -36,8 +36,8 @@ type pointSettings struct {
 	Rate     string        `yaml:"rate" doc:"Makes the point the rate of the named counting point."`
 	Per      time.Duration `yaml:"per" range:"1ms," doc:"Time that a rate is given per; 1s by default."`
 	Idle     time.Duration `yaml:"idle" range:"1s," doc:"Time without a pulse after which a rate is 0; 5m by default."`
-	Scale    message.Value `yaml:"scale" doc:"Worth of one pulse, or a further factor for a rate."`
-	Offset   message.Value `yaml:"offset" doc:"Is added to a total, to match the meter's dial."`
+	Scale    message.Value `yaml:"scale,number" doc:"Worth of one pulse, or a further factor for a rate."`
+	Offset   message.Value `yaml:"offset,number" doc:"Is added to a total, to match the meter's dial."`
 	Initial  bool          `yaml:"initial" doc:"State of an output when the gateway starts; by default its safe state."`
 	Safe     bool          `yaml:"safe" doc:"State of an output when the gateway stops or the point is removed."`
 	Pulse    time.Duration `yaml:"pulse" range:"1ms,24h" doc:"An output that is set to true returns to false after this long."`
