@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/drivers"
@@ -65,7 +67,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	}
 	var known []string
 	for _, m := range measures {
-		if known = append(known, m.name); !s.chosen {
+		known = append(known, m.name)
+		if !s.chosen {
 			s.add(m.name, m)
 		}
 	}
@@ -93,25 +96,46 @@ type device struct {
 	feed   *drivers.Feed
 	schema *message.Schema
 	probe  probe
+	dipped atomic.Bool // the supply has been weak since the last poll
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	return &device{spec: s, feed: feed, schema: drivers.Schema(s.points), probe: probe{s.root, cmp.Or(s.disk, state.Nearest(host.Home))}}
+	disk := cmp.Or(s.disk, state.Nearest(host.Home))
+	return &device{spec: s, feed: feed, schema: drivers.Schema(s.points), probe: probe{root: s.root, disk: disk}}
 }
 
-func (d *device) Run(ctx context.Context) { d.feed.Poll(ctx, d.poll, d.Read) }
+func (d *device) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	toWatch := slices.ContainsFunc(d.measures, func(m measure) bool { return m.name == "under_voltage" })
+	d.feed.Poll(ctx, d.poll, func(context.Context) (*message.Message, error) {
+		// The alarm's driver is a module, which may be loaded after the gateway has started.
+		if toWatch {
+			if file := d.probe.alarmFile(); file != "" {
+				toWatch = false
+				watching.Go(func() { d.watchSupply(ctx, file) })
+			}
+		}
+		return d.read(d.dipped.Swap(false)), nil
+	})
+}
 
-func (d *device) Read(context.Context) (*message.Message, error) {
+// Read leaves a dip to be reported by the next poll too.
+func (d *device) Read(context.Context) (*message.Message, error) { return d.read(d.dipped.Load()), nil }
+
+func (d *device) read(dipped bool) *message.Message {
+	p := d.probe
+	p.dipped = dipped
 	values := make([]message.Value, len(d.measures))
 	for i, m := range d.measures {
 		var err error
-		if values[i], err = m.read(&d.probe); err != nil {
+		if values[i], err = m.read(&p); err != nil {
 			values[i] = message.BadValue(err.Error())
 		} else if d.chosen && !values[i].Good() {
 			values[i] = message.BadValue("this board has no sensor for it")
 		}
 	}
-	return d.feed.Message(d.schema, values), nil
+	return d.feed.Message(d.schema, values)
 }
 
 func (d *device) Write(context.Context, string, message.Value) error { return drivers.ErrNotWritable }

@@ -1,11 +1,18 @@
 package board
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"tidegate/drivers/drivertest"
 )
@@ -49,6 +56,47 @@ func TestAStateDirectoryYetToBeMadeHasItsParentsDisk(t *testing.T) {
 	if got := drivertest.Open(t, drivertest.Parse(t, Driver, "points: {disk_read_only: {}}"), host).Now(); got != "disk_read_only=false" {
 		t.Error(got)
 	}
+}
+
+func TestADiskThatStoppedAfterAnErrorIsReadOnly(t *testing.T) {
+	dir := t.TempDir()
+	var stat unix.Stat_t
+	if err := unix.Stat(dir, &stat); err != nil {
+		t.Fatal(err)
+	}
+	const mounts = "20 1 999:1 / /other rw - ext4 /dev/sdb1 rw,emergency_ro\n21 1 %d:%d / / rw,noatime shared:1 - ext4 /dev/root %s\n"
+	for options, want := range map[string]bool{"rw,errors=remount-ro": false, "rw,errors=remount-ro,emergency_ro": true, "rw,shutdown": true} {
+		files := map[string]string{"proc/self/mountinfo": fmt.Sprintf(mounts, unix.Major(stat.Dev), unix.Minor(stat.Dev), options)}
+		if got := read(t, "{board: {disk: "+dir+"}, points: {disk_read_only: {}}}", files); got != fmt.Sprint("disk_read_only=", want) {
+			t.Errorf("%s: got %s", options, got)
+		}
+	}
+}
+
+func TestADipBetweenPollsIsReportedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		root := t.TempDir()
+		monitor := root + "/sys/class/hwmon/hwmon1/"
+		write := func(name, text string) {
+			if err := errors.Join(os.MkdirAll(monitor, 0o700), os.WriteFile(monitor+name, []byte(text), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		write("name", "rpi_volt\n")
+		write("in0_lcrit_alarm", "0\n")
+		s := drivertest.Parse(t, Driver, "points: {under_voltage: {}}").(*spec)
+		s.root = os.DirFS(root)
+		d := drivertest.Open(t, s, drivertest.Host(t)).Start()
+		time.Sleep(10500 * time.Millisecond)
+		write("in0_lcrit_alarm", "1\n")
+		time.Sleep(2 * time.Second)
+		write("in0_lcrit_alarm", "0\n")
+		if got := d.Now(); got != "under_voltage=true" {
+			t.Errorf("read %s", got)
+		}
+		time.Sleep(3 * time.Minute)
+		d.Expect("online", "under_voltage=false", "under_voltage=true", "under_voltage=false")
+	})
 }
 
 func TestDiskUseAgreesWithDF(t *testing.T) {

@@ -11,13 +11,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tidegate/internal/board"
 	"tidegate/internal/message"
 )
 
 // probe asks the kernel.
 type probe struct {
-	root fs.FS
-	disk string
+	root   fs.FS
+	disk   string
+	dipped bool // the supply has been seen to be weak since the last poll
 }
 
 // number reads the first word after label in a file.
@@ -53,16 +55,6 @@ func (p *probe) cpuTemp() (message.Value, error) {
 	}
 	millidegrees, err := p.number(zone+"/temp", "")
 	return tenths(millidegrees.Float() / 1000), err
-}
-
-// underVoltage is the alarm of a Raspberry Pi's firmware.
-func (p *probe) underVoltage() (message.Value, error) {
-	monitor := p.find("sys/class/hwmon/hwmon*/name", "rpi_volt")
-	if monitor == "" {
-		return message.Value{}, nil
-	}
-	alarm, err := p.number(monitor+"/in0_lcrit_alarm", "")
-	return message.BoolValue(alarm.Int() != 0), err
 }
 
 func (p *probe) load() (message.Value, error) { return p.number("proc/loadavg", "") }
@@ -104,7 +96,7 @@ func (p *probe) diskFree() (message.Value, error) {
 
 func (p *probe) diskReadOnly() (message.Value, error) {
 	s, err := p.statDisk()
-	return message.BoolValue(s.Flags&unix.ST_RDONLY != 0), err
+	return message.BoolValue(s.Flags&unix.ST_RDONLY != 0 || board.DiskStopped(p.root, p.disk)), err
 }
 
 func tenths(x float64) message.Value {

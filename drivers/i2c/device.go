@@ -90,7 +90,8 @@ func (d *device) use(ctx context.Context, f func() error) (err error) {
 		err = d.perform(ctx, d.Setup)
 	}
 	if err == nil {
-		d.prepared, err = d.chip.bus, f()
+		d.prepared = d.chip.bus
+		err = f()
 	}
 	// A chip that has been away may have lost its setup, and a USB adapter its number.
 	if _, failed := errors.AsType[busError](err); failed {
@@ -121,6 +122,9 @@ func (d *device) tx(write, read []byte) error {
 
 func (d *device) perform(ctx context.Context, steps []step) error {
 	for _, s := range steps {
+		if err := drivers.Expired(ctx); err != nil {
+			return err
+		}
 		if err := d.tx(s.Write, nil); err != nil {
 			return err
 		}
@@ -143,7 +147,7 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 				return err
 			}
 			for _, slot := range t.slots {
-				values[slot] = d.fields[slot].decode(data)
+				values[slot] = d.decode(slot, data)
 			}
 		}
 		return nil
@@ -160,8 +164,10 @@ func (f *field) intact(data []byte) bool {
 	return f.sum.Size == 0 || bytes.HasSuffix(data[:f.end()], f.sum.Append(nil, data[f.at:f.at+f.codec.Size()]))
 }
 
-func (f *field) decode(data []byte) message.Value {
+func (d *device) decode(slot int, data []byte) message.Value {
+	f := &d.fields[slot]
 	if !f.intact(data) {
+		d.feed.Reject(fmt.Errorf("%s was read with a bad checksum", d.points[slot].Name))
 		return badChecksum
 	}
 	return f.codec.Decode(data[f.at:])
@@ -184,7 +190,8 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 			}
 			_ = f.codec.Encode(data, value)
 		}
-		if data = data[:f.codec.Size()]; f.sum.Size > 0 {
+		data = data[:f.codec.Size()]
+		if f.sum.Size > 0 {
 			data = f.sum.Append(data, data)
 		}
 		if err := drivers.Expired(ctx); err != nil {

@@ -125,8 +125,13 @@ func (d *device) list() ([]sensor, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, e := range entries {
-		if s := (sensor{name: e.Name(), id: e.Name()}); isThermometer(s.id) && !slices.Contains(d.found, s) && len(d.found) < mostFound {
+		s := sensor{name: e.Name(), id: e.Name()}
+		switch {
+		case !isThermometer(s.id) || slices.Contains(d.found, s):
+		case len(d.found) < mostFound:
 			d.found = append(d.found, s)
+		default:
+			d.feed.Reject(fmt.Errorf("%s is not read, since %d sensors have been found before it; list them in `points`", s.id, mostFound))
 		}
 	}
 	if len(d.found) == 0 {
@@ -171,6 +176,9 @@ func (d *device) measure(ctx context.Context, s sensor) (v message.Value, err er
 			return v, fmt.Errorf("%s is not on the 1-Wire bus", s.id)
 		} else if err == nil {
 			v, err = decode(s.id, text)
+			if err != nil {
+				d.feed.Reject(err)
+			}
 		}
 		if d.trace != nil {
 			drivers.Tracef(d.trace, "%s < %q", s.id, text)

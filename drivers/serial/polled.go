@@ -222,7 +222,7 @@ func (d *polled) send(ctx context.Context, data []byte) (gone time.Time, err err
 	if err = b.wire.Discard(); err == nil {
 		gone, err = b.wire.send(ctx, data)
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
 		b.Close()
 	}
 	b.settled = gone.Add(d.Timeout)

@@ -125,6 +125,9 @@ func (s *spec) Points() ([]drivers.Point, bool) {
 // DeviceFiles is for diagnosis.
 func (s *spec) DeviceFiles() []string { return []string{s.Port} }
 
+// SerialLine is for diagnosis.
+func (s *spec) SerialLine() serialport.Line { return s.Line }
+
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	if !s.streams() {
 		return s.openPolled(host, feed)

@@ -23,6 +23,8 @@ type port interface {
 	SetReadDeadline(time.Time) error
 	SetWriteDeadline(time.Time) error
 	Discard() error
+	Unsent() int
+	DropUnsent() error
 }
 
 // wire is an open port, with its trace.
@@ -62,18 +64,50 @@ func (w wire) waiting() bool {
 	return n > 0
 }
 
-// send checks ctx at the last moment, and returns the time by which b will have left.
+// send returns the time by which b will have left. It begins only if b can leave whole before
+// ctx's deadline, and takes back what a stalled port still holds by then.
 func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 	if err := drivers.Expired(ctx); err != nil {
 		return time.Time{}, err
 	}
-	gone := time.Now().Add(time.Duration(len(b)) * w.charTime)
-	_ = w.SetWriteDeadline(gone.Add(time.Second))
+	takes := time.Duration(len(b)) * w.charTime
+	gone := time.Now().Add(takes)
+	limit := gone.Add(stalledAfter)
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(limit) {
+		limit = deadline
+	}
+	if limit.Before(gone) {
+		return time.Time{}, fmt.Errorf("sending would take %v: %w", takes.Round(time.Millisecond), context.DeadlineExceeded)
+	}
+	_ = w.SetWriteDeadline(limit)
 	n, err := w.Write(b)
-	if w.note(">", b[:n]); err != nil && n > 0 {
+	if err == nil {
+		err = w.awaitSent(limit)
+	}
+	if err != nil && n > 0 {
+		_ = w.DropUnsent()
 		err = fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
+	w.note(">", b[:n])
 	return gone, err
+}
+
+// stalledAfter is how much longer than the line's speed explains a port may take to send.
+const stalledAfter = time.Second
+
+var errStalled = errors.New("the port did not send in time; the adapter may have hung")
+
+// awaitSent goes on if a context is cancelled, since a command that is cut short may read as another.
+func (w wire) awaitSent(limit time.Time) error {
+	for unsent := w.Unsent(); unsent > 0; unsent = w.Unsent() {
+		left := time.Until(limit)
+		if left <= 0 {
+			return errStalled
+		}
+		// A USB adapter counts whole buffers, so the number is only an upper bound.
+		time.Sleep(min(left, time.Duration(unsent)*w.charTime, 10*time.Millisecond))
+	}
+	return nil
 }
 
 // echo drops the copy of what was sent from what is received.

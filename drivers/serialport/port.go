@@ -90,9 +90,12 @@ func claim(fd int, device string, line Line, stat *unix.Stat_t) error {
 			return err
 		}
 	}
-	// This also keeps out programs that ignore locks. On a pseudo-terminal it
-	// would outlive a crash, and keep us out too.
-	if major := unix.Major(stat.Rdev); major < 136 || major > 143 {
+	// A pseudo-terminal has no line, and drops parity. On one, TIOCEXCL would outlive a crash, and keep us out too.
+	if !isPseudoTerminal(stat) {
+		if err := verify(fd, line); err != nil {
+			return err
+		}
+		// This also keeps out programs that ignore locks.
 		_ = unix.IoctlSetInt(fd, unix.TIOCEXCL, 0)
 	}
 	return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIOFLUSH)
@@ -194,6 +197,20 @@ func (p *Port) SyscallConn() (syscall.RawConn, error) { return p.file.SyscallCon
 // Discard drops the input that has arrived and not been read.
 func (p *Port) Discard() error {
 	return p.describe(p.control(func(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }))
+}
+
+// Unsent is the number of bytes that have been written and are still in the kernel.
+func (p *Port) Unsent() (n int) {
+	_ = p.control(func(fd int) (err error) {
+		n, err = unix.IoctlGetInt(fd, unix.TIOCOUTQ)
+		return err
+	})
+	return n
+}
+
+// DropUnsent takes back the bytes that are still in the kernel, which would otherwise leave whenever they can, even after Close.
+func (p *Port) DropUnsent() error {
+	return p.describe(p.control(func(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCOFLUSH) }))
 }
 
 // Close releases the port.

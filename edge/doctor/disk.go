@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -11,6 +12,7 @@ import (
 	"tidegate/buffer"
 	"tidegate/edge/config"
 	"tidegate/edge/status"
+	"tidegate/internal/board"
 	"tidegate/internal/conf"
 	"tidegate/internal/state"
 )
@@ -22,6 +24,11 @@ func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(state.Nearest(c.StateDir), &disk); err != nil {
 		r.add(status.Fault, "disk", "Check gateway.state_dir, and `dmesg` for a failing card.", "%s: %v", c.StateDir, err)
+		return
+	}
+	if board.DiskStopped(os.DirFS("/"), state.Nearest(c.StateDir)) {
+		r.add(status.Fault, "disk", "`dmesg` shows the error. Reboot to have the filesystem checked, and replace the card if it happens again.",
+			"%s is read-only, since its filesystem has stopped after an error", c.StateDir)
 		return
 	}
 	used, foreign := survey(c.StateDir, who)

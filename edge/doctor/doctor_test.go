@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tidegate/drivers"
+	"tidegate/drivers/serialport"
 	"tidegate/edge/config"
 	"tidegate/edge/status"
 	"tidegate/internal/clock"
@@ -38,20 +39,33 @@ type portSpec struct {
 
 func (s portSpec) DeviceFiles() []string { return []string{s.path} }
 
+func (portSpec) SerialLine() serialport.Line { return serialport.Line{Parity: "even"} }
+
 func TestPorts(t *testing.T) {
+	const soc = "sys/devices/platform/soc/fe215040.serial/"
+	uart := func(compatible string) map[string]string {
+		return map[string]string{
+			"dev/ttyS0": "", "sys/class/tty/ttyS0": "->" + soc + "port/tty/ttyS0",
+			soc + "port/tty/ttyS0/dev": "4:64\n", soc + "of_node/compatible": compatible + "\x00",
+		}
+	}
 	for name, c := range map[string]struct {
 		port  string
 		files map[string]string // a value that starts with "->" is a link
 		level status.Level
 		words []string
 	}{
-		"in order":   {"ttyAMA0", map[string]string{"sys/class/tty/console/active": "tty1 ttyAMA10\n"}, status.OK, []string{"may open"}},
-		"a console":  {"serial0", map[string]string{"dev/serial0": "->dev/ttyAMA0", "sys/class/tty/console/active": "ttyAMA0 tty1\n"}, status.Fault, []string{"serial console", "console="}},
-		"a login":    {"ttyAMA0", map[string]string{"proc/7/fd/0": "->dev/ttyAMA0", "proc/7/fd/1": "->dev/ttyAMA0", "proc/7/comm": "agetty\n"}, status.Fault, []string{"mask --now serial-getty@ttyAMA0"}},
-		"the daemon": {"ttyAMA0", map[string]string{"proc/7/fd/9": "->dev/ttyAMA0", "proc/7/comm": "tidegate\n"}, status.OK, []string{"may open"}},
-		"unplugged":  {"ttyUSB1", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Fault, []string{"meter needs it", "by-id/usb-FTDI"}},
-		"by number":  {"ttyUSB0", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Warning, []string{"by-id/usb-FTDI"}},
-		"no I2C":     {"i2c-1", map[string]string{}, status.Fault, []string{"do_i2c"}},
+		"in order":    {"ttyAMA0", map[string]string{"sys/class/tty/console/active": "tty1 ttyAMA10\n"}, status.OK, []string{"may open"}},
+		"a console":   {"serial0", map[string]string{"dev/serial0": "->dev/ttyAMA0", "sys/class/tty/console/active": "ttyAMA0 tty1\n"}, status.Fault, []string{"serial console", "console="}},
+		"a login":     {"ttyAMA0", map[string]string{"proc/7/fd/0": "->dev/ttyAMA0", "proc/7/fd/1": "->dev/ttyAMA0", "proc/7/comm": "agetty\n"}, status.Fault, []string{"mask --now serial-getty@ttyAMA0"}},
+		"the daemon":  {"ttyAMA0", map[string]string{"proc/7/fd/9": "->dev/ttyAMA0", "proc/7/comm": "tidegate\n"}, status.OK, []string{"may open"}},
+		"unplugged":   {"ttyUSB1", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Fault, []string{"meter needs it", "by-id/usb-FTDI"}},
+		"by number":   {"ttyUSB0", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Warning, []string{"by-id/usb-FTDI"}},
+		"a mini UART": {"ttyS0", uart("brcm,bcm2835-aux-uart"), status.Fault, []string{"cannot do 9600 8E1", "dtoverlay=disable-bt"}},
+		"a full UART": {"ttyS0", uart("snps,dw-apb-uart"), status.OK, []string{"may open"}},
+		"a Pi 5's connector": {"serial0", map[string]string{"dev/serial0": "->dev/ttyAMA10", "dev/ttyAMA10": ""},
+			status.Warning, []string{"debug connector", "dtparam=uart0=on"}},
+		"no I2C": {"i2c-1", map[string]string{}, status.Fault, []string{"do_i2c"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root, _ := filepath.EvalSymlinks(t.TempDir())
@@ -81,7 +95,7 @@ func TestPermissionIsJudgedForTheDaemonsUser(t *testing.T) {
 	dir, stranger := t.TempDir(), account{name: "gw", uid: 54321}
 	lab.Must(t, os.WriteFile(dir+"/ttyS0", nil, 0o600))
 	var ports, disk Report
-	ports.port(dir+"/ttyS0", machine{dir}, stranger)
+	ports.port(dir+"/ttyS0", serialport.Line{}, machine{dir}, stranger)
 	expect(t, ports, status.Fault, "gw may not open it", `KERNEL=="ttyS0"`)
 	disk.disk(&config.Config{StateDir: dir}, nil, stranger)
 	expect(t, disk[:1], status.Fault, "chown -R gw: "+dir)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tidegate/drivers/serialport"
 	"tidegate/edge/config"
 	"tidegate/edge/status"
 )
@@ -27,10 +28,14 @@ func (m machine) glob(pattern string) []string {
 
 func (r *Report) ports(devices []config.Device, m machine, who account) {
 	users := map[string][]string{}
+	lines := map[string]serialport.Line{}
 	for _, d := range devices {
 		if spec, ok := d.Spec.(usesFiles); ok {
 			for _, path := range spec.DeviceFiles() {
 				users[path] = append(users[path], d.Name)
+				if serial, ok := d.Spec.(usesLine); ok {
+					lines[path] = serial.SerialLine()
+				}
 			}
 		}
 	}
@@ -40,7 +45,7 @@ func (r *Report) ports(devices []config.Device, m machine, who account) {
 			r.add(status.Fault, "port "+pattern, m.whereElse(pattern), "it is not there, and %s needs it", users[pattern][0])
 		}
 		for _, path := range paths {
-			r.port(path, m, who)
+			r.port(path, lines[pattern], m, who)
 		}
 	}
 }
@@ -51,6 +56,8 @@ func (m machine) whereElse(path string) string {
 		return "Turn I2C on; on a Raspberry Pi, run `sudo raspi-config nonint do_i2c 0`. Elsewhere, `sudo modprobe i2c-dev`."
 	case strings.Contains(path, "gpiochip"):
 		return "`gpiodetect` lists the GPIO chips of this board."
+	case filepath.Base(path) == "ttyAMA0" && len(m.glob("dev/"+debugUART)) > 0:
+		return pi5HeaderAdvice
 	case slices.Contains([]string{"serial0", "ttyAMA0", "ttyS0"}, filepath.Base(path)):
 		return "Turn the UART on; on a Raspberry Pi, put enable_uart=1 in config.txt and reboot."
 	}
@@ -60,7 +67,7 @@ func (m machine) whereElse(path string) string {
 	return "Plug the adapter in; `dmesg` shows whether the kernel has seen it."
 }
 
-func (r *Report) port(path string, m machine, who account) {
+func (r *Report) port(path string, line serialport.Line, m machine, who account) {
 	subject, before := "port "+path, len(*r)
 	node, err := filepath.EvalSymlinks(path)
 	var file unix.Stat_t
@@ -80,6 +87,7 @@ func (r *Report) port(path string, m machine, who account) {
 	}
 	if name := filepath.Base(node); !strings.HasPrefix(name, "gpiochip") && !strings.HasPrefix(name, "i2c-") {
 		r.serialPort(path, node, m)
+		r.uart(path, node, line, m)
 	}
 	if len(*r) == before {
 		r.add(status.OK, subject, "", "the user %s may open it", who.name)

@@ -1,4 +1,5 @@
-// Package board tells one machine from another that runs a copy of its disk.
+// Package board asks the kernel about the machine: which one it is, among those that
+// run a copy of one disk, and whether that disk still takes writes.
 package board
 
 import (
