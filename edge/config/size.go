@@ -4,9 +4,9 @@ import "tidegate/drivers"
 
 // What a running device takes, as measured with Modbus on 64-bit machines.
 const (
-	deviceBytes = 16 << 10
+	deviceBytes = 12 << 10
 	pointBytes  = 64  // for its readings, on each device
-	layoutBytes = 500 // for a point's settings, which devices of one profile share
+	layoutBytes = 380 // for a point's settings, which devices of one profile share
 )
 
 // deviceSizes estimates the memory of devices. It holds the lists of points that it has seen.

@@ -11,7 +11,7 @@ import (
 
 // What a value of a document takes, as measured on 64-bit machines.
 const (
-	parsedValueBytes   = 200 // in the YAML library's tree
+	parsedValueBytes   = 170 // in the YAML library's tree
 	repeatedValueBytes = 40  // in what is decoded, each time that an alias repeats it
 )
 
