@@ -148,6 +148,10 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 			Delivered: now.Messages, Rate: o.count("delivered", running.Name, now.Messages).Rate(), Backlog: stats.Backlog[running.Name],
 			Sent: now.BytesSent, Received: now.BytesReceived, SentToday: now.SentToday, ReceivedToday: now.ReceivedToday,
 		}
+		if now.Connected && !now.Unanswered.IsZero() {
+			u.Unanswered = status.In(time.Since(now.Unanswered))
+			u.Slow = now.Slow
+		}
 		if now.Connected {
 			if u.State, u.Refusing = status.Connected, now.Refusing; u.Refusing {
 				u.Hint = "Check the server's access rules and quotas."

@@ -82,9 +82,20 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	return uplink.Env{
 		Gateway: c.Name, Name: name, Log: g.log.With("uplink", name), State: g.state.Sub("uplinks").Sub(name),
 		Inject: g.queue.Push, Devices: g.devices.outline,
+		Alarms:  g.standingAlarms,
 		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },
 		Submit: func(request command.Request, reply func(command.Response)) {
 			g.commands.Submit(g.uplinkCaller(name), request, reply)
 		},
 	}
+}
+
+func (g *Gateway) standingAlarms() []uplink.Alarm {
+	var alarms []uplink.Alarm
+	for _, a := range g.rules.Alarms() {
+		alarms = append(alarms, uplink.Alarm{
+			Device: a.Device, Type: a.Type, Severity: a.Severity, Since: a.Since, Acknowledged: a.Acknowledged,
+		})
+	}
+	return alarms
 }

@@ -36,6 +36,8 @@ func (p Problem) String() string {
 const (
 	// recentLoss is how long lost messages count as a fault.
 	recentLoss Seconds = 300
+	// stalledAfter is how long messages may go unanswered before they count as not being delivered.
+	stalledAfter Seconds = 10
 	// behind is the age of a backlog at which a connected uplink should be gaining on it.
 	behind Seconds = 300
 	// settled is how long after an outage the growth of a backlog no longer counts that outage.
@@ -109,6 +111,11 @@ func (s *Snapshot) judgeUplinks() {
 			s.Report(Fault, fmt.Sprintf("Uplink %s has been down for %v", u.Name, u.For), u.LastError, u.Hint)
 		case u.Refusing:
 			s.Report(Fault, "Uplink "+u.Name+" is connected, but its server refuses messages", u.LastError, u.Hint)
+		case u.Stalled() && !u.Slow:
+			s.Report(Fault, fmt.Sprintf("Uplink %s is connected, but nothing has been acknowledged for %v", u.Name, u.Unanswered),
+				"", "Check the link, and the server's load and log.")
+		case u.Stalled():
+			s.Report(Warning, fmt.Sprintf("Uplink %s has been held up for %v by a large message or a rate limit", u.Name, u.Unanswered), "", "")
 		case u.State == Connecting:
 			s.Report(Warning, "Uplink "+u.Name+" is connecting", "", "")
 		case s.Buffer.OldestAge > behind && u.Backlog >= s.Buffer.Messages && u.Growth > 0 && u.For > settled:

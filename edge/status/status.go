@@ -190,18 +190,24 @@ type Uplink struct {
 	LastError string   `json:"last_error,omitempty"`
 	Hint      string   `json:"hint,omitempty"`
 	Refusing  bool     `json:"refusing,omitempty"` // the server is connected and does not take messages
-	Connects  int64    `json:"connects"`
-	Delivered int64    `json:"delivered"`
-	Rate      float64  `json:"rate"`
-	Backlog   int64    `json:"backlog"`
-	Growth    float64  `json:"backlog_growth"` // messages a second over the last minute
-	Drain     *Drain   `json:"drain,omitempty"`
+	// Unanswered is how long messages have been sent with no answer. Slow says that a large one, or a rate limit, accounts for that.
+	Unanswered Seconds `json:"unanswered_s,omitempty"`
+	Slow       bool    `json:"slow,omitempty"`
+	Connects   int64   `json:"connects"`
+	Delivered  int64   `json:"delivered"`
+	Rate       float64 `json:"rate"`
+	Backlog    int64   `json:"backlog"`
+	Growth     float64 `json:"backlog_growth"` // messages a second over the last minute
+	Drain      *Drain  `json:"drain,omitempty"`
 
 	Sent          int64 `json:"bytes_sent"`
 	Received      int64 `json:"bytes_received"`
 	SentToday     int64 `json:"bytes_sent_today"`
 	ReceivedToday int64 `json:"bytes_received_today"`
 }
+
+// Stalled reports whether the server has left messages unanswered for longer than a working link would.
+func (u Uplink) Stalled() bool { return u.Unanswered >= stalledAfter }
 
 // Drain is how far an uplink has caught up after an outage.
 type Drain struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/buffer"
@@ -33,9 +34,13 @@ type Status struct {
 	Since     time.Time // of the last change of Connected
 	LastError string
 	Refusing  bool // it is connected, and a lane is held up by a refusal, which LastError gives
-	LastAck   time.Time
-	Connects  int64
-	Messages  int64 // acknowledged
+	// Unanswered is since when messages have been sent with no answer, on this connection or those before it. It is zero if none wait.
+	Unanswered time.Time
+	// Slow says that a large message or a rate limit accounts for Unanswered.
+	Slow     bool
+	LastAck  time.Time
+	Connects int64
+	Messages int64 // acknowledged
 
 	BytesSent, BytesReceived int64 // since the uplink started
 	SentToday, ReceivedToday int64 // bytes since midnight UTC, across restarts
@@ -57,11 +62,15 @@ type Delivery struct {
 	returnAfter time.Duration
 	awaitedTime bool
 	brief       int // connections in a row that the server soon ended for no known reason
+	standing    standing
+	sending     atomic.Bool // a Send has not returned
 
-	mu       sync.Mutex
-	status   Status
-	logged   int // lines since loggedAt
-	loggedAt time.Time
+	mu          sync.Mutex
+	status      Status
+	progress    *link.Progress // of the connection; nil without one
+	interrupted bool           // a connection has ended since Unanswered
+	logged      int            // lines since loggedAt
+	loggedAt    time.Time
 }
 
 // New returns a delivery that has not yet connected.
@@ -78,6 +87,7 @@ func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
 func (d *Delivery) Status() Status {
 	d.mu.Lock()
 	s := d.status
+	s.Slow = !d.interrupted && d.progress != nil && (d.sending.Load() || d.progress.Carrying())
 	d.mu.Unlock()
 	s.BytesSent, s.BytesReceived = d.env.Meter.Sent.Load(), d.env.Meter.Received.Load()
 	today := d.traffic.update(d.now())
@@ -158,7 +168,7 @@ func (d *Delivery) explain(err error, url link.URL) error {
 
 // serve runs a session on the address at index, and ends it if an earlier address is back.
 func (d *Delivery) serve(ctx context.Context, s *session, index int) error {
-	d.up(d.urls[index])
+	d.up(d.urls[index], s.conn.Progress())
 	if index > 0 {
 		var looking sync.WaitGroup
 		defer looking.Wait()
@@ -195,9 +205,10 @@ func (d *Delivery) mayLog() bool {
 	return d.logged <= 12
 }
 
-func (d *Delivery) up(url link.URL) {
+func (d *Delivery) up(url link.URL, progress *link.Progress) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.progress = progress
 	d.status.URL, d.status.Connected, d.status.Refusing, d.status.Since = url.Redacted(), true, false, time.Now()
 	if d.status.Connects++; d.mayLog() {
 		d.env.Log.Info("uplink is connected", "url", d.status.URL, "connects", d.status.Connects)
@@ -207,6 +218,8 @@ func (d *Delivery) up(url link.URL) {
 func (d *Delivery) down(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.progress = nil
+	d.interrupted = !d.status.Unanswered.IsZero()
 	if d.status.Connected || d.status.LastError == "" {
 		if d.mayLog() {
 			d.env.Log.Warn("uplink is down; messages wait in the buffer", "reason", err)
@@ -231,6 +244,26 @@ func (d *Delivery) relented() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.status.Refusing = false
+}
+
+// awaitAnswer records that a message is about to be sent.
+func (d *Delivery) awaitAnswer() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.status.Unanswered.IsZero() {
+		d.status.Unanswered = time.Now()
+	}
+}
+
+// gotAnswer records an answer of any kind, and whether more are awaited.
+func (d *Delivery) gotAnswer(at time.Time, more bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.interrupted = false
+	d.status.Unanswered = time.Time{}
+	if more {
+		d.status.Unanswered = at
+	}
 }
 
 func (d *Delivery) acknowledged(messages int, at time.Time) {

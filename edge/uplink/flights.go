@@ -72,9 +72,8 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
 	}
 	// A lane's window counts only the lanes that go before it, and each of those has a place that it cannot take.
-	count, load, places := 0, 0, limits.InFlight
+	count, load, places := s.inFlight(), 0, limits.InFlight
 	for _, other := range message.BufferLanes {
-		count += len(s.lanes[other].flights)
 		if other >= lane {
 			load += s.lanes[other].bytes
 		}
@@ -101,6 +100,7 @@ func (s *session) launch(f *flight) {
 	defer s.flightMu.Unlock()
 	s.lanes[f.lane].flights = append(s.lanes[f.lane].flights, f)
 	f.void = s.lanes[f.lane].rewind
+	s.awaitAnswer()
 }
 
 // launched fills f in once Send has returned. It carried batch, and moved the cursor over passed.
@@ -124,6 +124,9 @@ func (s *session) answer(f *flight, refusal error) {
 	defer s.flightMu.Unlock()
 	f.answered, f.refusal, s.answeredAt = true, refusal, time.Now()
 	s.wasRefused = s.wasRefused || refusal != nil
+	if f.at.After(s.newestAnswered) {
+		s.newestAnswered = f.at
+	}
 	s.advance(f.lane)
 }
 
@@ -133,6 +136,7 @@ func (s *session) advance(lane message.Lane) {
 	for len(l.flights) > 0 && l.flights[0].sent && l.flights[0].answered {
 		f := l.flights[0]
 		l.flights, l.bytes = slices.Delete(l.flights, 0, 1), l.bytes-f.Bytes
+		s.gotAnswer(s.answeredAt, s.inFlight() > 0)
 		switch {
 		case f.void:
 		case f.refusal == nil:
@@ -216,17 +220,35 @@ func (s *session) settled() bool {
 	})
 }
 
-// overdue reports whether an answer is missing. A link that is slow but answers gets longer.
+// overdue reports whether an answer is missing. A link that is slow but moves gets as long as it needs.
 func (s *session) overdue() bool {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
-	return slices.ContainsFunc(s.lanes[:], func(l laneState) bool {
-		if len(l.flights) == 0 || !l.flights[0].sent {
-			return false
+	for i := range s.lanes {
+		flights := s.lanes[i].flights
+		if len(flights) == 0 || !flights[0].sent {
+			continue
 		}
-		waited := time.Since(l.flights[0].at)
-		return min(waited, time.Since(s.answeredAt)) > ackTimeout || waited > 4*ackTimeout
-	})
+		since := flights[0].at
+		if s.newestAnswered.After(since) && time.Since(since) > 4*ackTimeout {
+			return true // the server has passed over this one
+		}
+		if s.answeredAt.After(since) {
+			since = s.answeredAt
+		}
+		if s.conn.Progress().Overdue(since, ackTimeout) {
+			return true
+		}
+	}
+	return false
+}
+
+// inFlight is how many Sends await an answer.
+func (s *session) inFlight() (count int) {
+	for i := range s.lanes {
+		count += len(s.lanes[i].flights)
+	}
+	return count
 }
 
 // review learns from what was in flight when the connection ended. Answers that come later are ignored.

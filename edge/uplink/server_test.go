@@ -44,6 +44,7 @@ type world struct {
 
 	// These are set before start.
 	hosts  []string
+	alarms []Alarm
 	limits Limits
 	rate   float64 // bytes a second
 	trip   time.Duration
@@ -87,6 +88,7 @@ func inWorld(t *testing.T, test func(*world)) {
 
 func (w *world) start() {
 	w.Delivery = New(w, Env{Name: "cloud", Log: slog.New(slog.DiscardHandler), State: state.Dir(w.dir)}, w.buffer.Cursor("cloud"))
+	w.env.Alarms = func() []Alarm { return w.alarms }
 	w.now = func() clock.Stamp {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -187,7 +189,7 @@ func (d dialer) Dial(_ context.Context, url link.URL) (Conn, error) {
 	if err := d.reach(url.Host); err != nil {
 		return nil, err
 	}
-	c := &fakeConn{dialer: d, host: url.Host, queue: make(chan packet, 1<<14)}
+	c := &fakeConn{dialer: d, host: url.Host, queue: make(chan packet, 1<<14), progress: link.NewProgress(nil)}
 	c.ended, c.end = context.WithCancel(context.Background())
 	go c.serve()
 	return c, nil
@@ -201,10 +203,11 @@ type packet struct {
 // fakeConn queues without limit, as a modem does, and passes packets on at the link's rate.
 type fakeConn struct {
 	dialer
-	host  string
-	queue chan packet
-	ended context.Context
-	end   func()
+	host     string
+	queue    chan packet
+	ended    context.Context
+	end      func()
+	progress *link.Progress
 }
 
 func (c *fakeConn) serve() {
@@ -251,7 +254,12 @@ func (c *fakeConn) Send(ctx context.Context, batch []*message.Message, maxBytes 
 		t.messages, t.bytes = append(t.messages, m), t.bytes+bytes
 	}
 	c.env.Meter.Sent.Add(int64(t.bytes))
-	c.queue <- packet{t, done}
+	sent := time.Now()
+	c.progress.Sending(t.bytes, sent)
+	c.queue <- packet{t, func(err error) {
+		c.progress.Answered(sent)
+		done(err)
+	}}
 	return Sent{len(t.messages), t.bytes}, nil
 }
 
@@ -266,7 +274,8 @@ func (c *fakeConn) Probe(ctx context.Context, _ *message.Message, bytes int) err
 	}
 }
 
-func (c *fakeConn) Limits() Limits        { return c.limits }
-func (c *fakeConn) Done() <-chan struct{} { return c.ended.Done() }
-func (c *fakeConn) Err() error            { return io.EOF }
-func (c *fakeConn) Close()                { c.end() }
+func (c *fakeConn) Progress() *link.Progress { return c.progress }
+func (c *fakeConn) Limits() Limits           { return c.limits }
+func (c *fakeConn) Done() <-chan struct{}    { return c.ended.Done() }
+func (c *fakeConn) Err() error               { return io.EOF }
+func (c *fakeConn) Close()                   { c.end() }

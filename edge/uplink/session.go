@@ -37,13 +37,14 @@ type session struct {
 	hungUp     bool // the server or the link ended it
 	suspicious bool // what was sent may be why
 
-	flightMu   sync.Mutex // also guards Delivery.trouble
-	lanes      [len(message.BufferLanes)]laneState
-	window     window
-	blocked    bool
-	acks       int
-	answeredAt time.Time
-	wasRefused bool
+	flightMu       sync.Mutex // also guards Delivery.trouble
+	lanes          [len(message.BufferLanes)]laneState
+	window         window
+	blocked        bool
+	acks           int
+	answeredAt     time.Time
+	newestAnswered time.Time // when the latest flight to be answered had left
+	wasRefused     bool
 }
 
 // linger gathers normal messages into large batches.
@@ -71,6 +72,9 @@ func newSession(d *Delivery, conn Conn) *session {
 func (s *session) run(stop context.Context) error {
 	var watcher sync.WaitGroup
 	watcher.Go(func() { s.watch(stop) })
+	if err := s.sendStanding(); err != nil {
+		s.hangUp(err)
+	}
 	timer := time.NewTimer(time.Hour)
 	timer.Stop()
 	for stopping := stop.Done(); s.ctx.Err() == nil; {
@@ -102,6 +106,7 @@ func (s *session) run(stop context.Context) error {
 		s.hungUp, err = true, ended.error
 	}
 	s.review()
+	s.standing.connectionEnded(s.hungUp)
 	return err
 }
 
@@ -215,7 +220,9 @@ func (s *session) send(view []*message.Message, share allowance, limits Limits) 
 	}
 	s.launch(f)
 	began := time.Now()
+	s.sending.Store(true)
 	sent, err := s.conn.Send(s.ctx, batch, share.bytes, func(err error) { s.answer(f, err) })
+	s.sending.Store(false)
 	if s.sends++; err != nil && sent.Messages == 0 {
 		// The connection broke under the batch, whose extent is then not known.
 		s.launched(f, batch, batch[:1], Sent{Messages: len(batch), Bytes: share.bytes}, err)

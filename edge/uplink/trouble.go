@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
 
@@ -146,7 +147,7 @@ func (t *trouble) suspects(lane message.Lane, seq uint64) bool {
 func probe(ctx context.Context, p Prober, m *message.Message, suspectBytes, provenBytes int) error {
 	size := min(suspectBytes, max(provenBytes, 256))
 	for range 8 + rand.N(16) + min(2*suspectBytes/max(size, 1), 200) {
-		ctx, cancel := context.WithTimeout(ctx, ackTimeout)
+		ctx, cancel := context.WithTimeout(ctx, ackTimeout+link.SlowestCrossing(size))
 		err := p.Probe(ctx, m, size)
 		if cancel(); err != nil {
 			return err

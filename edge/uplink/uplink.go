@@ -59,6 +59,8 @@ type Env struct {
 	Devices func() []command.Device
 	// Backlog is the number of messages that wait for this uplink.
 	Backlog func() int64
+	// Alarms lists the alarms that stand, the most severe first.
+	Alarms func() []Alarm
 }
 
 // Transport makes connections to one kind of server.
@@ -83,6 +85,8 @@ type Conn interface {
 	// Send may wait for a rate limit of its own. A message that was set aside
 	// and is replayed comes as a new one, with a new Seq and its old Stamp.
 	Send(ctx context.Context, batch []*message.Message, maxBytes int, done func(error)) (Sent, error)
+	// Progress must be told of what is sent and answered. It decides when an answer is overdue.
+	Progress() *link.Progress
 	// Done is closed when the connection has ended, and Err then says why.
 	Done() <-chan struct{}
 	Err() error

@@ -8,6 +8,8 @@ const (
 	queueDelay = 450 * time.Millisecond
 	// growth bounds each round's rise, since a link may pass a short burst faster than it can go on.
 	growth = 4
+	// longestTrip bounds what passes for the round trip of an empty link. Anything longer was a large message.
+	longestTrip = 2 * time.Second
 )
 
 // window is how many bytes may be in flight: what the link carries in its
@@ -23,7 +25,7 @@ func (w *window) acknowledge(bytes int, before int64, trip time.Duration) {
 	w.delivered += int64(bytes)
 	trip = max(trip, time.Microsecond)
 	if w.shortest == 0 || trip < w.shortest {
-		w.shortest = trip
+		w.shortest = min(trip, longestTrip)
 	}
 	ratio := min(float64(w.shortest+queueDelay)/float64(trip), growth)
 	fit := int(min(max(float64(w.delivered-before)*ratio, minWindow), maxWindow))

@@ -41,6 +41,7 @@ type Limits struct {
 	PacketBytes int // 0 if it has not said
 	InFlight    int
 	NoRetain    bool
+	Keepalive   time.Duration // 0 if it has not said
 }
 
 // Refusal is an MQTT 5 broker's answer to a publication that it did not take.
@@ -65,9 +66,10 @@ type client interface {
 
 // Conn is safe for concurrent use.
 type Conn struct {
-	Version string
-	Limits  Limits
-	Broker  string // the address that was reached
+	Version  string
+	Limits   Limits
+	Broker   string // the address that was reached
+	Progress *link.Progress
 
 	client client
 	wire   *wire
@@ -90,6 +92,7 @@ type pendingAck struct {
 func newConn(raw net.Conn, handle func(Incoming)) *Conn {
 	c := &Conn{wire: newWire(raw), due: link.Due(raw), handle: handle, Limits: Limits{InFlight: 1024}}
 	c.socket = link.Socket(raw)
+	c.Progress = c.wire.progress
 	c.Broker = brokerAddress(raw.RemoteAddr())
 	c.ended, c.end = context.WithCancelCause(context.Background())
 	c.wire.intake = newIntake(c.ended)
@@ -186,7 +189,8 @@ func (c *Conn) Err() error { return context.Cause(c.ended) }
 
 // Close says goodbye, so that the will is not sent, and hangs up.
 func (c *Conn) Close() {
-	c.wire.hurry()
+	c.wire.closing.Store(true)
+	defer time.AfterFunc(time.Second, c.Abort).Stop()
 	if len(c.slots) == 0 {
 		c.dropUnsentAtClose(false)
 	}
@@ -195,13 +199,14 @@ func (c *Conn) Close() {
 }
 
 // Abort hangs up at once, which makes the broker send the will.
-func (c *Conn) Abort() {
-	dropped := errors.New("connection dropped")
-	c.end(dropped)
+func (c *Conn) Abort() { c.abort(errors.New("connection dropped")) }
+
+func (c *Conn) abort(reason error) {
+	c.end(reason)
 	if c.socket != nil {
 		_ = c.socket.Close() // first, since TLS would wait to say goodbye
 	}
-	c.fail(dropped)
+	c.fail(reason)
 }
 
 func (c *Conn) fail(err error) {

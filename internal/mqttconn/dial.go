@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"sync"
 	"time"
 
 	paho3 "github.com/eclipse/paho.mqtt.golang"
@@ -52,6 +51,8 @@ type Options struct {
 	// RetainedMeansStored has Incoming.Retained mark only what the broker had stored before the subscription.
 	// Otherwise MQTT 5 also marks a live message that was published to be retained.
 	RetainedMeansStored bool
+	// Commands says that what arrives may move equipment. The link is then tested every minute, whatever Keepalive is.
+	Commands bool
 	// Handle gets incoming messages in order. It must not block.
 	Handle func(Incoming)
 }
@@ -59,6 +60,8 @@ type Options struct {
 var (
 	errNotVersion5 = errors.New("the broker does not speak MQTT 5")
 	errHungUp      = errors.New("the broker hung up without answering")
+	errNoRetain    = errors.New("the broker refused to connect: it does not retain messages")
+	errNoQoS1      = errors.New("the broker does not support QoS 1, so it cannot confirm delivery; on Mosquitto, set `max_qos` to 1 or more")
 )
 
 // Dial connects and logs in.
@@ -72,32 +75,82 @@ func Dial(ctx context.Context, u link.URL, o Options) (*Conn, error) {
 		noteWillTopic(o.Will.Topic)
 	}
 	if o.Version == "3.1.1" {
-		return dial(ctx, u, o, connect3)
+		return dial3(ctx, u, o)
 	}
-	c, err := dial(ctx, u, o, connect5)
+	c, err := dial5(ctx, u, o)
 	if errors.Is(err, errHungUp) {
 		// Some older brokers say no this way, but once may be the link.
-		c, err = dial(ctx, u, o, connect5)
+		c, err = dial5(ctx, u, o)
 	}
 	if o.Version != "5" && (errors.Is(err, errNotVersion5) || errors.Is(err, errHungUp)) {
-		return dial(ctx, u, o, connect3)
+		return dial3(ctx, u, o)
 	}
 	return c, err
 }
 
-func dial(ctx context.Context, u link.URL, o Options, connect func(context.Context, *Conn, Options) error) (*Conn, error) {
+func (o Options) retainsWill() bool { return o.Will != nil && o.Will.Retain }
+
+func dial5(ctx context.Context, u link.URL, o Options) (*Conn, error) {
+	c, err := dial(ctx, u, o, connect5)
+	if errors.Is(err, errNoRetain) && o.retainsWill() {
+		return dialUnretained(ctx, u, o, connect5)
+	}
+	return c, err
+}
+
+// dial3 copes with a broker that does not retain, which in MQTT 3.1.1 can only hang up on a retained will.
+func dial3(ctx context.Context, u link.URL, o Options) (*Conn, error) {
+	c, err := dial(ctx, u, o, connect3)
+	if !errors.Is(err, errHungUp) || !o.retainsWill() {
+		return c, err
+	}
+	control, err := dialUnretained(ctx, u, o, connect3)
+	if err != nil {
+		return nil, err
+	}
+	control.Close()
+	// The link may have come back between the two, so the will is blamed only if it fails again.
+	c, err = dial(ctx, u, o, connect3)
+	if errors.Is(err, errHungUp) {
+		return dialUnretained(ctx, u, o, connect3)
+	}
+	return c, err
+}
+
+type connector func(context.Context, *Conn, Options) error
+
+// dialUnretained returns a connection on which nothing is retained, not even the will.
+func dialUnretained(ctx context.Context, u link.URL, o Options, connect connector) (*Conn, error) {
+	will := *o.Will
+	will.Retain = false
+	o.Will = &will
+	c, err := dial(ctx, u, o, connect)
+	if err != nil {
+		return nil, err
+	}
+	c.Limits.NoRetain = true
+	return c, nil
+}
+
+func dial(ctx context.Context, u link.URL, o Options, connect connector) (*Conn, error) {
 	raw, err := open(ctx, u, o)
 	if err != nil {
 		return nil, err
 	}
+	return login(ctx, raw, o, connect)
+}
+
+func login(ctx context.Context, raw net.Conn, o Options, connect connector) (*Conn, error) {
 	c := newConn(raw, o.Handle)
-	c.wire.lag.setKeepalive(o.Keepalive)
 	defer context.AfterFunc(ctx, func() { c.fail(ctx.Err()) })()
 	if err := connect(ctx, c, o); err != nil {
 		c.fail(err)
 		return nil, err
 	}
 	c.slots = make(chan struct{}, c.Limits.InFlight)
+	period := c.pingPeriod(o)
+	c.wire.lag.setKeepalive(period)
+	go c.keepAlive(period)
 	return c, nil
 }
 
@@ -130,36 +183,8 @@ func openWebsocket(ctx context.Context, u link.URL, o Options) (net.Conn, error)
 		if r.err != nil {
 			return nil, r.err
 		}
-		return o.Meter.Count(&websocket{Conn: r.conn}), nil
+		return o.Meter.Count(r.conn), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-}
-
-// websocket orders deadlines with writes, which paho's connection leaves to its caller.
-type websocket struct {
-	net.Conn
-	mu sync.Mutex
-}
-
-// NetConn returns the connection that carries w.
-func (w *websocket) NetConn() net.Conn {
-	if carried, ok := w.Conn.(interface{ NetConn() net.Conn }); ok {
-		return carried.NetConn()
-	}
-	return nil
-}
-
-func (w *websocket) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.Conn.Write(p)
-}
-
-func (w *websocket) SetWriteDeadline(t time.Time) error {
-	if !w.mu.TryLock() {
-		return nil // the write under way has one
-	}
-	defer w.mu.Unlock()
-	return w.Conn.SetWriteDeadline(t)
 }

@@ -15,7 +15,7 @@ const (
 	pingrespPacket = 13
 )
 
-// pingSlack is how long after the keepalive paho may take to send a ping.
+// pingSlack is how late a ping may be before the gateway is taken to have been stopped.
 const pingSlack = 5 * time.Second
 
 // lag tells how long incoming messages have been held up, which MQTT does not
@@ -24,6 +24,7 @@ const pingSlack = 5 * time.Second
 type lag struct {
 	mu        sync.Mutex
 	keepalive time.Duration // 0 if no pings are sent
+	spoke     time.Time     // when the last packet was written
 	questions []question    // unanswered, oldest first
 	heard     time.Time     // of the last packet
 	late      time.Duration // that packet was
@@ -45,6 +46,7 @@ func (l *lag) setKeepalive(d time.Duration) {
 func (l *lag) wrote(packets []byte, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.spoke = now
 	for len(packets) > 0 {
 		length, n := binary.Uvarint(packets[1:])
 		body := packets[1+n:]
@@ -59,7 +61,8 @@ func (l *lag) wrote(packets []byte, now time.Time) {
 }
 
 // read takes a packet that has begun to arrive; id is that of an acknowledgement, and otherwise 0.
-func (l *lag) read(kind byte, id uint16, now time.Time) {
+// If it is an answer, asked is when its question was written.
+func (l *lag) read(kind byte, id uint16, now time.Time) (asked time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	silence := now.Sub(l.heard)
@@ -73,7 +76,8 @@ func (l *lag) read(kind byte, id uint16, now time.Time) {
 	case pubackPacket, pingrespPacket:
 		// The broker has read the earlier ones too, even if it never answers them.
 		if i := slices.IndexFunc(l.questions, func(q question) bool { return q.id == id }); i >= 0 {
-			l.late = now.Sub(l.questions[i].at)
+			asked = l.questions[i].at
+			l.late = now.Sub(asked)
 			l.questions = slices.Delete(l.questions, 0, i+1)
 		}
 	case publishPacket:
@@ -81,6 +85,27 @@ func (l *lag) read(kind byte, id uint16, now time.Time) {
 			l.late = max(l.late, now.Sub(l.questions[0].at))
 		}
 		l.sent = append(l.sent, now.Add(-l.late))
+	}
+	return asked
+}
+
+// silence returns since when one direction has been quiet, and since when
+// nothing has been heard with a ping unanswered. That is zero if none is.
+func (l *lag) silence() (quietSince, awaitedSince time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	quietSince = l.heard
+	if l.spoke.Before(l.heard) {
+		quietSince = l.spoke
+	}
+	ping := slices.IndexFunc(l.questions, func(q question) bool { return q.id == 0 })
+	switch {
+	case ping < 0:
+		return quietSince, time.Time{}
+	case l.questions[ping].at.After(l.heard):
+		return quietSince, l.questions[ping].at
+	default:
+		return quietSince, l.heard
 	}
 }
 

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/url"
+	"sync"
+	"time"
 
 	paho3 "github.com/eclipse/paho.mqtt.golang"
 	"github.com/eclipse/paho.mqtt.golang/packets"
@@ -17,7 +20,30 @@ type client3 struct {
 	conn    *Conn
 	paho    paho3.Client
 	flights chan flight3
+
+	publishing sync.Mutex
+	written    chan struct{} // receives when paho has written a publication
 }
+
+// wire3 keeps paho's pings and write deadlines, which cannot be turned off, from the wire.
+type wire3 struct {
+	*wire
+	written chan<- struct{}
+}
+
+func (w wire3) Write(p []byte) (int, error) {
+	kind := p[0] >> 4
+	if kind == pingreqPacket {
+		return len(p), nil
+	}
+	n, err := w.wire.Write(p)
+	if kind == publishPacket {
+		w.written <- struct{}{}
+	}
+	return n, err
+}
+
+func (wire3) SetWriteDeadline(time.Time) error { return nil }
 
 type flight3 struct {
 	token paho3.Token
@@ -36,12 +62,14 @@ func (noStore) Close()                            {}
 func (noStore) Reset()                            {}
 
 func connect3(ctx context.Context, c *Conn, o Options) error {
+	written := make(chan struct{}, 1)
+	open := func(*url.URL, paho3.ClientOptions) (net.Conn, error) { return wire3{c.wire, written}, nil }
 	// With automatic reconnection or a kept session, paho reports success for
 	// publications that were never acknowledged.
 	options := paho3.NewClientOptions().SetAutoReconnect(false).SetCleanSession(true).SetProtocolVersion(4).
-		AddBroker("tcp://broker").SetCustomOpenConnectionFn(func(*url.URL, paho3.ClientOptions) (net.Conn, error) { return c.wire, nil }).
+		AddBroker("tcp://broker").SetCustomOpenConnectionFn(open).
 		SetClientID(o.ClientID).SetUsername(o.Username).SetPassword(string(o.Password)).
-		SetKeepAlive(o.Keepalive).SetPingTimeout(min(o.Keepalive, writeTimeout)).SetWriteTimeout(writeTimeout).
+		SetKeepAlive(o.Keepalive).SetPingTimeout(math.MaxInt64).SetWriteTimeout(answerTimeout).
 		SetLogger(slog.New(slog.DiscardHandler)).SetAutoAckDisabled(true).SetStore(noStore{}).
 		SetConnectionLostHandler(func(_ paho3.Client, err error) { c.fail(err) }).
 		SetDefaultPublishHandler(func(_ paho3.Client, m paho3.Message) {
@@ -50,7 +78,7 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 	if o.Will != nil {
 		options.SetBinaryWill(o.Will.Topic, o.Will.Payload, 1, o.Will.Retain)
 	}
-	s := &client3{conn: c, paho: paho3.NewClient(options), flights: make(chan flight3, c.Limits.InFlight)}
+	s := &client3{conn: c, paho: paho3.NewClient(options), flights: make(chan flight3, c.Limits.InFlight), written: written}
 	if err := s.wait(ctx, s.paho.Connect()); err != nil {
 		switch {
 		case c.wire.firstLength.Load() != 0:
@@ -106,6 +134,12 @@ func (s *client3) confirm() {
 }
 
 func (s *client3) publish(p Publication, done func(error)) error {
+	// One at a time, since paho gives up on a publication that has waited for its write timeout behind another.
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
+	if err := s.conn.Err(); err != nil {
+		return err
+	}
 	// paho can block for its whole write timeout if the link drops during the call.
 	queued := make(chan paho3.Token, 1)
 	payload := bytes.Clone(p.Payload)
@@ -113,6 +147,10 @@ func (s *client3) publish(p Publication, done func(error)) error {
 	select {
 	case token := <-queued:
 		s.flights <- flight3{token, done}
+	case <-s.conn.Done():
+	}
+	select {
+	case <-s.written:
 	case <-s.conn.Done():
 	}
 	return nil

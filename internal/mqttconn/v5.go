@@ -3,7 +3,6 @@ package mqttconn
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -19,10 +18,9 @@ import (
 // client5 is also paho's session, in place of the stock one, which would keep
 // a copy of each publication and can only report an answer by blocking.
 type client5 struct {
-	conn   *Conn
-	out    *gatherer
-	paho   *paho.Client
-	pinger *paho.DefaultPinger
+	conn *Conn
+	out  *gatherer
+	paho *paho.Client
 
 	retainAsPublished bool
 
@@ -32,10 +30,10 @@ type client5 struct {
 }
 
 func connect5(ctx context.Context, c *Conn, o Options) error {
-	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, pinger: paho.NewDefaultPinger(), waiting: map[uint16]func(*packets.ControlPacket){}}
+	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, waiting: map[uint16]func(*packets.ControlPacket){}}
 	s.retainAsPublished = !o.RetainedMeansStored
 	s.paho = paho.NewClient(paho.ClientConfig{
-		Conn: s.out, Session: s, PingHandler: s.pinger, PacketTimeout: connectTimeout,
+		Conn: s.out, Session: s, PingHandler: noPinger{}, PacketTimeout: connectTimeout,
 		OnClientError: c.fail,
 		OnServerDisconnect: func(d *paho.Disconnect) {
 			reason := reasonName(d.Packet().Reason())
@@ -58,6 +56,10 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	switch length := c.wire.firstLength.Load(); {
 	case err != nil && length == 2, ack != nil && ack.ReasonCode == packets.ConnackUnsupportedProtocolVersion:
 		return errNotVersion5
+	case ack != nil && ack.ReasonCode == packets.ConnackRetainNotSupported:
+		return errNoRetain
+	case ack != nil && ack.ReasonCode == packets.ConnackQoSNotSupported:
+		return errNoQoS1
 	case err != nil && ack != nil:
 		return fmt.Errorf("the broker refused to connect: %s", reasonName((&packets.Connack{ReasonCode: ack.ReasonCode}).Reason()))
 	case err != nil && length == 0 && ctx.Err() == nil:
@@ -69,7 +71,7 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	if p := ack.Properties; p != nil {
 		c.Limits.NoRetain = !p.RetainAvailable
 		if p.ServerKeepAlive != nil {
-			c.wire.lag.setKeepalive(time.Duration(*p.ServerKeepAlive) * time.Second)
+			c.Limits.Keepalive = time.Duration(*p.ServerKeepAlive) * time.Second
 		}
 		if p.ReceiveMaximum != nil {
 			c.Limits.InFlight = min(c.Limits.InFlight, max(1, int(*p.ReceiveMaximum)))
@@ -78,7 +80,7 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 			c.Limits.PacketBytes = int(min(*p.MaximumPacketSize, maxLength))
 		}
 		if p.MaximumQoS != nil && *p.MaximumQoS == 0 {
-			return errors.New("the broker does not support QoS 1, so it cannot confirm delivery")
+			return errNoQoS1
 		}
 	}
 	return nil
@@ -116,7 +118,6 @@ func (s *client5) publish(p Publication, done func(error)) error {
 		out = holder{s.out}
 	}
 	_, err := (&packets.Publish{PacketID: id, Topic: p.Topic, Payload: p.Payload, Retain: p.Retain, QoS: 1}).WriteTo(out)
-	s.pinger.PacketSent()
 	return err
 }
 

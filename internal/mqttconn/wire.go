@@ -8,10 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"tidegate/internal/link"
 )
 
 const (
-	writeTimeout = 30 * time.Second
 	// maxPacket leaves room for a topic and properties, so that a packet cut
 	// to this length still has a payload over MaxPayload.
 	maxPacket = MaxPayload + 256<<10
@@ -19,9 +20,8 @@ const (
 	maxLength = 1<<28 - 1
 )
 
-// wire is the connection as the client libraries see it. Writes have a
-// deadline. An oversize packet is cut short, since hanging up on a retained one
-// would only bring it back.
+// wire is the connection as the client libraries see it. An oversize packet
+// is cut short, since hanging up on a retained one would only bring it back.
 type wire struct {
 	net.Conn
 	in           *bufio.Reader
@@ -31,9 +31,15 @@ type wire struct {
 	closing      atomic.Bool
 	lag          lag
 	intake       *intake // nil for no limit
+	progress     *link.Progress
+
+	writing    chan struct{}             // holds one while a write is under way
+	writeBegan atomic.Pointer[time.Time] // nil between writes
 }
 
-func newWire(conn net.Conn) *wire { return &wire{Conn: conn, in: bufio.NewReader(conn)} }
+func newWire(conn net.Conn) *wire {
+	return &wire{Conn: conn, in: bufio.NewReader(conn), progress: link.NewProgress(conn), writing: make(chan struct{}, 1)}
+}
 
 func (w *wire) Read(p []byte) (int, error) {
 	if len(w.header) == 0 && w.left == 0 {
@@ -73,7 +79,9 @@ func (w *wire) nextPacket() error {
 		}
 		id = binary.BigEndian.Uint16(start)
 	}
-	w.lag.read(kind>>4, id, time.Now())
+	if asked := w.lag.read(kind>>4, id, time.Now()); !asked.IsZero() {
+		w.progress.Answered(asked)
+	}
 	w.firstLength.CompareAndSwap(0, int64(length))
 	w.left = min(int(length), maxPacket)
 	w.excess = int(length) - w.left
@@ -84,20 +92,24 @@ func (w *wire) nextPacket() error {
 	return nil
 }
 
-// Write takes whole packets.
+// Write takes whole packets. It has no deadline: keepAlive ends a connection that does not move.
 func (w *wire) Write(p []byte) (int, error) {
 	now := time.Now()
 	w.lag.wrote(p, now)
-	if !w.closing.Load() {
-		_ = w.SetWriteDeadline(now.Add(writeTimeout))
-	}
+	w.progress.Sending(len(p), now)
+	w.writing <- struct{}{}
+	defer func() { <-w.writing }()
+	w.writeBegan.Store(&now)
+	defer w.writeBegan.Store(nil)
 	return w.Conn.Write(p)
 }
 
-// hurry gives writes one more second in all.
-func (w *wire) hurry() {
-	w.closing.Store(true)
-	_ = w.SetWriteDeadline(time.Now().Add(time.Second))
+// blockedSince is when the write under way began, or zero if there is none.
+func (w *wire) blockedSince() time.Time {
+	if began := w.writeBegan.Load(); began != nil {
+		return *began
+	}
+	return time.Time{}
 }
 
 // gatherer makes one write of the pieces that paho.golang writes a packet in,

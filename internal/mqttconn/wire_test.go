@@ -7,6 +7,8 @@ import (
 	"io"
 	"testing"
 	"testing/iotest"
+
+	"tidegate/internal/link"
 )
 
 // Whatever a broker sends, the client sees whole packets of a bounded length, and each message is dated once.
@@ -15,7 +17,7 @@ func FuzzWire(f *testing.F) {
 	f.Add([]byte("\x30\xff\xff\xff\x7f\x00\x01t"))
 	f.Add([]byte("HTTP/1.1 400 Bad Request\r\n"))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		w := &wire{in: bufio.NewReader(iotest.HalfReader(bytes.NewReader(sent)))}
+		w := &wire{in: bufio.NewReader(iotest.HalfReader(bytes.NewReader(sent))), progress: link.NewProgress(nil)}
 		seen, _ := io.ReadAll(w)
 		messages := 0
 		for len(seen) > 0 {

@@ -3,6 +3,7 @@ package grpc
 import (
 	"context"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -39,6 +40,7 @@ type conn struct {
 	maxMessage int
 	encoder    wire.Encoder
 	transit    transit // receive's own
+	progress   *link.Progress
 
 	sending sync.Mutex
 
@@ -54,8 +56,8 @@ type flight struct {
 	done func(error)
 }
 
-func newConn(t *transport) *conn {
-	c := &conn{transport: t, heard: time.Now()}
+func newConn(t *transport, socket net.Conn) *conn {
+	c := &conn{transport: t, progress: link.NewProgress(socket), heard: time.Now()}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -72,6 +74,8 @@ func (c *conn) Close() {
 	<-c.ctx.Done()
 }
 
+func (c *conn) Progress() *link.Progress { return c.progress }
+
 func (c *conn) Limits() uplink.Limits {
 	return uplink.Limits{Bytes: min(blockBytes, c.maxMessage), InFlight: inFlight, Linger: c.Linger}
 }
@@ -86,7 +90,9 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 		return uplink.Sent{Messages: 1}, nil
 	}
 	c.mu.Lock()
-	c.waiting = append(c.waiting, flight{time.Now(), done})
+	now := time.Now()
+	c.waiting = append(c.waiting, flight{now, done})
+	c.progress.Sending(sent.Bytes, now)
 	c.mu.Unlock()
 	c.send(request)
 	return sent, nil
@@ -132,8 +138,10 @@ func (c *conn) acknowledge(blocks, hubMs uint64) {
 	c.waiting, c.acked = c.waiting[n:], c.acked+n
 	if n > 0 {
 		c.transit.answered(hubMs, answered[n-1].sent)
+		c.progress.Answered(answered[n-1].sent)
 	} else if len(c.keepalives) > 0 {
 		c.transit.answered(hubMs, c.keepalives[0])
+		c.progress.Answered(c.keepalives[0])
 		c.keepalives = c.keepalives[1:]
 	}
 	c.mu.Unlock()
@@ -165,6 +173,7 @@ func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 	}
 	c.env.Submit(request, func(response command.Response) {
 		data := response.Within(c.maxMessage - 32)
+		c.progress.Sending(len(data), time.Now())
 		c.send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Reply{Reply: &pb.Reply{Id: cmd.Id, Response: data}}})
 	})
 }
@@ -197,11 +206,12 @@ func (c *conn) keepAlive() {
 		case silence < c.Keepalive:
 			wait = c.Keepalive - silence
 		case busy:
-			wait = c.Keepalive
+			wait = min(c.Keepalive, answerTimeout/4)
 		case !asked.After(heard):
-			asked, wait = time.Now(), min(c.Keepalive, answerTimeout)
+			asked = time.Now()
+			wait = min(c.Keepalive, answerTimeout/4)
 			c.sendKeepalive()
-		case time.Since(asked) >= answerTimeout:
+		case c.progress.Overdue(asked, answerTimeout):
 			c.end(errSilent)
 		}
 	}

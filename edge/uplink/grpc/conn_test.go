@@ -40,7 +40,7 @@ func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 		h.requests <- r
 		reply(command.Response{ID: r.ID, Result: r.Params})
 	}}
-	h.conn = newConn(&transport{&spec{settings: settings{Keepalive: time.Minute}}, env})
+	h.conn = newConn(&transport{&spec{settings: settings{Keepalive: time.Minute}}, env}, nil)
 	h.conn.stream, h.conn.maxMessage = h, 1000
 	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))
 	go h.conn.receive(link.URL{})

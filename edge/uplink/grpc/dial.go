@@ -51,7 +51,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(t)
+	c := newConn(t, socket)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
 	defer stop()

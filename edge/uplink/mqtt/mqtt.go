@@ -45,9 +45,10 @@ func (t *transport) presence(online bool) mqttconn.Publication {
 }
 
 func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err error) {
-	c := &conn{transport: t, connected: make(chan struct{}), maxPayload: math.MaxInt32}
+	c := &conn{transport: t, connected: make(chan struct{}), greeted: make(chan struct{}), maxPayload: math.MaxInt32}
 	options := t.options
 	options.Meter, options.Handle = t.env.Meter, c.handle
+	options.Commands = t.Topics.Request != off
 	if t.Topics.Status != off {
 		options.Will = new(t.presence(false))
 	}
@@ -75,6 +76,7 @@ type conn struct {
 	*mqttconn.Conn
 	*transport
 	connected  chan struct{} // closed once Conn is set
+	greeted    chan struct{} // closed once greet has returned
 	maxPayload int
 	payload    []byte
 
@@ -84,6 +86,7 @@ type conn struct {
 
 // greet subscribes and then says so. A broker may allow telemetry and nothing else, so neither holds delivery up.
 func (c *conn) greet() {
+	defer close(c.greeted)
 	if c.Topics.Request != off {
 		if err := c.Subscribe(context.Background(), c.Topics.Request); err != nil && c.Err() == nil {
 			c.warned.Do(func() { c.env.Log.Warn("commands cannot be received", "reason", err) })
@@ -106,6 +109,8 @@ func (c *conn) Limits() uplink.Limits {
 	}
 }
 
+func (c *conn) Progress() *link.Progress { return c.Conn.Progress }
+
 func (c *conn) topic(m *message.Message) string {
 	if m.Schema.Type == message.Telemetry {
 		return c.Topics.Telemetry
@@ -121,7 +126,11 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 		done(&uplink.Refusal{Reason: fmt.Sprintf("it is larger than the %d bytes that the broker takes", c.maxPayload), Permanent: true})
 		return uplink.Sent{Messages: 1}, nil
 	}
-	return uplink.Sent{Messages: count, Bytes: len(payload)}, c.Publish(mqttconn.Publication{Topic: topic, Payload: payload}, func(err error) { done(classify(err, topic)) })
+	if len(payload) > link.LargeBytes {
+		<-c.greeted // on a slow link the subscription would time out behind it
+	}
+	err := c.Publish(mqttconn.Publication{Topic: topic, Payload: payload}, func(err error) { done(classify(err, topic)) })
+	return uplink.Sent{Messages: count, Bytes: len(payload)}, err
 }
 
 // classify turns the broker's refusal into the uplink's.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tidegate/edge/uplink"
+	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
@@ -197,8 +198,10 @@ func (c *conn) ask(device, topic string, payload []byte) {
 // drain waits until at most so many publications are unanswered.
 func (c *conn) drain(to int) error {
 	c.client.Flush()
-	return c.window.await(c.ctx, to, c.timing.ack)
+	return c.window.await(c.ctx, to, c.timing.ack, c.Progress())
 }
+
+func (c *conn) Progress() *link.Progress { return c.client.Progress }
 
 func (c *conn) Limits() uplink.Limits {
 	return uplink.Limits{Bytes: sendBytes, InFlight: c.limits.Load().InFlight}

@@ -120,6 +120,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	c := newConn(t)
 	options := t.options
 	options.Meter = t.env.Meter
+	options.Commands = true
 	client, err := t.login(ctx, url, options, c.receive)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"tidegate/internal/link"
 )
 
 // window counts the publications that await their acknowledgement.
@@ -26,8 +28,9 @@ func (w *window) enter(limit int) bool {
 	return true
 }
 
-// await waits until at most level places are in use, for as long as acknowledgements keep coming.
-func (w *window) await(ctx context.Context, level int, patience time.Duration) error {
+// await waits until at most level places are in use, for as long as acknowledgements keep coming or data moves.
+func (w *window) await(ctx context.Context, level int, patience time.Duration, progress *link.Progress) error {
+	var since time.Time
 	for before := int64(-1); ; {
 		w.mu.Lock()
 		used, answered := w.used, w.answered
@@ -40,12 +43,14 @@ func (w *window) await(ctx context.Context, level int, patience time.Duration) e
 		switch {
 		case used <= level:
 			return nil
-		case answered == before:
+		case answered != before:
+			since = time.Now()
+		case progress.Overdue(since, patience):
 			return errNoAck
 		}
 		select {
 		case <-sunk:
-		case <-time.After(patience):
+		case <-time.After(patience / 4):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
