@@ -20,6 +20,9 @@ var (
 	LRC    = Algorithm{Size: 1, Sum: func(b []byte) uint32 { return -sum(b) & 0xFF }}
 )
 
+// Linky is the check of a group from a French electricity meter: six bits of the sum, as a printable character.
+var Linky = Algorithm{Size: 1, Sum: func(b []byte) uint32 { return sum(b)&0x3F + 0x20 }}
+
 // Named returns an algorithm. CRCs go by their names in the CRC RevEng catalogue,
 // but for ccitt (IBM-3740), x25 (IBM-SDLC) and sensirion (NRSC-5).
 func Named(name string) (Algorithm, bool) {
@@ -33,6 +36,7 @@ var algorithms = sync.OnceValue(func() map[string]Algorithm {
 		"sum8":           {Size: 1, Sum: func(b []byte) uint32 { return sum(b) & 0xFF }},
 		"lrc8":           LRC,
 		"not8":           {Size: 1, Sum: func(b []byte) uint32 { return ^sum(b) & 0xFF }},
+		"linky":          Linky,
 		"sum16":          {Size: 2, Sum: func(b []byte) uint32 { return sum(b) & 0xFFFF }},
 		"crc8":           crc{size: 1, poly: 0x07}.algorithm(),
 		"crc8-maxim":     crc{size: 1, poly: 0x31, reflected: true}.algorithm(),

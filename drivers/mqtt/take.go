@@ -132,6 +132,7 @@ func (d *device) takeRecord(in delivery, src *payload.Source) error {
 	m := from.feed.Message(schema, values)
 	if d.Time != nil {
 		document, _ := src.JSON()
+		m.Received = m.Stamp.Mono
 		m.Stamp, err = d.date(d.Time.Value(document), m.Stamp)
 	}
 	d.report(in, from, m)

@@ -47,8 +47,8 @@ type settings struct {
 type pointSettings struct {
 	ID     string        `yaml:"id,required" doc:"The sensor's id, such as 28-0316a2790aff."`
 	Unit   string        `yaml:"unit" doc:"Unit of measure, for display."`
-	Scale  message.Value `yaml:"scale" doc:"Multiplies the degrees Celsius."`
-	Offset message.Value `yaml:"offset" doc:"Is added after scaling."`
+	Scale  message.Value `yaml:"scale,number" doc:"Multiplies the degrees Celsius."`
+	Offset message.Value `yaml:"offset,number" doc:"Is added after scaling."`
 }
 
 type sensor struct {

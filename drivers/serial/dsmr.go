@@ -2,8 +2,8 @@ package serial
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,35 +13,37 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/checksum"
 	"tidegate/drivers/payload"
-	"tidegate/drivers/register"
 	"tidegate/drivers/serial/frame"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/message"
 )
 
-// obis names the objects of a P1 telegram that hold one value.
-var obis = [...]struct{ code, name, unit string }{
-	{"1-3:0.2.8", "version", ""}, {"0-0:96.1.4", "version_be", ""}, {"0-0:1.0.0", "time", ""}, {"0-0:96.1.1", "meter_id", ""}, {"0-0:96.14.0", "tariff", ""},
-	{"1-0:1.8.0", "energy_import", "kWh"}, {"1-0:1.8.1", "energy_import_t1", "kWh"}, {"1-0:1.8.2", "energy_import_t2", "kWh"},
-	{"1-0:2.8.0", "energy_export", "kWh"}, {"1-0:2.8.1", "energy_export_t1", "kWh"}, {"1-0:2.8.2", "energy_export_t2", "kWh"},
-	{"1-0:1.7.0", "power_import", "kW"}, {"1-0:21.7.0", "power_import_l1", "kW"}, {"1-0:41.7.0", "power_import_l2", "kW"}, {"1-0:61.7.0", "power_import_l3", "kW"},
-	{"1-0:2.7.0", "power_export", "kW"}, {"1-0:22.7.0", "power_export_l1", "kW"}, {"1-0:42.7.0", "power_export_l2", "kW"}, {"1-0:62.7.0", "power_export_l3", "kW"},
-	{"1-0:32.7.0", "voltage_l1", "V"}, {"1-0:52.7.0", "voltage_l2", "V"}, {"1-0:72.7.0", "voltage_l3", "V"},
-	{"1-0:31.7.0", "current_l1", "A"}, {"1-0:51.7.0", "current_l2", "A"}, {"1-0:71.7.0", "current_l3", "A"},
+// dsmrObjects are those of a P1 telegram that have a name.
+var dsmrObjects = slices.Concat([]namedObject{
+	{"1-3:0.2.8", "version", ""}, {"0-0:96.1.4", "version_be", ""}, {"0-0:1.0.0", "time", ""},
+	{"0-0:96.1.1", "meter_id", ""}, {"0-0:96.14.0", "tariff", ""},
+}, obis, []namedObject{
 	{"1-0:32.32.0", "sags_l1", ""}, {"1-0:52.32.0", "sags_l2", ""}, {"1-0:72.32.0", "sags_l3", ""},
 	{"1-0:32.36.0", "swells_l1", ""}, {"1-0:52.36.0", "swells_l2", ""}, {"1-0:72.36.0", "swells_l3", ""},
 	{"0-0:96.7.21", "power_failures", ""}, {"0-0:96.7.9", "long_power_failures", ""}, {"0-0:96.3.10", "breaker", ""},
-}
+})
 
 func dsmrFormat() *format {
-	f := &format{
-		framing: frame.Framing{Cut: cutDSMR, Max: 8192}, decode: decodeDSMR, line: serialport.Line{Baud: 115200}, offlineAfter: 35 * time.Second,
-		points: []drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, more: true,
+	return &format{
+		framing:      frame.Framing{Cut: cutDSMR, Max: 8192},
+		newDecoder:   func(u use) decoder { return dsmr{use: u, submeters: newSubmeters()}.decode },
+		line:         serialport.Line{Baud: 115200},
+		offlineAfter: 35 * time.Second,
+		points:       append([]drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, pointsOf(dsmrObjects)...),
+		more:         true,
+		isName:       isDSMRName,
 	}
-	for _, o := range obis {
-		f.points = append(f.points, drivers.Point{Name: o.name, Unit: o.unit})
-	}
-	return f
+}
+
+// isDSMRName reports whether name is a code or a submeter, or the time of one.
+func isDSMRName(name string) bool {
+	name = strings.TrimSuffix(name, "_time")
+	return isOBIS(name) || slices.Contains([]string{"gas", "water", "heat", "mbus"}, strings.TrimRight(name, "0123456789"))
 }
 
 // cutDSMR finds a telegram: from a slash to an exclamation mark, neither of
@@ -71,128 +73,48 @@ func cutDSMR(b []byte, idle bool) (int, frame.Frame, error) {
 	return end + digits, frame.Frame{Raw: b[:end+digits], Body: body}, nil
 }
 
-// cosem is a line of a telegram: code(value)(value)...
-type cosem struct {
-	code   string
-	values []string
-}
-
-// parseTelegram holds a telegram with no CRC strictly to the grammar, which is then all that shows damage.
-func parseTelegram(body []byte, strict bool) (objects []cosem, _ error) {
-	// Before DSMR 4, the gas reading is on a line of its own.
-	text := strings.ReplaceAll(strings.ReplaceAll(string(body), "\r", ""), ")\n(", ")(")
-	for i, line := range strings.Split(text, "\n") {
-		code, rest, _ := strings.Cut(line, "(")
-		rest, closed := strings.CutSuffix(rest, ")")
-		values := strings.Split(rest, ")(")
-		switch {
-		case i == 0 && printable([]byte(line)) && !strings.Contains(line, ")"), line == "":
-		case i > 0 && closed && isOBIS(code) && printable([]byte(rest)) && !strings.ContainsAny(strings.Join(values, ""), "()"):
-			if strict && slices.ContainsFunc(objects, func(o cosem) bool { return o.code == code }) {
-				return nil, fmt.Errorf("the telegram has %s twice", code)
-			}
-			objects = append(objects, cosem{code, values})
-		case strict:
-			return nil, fmt.Errorf("the telegram has a damaged line: %.40q", line)
-		}
-	}
-	if len(objects) == 0 {
-		return nil, errors.New("the telegram is empty")
-	}
-	return objects, nil
-}
-
 func isOBIS(code string) bool {
+	code = strings.TrimSuffix(code, "*255")
 	return len(code) >= 9 && len(code) <= 24 && code[1] == '-' && code[3] == ':' && strings.Trim(code, "0123456789-:.") == ""
 }
 
-func decodeDSMR(f frame.Frame, row *payload.Row) error {
-	unprotected := f.Raw[len(f.Raw)-1] == '!'
-	objects, err := parseTelegram(f.Body, unprotected)
+type dsmr struct {
+	use
+	submeters *submeters
+}
+
+func (d dsmr) decode(f frame.Frame, row *payload.Row) error {
+	protected := f.Raw[len(f.Raw)-1] != '!'
+	objects, err := parseTelegram(f.Body, isOBIS)
+	values := meterRow{Row: row}
+	var now time.Time
 	for _, o := range objects {
-		if o.code[:2] == "0-" && o.code[2] != '0' {
-			decodeSubmeter(o, objects, row)
-		} else if len(o.values) == 1 {
-			decodeObject(o.code, o.values[0], row)
+		known, named := findObject(dsmrObjects, o.code)
+		switch value, _ := o.measured(); {
+		case known.name == "time":
+			now = meterTime(value)
+			row.Set(known.name, timeValue(now))
+		case known.name == "meter_id":
+			row.Set(known.name, message.TextValue(unhex(value)))
+		case named:
+			values.addQuantity(known.name, value, known.unit)
 		}
-	}
-	if i := slices.IndexFunc(row.Values, func(v message.Value) bool { return !v.Good() && v != register.NoValue }); i >= 0 && unprotected {
-		return fmt.Errorf("the telegram is damaged at %s: %s", row.Names[i], row.Values[i].Text())
-	}
-	return err
-}
-
-// decodeObject names a measurement that is not in the table by its code, and passes over other unknown objects.
-func decodeObject(code, text string, row *payload.Row) {
-	for _, o := range obis {
 		switch {
-		case o.code != code:
-			continue
-		case o.name == "time":
-			row.Set(o.name, meterTime(text))
-		case o.name == "meter_id":
-			if id, err := hex.DecodeString(text); err == nil && printable(id) {
-				text = string(id)
-			}
-			row.Set(o.name, message.TextValue(text))
-		default:
-			row.Set(o.name, quantity(text, o.unit))
-		}
-		return
-	}
-	if _, unit, ok := strings.Cut(text, "*"); ok {
-		row.Set(code, quantity(text, unit))
-	}
-}
-
-// quantity reads 001.19*kW in the wanted unit. Some meters count in W and Wh.
-func quantity(text, want string) message.Value {
-	digits, unit, _ := strings.Cut(text, "*")
-	v, err := message.ParseNumber(digits)
-	switch {
-	case digits == "":
-		return register.NoValue
-	case err != nil || v.Kind() != message.Int && v.Kind() != message.Decimal:
-		return message.BadValue(fmt.Sprintf("%.40q is not a number", digits))
-	case strings.EqualFold(unit, want):
-		return v
-	case unit != "" && strings.EqualFold("k"+unit, want) && v.Places()+3 <= message.MaxPlaces:
-		return message.DecimalValue(v.Int(), v.Places()+3)
-	}
-	return message.BadValue(fmt.Sprintf("it is in %.10q, not in %q", unit, want))
-}
-
-// meterTime is local time, since a telegram tells summer from winter but does not give its zone.
-func meterTime(text string) message.Value {
-	t, err := time.Parse("060102150405", strings.TrimRight(text, "SW"))
-	if err != nil {
-		return register.NoValue
-	}
-	return message.TextValue(t.Format("2006-01-02T15:04:05"))
-}
-
-// decodeSubmeter names the reading on an M-Bus channel after what the channel says that it measures.
-func decodeSubmeter(o cosem, objects []cosem, row *payload.Row) {
-	channel, object, last := o.code[:4], o.code[4:], o.values[len(o.values)-1]
-	if object != "24.2.1" && object != "24.2.3" && object != "24.3.0" || len(o.values) < 2 {
-		return
-	}
-	name, ofKind := "mbus"+channel[2:3], map[int]int{}
-	for _, other := range objects {
-		if kind, err := strconv.Atoi(other.values[0]); err == nil && other.code[4:] == "24.1.0" {
-			ofKind[kind]++
-			if medium := map[int]string{3: "gas", 4: "heat", 7: "water"}[kind]; medium != "" && other.code[:4] == channel {
-				if name = medium; ofKind[kind] > 1 {
-					name += channel[2:3]
-				}
-			}
+		case isSubmeterReading(o) && d.declared:
+			submeterOf(o).addTo(&values, o.code)
+		case isSubmeterReading(o):
+		case d.declared, !named && o.isMeasurement():
+			values.addByCode(o)
 		}
 	}
-	_, unit, _ := strings.Cut(last, "*")
-	value, at := quantity(last, unit), meterTime(o.values[0])
-	if !at.Good() {
-		value = register.NoValue // a meter that has not reported yet shows zero, at no real time
+	d.submeters.add(objects, now, &values)
+	return d.judgeTelegram(cmp.Or(err, values.damage), protected && len(objects) > 0)
+}
+
+// unhex returns the text that the hex digits spell, if they do.
+func unhex(digits string) string {
+	if text, err := hex.DecodeString(digits); err == nil && printable(text) {
+		return string(text)
 	}
-	row.Set(name, value)
-	row.Set(name+"_time", at)
+	return digits
 }

@@ -31,7 +31,7 @@ type lengthSettings struct {
 }
 
 type checksumSettings struct {
-	Type     string `yaml:"type,required" enum:"xor8,sum8,lrc8,not8,sum16,crc8,crc8-maxim,crc8-sensirion,crc16-modbus,crc16-arc,crc16-ccitt,crc16-xmodem,crc16-kermit,crc16-x25,crc32" doc:"The algorithm."`
+	Type     string `yaml:"type,required" enum:"xor8,sum8,lrc8,not8,linky,sum16,crc8,crc8-maxim,crc8-sensirion,crc16-modbus,crc16-arc,crc16-ccitt,crc16-xmodem,crc16-kermit,crc16-x25,crc32" doc:"The algorithm."`
 	From     int    `yaml:"from" range:"0,1024" doc:"Offset of the first byte that is covered."`
 	Skip     int    `yaml:"skip" range:"0,16" doc:"Bytes just before the checksum that are not covered, such as a star."`
 	Hex      bool   `yaml:"hex" doc:"The checksum is written in hex digits."`

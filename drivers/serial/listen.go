@@ -48,6 +48,10 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 // scan goes on from the first data, which is empty if the line began quiet.
 func (d *stream) scan(w wire, buffer, data []byte) (err error) {
 	scanner := frame.NewScanner(d.framing, len(data) > 0, d.scanned)
+	d.excused = 0
+	if len(data) > 0 {
+		d.excused = 2 // the rest of a line, and of a block of lines
+	}
 	var idleAt time.Time
 	pace := pacer{longest: min(longestRest, 1024*w.charTime)} // the kernel holds 4 KiB
 	for ; err == nil; data, err = w.receive(buffer, d.deadline(idleAt)) {
@@ -101,12 +105,18 @@ func (d *stream) opened(w wire) {
 // scanned takes the scanner's results, under the lock.
 func (d *stream) scanned(f frame.Frame, err error) {
 	if err == nil {
+		d.excused = 0
 		err = d.handle(f)
 	}
-	if d.lastReject = err; err != nil {
+	d.lastReject = err
+	switch {
+	case err == nil:
+		d.validAt = time.Now()
+		d.received = 0
+	case d.excused > 0:
+		d.excused--
+	default:
 		d.feed.Reject(err)
-	} else {
-		d.validAt, d.received = time.Now(), 0
 	}
 }
 

@@ -22,8 +22,12 @@ func nmeaFormat() *format {
 	sum := &frame.Checksum{Algorithm: xor, From: 1, Skip: 1, Hex: true}
 	return &format{
 		// The standard's limit is 82 bytes, which makers' own sentences go far past.
-		framing: frame.Rules{Start: []byte("$"), Lines: true, Checksum: sum, Max: 2048}.Framing(),
-		seal:    sum.Seal, decode: decodeNMEA, line: serialport.Line{Baud: 9600}, offlineAfter: 10 * time.Second, scattered: true,
+		framing:      frame.Rules{Start: []byte("$"), Lines: true, Checksum: sum, Max: 2048}.Framing(),
+		seal:         sum.Seal,
+		newDecoder:   func(use) decoder { return new(receiver).decode },
+		line:         serialport.Line{Baud: 9600},
+		offlineAfter: 10 * time.Second,
+		scattered:    true,
 		points: []drivers.Point{
 			{Name: "fix"}, {Name: "latitude", Unit: "°"}, {Name: "longitude", Unit: "°"}, {Name: "altitude", Unit: "m"},
 			{Name: "speed", Unit: "km/h"}, {Name: "course", Unit: "°"}, {Name: "satellites"}, {Name: "hdop"}, {Name: "time"},
@@ -33,19 +37,20 @@ func nmeaFormat() *format {
 	}
 }
 
-var noFix = message.BadValue("no fix")
+const kmhPerKnot = 1.852
 
 // sentence is the fields of an NMEA 0183 sentence, where 0 is its address, and the values found in them.
 type sentence struct {
-	fields []string
-	row    *payload.Row
-	void   bool // its position and motion are not to be trusted
-	err    error
+	fields   []string
+	row      *payload.Row
+	receiver *receiver
+	void     bool // its position and motion are not to be trusted
+	err      error
 }
 
-// decodeNMEA takes sentences from any talker. Those of other kinds are valid, and hold no values.
-func decodeNMEA(f frame.Frame, row *payload.Row) error {
-	s := sentence{fields: strings.Split(string(f.Body), ","), row: row}
+// decode takes sentences from any talker. Those of other kinds are valid, and hold no values.
+func (r *receiver) decode(f frame.Frame, row *payload.Row) error {
+	s := sentence{fields: strings.Split(string(f.Body), ","), row: row, receiver: r}
 	if f.Raw[len(f.Body)+1] != '*' || !printable(f.Body) {
 		return errors.New("not an NMEA sentence")
 	}
@@ -62,33 +67,6 @@ func decodeNMEA(f frame.Frame, row *payload.Row) error {
 	return nil
 }
 
-// Of the mode letters, E is dead reckoning, M is typed in, S is simulated and N is no fix.
-const measuredModes = "ADFPR"
-
-func (s *sentence) satellite(kind string) bool {
-	switch kind {
-	case "RMC":
-		s.position(3, s.get(2) == "A" && s.measured(12))
-		s.motion(7, 8)
-		s.time(s.get(1), s.get(9))
-	case "GGA":
-		s.position(2, len(s.get(6)) == 1 && strings.Contains("12345", s.get(6)) || s.get(6) == "9")
-		s.quality(7)
-	case "GNS":
-		s.position(2, strings.ContainsAny(s.get(6), measuredModes))
-		s.quality(7)
-	case "GLL":
-		s.position(1, (s.get(6) == "A" || len(s.fields) < 7) && s.measured(7))
-	case "VTG":
-		if s.void = !s.measured(9); s.get(6) == "N" || s.void {
-			s.motion(5, 1)
-		}
-	default:
-		return false
-	}
-	return true
-}
-
 func (s *sentence) instrument(kind string) {
 	switch kind {
 	case "HDT":
@@ -98,7 +76,11 @@ func (s *sentence) instrument(kind string) {
 	case "DPT":
 		s.row.Add("depth", s.number(1))
 	case "DBT":
-		s.row.Add("depth", s.number(3))
+		if s.get(3) == "" {
+			s.row.Add("depth", times(s.number(1), 0.3048)) // from feet
+		} else {
+			s.row.Add("depth", s.number(3))
+		}
 	case "MTW":
 		s.row.Add("water_temp", s.number(1))
 	case "MWV":
@@ -141,13 +123,6 @@ func (s *sentence) number(i int) message.Value {
 	return v
 }
 
-func (s *sentence) position(i int, valid bool) {
-	s.void = !valid || s.get(i) == "" || s.get(i+2) == ""
-	s.row.Add("fix", message.BoolValue(!s.void))
-	s.row.Add("latitude", s.degrees(i, 90, "N", "S"))
-	s.row.Add("longitude", s.degrees(i+2, 180, "E", "W"))
-}
-
 // degrees converts dddmm.mmmm, to nine places: a tenth of a millimetre.
 func (s *sentence) degrees(i int, limit float64, positive, negative string) message.Value {
 	v := s.number(i)
@@ -167,8 +142,8 @@ func (s *sentence) degrees(i int, limit float64, positive, negative string) mess
 	return rounded(angle, 9)
 }
 
-func (s *sentence) motion(knots, course int) {
-	s.row.Add("speed", times(s.number(knots), 1.852))
+func (s *sentence) motion(speed message.Value, course int) {
+	s.row.Add("speed", speed)
 	// A receiver at rest leaves its course out, which is no fault.
 	if s.void || s.get(course) != "" {
 		s.row.Add("course", s.number(course))
@@ -180,11 +155,15 @@ func (s *sentence) quality(i int) {
 		s.row.Add("satellites", message.UintValue(n))
 	}
 	s.row.Add("hdop", s.number(i+1))
-	s.row.Add("altitude", s.number(i+2))
+	altitude := s.number(i + 2)
+	if altitude.Good() && s.receiver.flat {
+		altitude = noHeight
+	}
+	s.row.Add("altitude", altitude)
 }
 
 func (s *sentence) windSpeed() message.Value {
-	factor, known := map[string]float64{"M": 1, "K": 1 / 3.6, "N": 1.852 / 3.6, "S": 0.44704}[s.get(4)]
+	factor, known := map[string]float64{"M": 1, "K": 1 / 3.6, "N": kmhPerKnot / 3.6, "S": 0.44704}[s.get(4)]
 	if !known {
 		return register.NoValue
 	}
@@ -192,8 +171,13 @@ func (s *sentence) windSpeed() message.Value {
 }
 
 func (s *sentence) time(clock, date string) {
-	// Without a fix, a receiver's clock may be a guess.
-	if t, err := time.Parse("020106 150405", date+" "+clock); err == nil && !s.void {
+	t, err := time.Parse("020106 150405", date+" "+clock)
+	switch {
+	case s.void: // the receiver's clock may then be a guess
+		s.row.Add("time", noFix)
+	case err != nil:
+		s.row.Add("time", register.NoValue)
+	default:
 		s.row.Add("time", message.TextValue(t.Format(time.RFC3339Nano)))
 	}
 }

@@ -25,10 +25,11 @@ func parseSpec(t testing.TB, settings, points string) *spec {
 // scan returns the readings in a stream that is fed in pieces of the given size, with "reject" for each reject.
 func scan(s *spec, stream string, piece int, midStream bool) (results []string) {
 	feed := drivers.NewFeed("d", message.Normal, nil, slog.New(slog.DiscardHandler))
+	p := s.newParser(func(error) { results = append(results, "reject") })
 	scanner := frame.NewScanner(s.framing, midStream, func(f frame.Frame, err error) {
 		var row payload.Row
 		if err == nil {
-			err = s.read(f, nil, &row)
+			err = p.read(f, nil, &row)
 		}
 		if err != nil {
 			results = append(results, "reject")
@@ -118,14 +119,14 @@ func TestFramesBecomeReadings(t *testing.T) {
 		"JSON by path":    {"format: json", `on: {}, v: {json: "p[1].v", scale: 2}`, `{"on":true,"p":[{},{"v":"1.5"}]}` + "\n", "on=true v=3"},
 		"a fix":           {"format: nmea", "", nmea("GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D"), `fix=true latitude=-33.8585 longitude=151.215 speed=18.52 course=84.4 time="2024-02-29T08:15:30.5Z"`},
 		"a height":        {"format: nmea", "", nmea("GPGGA,081530,0000.0600,N,00030.0000,W,1,08,0.9,-5.4,M,46.9,M,,"), "fix=true latitude=0.001 longitude=-0.5 satellites=8 hdop=0.9 altitude=-5.4"},
-		"a void position": {"format: nmea", "", nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"), "fix=false latitude=! longitude=! speed=! course=!"},
+		"a void position": {"format: nmea", "", nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"), "fix=false latitude=! longitude=! speed=! course=! time=!"},
 		"dead reckoning":  {"format: nmea", "lat: {from: latitude}", nmea("GPGGA,081530,4807.038,N,01131.000,E,6,00,,,M,,M,,") + nmea("GPGSV,1,1,00"), "lat=!"},
 		"bad sentences": {"format: nmea", "", "$GPHDT,1.0,T*00\r\n$GPHDT,2.0,T\r\n" + nmea("GPGLL,4861.0,N,01131.0,E,081530,A") + "$GPRMC,08" + nmea("HEHDT,3.0,T"),
 			"reject|reject|reject|reject|heading=3"},
 		"wind": {"format: nmea", "", nmea("WIMWV,270,T,36,K,A") + nmea("WIMWV,0,R,0,N,V"), "true_wind_angle=270 true_wind_speed=10|wind_angle=! wind_speed=!"},
 		"a telegram": {"format: dsmr", "", telegram("1-3:0.2.8(50)", "0-0:96.1.1(4142)", "1-0:1.8.0(001234567*Wh)", "1-0:32.7.0(230.1*V)", "1-0:14.7.0(49.98*Hz)", "1-0:1.7.0(1*A)",
 			"0-2:24.1.0(007)", "0-2:24.2.1(240131180000W)(00012.500*m3)", "0-1:24.1.0(003)", "0-1:24.2.1(632525252525W)(00000.000)"),
-			`version=50 meter_id="AB" energy_import=1234.567 voltage_l1=230.1 1-0:14.7.0=49.98 power_import=! water=12.5 water_time="2024-01-31T18:00:00" gas=! gas_time=!`},
+			`reject|version=50 meter_id="AB" energy_import=1234.567 voltage_l1=230.1 1-0:14.7.0=49.98 power_import=! gas=! gas_time=! water=12.5 water_time="2024-01-31T18:00:00"`},
 		"a changed telegram": {"format: dsmr", "", strings.Replace(telegram("1-0:32.7.0(230.1*V)"), "230", "231", 1), "reject"},
 		"a lost CRC":         {"format: dsmr", "", "/X\r\n\r\n1-3:0.2.8(42)\r\n!\r\n", "reject"},
 		"an old telegram":    {"format: dsmr", "", oldMeter[:30] + oldMeter + strings.Replace(oldMeter, "123.4", "1#3.4", 1), "reject|" + oldReading + "|reject"},
@@ -147,7 +148,7 @@ func TestFramesBecomeReadings(t *testing.T) {
 // sensor is a kind of parser, with its n-th frame.
 type sensor struct {
 	name, settings, points string
-	guarded                bool // a checksum protects its frames
+	guarded                bool // a checksum protects all of each frame
 	frame                  func(n int) string
 }
 
@@ -162,10 +163,16 @@ var sensors = []sensor{
 	}},
 	{"dsmr", "format: dsmr", "", true, func(n int) string {
 		lines := []string{"0-1:24.1.0(003)", "0-1:24.2.1(240131180000W)(00012.500*m3)"}
-		for _, o := range obis[5:25] {
+		for _, o := range obis[:20] {
 			lines = append(lines, fmt.Sprintf("%s(%06d.125*%s)", o.code, n, o.unit))
 		}
 		return telegram(lines...)
+	}},
+	{"iec62056-21", "format: iec62056-21", "", false, func(n int) string {
+		return readout("0.0.0(00123456)", fmt.Sprintf("1.8.0(%06d.5*kWh)", n), "2.8.0(000012.0*kWh)", "1.6.0(04.37*kW)(2612010715)")
+	}},
+	{"linky", "format: linky", "", false, func(n int) string {
+		return tic(standardGroup("DATE\tH261201101507\t"), standardGroup(fmt.Sprintf("EAST\t%09d", n)), standardGroup("SINSTS\t00420"))
 	}},
 	{"vedirect", "format: vedirect", "", true, func(n int) string {
 		return block("PID\t0xA053", "FW\t159", fmt.Sprint("V\t", 12000+n), "I\t620", "VPV\t33580", "PPV\t8", "CS\t3", "ERR\t0", "LOAD\tON", "H19\t8272", "HSDS\t27")
@@ -257,19 +264,27 @@ func FuzzMarks(f *testing.F)    { fuzz(f, "marks") }
 func FuzzBinary(f *testing.F)   { fuzz(f, "binary") }
 func FuzzNMEA(f *testing.F)     { fuzz(f, "nmea") }
 func FuzzDSMR(f *testing.F)     { fuzz(f, "dsmr") }
+func FuzzIEC62056(f *testing.F) { fuzz(f, "iec62056-21") }
+func FuzzLinky(f *testing.F)    { fuzz(f, "linky") }
 func FuzzVEDirect(f *testing.F) { fuzz(f, "vedirect") }
 
 // FuzzSealed gets past the checksums, which random bytes rarely do.
 func FuzzSealed(f *testing.F) {
-	specs := []*spec{parseSpec(f, "format: nmea", ""), parseSpec(f, "format: dsmr", ""), parseSpec(f, "format: vedirect", "")}
+	var specs []*spec
+	for _, format := range []string{"nmea", "dsmr", "vedirect", "iec62056-21", "linky", "linky"} {
+		specs = append(specs, parseSpec(f, "format: "+format, ""))
+	}
+	f.Add("1.6.0*255(04.37*kW)(26-12-01 07:15)F.F(00)")
+	f.Add("SMAXSN\tE260701071500\t04375")
 	for _, seed := range []string{"GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D", "WIMWV,270,T,36,K,A", oldMeter[14 : len(oldMeter)-5], "V\t1\r\nOR\t0x1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		for i, stream := range []string{nmea(body), telegram(body), block(body)} {
+		streams := []string{nmea(body), telegram(body), block(body), readout(body), tic(standardGroup(body)), tic(historicGroup(body))}
+		for i, stream := range streams {
 			frame.NewScanner(specs[i].framing, false, func(f frame.Frame, err error) {
 				var row payload.Row
-				if err != nil || specs[i].read(f, nil, &row) != nil {
+				if err != nil || specs[i].newParser(func(error) {}).read(f, nil, &row) != nil {
 					return
 				}
 				if names := slices.Compact(slices.Sorted(slices.Values(row.Names))); len(names) != len(row.Names) || slices.ContainsFunc(names, func(n string) bool { return !conf.ValidName(n) }) {

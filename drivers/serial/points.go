@@ -2,8 +2,6 @@ package serial
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -57,7 +55,7 @@ func (s *spec) addGroups(n conf.Node, re *regexp.Regexp) {
 	if len(s.points) == 0 && re.NumSubexp() > 0 {
 		n.Warnf("only named groups, such as (?P<weight>[0-9.]+), are points")
 	}
-	s.decode = func(f frame.Frame, row *payload.Row) error {
+	decode := func(f frame.Frame, row *payload.Row) error {
 		found := re.FindSubmatch(f.Body)
 		if found == nil {
 			return fmt.Errorf("%.40q does not fit `match`", f.Body)
@@ -69,6 +67,7 @@ func (s *spec) addGroups(n conf.Node, re *regexp.Regexp) {
 		}
 		return nil
 	}
+	s.newDecoder = func(use) decoder { return decode }
 }
 
 func (s *spec) parsePoints(d *drivers.Declaration) {
@@ -162,7 +161,7 @@ func (s *spec) parsePoint(n conf.Node, p *pointSettings) (_ reader, readable boo
 		s.declared[len(s.declared)-1].Unit = s.points[i].Unit
 	} else if i < 0 && p.From != "" && !s.more {
 		n.Errorf("frames have no value named `%s`%s", p.From, conf.Suggest(p.From, known))
-	} else if i < 0 && p.From != "" && !isOBIS(p.From) {
+	} else if i < 0 && p.From != "" && (s.isName == nil || !s.isName(p.From)) {
 		n.Warnf("`%s` is not a value that `format: %s` is known to have%s", p.From, s.Format, conf.Suggest(p.From, known))
 	}
 	usual := "number"
@@ -203,65 +202,6 @@ func (s *spec) parseCommand(n conf.Node, p *pointSettings, selector *payload.Sel
 	}
 }
 
-var errNoPoint = errors.New("holds none of the points")
-
-// read adds the values in a frame to row: those of slots, or all if slots is
-// nil. A frame of which nothing can be understood is an error.
-func (s *spec) read(f frame.Frame, slots []int, row *payload.Row) error {
-	src := payload.Source{Raw: f.Raw, Body: f.Body}
-	if s.Ignore.Matches(f.Body) {
-		return nil
-	}
-	if s.decode != nil {
-		if err := s.decode(f, &src.Named); err != nil {
-			return err
-		}
-	}
-	if s.schema == nil {
-		return s.readAll(&src, row)
-	}
-	var failure error
-	understood := false
-	for slot, r := range s.readers {
-		if slots != nil && !slices.Contains(slots, slot) || !bytes.HasPrefix(f.Raw, r.prefix) {
-			continue
-		}
-		v, err := r.Read(&src)
-		row.Add(s.schema.Names[slot], v)
-		failure, understood = cmp.Or(failure, err), understood || err == nil && v.Kind() != message.Absent
-	}
-	// In a known protocol, most frames are about something else.
-	if understood || failure == nil && s.Format != "" {
-		return nil
-	}
-	return cmp.Or(failure, fmt.Errorf("%.40q %w", f.Body, errNoPoint))
-}
-
-func (s *spec) readAll(src *payload.Source, row *payload.Row) error {
-	if s.Format != "json" {
-		*row = src.Named
-		return nil
-	}
-	document, err := src.JSON()
-	if _, isObject := document.(map[string]any); err != nil || !isObject {
-		return cmp.Or(err, fmt.Errorf("%.40q is not a JSON object", src.Body))
-	}
-	return row.Flatten("", document)
-}
-
-// message makes a reading of row, which it keeps.
-func (s *spec) message(feed *drivers.Feed, row payload.Row) *message.Message {
-	if s.schema == nil {
-		return feed.Message(message.NewSchema(message.Telemetry, row.Names...), row.Values)
-	}
-	values := make([]message.Value, len(s.schema.Names))
-	for i, name := range row.Names {
-		slot, _ := s.schema.Slot(name)
-		values[slot] = row.Values[i]
-	}
-	return feed.Message(s.schema, values)
-}
-
 // outcome is what a frame says of a write.
 type outcome struct {
 	answer message.Value
@@ -281,13 +221,4 @@ func (c *command) settle(f frame.Frame) (_ outcome, settled bool) {
 		return outcome{err: fmt.Errorf("%w: the reply %.60q does not hold the point's `answer`", drivers.ErrOutcomeUnknown, f.Body)}, true
 	}
 	return outcome{answer: v}, true
-}
-
-// merge puts the values of from over those of into, which stays bounded.
-func merge(into *payload.Row, from payload.Row) {
-	for i, name := range from.Names {
-		if len(into.Names) < payload.MaxValues || into.Get(name).Kind() != message.Absent {
-			into.Set(name, from.Values[i])
-		}
-	}
 }

@@ -60,7 +60,7 @@ func (b *bus) Close() {
 
 // polled is a sensor that must be asked.
 type polled struct {
-	*spec
+	*parser
 	feed     *drivers.Feed
 	bus      *bus
 	release  func()
@@ -72,7 +72,7 @@ func (s *spec) openPolled(host *drivers.Host, feed *drivers.Feed) *polled {
 	b, release := drivers.Share(host, key, func() *bus {
 		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, 1024)}
 	})
-	return &polled{spec: s, feed: feed, bus: b, release: release}
+	return &polled{parser: s.newParser(feed.Reject), feed: feed, bus: b, release: release}
 }
 
 func (d *polled) Close() { d.release() }
@@ -122,7 +122,7 @@ func (d *polled) Read(ctx context.Context) (*message.Message, error) {
 		if !answered && (i+1 == mostUnanswered || i+1 == len(d.queries)) || err != nil && ctx.Err() != nil {
 			return nil, failure
 		}
-		merge(&row, got)
+		d.merge(&row, got)
 		for _, slot := range q.slots {
 			if name := d.schema.Names[slot]; got.Get(name).Kind() == message.Absent {
 				row.Add(name, message.BadValue(cmp.Or(err, errNotInReply).Error()))
@@ -141,7 +141,7 @@ func (d *polled) query(ctx context.Context, q query) (row payload.Row, _ error) 
 		if err := d.read(f, q.slots, &got); err != nil {
 			return false, err
 		}
-		merge(&row, got)
+		d.merge(&row, got)
 		return len(row.Names) >= max(len(q.slots), 1), nil
 	})
 	if len(row.Names) > 0 {

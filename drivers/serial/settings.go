@@ -22,7 +22,7 @@ type settings struct {
 	Port string `yaml:"port,required" doc:"The serial port; best a name under /dev/serial/by-id."`
 	serialport.Line
 	payload.Dialect
-	Format       string          `yaml:"format" enum:"nmea,dsmr,vedirect,json" doc:"A known protocol, which needs no points."`
+	Format       string          `yaml:"format" enum:"nmea,dsmr,iec62056-21,linky,vedirect,json" doc:"A known protocol, which needs no points."`
 	Frame        frameSettings   `yaml:"frame" doc:"How frames are found; by default they are lines."`
 	Match        payload.Pattern `yaml:"match" doc:"Regular expression that frames must match. Its named groups are points."`
 	Ignore       payload.Pattern `yaml:"ignore" doc:"Regular expression for frames to pass over without counting them as rejects."`
@@ -34,18 +34,28 @@ type settings struct {
 	OfflineAfter *time.Duration  `yaml:"offline_after" doc:"Time without a valid frame after which a sensor that sends by itself is offline; 0 for never."`
 }
 
-// format is what is known of a protocol. For one that the config describes, decode may be nil.
+// format is what is known of a protocol. For one that the config describes, newDecoder may be nil.
 type format struct {
 	framing      frame.Framing
-	decode       func(frame.Frame, *payload.Row) error
+	newDecoder   func(use) decoder
 	seal         payload.Seal
 	marks        [][]byte
-	points       []drivers.Point // the values that decode may give
-	more         bool            // it may give others too
-	scattered    bool            // one reading is spread over several frames
+	points       []drivers.Point   // the values that a decoder may give
+	more         bool              // it may give others too
+	isName       func(string) bool // if set, knows some of those others
+	scattered    bool              // one reading is spread over several frames
 	line         serialport.Line
 	offlineAfter time.Duration
 	gap          time.Duration // the pause after which a frame is given up, or ends
+}
+
+// decoder adds the values of a frame to a row. It may remember earlier frames, so each device has its own.
+type decoder func(frame.Frame, *payload.Row) error
+
+// use is what a decoder is told of its device.
+type use struct {
+	declared bool        // the config lists the points, so values that are seldom wanted can be offered too
+	reject   func(error) // counts a part of a frame that could not be used, when the rest could
 }
 
 type spec struct {
@@ -91,16 +101,19 @@ func (s *spec) chooseFormat(n conf.Node) {
 		s.format = nmeaFormat()
 	case "dsmr":
 		s.format = dsmrFormat()
-		// Meters before DSMR 4.
-		if s.Baud == 9600 && s.DataBits == 0 && s.Parity == "" {
-			s.DataBits, s.Parity = 7, "even"
+		if s.Baud == 9600 { // meters before DSMR 4
+			s.line = serialport.Line{DataBits: 7, Parity: "even"}
 		}
+	case "iec62056-21":
+		s.format = iecFormat()
+	case "linky":
+		s.format = linkyFormat()
 	case "vedirect":
 		s.format = veDirectFormat()
 	default:
 		s.format = s.Frame.format(n.Get("frame"))
 	}
-	if s.decode != nil && n.Get("frame").Present() {
+	if s.newDecoder != nil && n.Get("frame").Present() {
 		n.Get("frame").Errorf("`format: %s` has its own framing", s.Format)
 	}
 	if re := s.Match.Regexp(); re != nil && s.Format != "" {
@@ -109,6 +122,10 @@ func (s *spec) chooseFormat(n conf.Node) {
 		s.addGroups(n.Get("match"), re)
 	}
 	s.Baud = cmp.Or(s.Baud, s.line.Baud)
+	if s.DataBits == 0 && s.Parity == "" {
+		s.DataBits = s.line.DataBits
+		s.Parity = s.line.Parity
+	}
 	s.Line = s.Filled()
 	s.gap = cmp.Or(s.gap, 2*time.Second)
 }

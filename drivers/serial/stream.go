@@ -23,7 +23,7 @@ import (
 // stream is a sensor that sends by itself. From its first use until Close, one
 // goroutine drains the port, so that values are current whenever they are wanted.
 type stream struct {
-	*spec
+	*parser
 	feed    *drivers.Feed
 	trace   io.Writer
 	start   func()
@@ -49,6 +49,7 @@ type stream struct {
 	validAt    time.Time
 	received   int
 	lastReject error
+	excused    int // rejects to come that are the rest of the frame in which the port was opened
 }
 
 // watcher is a Read or Write that waits for frames. It is called under the stream's lock.
@@ -59,7 +60,7 @@ type watcher struct {
 
 func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 	d := &stream{
-		spec: s, feed: feed, trace: host.Trace,
+		parser: s.newParser(feed.Reject), feed: feed, trace: host.Trace,
 		turn: semaphore.NewWeighted(1), changed: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
 	var ctx context.Context
@@ -171,12 +172,13 @@ func (d *stream) handle(f frame.Frame) error {
 			w.values(row)
 		}
 	}
-	switch d.failure = nil; {
+	d.failure = nil
+	switch {
 	case !d.running:
 	case len(row.Names) == 0:
 		d.feed.Heard()
 	case d.latest:
-		merge(&d.pending, row)
+		d.merge(&d.pending, row)
 		d.pendingAt = clock.Now()
 		select {
 		case d.arrived <- struct{}{}:
@@ -223,7 +225,7 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 	defer allFound()
 	began := time.Now()
 	stop := d.watch(&watcher{values: func(got payload.Row) {
-		merge(&row, got)
+		d.merge(&row, got)
 		if someFound(); d.schema != nil && len(row.Names) == len(d.readers) {
 			allFound()
 		}

@@ -41,7 +41,13 @@ var victronFields = [...]struct {
 }
 
 func veDirectFormat() *format {
-	f := &format{framing: frame.Framing{Cut: cutVEDirect, Max: 2048}, decode: decodeVEDirect, line: serialport.Line{Baud: 19200}, offlineAfter: 10 * time.Second, more: true}
+	f := &format{
+		framing:      frame.Framing{Cut: cutVEDirect, Max: 2048},
+		newDecoder:   func(use) decoder { return decodeVEDirect },
+		line:         serialport.Line{Baud: 19200},
+		offlineAfter: 10 * time.Second,
+		more:         true,
+	}
 	for _, field := range victronFields {
 		f.points = append(f.points, drivers.Point{Name: field.name, Unit: field.unit})
 	}
@@ -90,10 +96,14 @@ func cutVEDirect(b []byte, idle bool) (int, frame.Frame, error) {
 				continue
 			}
 		}
-		if sum += c; c == veChecksum[matched] {
+		sum += c
+		switch c {
+		case veChecksum[matched]:
 			matched++
-		} else if matched = 0; c == '\r' {
+		case '\r':
 			matched = 1
+		default:
+			matched = 0
 		}
 		if i == 1 && c != '\n' && c != ':' {
 			return 1, frame.Frame{}, frame.ErrNoise

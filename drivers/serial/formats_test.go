@@ -1,0 +1,202 @@
+package serial
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// readout is an IEC 62056-21 telegram with a check byte.
+func readout(lines ...string) string {
+	return "/LGZ5ZMD120\r\n\x02" + sealed("xor8", strings.Join(lines, "\r\n")+"\r\n!\r\n\x03")
+}
+
+// pushed is one without.
+func pushed(lines ...string) string {
+	return "/ESY5Q3D V3.04\r\n\r\n" + strings.Join(lines, "\r\n") + "\r\n!\r\n"
+}
+
+func tic(groups ...string) string {
+	return "\x02\n" + strings.Join(groups, "\r\n") + "\r\x03"
+}
+
+func standardGroup(content string) string { return sealed("linky", content+"\t") }
+
+func historicGroup(content string) string {
+	return content + " " + sealed("linky", content)[len(content):]
+}
+
+func capture(t *testing.T, name string) string {
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+type formatCase struct{ name, points, stream, want string }
+
+func checkFormat(t *testing.T, settings string, cases []formatCase) {
+	t.Helper()
+	for _, c := range cases {
+		s := parseSpec(t, settings, c.points)
+		for _, piece := range []int{1, len(c.stream)} {
+			if got := strings.Join(scan(s, c.stream, piece, false), "|"); got != c.want {
+				t.Errorf("%s, in pieces of %d:\n got %s\nwant %s", c.name, piece, got, c.want)
+			}
+		}
+	}
+}
+
+func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
+	twoMeters := func(first, second string) string {
+		return telegram("0-1:24.1.0(007)", "0-1:24.2.1("+first+"W)(00001.000*m3)", "0-2:24.1.0(007)", "0-2:24.2.1("+second+"W)(00002.000*m3)")
+	}
+	const all = "gas: {}, gas1: {}, gas2: {}"
+	checkFormat(t, "format: dsmr", []formatCase{
+		{"an empty slot", all, capture(t, "dsmr-empty-slot.txt"), "gas=512.345 gas2=512.345"},
+		{"a replaced meter", all, capture(t, "dsmr-replaced-meter.txt"), "gas=512.345 gas1=2.5 gas2=512.345"},
+		{"by its code", `old: {from: "0-1:24.2.1"}, new: {from: "0-2:24.2.1"}`, capture(t, "dsmr-empty-slot.txt"), "old=! new=512.345"},
+		{"only an empty slot", "gas: {}", telegram("0-1:24.1.0(003)", "0-1:24.2.1(700101010000W)(00000000)"), "gas=!"},
+		{
+			"only a silent meter", "gas: {}",
+			telegram("0-0:1.0.0(261201101507W)", "0-1:24.1.0(003)", "0-1:24.2.1(190304120000W)(00002.500*m3)"), "gas=!",
+		},
+		{
+			"replaced today", "water: {}",
+			twoMeters("261201100000", "261201110000") + twoMeters("261201100000", "261201140000"), "water=1|water=2",
+		},
+		{
+			"two that report, until one falls silent", "water: {}",
+			twoMeters("261201100000", "261201100100") + twoMeters("261201110000", "261201100100") + twoMeters("261201110000", "261201200000"),
+			"water=1|water=1|water=1",
+		},
+	})
+}
+
+func TestEveryMeasurementOfATelegramIsSent(t *testing.T) {
+	const log = "1-0:99.97.0(1)(0-0:96.7.19)(190326095015W)(0000002014*s)"
+	checkFormat(t, "format: dsmr", []formatCase{
+		{
+			"a peak and a power factor", "", capture(t, "dsmr-peak.txt"),
+			`version_be=50217 time="2026-12-01T10:15:07" energy_import_t1=4100.25 1-0:1.4.0=1.125 ` +
+				`1-0:1.6.0=4.375 1-0:1.6.0_time="2026-12-01T07:15:00" 1-0:13.7.0=0.962`,
+		},
+		{
+			"declared by their codes", `peak: {from: "1-0:1.6.0"}, pf: {from: "1-0:13.7.0"}, t1: {from: "1-0:1.8.1"}`,
+			capture(t, "dsmr-peak.txt"), "peak=4.375 pf=0.962 t1=4100.25",
+		},
+		{"logs and ids", "", telegram(log, "0-0:96.1.0(0042)", "1-0:32.7.0(230*V)"), "voltage_l1=230"},
+		{
+			"logs and ids, declared", `log: {from: "1-0:99.97.0"}, id: {from: "0-0:96.1.0"}`, telegram(log, "0-0:96.1.0(0042)"),
+			`log="1 0-0:96.7.19 190326095015W 0000002014*s" id="0042"`,
+		},
+		{"a line that makes no sense", "", telegram("1-0:52.7.0(231*V", "1-0:32.7.0(230*V)"), "reject|voltage_l1=230"},
+	})
+}
+
+func TestTheValidityOfAFixCarriesAcrossSentences(t *testing.T) {
+	gga := func(at, quality string) string {
+		return nmea("GPGGA," + at + ",5000.0000,N,00800.0000,E," + quality + ",10,2.0,100.0,M,47.0,M,,")
+	}
+	void := nmea("GPRMC,100000,V,5000.0000,N,00800.0000,E,20.0,90.0,020127,,")
+	track := nmea("GPVTG,90.0,T,88.0,M,20.0,N,37.0,K")
+	gsa := func(dimensions string) string { return nmea("GNGSA,A," + dimensions + ",,,,,,,,,,,,,2.0,2.0,1.0") }
+	const points = "fix: {}, speed: {}, altitude: {}"
+	checkFormat(t, "format: nmea", []formatCase{
+		{"a simulated fix", "speed: {}", capture(t, "nmea-no-fix.txt"), strings.Repeat("speed=!|", 5) + "speed=!"},
+		{
+			"lost and found", points, gga("1", "1") + track + gga("2", "0") + track + gga("3", "1") + track,
+			"fix=true altitude=100|speed=37.04|fix=false speed=! altitude=!|speed=!|fix=true altitude=100|speed=37.04",
+		},
+		{"denied first", points, void + gga("100000", "1"), "fix=false speed=!|fix=false altitude=!"},
+		{"denied afterwards", points, gga("100000", "1") + void, "fix=true altitude=100|fix=false speed=! altitude=!"},
+		{"joined at the track", points, track + void, "fix=false speed=!"},
+		{"nothing but tracks", points, track + track + nmea("GPVTG,90.0,88.0,10.0,18.5"), "speed=37.04|speed=18.52"},
+		{"two dimensions", "altitude: {}", gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"), "altitude=!|altitude=100"},
+		{"a depth in feet", "", nmea("SDDBT,10.0,f,,M,,F"), "depth=3.048"},
+	})
+}
+
+func TestLinky(t *testing.T) {
+	checkFormat(t, "format: linky", []formatCase{
+		{"a damaged group", "", capture(t, "linky.bin"), "EAST=2500100 SINSTS=420|reject|EAST=2500101"},
+		{
+			// The check of the last group is a space.
+			"historic", "", tic(historicGroup("ADCO 012345678901"), "OPTARIF HC.. <", "ISOUSC 45 ?", "MOTDETAT 000000 B", "PTEC HP..  "),
+			`ADCO="012345678901" OPTARIF="HC.." ISOUSC=45 MOTDETAT="000000" PTEC="HP.."`,
+		},
+		{
+			"standard", "",
+			tic(standardGroup("DATE\tH261201101507\t"), standardGroup("NGTF\t   H PLEINE/CREUSE "), standardGroup("SMAXSN\tE260701071500\t04375")),
+			`DATE="2026-12-01T10:15:07+01:00" NGTF="H PLEINE/CREUSE" SMAXSN=4375 SMAXSN_time="2026-07-01T07:15:00+02:00"`,
+		},
+		{
+			"with a meter's own checks", "", tic("URMS1\t235\tD", "PCOUP\t09\t\"", "NJOURF+1\t00\tB", "CCASN-1\tE200426173000\t02662\t_"),
+			`URMS1=235 PCOUP=9 NJOURF+1=0 CCASN-1=2662 CCASN-1_time="2020-04-26T17:30:00+02:00"`,
+		},
+		{"a clock in doubt", "", tic(standardGroup("DATE\th261201101507\t")), "DATE=!"},
+		{"damage that the check misses", "", tic(strings.Replace(standardGroup("EAST\t000000123"), "1", "q", 1)), "reject"},
+		{"an interrupted frame", "PAPP: {}", "\x02\nPAPP 004\x04" + tic(historicGroup("PAPP 00420")), "reject|PAPP=420"},
+	})
+	checkFormat(t, `frame: {start: "\n", end: "\r", checksum: {type: linky, from: 1}}`, []formatCase{
+		{"as a checksum", `va: {match: 'SINSTS\t(\d+)'}`, "\nSINSTS\t00420\tL\r\nSINSTS\t08420\tL\r", "va=420|reject"},
+	})
+}
+
+func TestIEC62056Telegrams(t *testing.T) {
+	household := pushed("1-0:0.0.0*255(0012345)", "1-0:1.8.0*255(00004100.2500001*kWh)", "1-0:1.7.0*255(000747.85*W)",
+		"1-0:16.7.0*255(-000012.50*W)", "1-0:96.5.5*255(80)")
+	const householdReading = `meter_id="0012345" energy_import=4100.2500001 power_import=0.74785 1-0:16.7.0=-12.5`
+	checked := readout("F.F(00000000)", "1.8.1(0012.5*kWh)1.8.1*01(0011.0*kWh)", "1.6.0(04.37*kW)(2612010715)", "0.3.0(500*Imp/kWh)")
+	checkFormat(t, "format: iec62056-21", []formatCase{
+		{"with no check", "", household, householdReading},
+		{"a status, declared", `status: {from: "1-0:96.5.5"}`, household, `status="80"`},
+		{
+			"with a check", "", checked,
+			`error_code="00000000" energy_import_t1=12.5 1.8.1*01=11 1.6.0=4.37 1.6.0_time="2026-12-01T07:15:00" 0.3.0=500`,
+		},
+		{"a unit that does not fit the name", "", pushed("1.8.0(12.5*MWh)", "2.8.0(0007)"), "1.8.0=12.5 2.8.0=7"},
+		{"a changed digit", "", strings.Replace(readout("1.8.0(12.5*kWh)"), "12.5", "13.5", 1), "reject"},
+		{"a parity error", "", strings.Replace(household, "747", "7\x007", 1), "reject"},
+		{"cut short", "", household[:60] + household, "reject|" + householdReading},
+		{"a P1 telegram", "", telegram("1-0:32.7.0(230*V)"), "reject"},
+	})
+}
+
+// These formats may give a part of a damaged frame.
+func TestNoFlippedBitChangesAValue(t *testing.T) {
+	for _, k := range sensors {
+		if k.name != "linky" && k.name != "iec62056-21" {
+			continue
+		}
+		s := parseSpec(t, k.settings, k.points)
+		intact := k.frame(123)
+		want := strings.Fields(scan(s, intact, 4096, false)[0])
+		for bit := range 8 * len(intact) {
+			damaged := []byte(intact)
+			damaged[bit/8] ^= 1 << (bit % 8)
+			for value := range strings.FieldsSeq(strings.Join(readings(scan(s, string(damaged), 4096, false)), " ")) {
+				if !slices.Contains(want, value) && !strings.HasSuffix(value, "=!") {
+					t.Errorf("%q gave %s", damaged, value)
+				}
+			}
+		}
+	}
+}
+
+func TestFormatsKnowTheirLines(t *testing.T) {
+	for settings, want := range map[string]string{
+		"format: linky":                             "1200 7E1",
+		"format: linky, baud: 9600":                 "9600 7E1",
+		"format: linky, data_bits: 7, parity: none": "1200 7N1",
+		"format: iec62056-21":                       "9600 7E1",
+		"format: dsmr":                              "115200 8N1",
+		"format: dsmr, baud: 9600":                  "9600 7E1",
+	} {
+		if got := parseSpec(t, settings, "").Line.String(); got != want {
+			t.Errorf("%s: got %s, want %s", settings, got, want)
+		}
+	}
+}
