@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -116,15 +115,21 @@ func (c *cli) call() *cobra.Command {
 	var id string
 	cmd := &cobra.Command{
 		Use: "call GATEWAY METHOD [PARAMS]", Short: "Run a command on a gateway, and print its result", Args: cobra.RangeArgs(2, 3),
-		Example: `  tidegate-hub call plant-7 write '{"device":"boiler-1","point":"setpoint","value":60}'`,
+		Long: "Run a command on a gateway, and print its result. " + command.ParamsHelp,
+		Example: `  tidegate-hub call plant-7 write '{"device":"boiler-1","point":"setpoint","value":60}'
+  jq -Rs '{yaml: .}' site.yaml | tidegate-hub call plant-7 config.set -`,
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			request := command.Request{ID: message.AppendString(nil, cmp.Or(id, rand.Text())), Method: args[1]}
 			if len(args) == 3 {
-				request.Params = json.RawMessage(args[2])
+				params, err := command.ParamsArgument(args[2])
+				if err != nil {
+					return err
+				}
+				request.Params = params
 			}
 			data, err := json.Marshal(request)
 			if err != nil {
-				return errors.New(`PARAMS must be JSON, such as '{"device":"boiler-1"}'`)
+				return err
 			}
 			if data, err = fleet.Call(ctx, args[0], data); err != nil {
 				return err

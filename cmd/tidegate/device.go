@@ -80,16 +80,19 @@ func (c *cli) write() *cobra.Command {
 func (c *cli) call() *cobra.Command {
 	return &cobra.Command{
 		Use: "call METHOD [PARAMS]", Short: "Run any command on the running gateway, and print its result as JSON", Args: cobra.RangeArgs(1, 2),
-		Example: `  tidegate call logs '{"lines":20}'`,
+		Long: "Run any command on the running gateway, and print its result as JSON. " + command.ParamsHelp,
+		Example: `  tidegate call logs '{"lines":20}'
+  jq -Rs '{yaml: .}' site.yaml | tidegate call config.set -`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			daemon, err := c.daemon()
 			if err != nil {
 				return err
 			}
-			var params, result json.RawMessage
-			if err := json.Unmarshal([]byte(append(args, "null")[1]), &params); err != nil {
-				return fmt.Errorf("PARAMS is not valid JSON: %w", err)
+			params, err := command.ParamsArgument(append(args, "null")[1])
+			if err != nil {
+				return err
 			}
+			var result json.RawMessage
 			if err := daemon.Call(cmd.Context(), args[0], params, &result); err != nil {
 				return err
 			}
