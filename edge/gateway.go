@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
@@ -38,7 +37,6 @@ type Gateway struct {
 	logs    *logring.Ring
 	state   state.Dir
 	records *state.Store
-	lock    io.Closer
 	started time.Time
 	restart chan struct{}
 
@@ -51,32 +49,33 @@ type Gateway struct {
 	mux      *http.ServeMux // served on the admin socket
 	observer observer
 
-	config    atomic.Pointer[config.Config] // the one in force
-	configs   configs
-	pumpBegan atomic.Pointer[time.Time] // nil while the pump waits for work
+	config      atomic.Pointer[config.Config] // the one in force
+	configs     configs
+	watch       atomic.Pointer[watch]     // set during a trial
+	lastReading atomic.Int64              // the Mono of the last reading to leave the rules
+	pumpBegan   atomic.Pointer[time.Time] // nil while the pump waits for work
 }
 
-// Open takes the state directory of a local config and opens the buffer.
-// Nothing else starts before Run, which must follow.
-func Open(local *config.Config, handler slog.Handler) (*Gateway, error) {
-	g := &Gateway{logs: &logring.Ring{}, state: state.Dir(local.StateDir), started: time.Now(), restart: make(chan struct{}, 1), mux: http.NewServeMux()}
+// Open chooses a config for the local file at path, takes its state directory and
+// opens the buffer. Nothing else starts before Run, which must follow.
+func Open(path string, handler slog.Handler) (*Gateway, error) {
+	g := &Gateway{logs: &logring.Ring{}, started: time.Now(), restart: make(chan struct{}, 1), mux: http.NewServeMux()}
 	g.log = slog.New(secret.LogHandler(slog.NewMultiHandler(handler, slog.NewTextHandler(g.logs, nil))))
-	var err error
-	if g.lock, err = state.Lock(local.StateDir); err != nil {
+	if err := g.openConfigs(path); err != nil {
 		return nil, err
 	}
-	c, events := g.chooseConfig(local)
-	g.config.Store(c)
+	c := g.config.Load()
+	g.state = state.Dir(c.StateDir)
 	g.queue = queue.New(c.Queue)
-	g.commands = command.NewService(local.StateDir, g.log)
+	g.commands = command.NewService(c.StateDir, g.log)
 	if err := g.openBuffer(c); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.lock.Close())
+		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.configs.close())
 	}
-	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: local.StateDir}, g.queue.Push)
+	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}, g.push)
 	g.serveCommands()
 	g.openRules(c)
 	g.openObserver()
-	g.emit(append(events, takeOfflineAudits(g.state, g.log)...))
+	g.emit(takeOfflineAudits(g.state, g.log))
 	return g, nil
 }
 
@@ -91,6 +90,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.devices.apply(c.Devices)
 	g.applyUplinks(c, nil)
 	g.applyObserver(c)
+	g.reportNotices()
 	g.configs.Unlock()
 	stopAdmin := start(g.serveAdmin())
 	ready()
@@ -105,7 +105,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 
 	// Each stage stops after all that feed it.
 	g.log.Info("stopping")
-	g.closeConfigs()
+	g.stopChanges()
 	stopAdmin()
 	g.commands.Close()
 	g.devices.halt()
@@ -116,13 +116,22 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.drain()
 	g.closeObserver()
 	stopBuffer()
-	return errors.Join(err, g.buffer.Close(), g.lock.Close())
+	return errors.Join(err, g.buffer.Close(), g.configs.close())
+}
+
+// push queues a device's message for the rules.
+func (g *Gateway) push(m *message.Message) {
+	if w := g.watch.Load(); w != nil {
+		w.flow.Entered(m)
+	}
+	g.queue.Push(m)
 }
 
 // emit buffers messages that have left the rules or that bypass them.
 func (g *Gateway) emit(batch []*message.Message) {
 	g.buffer.Append(batch)
 	g.observer.saw(batch)
+	g.noteReadings(batch)
 }
 
 // serveAdmin listens at once, and returns the function that serves.

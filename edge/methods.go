@@ -23,10 +23,17 @@ func (g *Gateway) serveCommands() {
 	s.Methods["restart"] = command.Method{Run: g.restartMethod, Changes: true}
 	s.Methods["config.get"] = command.Method{Run: g.getConfig, Needs: command.Config}
 	s.Methods["config.set"] = command.Method{Run: g.setConfig, Needs: command.Config, Changes: true}
+	s.Methods["config.rollback"] = command.Method{Run: g.rollBackMethod, Needs: command.Config, Changes: true}
+	s.Methods["credentials.set"] = command.Method{Run: g.setCredentials, Needs: command.Config, Changes: true}
+	s.Methods["credentials.request"] = command.Method{Run: g.requestCertificate, Needs: command.Config, Changes: true}
 	g.mux.Handle("POST /rpc", admin.Commands(s))
 }
 
+// uplinkCaller is asked for each command that comes by an uplink.
 func (g *Gateway) uplinkCaller(name string) command.Caller {
+	if w := g.watch.Load(); w != nil {
+		w.commanded.Store(name, true)
+	}
 	caller := command.Caller{Name: "uplink:" + name, Uplink: name}
 	if u := g.config.Load().Uplink(name); u != nil {
 		caller.Allow = u.Allow
@@ -57,9 +64,9 @@ func (g *Gateway) recentLogs(_ context.Context, call *command.Call) (any, error)
 	return g.logs.Last(params.Lines), nil
 }
 
-// restartMethod refuses a restart that the gateway would not come back from.
+// restartMethod refuses a restart that would be the first to meet a bad local file.
 func (g *Gateway) restartMethod(_ context.Context, call *command.Call) (any, error) {
-	if _, err := g.loadLocal(); err != nil {
+	if err := g.checkRestart(); err != nil {
 		return nil, err
 	}
 	call.Then = func() {

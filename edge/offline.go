@@ -47,8 +47,7 @@ func (c Console) Call(ctx context.Context, method string, params, result any) er
 	if err != nil {
 		return err
 	}
-	stored, _ := local.LoadStored()
-	inForce, _ := stored.InForce(local)
+	inForce, _ := config.InForce(local)
 	service := command.NewService("", c.Log)
 	service.ServeDevices(offlineDevices{inForce, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
 	service.Audit = func(a command.Audit) {

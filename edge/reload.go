@@ -2,34 +2,108 @@ package edge
 
 import (
 	"context"
+	"fmt"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"tidegate/buffer"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
+	"tidegate/edge/status"
+	"tidegate/edge/trial"
 	"tidegate/internal/message"
+	"tidegate/internal/secret"
+)
+
+// Where the config in force came from.
+const (
+	originLocal  = "local"
+	originRemote = "remote"
+	originTrial  = "trial"
 )
 
 // configs is where the config in force came from. Its lock is held from the
 // check of a new config until that has been applied.
 type configs struct {
 	sync.Mutex
-	local  *config.Config
-	stored config.Stored
-	trial  *trial
-	closed bool
-	origin atomic.Value // the string for configOrigin
-	// modified is the local file's time when it was last taken.
-	modified atomic.Pointer[time.Time]
+	store       *config.Store
+	runs        *trial.Runs
+	fingerprint string       // of the local file when it was last taken
+	trial       *configTrial // nil unless a change is being tried
+	judging     sync.WaitGroup
+	closed      bool
+
+	modified time.Time // the local file's time when it was last taken
+	shown    atomic.Pointer[configStatus]
 }
 
-// Reloaded is the result of the reload and config.set commands.
+// configStatus is what may be read without the lock.
+type configStatus struct {
+	origin   string
+	modified time.Time
+	fault    error
+}
+
+// Reloaded is the result of the commands that change the config.
 type Reloaded struct {
 	Changed  bool     `json:"changed"`
 	Config   string   `json:"config"` // local, remote or trial
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// openConfigs counts this run before it reads the file, since reading it may be what kills the daemon.
+func (g *Gateway) openConfigs(path string) error {
+	c := &g.configs
+	c.modified = config.ModTime(path)
+	c.fingerprint = config.Fingerprint(path)
+	dir, err := buffer.MemoryDir(path)
+	if err != nil {
+		g.log.Warn("cannot count crashes, so a config that causes them would stay", "error", err)
+	}
+	c.runs = trial.BeginRun(dir, c.fingerprint)
+	c.store, err = config.Open(path, c.runs.Dying(), g.log)
+	if err != nil {
+		c.runs.End()
+		return err
+	}
+	if c.runs.Dying() != nil {
+		c.runs.Changed(c.fingerprint)
+	}
+	g.config.Store(c.store.Running())
+	c.show()
+	return nil
+}
+
+func (c *configs) close() error {
+	c.runs.End()
+	return c.store.Close()
+}
+
+func (c *configs) show() {
+	shown := &configStatus{origin: originLocal, modified: c.modified, fault: c.store.Fault()}
+	switch {
+	case c.trial != nil:
+		shown.origin = originTrial
+	case c.store.IsRemote():
+		shown.origin = originRemote
+	}
+	c.shown.Store(shown)
+}
+
+func (g *Gateway) configOrigin() string { return g.configs.shown.Load().origin }
+
+// reportConfig adds the problems of the local file to a snapshot.
+func (g *Gateway) reportConfig(s *status.Snapshot) {
+	shown := g.configs.shown.Load()
+	if shown.fault != nil {
+		s.Report(status.Fault, "The config file cannot be used, so the last good config is running",
+			status.Clip(shown.fault.Error()), "Mend it, and run `tidegate reload`.")
+	}
+	if path := g.config.Load().Path; !config.ModTime(path).Equal(shown.modified) {
+		s.Report(status.Warning, "The config file has changed since it was loaded", path, "Run `tidegate reload`.")
+	}
 }
 
 // Reload reads the local file again and swaps what has changed. If the file is
@@ -38,16 +112,23 @@ func (g *Gateway) Reload(ctx context.Context) error {
 	return g.commands.Do(ctx, command.Caller{Name: "signal"}, command.Request{Method: "reload"}).Decode(nil)
 }
 
-func (g *Gateway) loadLocal() (*config.Config, error) {
-	local, err := config.Load(g.config.Load().Path, config.Whole)
-	if err != nil {
-		return nil, &command.Error{Code: command.InvalidConfig, Message: err.Error()}
-	}
-	if local.Blank && !g.config.Load().Blank {
-		return nil, command.Errorf(command.InvalidConfig, "%s is empty; to stop all devices and uplinks, write {} in it", local.Path)
-	}
-	return local, nil
+func invalidConfig(err error) error {
+	return &command.Error{Code: command.InvalidConfig, Message: err.Error()}
 }
+
+func (g *Gateway) checkRestart() error {
+	g.configs.Lock()
+	defer g.configs.Unlock()
+	if g.configs.store.Fault() != nil {
+		return nil
+	}
+	if _, err := g.configs.store.ReadFile(); err != nil {
+		return invalidConfig(err)
+	}
+	return nil
+}
+
+var errStopping = command.Errorf(command.Busy, "the gateway is stopping")
 
 // change runs plan under the lock. The function that it returns runs after the
 // call's answer, since it may replace the uplink that the answer needs.
@@ -55,7 +136,7 @@ func (g *Gateway) change(call *command.Call, plan func() (Reloaded, func(), erro
 	g.configs.Lock()
 	if g.configs.closed {
 		g.configs.Unlock()
-		return nil, command.Errorf(command.Busy, "the gateway is stopping")
+		return nil, errStopping
 	}
 	result, apply, err := plan()
 	if err != nil {
@@ -71,28 +152,39 @@ func (g *Gateway) change(call *command.Call, plan func() (Reloaded, func(), erro
 }
 
 func (g *Gateway) reloadMethod(_ context.Context, call *command.Call) (any, error) {
-	return g.change(call, func() (Reloaded, func(), error) {
-		local, err := g.loadLocal()
-		switch {
-		case err != nil:
-			return Reloaded{}, nil, err
-		case local.StateDir != string(g.state):
-			return Reloaded{}, nil, command.Errorf(command.InvalidConfig, "`state_dir` cannot change in a reload; restart the gateway")
-		case g.configs.trial != nil && g.configs.stored.StandsFor(local):
-			g.configs.modified.Store(&local.Modified)
-			return Reloaded{Config: originTrial}, func() {}, nil
+	return g.change(call, g.planReload)
+}
+
+func (g *Gateway) planReload() (Reloaded, func(), error) {
+	c := &g.configs
+	path := g.config.Load().Path
+	modified := config.ModTime(path)
+	local, err := c.store.ReadFile()
+	if err != nil {
+		return Reloaded{}, nil, invalidConfig(err)
+	}
+	if c.trial != nil && !c.store.IsEdit(local) && c.store.Fault() == nil {
+		c.modified = modified
+		c.show()
+		return Reloaded{Config: originTrial}, func() {}, nil
+	}
+	if err := c.store.Reload(local); err != nil {
+		return Reloaded{}, nil, invalidConfig(err)
+	}
+	ended := g.stopTrial()
+	c.modified = modified
+	c.fingerprint = config.Fingerprint(path)
+	c.show()
+	next := c.store.Running()
+	changed := ended || next.Digest != g.config.Load().Digest
+	return g.reloaded(next, changed), func() {
+		if changed {
+			c.runs.Changed(c.fingerprint)
+			g.apply(next, nil)
 		}
-		ended := g.endTrial()
-		c, events := g.chooseConfig(local)
-		changed := ended || c.Digest != g.config.Load().Digest
-		return g.reloaded(c, changed), func() {
-			if changed {
-				g.apply(c, nil)
-			}
-			g.emit(events)
-			g.log.Info("config reloaded", "changed", changed)
-		}, nil
-	})
+		g.reportNotices()
+		g.log.Info("config reloaded", "changed", changed)
+	}, nil
 }
 
 func (g *Gateway) reloaded(c *config.Config, changed bool) Reloaded {
@@ -105,12 +197,23 @@ func (g *Gateway) reloaded(c *config.Config, changed bool) Reloaded {
 
 // apply swaps what differs from the running config. Uplinks come first and
 // devices last, so that nothing is sent towards a part that is not there yet.
-func (g *Gateway) apply(c *config.Config, heldUplinks []string) {
+// If c is on trial, w watches it.
+func (g *Gateway) apply(c *config.Config, w *watch) {
 	g.warn(c)
 	g.config.Store(c)
-	g.applyUplinks(c, heldUplinks)
+	if w == nil {
+		g.applyUplinks(c, nil)
+	} else {
+		// What a rollback would bring back keeps its backlog.
+		roomy := *c
+		roomy.Buffer.MaxSize = max(c.Buffer.MaxSize, w.previous.Buffer.MaxSize)
+		g.applyUplinks(&roomy, w.previous.UplinkNames())
+	}
 	g.queue.Resize(c.Queue)
 	g.rules.Swap(c.Rules)
+	if w != nil {
+		g.beginWatch(w)
+	}
 	g.devices.apply(c.Devices)
 	g.applyObserver(c)
 	debug.FreeOSMemory()
@@ -122,33 +225,25 @@ func (g *Gateway) warn(c *config.Config) {
 	}
 }
 
-// chooseConfig returns the config to run given a freshly read local one, and
-// events for any remote config that it has given up.
-func (g *Gateway) chooseConfig(local *config.Config) (c *config.Config, events []*message.Message) {
-	stored, err := local.LoadStored()
-	if err != nil {
-		events = append(events, g.configEvent("discarded", err.Error()))
+func (g *Gateway) reportNotices() {
+	for _, notice := range g.configs.store.TakeNotices() {
+		g.reportConfigState(notice.State, notice.Reason)
 	}
-	if stored.OnTrial {
-		events = append(events, g.configEvent("rolled_back", "its trial was cut short by a restart or a local edit"))
-	}
-	stored.OnTrial = false
-	if c, err = stored.InForce(local); err != nil {
-		events, stored.Accepted = append(events, g.configEvent("discarded", err.Error())), nil
-	}
-	g.configs.local, g.configs.stored = local, stored
-	g.configs.modified.Store(&local.Modified)
-	if len(events) > 0 {
-		g.store(stored)
-	}
-	g.noteOrigin()
-	return c, events
 }
 
-// closeConfigs waits for a change in progress, and refuses later ones.
-func (g *Gateway) closeConfigs() {
+// reportConfigState sends an event, cut to a size that every broker takes.
+func (g *Gateway) reportConfigState(state, reason string) {
+	g.log.Warn("config", "state", state, "reason", reason)
+	reason = fmt.Sprintf("%.1000s", secret.Hide(reason))
+	event := message.NewEvent("config", "", message.High, message.TextField("state", state), message.TextField("reason", reason))
+	g.emit([]*message.Message{event})
+}
+
+// stopChanges waits for a change in progress, and refuses later ones.
+func (g *Gateway) stopChanges() {
 	g.configs.Lock()
-	defer g.configs.Unlock()
 	g.configs.closed = true
-	g.endTrial()
+	g.stopTrial()
+	g.configs.Unlock()
+	g.configs.judging.Wait()
 }

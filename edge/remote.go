@@ -1,51 +1,33 @@
 package edge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"tidegate/edge/command"
 	"tidegate/edge/config"
-	"tidegate/edge/uplink"
-	"tidegate/internal/message"
+	"tidegate/edge/trial"
 )
 
-const (
-	defaultTrial = 5 * time.Minute
-	maxTrial     = 24 * time.Hour
-	trialCheck   = 100 * time.Millisecond
-)
-
-// Where the config in force came from.
-const (
-	originLocal  = "local"
-	originRemote = "remote"
-	originTrial  = "trial"
-)
-
-// trial is a remote config that is running but not yet accepted. Only the one
-// before it is on disk, so that any restart brings that back.
-type trial struct {
-	remote   *config.Remote
-	previous *config.Config
-	uplink   string // must come back
-	length   time.Duration
-	cancel   context.CancelFunc
+// configTrial is a change that is running but not yet accepted.
+type configTrial struct {
+	candidate *config.Candidate
+	terms     trial.Terms
+	cancel    context.CancelFunc
 }
 
-func (g *Gateway) configOrigin() string { return g.configs.origin.Load().(string) }
-
-func (g *Gateway) noteOrigin() {
-	switch {
-	case g.configs.trial != nil:
-		g.configs.origin.Store(originTrial)
-	case g.configs.stored.Accepted != nil:
-		g.configs.origin.Store(originRemote)
-	default:
-		g.configs.origin.Store(originLocal)
-	}
+// credentialParams are the parameters of credentials.set.
+type credentialParams struct {
+	Secrets    map[string]string `json:"secrets"`
+	Files      map[string]string `json:"files"`
+	Trial      *float64          `json:"trial_seconds"`
+	MayStop    []string          `json:"may_stop"`
+	NewAddress bool              `json:"new_address"`
 }
+
+var errOnTrial = command.Errorf(command.Busy, "another config is on trial; wait for its verdict, or end it with `config.rollback`")
 
 func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 	text, err := g.config.Load().Redacted()
@@ -56,114 +38,142 @@ func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 }
 
 func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) {
-	params := struct {
-		YAML  string  `json:"yaml"`
-		Trial float64 `json:"trial_seconds"`
-	}{Trial: defaultTrial.Seconds()}
+	var params struct {
+		YAML string `json:"yaml"`
+		credentialParams
+	}
 	if err := call.Decode(&params); err != nil {
 		return nil, err
 	}
-	if params.Trial < 1 || params.Trial > maxTrial.Seconds() {
-		return nil, command.Errorf(command.BadRequest, "`trial_seconds` must be from 1 to %v", maxTrial.Seconds())
+	if params.YAML == "" {
+		return nil, command.Errorf(command.InvalidConfig, "`yaml` is missing or empty")
 	}
-	return g.change(call, func() (Reloaded, func(), error) {
-		if g.configs.trial != nil {
-			return Reloaded{}, nil, command.Errorf(command.Busy, "another config is on trial; wait for its verdict")
-		}
-		t := &trial{previous: g.config.Load(), uplink: call.Caller.Uplink, length: time.Duration(params.Trial * float64(time.Second))}
-		c, err := g.checkTrial(t, params.YAML)
-		if err != nil {
-			return Reloaded{}, nil, &command.Error{Code: command.InvalidConfig, Message: err.Error()}
-		}
-		if c.Digest == t.previous.Digest {
-			return g.reloaded(c, false), func() {}, nil
-		}
-		if err := g.save(config.Stored{Accepted: g.configs.stored.Accepted, OnTrial: true}); err != nil {
-			return Reloaded{}, nil, fmt.Errorf("cannot store the config: %w", err)
-		}
-		var ctx context.Context
-		ctx, t.cancel = context.WithCancel(context.Background())
-		g.configs.trial = t
-		g.noteOrigin()
-		return g.reloaded(c, true), func() {
-			g.apply(c, t.previous.UplinkNames())
-			began := time.Now()
-			g.emit([]*message.Message{g.configEvent("on_trial", "set by "+call.Caller.Name)})
-			go g.judge(ctx, t, g.uplinks.named(t.uplink).delivery, began)
-		}, nil
-	})
+	return g.try(call, &params.YAML, params.credentialParams)
 }
 
-func (g *Gateway) checkTrial(t *trial, text string) (_ *config.Config, err error) {
-	if t.remote, err = t.previous.NewRemote(text); err != nil {
+func (g *Gateway) setCredentials(_ context.Context, call *command.Call) (any, error) {
+	var params credentialParams
+	if err := call.Decode(&params); err != nil {
 		return nil, err
 	}
-	c, err := t.remote.Under(g.configs.local)
-	if err == nil && c.Uplink(t.uplink) == nil {
-		err = fmt.Errorf("the config must keep uplink `%s`, which it came by, since its trial depends on that", t.uplink)
+	if len(params.Secrets)+len(params.Files) == 0 {
+		return nil, command.Errorf(command.BadRequest, "params need `secrets` or `files`")
 	}
-	return c, err
+	return g.try(call, nil, params)
 }
 
-// judge accepts the config once its uplink has had a message acknowledged, or else rolls it back.
-func (g *Gateway) judge(ctx context.Context, t *trial, delivery *uplink.Delivery, began time.Time) {
-	ticker := time.NewTicker(trialCheck)
-	defer ticker.Stop()
-	back := false
-	for !back && time.Since(began) < t.length {
-		select {
-		case <-ticker.C:
-			back = delivery.Status().LastAck.After(began)
-		case <-ctx.Done():
-			return
-		}
+func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any, error) {
+	var params struct {
+		KeyFile    string `json:"key_file"`
+		CommonName string `json:"common_name"`
+	}
+	if err := call.Decode(&params); err != nil {
+		return nil, err
 	}
 	g.configs.Lock()
 	defer g.configs.Unlock()
-	if ctx.Err() != nil {
-		return
+	if g.configs.trial != nil {
+		return nil, errOnTrial
 	}
-	g.endTrial()
-	defer g.noteOrigin()
-	err := fmt.Errorf("uplink %s did not come back within %v: %s", t.uplink, t.length, delivery.Status().LastError)
-	if back {
-		err = g.save(config.Stored{Accepted: t.remote})
-	}
-	if err == nil {
-		g.applyUplinks(g.config.Load(), nil)
-		g.emit([]*message.Message{g.configEvent("accepted", "uplink "+t.uplink+" is working")})
-		return
-	}
-	g.store(config.Stored{Accepted: g.configs.stored.Accepted})
-	g.apply(t.previous, nil)
-	g.emit([]*message.Message{g.configEvent("rolled_back", err.Error())})
+	request, err := g.configs.store.SigningRequest(params.KeyFile, cmp.Or(params.CommonName, g.config.Load().Name))
+	return struct {
+		CSR string `json:"csr"`
+	}{request}, err
 }
 
-// endTrial reports whether there was one.
-func (g *Gateway) endTrial() bool {
+// try checks a change, and runs it on trial once the call has been answered.
+func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams) (any, error) {
+	terms := trial.Terms{Limit: trial.DefaultLimit, Uplink: call.Caller.Uplink, MayStop: params.MayStop}
+	if seconds := params.Trial; seconds != nil {
+		if *seconds < 1 || *seconds > trial.MaxLimit.Seconds() {
+			return nil, command.Errorf(command.BadRequest, "`trial_seconds` must be from 1 to %v", trial.MaxLimit.Seconds())
+		}
+		terms.Limit = time.Duration(*seconds * float64(time.Second))
+	}
+	change := config.Change{YAML: yaml, Secrets: params.Secrets, Files: params.Files, NewAddress: params.NewAddress, Uplink: terms.Uplink}
+	return g.change(call, func() (Reloaded, func(), error) {
+		c := &g.configs
+		if c.trial != nil {
+			return Reloaded{}, nil, errOnTrial
+		}
+		candidate, err := c.store.Check(change)
+		if err != nil {
+			return Reloaded{}, nil, invalidConfig(err)
+		}
+		if candidate.Same {
+			return g.reloaded(candidate.Config, false), func() {}, nil
+		}
+		if err := c.store.BeginTrial(); err != nil {
+			return Reloaded{}, nil, fmt.Errorf("cannot store the config: %w", err)
+		}
+		terms.Readdressed = candidate.Readdressed
+		c.trial = &configTrial{candidate: candidate, terms: terms}
+		c.show()
+		return g.reloaded(candidate.Config, true), func() { g.startTrial(call.Caller) }, nil
+	})
+}
+
+func (g *Gateway) startTrial(caller command.Caller) {
+	c := &g.configs
+	t := c.trial
+	ctx, cancel := context.WithCancel(context.Background())
+	t.cancel = cancel
+	w := g.newWatch(t.candidate.Config, t.terms)
+	c.runs.Changed(c.fingerprint)
+	g.apply(t.candidate.Config, w)
+	g.reportConfigState(config.OnTrial, "set by "+caller.Name)
+	c.judging.Go(func() {
+		verdict := trial.Judge(ctx, t.terms, w.before, func() trial.Site { return g.look(w) })
+		c.Lock()
+		defer c.Unlock()
+		if ctx.Err() == nil {
+			g.finishTrial(verdict)
+		}
+	})
+}
+
+// finishTrial accepts the change if verdict is nil and it can be stored, and otherwise goes back.
+func (g *Gateway) finishTrial(verdict error) {
+	c := &g.configs
+	candidate := c.trial.candidate
+	g.stopTrial()
+	if verdict == nil {
+		verdict = c.store.Accept(candidate)
+	}
+	if verdict != nil {
+		c.store.EndTrial()
+		g.apply(c.store.Running(), nil)
+		c.show()
+		g.reportConfigState(config.RolledBack, verdict.Error())
+		return
+	}
+	g.applyUplinks(candidate.Config, nil)
+	c.show()
+	g.reportConfigState(config.Accepted, "the devices and uplinks are working")
+}
+
+func (g *Gateway) rollBackMethod(_ context.Context, call *command.Call) (any, error) {
+	return g.change(call, func() (Reloaded, func(), error) {
+		c := &g.configs
+		if c.trial == nil {
+			return Reloaded{Config: g.configOrigin()}, func() {}, nil
+		}
+		result := Reloaded{Changed: true, Config: originLocal}
+		if c.store.IsRemote() {
+			result.Config = originRemote
+		}
+		return result, func() { g.finishTrial(fmt.Errorf("asked for by %s", call.Caller.Name)) }, nil
+	})
+}
+
+// stopTrial ends the judging, and reports whether there was a trial.
+func (g *Gateway) stopTrial() bool {
 	t := g.configs.trial
-	if t != nil {
-		t.cancel()
-		g.configs.trial = nil
+	if t == nil {
+		return false
 	}
-	return t != nil
-}
-
-func (g *Gateway) save(s config.Stored) (err error) {
-	if err = g.configs.local.SaveStored(s); err == nil {
-		g.configs.stored, err = g.configs.local.LoadStored()
-	}
-	return err
-}
-
-// store is save for a change that the next start would make again.
-func (g *Gateway) store(s config.Stored) {
-	if err := g.save(s); err != nil {
-		g.log.Error("cannot update the stored remote config", "error", err)
-	}
-}
-
-func (g *Gateway) configEvent(state, reason string) *message.Message {
-	g.log.Warn("remote config", "state", state, "reason", reason)
-	return message.NewEvent("config", "", message.High, message.TextField("state", state), message.TextField("reason", reason))
+	t.cancel()
+	g.configs.trial = nil
+	g.watch.Store(nil)
+	return true
 }

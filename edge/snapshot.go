@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tidegate/drivers"
-	"tidegate/edge/config"
 	"tidegate/edge/status"
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
@@ -30,9 +29,7 @@ func (g *Gateway) snapshot() *status.Snapshot {
 	if err := g.Stuck(stuckLimit); err != nil {
 		s.Report(status.Fault, "The gateway is stuck", err.Error(), "Restart it.")
 	}
-	if path := g.config.Load().Path; !config.ModTime(path).Equal(*g.configs.modified.Load()) {
-		s.Report(status.Warning, "The config file has changed since it was loaded", path, "Run `tidegate reload`.")
-	}
+	g.reportConfig(s)
 	if page := g.observer.page.Load(); page != nil {
 		var err error
 		if s.Page, err = page.State(); err != nil {

@@ -52,15 +52,9 @@ func (c *cli) runGateway(signalled context.Context) error {
 	if limit := service.LimitMemory(); service.Journaled() {
 		log.Info("memory", "soft_limit", conf.Size(limit))
 	}
-	local, err := config.Load(c.configPath, config.Whole)
+	g, err := edge.Open(c.configPath, log.Handler())
 	if err != nil {
-		return exitError{exitBadConfig, err}
-	}
-	g, err := edge.Open(local, log.Handler())
-	if errors.Is(err, syscall.EROFS) && service.Journaled() {
-		return fmt.Errorf("%w; the service may write only to /var/lib/tidegate, unless `systemctl edit tidegate` adds ReadWritePaths=%s", err, local.StateDir)
-	} else if err != nil {
-		return err
+		return explainStart(err)
 	}
 	// The watchdog is fed until Run returns, since a stop takes time too.
 	running, stop := context.WithCancel(context.Background())
@@ -77,6 +71,17 @@ func (c *cli) runGateway(signalled context.Context) error {
 			}
 		}()
 	})
+}
+
+func explainStart(err error) error {
+	if _, bad := errors.AsType[config.BadFileError](err); bad {
+		return exitError{exitBadConfig, err}
+	}
+	if errors.Is(err, syscall.EROFS) && service.Journaled() {
+		return fmt.Errorf("%w; the service may write only to /var/lib/tidegate, "+
+			"unless `systemctl edit tidegate` adds the state_dir to ReadWritePaths=", err)
+	}
+	return err
 }
 
 // reported hands the reason for a failure to systemd, and returns what is left to print.

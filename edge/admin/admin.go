@@ -58,6 +58,16 @@ func Commands(service *command.Service) http.HandlerFunc {
 // Client talks to the daemon that uses a state directory.
 type Client struct{ StateDir string }
 
+// Listening reports whether a daemon is there.
+func (c Client) Listening() bool {
+	conn, err := c.dial(context.Background())
+	return err == nil && conn.Close() == nil
+}
+
+func (c Client) dial(ctx context.Context) (net.Conn, error) {
+	return atSocket(c.StateDir, func(path string) (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, "unix", path) })
+}
+
 // Call runs a command and decodes its result. A failed one returns a *command.Error.
 func (c Client) Call(ctx context.Context, method string, params, result any) error {
 	request, err := command.NewRequest(method, params)
@@ -83,7 +93,7 @@ func (c Client) Get(ctx context.Context, pathAndQuery string) (io.ReadCloser, er
 }
 
 func (c Client) request(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	conn, err := atSocket(c.StateDir, func(path string) (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, "unix", path) })
+	conn, err := c.dial(ctx)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return nil, fmt.Errorf("%w with state_dir %s", ErrNotRunning, c.StateDir)

@@ -16,14 +16,14 @@ type Audit struct {
 	ID     json.RawMessage
 	Method string
 	WriteParams
-	Params string // for methods other than write and config.set
+	Params string // for methods other than write, config.set and credentials.set
 	Error  *Error
 }
 
 func newAudit(call *Call, response Response) Audit {
 	a := Audit{Stamp: clock.Now(), Caller: call.Caller.Name, ID: call.ID, Method: call.Method, WriteParams: call.subject(), Error: response.Error}
-	// A config may hold secrets.
-	if call.Method != "write" && call.Method != "config.set" {
+	// A config and credentials hold secrets.
+	if call.Method != "write" && call.Method != "config.set" && call.Method != "credentials.set" {
 		a.Params = string(call.Params)
 	}
 	return a

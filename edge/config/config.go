@@ -1,9 +1,12 @@
 // Package config turns the YAML file into an immutable, fully checked Config.
-// It touches no hardware and no network.
+// It touches no hardware and no network. A Store decides which config runs:
+// the local file, a remote one, or the last that was good.
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -33,13 +36,17 @@ type Config struct {
 	Uplinks  []Uplink
 	HTTP     web.Config
 	Warnings conf.Problems
-	Modified time.Time // of the file, when Load read it
-	Blank    bool      // the file held nothing at all, as a failed copy leaves it
 
 	// Digest is equal for configs that differ only in layout and comments.
 	Digest conf.Digest
-	scope  Scope
-	doc    *conf.Document
+	// RulesDigest is the same for the `rules` section alone.
+	RulesDigest conf.Digest
+
+	givenName string // as the text has it; empty if it has none
+	written   string // like Digest, but blind to the variables and files that the text names
+	blank     bool   // the text held nothing at all, as a failed copy leaves it
+	scope     Scope
+	doc       *conf.Document
 }
 
 // Uplink is an entry of `uplinks`.
@@ -47,10 +54,12 @@ type Uplink struct {
 	Name, Kind string
 	Spec       uplink.Spec
 	Allow      []command.Permission
-	TLS        *tls.Config // how it checks its server and shows who it is
-	Digest     conf.Digest // of what needs a new connection to change
+	TLS        *tls.Config   // how it checks its server and shows who it is
+	Linger     time.Duration // how long it may hold readings back, if the config says
+	Digest     conf.Digest   // of what needs a new connection to change
 
-	at conf.Node
+	login map[string]setting // by loginKeys
+	at    conf.Node
 }
 
 // Scope is how much of a file to read. A command that needs only a part
@@ -86,16 +95,11 @@ type uplinkSettings struct {
 
 // Load reads and checks a file. Mistakes in it are returned as conf.Problems.
 func Load(path string, scope Scope) (*Config, error) {
-	modified := ModTime(path)
 	data, err := conf.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := Parse(path, data, scope)
-	if err == nil {
-		c.Modified = modified
-	}
-	return c, err
+	return Parse(path, data, scope)
 }
 
 // ModTime is when a file last changed, or zero if that cannot be told.
@@ -108,30 +112,46 @@ func ModTime(path string) time.Time {
 
 // Parse is Load for text that would be stored at path.
 func Parse(path string, data []byte, scope Scope) (*Config, error) {
-	return decode(path, conf.Parse(path, data), scope, defaultStateDir).result()
+	return decode(path, conf.Parse(path, data), scope, gatewaySettings{}).result()
 }
 
 func (c *Config) result() (*Config, error) {
 	if err := c.doc.Err(); err != nil {
 		return nil, err
 	}
-	c.Warnings, c.Digest, c.Blank = c.doc.Warnings(), c.doc.Root().Digest(), !c.doc.Root().Present()
+	root := c.doc.Root()
+	c.Warnings = c.doc.Warnings()
+	c.Digest = digest(c.Name, root.Digest(), digestOfVariables(root))
+	c.blank = !root.Present()
 	c.doc.Release()
 	return c, nil
 }
 
-func decode(path string, doc *conf.Document, scope Scope, stateDir string) *Config {
-	c := &Config{Path: path, doc: doc, scope: scope, Queue: queue.Limits{High: 10000, Normal: 10000}, Buffer: buffer.Defaults}
-	var f file
-	doc.Root().Decode(&f)
-	gateway := gatewaySettings{StateDir: conf.Path(stateDir)}
-	f.Gateway.Decode(&gateway)
-	c.Name, c.StateDir = gateway.Name, string(gateway.StateDir)
+func digestOfVariables(n conf.Node) conf.Digest { return digest(strings.Join(n.Variables(), "\x00")) }
+
+// decodeGateway reads the `gateway` section. A name in own is the gateway's
+// whatever the section says, and a state directory there is the default.
+func (c *Config) decodeGateway(section conf.Node, own gatewaySettings) {
+	given := gatewaySettings{StateDir: cmp.Or(own.StateDir, defaultStateDir)}
+	section.Decode(&given)
+	c.StateDir = string(given.StateDir)
+	c.givenName = given.Name
+	c.Name = cmp.Or(own.Name, given.Name)
 	if c.Name == "" {
 		c.Name = defaultName()
-	} else if name := (conf.Entry{Name: c.Name, Key: f.Gateway.Get("name")}); name.CheckName("gateway") && strings.ContainsAny(c.Name, "/+#") {
+	}
+	name := conf.Entry{Name: given.Name, Key: section.Get("name")}
+	if name.Name != "" && name.CheckName("gateway") && strings.ContainsAny(name.Name, "/+#") {
 		name.Key.Errorf("the gateway's name goes into topics, so it cannot hold `/`, `+` or `#`")
 	}
+}
+
+func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *Config {
+	c := &Config{Path: path, doc: doc, scope: scope, Queue: queue.Limits{High: 10000, Normal: 10000}, Buffer: buffer.Defaults}
+	c.written = fmt.Sprintf("%x", doc.Root().Digest()) // before decoding has read any
+	var f file
+	doc.Root().Decode(&f)
+	c.decodeGateway(f.Gateway, own)
 	if scope == GatewayOnly {
 		return c
 	}
@@ -147,6 +167,7 @@ func decode(path string, doc *conf.Document, scope Scope, stateDir string) *Conf
 		c.decodeUplink(e, f.Gateway.Get("name"), site.Devices)
 	}
 	c.Rules = rules.Compile(f.Rules, site)
+	c.RulesDigest = f.Rules.Digest()
 	return c
 }
 
@@ -175,20 +196,36 @@ func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rul
 		names = append(names, kind.Name)
 	}
 	var s uplinkSettings
-	if kind, ok := e.Value.DecodeKind(&s, "uplink", names); ok {
-		spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, c.Name)
-		if checker, ok := spec.(deviceChecker); ok {
-			checker.CheckDevices(devices)
-			checker.CheckClones(gatewayName)
-		}
-		if holder, ok := spec.(sessionHolder); ok {
-			c.checkSession(kind.Value, holder)
-		}
-		var secure link.TLS
-		at := kind.Value.Get("tls")
-		at.Decode(&secure)
-		c.Uplinks = append(c.Uplinks, Uplink{e.Name, kind.Name, spec, s.Allow, secure.Config(at), digest(c.Name, kind.Name, kind.Value.Digest()), e.Value})
+	kind, ok := e.Value.DecodeKind(&s, "uplink", names)
+	if !ok {
+		return
 	}
+	spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, c.Name)
+	if checker, ok := spec.(deviceChecker); ok {
+		checker.CheckDevices(devices)
+		checker.CheckClones(gatewayName)
+	}
+	if holder, ok := spec.(sessionHolder); ok {
+		c.checkSession(kind.Value, holder)
+	}
+	var secure link.TLS
+	at := kind.Value.Get("tls")
+	at.Decode(&secure)
+	u := Uplink{
+		Name:   e.Name,
+		Kind:   kind.Name,
+		Spec:   spec,
+		Allow:  s.Allow,
+		TLS:    secure.Config(at),
+		Digest: digest(c.Name, kind.Name, kind.Value.Digest(), digestOfVariables(kind.Value)),
+		at:     e.Value,
+	}
+	// These read the settings a second time, which would repeat each mistake in other words.
+	if c.doc.Err() == nil {
+		kind.Value.Get("linger").Decode(&u.Linger)
+		u.login = c.readLogin(kind.Value)
+	}
+	c.Uplinks = append(c.Uplinks, u)
 }
 
 // Uplink returns the named uplink, or nil.

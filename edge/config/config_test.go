@@ -154,11 +154,11 @@ func localWithSecrets(t *testing.T) (_ *Config, secretFile string) {
 
 func under(t *testing.T, local *Config, text string) (*Config, error) {
 	t.Helper()
-	remote, err := local.NewRemote(text)
+	candidate, err := (&Store{local: local, running: local}).Check(Change{YAML: &text, NewAddress: true, Uplink: "gone"})
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
-	return remote.Under(local)
+	return candidate.Config, nil
 }
 
 func TestARedactedConfigHidesItsSecretsAndCanBeSetAgain(t *testing.T) {
@@ -204,12 +204,13 @@ func FuzzParse(f *testing.F) {
 	local := mustParse(f, plant)
 	f.Fuzz(func(t *testing.T, text string) {
 		// As a remote config, the text cannot make the test read a file.
-		c, err := (&Remote{Text: text}).Under(local)
+		c, err := (&remote{Text: text}).standIn(local, "", nil).resultUnder(local)
 		if err != nil {
 			return
 		}
 		if section := gatewaySection([]byte(text)); section != nil {
-			if alone, err := (&Remote{Text: string(section)}).Under(local); err == nil && alone.Name != c.Name {
+			alone, err := (&remote{Text: string(section)}).standIn(local, "", nil).resultUnder(local)
+			if err == nil && alone.Name != c.Name {
 				t.Fatalf("the gateway is %q, and %q by its section alone", c.Name, alone.Name)
 			}
 		}

@@ -23,3 +23,30 @@ func hostName(static string) string {
 	host, _ := os.Hostname()
 	return host
 }
+
+// keptName is the name that a gateway last ran under.
+type keptName struct {
+	Name  string `json:"name"`
+	Over  string `json:"over"`  // what the local file gave then
+	Board string `json:"board"` // a clone of the card must not take the name
+}
+
+// or returns the gateway's name. The local file can change it, but not by leaving it out.
+func (k keptName) or(local *Config) string {
+	if k.Name != "" && k.Board == board.ID() && (local.givenName == "" || local.givenName == k.Over) {
+		return k.Name
+	}
+	return local.Name
+}
+
+// after returns what to keep once the gateway runs under a name.
+func (k keptName) after(local *Config, name string) keptName {
+	switch {
+	case local.givenName != "":
+		return keptName{name, local.givenName, board.ID()}
+	case name != local.Name:
+		return keptName{name, k.Over, board.ID()}
+	default:
+		return keptName{} // the default follows the host's name
+	}
+}

@@ -1,11 +1,9 @@
 package config
 
 import (
-	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/state"
@@ -14,35 +12,74 @@ import (
 const (
 	remoteDocument = "remote-config"
 	remoteName     = "remote config"
+	// storedFormat is absent from the first format, which has no credentials, and whose config may rename the gateway.
+	storedFormat = 2
+	// maxEarlier is how many configs of each kind are kept to go back to.
+	maxEarlier = 3
 )
 
-// Remote is a config that came from the cloud.
-type Remote struct {
+// remote is a config that came from the cloud.
+type remote struct {
 	Text    string            `json:"text"`
 	Secrets map[string]string `json:"secrets,omitempty"` // what its placeholders stand for
+	Files   supplies          `json:"files,omitempty"`   // what came with it, other than credentials
 }
 
-// NewRemote returns text as a config whose placeholders stand for the secrets of c.
-func (c *Config) NewRemote(text string) (*Remote, error) {
-	secrets, err := c.doc.Placeholders()
-	maps.DeleteFunc(secrets, func(placeholder, _ string) bool { return !strings.Contains(text, placeholder) })
-	return &Remote{text, secrets}, err
+// stored is all that a gateway holds from the cloud. It is one file, so that it changes as a whole.
+type stored struct {
+	Format   int       `json:"format,omitempty"`
+	Over     string    `json:"over"`               // identifies the local file that the configs stand in for
+	Accepted *remote   `json:"accepted,omitempty"` // has passed its trial
+	Earlier  []*remote `json:"earlier,omitempty"`  // were accepted before it, oldest first
+	OnTrial  bool      `json:"on_trial,omitempty"` // a later change is running, which a restart must forget
+
+	// These outlast the configs.
+	Supplied supplies `json:"supplied,omitempty"`
+	Logins   []login  `json:"logins,omitempty"`
+	NewKey   *newKey  `json:"new_key,omitempty"`
 }
 
-// Under checks r as a stand-in for the local file. It may not name what that
-// does not, move the state directory or allow an uplink more.
-func (r *Remote) Under(local *Config) (*Config, error) {
+func loadStored(dir string) (stored, error) {
+	var s stored
+	if err := state.Dir(dir).Load(remoteDocument, &s); err != nil {
+		return stored{}, err
+	}
+	return s, nil
+}
+
+func (s stored) save(dir string) error {
+	if s.Accepted == nil && !s.OnTrial && len(s.Supplied) == 0 && len(s.Logins) == 0 && s.NewKey == nil {
+		return state.Dir(dir).Remove(remoteDocument)
+	}
+	s.Format = storedFormat
+	return state.Dir(dir).Save(remoteDocument, s)
+}
+
+// standIn decodes a config that runs in place of the local file. It has the
+// given name, and the local file's state directory and permissions, and may
+// read only what that reads or what was supplied. Call result on it.
+func (r *remote) standIn(local *Config, name string, supplied supplies) *Config {
+	supplied = joined(supplied, r.Files).current(local)
 	doc := conf.Parse(local.Path, []byte(r.Text))
-	doc.Permit, doc.Kept = local.doc.Names, r.Secrets
-	c := decode(local.Path, doc, local.scope, local.StateDir)
-	if c.StateDir != local.StateDir {
+	doc.Kept = r.Secrets
+	doc.Permit = func(r conf.Reference) bool { return local.doc.Names(r) || supplied.permit(r) }
+	doc.Given = maps.Clone(local.doc.Inputs())
+	maps.Copy(doc.Given, supplied.inputs())
+
+	c := decode(local.Path, doc, local.scope, gatewaySettings{Name: name, StateDir: conf.Path(local.StateDir)})
+	if absolute(c.StateDir) != absolute(local.StateDir) {
 		doc.Root().Get("gateway").Errorf("a remote config cannot change `state_dir`")
 	}
-	for _, u := range c.Uplinks {
-		for _, p := range u.Allow {
-			if own := local.Uplink(u.Name); own == nil || !slices.Contains(own.Allow, p) {
-				u.at.Get("allow").Errorf("a remote config may only allow `%s` on uplink `%s` if the local file does", p, u.Name)
-			}
+	return c
+}
+
+// resultUnder is result for a stand-in.
+func (c *Config) resultUnder(local *Config) (*Config, error) {
+	for i := range c.Uplinks {
+		u := &c.Uplinks[i]
+		u.Allow = nil
+		if own := local.Uplink(u.Name); own != nil {
+			u.Allow = own.Allow
 		}
 	}
 	c, err := c.result()
@@ -60,53 +97,56 @@ func relabel(problems conf.Problems) {
 	}
 }
 
-// Stored is the remote configs that a gateway holds.
-type Stored struct {
-	Over     string  `json:"over"`               // identifies the local file that they stand in for
-	Accepted *Remote `json:"accepted,omitempty"` // has passed its trial
-	OnTrial  bool    `json:"on_trial,omitempty"` // a later one is running, which a restart must forget
-}
+var errEdited = errors.New("the local file has been edited")
 
-// LoadStored returns what is stored for the local config c.
-func (c *Config) LoadStored() (Stored, error) {
-	var s Stored
-	err := state.Dir(c.StateDir).Load(remoteDocument, &s)
-	return s, err
-}
-
-// SaveStored replaces what is stored for the local config c, atomically.
-func (c *Config) SaveStored(s Stored) error {
-	if s.Accepted == nil && !s.OnTrial {
-		return state.Dir(c.StateDir).Remove(remoteDocument)
+// acceptedUnder returns the remote config, or why it no longer stands in for the local one.
+func (s stored) acceptedUnder(local *Config, name string) (*Config, error) {
+	if s.Over != local.written {
+		return nil, errEdited
 	}
-	s.Over = c.written()
-	return state.Dir(c.StateDir).Save(remoteDocument, s)
+	return s.Accepted.standIn(local, name, s.Supplied).resultUnder(local)
 }
 
-// ErrEdited means that the local file has changed since the remote config was set, and so outranks it.
-var ErrEdited = errors.New("the local file has been edited")
+// localText returns the local file with the logins that are in force over it.
+func (s stored) localText(local *Config) (*remote, error) {
+	text, err := local.rewritten(loginEdits(local, s.Logins))
+	return &remote{Text: string(text)}, err
+}
 
-// InForce returns the config to run, given the local one. If that is local
-// although s holds a remote one, the error says why.
-func (s Stored) InForce(local *Config) (*Config, error) {
-	if s.Accepted == nil {
+// renewed returns the local config with the name and credentials that are in force over it.
+func (s stored) renewed(local *Config, name string) (*Config, error) {
+	if name == local.Name && len(s.Supplied) == 0 && len(s.Logins) == 0 {
 		return local, nil
 	}
-	if !s.StandsFor(local) {
-		return local, ErrEdited
-	}
-	c, err := s.Accepted.Under(local)
+	r, err := s.localText(local)
 	if err != nil {
-		return local, err
+		return nil, err
 	}
+	c, err := r.standIn(local, name, s.Supplied).resultUnder(local)
+	if err != nil {
+		return nil, err
+	}
+	c.Warnings = slices.Clone(local.Warnings) // which have the file's own line numbers
 	return c, nil
 }
 
-// StandsFor reports whether s was stored over this very local file.
-func (s Stored) StandsFor(local *Config) bool { return s.Over == local.written() }
+// InForce returns what a daemon would run given the local config, for a command that works without one.
+func InForce(local *Config) (c *Config, isRemote bool) {
+	s, _ := loadStored(local.StateDir)
+	name := loadGood(local.StateDir, local.Path).Name.or(local)
+	if s.Accepted != nil {
+		if c, err := s.acceptedUnder(local, name); err == nil {
+			return c, true
+		}
+	}
+	if c, err := s.renewed(local, name); err == nil {
+		return c, false
+	}
+	return local, false
+}
 
-// written is like Digest, but blind to the variables and files that the config names.
-func (c *Config) written() string {
-	sum := c.doc.Fresh().Root().Digest()
-	return hex.EncodeToString(sum[:])
+// pushed returns list with item at its end, and without what is then too old to keep.
+func pushed[T any](list []T, item T) []T {
+	list = append(slices.Clone(list), item)
+	return list[max(0, len(list)-maxEarlier):]
 }

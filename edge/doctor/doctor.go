@@ -83,9 +83,8 @@ func (r *Report) config(path string) *config.Config {
 		r.add(status.Fault, "config", "", "%v", err)
 		return nil
 	}
-	stored, _ := local.LoadStored()
-	inForce, _ := stored.InForce(local)
-	if inForce == local {
+	inForce, isRemote := config.InForce(local)
+	if !isRemote {
 		r.add(status.OK, "config", "", "%s is valid", path)
 	} else {
 		r.add(status.OK, "config", "", "%s is valid, and a remote config stands in for it", path)

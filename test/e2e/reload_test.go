@@ -160,7 +160,7 @@ func TestAConfigWithAWrongBrokerRollsBackUnaided(t *testing.T) {
 
 func TestRemoteConfigsRankBetweenRestartsAndLocalEdits(t *testing.T) {
 	s := startSite(t)
-	s.edit("temp:", "flow:", 600)
+	s.edit("temp:", "flow:", 8)
 	s.awaitVerdict("accepted")
 	s.edit(s.broker, lab.FreeAddress(t), 600)
 	s.AwaitOnline(false)

@@ -29,7 +29,10 @@ var (
 	// harmless methods change nothing, so repeats need not be told apart.
 	harmless = []string{"ping", "status", "devices", "read", "alarms", "logs", "buffer", "config.get", "raw.read"}
 	// gatewayOnly methods are refused on a child, whose users may have no right to the gateway.
-	gatewayOnly = []string{"status", "devices", "alarms", "logs", "reload", "restart", "config.get", "config.set", "buffer", "buffer.replay", "buffer.discard"}
+	gatewayOnly = []string{
+		"status", "devices", "alarms", "logs", "reload", "restart", "buffer", "buffer.replay", "buffer.discard",
+		"config.get", "config.set", "config.rollback", "credentials.set", "credentials.request",
+	}
 )
 
 func (c *conn) childRPC(m mqttconn.Incoming) error {
