@@ -12,8 +12,8 @@ type Point struct {
 	Name     string
 	Unit     string        `yaml:"unit" doc:"Unit of measure, for display."`
 	Writable bool          `yaml:"writable" doc:"Lets commands and rules set the point."`
-	Min      message.Value `yaml:"min" doc:"Lowest value that may be written."`
-	Max      message.Value `yaml:"max" doc:"Highest value that may be written."`
+	Min      message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
+	Max      message.Value `yaml:"max,number" doc:"Highest value that may be written."`
 	Shared   bool          `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
@@ -23,6 +23,10 @@ type Point struct {
 	ScaledBy string
 	ReadsAt  func(scale message.Value) ReadsAs
 }
+
+// Unavailable is the value, once, of an optional point that the device has stopped giving.
+// It tells rules and the cloud that the last value does not hold. It is no sign of a fault.
+var Unavailable = message.BadValue("not available")
 
 // ReadsAs gives what a point reads once v has been written to it, such as an
 // enum's name for its number, or why it cannot hold v. For a number, held is

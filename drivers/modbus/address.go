@@ -37,13 +37,41 @@ func ParseTable(name string) (Table, error) {
 	return 0, fmt.Errorf("%.20q is not one of holding, input, coil and discrete", name)
 }
 
-func (t Table) String() string { return tableNames[t] }
+// The sizes of a register, in bytes. Enron Modbus and its kin have four at each address.
+const (
+	usualRegister = 2
+	wideRegister  = 4
+)
+
+// wideFlag marks the part of a table whose registers have four bytes. To the
+// planner that is another table, so that no read mixes the two sizes.
+const wideFlag Table = 0x10
+
+func (t Table) withWidth(registerBytes int) Table {
+	if registerBytes == wideRegister && !t.Bits() {
+		return t | wideFlag
+	}
+	return t.plain()
+}
+
+// plain is t whatever the size of its registers.
+func (t Table) plain() Table { return t &^ wideFlag }
+
+// width is the size of a register in bytes.
+func (t Table) width() int {
+	if t&wideFlag != 0 {
+		return wideRegister
+	}
+	return usualRegister
+}
+
+func (t Table) String() string { return tableNames[t.plain()] }
 
 // Bits reports whether the table holds bits, not registers.
 func (t Table) Bits() bool { return t <= Discrete }
 
 // Writable reports whether any function writes to the table.
-func (t Table) Writable() bool { return t == Coil || t == Holding }
+func (t Table) Writable() bool { return t == Coil || t.plain() == Holding }
 
 // Number is a wire address as manuals write it: holding 0 is 40001.
 func (t Table) Number(address int) string {

@@ -45,6 +45,7 @@ type bus struct {
 	in, out     []byte // in is what has been read and not used, a part of inSpace
 	inSpace     [2*maxASCIIFrame + 2]byte
 	transaction uint16
+	late        []uint16 // the latest transactions that went unanswered
 	ledger
 }
 
@@ -61,7 +62,7 @@ func (b *bus) Close() {
 
 // exchange sends r once and returns the data of its reply, which lasts until the next exchange.
 func (b *bus) exchange(c *call, r *request) (data []byte, err error) {
-	if c.URL.framing == mbap {
+	if c.URL.framing == mbap && !c.IgnoreTransaction {
 		data, err = b.exchangeMBAP(c, r)
 	} else if err = b.catchUp(c, r); err == nil {
 		data, err = b.exchangeSerial(c, r)
@@ -145,6 +146,9 @@ func (b *bus) pause(c *call) error {
 // send puts r on the wire, and returns the deadline for its reply.
 func (b *bus) send(c *call, r *request) (time.Time, error) {
 	b.transaction++
+	if c.Quirks != (Quirks{}) {
+		r.quirks = &c.Quirks
+	}
 	b.out = c.URL.framing.appendFrame(b.out[:0], r, b.transaction)
 	b.lastByte = time.Now().Add(time.Duration(len(b.out)) * c.charTime)
 	b.lastUnit, b.lastGap, b.lastUnitGap = c.Unit, c.Gap, c.UnitGap
@@ -159,6 +163,9 @@ func (b *bus) send(c *call, r *request) (time.Time, error) {
 	b.log('>', b.out)
 	if _, err := b.conn.Write(b.out); err != nil {
 		return time.Time{}, b.lose(err)
+	}
+	if r.writes() && c.URL.network == "tcp" {
+		c.endWatch = abortIfLate(c.caller, b.conn)
 	}
 	return deadline, nil
 }

@@ -295,7 +295,8 @@ func TestErrorsTellFaultsApart(t *testing.T) {
 		{overASCII, []byte(":010302000700\r\n"), "bad LRC"},
 		{overTCP, nil, "needs rtu+tcp://"},
 		{overTCP, good, "try rtu+tcp://converter:502"},
-		{overTCP, modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 3, 4, 0, 7, 0, 7}), "does not answer the request"},
+		{overTCP, modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 3, 6, 0, 7, 0, 7, 0, 7}), "it has 6 bytes of data, not 2"},
+		{overTCP, modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 4, 2, 0, 7}), "it answers function 4, not 3"},
 		{overRaw, nil, "needs tcp://"},
 		{overRaw, modbussim.TCP.Frame([]byte{1, 3}, []byte{1, 0x83, 1}), "try tcp://converter:502"},
 	} {

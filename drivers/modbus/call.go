@@ -27,11 +27,12 @@ type call struct {
 	caller    context.Context
 	patience  time.Duration // the timeout of the next request
 	retries   int
-	probing   bool // the unit is believed to be dead
-	anyReply  bool // it is part of a scan, for which silence is usual and a late reply will do
-	exclusive bool // it is on its way to a write, so nobody is let in between its requests
-	sent      bool // a write has gone out
-	stale     int  // late replies seen
+	probing   bool   // the unit is believed to be dead
+	anyReply  bool   // it is part of a scan, for which silence is usual and a late reply will do
+	exclusive bool   // it is on its way to a write, so nobody is let in between its requests
+	sent      bool   // a write has gone out
+	stale     int    // late replies seen
+	endWatch  func() // set while a write is being watched by abortIfLate
 }
 
 func newCall(b *bus, l *Link, t ticket, markers []span) *call {
@@ -127,6 +128,7 @@ func (c *call) marker(r *request) request {
 	case r.count == 1:
 		s.count = 2
 	}
+	s.table = s.table.withWidth(r.width())
 	return readRequest(c.Unit, s)
 }
 

@@ -28,6 +28,8 @@ func checkAgreement(sharing []drivers.Declared) {
 		switch s := d.Spec.(*spec); {
 		case s.URL != first.URL:
 			d.Settings.Errorf("`%s` reaches the same bus as %v; one bus has one framing", first.name, first.URL)
+		case s.IgnoreTransaction != first.IgnoreTransaction:
+			d.Settings.Errorf("`%s` reaches the same bus, so both or neither must have `ignore_transaction`", first.name)
 		case s.URL.Serial() && s.RS485 != first.RS485:
 			d.Settings.Errorf("`%s` has other `rs485` settings for the same port", first.name)
 		case s.URL.Serial() && s.Line != first.Line:

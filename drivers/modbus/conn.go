@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"tidegate/drivers/serialport"
 )
 
@@ -19,6 +21,8 @@ type conn interface {
 	ReadWaiting([]byte) (int, error)
 	// Abort closes without sending what is still queued, which would arrive late.
 	Abort()
+	// Undelivered reports whether the kernel holds bytes that the other end has not acknowledged.
+	Undelivered() bool
 }
 
 type stream interface {
@@ -41,6 +45,12 @@ func dial(ctx context.Context, l *Link) (conn, error) {
 	socket, err := (&net.Dialer{Timeout: min(max(l.Timeout, time.Second), 15*time.Second)}).DialContext(ctx, l.URL.network, l.URL.address)
 	if err != nil {
 		return nil, err
+	}
+	// Whether it is closed or the process is killed, the socket must not go on delivering a write.
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		if err := tcp.SetLinger(0); err != nil {
+			return nil, errors.Join(err, tcp.Close())
+		}
 	}
 	return descriptor{socket.(stream)}, nil
 }
@@ -65,9 +75,39 @@ func (d descriptor) ReadWaiting(b []byte) (n int, err error) {
 	return n, nil
 }
 
-func (d descriptor) Abort() {
-	if tcp, ok := d.stream.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
+// Close ends a TCP connection in the orderly way if nothing is left to deliver.
+func (d descriptor) Close() error {
+	if tcp, ok := d.stream.(*net.TCPConn); ok && !d.Undelivered() {
+		_ = tcp.SetLinger(-1)
 	}
-	_ = d.Close()
+	return d.stream.Close()
+}
+
+func (d descriptor) Abort() { _ = d.stream.Close() }
+
+func (d descriptor) Undelivered() bool {
+	raw, err := d.SyscallConn()
+	if err != nil {
+		return true
+	}
+	var queued int
+	closed := raw.Control(func(fd uintptr) { queued, err = unix.IoctlGetInt(int(fd), unix.TIOCOUTQ) })
+	return closed != nil || err != nil || queued > 0
+}
+
+// abortIfLate aborts the connection if ctx ends while TCP is still trying to deliver
+// a write. One that has been delivered is left to be confirmed. Call end after the exchange.
+func abortIfLate(ctx context.Context, c conn) (end func()) {
+	done := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(done)
+		if c.Undelivered() {
+			c.Abort()
+		}
+	})
+	return func() {
+		if !stop() {
+			<-done
+		}
+	}
 }

@@ -25,12 +25,14 @@ type device struct {
 	health  health
 	next    []time.Time // when each group is due
 	due     []bool
+	had     []bool // for each optional point, whether it had a value when it was last polled
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{spec: s, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, log: feed.Log()}}
 	d.bus, d.release = shareBus(host, s.URL)
 	d.next, d.due = make([]time.Time, len(s.periods)), make([]bool, len(s.periods))
+	d.had = make([]bool, len(s.optional))
 	r := normalPoll
 	if s.high {
 		r = highPoll
@@ -43,6 +45,9 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 }
 
 func (d *device) Run(ctx context.Context) {
+	if d.Broadcast && !slices.ContainsFunc(d.periods, func(period time.Duration) bool { return period != 0 }) {
+		d.feed.Heard() // nothing will ever answer
+	}
 	d.feed.Poll(ctx, d.tick, d.poll)
 	d.health.enter(d.bus, untried)
 	d.totals.save()
@@ -70,6 +75,7 @@ func (d *device) Read(ctx context.Context) (m *message.Message, err error) {
 	err = d.command(ctx, func(c *call) error {
 		values, err := d.reader.read(c, nil)
 		if err == nil {
+			d.omitUnimplemented(values, nil)
 			d.totals.check(values)
 			m = d.feed.Message(d.schema, values)
 		}
@@ -101,6 +107,11 @@ func (d *device) poll(ctx context.Context) (*message.Message, error) {
 				d.next[group] = now.Add(period)
 			}
 		}
+	}
+	d.omitUnimplemented(values, d.had)
+	if d.optional != nil && !slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+		d.feed.Heard()
+		return nil, nil
 	}
 	d.totals.check(values)
 	m := d.feed.Message(d.schema, values)

@@ -1,7 +1,6 @@
 package modbus
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 )
@@ -64,7 +63,7 @@ func readError(err error, s span) error {
 	advice := ""
 	switch e, _ := refusal(err); {
 	case e == illegalFunction && !s.table.Bits():
-		advice = fmt.Sprintf("; try `%v`", Holding+Input-s.table)
+		advice = fmt.Sprintf("; try `%v`", Holding+Input-s.table.plain())
 	case e == illegalAddress && s.start > 30000 && s.start < 50000:
 		advice = fmt.Sprintf("; if that is the manual's number, use `register: %d`", s.start)
 	case e == illegalAddress:
@@ -88,51 +87,4 @@ func (b *bus) silence(c *call) error {
 		advice = fmt.Sprintf("check `unit` and the converter's line settings; one that speaks Modbus TCP needs %s://", l.URL.network)
 	}
 	return fmt.Errorf("%w: no reply from unit %d in %v; %s", errSilent, l.Unit, l.Timeout, advice)
-}
-
-// diagnose says what is wrong with bytes that came in place of a reply to r.
-func diagnose(l *Link, r *request, got []byte) error {
-	found, body := identify(got, l.URL.framing)
-	var why string
-	switch {
-	case body != nil && found != l.URL.framing:
-		other := l.URL
-		if other.framing = found; other.Serial() && found == mbap {
-			why = "it is Modbus TCP, which a serial port cannot carry"
-		} else {
-			why = fmt.Sprintf("it is in another framing; try %v", other)
-		}
-	case body != nil && body[0] != r.unit:
-		why = fmt.Sprintf("it is from unit %d, not %d; check `unit`, and that the bus has no other master", body[0], r.unit)
-	case body != nil:
-		why = "it does not answer the request; the bus may have another master"
-	case l.URL.framing == mbap:
-		why = fmt.Sprintf("it is not a whole Modbus TCP frame; a converter that passes bytes through needs rtu+%s://", l.URL.network)
-	case l.URL.framing == rtu && r.mayBegin(got) && len(got) < rtu.size(r.replySize()):
-		why = "it was cut short; check the wiring, or raise `timeout`"
-	case l.URL.framing == rtu:
-		why = "bad CRC; check `baud`, `parity` and termination, and that no two devices share a unit id"
-	default:
-		why = "bad LRC; check `baud`, `parity` and `data_bits`"
-	}
-	return fmt.Errorf("%w (% .12X): %s", errGarbled, got, why)
-}
-
-// identify finds a valid frame of any framing in b, trying the expected one first.
-func identify(b []byte, expected framing) (framing, []byte) {
-	for _, f := range []framing{expected, rtu, ascii, mbap} {
-		var body []byte
-		switch at := bytes.IndexByte(b, ':'); {
-		case f == rtu:
-			body, _ = cutRTU(b)
-		case f == mbap:
-			body, _ = cutMBAP(b)
-		case at >= 0:
-			body, _ = cutASCII(b[at:])
-		}
-		if body != nil {
-			return f, body
-		}
-	}
-	return expected, nil
 }

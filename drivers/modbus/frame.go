@@ -40,7 +40,7 @@ func (f framing) appendFrame(b []byte, r *request, transaction uint16) []byte {
 	return append(append(append(b, ':'), bytes.ToUpper(hex.AppendEncode(nil, checksum.LRC.Append(body, body)))...), '\r', '\n')
 }
 
-// size is the length of a serial frame with a body of the given length.
+// size is the length of a frame with a body of the given length on a serial line, where a converter speaks RTU for Modbus TCP.
 func (f framing) size(body int) int {
 	if f == ascii {
 		return 1 + 2*(body+1) + 2
@@ -65,19 +65,23 @@ func cutMBAP(b []byte) (body []byte, size int) {
 	return b[mbapHeader:size], size
 }
 
+// statedSize is the length of a reply's body, as its first three bytes give it.
+func statedSize(body []byte) int {
+	switch function := body[1]; {
+	case function&exceptionFlag != 0:
+		return 3
+	case function >= uint8(Coil) && function <= uint8(Input):
+		return 3 + int(body[2])
+	}
+	return 6
+}
+
 // cutRTU goes by length and CRC, since USB and TCP do not keep the pauses between frames.
 func cutRTU(b []byte) (body []byte, size int) {
 	if len(b) < 3 {
 		return nil, 0
 	}
-	switch function := b[1]; {
-	case function&exceptionFlag != 0:
-		size = 5
-	case function >= uint8(Coil) && function <= uint8(Input):
-		size = 5 + int(b[2])
-	default:
-		size = 8
-	}
+	size = rtu.size(statedSize(b))
 	switch {
 	case len(b) < size:
 		return nil, 0
@@ -85,6 +89,24 @@ func cutRTU(b []byte) (body []byte, size int) {
 		return nil, 1
 	}
 	return b[:size-2], size
+}
+
+// cutRTU is for a b that may begin a reply to r. The body that it returns has no spare bytes.
+func (r *request) cutRTU(b []byte) (body []byte, size int) {
+	if len(b) < 3 {
+		return nil, 0
+	}
+	bodySize := r.bodySize(b)
+	for spare := range r.spareBytes() + 1 {
+		size = rtu.size(bodySize + spare)
+		if len(b) < size {
+			return nil, 0
+		}
+		if checksum.Modbus.Sum(b[:size]) == 0 {
+			return b[:bodySize], size
+		}
+	}
+	return nil, 1
 }
 
 func cutASCII(b []byte) (body []byte, size int) {

@@ -80,6 +80,7 @@ func (e *end) Read(b []byte) (int, error) {
 func (e *end) ReadWaiting(b []byte) (int, error) { return e.in.take(b) }
 func (e *end) Write(b []byte) (int, error)       { return e.out.put(b, false) }
 func (e *end) SetDeadline(t time.Time) error     { e.deadline = t; return nil }
+func (e *end) Undelivered() bool                 { return false }
 func (e *end) Abort()                            { _ = e.Close() }
 
 func (e *end) Close() error {

@@ -20,6 +20,7 @@ const (
 type ledger struct {
 	owed  []debt
 	delay map[uint8]time.Duration // how long each unit last took to answer
+	odd   map[uint8]*oddReply     // of each unit that has given no valid reply since
 	echo  echoState
 	stray []byte // the first of the bytes that made no sense since the last request
 }
@@ -53,9 +54,14 @@ func (l *ledger) owesUnit(unit uint8) bool {
 	return slices.ContainsFunc(l.owed, func(d debt) bool { return d.unit == unit })
 }
 
-// awaits reports whether b may be the start of a reply that is owed.
-func (l *ledger) awaits(b []byte) bool {
-	return slices.ContainsFunc(l.owed, func(d debt) bool { return d.mayBegin(b) })
+// awaited returns the latest request whose reply is owed and may begin as b does, or nil.
+func (l *ledger) awaited(b []byte) *request {
+	for i := range slices.Backward(l.owed) {
+		if l.owed[i].mayBegin(b) {
+			return &l.owed[i].request
+		}
+	}
+	return nil
 }
 
 // noteDelay records how long a reply took, unless a converter made it up.

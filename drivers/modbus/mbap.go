@@ -3,7 +3,12 @@ package modbus
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
+	"time"
 )
+
+// maxLate is how many unanswered transactions are remembered.
+const maxLate = 64
 
 // exchangeMBAP passes over late replies by their transaction id. It drops the
 // connection whenever it may have lost its place in the stream.
@@ -14,35 +19,80 @@ func (b *bus) exchangeMBAP(c *call, r *request) ([]byte, error) {
 	if _, err := b.send(c, r); err != nil {
 		return nil, err
 	}
+	b.stray = b.stray[:0]
+	body, err := b.awaitMBAP(c, r)
+	if err != nil {
+		b.late = append(b.late[max(0, len(b.late)+1-maxLate):], b.transaction)
+		return nil, err
+	}
+	b.heard = b.lastByte
+	b.silences = 0
+	return payload(body)
+}
+
+// awaitMBAP returns the body of the reply to r.
+func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 	arrived, err := b.fill(conn.Read)
 	for ; arrived; arrived, err = b.fill(conn.Read) {
 		for len(b.in) > 0 {
-			body, size := cutMBAP(b.in)
+			body, size := c.cutMBAP(b.in, b.expects)
 			if size == 0 {
 				break
 			}
-			frame := b.in[:size]
-			switch b.in = b.in[size:]; {
-			case body != nil && binary.BigEndian.Uint16(frame) != b.transaction:
-				c.stale++
-				b.noteDelay(body, 2*c.Timeout) // it came during the next request
-			case body != nil && r.answeredBy(body):
-				b.heard, b.silences = b.lastByte, 0
-				return payload(body)
+			switch {
+			case body == nil && c.skipsStrayBytes():
+				b.keepStray(size)
+			case body != nil && transactionOf(b.in) != b.transaction:
+				b.passOver(c, body, size)
+			case body != nil && r.answeredBy(r.mend(body)):
+				b.in = b.in[size:]
+				return r.mend(body), nil
 			default:
-				b.drop()
-				return nil, diagnose(c.Link, r, frame)
+				return nil, b.giveUp(c, r)
 			}
+			b.in = b.in[size:]
 		}
 	}
 	switch {
 	case len(b.in) > 0:
 		b.drop()
-		return nil, diagnose(c.Link, r, b.in)
+		return nil, diagnose(c.Link, r, append(b.stray, b.in...), b.transaction)
 	case err != nil:
 		return nil, err
+	case len(b.stray) > 0:
+		b.drop()
+		return nil, diagnose(c.Link, r, b.stray, b.transaction)
 	}
 	return nil, b.silence(c)
+}
+
+func transactionOf(frame []byte) uint16 { return binary.BigEndian.Uint16(frame) }
+
+// expects reports whether a reply with the transaction id may come.
+func (b *bus) expects(transaction uint16) bool {
+	return transaction == b.transaction || slices.Contains(b.late, transaction)
+}
+
+// passOver notes a frame of another transaction. One that answers none of the
+// last few requests is kept, to explain a timeout.
+func (b *bus) passOver(c *call, body []byte, size int) {
+	if !b.expects(transactionOf(b.in)) {
+		b.stray = append(b.stray[:0], b.in[:size]...)
+		return
+	}
+	c.stale++
+	b.noteDelay(body, 2*c.Timeout) // it came during the next request
+}
+
+// giveUp drops the connection for what is in b.in, once the rest of it has come to show what is wrong.
+func (b *bus) giveUp(c *call, r *request) error {
+	if b.conn.SetDeadline(time.Now().Add(spoiledWait)) == nil {
+		for more := true; more && len(b.in) < maxASCIIFrame; {
+			more, _ = b.fill(conn.Read)
+		}
+	}
+	b.drop()
+	return diagnose(c.Link, r, b.in, b.transaction)
 }
 
 // readyMBAP connects. A write cannot be sent twice, so it first makes sure that

@@ -1,6 +1,9 @@
 package modbus
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // The functions that write. Those that read are numbered as their Table.
 const (
@@ -24,12 +27,28 @@ const (
 type request struct {
 	unit, function uint8
 	address        uint16
-	count          uint16 // for functions 5 and 6, the value
-	data           []byte // for functions 15 and 16
+	count          uint16  // for functions 5 and 6, the value
+	data           []byte  // for functions 15 and 16; for 6, the rest of a value of four bytes
+	wide           bool    // its registers have four bytes
+	quirks         *Quirks // of its unit, once it is sent; nil if there are none
 }
 
 func readRequest(unit uint8, s span) request {
-	return request{unit: unit, function: uint8(s.table), address: uint16(s.start), count: uint16(s.count)}
+	return request{
+		unit:     unit,
+		function: uint8(s.table.plain()),
+		address:  uint16(s.start),
+		count:    uint16(s.count),
+		wide:     s.table.width() == wideRegister,
+	}
+}
+
+// width is the size of r's registers in bytes.
+func (r *request) width() int {
+	if r.wide {
+		return wideRegister
+	}
+	return usualRegister
 }
 
 func (r *request) writes() bool { return r.function > uint8(Input) }
@@ -40,21 +59,23 @@ func (r *request) mirrored() bool { return r.function == writeCoil || r.function
 // appendBody appends the unit id and the PDU, which all framings share.
 func (r *request) appendBody(b []byte) []byte {
 	b = append(b, r.unit, r.function, byte(r.address>>8), byte(r.address), byte(r.count>>8), byte(r.count))
-	if r.data != nil {
-		b = append(append(b, byte(len(r.data))), r.data...)
+	if r.function == writeCoils || r.function == writeRegisters {
+		b = append(b, byte(len(r.data)))
 	}
-	return b
+	return append(b, r.data...)
 }
 
 // replySize is the length of the body of a reply that is no exception.
 func (r *request) replySize() int {
 	switch {
+	case r.function == writeRegister:
+		return 6 + len(r.data)
 	case r.writes():
 		return 6
 	case Table(r.function).Bits():
 		return 3 + (int(r.count)+7)/8
 	}
-	return 3 + 2*int(r.count)
+	return 3 + r.width()*int(r.count)
 }
 
 // mayBegin reports whether b agrees with a reply to r in as much of its first three bytes as it has.
@@ -68,6 +89,14 @@ func (r *request) mayBegin(b []byte) bool {
 	return b[1] == r.function && (len(b) < 3 || r.writes() || int(b[2]) == r.replySize()-3)
 }
 
+// bodySize is the length that a reply to r should have, given its first two bytes.
+func (r *request) bodySize(start []byte) int {
+	if start[1]&exceptionFlag != 0 {
+		return 3
+	}
+	return r.replySize()
+}
+
 // answeredBy reports whether body is a whole reply to r, or an exception to it.
 func (r *request) answeredBy(body []byte) bool {
 	switch {
@@ -77,6 +106,8 @@ func (r *request) answeredBy(body []byte) bool {
 		return len(body) == 3
 	case len(body) != r.replySize():
 		return false
+	case r.function == writeRegister && !bytes.Equal(body[6:], r.data):
+		return false
 	}
 	return !r.writes() || binary.BigEndian.Uint16(body[2:]) == r.address && binary.BigEndian.Uint16(body[4:]) == r.count
 }
@@ -84,7 +115,7 @@ func (r *request) answeredBy(body []byte) bool {
 // confusable reports whether a reply to r could pass for one to o. An exception
 // names only its function, and for a write even that must not be mistaken.
 func (r *request) confusable(o *request) bool {
-	return r.unit == o.unit && r.function == o.function && r.replySize() == o.replySize()
+	return r.unit == o.unit && r.function == o.function && (r.writes() || r.replySize() == o.replySize())
 }
 
 // payload takes the data, or the exception, out of a body that answers a request.

@@ -16,6 +16,12 @@ func (l limits) of(t Table) (count, gap int) {
 	if t.Bits() {
 		return l.bits, l.bitGap
 	}
+	if t.width() == wideRegister {
+		if !l.strict {
+			l.registerGap /= 2
+		}
+		return min(l.registers, maxReadRegisters/2), l.registerGap
+	}
 	return l.registers, l.registerGap
 }
 
@@ -32,7 +38,7 @@ type lesson uint8
 const (
 	startsBlock lesson = 1 << iota // it cannot be read with the field before it
 	alone                          // it is refused even by itself
-	apart                          // it cannot be read together with its scale
+	apart                          // it cannot be read together with its scale and requirements
 )
 
 // plan returns the reads that fetch all fields, given the lessons by slot, if
@@ -70,15 +76,31 @@ func (p *profile) plan(lessons []lesson) (blocks []block) {
 	return blocks
 }
 
-// reach is what must be read for f: with its scale if possible, so that both are of one moment.
+// reach is what must be read for f: with its scale and requirements if possible, so that all are of one moment.
 func (p *profile) reach(f *field, lessons []lesson) span {
-	if f.source == nil || f.source.table != f.table || lessons[f.slot]&apart != 0 {
-		return f.span
+	reach := f.span
+	if lessons[f.slot]&apart != 0 {
+		return reach
 	}
-	if both := f.union(f.source.span); both.count <= p.registers && (!p.strict || f.distance(f.source.span) <= p.registerGap) {
-		return both
+	if f.source != nil {
+		reach = p.extend(reach, f.source.span)
 	}
-	return f.span
+	if f.requires != nil {
+		for _, s := range f.requires.spans {
+			reach = p.extend(reach, s)
+		}
+	}
+	return reach
+}
+
+// extend returns a read of both spans, or only the first if the limits allow no such read.
+func (l limits) extend(first, second span) span {
+	count, gap := l.of(first.table)
+	both := first.union(second)
+	if first.table != second.table || both.count > count || l.strict && first.distance(second) > gap {
+		return first
+	}
+	return both
 }
 
 func (p *profile) block(fields []*field, lessons []lesson) block {

@@ -22,6 +22,10 @@ type pointSettings struct {
 	Register message.Value `yaml:"register" doc:"Number as manuals give it: 40001 or 400001 is holding 0, 30001 input 0, 10001 discrete 0, 00001 coil 0."`
 	Byte     string        `yaml:"byte" enum:"high,low" doc:"Half of the register that holds an 8-bit type; high is first on the wire."`
 
+	RegisterBytes int      `yaml:"register_bytes" range:"2,4" doc:"Overrides the device's size of a register, 2 or 4."`
+	Requires      []string `yaml:"requires" doc:"Points that must have a value for this one to be read or written."`
+	Optional      bool     `yaml:"optional" doc:"Leaves the point out, with no error, if the device does not implement it."`
+
 	ScaleFrom    string        `yaml:"scale_from" doc:"Point whose value multiplies the raw number."`
 	ExponentFrom string        `yaml:"exponent_from" doc:"Point whose value is the power of ten that multiplies the raw number, as in SunSpec."`
 	Rising       bool          `yaml:"rising" doc:"Marks a total as bad while it is below its last good value, until it has counted up three times."`
@@ -38,6 +42,7 @@ type pointSettings struct {
 type shape struct {
 	order, writeWith string
 	poll             time.Duration
+	registerBytes    int
 	limits
 }
 
@@ -52,6 +57,7 @@ type profile struct {
 	tick       time.Duration   // the shortest of them
 	blocks     []block         // the plan before anything is learned
 	markers    []span
+	optional   []*field
 	rising     []*field
 	digest     conf.Digest // of the points, if any are rising
 }
@@ -62,9 +68,11 @@ type field struct {
 	slot, group int
 	offset      int // bytes into its first register
 	codec       register.Codec
-	source      *field // of its scale
-	exponent    bool   // the source is a power of ten
-	sparse      bool   // a list of coils that leaves some out
+	source      *field        // of its scale
+	exponent    bool          // the source is a power of ten
+	sparse      bool          // a list of coils that leaves some out
+	requires    *requirements // nil if there are none
+	optional    bool
 
 	resetAfter, renew time.Duration
 	writeWith         string
@@ -74,34 +82,40 @@ type field struct {
 func parsePoints(n conf.Node, s shape) *profile {
 	entries := n.Entries()
 	p := &profile{limits: s.limits, points: make([]drivers.Point, len(entries)), fields: make([]field, len(entries))}
-	links := make([]scaleLink, len(entries))
+	links := make([]pointLinks, len(entries))
 	d := new(pointSettings)
 	for slot, e := range entries {
 		*d = pointSettings{}
-		f, ok := &p.fields[slot], e.Value.Decode(d)
+		decoded := e.Value.Decode(d)
 		d.Declare(e)
 		d.Names = d.EnumNames()
 		p.points[slot] = d.Point
-		if *f = (field{span: span{Holding, 0, 1}, slot: slot}); ok {
+		f := &p.fields[slot]
+		*f = field{span: span{Holding, 0, 1}, slot: slot, optional: d.Optional}
+		if decoded {
 			d.place(e.Value, f, s)
 			d.behave(e.Value, f, s)
 		}
 		p.enrol(f, d, s.poll)
-		links[slot] = scaleLink{d.ScaleFrom, d.ExponentFrom, cmp.Or(d.Type, "uint16") == "uint16" && d.Offset == (message.Value{})}
+		links[slot] = d.links()
 	}
-	p.schema, p.tick = drivers.Schema(p.points), cmp.Or(p.tick, s.poll)
+	p.schema = drivers.Schema(p.points)
+	p.tick = cmp.Or(p.tick, s.poll)
 	for slot, e := range entries {
-		p.linkScale(e.Value, &p.fields[slot], links)
-		if f := &p.fields[slot]; f.source != nil {
-			point := &p.points[slot]
-			point.ReadsAs, point.ScaledBy, point.ReadsAt = f.codec.RoundsAs, p.points[f.source.slot].Name, f.readsAt
-		} else if p.points[slot].Writable {
-			p.points[slot].ReadsAs = f.codec.ReadsAs
+		f, point := &p.fields[slot], &p.points[slot]
+		p.linkScale(e.Value, f, links)
+		if f.source != nil {
+			point.ReadsAs = f.codec.RoundsAs
+			point.ScaledBy = p.points[f.source.slot].Name
+			point.ReadsAt = f.readsAt
+		} else if point.Writable {
+			point.ReadsAs = f.codec.ReadsAs
 		}
-		if renew := p.fields[slot].renew; renew != 0 && renew < p.tick {
+		if f.renew != 0 && f.renew < p.tick {
 			e.Value.Errorf("`renew` cannot be shorter than the time between polls, %v", p.tick)
 		}
 	}
+	p.linkRequirements(entries, links)
 	if p.rising != nil {
 		p.digest = n.Digest()
 	}
@@ -139,15 +153,30 @@ func (d *pointSettings) place(n conf.Node, f *field, s shape) {
 		d.placeBits(n, f, s)
 		return
 	}
+	d.placeRegisters(n, f, s)
+}
+
+func (d *pointSettings) placeRegisters(n conf.Node, f *field, s shape) {
 	if d.Type != "string" && d.Type != "hex" {
 		d.Order = cmp.Or(d.Order, s.order)
 	}
+	f.table = f.table.withWidth(cmp.Or(d.RegisterBytes, s.registerBytes))
+	width := f.table.width()
+	if width == wideRegister {
+		d.Type = cmp.Or(d.Type, "uint32")
+	}
 	f.codec = d.Codec(n)
-	f.count = max(1, (f.codec.Size()+1)/2)
+	f.count = max(1, (f.codec.Size()+width-1)/width)
 	if d.Byte == "low" {
 		f.offset = 1
 	}
+	most, _ := s.of(f.table)
 	switch half := f.codec.Size() == 1 && !f.codec.IsText(); {
+	case d.RegisterBytes == 3:
+		n.Errorf("%v", errRegisterBytes)
+	case width == wideRegister && f.codec.Size()%width != 0 && !f.codec.IsText():
+		n.Errorf("a %s does not fill a register of four bytes; use a 32-bit type, with `bit` and `bits` for a part of it, "+
+			"or give this point `register_bytes: 2`", d.Type)
 	case half && d.Byte == "":
 		n.Errorf("a %s is half a register; say which with `byte: high` or `byte: low`", d.Type)
 	case !half && d.Byte != "":
@@ -156,7 +185,7 @@ func (d *pointSettings) place(n conf.Node, f *field, s shape) {
 		n.Errorf("registers have 16 bits; use a 32-bit type with `bits: 24`")
 	case f.end() > 1<<16:
 		n.Errorf("a %s at %d runs past the last address, 65535", d.Type, f.start)
-	case f.count > s.registers:
+	case f.count > most:
 		n.Errorf("this point takes %d registers, more than `max_registers`, and a value is never split between reads", f.count)
 	}
 }
@@ -187,8 +216,8 @@ func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
 	switch {
 	case d.Writable && !f.table.Writable():
 		n.Errorf("only holding registers and coils can be `writable`")
-	case d.Writable && f.count > maxWriteRegisters:
-		n.Errorf("one write carries at most %d registers", maxWriteRegisters)
+	case d.Writable && !f.table.Bits() && f.count*f.table.width() > 2*maxWriteRegisters:
+		n.Errorf("one write carries at most %d registers", 2*maxWriteRegisters/f.table.width())
 	case !d.Writable && (d.WriteWith != "" || d.SkipUnchanged || d.Renew != 0):
 		n.Errorf("`write_with`, `skip_unchanged` and `renew` are about writing, and need `writable: true`")
 	case (d.Rising || d.ScaleFrom+d.ExponentFrom != "") && !f.codec.IsNumber():
@@ -214,18 +243,33 @@ func (p *profile) enrol(f *field, d *pointSettings, devicePoll time.Duration) {
 	if d.Send == "attribute" {
 		p.attributes = append(p.attributes, d.Name)
 	}
+	if d.Optional {
+		p.optional = append(p.optional, f)
+	}
 	if d.Rising {
 		p.rising = append(p.rising, f)
 	}
 }
 
-// scaleLink is what a point says about scales, kept until all points are known.
-type scaleLink struct {
+// pointLinks is what a point says about others, and what they need of it, kept until all points are known.
+type pointLinks struct {
 	scaleFrom, exponentFrom string
 	unsigned                bool // the default type, which as an exponent is likely a slip
+	requires                []string
+	valid                   register.Range
 }
 
-func (p *profile) linkScale(n conf.Node, f *field, links []scaleLink) {
+func (d *pointSettings) links() pointLinks {
+	return pointLinks{
+		scaleFrom:    d.ScaleFrom,
+		exponentFrom: d.ExponentFrom,
+		unsigned:     cmp.Or(d.Type, "uint16") == "uint16" && d.Offset == (message.Value{}),
+		requires:     d.Requires,
+		valid:        d.Valid,
+	}
+}
+
+func (p *profile) linkScale(n conf.Node, f *field, links []pointLinks) {
 	l := links[f.slot]
 	name := cmp.Or(l.scaleFrom, l.exponentFrom)
 	if name == "" {
@@ -255,7 +299,7 @@ func (f *field) bytesIn(read span, data []byte) []byte {
 	at := f.start - read.start
 	switch {
 	case !f.table.Bits():
-		return data[2*at+f.offset:]
+		return data[f.table.width()*at+f.offset:]
 	case f.count == 1:
 		return bitStates[bit(data, at)]
 	}

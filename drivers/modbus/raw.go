@@ -16,15 +16,28 @@ func (l Link) ReadRaw(ctx context.Context, trace io.Writer, table Table, address
 	return d.ReadRaw(ctx, table.String(), address, count)
 }
 
-func rawSpan(table string, address uint16, count, maxRegisters, maxBits int) (span, error) {
-	t, err := ParseTable(table)
-	s, most := span{t, int(address), count}, maxRegisters
+// rawTable is the named table with the size that its registers have at an address:
+// that of a point which is declared there, or else the device's.
+func (d *device) rawTable(name string, address uint16) (Table, error) {
+	t, err := ParseTable(name)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+	}
+	for i := range d.fields {
+		if f := &d.fields[i]; f.table.plain() == t && f.covers(span{f.table, int(address), 1}) {
+			return f.table, nil
+		}
+	}
+	return t.withWidth(d.RegisterBytes), nil
+}
+
+func rawSpan(t Table, address uint16, count, maxRegisters, maxBits int) (span, error) {
+	s := span{t, int(address), count}
+	most := maxRegisters * usualRegister / t.width()
 	if t.Bits() {
 		most = maxBits
 	}
 	switch {
-	case err != nil:
-		return s, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	case count < 1 || count > most:
 		return s, fmt.Errorf("%w: one request carries 1 to %d values, not %d", drivers.ErrInvalidValue, most, count)
 	case s.end() > 1<<16:
@@ -33,9 +46,13 @@ func rawSpan(table string, address uint16, count, maxRegisters, maxBits int) (sp
 	return s, nil
 }
 
-// ReadRaw implements drivers.RawAccess.
+// ReadRaw implements drivers.RawAccess. A register of four bytes gives two values.
 func (d *device) ReadRaw(ctx context.Context, table string, address, count uint16) (values []uint16, _ error) {
-	s, err := rawSpan(table, address, int(count), maxReadRegisters, maxReadBits)
+	t, err := d.rawTable(table, address)
+	if err != nil {
+		return nil, err
+	}
+	s, err := rawSpan(t, address, int(count), maxReadRegisters, maxReadBits)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +77,18 @@ func (d *device) ReadRaw(ctx context.Context, table string, address, count uint1
 
 // WriteRaw implements drivers.RawAccess.
 func (d *device) WriteRaw(ctx context.Context, table string, address uint16, values []uint16) error {
-	s, err := rawSpan(table, address, len(values), maxWriteRegisters, maxWriteBits)
+	if err := d.refuseBroadcast(); err != nil {
+		return err
+	}
+	t, err := d.rawTable(table, address)
+	if err != nil {
+		return err
+	}
+	perAddress := t.width() / usualRegister
+	if len(values)%perAddress != 0 {
+		return fmt.Errorf("%w: each of these registers has four bytes, and takes two values", drivers.ErrInvalidValue)
+	}
+	s, err := rawSpan(t, address, len(values)/perAddress, maxWriteRegisters, maxWriteBits)
 	switch {
 	case err != nil:
 		return err
@@ -70,7 +98,7 @@ func (d *device) WriteRaw(ctx context.Context, table string, address uint16, val
 		return fmt.Errorf("%w: a coil takes 0 or 1", drivers.ErrInvalidValue)
 	}
 	return d.command(ctx, func(c *call) error {
-		err := c.write(s.table, s.start, values, d.WriteWith)
+		err := c.write(s, values, d.WriteWith)
 		if c.sent {
 			d.supersede(s, nil)
 		}

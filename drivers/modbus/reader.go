@@ -3,9 +3,9 @@ package modbus
 import (
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
+	"tidegate/drivers/register"
 	"tidegate/internal/message"
 )
 
@@ -16,10 +16,11 @@ const (
 	longestRest = time.Minute
 )
 
-var scaleChanged = message.BadValue("its scale changed during the read")
-
 // missed is the value of a point that went unanswered, in a poll where others did not.
 func missed(err error) message.Value {
+	if odd, ok := errors.AsType[*oddReply](err); ok {
+		return message.BadValue(odd.advice())
+	}
 	for _, kind := range []error{errSilent, errGarbled, errLost} {
 		if errors.Is(err, kind) {
 			err = kind // without the advice, which is for a device that is offline
@@ -152,11 +153,11 @@ func (p *reading) bisect(b *block, why error) error {
 			_, err := p.fetch(&block{span: f.span, fields: b.fields})
 			return err
 		}
-		why = readError(why, b.span)
-		if p.learn(f, alone) {
+		value := f.refused(why, b.span)
+		if p.learn(f, alone) && value != register.NoValue {
 			p.refused = append(p.refused, f.slot)
 		}
-		p.fail(b, message.BadValue(why.Error()))
+		p.fail(b, value)
 		return nil
 	}
 	_, at := b.gaps()
@@ -196,7 +197,7 @@ func (p *reading) unbridge(b *block) error {
 		}
 		p.learn(part.fields[0], startsBlock)
 		for _, f := range part.fields {
-			if f.source != nil && !part.covers(f.source.span) {
+			if !part.coversNeeds(f) {
 				p.learn(f, apart)
 			}
 		}
@@ -216,54 +217,6 @@ func (p *reading) request(s span) ([]byte, error) {
 		p.call.patience, p.call.retries, p.call.probing = p.call.Timeout, p.call.Link.retries(), false
 	}
 	return data, err
-}
-
-// decode reads b into the values. A scale that lies outside b is read before and after it.
-func (p *reading) decode(b *block) error {
-	before, err := p.scales(b)
-	if err != nil {
-		return err
-	}
-	data, err := p.request(b.span)
-	if err != nil {
-		return err
-	}
-	for _, f := range b.fields {
-		var factor message.Value
-		if f.source != nil && b.covers(f.source.span) {
-			factor = f.factor(p.note(f, f.scaleIn(b.span, data)))
-		} else if f.source != nil {
-			factor = f.factor(p.note(f, f.scaleIn(f.source.span, before[f.source])))
-		}
-		p.values[f.slot] = f.codec.DecodeBy(f.bytesIn(b.span, data), factor)
-	}
-	if before == nil {
-		return nil
-	}
-	after, err := p.scales(b)
-	for _, f := range b.fields {
-		if was, outside := before[f.source]; outside && (err != nil || !slices.Equal(was, after[f.source])) {
-			p.values[f.slot] = scaleChanged
-		}
-	}
-	return err
-}
-
-func (p *reading) scales(b *block) (scales map[*field][]byte, _ error) {
-	for _, f := range b.fields {
-		if f.source == nil || b.covers(f.source.span) || scales[f.source] != nil {
-			continue
-		}
-		data, err := p.request(f.source.span)
-		if err != nil {
-			return nil, err
-		}
-		if scales == nil {
-			scales = map[*field][]byte{}
-		}
-		scales[f.source] = slices.Clone(data)
-	}
-	return scales, nil
 }
 
 func (p *reading) succeed(b *block) {

@@ -280,3 +280,15 @@ func TestFallenTotalIsBadUntilItCountsAgain(t *testing.T) {
 		expect(d, 3, "e=3 quick=3")
 	}, overTCP)
 }
+
+func TestNumbersInQuotesAreTaken(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.unit(1).Set(0, 215, 0x8000)
+		d := s.open("", `a: {holding: "0", scale: "0.1", offset: "1", valid: {max: "50"}, writable: true, min: "0", max: "30"},
+  b: {holding: 1, divide: "3", no_value: ["0x8000"]}`)
+		d.wantRead("a=22.5 b=bad")
+		if err := d.points[0].Admit(message.IntValue(31)); err == nil {
+			s.Error("31 passes a maximum of 30")
+		}
+	}, overTCP)
+}

@@ -34,6 +34,8 @@ func (b *bus) catchUp(c *call, r *request) error {
 
 func (b *bus) echoOf(c *call) echoState {
 	switch {
+	case c.URL.framing == mbap:
+		return echoAbsent
 	case c.Echo != nil && *c.Echo, b.echo == echoPresent:
 		return echoPresent
 	case c.Echo != nil:
@@ -69,7 +71,7 @@ func (b *bus) readySerial(c *call) error {
 	}
 }
 
-// exchangeSerial sends r in RTU or ASCII on a line that is ready.
+// exchangeSerial sends r with no transaction id to go by, on a line that is ready.
 func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 	deadline, err := b.send(c, r)
 	if c.sent || err == nil {
@@ -88,7 +90,9 @@ func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 			break
 		}
 		if body := b.sift(c, r, &echoed); body != nil {
-			b.heard, b.silences = b.lastByte, 0
+			b.heard = b.lastByte
+			b.silences = 0
+			delete(b.odd, r.unit)
 			// A stray byte or two is only the line turning round.
 			if b.echo == echoUnknown && !r.writes() && len(b.stray) < 4 && !b.owesUnit(r.unit) {
 				b.echo = echoAbsent
@@ -104,18 +108,35 @@ func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 			return nil, b.lose(err)
 		}
 	}
+	return nil, b.explainFailure(c, r)
+}
+
+// explainFailure says why nothing that has come is the reply to r.
+func (b *bus) explainFailure(c *call, r *request) error {
 	got := append(b.stray, b.in...)
-	if b.in = nil; len(got) > 2 {
-		return nil, diagnose(c.Link, r, got)
+	b.in = nil
+	if len(got) <= 2 {
+		// Where registers have another size, a reply can pass for a late one to the request before.
+		if odd := b.odd[r.unit]; odd != nil && c.stale > 0 {
+			return odd
+		}
+		return b.silence(c)
 	}
-	return nil, b.silence(c)
+	err := diagnose(c.Link, r, got, b.transaction)
+	if odd, ok := errors.AsType[*oddReply](err); ok {
+		if b.odd == nil {
+			b.odd = map[uint8]*oddReply{}
+		}
+		b.odd[r.unit] = odd
+	}
+	return err
 }
 
 // sift uses up b.in as far as it can, and returns the body of the reply to r if
 // that is there. r is nil between requests.
 func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 	for len(b.in) > 0 {
-		body, size := b.cut()
+		body, size := b.cut(c)
 		answers := r != nil && body != nil && r.answeredBy(body)
 		// Part of a request can have a valid checksum, so the echo is looked for first.
 		if r != nil && !*echoed && (!answers || b.echoOf(c) != echoAbsent) {
@@ -133,7 +154,7 @@ func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 			return nil
 		}
 		if body == nil || !b.settle(body, answers) {
-			b.stray = append(b.stray, b.in[:min(size, max(0, maxASCIIFrame-len(b.stray)))]...)
+			b.keepStray(size)
 		} else if !answers {
 			c.stale++
 		}
@@ -144,12 +165,30 @@ func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 	return nil
 }
 
-func (b *bus) cut() (body []byte, size int) {
-	switch {
-	case b.url.framing == ascii:
-		return cutASCII(b.in)
-	case b.awaits(b.in):
-		return cutRTU(b.in)
+// keepStray keeps the first bytes of b.in, which make no sense, to explain a failure.
+func (b *bus) keepStray(size int) {
+	room := max(0, maxASCIIFrame-len(b.stray))
+	b.stray = append(b.stray, b.in[:min(size, room)]...)
+}
+
+// cut takes a frame from the start of b.in, as the cut functions do.
+func (b *bus) cut(c *call) (body []byte, size int) {
+	switch b.url.framing {
+	case ascii:
+		body, size = cutASCII(b.in)
+	case mbap:
+		body, size = c.cutMBAP(b.in, func(uint16) bool { return true })
+	default:
+		if r := b.awaited(b.in); r != nil {
+			return r.cutRTU(b.in)
+		}
+		return nil, 1
 	}
-	return nil, 1
+	if body == nil {
+		return nil, size
+	}
+	if r := b.awaited(body); r != nil {
+		body = r.mend(body)
+	}
+	return body, size
 }

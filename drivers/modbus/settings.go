@@ -8,6 +8,7 @@ package modbus
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"tidegate/drivers"
@@ -29,6 +30,8 @@ type Link struct {
 	UnitGap time.Duration `yaml:"unit_gap" range:"0s,10s" doc:"Quiet when the bus changes between this unit and another."`
 	Settle  time.Duration `yaml:"settle" range:"0s,30s" doc:"Quiet after connecting, before the first request."`
 	Echo    *bool         `yaml:"echo" doc:"Whether the adapter returns what it sends. By default this is found out."`
+	Quirks
+	Broadcast bool `yaml:"broadcast" doc:"With unit 0, sends each write to every unit on the line. None confirms it."`
 }
 
 type settings struct {
@@ -43,8 +46,10 @@ type settings struct {
 // Validate reports settings that do not go together.
 func (l *Link) Validate() error {
 	switch {
-	case l.URL.Serial() && l.Unit == 0:
-		return errors.New("on a serial line unit 0 is a broadcast, which no device answers")
+	case l.Broadcast && l.Unit != broadcastUnit:
+		return errors.New("`broadcast` needs `unit: 0`")
+	case l.URL.Serial() && l.Unit == broadcastUnit && !l.Broadcast:
+		return errors.New("on a serial line unit 0 is a broadcast, which no device answers; to write to every unit, set `broadcast: true`")
 	case l.URL.Serial() && l.URL.framing == rtu && l.Filled().DataBits != 8:
 		return errors.New("RTU needs 8 data bits; for 7, use ascii://")
 	case !l.URL.Serial() && l.RS485 != (serialport.RS485{}):
@@ -52,7 +57,7 @@ func (l *Link) Validate() error {
 	case l.URL.framing == mbap && l.Echo != nil:
 		return errors.New("`echo` is for RTU and ASCII")
 	}
-	return nil
+	return l.Quirks.validate(l.URL.framing)
 }
 
 func (l *Link) retries() int {
@@ -119,8 +124,12 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !d.Points.Present() {
 		d.At.Errorf("a Modbus device needs `points`, or a `profile` that has them")
 	}
-	shape := shape{s.Order, s.WriteWith, d.Poll, s.readLimits()}
+	shape := shape{s.Order, s.WriteWith, d.Poll, s.RegisterBytes, s.readLimits()}
 	s.profile = drivers.Memo(d, shape, func() *profile { return parsePoints(d.Points, shape) })
+	writable := func(p drivers.Point) bool { return p.Writable }
+	if s.URL.address != "" && s.refuseBroadcast() != nil && slices.ContainsFunc(s.points, writable) {
+		d.Settings.Warnf("writes will be refused: %s", whyBroadcast)
+	}
 	return s
 }
 

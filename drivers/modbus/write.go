@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"time"
 
 	"tidegate/drivers"
@@ -17,6 +19,9 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	slot, ok := d.schema.Slot(point)
 	if !ok || !d.points[slot].Writable {
 		return fmt.Errorf("%w: point %q is not declared `writable: true`", drivers.ErrNotWritable, point)
+	}
+	if err := d.refuseBroadcast(); err != nil {
+		return err
 	}
 	f := &d.fields[slot]
 	if f.source == nil {
@@ -48,7 +53,7 @@ func (f *field) blank() []byte {
 	if f.table.Bits() {
 		return make([]byte, f.codec.Size())
 	}
-	return make([]byte, 2*f.count)
+	return make([]byte, f.table.width()*f.count)
 }
 
 // values returns what goes to each of f's addresses.
@@ -78,9 +83,12 @@ func (f *field) partial() bool {
 	return f.codec.Partial() || f.codec.Size() == 1 && !f.codec.IsText()
 }
 
-// writeField first reads what the value depends on: its scale, and the bits that it shares a register with.
+// writeField first reads what the value depends on: what it requires, its scale, and the bits that it shares a register with.
 func (d *device) writeField(c *call, f *field, value message.Value, skipUnchanged bool) error {
 	c.exclusive = true
+	if err := c.checkRequirements(f); err != nil {
+		return err
+	}
 	var factor message.Value
 	if f.source != nil {
 		data, err := c.readFirst(f.source.span)
@@ -113,7 +121,7 @@ func (d *device) writeField(c *call, f *field, value message.Value, skipUnchange
 	if skipUnchanged && bytes.Equal(registers, current) {
 		return nil
 	}
-	return c.write(f.table, f.start, f.values(registers), f.writeWith)
+	return c.write(f.span, f.values(registers), f.writeWith)
 }
 
 func (c *call) readFirst(s span) ([]byte, error) {
@@ -132,51 +140,67 @@ func words(data []byte) []uint16 {
 	return values
 }
 
-// writeRequests returns the one request that writes values, or with "single" one for each.
-func writeRequests(unit uint8, table Table, address int, values []uint16, with string) (requests []request) {
+// writeRequests returns the one request that writes values, or with "single" one for each address.
+// A register of four bytes takes two values.
+func writeRequests(unit uint8, table Table, address int, values []uint16, with string) []request {
 	if with == "single" || with != "multiple" && len(values) == 1 {
-		for i, v := range values {
-			r := request{unit: unit, function: writeRegister, address: uint16(address + i), count: v}
-			if table == Coil {
-				r.function, r.count = writeCoil, 0xFF00*v
-			}
-			requests = append(requests, r)
-		}
-		return requests
+		return singleWrites(unit, table, address, values)
 	}
-	r := request{unit: unit, function: writeRegisters, address: uint16(address), count: uint16(len(values))}
-	if table == Coil {
-		r.function, r.data = writeCoils, make([]byte, (len(values)+7)/8)
+	r := request{unit: unit, function: writeRegisters, address: uint16(address), wide: table.width() == wideRegister}
+	r.count = uint16(len(values) * 2 / table.width())
+	if table != Coil {
+		r.data, _ = binary.Append(nil, binary.BigEndian, values)
+		return []request{r}
 	}
+	r.function = writeCoils
+	r.data = make([]byte, (len(values)+7)/8)
 	for i, v := range values {
-		if table == Coil {
-			r.data[i/8] |= byte(v) << (i % 8)
-		} else {
-			r.data = binary.BigEndian.AppendUint16(r.data, v)
-		}
+		r.data[i/8] |= byte(v) << (i % 8)
 	}
 	return []request{r}
 }
 
+func singleWrites(unit uint8, table Table, address int, values []uint16) (requests []request) {
+	for value := range slices.Chunk(values, table.width()/2) {
+		r := request{unit: unit, function: writeRegister, address: uint16(address + len(requests)), count: value[0]}
+		if table == Coil {
+			r.function = writeCoil
+			r.count = 0xFF00 * value[0]
+		}
+		if len(value) > 1 {
+			r.wide = true
+			r.data = binary.BigEndian.AppendUint16(nil, value[1])
+		}
+		requests = append(requests, r)
+	}
+	return requests
+}
+
 // write sends each request at most once, and says what became of them as drivers.Device.Write must.
-func (c *call) write(table Table, address int, values []uint16, with string) error {
+func (c *call) write(s span, values []uint16, with string) error {
 	c.sent = false
-	for i, r := range writeRequests(c.Unit, table, address, values, with) {
+	requests := writeRequests(c.Unit, s.table, s.start, values, with)
+	if c.Broadcast {
+		return c.broadcast(requests)
+	}
+	if err := c.ruleOutBroadcast(s); err != nil {
+		return err
+	}
+	for i, r := range requests {
 		_, err := c.bus.exchange(c, &r)
 		e, excepted := errors.AsType[exception](err)
-		if err != nil && !excepted && c.sent && !c.URL.Serial() {
-			c.bus.drop() // or the kernel would go on trying to deliver it
-		}
+		c.endWrite(err == nil || excepted)
 		switch {
 		case err == nil:
-			// Half a value is worse than a late one.
-			c.ctx, c.caller = context.Background(), context.Background()
+			c.dropDeadline()
 		case i > 0:
-			return fmt.Errorf("%w: only %d of %d addresses are known to be written: %w", drivers.ErrOutcomeUnknown, i, len(values), err)
+			return fmt.Errorf("%w: only %d of %d addresses are known to be written: %w", drivers.ErrOutcomeUnknown, i, s.count, err)
 		case !c.sent && c.caller.Err() != nil:
 			return c.caller.Err()
 		case !c.sent:
 			return err
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("%w: the other end had not acknowledged it by its deadline, so it is not sent again", drivers.ErrOutcomeUnknown)
 		case !excepted, e == acknowledged, e == noTarget, e == deviceFailure && len(r.data) > 2:
 			return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 		case e == illegalFunction && r.mirrored():
@@ -184,8 +208,26 @@ func (c *call) write(table Table, address int, values []uint16, with string) err
 		case e == illegalFunction:
 			return fmt.Errorf("%w function %d: %w; try `write_with: single`", drivers.ErrRefused, r.function, err)
 		default:
-			return fmt.Errorf("%w to write %v: %w", drivers.ErrRefused, span{table, address, len(values)}, err)
+			return fmt.Errorf("%w to write %v: %w", drivers.ErrRefused, s, err)
 		}
 	}
 	return nil
+}
+
+// endWrite follows each request that writes. Unless that has arrived, it
+// drops a network connection, or the kernel would go on trying to deliver it.
+func (c *call) endWrite(arrived bool) {
+	if c.endWatch != nil {
+		c.endWatch()
+		c.endWatch = nil
+	}
+	if c.sent && !arrived && !c.URL.Serial() {
+		c.bus.drop()
+	}
+}
+
+// dropDeadline lets the rest of a value of several requests follow the first: half a value is worse than a late one.
+func (c *call) dropDeadline() {
+	c.ctx = context.Background()
+	c.caller = context.Background()
 }

@@ -20,19 +20,19 @@ type Format struct {
 	Bit     *int             `yaml:"bit" range:"0,63" doc:"Takes one bit of an integer, as a bool; 0 is the least significant."`
 	Bits    int              `yaml:"bits" range:"1,64" doc:"Takes this many bits, from bit upwards, as a number."`
 	BitList []int            `yaml:"bit_list" range:"0,63" doc:"Takes these bits, in this order, as one list of bools."`
-	Scale   message.Value    `yaml:"scale" doc:"Multiplies the raw number."`
-	Divide  message.Value    `yaml:"divide" doc:"Divides the raw number, for a scale such as 1/3 that no decimal gives."`
-	Offset  message.Value    `yaml:"offset" doc:"Is added after scaling."`
+	Scale   message.Value    `yaml:"scale,number" doc:"Multiplies the raw number."`
+	Divide  message.Value    `yaml:"divide,number" doc:"Divides the raw number, for a scale such as 1/3 that no decimal gives."`
+	Offset  message.Value    `yaml:"offset,number" doc:"Is added after scaling."`
 	Round   *int             `yaml:"round" range:"0,18" doc:"Rounds readings to this many decimals, and lets a write take the nearest value that fits."`
 	Enum    map[int64]string `yaml:"enum" doc:"Names for raw numbers. A number with no name is sent as text."`
-	NoValue []message.Value  `yaml:"no_value" doc:"Raw numbers by which the device says that it has no value, such as 0x8000."`
+	NoValue []message.Value  `yaml:"no_value,number" doc:"Raw numbers by which the device says that it has no value, such as 0x8000."`
 	Valid   Range            `yaml:"valid" doc:"Readings outside this range, after scaling, are bad."`
 }
 
 // Range is the bounds of a number. Either may be Absent.
 type Range struct {
-	Min message.Value `yaml:"min" doc:"Lowest plausible reading."`
-	Max message.Value `yaml:"max" doc:"Highest plausible reading."`
+	Min message.Value `yaml:"min,number" doc:"Lowest plausible reading."`
+	Max message.Value `yaml:"max,number" doc:"Highest plausible reading."`
 }
 
 type class uint8
@@ -187,6 +187,11 @@ func (c *Codec) IsText() bool { return c.class >= text }
 // IsNumber reports whether the field decodes to a number.
 func (c *Codec) IsNumber() bool {
 	return c.class != boolean && !c.IsText() && (c.meaning == nil || c.enum == nil && c.list == nil)
+}
+
+// CanLackValue reports whether the format itself declares some contents to be no value.
+func (c *Codec) CanLackValue() bool {
+	return c.meaning != nil && (c.valid.Min.Good() || c.valid.Max.Good() || c.noBits != nil || c.noNumbers != nil)
 }
 
 // Partial reports whether the field shares its bytes with other bits, which Encode leaves as they are.
