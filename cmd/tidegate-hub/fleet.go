@@ -101,6 +101,15 @@ func (c *cli) gateways() *cobra.Command {
 	return cmd
 }
 
+func (c *cli) forget() *cobra.Command {
+	return &cobra.Command{
+		Use: "forget GATEWAY", Short: "Take a revoked gateway off the list", Args: cobra.ExactArgs(1),
+		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
+			return fleet.Forget(ctx, args[0])
+		}),
+	}
+}
+
 func cell(text string) string { return cmp.Or(inert.Text(text), "-") }
 
 func printJSON(value any) error {

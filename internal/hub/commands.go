@@ -95,6 +95,15 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	}
 }
 
+// ping returns a command that only asks for an answer, which nobody awaits.
+func (c *commands) ping() *pb.ConnectResponse {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastID++
+	command := &pb.Command{Id: c.lastID, Request: []byte(`{"id":0,"method":"ping"}`)}
+	return &pb.ConnectResponse{ClockMs: c.hub.clock(time.Now()), Body: &pb.ConnectResponse_Command{Command: command}}
+}
+
 // date returns the earliest moment at which the request can have been sent.
 func (c *commands) date(request *nats.Msg) (sent time.Time, known bool) {
 	ticket := request.Header.Get(ticketHeader)

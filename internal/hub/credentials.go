@@ -110,7 +110,7 @@ type identity struct {
 // identify reads the stream's token and client certificate. If it has both, both must hold.
 func identify(ctx context.Context) (id identity, _ error) {
 	if p, ok := peer.FromContext(ctx); ok {
-		if info, ok := p.AuthInfo.(grpccredentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
+		if info, ok := connectionOf(p).AuthInfo.(grpccredentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
 			id.certificate = info.State.VerifiedChains[0][0]
 			id.gateway = id.certificate.Subject.CommonName
 		}

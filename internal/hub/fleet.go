@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,9 +19,12 @@ const (
 	DataStream     = "TIDEGATE"
 	registryStream = "TIDEGATE_REGISTRY"
 
+	listed        = "tidegate-hub.registry.>" // the entries that make up the list of gateways
 	credentialsOf = "tidegate-hub.registry.credentials."
 	presenceOf    = "tidegate-hub.registry.presence."
-	changeOf      = "tidegate-hub.changed." // JetStream repeats each write to the registry here
+	changeOf      = "tidegate-hub.changed." // JetStream repeats each write of a listed entry here
+	pastOf        = "tidegate-hub.past."
+	heartbeatOf   = "tidegate-hub.heartbeat."
 	hubAlive      = "tidegate-hub.alive."
 )
 
@@ -95,8 +99,9 @@ func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, e
 		return nil, err
 	}
 	err = ensureStream(ctx, js, Storage{Replicas: storage.Replicas}, jetstream.StreamConfig{
-		Name: registryStream, Description: "Credentials and whereabouts of Tidegate gateways", Subjects: []string{credentialsOf + "*", presenceOf + "*"},
-		Replicas: replicas, MaxMsgsPerSubject: 1, RePublish: &jetstream.RePublish{Source: "tidegate-hub.registry.>", Destination: changeOf + ">"},
+		Name: registryStream, Description: "Credentials and whereabouts of Tidegate gateways",
+		Subjects: []string{credentialsOf + "*", presenceOf + "*", pastOf + "*", heartbeatOf + "*"},
+		Replicas: replicas, MaxMsgsPerSubject: 1, RePublish: &jetstream.RePublish{Source: listed, Destination: changeOf + ">"},
 	})
 	if err != nil {
 		return nil, err
@@ -118,7 +123,14 @@ func ensureStream(ctx context.Context, js jetstream.JetStream, storage Storage, 
 	}
 	next := old
 	next.Replicas, next.MaxAge = cmp.Or(storage.Replicas, old.Replicas), cmp.Or(storage.Retention, old.MaxAge)
-	if next.Replicas == old.Replicas && next.MaxAge == old.MaxAge {
+	if fresh.Name == registryStream {
+		for _, subject := range fresh.Subjects {
+			if !slices.Contains(next.Subjects, subject) {
+				next.Subjects = append(next.Subjects, subject)
+			}
+		}
+	}
+	if next.Replicas == old.Replicas && next.MaxAge == old.MaxAge && len(next.Subjects) == len(old.Subjects) {
 		return nil
 	}
 	if next.MaxAge > 0 {

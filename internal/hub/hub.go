@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	grpccredentials "google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding"
 	_ "google.golang.org/grpc/encoding/gzip" // what gateways compress with
 	"google.golang.org/grpc/health"
@@ -39,8 +40,9 @@ const (
 	// window is what a gateway may send ahead of the hub's reading. Fixing it also turns off gRPC's bandwidth probes.
 	window = 256 << 10
 	// connectRate is how many streams a second may begin, which spares JetStream when a fleet returns at once.
-	connectRate = 500
-	stopGrace   = 5 * time.Second
+	connectRate     = 500
+	stopGrace       = 5 * time.Second
+	heartbeatPeriod = 5 * time.Second
 )
 
 var errStopping = status.Error(codes.Unavailable, "the hub is stopping")
@@ -116,6 +118,7 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 		cancel()
 	}()
 	go h.pulse.run(ctx, h.fleet.nc)
+	h.serving.Go(func() { h.beat(ctx) })
 	h.watchNATS(ctx, checks)
 
 	checks.Shutdown()
@@ -133,10 +136,11 @@ func (h *Hub) newServer(security *tls.Config) *grpc.Server {
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(4096),
 		grpc.ConnectionTimeout(helloTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: time.Minute}),
 	}
+	transport := insecure.NewCredentials()
 	if security != nil {
-		options = append(options, grpc.Creds(grpccredentials.NewTLS(security)))
+		transport = grpccredentials.NewTLS(security)
 	}
-	server := grpc.NewServer(options...)
+	server := grpc.NewServer(append(options, grpc.Creds(followedCredentials{transport}))...)
 	pb.RegisterUplinkServiceServer(server, h)
 	return server
 }
@@ -159,6 +163,18 @@ func (h *Hub) watchNATS(ctx context.Context, checks *health.Server) {
 	}
 }
 
+// beat leaves the time in the registry, which dates the loss of this hub's gateways if it dies.
+func (h *Hub) beat(ctx context.Context) {
+	for link.Sleep(ctx, heartbeatPeriod) {
+		if h.counts.gateways.Load() == 0 || !h.healthy() {
+			continue
+		}
+		writing, cancel := context.WithTimeout(ctx, natsTimeout)
+		_, _ = h.fleet.js.Publish(writing, heartbeatOf+escape(h.id), nil)
+		cancel()
+	}
+}
+
 func (h *Hub) healthy() bool { return h.fleet.nc.IsConnected() }
 
 // clock is the protocol's clock_ms at a moment of the hub's life.
@@ -166,10 +182,12 @@ func (h *Hub) clock(at time.Time) uint64 { return uint64(at.Sub(h.began).Millise
 
 // Connect implements the protocol's one method.
 func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {
-	ctx, address := stream.Context(), ""
-	if p, ok := peer.FromContext(ctx); ok {
-		address = p.Addr.String()
-	}
+	ctx := stream.Context()
+	from, _ := peer.FromContext(ctx)
+	address := from.Addr.String()
+	conn := connectionOf(from)
+	conn.streams.Add(1)
+	defer conn.streams.Add(-1)
 	// Acknowledgements are smaller than gzip's header.
 	_ = grpc.SetSendCompressor(ctx, encoding.Identity)
 	id, err := identify(ctx)
@@ -177,6 +195,7 @@ func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {
 		return h.turnedAway(h.log.With("address", address), status.Error(codes.Unauthenticated, err.Error()))
 	}
 	s := newSession(h, stream, id, address)
+	s.conn = conn
 	if err := h.begin(s); err != nil {
 		s.end(err)
 		return h.turnedAway(s.log, err)

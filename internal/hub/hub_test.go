@@ -205,7 +205,7 @@ func TestAHubThatWakesLateCannotStoreARecordAgain(t *testing.T) {
 	s := newSite(t)
 	var writers [2]publisher
 	for i := range writers {
-		writers[i] = publisher{fleet: s.Fleet, gateway: "g", filter: Subject("g", "*"), counts: &counts{}, log: quiet}
+		writers[i] = publisher{fleet: s.Fleet, gateway: "g", filter: Subject("g", "*"), counts: &counts{}}
 		must(0, writers[i].refresh(t.Context()))
 	}
 	batch := append([]*message.Message{note(1, "a")}, readings(1, message.Normal, 2, 3)...)
@@ -228,28 +228,6 @@ func TestPositionsOutlastTheRecords(t *testing.T) {
 	must(0, s.data.Purge(t.Context()))
 	must(h.connect("g").deliver(readings(1, message.Normal, 2, 3)...))
 	s.expect("g.telemetry:1/3")
-}
-
-func TestAGatewayRestoredFromACopyLosesNothing(t *testing.T) {
-	s := newSite(t)
-	h := s.hub(DefaultLimits)
-	must(h.connect("g").deliver(readings(1, message.Normal, 5, 90)...))
-	restored := readings(1, message.Normal, 5, 6, 7) // the first was in the copy's backlog
-	restored[1].Stamp.Unix, restored[2].Stamp.Unix = 5000, 5000
-	must(h.connect("g").deliver(restored...))
-	must(h.connect("g").deliver(restored...))
-	s.expect("g.telemetry:1/5 g.telemetry:1/90 g.telemetry:1/6 g.telemetry:1/7")
-}
-
-func TestARestoredGatewayWithoutTheTimeLosesNothing(t *testing.T) {
-	s := newSite(t)
-	h := s.hub(DefaultLimits)
-	must(h.connect("g").deliver(readings(1, message.Normal, 5, 90)...))
-	restored := readings(1, message.Normal, 6, 7)
-	restored[0].Stamp.Unsynced = true
-	must(h.connect("g").deliver(restored...))
-	must(h.connect("g").deliver(restored...))
-	s.expect("g.telemetry:1/5 g.telemetry:1/90 g.telemetry:1/6 g.telemetry:1/7")
 }
 
 func TestNothingIsAcknowledgedWhileTheStreamIsFull(t *testing.T) {

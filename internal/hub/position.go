@@ -11,48 +11,47 @@ import (
 
 const (
 	positionHeader = "Tidegate-Position"
-	// maxPositions bounds the header. An epoch ends with its state directory, so few are ever live.
-	maxPositions = 16
+	// livePositions is how many go in each message's header. A running gateway has
+	// one for each lane, one for its alarm events and one for its lists of alarms.
+	livePositions = 4
+	// pastPositions is how many the registry keeps. Each start of a gateway leaves up to livePositions behind.
+	pastPositions = 4096
 )
 
 // position is how far one epoch and lane of a gateway has been stored.
 type position struct {
-	Epoch    message.Epoch `json:"epoch"`
-	Lane     message.Lane  `json:"lane"`
-	Seq      uint64        `json:"seq"`
-	TS       int64         `json:"ts"`                 // the latest of any record up to Seq
-	Unsynced uint64        `json:"unsynced,omitempty"` // the last record that was dated by an unset clock
+	Epoch message.Epoch `json:"epoch"`
+	Lane  message.Lane  `json:"lane"`
+	Seq   uint64        `json:"seq"`
+}
+
+func (at position) sameRun(other position) bool {
+	return at.Epoch == other.Epoch && at.Lane == other.Lane
 }
 
 // positions are a gateway's, the one that moved last coming first. They are immutable.
 type positions []position
 
-func (p positions) of(m *message.Message) position {
-	for _, at := range p {
-		if at.Epoch == m.Epoch && at.Lane == m.Lane {
-			return at
+// of returns the position of m's epoch and lane, which is 0 if it is not known.
+func (p positions) of(m *message.Message) (_ position, known bool) {
+	start := position{Epoch: m.Epoch, Lane: m.Lane}
+	if i := slices.IndexFunc(p, start.sameRun); i >= 0 {
+		return p[i], true
+	}
+	return start, false
+}
+
+// with puts at first. A position never goes back.
+func (p positions) with(at position) positions {
+	next := positions{at}
+	for _, old := range p {
+		if old.sameRun(at) {
+			next[0].Seq = max(at.Seq, old.Seq)
+		} else {
+			next = append(next, old)
 		}
 	}
-	return position{Epoch: m.Epoch, Lane: m.Lane}
-}
-
-func (p positions) with(at position) positions {
-	next := slices.DeleteFunc(slices.Clone(p), func(old position) bool { return old.Epoch == at.Epoch && old.Lane == at.Lane })
-	return slices.Insert(next[:min(len(next), maxPositions-1)], 0, at)
-}
-
-// holds reports whether m has been stored. A record's stamp never changes once
-// it is sent. So one whose stamp cannot be among those stored is new, whatever
-// its number: the gateway's state has been put back from a copy.
-func (at position) holds(m *message.Message) bool {
-	return m.Seq <= at.Seq && m.Stamp.Unix <= at.TS && (!m.Stamp.Unsynced || m.Seq <= at.Unsynced)
-}
-
-func (at *position) advance(m *message.Message) {
-	at.Seq, at.TS = m.Seq, max(at.TS, m.Stamp.Unix)
-	if m.Stamp.Unsynced {
-		at.Unsynced = m.Seq
-	}
+	return next
 }
 
 func (p positions) header() nats.Header {
@@ -63,4 +62,17 @@ func (p positions) header() nats.Header {
 func parsePositions(header nats.Header) (p positions, ok bool) {
 	err := json.Unmarshal([]byte(header.Get(positionHeader)), &p)
 	return p, err == nil
+}
+
+// past is a gateway's entry in the registry for the positions that have left the header.
+// They tell the repeats in a backlog that spans many starts, or that comes from a backup.
+type past struct {
+	Positions positions `json:"positions"`
+}
+
+func (p *past) add(retired positions) {
+	for _, at := range slices.Backward(retired) {
+		p.Positions = p.Positions.with(at)
+	}
+	p.Positions = p.Positions[:min(len(p.Positions), pastPositions)]
 }

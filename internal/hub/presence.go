@@ -17,7 +17,7 @@ import (
 // Whereabouts is a gateway's last known connection.
 type Whereabouts struct {
 	Online  bool      `json:"online"`
-	Since   time.Time `json:"since,omitzero"` // zero if it has never connected, or its hub has died
+	Since   time.Time `json:"since,omitzero"` // zero if it has never connected
 	Hub     string    `json:"hub,omitempty"`
 	Address string    `json:"address,omitempty"`
 	Version string    `json:"version,omitempty"`
@@ -40,7 +40,7 @@ type Gateway struct {
 
 // Gateways lists the fleet by name.
 func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
-	found, alive := map[string]Gateway{}, map[string]bool{}
+	found := map[string]Gateway{}
 	err := f.eachEntry(ctx, func(subject string, data []byte) error {
 		var entry struct {
 			credentials
@@ -62,26 +62,71 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 		return nil, err
 	}
 	list := make([]Gateway, 0, len(found))
+	hubs := map[string]hubState{}
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		g := found[name]
-		if _, asked := alive[g.Hub]; g.Online && !asked {
-			_, err := f.nc.Request(hubAlive+escape(g.Hub), nil, natsTimeout)
-			alive[g.Hub] = err == nil
+		if g.Tokens == 0 && g.Hub == "" {
+			continue // the entry only revokes certificates
 		}
-		if g.Online && !alive[g.Hub] {
-			g.Online, g.Since = false, time.Time{}
+		if _, asked := hubs[g.Hub]; g.Online && !asked {
+			if hubs[g.Hub], err = f.hubState(ctx, g.Hub); err != nil {
+				return nil, err
+			}
+		}
+		if hub := hubs[g.Hub]; g.Online && !hub.alive {
+			g.Online = false
+			if hub.lastAlive.After(g.Since) {
+				g.Since = hub.lastAlive
+			}
 		}
 		list = append(list, g)
 	}
 	return list, nil
 }
 
-func (f *Fleet) eachEntry(ctx context.Context, visit func(subject string, data []byte) error) error {
-	info, err := f.registry.Info(ctx)
-	if err != nil || info.State.Msgs == 0 {
+type hubState struct {
+	alive     bool
+	lastAlive time.Time // of one that is not; zero if that is not known
+}
+
+func (f *Fleet) hubState(ctx context.Context, id string) (hubState, error) {
+	if _, err := f.nc.Request(hubAlive+escape(id), nil, natsTimeout); err == nil {
+		return hubState{alive: true}, nil
+	}
+	beat, err := last(ctx, f.registry, heartbeatOf+escape(id))
+	if err != nil {
+		return hubState{}, err
+	}
+	return hubState{lastAlive: beat.Time.UTC()}, nil
+}
+
+// Forget takes a gateway that has been revoked off the list. Its records, its positions and the revocation stay.
+func (f *Fleet) Forget(ctx context.Context, gateway string) error {
+	if err := checkName(gateway); err != nil {
 		return err
 	}
-	return follow(ctx, f.registry, jetstream.OrderedConsumerConfig{}, func(m jetstream.Msg) (bool, error) {
+	c, _, err := read[credentials](ctx, f, credentialsOf+escape(gateway))
+	if err != nil {
+		return err
+	}
+	return update(ctx, f, presenceOf+escape(gateway), func(p *presence) error {
+		switch {
+		case len(c.Tokens) > 0 || p.Hub != "" && c.Revoked.IsZero():
+			return fmt.Errorf("%q may still connect; run `token revoke` for it first", gateway)
+		case p.Hub == "":
+			return fmt.Errorf("%q is not in the list of gateways", gateway)
+		}
+		p.Whereabouts = Whereabouts{}
+		return nil
+	})
+}
+
+func (f *Fleet) eachEntry(ctx context.Context, visit func(subject string, data []byte) error) error {
+	consumer, err := f.registry.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{FilterSubjects: []string{listed}})
+	if err != nil || consumer.CachedInfo().NumPending == 0 {
+		return err
+	}
+	return follow(ctx, consumer, func(m jetstream.Msg) (bool, error) {
 		meta, err := m.Metadata()
 		if err != nil {
 			return false, err
@@ -99,16 +144,16 @@ func (f *Fleet) Tail(ctx context.Context, gateway string, visit func(gateway str
 		}
 		config.FilterSubjects = []string{Subject(gateway, "*")}
 	}
-	return follow(ctx, f.data, config, func(m jetstream.Msg) (bool, error) {
+	consumer, err := f.data.OrderedConsumer(ctx, config)
+	if err != nil {
+		return err
+	}
+	return follow(ctx, consumer, func(m jetstream.Msg) (bool, error) {
 		return true, visit(lastName(m.Subject()[:strings.LastIndexByte(m.Subject(), '.')]), m.Data())
 	})
 }
 
-func follow(ctx context.Context, stream jetstream.Stream, config jetstream.OrderedConsumerConfig, visit func(jetstream.Msg) (more bool, _ error)) error {
-	consumer, err := stream.OrderedConsumer(ctx, config)
-	if err != nil {
-		return err
-	}
+func follow(ctx context.Context, consumer jetstream.Consumer, visit func(jetstream.Msg) (more bool, _ error)) error {
 	messages, err := consumer.Messages()
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -40,9 +39,9 @@ type publisher struct {
 	gateway string
 	filter  string // matches all of the gateway's messages
 	counts  *counts
-	log     *slog.Logger
 
 	positions positions
+	past      *past  // a copy of the registry's, held only while epochs are changing
 	previous  uint64 // the stream's sequence number for the gateway's last message
 	current   bool   // the two have been read, and no write has failed since
 }
@@ -56,7 +55,9 @@ func (p *publisher) refresh(ctx context.Context) error {
 	if stored, ok := parsePositions(m.Header); ok {
 		p.positions = stored
 	}
-	p.previous, p.current = m.Sequence, true
+	p.past = nil
+	p.previous = m.Sequence
+	p.current = true
 	return nil
 }
 
@@ -92,13 +93,13 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 		}
 	}
 	first := messages[0]
-	at := p.positions.of(first)
-	if at.holds(first) {
-		p.counts.duplicates.Add(1)
-		return 1, 0, nil
+	at, err := p.position(ctx, first)
+	if err != nil {
+		return 0, 0, err
 	}
 	if first.Seq <= at.Seq {
-		p.log.Warn("the gateway is using sequence numbers again, as after a restore from a copy; its records are kept", "epoch", at.Epoch, "seq", first.Seq, "stored", at.Seq)
+		p.counts.duplicates.Add(1)
+		return 1, 0, nil
 	}
 	if err := p.fleet.writers.Acquire(ctx, 1); err != nil {
 		return 0, 0, err
@@ -116,10 +117,13 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	}
 	values := 0
 	for _, m := range messages[:n] {
-		at.advance(m)
+		at.Seq = m.Seq
 		values += len(m.Values)
 	}
-	next := p.positions.with(at)
+	next, err := p.advance(ctx, at)
+	if err != nil {
+		return 0, 0, err
+	}
 	sequence, err := p.fleet.publishAfter(ctx, &nats.Msg{Subject: Subject(p.gateway, leaf(first)), Header: next.header(), Data: *buffer}, p.filter, p.previous)
 	if err != nil {
 		return 0, 0, err
@@ -127,6 +131,37 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	p.positions, p.previous = next, sequence
 	p.counts.published(n, values, len(*buffer))
 	return n, len(*buffer), nil
+}
+
+// position is how far m's epoch and lane have been stored.
+func (p *publisher) position(ctx context.Context, m *message.Message) (position, error) {
+	if at, known := p.positions.of(m); known {
+		return at, nil
+	}
+	if p.past == nil {
+		entry, _, err := read[past](ctx, p.fleet, pastOf+escape(p.gateway))
+		if err != nil {
+			return position{}, err
+		}
+		p.past = &entry
+	}
+	at, _ := p.past.Positions.of(m)
+	return at, nil
+}
+
+// advance returns the positions for the next header. Those that it has no room for are put in the registry first.
+func (p *publisher) advance(ctx context.Context, at position) (positions, error) {
+	next := p.positions.with(at)
+	if len(next) <= livePositions {
+		p.past = nil
+		return next, nil
+	}
+	err := update(ctx, p.fleet, pastOf+escape(p.gateway), func(entry *past) error {
+		entry.add(next[livePositions:])
+		p.past = entry
+		return nil
+	})
+	return next[:livePositions], err
 }
 
 // limit is the largest payload that NATS and the stream take.

@@ -26,8 +26,6 @@ import (
 
 const (
 	helloTimeout = 30 * time.Second
-	// silenceSlack is added to twice the gateway's keepalive, to let a block cross a slow link.
-	silenceSlack = time.Minute
 	// recheckEvery is the backstop for a notice of revocation or replacement that NATS did not bring.
 	recheckEvery = 5 * time.Minute
 
@@ -49,6 +47,7 @@ type session struct {
 	id      string
 	address string
 	log     *slog.Logger
+	conn    *connection
 	stream  pb.UplinkService_ConnectServer
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -57,10 +56,9 @@ type session struct {
 
 	sending  sync.Mutex
 	commands commands
+	silence  silence
 
 	// These belong to serve.
-	silence   *time.Timer
-	patience  time.Duration
 	limiter   *rate.Limiter
 	decoder   wire.Decoder
 	publisher publisher
@@ -71,9 +69,9 @@ func newSession(h *Hub, stream pb.UplinkService_ConnectServer, id identity, addr
 	s := &session{
 		identity: id, hub: h, id: rand.Text(), address: address, log: h.log.With("gateway", id.gateway, "address", address),
 		stream: stream, changed: make(chan struct{}, 1), commands: commands{hub: h},
-		patience: helloTimeout, limiter: rate.NewLimiter(rate.Limit(h.limits.Rate), h.limits.Rate),
+		limiter: rate.NewLimiter(rate.Limit(h.limits.Rate), h.limits.Rate),
 	}
-	s.publisher = publisher{fleet: h.fleet, gateway: id.gateway, filter: Subject(id.gateway, "*"), counts: &h.counts, log: s.log}
+	s.publisher = publisher{fleet: h.fleet, gateway: id.gateway, filter: Subject(id.gateway, "*"), counts: &h.counts}
 	s.ctx, s.end = context.WithCancelCause(stream.Context())
 	return s
 }
@@ -129,8 +127,6 @@ func unavailable(err error) error {
 
 // serve runs the protocol, and then tidies up.
 func (s *session) serve() {
-	s.silence = time.AfterFunc(s.patience, func() { s.end(errSilent) })
-	defer s.silence.Stop()
 	if err := s.greet(); err != nil {
 		s.end(err)
 		_ = s.hub.turnedAway(s.log, context.Cause(s.ctx))
@@ -139,7 +135,10 @@ func (s *session) serve() {
 	s.log.Info("gateway is connected")
 	s.hub.counts.connects.Add(1)
 	s.hub.counts.gateways.Add(1)
+	var watching sync.WaitGroup
+	watching.Go(s.watch)
 	s.end(s.exchange())
+	watching.Wait()
 	s.hub.counts.gateways.Add(-1)
 	reason := context.Cause(s.ctx)
 	if errors.Is(reason, context.Canceled) {
@@ -154,7 +153,9 @@ func (s *session) greet() error {
 	if err := s.authorize(); err != nil {
 		return err
 	}
+	impatience := time.AfterFunc(helloTimeout, func() { s.end(errSilent) })
 	first, err := s.receive()
+	impatience.Stop()
 	if err != nil {
 		return err
 	}
@@ -165,7 +166,7 @@ func (s *session) greet() error {
 	if hello.Gateway != s.gateway {
 		return status.Errorf(codes.PermissionDenied, "its credentials are for %q, but it is named %.200q; set `gateway.name`, or issue a token for that name", s.gateway, hello.Gateway)
 	}
-	s.patience = 2*min(time.Duration(hello.KeepaliveSeconds)*time.Second, time.Hour) + silenceSlack
+	s.silence.keepalive = min(time.Duration(hello.KeepaliveSeconds)*time.Second, time.Hour)
 	err = update(s.ctx, s.hub.fleet, presenceOf+escape(s.gateway), func(p *presence) error {
 		p.Whereabouts = Whereabouts{Online: true, Since: time.Now().UTC(), Hub: s.hub.id, Address: s.address, Version: fmt.Sprintf("%.60s", hello.Version)}
 		p.Session, s.publisher.positions = s.id, p.Positions
@@ -178,15 +179,57 @@ func (s *session) greet() error {
 	return nil
 }
 
-// release records that the gateway has gone, unless another session has it by now.
-func (s *session) release() {
-	_ = update(s.hub.lastWrites, s.hub.fleet, presenceOf+escape(s.gateway), func(p *presence) error {
+// watch lists the gateway as offline while it is silent, and ends the session if that lasts.
+func (s *session) watch() {
+	listedOffline := false
+	for wait := leastPause; link.Sleep(s.ctx, wait); {
+		v := s.silence.judge(s.conn.moved())
+		wait = v.next
+		if v.ask {
+			s.hub.serving.Go(func() { _ = s.send(s.commands.ping()) })
+		}
+		if v.offline != listedOffline {
+			err := s.updatePresence(s.ctx, func(p *presence) {
+				p.Online = !v.offline
+				p.Since = v.heard.UTC()
+			})
+			if err == nil {
+				listedOffline = v.offline
+			}
+		}
+		if v.end {
+			s.end(errSilent)
+		}
+	}
+}
+
+// updatePresence changes the gateway's entry, unless another session has it by now.
+func (s *session) updatePresence(ctx context.Context, change func(*presence)) error {
+	return update(ctx, s.hub.fleet, presenceOf+escape(s.gateway), func(p *presence) error {
 		if p.Session != s.id {
 			return errNotHolder
 		}
-		p.Online, p.Since, p.Positions = false, time.Now().UTC(), s.publisher.positions
+		change(p)
 		return nil
 	})
+}
+
+// release records that the gateway has gone. It waits for JetStream, or the gateway would stay listed as online.
+func (s *session) release() {
+	gone := time.Now().UTC()
+	backoff := link.Backoff{Min: time.Second, Max: 30 * time.Second}
+	for {
+		err := s.updatePresence(s.hub.lastWrites, func(p *presence) {
+			if p.Online {
+				p.Since = gone
+			}
+			p.Online = false
+			p.Positions = s.publisher.positions
+		})
+		if err == nil || errors.Is(err, errNotHolder) || errors.Is(err, nats.ErrConnectionClosed) || !backoff.Wait(s.hub.lastWrites) {
+			return
+		}
+	}
 }
 
 func (s *session) exchange() error {
@@ -212,12 +255,12 @@ func (s *session) exchange() error {
 }
 
 func (s *session) receive() (*pb.ConnectRequest, error) {
-	s.silence.Reset(s.patience)
+	s.silence.listen()
 	request, err := s.stream.Recv()
 	if errors.Is(err, io.EOF) || status.Code(err) == codes.Canceled {
 		err = errHungUp
 	}
-	s.silence.Reset(s.patience)
+	s.silence.hear()
 	return request, err
 }
 

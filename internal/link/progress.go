@@ -122,7 +122,7 @@ func (p *Progress) Overdue(since time.Time, patience time.Duration) bool {
 	if !p.answered.After(since) && p.answerAt.After(since) {
 		since = p.answerAt
 	}
-	if min(time.Since(since), time.Since(p.moved)) <= patience {
+	if min(time.Since(since), time.Since(p.moved)) < patience {
 		return false
 	}
 	if now.resent >= lostAfter {
@@ -132,5 +132,5 @@ func (p *Progress) Overdue(since time.Time, patience time.Duration) bool {
 	for _, t := range p.large {
 		crossing += time.Duration(float64(t.bytes) / p.rate * float64(time.Second))
 	}
-	return time.Since(since) > patience+crossing
+	return time.Since(since) >= patience+crossing
 }

@@ -16,18 +16,18 @@ func TestAnAnswerIsOverdueOnlyWhenNothingAccountsForTheWait(t *testing.T) {
 		kernel func(second uint64) traffic
 		want   time.Duration
 	}{
-		"a small message to a hung server": {100, func(uint64) traffic { return traffic{} }, 31 * time.Second},
+		"a small message to a hung server": {100, func(uint64) traffic { return traffic{} }, 30 * time.Second},
 		"a hung server whose kernel takes more": {100, func(s uint64) traffic {
 			return traffic{acknowledged: 5000 * s, queued: 100}
-		}, 31 * time.Second},
-		"a large message held by a modem": {400_000, func(uint64) traffic { return traffic{} }, 431 * time.Second},
+		}, 30 * time.Second},
+		"a large message held by a modem": {400_000, func(uint64) traffic { return traffic{} }, 430 * time.Second},
 		"a large message on a dead link": {400_000, func(uint64) traffic {
 			return traffic{queued: 400_000, resent: 5}
-		}, 31 * time.Second},
+		}, 30 * time.Second},
 		"an upload that crawls for 1000 s": {400_000, func(s uint64) traffic {
 			return traffic{acknowledged: 512 * min(s, 1000), queued: 100_000}
-		}, 1031 * time.Second},
-		"a download of 100 s": {100, func(s uint64) traffic { return traffic{received: 8000 * min(s, 100)} }, 131 * time.Second},
+		}, 1030 * time.Second},
+		"a download of 100 s": {100, func(s uint64) traffic { return traffic{received: 8000 * min(s, 100)} }, 130 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()

@@ -1,0 +1,120 @@
+package hub
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	grpccredentials "google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"tidegate/internal/link"
+)
+
+const (
+	// leastPause is the shortest silence that makes the hub ask whether a gateway is there.
+	leastPause = 10 * time.Second
+	// answerGrace is how long a gateway has to answer that, or to send its keepalive, before it is listed as offline.
+	answerGrace = 10 * time.Second
+	// silenceSlack is added to twice the gateway's keepalive before its stream is ended.
+	silenceSlack = time.Minute
+	// forgetting is how many times longer than a pause it takes to forget that pause.
+	forgetting = 60
+)
+
+// silence judges how long a gateway has been quiet against its keepalive and its habit.
+// It is safe for concurrent use.
+type silence struct {
+	mu        sync.Mutex
+	keepalive time.Duration
+	heard     time.Time
+	usual     time.Duration // the longest recent pause between messages
+	busy      bool          // the hub is not listening, so the quiet is its own
+	asked     time.Time
+}
+
+// verdict is what to do about a silence.
+type verdict struct {
+	ask     bool // send a ping
+	offline bool
+	end     bool
+	heard   time.Time
+	next    time.Duration // until it is worth judging again
+}
+
+// listen is called when the hub begins to wait for a message.
+func (s *silence) listen() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heard = time.Now()
+	s.busy = false
+}
+
+// hear is called when a message has come.
+func (s *silence) hear() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pause := time.Since(s.heard)
+	s.usual = max(pause, s.usual-pause/forgetting)
+	s.busy = true
+}
+
+// judge takes when a part of a large message was last seen to arrive.
+func (s *silence) judge(moved time.Time) verdict {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.busy {
+		return verdict{heard: time.Now(), next: leastPause}
+	}
+	v := verdict{heard: s.heard, next: answerGrace / 2}
+	if moved.After(v.heard) {
+		v.heard = moved
+	}
+	quiet := time.Since(v.heard)
+	// A gateway that is due to send its keepalive need not be asked, so a quiet site pays for no pings.
+	pause := max(leastPause, 2*s.usual)
+	switch {
+	case quiet < min(pause, s.keepalive):
+		v.next = min(pause, s.keepalive, quiet+leastPause) - quiet
+	case s.asked.After(v.heard):
+		v.offline = time.Since(s.asked) >= answerGrace
+	case pause < s.keepalive:
+		v.ask = true
+		s.asked = time.Now()
+	default:
+		v.offline = quiet >= s.keepalive+answerGrace
+	}
+	v.end = quiet >= 2*s.keepalive+silenceSlack
+	return v
+}
+
+// followedCredentials give each connection a link.Progress, and otherwise change nothing.
+type followedCredentials struct {
+	grpccredentials.TransportCredentials
+}
+
+// connection is a stream's peer.AuthInfo.
+type connection struct {
+	grpccredentials.AuthInfo
+	progress *link.Progress
+	streams  atomic.Int32
+}
+
+func (c followedCredentials) ServerHandshake(socket net.Conn) (net.Conn, grpccredentials.AuthInfo, error) {
+	conn, info, err := c.TransportCredentials.ServerHandshake(socket)
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn, &connection{AuthInfo: info, progress: link.NewProgress(socket)}, nil
+}
+
+func connectionOf(p *peer.Peer) *connection { return p.AuthInfo.(*connection) }
+
+// moved is when data last arrived in bulk. Behind a proxy that shares the connection, that says nothing of any one gateway.
+func (c *connection) moved() time.Time {
+	if c.streams.Load() > 1 {
+		return time.Time{}
+	}
+	return c.progress.Moved()
+}
