@@ -9,7 +9,6 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/internal/conf"
-	"tidegate/internal/secret"
 )
 
 // Change is what a caller asks for: a config, credentials, or both.
@@ -106,7 +105,6 @@ func (s *Store) suppliesOf(change Change) supplies {
 	fresh := supplies{}
 	for name, value := range change.Secrets {
 		input := conf.Reference{Env: true, Name: name}.Input()
-		secret.Add(value, input)
 		fresh[input] = supply{Value: []byte(value)}
 	}
 	for name, contents := range change.Files {

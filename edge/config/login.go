@@ -67,9 +67,11 @@ func (c *Config) readSetting(n conf.Node, inFile bool) setting {
 		s.Values = append(s.Values, string(written))
 		meanings = append(meanings, meaning)
 	}
-	s.Sum = sumOf(fmt.Appendf(nil, "%q", meanings))
+	s.Sum = sumOfTexts(meanings)
 	return s
 }
+
+func sumOfTexts(texts []string) string { return sumOf(fmt.Appendf(nil, "%q", texts)) }
 
 func sumOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 

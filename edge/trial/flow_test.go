@@ -28,7 +28,7 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 	}{
 		{"", `{filter: kw < 0}`, true, true},
 		{deadband, deadband + `, {filter: kw < 0}`, true, true},
-		{"", `{send: {to: scada}}`, false, true},
+		{"", `{uplinks: [scada]}`, false, true},
 		{"", deadband, false, false},
 		{"", `{throttle: 1h}`, false, false},
 		{"", `{window: {every: 15m, points: {kw: mean}}}`, false, false},
