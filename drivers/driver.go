@@ -23,6 +23,8 @@ type Driver struct {
 	Parse func(*Declaration) Spec
 	// Check, if set, sees all of this driver's devices together, to find those that clash.
 	Check func([]Declared)
+	// Units, if set, reads a range under `unit` in the settings. The entry then stands for one device for each id.
+	Units func(settings conf.Node) (ids []uint8, isRange bool)
 }
 
 // Declaration is what the config says about one device, with its profile merged in.

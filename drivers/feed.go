@@ -43,11 +43,14 @@ type Feed struct {
 	push   func(*message.Message)
 	log    *slog.Logger
 
+	sleepLimit *sleepLimit // nil if the device never sleeps
+
 	mu         sync.Mutex
 	status     Status
 	busySince  time.Time                // when the poll in progress began
 	attributes map[string]message.Value // as last sent
 	rejects    rejectSummary
+	sleep      sleepWatch
 }
 
 // NewFeed returns a feed that hands messages to push, which must not block.
@@ -57,7 +60,9 @@ func NewFeed(device string, lane message.Lane, push func(*message.Message), log 
 
 // Member returns a feed for one of the devices that f's stands for. All that it sends counts as f's readings.
 func (f *Feed) Member(device string, log *slog.Logger) *Feed {
-	return NewFeed(device, f.lane, f.Reading, log)
+	member := NewFeed(device, f.lane, f.Reading, log)
+	member.sleepLimit = f.sleepLimit
+	return member
 }
 
 // Log is the device's logger.
@@ -91,6 +96,7 @@ func (f *Feed) revive() {
 	}
 	if f.status.State != Online {
 		f.attributes = nil
+		f.wake()
 		f.enter(Online, message.Online)
 	}
 }
@@ -102,15 +108,21 @@ func (f *Feed) Alert(event string, fields ...message.Field) {
 	f.push(message.NewEvent(event, f.device, message.High, fields...))
 }
 
-// Failed marks the device offline. A failure is never sent as a reading.
+// Failed marks the device offline, or asleep if that is expected. A failure is never sent as a reading.
 func (f *Feed) Failed(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.status.Failures++
 	f.status.LastError = err.Error()
+	if !f.sleepsThrough(err) {
+		f.goOffline(f.status.LastError)
+	}
+}
+
+func (f *Feed) goOffline(reason string) {
 	if f.status.State != Offline {
-		f.log.Warn("device is offline", "reason", err)
-		f.enter(Offline, message.Offline, message.TextField("reason", secret.Hide(err.Error())))
+		f.log.Warn("device is offline", "reason", reason)
+		f.enter(Offline, message.Offline, message.TextField("reason", secret.Hide(reason)))
 	}
 }
 

@@ -31,9 +31,10 @@ type device struct {
 }
 
 type openDevice struct {
-	driver drivers.Device
-	feed   *drivers.Feed
-	stop   func()
+	driver   drivers.Device
+	feed     *drivers.Feed
+	stop     func()
+	endSleep func()
 
 	inUse  sync.RWMutex // read-locked by commands
 	closed bool
@@ -68,7 +69,8 @@ func (s *deviceSet) apply(specs []config.Device) {
 	haltAll(leaving)
 	for _, d := range opening {
 		feed := drivers.NewFeed(d.Name, d.Lane, s.push, s.host.Log)
-		d.openDevice = &openDevice{feed: feed, driver: d.Spec.Open(s.host, feed)}
+		endSleep := feed.ExpectSleep(d.Sleep)
+		d.openDevice = &openDevice{feed: feed, driver: d.Spec.Open(s.host, feed), endSleep: endSleep}
 	}
 	s.current.Store(next)
 	for _, d := range leaving {
@@ -89,7 +91,10 @@ func (s *deviceSet) halt() { haltAll(s.list()) }
 func haltAll(devices []*device) {
 	var halting sync.WaitGroup
 	for _, d := range devices {
-		halting.Go(d.stop)
+		halting.Go(func() {
+			d.stop()
+			d.endSleep()
+		})
 	}
 	halting.Wait()
 }

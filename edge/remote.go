@@ -30,11 +30,17 @@ type credentialParams struct {
 var errOnTrial = command.Errorf(command.Busy, "another config is on trial; wait for its verdict, or end it with `config.rollback`")
 
 func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
-	text, err := g.config.Load().Redacted()
+	running := g.config.Load()
+	text, err := running.Redacted()
+	if err != nil {
+		return nil, err
+	}
+	files, err := running.RedactedIncludes()
 	return struct {
-		YAML   string `json:"yaml"`
-		Config string `json:"config"`
-	}{text, g.configOrigin()}, err
+		YAML   string            `json:"yaml"`
+		Files  map[string]string `json:"files,omitempty"`
+		Config string            `json:"config"`
+	}{text, files, g.configOrigin()}, err
 }
 
 func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) {

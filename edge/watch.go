@@ -116,7 +116,7 @@ func (g *Gateway) lookAtDevice(d *device) trial.Device {
 	switch {
 	case now.State == drivers.Starting:
 	case now.State != drivers.Online:
-		seen.Asleep = now.State != drivers.Offline
+		seen.Asleep = now.State == drivers.Asleep
 		seen.Problem = now.LastError
 	case points.Points > 0 && points.BadPoints == points.Points:
 		seen.Problem = points.BadReason

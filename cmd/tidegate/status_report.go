@@ -41,6 +41,8 @@ func stateInk(state string) ink {
 		return inkGood
 	case status.Offline, status.Down, status.Bad, string(status.Fault), "critical", "major":
 		return inkBad
+	case status.Asleep:
+		return inkFaint
 	}
 	return inkWarn
 }
@@ -115,7 +117,7 @@ func (r *report) overview(s *status.Snapshot) {
 
 func (r *report) pipeline(s *status.Snapshot) {
 	line := func(name, text string) { fmt.Fprintf(r, "%s %s\n", r.paint(inkFaint, fmt.Sprintf("%-8s", name)), text) }
-	line("Devices", fmt.Sprintf("%d of %d online, %s messages/s", s.Counts.Online, s.Counts.Devices, perSecond(s.Flow.ReadRate)))
+	line("Devices", fmt.Sprintf("%s, %s messages/s", s.Counts.OfDevices(), perSecond(s.Flow.ReadRate)))
 	for _, l := range s.Lanes {
 		line("Queue", fmt.Sprintf("%s lane: %s of %s waiting, %s dropped", l.Name, humanize.Comma(int64(l.Length)), humanize.Comma(int64(l.Limit)), humanize.Comma(l.Dropped)))
 	}

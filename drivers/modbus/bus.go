@@ -107,7 +107,11 @@ func (b *bus) connect(c *call) error {
 		o.backoff = serialport.Backoff()
 	}
 	// The cause is flattened, so that a dial's timeout is not taken for a command's.
-	o.err, o.retry = errors.New(err.Error()), time.Now().Add(o.backoff.Next())
+	o.err = errors.New(err.Error())
+	if c.URL.Serial() {
+		o.err = drivers.LinkFault(err)
+	}
+	o.retry = time.Now().Add(o.backoff.Next())
 	return o.err
 }
 

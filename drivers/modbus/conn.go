@@ -21,7 +21,7 @@ type conn interface {
 	ReadWaiting([]byte) (int, error)
 	// Abort closes without sending what is still queued, which would arrive late.
 	Abort()
-	// Undelivered reports whether the kernel holds bytes that the other end has not acknowledged.
+	// Undelivered reports whether the kernel holds bytes that have not left a port, or that TCP's other end has not acknowledged.
 	Undelivered() bool
 }
 
@@ -83,7 +83,12 @@ func (d descriptor) Close() error {
 	return d.stream.Close()
 }
 
-func (d descriptor) Abort() { _ = d.stream.Close() }
+func (d descriptor) Abort() {
+	if port, ok := d.stream.(*serialport.Port); ok {
+		_ = port.DropUnsent()
+	}
+	_ = d.stream.Close()
+}
 
 func (d descriptor) Undelivered() bool {
 	raw, err := d.SyscallConn()

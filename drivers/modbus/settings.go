@@ -17,13 +17,20 @@ import (
 )
 
 // Driver is the `modbus` driver.
-var Driver = drivers.Driver{Name: "modbus", Settings: settings{}, Point: pointSettings{}, Parse: parse, Check: check}
+var Driver = drivers.Driver{
+	Name:     "modbus",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Check:    check,
+	Units:    unitRange,
+}
 
 // Link is how one unit is reached.
 type Link struct {
 	URL URL `yaml:"url,required" doc:"tcp://host:port, rtu+tcp://host:port, rtu:///dev/ttyUSB0 or ascii:///dev/ttyUSB0."`
 	serialport.Line
-	Unit    uint8         `yaml:"unit" doc:"Unit id. The default is 1."`
+	Unit    uint8         `yaml:"unit" doc:"Unit id, or a range such as 1-30 for a device each. The default is 1."`
 	Timeout time.Duration `yaml:"timeout" range:"1ms,1m" doc:"How long to wait for a reply, besides its time on a serial line. The default is 1s."`
 	Retries *int          `yaml:"retries" range:"0,10" doc:"How often a read is repeated after silence or a bad reply. The default is 0 for tcp:// and otherwise 1."`
 	Gap     time.Duration `yaml:"gap" range:"0s,10s" doc:"Quiet before and after each request to this device."`
@@ -140,5 +147,8 @@ func (s *spec) DeviceFiles() []string {
 	}
 	return []string{s.URL.address}
 }
+
+// SerialLine is for diagnosis.
+func (s *spec) SerialLine() serialport.Line { return s.Line }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }

@@ -215,13 +215,13 @@ func (c *call) write(s span, values []uint16, with string) error {
 }
 
 // endWrite follows each request that writes. Unless that has arrived, it
-// drops a network connection, or the kernel would go on trying to deliver it.
+// drops a network connection or a stalled port, or the kernel would go on trying to deliver it.
 func (c *call) endWrite(arrived bool) {
 	if c.endWatch != nil {
 		c.endWatch()
 		c.endWatch = nil
 	}
-	if c.sent && !arrived && !c.URL.Serial() {
+	if c.sent && !arrived && (!c.URL.Serial() || c.bus.conn != nil && c.bus.conn.Undelivered()) {
 		c.bus.drop()
 	}
 }

@@ -95,7 +95,13 @@ func (s *Store) textFor(change Change) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(secrets, func(placeholder, _ string) bool { return !strings.Contains(*change.YAML, placeholder) })
+	texts := append(slices.Collect(maps.Values(change.Files)), *change.YAML)
+	for _, file := range r.Files {
+		texts = append(texts, string(file.Value))
+	}
+	maps.DeleteFunc(secrets, func(placeholder, _ string) bool {
+		return !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, placeholder) })
+	})
 	r.Text = *change.YAML
 	r.Secrets = secrets
 	return r, nil

@@ -75,6 +75,7 @@ const (
 
 type file struct {
 	Gateway  conf.Node `yaml:"gateway" doc:"The gateway's name and state directory."`
+	Include  conf.Node `yaml:"include" doc:"Files that hold more profiles."`
 	Profiles conf.Node `yaml:"profiles" doc:"What kinds of device have in common, by name."`
 	Devices  conf.Node `yaml:"devices" doc:"The equipment, by name."`
 	Rules    conf.Node `yaml:"rules" doc:"Chains of nodes, by name; messages start in main."`
@@ -122,6 +123,9 @@ func (c *Config) result() (*Config, error) {
 	root := c.doc.Root()
 	c.Warnings = c.doc.Warnings()
 	c.Digest = digest(c.Name, root.Digest(), digestOfVariables(root))
+	for _, included := range c.doc.Included() {
+		c.Digest = digest(c.Digest, included.Digest(), digestOfVariables(included))
+	}
 	c.blank = !root.Present()
 	c.doc.Release()
 	return c, nil
@@ -155,7 +159,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	if scope == GatewayOnly {
 		return c
 	}
-	site := rules.Site{Devices: c.decodeDevices(f.Profiles, f.Devices)}
+	site := rules.Site{Devices: c.decodeDevices(decodeProfiles(f.Profiles, f.Include), f.Devices)}
 	if scope == DevicesOnly {
 		return c
 	}

@@ -3,8 +3,11 @@ package config
 import (
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"tidegate/drivers"
@@ -13,12 +16,16 @@ import (
 	"tidegate/rules"
 )
 
-// Device is an entry of `devices`, with its profile merged in.
+// unitPlaceholder stands for the id in the name of an entry with a range of units.
+const unitPlaceholder = "{unit}"
+
+// Device is an entry of `devices`, or one unit of an entry with a range of them, with its profile merged in.
 type Device struct {
 	Name, Profile, Driver string
 	Spec                  drivers.Spec
 	Lane                  message.Lane
 	Poll                  time.Duration
+	Sleep                 drivers.Sleep
 	Digest                conf.Digest // of what needs the device reopened to change
 }
 
@@ -27,24 +34,32 @@ type deviceSettings struct {
 	Poll     time.Duration `yaml:"poll" range:"1ms," doc:"Time between readings."`
 	Priority string        `yaml:"priority" enum:"normal,high" doc:"Lane for the device's messages."`
 	Chain    string        `yaml:"chain" doc:"Chain that its messages start in, in place of main."`
+	Sleeps   drivers.Sleep `yaml:"sleeps" doc:"How long the device may be silent without being a fault, such as 18h, or true for any time."`
 	Points   conf.Node     `yaml:"points" doc:"The values that the device has, by name."`
 }
 
+// deviceEntry is an entry with its profile merged in.
+type deviceEntry struct {
+	conf.Entry
+	deviceSettings
+	driver   *drivers.Driver // nil if the entry has a problem that hides it
+	settings conf.Node       // the value of the driver's key
+}
+
 // decodeDevices fills c.Devices, and returns what rules need to know of them.
-func (c *Config) decodeDevices(profiles, devices conf.Node) (site []rules.Device) {
-	d := deviceDecoder{profiles: map[string]conf.Node{}, memos: drivers.Memos{}, declared: map[string][]drivers.Declared{}}
-	for _, driver := range driverTable {
-		d.names = append(d.names, driver.Name)
-	}
-	for _, e := range profiles.Entries() {
-		d.addProfile(e)
-	}
-	entries := devices.Entries()
-	site, c.Devices = slices.Grow(site, len(entries)), slices.Grow(c.Devices, len(entries))
+func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []rules.Device) {
+	d := deviceDecoder{profiles: profiles, drivers: driverNames(), memos: drivers.Memos{}, declared: map[string][]drivers.Declared{}}
+	named := map[string]conf.Node{}
 	sizes := deviceSizes{}
-	for _, e := range entries {
+	for e := range d.entries(devices) {
+		if first, taken := named[e.Name]; taken {
+			e.Key.Errorf("the entry on line %d also makes a device `%s`; leave that unit out of the range", first.Line(), e.Name)
+			continue
+		}
+		named[e.Name] = e.Key
 		device, seen := d.decode(e)
-		if site = append(site, seen); device.Spec != nil {
+		site = append(site, seen)
+		if device.Spec != nil {
 			c.Devices = append(c.Devices, device)
 		}
 		if !e.Key.Reserve(sizes.of(device.Spec)) {
@@ -59,67 +74,132 @@ func (c *Config) decodeDevices(profiles, devices conf.Node) (site []rules.Device
 	return site
 }
 
+func driverNames() (names []string) {
+	for _, driver := range driverTable {
+		names = append(names, driver.Name)
+	}
+	return names
+}
+
 type deviceDecoder struct {
-	names    []string // of the drivers
-	profiles map[string]conf.Node
+	drivers  []string
+	profiles profileSet
 	memos    drivers.Memos
 	declared map[string][]drivers.Declared // by driver
 }
 
-// addProfile checks a profile's own keys. Its points are checked by the driver of each device that uses it.
-func (d *deviceDecoder) addProfile(e conf.Entry) {
-	e.CheckName("profile")
-	d.profiles[e.Name] = e.Value
-	known := append([]string{"poll", "priority", "chain", "points"}, d.names...)
-	for _, key := range e.Value.Entries() {
-		if !slices.Contains(known, key.Name) {
-			key.Key.Unknown("key", key.Name, known)
+// entries yields one entry for each device.
+func (d *deviceDecoder) entries(devices conf.Node) iter.Seq[deviceEntry] {
+	return func(yield func(deviceEntry) bool) {
+		for _, written := range devices.Entries() {
+			for _, e := range d.merge(written).eachUnit() {
+				if !yield(e) {
+					return
+				}
+			}
 		}
 	}
 }
 
-func (d *deviceDecoder) decode(e conf.Entry) (Device, rules.Device) {
-	e.CheckName("device")
-	s := deviceSettings{Poll: time.Second}
-	merged, at := e.Value, e.Value.Get("profile")
-	if at.Present() && at.Decode(&s.Profile) {
-		profile, ok := d.profiles[s.Profile]
+func (d *deviceDecoder) merge(written conf.Entry) deviceEntry {
+	e := deviceEntry{Entry: written, deviceSettings: deviceSettings{Poll: time.Second}}
+	if at := e.Value.Get("profile"); at.Present() && at.Decode(&e.Profile) {
+		profile, ok := d.profiles[e.Profile]
 		if !ok {
-			at.Unknown("profile", s.Profile, slices.Sorted(maps.Keys(d.profiles)))
-			return Device{}, rules.Device{Name: e.Name, More: true}
+			at.Unknown("profile", e.Profile, slices.Sorted(maps.Keys(d.profiles)))
+			return e
 		}
-		merged = merged.Over(profile, 3)
+		e.Value = e.Value.Over(profile.Value, 3)
 	}
-	kind, ok := merged.DecodeKind(&s, "device", d.names)
-	seen := rules.Device{Name: e.Name, Profile: s.Profile, Poll: s.Poll, Chain: s.Chain, ChainAt: merged.Get("chain"), More: true}
-	if !ok {
+	if kind, ok := e.Value.DecodeKind(&e.deviceSettings, "device", d.drivers); ok {
+		e.driver = &driverTable[slices.Index(d.drivers, kind.Name)]
+		e.settings = kind.Value
+	}
+	return e
+}
+
+// eachUnit returns e itself, or if it has a range of units, the entries that would be written for them one by one.
+func (e deviceEntry) eachUnit() (entries []deviceEntry) {
+	if e.driver == nil || e.driver.Units == nil {
+		return []deviceEntry{e}
+	}
+	ids, isRange := e.driver.Units(e.settings)
+	pattern := e.Name
+	switch hasPlace := strings.Contains(pattern, unitPlaceholder); {
+	case !isRange && hasPlace:
+		e.Key.Errorf("%s in a name needs a range or a list, such as `unit: 1-30` or `unit: [7]`", unitPlaceholder)
+		fallthrough
+	case !isRange:
+		return []deviceEntry{e}
+	case !hasPlace:
+		pattern += "-" + unitPlaceholder
+	}
+	for _, id := range ids {
+		unit, one := strconv.Itoa(int(id)), e
+		one.Name = strings.ReplaceAll(pattern, unitPlaceholder, unit)
+		one.settings = e.settings.With("unit", unit)
+		entries = append(entries, one)
+	}
+	return entries
+}
+
+func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
+	e.CheckName("device")
+	seen := rules.Device{Name: e.Name, Profile: e.Profile, Poll: e.Poll, Chain: e.Chain, ChainAt: e.Value.Get("chain"), More: true}
+	if e.driver == nil {
 		return Device{}, seen
 	}
-	declaration := &drivers.Declaration{Name: e.Name, At: e.Key, Settings: kind.Value, Points: s.Points, Poll: s.Poll, PollGiven: merged.Get("poll").Present(), Memos: d.memos}
-	if s.Priority == "high" {
+	declaration := &drivers.Declaration{
+		Name:      e.Name,
+		At:        e.Key,
+		Settings:  e.settings,
+		Points:    e.Points,
+		Poll:      e.Poll,
+		PollGiven: e.Value.Get("poll").Present(),
+		Memos:     d.memos,
+	}
+	if e.Priority == "high" {
 		declaration.Lane = message.High
 	}
-	spec := driverTable[slices.Index(d.names, kind.Name)].Parse(declaration)
+	spec := e.driver.Parse(declaration)
 	if spec == nil {
 		return Device{}, seen
 	}
-	d.declared[kind.Name] = append(d.declared[kind.Name], drivers.Declared{Declaration: declaration, Spec: spec})
+	d.declared[e.driver.Name] = append(d.declared[e.driver.Name], drivers.Declared{Declaration: declaration, Spec: spec})
+	describePoints(&seen, spec)
+
+	type digestKey struct{}
+	points := drivers.Memo(declaration, digestKey{}, func() conf.Digest { return digest(e.Points.Digest(), digestOfVariables(e.Points)) })
+	settings := digest(e.settings.Digest(), digestOfVariables(e.settings))
+	return Device{
+		Name:    e.Name,
+		Profile: e.Profile,
+		Driver:  e.driver.Name,
+		Spec:    spec,
+		Lane:    declaration.Lane,
+		Poll:    e.Poll,
+		Sleep:   e.Sleeps,
+		Digest:  digest(e.driver.Name, e.Poll, declaration.PollGiven, e.Priority, e.Sleeps, settings, points),
+	}, seen
+}
+
+// describePoints tells rules what the device has.
+func describePoints(seen *rules.Device, spec drivers.Spec) {
 	var points []drivers.Point
 	points, seen.More = spec.Points()
 	seen.Enums = map[string][]string{}
 	for i := range points {
-		if points[i].Names != nil {
-			seen.Enums[points[i].Name] = points[i].Names
+		p := &points[i]
+		seen.Points = append(seen.Points, p.Name)
+		if p.Names != nil {
+			seen.Enums[p.Name] = p.Names
 		}
-		if seen.Points = append(seen.Points, points[i].Name); points[i].Writable {
-			p := &points[i]
+		if p.Writable {
 			readsAs := func(v, scale message.Value) (message.Value, error) { return p.AtScale(scale).Try(v) }
-			seen.Writable, seen.Writes = append(seen.Writable, p.Name), append(seen.Writes, rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs})
+			seen.Writable = append(seen.Writable, p.Name)
+			seen.Writes = append(seen.Writes, rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs})
 		}
 	}
-	type digestKey struct{}
-	sum := digest(kind.Name, s.Poll, declaration.PollGiven, s.Priority, kind.Value.Digest(), drivers.Memo(declaration, digestKey{}, s.Points.Digest))
-	return Device{e.Name, s.Profile, kind.Name, spec, declaration.Lane, s.Poll, sum}, seen
 }
 
 func digest(parts ...any) conf.Digest { return sha256.Sum256(fmt.Appendf(nil, "%x", parts)) }

@@ -84,16 +84,19 @@ func (c *Config) resultUnder(local *Config) (*Config, error) {
 	}
 	c, err := c.result()
 	if problems, ok := errors.AsType[conf.Problems](err); ok {
-		relabel(problems)
+		relabel(problems, local.Path)
 		return nil, problems
 	}
-	relabel(c.Warnings)
+	relabel(c.Warnings, local.Path)
 	return c, nil
 }
 
-func relabel(problems conf.Problems) {
+// relabel names the remote config in place of the local file. Problems in included files keep their names.
+func relabel(problems conf.Problems, localPath string) {
 	for i := range problems {
-		problems[i].File = remoteName
+		if problems[i].File == localPath {
+			problems[i].File = remoteName
+		}
 	}
 }
 

@@ -18,6 +18,7 @@ func Schema() *conf.Schema {
 	root.Definitions["device"] = device
 	for key, section := range map[string]*conf.Schema{
 		"gateway":  conf.SchemaOf(gatewaySettings{}),
+		"include":  conf.ListOf(conf.SchemaOf("")),
 		"profiles": conf.MapOf(conf.Ref("device")),
 		"devices":  conf.MapOf(conf.Ref("device")),
 		"rules":    conf.MapOf(conf.ListOf(conf.Ref("node"))),
@@ -37,6 +38,12 @@ func deviceSchema(definitions map[string]*conf.Schema) *conf.Schema {
 	device, anyPoint := conf.SchemaOf(deviceSettings{}), &conf.Schema{}
 	for _, driver := range driverTable {
 		device.Properties[driver.Name] = conf.SchemaOf(driver.Settings).Partial()
+		if driver.Units != nil {
+			settings := device.Properties[driver.Name]
+			unitRange := &conf.Schema{Type: []string{"string"}, Pattern: `^[-0-9, ]+$`}
+			one := *settings.Properties["unit"]
+			settings.Refine("unit", conf.ListOf(&conf.Schema{AnyOf: []*conf.Schema{&one, unitRange}}))
+		}
 		if driver.Point == nil {
 			continue
 		}

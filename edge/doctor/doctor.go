@@ -133,8 +133,8 @@ func (r *Report) fromDaemon(s *status.Snapshot) {
 			r.add(status.OK, "uplink "+u.Name, "", "connected to %s, with %s waiting", u.URL, status.Count(u.Backlog, "message"))
 		}
 	}
-	if s.Counts.Online > 0 {
-		r.add(status.OK, "devices", "", "%d of %d online", s.Counts.Online, s.Counts.Devices)
+	if s.Counts.Online+s.Counts.Asleep > 0 {
+		r.add(status.OK, "devices", "", "%s", s.Counts.OfDevices())
 	}
 	for _, p := range s.Problems {
 		if !strings.HasPrefix(p.Text, "The clock") {

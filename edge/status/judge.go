@@ -129,6 +129,7 @@ func (s *Snapshot) judgeDevices() {
 	in := func(state string) []Device { return where(s.Devices, func(d Device) bool { return d.State == state }) }
 	online, offline := in(Online), in(Offline)
 	s.Counts.Devices, s.Counts.Online, s.Counts.Offline = len(s.Devices), len(online), len(offline)
+	s.Counts.Asleep = len(in(Asleep))
 	if len(s.Devices) == 0 {
 		s.Report(Warning, "No device is configured", "", "")
 	}

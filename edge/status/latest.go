@@ -135,7 +135,7 @@ func (l *Latest) Describe(d *Device) {
 	defer l.mu.Unlock()
 	d.Points = l.len()
 	for i := range d.Points {
-		if v := l.value(i); v.Kind() == message.Bad {
+		if v := l.value(i); v.Kind() == message.Bad && v != drivers.Unavailable {
 			if d.BadPoints++; d.BadPoints == 1 {
 				d.BadReason = Clip(l.cell(i).name + ": " + v.Text())
 			}

@@ -24,7 +24,8 @@ func (s *Snapshot) Metrics() []byte {
 }
 
 func (s *Snapshot) deviceMetrics(p *metrics.Page) {
-	up := p.Gauge("tidegate_device_up", "1 if the device is online, and 0 if it is offline or has not reported yet.", "device", "driver")
+	up := p.Gauge("tidegate_device_up", "1 if the device is online, and otherwise 0.", "device", "driver")
+	asleep := p.Gauge("tidegate_device_asleep", "1 if the device is silent, as its config expects.", "device", "driver")
 	age := p.Gauge("tidegate_device_last_good_age_seconds", "Time since the device's last good reading.", "device")
 	bad := p.Gauge("tidegate_device_bad_points", "Points whose latest read failed.", "device")
 	readings := p.Counter("tidegate_device_readings_total", "Readings taken.", "device")
@@ -33,6 +34,7 @@ func (s *Snapshot) deviceMetrics(p *metrics.Page) {
 	rejects := p.Counter("tidegate_device_rejects_total", "Frames, messages and values that could not be used.", "device")
 	for _, d := range s.Devices {
 		up.Add(metrics.Bool(d.State == Online), d.Name, d.Driver)
+		asleep.Add(metrics.Bool(d.State == Asleep), d.Name, d.Driver)
 		if d.LastGood != nil {
 			age.Add(float64(*d.LastGood), d.Name)
 		}

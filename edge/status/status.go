@@ -6,6 +6,7 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -66,7 +67,17 @@ type Counts struct {
 	Devices int `json:"devices"`
 	Online  int `json:"online"`
 	Offline int `json:"offline"`
+	Asleep  int `json:"asleep,omitempty"`
 	Alarms  int `json:"alarms"`
+}
+
+// OfDevices says how many devices answer, as in "3 of 4 online, 1 asleep".
+func (c Counts) OfDevices() string {
+	text := fmt.Sprintf("%d of %d online", c.Online, c.Devices)
+	if c.Asleep > 0 {
+		text += fmt.Sprintf(", %d asleep", c.Asleep)
+	}
+	return text
 }
 
 // Flow is the messages that pass from stage to stage. Rates are per second.
@@ -82,6 +93,7 @@ const (
 	Starting   = "starting"
 	Online     = "online"
 	Offline    = "offline"
+	Asleep     = "asleep" // silent, as its config expects
 	Connecting = "connecting"
 	Connected  = "connected"
 	Down       = "down"
@@ -121,6 +133,8 @@ func (d Device) Trouble() int {
 	switch {
 	case d.State == Offline:
 		return 2
+	case d.State == Asleep:
+		return 0
 	case d.State == Starting, d.BadPoints > 0, d.Skipping, d.Rejecting():
 		return 1
 	}

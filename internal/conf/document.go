@@ -69,19 +69,21 @@ type Document struct {
 	// Given is used in place of the variables and files of the same names.
 	Given Inputs
 
-	name       string
-	source     []byte
-	root       *yaml.Node
-	memory     allowance
-	errors     map[Problem]bool
-	warnings   map[Problem]bool
-	errorCount int
-	references map[Reference]bool
-	read       Inputs
-	secrets    map[place]string // the values of Secret keys
-	files      map[place]string // the contents of named files
-	variables  variables
-	shared     map[any]any
+	name          string
+	source        []byte
+	root          *yaml.Node
+	includes      []included
+	includedRoots []*yaml.Node
+	memory        allowance
+	errors        map[Problem]bool
+	warnings      map[Problem]bool
+	errorCount    int
+	references    map[Reference]bool
+	read          Inputs
+	secrets       map[place]string // the values of Secret keys
+	files         map[place]string // the contents of named files
+	variables     variables
+	shared        map[any]any
 }
 
 // place identifies a node, also in another parse of the same text.
@@ -241,11 +243,14 @@ func (d *Document) Root() Node { return Node{doc: d, y: d.root, at: d.root} }
 // Release takes the tree apart, since it needs twenty times the memory of its
 // text and any Node that is kept would hold on to it. Nodes are empty from then on.
 func (d *Document) Release() {
-	for left := []*yaml.Node{d.root}; d.root != nil && len(left) > 0; {
+	left := append(d.includedRoots, d.root)
+	for d.root != nil && len(left) > 0 {
 		y := left[len(left)-1]
-		left, y.Content = append(left[:len(left)-1], y.Content...), nil
+		left = append(left[:len(left)-1], y.Content...)
+		y.Content = nil
 	}
 	d.root = nil
+	d.includedRoots = nil
 }
 
 // Fresh parses the document's text again.
@@ -270,7 +275,11 @@ func (d *Document) Warnings() Problems { return sorted(d.warnings) }
 func (d *Document) Names(r Reference) bool { return d.references[r] }
 
 func (d *Document) fail(line, column int, text string) {
-	d.errors[Problem{d.name, line, column, text}] = true
+	d.record(Problem{d.name, line, column, text})
+}
+
+func (d *Document) record(p Problem) {
+	d.errors[p] = true
 	d.errorCount++
 }
 
@@ -287,7 +296,7 @@ func sorted(set map[Problem]bool) Problems {
 		ps = append(ps, p)
 	}
 	slices.SortFunc(ps, func(a, b Problem) int {
-		return cmp.Or(a.Line-b.Line, a.Column-b.Column, strings.Compare(a.Text, b.Text))
+		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column, strings.Compare(a.Text, b.Text))
 	})
 	return ps
 }

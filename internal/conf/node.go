@@ -59,18 +59,24 @@ func (n Node) IsList() bool { return n.y != nil && n.y.Kind == yaml.SequenceNode
 // Line is the line that n starts on.
 func (n Node) Line() int { return n.problem("").Line }
 
+// Place is the file and line that n starts on, for a message.
+func (n Node) Place() string {
+	p := n.problem("")
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
 func (n Node) problem(text string) Problem {
 	text = secret.Hide(text)
 	if n.at == nil {
 		return Problem{File: n.doc.name, Text: text}
 	}
-	return Problem{n.doc.name, n.at.Line, n.at.Column, text}
+	file, line := n.doc.locate(n.at.Line)
+	return Problem{file, line, n.at.Column, text}
 }
 
 // Errorf records a mistake at n. The same one is listed only once.
 func (n Node) Errorf(format string, args ...any) {
-	p := n.problem(fmt.Sprintf(format, args...))
-	n.doc.fail(p.Line, p.Column, p.Text)
+	n.doc.record(n.problem(fmt.Sprintf(format, args...)))
 }
 
 // Warnf records something at n that works but is unlikely to be what is wanted.

@@ -45,7 +45,13 @@ func (d *Document) Placeholders() (map[string]string, error) {
 	redacting.Lock()
 	defer redacting.Unlock()
 	_, kept, err := d.redact()
-	return kept, err
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range d.includes {
+		d.redactIncluded(file, kept)
+	}
+	return kept, nil
 }
 
 func (d *Document) redact() (root *yaml.Node, kept map[string]string, err error) {

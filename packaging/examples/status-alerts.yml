@@ -30,7 +30,7 @@ groups:
         annotations: {summary: "Alarm {{ $labels.type }} is active on {{ $labels.device }} at {{ $labels.instance }}"}
 
       - alert: TidegateDeviceOffline
-        expr: tidegate_device_up == 0
+        expr: tidegate_device_up == 0 unless tidegate_device_asleep == 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Device {{ $labels.device }} at {{ $labels.instance }} is offline"}

@@ -40,7 +40,8 @@ function point(p, device, period) {
     h('span', {class: 'range sub'}, p.plot && range(p.plot, period) + ' · ', p.age_s === undefined ? 'never read' : 'read ' + ago(p.age_s)));
 }
 
-const trouble = d => d.state === 'offline' ? 2 : d.state === 'starting' || d.bad_points || d.skipping ? 1 : 0;
+const trouble = d => d.state === 'offline' ? 2 : d.state === 'asleep' ? 0
+  : d.state === 'starting' || d.bad_points || d.skipping ? 1 : 0;
 
 function card(d, points, open, view) {
   const tone = ['ok', 'warning', 'fault'][trouble(d)], rows = open ? d.points : Math.min(d.points, view.preview);
@@ -48,8 +49,8 @@ function card(d, points, open, view) {
   return h('article', {key: d.name, class: `card device ${tone}${open ? ' open' : ''}`, 'data-device': d.name},
     h('div', {class: 'top'},
       h('div', {}, h('h3', {}, d.name), h('p', {class: 'sub'}, [d.driver, d.bus].filter(Boolean).join(' · '))),
-      badge(tone, d.state === 'offline' ? `offline ${duration(d.state_age_s)}` : d.state)),
-    d.state !== 'online' && d.last_error && note(tone, d.last_error, d.hint),
+      badge(tone, ['offline', 'asleep'].includes(d.state) ? `${d.state} ${duration(d.state_age_s)}` : d.state)),
+    !['online', 'asleep'].includes(d.state) && d.last_error && note(tone, d.last_error, d.hint),
     d.state === 'online' && d.bad_points > 0 && note('warning', `${count(d.bad_points, 'point')} with no value`, d.bad_reason),
     h('div', {key: 'points', class: 'points', vars: {rows: open ? 0 : rows}}, points?.slice(0, rows).map(p => point(p, d, view.sample_period_s))),
     h('div', {key: 'foot', class: 'foot sub'},

@@ -11,11 +11,13 @@ export function headline(s) {
   return warnings ? 'Working, with ' + count(warnings, 'warning') : 'Everything is working';
 }
 
+const asleepText = counts => counts.asleep ? `, ${number(counts.asleep)} asleep` : '';
+
 export const verdict = s => h('div', {class: 'verdict ' + s.health},
   icon(s.health),
   h('h2', {'aria-live': 'polite'}, headline(s)),
   s.problems.length === 0
-    ? h('p', {}, `${count(s.counts.online, 'device')} online and ${count(s.uplinks.length, 'uplink')} connected.`)
+    ? h('p', {}, `${count(s.counts.online, 'device')} online${asleepText(s.counts)} and ${count(s.uplinks.length, 'uplink')} connected.`)
     : h('ul', {}, s.problems.map(p => h('li', {}, icon(p.level), h('div', {},
       h('b', {}, p.text), p.cause && h('span', {class: 'cause'}, prose(p.cause)), p.hint && h('span', {class: 'hint'}, prose(p.hint)))))));
 
@@ -28,13 +30,14 @@ const line = (...text) => h('p', {}, text);
 
 export function pipeline(s) {
   const {counts, buffer, uplinks} = s, nodes = s.rules?.filter(n => n.chain) ?? [];
+  const asleep = counts.asleep ?? 0;
   const connected = uplinks.filter(u => u.state === 'connected').length;
   const lost = sum(Object.values(buffer.dropped ?? {}), n => n), failures = sum(nodes, n => n.failures);
   const bufferTone = buffer.error || buffer.full || recent(buffer.last_drop_age_s) ? 'fault'
     : uplinks.some(u => u.state === 'down' || u.drain) ? 'warning' : 'ok';
   return [
-    stage('Devices', counts.offline ? 'fault' : counts.online && counts.online === counts.devices ? 'ok' : 'warning',
-      number(counts.online), `of ${number(counts.devices)} online`,
+    stage('Devices', counts.offline ? 'fault' : counts.devices && counts.online + asleep === counts.devices ? 'ok' : 'warning',
+      number(counts.online), `of ${number(counts.devices)} online${asleepText(counts)}`,
       line(count(sum(s.devices, d => d.points), 'point')), line(count(sum(s.devices, d => d.failures), 'failed poll'))),
     flow(s.flow.read_rate),
     stage('Queue', s.lanes.some(l => recent(l.last_drop_age_s)) ? 'fault' : 'ok', number(sum(s.lanes, l => l.length)), 'waiting',

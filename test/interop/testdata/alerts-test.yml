@@ -17,6 +17,8 @@ tests:
       - {series: 'tidegate_alarm_active{instance="well",severity="minor"}', values: 1x70}
       - {series: 'tidegate_device_up{instance="sick"}', values: 0x70}
       - {series: 'tidegate_device_up{instance="well"}', values: 1x68 0 0}
+      - {series: 'tidegate_device_up{instance="well",device="inverter"}', values: 0x70}
+      - {series: 'tidegate_device_asleep{instance="well",device="inverter"}', values: 1x70}
       - {series: 'tidegate_uplink_up{instance="sick"}', values: 0x70}
       - {series: 'tidegate_uplink_up{instance="well"}', values: 1x60 0x9}
       - {series: 'tidegate_buffer_oldest_age_seconds{instance="sick"}', values: 0+60x70}

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"slices"
+
+	"tidegate/internal/conf"
+)
+
+// maxIncludes is the most files that a config may include.
+const maxIncludes = 1000
+
+// includedFile is what a file under `include` may hold.
+type includedFile struct {
+	Profiles conf.Node `yaml:"profiles"`
+}
+
+// profileSet is the profiles of a config and of the files that it includes, by name.
+type profileSet map[string]conf.Entry
+
+func decodeProfiles(own, include conf.Node) profileSet {
+	set := profileSet{}
+	files := include.Items()
+	if len(files) > maxIncludes {
+		include.Errorf("a config may include at most %d files", maxIncludes)
+		return set
+	}
+	for _, name := range files {
+		if !name.Present() {
+			name.Errorf("expected the name of a file")
+			continue
+		}
+		var file includedFile
+		name.Include().Decode(&file)
+		set.add(file.Profiles)
+	}
+	set.add(own)
+	return set
+}
+
+// add checks the profiles' own keys. Their points are checked by the driver of each device that uses them.
+func (set profileSet) add(profiles conf.Node) {
+	known := append([]string{"poll", "priority", "chain", "sleeps", "points"}, driverNames()...)
+	for _, e := range profiles.Entries() {
+		e.CheckName("profile")
+		if first, taken := set[e.Name]; taken {
+			e.Key.Errorf("profile `%s` is already given in %s; rename one, or override its keys in the device", e.Name, first.Key.Place())
+			continue
+		}
+		set[e.Name] = e
+		for _, key := range e.Value.Entries() {
+			if !slices.Contains(known, key.Name) {
+				key.Key.Unknown("key", key.Name, known)
+			}
+		}
+	}
+}
+
+// RedactedIncludes is Redacted for each file under `include`, by the name that it has there.
+func (c *Config) RedactedIncludes() (map[string]string, error) { return c.doc.RedactedIncludes() }
