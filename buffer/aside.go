@@ -14,6 +14,10 @@ func (c *Cursor) SetAside(m *message.Message, reason string) {
 	b := c.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	// The first refusal of an alarm's latest event has been kept and reported.
+	if again := b.missedAlarmEvent(m, c.name, true); again {
+		return
+	}
 	// A server that refuses the report too must not cause an endless row of them.
 	if m.Schema.Type != typeSetAside {
 		b.noteOne(cause{SetAside: true, Reason: reason, Lane: m.Lane, Uplink: c.name}, m)
@@ -50,7 +54,7 @@ func (b *Buffer) Replay(ctx context.Context, to string) (count int64, _ error) {
 			b.appendAside(&again)
 			return
 		}
-		b.appendLocked(&again)
+		b.appendLocked(b.withLastWord(&again)...)
 		count++
 	})
 	return count, err

@@ -7,6 +7,9 @@
 // committed then, and high-lane messages at once. Nothing that goes wrong with
 // the disk stops appending or reading. Whatever is lost is reported by an event
 // in the high lane.
+//
+// A message may carry changes to durable state. They take effect with it, so a
+// crash leaves the state exactly as the last buffered message did.
 package buffer
 
 import (
@@ -17,6 +20,7 @@ import (
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // The memory that a lane's tail may take.
@@ -43,6 +47,7 @@ type Buffer struct {
 	free           func(dir string) int64
 	boot           uint64
 	wake           chan struct{} // tells Run that work may be due sooner
+	records        *state.Store  // nil in a View
 	unlisted       error         // the ledger must stay as it is, since it covers files that were not seen
 
 	replaying sync.Mutex
@@ -82,9 +87,13 @@ type Buffer struct {
 	reportedAt time.Time
 	dropped    map[string]int64
 	watcher    func([]*message.Message)
+
+	riding    []state.Riding // the changes of the batch that is being appended
+	holdTimer *time.Timer
+	alarms    lastWords
 }
 
-// Append gives the messages their identities, adds them and settles them. It
+// Append gives the messages their identities, adds them, applies their changes and settles them. It
 // never waits for the disk, and does not keep the slice.
 func (b *Buffer) Append(batch []*message.Message) {
 	if len(batch) == 0 {
@@ -105,8 +114,13 @@ func (b *Buffer) Append(batch []*message.Message) {
 }
 
 func (b *Buffer) appendLocked(batch ...*message.Message) {
-	now, urgent := time.Now(), false
+	now, began := time.Now(), b.seq
+	urgent := false
 	for _, m := range batch {
+		if m.IsCarrier() {
+			b.takeChanges(b.lanes[m.Lane], m, began)
+			continue
+		}
 		m.Lane = b.laneFor(m)
 		b.nextIdentity(m)
 		l := b.lanes[m.Lane]
@@ -114,14 +128,22 @@ func (b *Buffer) appendLocked(batch ...*message.Message) {
 			l.append(m, now)
 			urgent = urgent || m.Lane != message.Normal || l.bytes > tailBytes
 		}
+		if m.Changes != nil {
+			b.noteAlarmEvent(m)
+			b.takeChanges(l, m, began)
+		}
 	}
-	for _, name := range message.BufferLanes {
-		b.secure(b.lanes[name])
+	b.mirrorAll()
+	if b.seq > began {
+		b.signalCursors()
+		b.touch(urgent)
 	}
+}
+
+func (b *Buffer) signalCursors() {
 	for _, c := range b.cursors {
 		signal(c.ready)
 	}
-	b.touch(urgent)
 }
 
 // laneFor gives an alarm event its own lane. A backlog from before that lane

@@ -42,7 +42,7 @@ func (c *Cursor) Ready() <-chan struct{} { return c.ready }
 func (c *Cursor) Pending(name message.Lane) (newest uint64, ok bool) {
 	c.buffer.mu.Lock()
 	defer c.buffer.mu.Unlock()
-	newest = c.buffer.lanes[name].newest
+	newest = c.buffer.lanes[name].released()
 	return newest, len(c.views[name].messages) > 0 || newest > max(c.read[name], c.acked[name])
 }
 
@@ -81,11 +81,11 @@ func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
 	b, l, v := c.buffer, c.buffer.lanes[name], &c.views[name]
 	b.mu.Lock()
 	from, known := max(c.read[name], c.acked[name]), len(v.messages)
-	through := max(from, l.newest)
+	through := max(from, l.released())
 	if s := l.holding(from); s == nil {
 		if v.messages, bytes = l.take(v.messages, from, blockBytes); bytes > 0 {
 			last := v.messages[len(v.messages)-1].Seq
-			through, more = last, last < l.newest
+			through, more = last, last < l.released()
 		}
 	} else {
 		total := s.summary

@@ -70,6 +70,7 @@ type lane struct {
 	newest   uint64
 	orphans  uint64 // messages for uplinks that are gone have been reported up to here
 	mirror   mirror
+	holds    []hold // oldest first
 }
 
 type entry struct {
@@ -102,10 +103,11 @@ func (l *lane) trim(seq uint64) {
 	}
 }
 
-// take returns the messages of the tail past seq, until they hold about limit bytes.
+// take returns the released messages of the tail past seq, until they hold about limit bytes.
 func (l *lane) take(into []*message.Message, seq uint64, limit int) (_ []*message.Message, bytes int) {
+	released := l.released()
 	for _, e := range l.tail[l.after(seq):] {
-		if bytes > 0 && bytes+e.size > limit {
+		if e.message.Seq > released || bytes > 0 && bytes+e.size > limit {
 			break
 		}
 		into, bytes = append(into, e.message), bytes+e.size

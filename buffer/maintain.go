@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -29,6 +30,9 @@ const (
 
 // Run commits what falls due, and frees what is spent, until ctx ends.
 func (b *Buffer) Run(ctx context.Context) {
+	var saving sync.WaitGroup
+	defer saving.Wait()
+	saving.Go(func() { b.records.Run(ctx, b.release) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -46,12 +50,18 @@ func (b *Buffer) Run(ctx context.Context) {
 }
 
 // Flush puts everything that is unacknowledged on disk.
-func (b *Buffer) Flush() error { return b.maintain(flushing) }
+func (b *Buffer) Flush() error {
+	write, err := b.records.Flush()
+	b.release(write)
+	return cmp.Or(b.maintain(flushing), err)
+}
 
 // Close is Flush for the last time. Run must have returned. If it fails, the
 // mirror keeps the messages until the machine restarts.
 func (b *Buffer) Close() error {
-	err := b.maintain(closing)
+	write, _ := b.records.Flush() // closing them tries again
+	b.release(write)
+	err := cmp.Or(b.maintain(closing), b.records.Close())
 	b.writing.Lock()
 	defer b.writing.Unlock()
 	b.mu.Lock()
@@ -101,11 +111,12 @@ func (b *Buffer) nextDue() (wait time.Duration, ok bool) {
 		return wait, true
 	}
 	for _, l := range b.lanes {
-		if len(l.tail) > 0 {
+		if len(l.tail) > 0 && l.tail[0].message.Seq <= l.released() {
 			due(true, b.settings.Sync, l.tail[0].at)
 		}
 	}
 	due(!b.idle, min(b.settings.Sync, reportPeriod), time.Now())
+	due(b.alarms.owing, reviewPeriod, time.Now())
 	due(b.ledgerLags, ledgerPeriod, b.savedAt)
 	due(len(b.pending) > 0, reportPeriod, b.reportedAt)
 	return wait, ok
@@ -118,6 +129,7 @@ func (b *Buffer) maintain(when occasion) error {
 	b.mu.Lock()
 	b.learnClock()
 	b.sendReports(when == flushing || when == closing)
+	b.reviewAlarms(when)
 	floors := b.floors()
 	b.mu.Unlock()
 	if when == failing {

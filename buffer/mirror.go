@@ -92,10 +92,11 @@ func (m *mirror) update(l *lane, epoch message.Epoch) error {
 	return err
 }
 
-// rotate deletes the files that end before oldest, and begins one for next.
+// rotate deletes the files that end before oldest, and begins one for next. It
+// leaves the last, which tells the next start how far the lane has come.
 func (m *mirror) rotate(oldest, next uint64) (err error) {
 	m.close()
-	for len(m.files) > 0 && m.files[0].last < oldest {
+	for len(m.files) > 1 && m.files[0].last < oldest {
 		_ = os.Remove(m.files[0].path)
 		m.files = m.files[1:]
 	}

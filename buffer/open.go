@@ -20,6 +20,7 @@ import (
 // findings is what loading came across that the daemon must act on.
 type findings struct {
 	ledger  error      // why there was none, though there should be
+	records error      // why some durable state is lost
 	torn    []torn     // unsealed segments
 	useless []*segment // those of them that hold no block
 	foreign []string   // files of the mirror
@@ -43,6 +44,11 @@ func open(stateDir string, settings Settings, uplinks []string, log *slog.Logger
 	if err != nil {
 		return nil, err
 	}
+	lost, err := b.openRecords(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	b.restoreLastWords()
 	if known := b.boots[b.boot]; known.Origin != 0 {
 		clock.Resume(b.boot, known.Origin)
 	}
@@ -57,6 +63,7 @@ func open(stateDir string, settings Settings, uplinks []string, log *slog.Logger
 	// Numbers are reserved before any event needs one.
 	err = b.saveLedger(flushing)
 	b.Configure(settings, uplinks)
+	found.records = lost
 	b.repair(found)
 	b.noteDisk(err)
 	return b, nil
@@ -162,6 +169,10 @@ func (b *Buffer) repair(found findings) {
 	if found.ledger != nil {
 		b.log.Error("the buffer's ledger is lost, so some messages may be sent twice", "reason", found.ledger)
 		b.announce(storageEvent("ledger_lost", found.ledger))
+	}
+	if found.records != nil {
+		b.log.Error("some saved alarms, totals or attributes are lost, and start afresh", "reason", found.records)
+		b.announce(storageEvent("state_lost", found.records))
 	}
 	for _, t := range found.torn {
 		s, l := t.segment, t.lane

@@ -93,6 +93,9 @@ func (b *Buffer) noteOne(c cause, m *message.Message) {
 func (b *Buffer) lose(l *lane, m *message.Message, reason string) {
 	lost := false
 	charge := func(uplink string) {
+		if l.id != aside {
+			b.missedAlarmEvent(m, uplink, reason == reasonTooLarge)
+		}
 		if m.Schema.Type != message.Dropped || l.id == aside {
 			b.noteOne(cause{Reason: reason, Lane: m.Lane, Uplink: uplink}, m)
 			lost = true
@@ -177,6 +180,7 @@ func (b *Buffer) reportDamage(l *lane, s *segment, through uint64, lost message.
 		b.log.Error("a segment of the buffer is damaged; what is intact is delivered, and the file is then kept", "lane", logName(l.id), "first_seq", s.first, "kept_in", b.damagedDir())
 	}
 	s.reported = through
+	b.missedAlarmEvents(l, s)
 	b.dropped[reasonDamaged] += lost.Count
 	lane := l.id
 	if lane == aside {

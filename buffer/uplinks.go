@@ -20,6 +20,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 		} else if b.cursors[name] == nil {
 			b.cursors[name], added = b.newCursor(name, b.floors()), true
 			delete(b.gone, name)
+			b.alarms.newcomers = append(b.alarms.newcomers, name)
 		}
 	}
 	for name, c := range old {
@@ -31,6 +32,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 		b.settle(b.lanes[name])
 	}
 	b.sendReports(true)
+	b.greetNewcomers()
 	b.touch(true)
 }
 
@@ -99,6 +101,9 @@ func (b *Buffer) settle(l *lane) {
 	floor := l.newest
 	for _, c := range b.cursors {
 		floor = min(floor, c.acked[l.id])
+	}
+	if floor > l.floor && l.id != message.Normal && len(b.alarms.words) > 0 {
+		b.touch(false)
 	}
 	l.floor = max(l.floor, floor)
 	l.trim(l.floor)

@@ -119,6 +119,16 @@ func (c *Codec) Text(s *string) {
 	c.data = c.data[n:]
 }
 
+func (c *Codec) bytes(b *[]byte) {
+	n := c.length(len(*b))
+	if !c.reading {
+		c.data = append(c.data, *b...)
+		return
+	}
+	*b = append([]byte{}, c.data[:n]...)
+	c.data = c.data[n:]
+}
+
 // Stamp keeps a time. Its Mono means nothing unless its Boot is the present one.
 func (c *Codec) Stamp(s *clock.Stamp) {
 	c.Int64(&s.Unix)

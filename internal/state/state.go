@@ -29,7 +29,8 @@ func (d Dir) Sub(name string) Dir {
 	return Dir(filepath.Join(string(d), url.QueryEscape(name)+".d"))
 }
 
-func (d Dir) path(name string) string {
+// Path is the file of the named document.
+func (d Dir) Path(name string) string {
 	return filepath.Join(string(d), url.QueryEscape(name)+".json")
 }
 
@@ -38,14 +39,14 @@ func (d Dir) Load(name string, v any) error {
 	if d == "" {
 		return nil
 	}
-	data, err := os.ReadFile(d.path(name))
+	data, err := os.ReadFile(d.Path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s is damaged: %w", d.path(name), err)
+		return fmt.Errorf("%s is damaged: %w", d.Path(name), err)
 	}
 	return nil
 }
@@ -59,7 +60,7 @@ func (d Dir) Save(name string, v any) error {
 	if err != nil {
 		return err
 	}
-	return WriteFile(d.path(name), data)
+	return WriteFile(d.Path(name), data)
 }
 
 // Remove deletes the named document, if there is one.
@@ -67,7 +68,7 @@ func (d Dir) Remove(name string) error {
 	if d == "" {
 		return nil
 	}
-	if err := os.Remove(d.path(name)); errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(d.Path(name)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err

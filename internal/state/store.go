@@ -12,24 +12,45 @@ import (
 	"tidegate/internal/message"
 )
 
-// CheckpointPeriod is the longest that a change which is not durable stays off the card.
-const CheckpointPeriod = time.Minute
+const (
+	// CheckpointPeriod is the longest that a change which is not durable stays off the card.
+	CheckpointPeriod = time.Minute
+	// lazyPeriod is the same for Note.
+	lazyPeriod = 15 * time.Minute
+)
 
 // Key names a record.
 type Key = message.StateKey
 
 // Store holds records. It is safe for concurrent use, and a nil *Store keeps nothing.
+//
+// Each change goes at once into a journal on tmpfs, which outlives a crash of
+// the process and costs the card nothing. It goes to the card at the next
+// checkpoint, or straight away if it is durable.
 type Store struct {
 	serial atomic.Uint64
+	card   *card // nil in memory
 
 	mu      sync.Mutex
 	entries map[Key]*entry
+	journal journal
+	backlog backlog
 }
 
 type entry struct {
-	data   []byte // nil once it is deleted
-	serial uint64
-	behind bool
+	data    []byte // nil once it is deleted
+	serial  uint64
+	behind  bool
+	ceiling float64 // in data
+	covered float64 // the highest total that the card allows for
+	saved   uint64  // the serial of what the card holds
+}
+
+// Riding is a change with the place of its message in the buffer.
+type Riding struct {
+	message.Change
+	Lane message.Lane
+	Seq  uint64
 }
 
 // NewStore returns a store in memory, for tests and simulations.
@@ -61,11 +82,15 @@ func (s *Store) Keys(owner string) (keys []Key) {
 		}
 	}
 	s.mu.Unlock()
-	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(keys, compareKeys)
 	return keys
 }
 
-// Change returns a change for a message to carry. A nil r deletes the record.
+func compareKeys(a, b Key) int {
+	return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name))
+}
+
+// Change returns a change for a message to carry. A nil r deletes the record. s must not be nil.
 func (s *Store) Change(key Key, r Record) message.Change {
 	if r == nil {
 		return message.Change{Key: key, Serial: s.serial.Add(1)}
@@ -83,9 +108,20 @@ func (s *Store) Encoded(key Key, c *Codec) message.Change {
 
 // Put replaces a record at once, or deletes it if r is nil. A driver calls it
 // before it passes on the reading, so that no crash leaves the record behind that.
-func (s *Store) Put(key Key, r Record) {
+// If the record has a Ceiling, the reading must also carry the change that Put returns.
+func (s *Store) Put(key Key, r Record) message.Change {
+	if s == nil {
+		return message.Change{}
+	}
+	change := s.Change(key, r)
+	s.Apply([]message.Change{change})
+	return change
+}
+
+// Note is Put for a figure that is not worth a checkpoint each minute.
+func (s *Store) Note(key Key, r Record) {
 	if s != nil {
-		s.Apply([]message.Change{s.Change(key, r)})
+		s.commit([]Riding{{Change: s.Change(key, r)}}, lazyPeriod, nil)
 	}
 }
 
@@ -101,20 +137,73 @@ func (s *Store) Save(ctx context.Context, key Key, r Record) error {
 	return s.Sync(ctx)
 }
 
-// Sync waits until the durable changes that have been applied are on the card.
-func (s *Store) Sync(context.Context) error { return nil }
-
-// Apply makes changes take effect. It is for whoever takes the place of the buffer.
+// Apply makes changes take effect with no message.
 func (s *Store) Apply(changes []message.Change) {
-	if s == nil {
+	if s == nil || len(changes) == 0 {
 		return
 	}
+	riding := make([]Riding, len(changes))
+	for i, c := range changes {
+		riding[i].Change = c
+	}
+	s.Commit(riding, nil)
+}
+
+// Commit makes changes take effect together with their messages, which mirror
+// must put on tmpfs. After a crash in between, Open keeps only the changes
+// whose messages got there.
+//
+// It leaves Durable set in the changes whose messages must wait for the card,
+// and returns the number that Run will report once they are there.
+func (s *Store) Commit(changes []Riding, mirror func() (ok bool)) (write uint64) {
+	return s.commit(changes, CheckpointPeriod, mirror)
+}
+
+func (s *Store) commit(changes []Riding, within time.Duration, mirror func() (ok bool)) (write uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range changes {
-		if e := s.entries[c.Key]; e == nil || e.serial < c.Serial {
-			s.entries[c.Key] = &entry{data: bytes.Clone(c.Data), serial: c.Serial}
+	if s.card != nil && s.journal.due() {
+		s.rewriteJournal()
+	}
+	for i := range changes {
+		s.apply(&changes[i], within)
+	}
+	s.journal.flush()
+	// Messages that could not be mirrored are still sent, so their changes must not be taken back.
+	if mirror != nil && !mirror() {
+		s.journal.confirm()
+	}
+	return s.backlog.begun + 1
+}
+
+// apply skips a change that is older than the record, or that changes nothing.
+func (s *Store) apply(c *Riding, within time.Duration) {
+	e := s.entries[c.Key]
+	if e == nil {
+		e = &entry{}
+		s.entries[c.Key] = e
+	}
+	switch {
+	case c.Serial <= e.serial:
+	case e.saved == e.serial && e.data != nil && c.Data != nil && !e.behind && bytes.Equal(e.data, c.Data):
+		e.serial = c.Serial
+		e.saved = c.Serial
+		e.covered = c.Ceiling
+	default:
+		e.data = c.Data
+		e.serial = c.Serial
+		e.ceiling = c.Ceiling
+		e.behind = false
+		if s.card != nil {
+			s.journal.add(c.Key, e, c.Lane, c.Seq)
+			s.backlog.add(c.Key, e, within)
 		}
+	}
+	beyondCeiling := c.Total > max(e.covered, 0)
+	c.Durable = s.card != nil && e.saved < c.Serial && (c.Durable || beyondCeiling)
+	if c.Durable {
+		s.backlog.hurry(c.Key, e)
+		c.Durable = s.backlog.err == nil
 	}
 }
 
