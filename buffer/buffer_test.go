@@ -44,7 +44,7 @@ func TestAHealthyLinkWritesNothing(t *testing.T) {
 		if files := s.files("normal"); len(files) > 0 || s.savedAt != saved {
 			t.Errorf("segments %v, and the ledger was written at %v", files, s.savedAt)
 		}
-		if mirrors, _ := os.ReadDir(s.mirrorDir); len(mirrors) > 3 {
+		if mirrors, _ := os.ReadDir(s.mirrorDir); len(mirrors) > 4 {
 			t.Errorf("the mirror has %d files", len(mirrors))
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"tidegate/edge/command"
@@ -19,11 +20,25 @@ import (
 const maxTraceRate = 100
 
 func (g *Gateway) openRules(c *config.Config) {
-	g.rules = rules.New(c.Rules, rules.Host{Emit: g.emit, Write: g.writeForRule, Scale: g.devices.scale, State: g.state.Sub("rules"), Log: g.log})
+	g.rules = rules.New(c.Rules, rules.Host{
+		Emit:  g.emitForRules,
+		Write: g.writeForRule,
+		Scale: g.devices.scale,
+		State: g.state.Sub("rules"),
+		Store: g.records,
+		Log:   g.log,
+	})
+	g.buffer.KnowAlarms(g.rules.AlarmEvents)
 	g.commands.Methods["alarms"] = command.Method{Run: func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil }}
 	g.commands.Methods["alarm.ack"] = command.Method{Run: g.acknowledgeAlarm, Changes: true}
 	g.commands.Other = g.ruleMethod
 	g.mux.HandleFunc("GET /trace", g.serveTrace)
+}
+
+// emitForRules is emit for a batch that may hold carriers, which nobody is shown.
+func (g *Gateway) emitForRules(batch []*message.Message) {
+	g.buffer.Append(batch)
+	g.observer.saw(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
 }
 
 func (g *Gateway) writeForRule(ctx context.Context, node, device, point string, value message.Value) error {
@@ -56,7 +71,7 @@ type AlarmParams struct {
 	Type   string `json:"type"`
 }
 
-func (g *Gateway) acknowledgeAlarm(_ context.Context, call *command.Call) (any, error) {
+func (g *Gateway) acknowledgeAlarm(ctx context.Context, call *command.Call) (any, error) {
 	p := AlarmParams{Device: call.Device}
 	if err := call.Decode(&p); err != nil {
 		return nil, err
@@ -67,6 +82,9 @@ func (g *Gateway) acknowledgeAlarm(_ context.Context, call *command.Call) (any, 
 	alarm, ok := g.rules.Acknowledge(p.Device, p.Type)
 	if !ok {
 		return nil, command.Errorf(command.UnknownAlarm, "device `%.200s` has no active alarm of type `%.200s`", p.Device, p.Type)
+	}
+	if err := g.records.Sync(ctx); err != nil {
+		return nil, command.Errorf(command.OutcomeUnknown, "the alarm is acknowledged, but a power cut would undo that: %v", err)
 	}
 	return alarm, nil
 }

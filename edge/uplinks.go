@@ -41,6 +41,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 	if g.buffer, err = buffer.Open(c.StateDir, c.Buffer, c.UplinkNames(), g.log); err != nil {
 		return err
 	}
+	g.records = g.buffer.Records()
 	g.buffer.Watch(g.observer.saw)
 	g.serveBuffer()
 	return nil
@@ -81,6 +82,7 @@ func (g *Gateway) stopUplinks() {
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	return uplink.Env{
 		Gateway: c.Name, Name: name, Log: g.log.With("uplink", name), State: g.state.Sub("uplinks").Sub(name),
+		Store:  g.records,
 		Inject: g.queue.Push, Devices: g.devices.outline,
 		Alarms:  g.standingAlarms,
 		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },

@@ -2,12 +2,16 @@ package rules
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // severities are in order, the most severe first.
@@ -32,7 +36,10 @@ const standing = "active"
 // maxAlarms bounds the alarms that templates can make up.
 const maxAlarms = 100_000
 
-var errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
+var (
+	errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
+	errLeft   = errors.New("the device has left the config")
+)
 
 type alarmKey struct{ device, alarmType string }
 
@@ -41,10 +48,27 @@ type activeAlarm struct {
 	Declared bool `json:"declared"` // its device was in the config
 }
 
+const alarmOwner = "rules.alarm"
+
+func (a *activeAlarm) key(owner string) state.Key {
+	return state.Key{Owner: owner, Device: a.Device, Name: a.Type}
+}
+
+func (a *activeAlarm) Fields(c *state.Codec) {
+	c.Text(&a.Device)
+	c.Text(&a.Type)
+	c.Text(&a.Severity)
+	c.Int64(&a.Since)
+	c.Bool(&a.Acknowledged)
+	c.Value(&a.Details)
+	c.Bool(&a.Declared)
+}
+
 // alarmTable is the active alarms. They change only within a turn, and can be read at any time.
 type alarmTable struct {
 	mu     sync.RWMutex
 	active map[alarmKey]activeAlarm
+	told   map[alarmKey]int64 // the time of the latest event, also of some that have been cleared
 }
 
 func (t *alarmTable) get(device, alarmType string) (Alarm, bool) {
@@ -60,7 +84,7 @@ func (t *alarmTable) full() bool {
 	return len(t.active) >= maxAlarms
 }
 
-func (t *alarmTable) snapshot(bool) []activeAlarm {
+func (t *alarmTable) list() []activeAlarm {
 	t.mu.RLock()
 	all := make([]activeAlarm, 0, len(t.active))
 	for _, a := range t.active {
@@ -74,59 +98,129 @@ func (t *alarmTable) snapshot(bool) []activeAlarm {
 	return all
 }
 
-func (t *alarmTable) restore(saved []activeAlarm) {
+func (t *alarmTable) restore(store *state.Store) {
 	t.active = map[alarmKey]activeAlarm{}
-	for _, a := range saved {
-		t.active[alarmKey{a.Device, a.Type}] = a
+	t.told = map[alarmKey]int64{}
+	for _, key := range store.Keys(alarmOwner) {
+		var a activeAlarm
+		if store.Load(key, &a) {
+			t.active[alarmKey{a.Device, a.Type}] = a
+			t.told[alarmKey{a.Device, a.Type}] = a.Since
+		}
 	}
+}
+
+// put records an alarm's new state.
+func (t *alarmTable) put(a Alarm, change string, declared bool) activeAlarm {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := alarmKey{a.Device, a.Type}
+	stored := activeAlarm{a, declared || t.active[key].Declared}
+	if change == cleared {
+		delete(t.active, key)
+	} else {
+		t.active[key] = stored
+	}
+	return stored
+}
+
+// date returns the time for an alarm's next event. A cloud takes the event with the
+// latest time for the last word, so a sensor's clock must not put them out of order.
+func (t *alarmTable) date(a Alarm, at, now clock.Stamp) clock.Stamp {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := alarmKey{a.Device, a.Type}
+	earliest := min(t.told[key], now.Unix)
+	at = shifted(at, min(max(at.Unix, earliest), now.Unix)-at.Unix)
+	if len(t.told) > 2*len(t.active)+maxRemembered {
+		clear(t.told)
+	}
+	t.told[key] = at.Unix
+	return at
 }
 
 // Alarms lists the active alarms, the most severe first.
 func (e *Engine) Alarms() []Alarm {
 	alarms := []Alarm{}
-	for _, a := range e.alarms.snapshot(false) {
+	for _, a := range e.alarms.list() {
 		alarms = append(alarms, a.Alarm)
 	}
 	return alarms
 }
 
+// AlarmEvents returns an event for each active alarm, for an uplink that has not heard of them. It takes no turn.
+func (e *Engine) AlarmEvents() (events []*message.Message) {
+	for _, a := range e.alarms.list() {
+		change := created
+		if a.Acknowledged {
+			change = acknowledged
+		}
+		events = append(events, a.event(change, e.clock()))
+	}
+	return events
+}
+
+func (a Alarm) event(change string, at clock.Stamp) *message.Message {
+	m := message.NewEvent(AlarmEvent, a.Device, message.High,
+		message.TextField("alarm", a.Type),
+		message.TextField("state", change),
+		message.TextField("severity", a.Severity),
+		message.IntField("since", a.Since),
+		message.Field{Name: "acknowledged", Value: message.BoolValue(a.Acknowledged)},
+		message.Field{Name: "details", Value: a.Details})
+	m.Stamp = at
+	return m
+}
+
 // Acknowledge marks an active alarm as seen, and reports whether there is one.
+// The mark is on the card once the store has been synced.
 func (e *Engine) Acknowledge(device, alarmType string) (a Alarm, ok bool) {
 	e.act(func(w *worker) {
 		if a, ok = e.alarms.get(device, alarmType); ok && !a.Acknowledged {
 			a.Acknowledged = true
-			w.announce(a, acknowledged)
+			w.announce(a, acknowledged, w.now)
 		}
 	})
 	return a, ok
 }
 
-// store records an alarm's new state.
-func (w *worker) store(a Alarm, change string) {
+// store records an alarm's new state, and returns the changes that save it.
+func (w *worker) store(a Alarm, change string) []message.Change {
 	_, declared := w.running.Load().Device(a.Device)
-	w.alarms.mu.Lock()
-	defer w.alarms.mu.Unlock()
-	if key := (alarmKey{a.Device, a.Type}); change == cleared {
-		delete(w.alarms.active, key)
-	} else {
-		w.alarms.active[key] = activeAlarm{a, declared}
+	stored := w.alarms.put(a, change, declared)
+	if w.host.Store == nil {
+		return nil
 	}
+	var record state.Record
+	if change != cleared {
+		record = &stored
+	}
+	return append(w.trialChanges(stored, change), w.host.Store.Change(stored.key(alarmOwner), record))
 }
 
-// announce records a change and sends its event.
-func (w *worker) announce(a Alarm, change string) *message.Message {
-	w.store(a, change)
-	w.keeper.alarms.touch(promptly)
-	return w.report(AlarmEvent, a.Device,
-		message.TextField("alarm", a.Type), message.TextField("state", change), message.TextField("severity", a.Severity),
-		message.IntField("since", a.Since), message.Field{Name: "acknowledged", Value: message.BoolValue(a.Acknowledged)},
-		message.Field{Name: "details", Value: a.Details})
+// announce records a change and sends its event, which no rule can filter or reroute.
+func (w *worker) announce(a Alarm, change string, at clock.Stamp) {
+	m := a.event(change, w.alarms.date(a, at, w.now))
+	m.Changes = w.store(a, change)
+	for i := range m.Changes {
+		m.Changes[i].Durable = true
+	}
+	w.out = append(w.out, m)
 }
 
 // alter announces a change that f has caused, and sends a side copy along its relation.
 func (w *worker) alter(f *flight, a Alarm, change string) {
-	w.announce(a, change).Stamp = f.Stamp
+	w.announce(a, change, f.Stamp)
 	w.follow(f, a, change)
+}
+
+// lingerFor is how long readings of a device may still come after a reload has removed it.
+const lingerFor = time.Minute
+
+// justLeft reports whether a reload has just removed d. Nothing would clear an alarm that its last readings raised.
+func (w *worker) justLeft(d *device) bool {
+	at, departed := w.departed[d.name]
+	return departed && !d.declared && w.now.Mono-at < lingerFor.Milliseconds()
 }
 
 // follow sends a side copy of f along one of an alarm's relations.
@@ -142,11 +236,13 @@ func (w *worker) clearOrphans(p *Program) {
 			kept[*n.alarm] = kept[*n.alarm].or(n.applied)
 		}
 	}
-	for _, a := range w.alarms.snapshot(false) {
+	for _, a := range w.alarms.list() {
 		_, declared := p.Device(a.Device)
-		if place := p.place(a.Device); a.Declared && !declared || !kept[a.Type].has(place) && !kept[""].has(place) {
+		place := p.place(a.Device)
+		hasRule := kept[a.Type].has(place) || kept[""].has(place)
+		if a.Declared && !declared || !hasRule {
 			a.Details = message.Marshal(map[string]string{"reason": "its rule or device left the config"})
-			w.announce(a.Alarm, cleared)
+			w.announce(a.Alarm, cleared, w.now)
 		}
 	}
 }

@@ -36,6 +36,7 @@ type Device struct {
 	Enums         map[string][]string // the names that a point reads as, if it has an enum
 	More          bool                // its messages may hold values that are not in Points
 	Poll          time.Duration       // the time between its readings, if known
+	Digest        conf.Digest         // of its settings
 	// Writes describes each of Writable. It may be left out.
 	Writes []Write
 }

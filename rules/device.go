@@ -39,11 +39,10 @@ type device struct {
 	// These change only before a batch is spread, so any worker may read them.
 	polled      recent
 	lastOffline int64
-	set         map[string]message.Value // attributes that the cloud has set
 
-	mu     sync.Mutex               // held by workers for these
-	client map[string]message.Value // attributes that it has reported
-	made   recent                   // what rules have buffered for it
+	mu sync.Mutex // held by workers for these
+	attributes
+	made recent // what rules have buffered for it
 }
 
 func (e *Engine) device(name string) *device {
@@ -51,6 +50,7 @@ func (e *Engine) device(name string) *device {
 	if d == nil {
 		d = &device{name: name, number: len(e.devices), states: map[*instance]any{}, lastOffline: -1}
 		d.locate(e.running.Load().Program)
+		e.host.Store.Load(attributesKey(name), &d.attributes)
 		e.devices[name] = d
 	}
 	return d
@@ -84,47 +84,29 @@ func (e *Engine) note(d *device, m *message.Message) {
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
 		if remember(&d.client, m, false) {
-			e.keeper.attributes.touch(slowly)
+			e.saveAttributes(d, m, false)
 		}
 	case SharedAttributes:
 		if remember(&d.set, m, true) {
-			e.keeper.attributes.touch(promptly)
+			e.saveAttributes(d, m, true)
 		}
 	}
 }
 
 // noteBuffered lets lookups find what rules have made.
-func (e *Engine) noteBuffered(d *device, m *message.Message) {
-	attributes := m.Schema.Type == message.Attributes
-	if !attributes && (m.Schema.Type != message.Telemetry || !e.running.Load().remembered) {
+func (w *worker) noteBuffered(f *flight) {
+	isTelemetry := f.Schema.Type == message.Telemetry
+	if f.Schema.Type != message.Attributes && (!isTelemetry || !w.running.Load().remembered) {
 		return
 	}
+	d := f.device
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !attributes {
-		d.made.add(m, e.receivedAt(m), true)
-	} else if remember(&d.client, m, false) {
-		e.keeper.attributes.touch(slowly)
+	if isTelemetry {
+		d.made.add(f.Message, w.receivedAt(f.Message), true)
+	} else {
+		w.noteSentAttributes(f)
 	}
-}
-
-func remember(attributes *map[string]message.Value, m *message.Message, badDeletes bool) (changed bool) {
-	if *attributes == nil {
-		*attributes = map[string]message.Value{}
-	}
-	for i, v := range m.Values {
-		name := m.Schema.Names[i]
-		switch old, known := (*attributes)[name]; {
-		case known && badDeletes && v.Kind() == message.Bad:
-			delete(*attributes, name)
-		case v.Good() && !v.Equal(old) && (known || len(*attributes) < maxRemembered):
-			(*attributes)[name] = v
-		default:
-			continue
-		}
-		changed = true
-	}
-	return changed
 }
 
 // sample is a value with the monotonic time of its reading.

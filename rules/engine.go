@@ -67,6 +67,10 @@ type Engine struct {
 	turn    sync.Mutex
 	now     clock.Stamp // when the turn began
 	devices map[string]*device
+
+	departed map[string]int64 // when reloads removed devices
+	onTrial  bool
+
 	workers []*worker
 	cost    time.Duration // of a recent message
 	wake    *time.Timer
@@ -83,6 +87,7 @@ func New(p *Program, host Host) *Engine { return newEngine(p, host, nil) }
 
 func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 	e := &Engine{host: host, sim: sim, devices: map[string]*device{}, points: map[pointKey]*pointLine{}}
+	e.departed = map[string]int64{}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	for range min(runtime.GOMAXPROCS(0), maxWorkers) {
 		e.workers = append(e.workers, &worker{Engine: e})

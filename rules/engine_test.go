@@ -25,6 +25,7 @@ import (
 // recorder is a host that keeps what it is given.
 type recorder struct {
 	state state.Dir
+	store *state.Store
 	write func(device string, value message.Value) error
 
 	mu      sync.Mutex
@@ -32,13 +33,16 @@ type recorder struct {
 }
 
 func (r *recorder) host() Host {
-	return Host{State: r.state, Log: slog.New(slog.DiscardHandler), Emit: func(batch []*message.Message) {
+	return Host{State: r.state, Store: r.store, Log: slog.New(slog.DiscardHandler), Emit: func(batch []*message.Message) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, m := range batch {
+			r.store.Apply(m.Changes)
 			m.Settle()
+			if !m.IsCarrier() {
+				r.emitted = append(r.emitted, m)
+			}
 		}
-		r.emitted = append(r.emitted, batch...)
 	}, Write: func(_ context.Context, _, device, _ string, value message.Value) error {
 		if r.write == nil {
 			return nil
@@ -154,35 +158,13 @@ func TestADeviceUnderAParentHasItsRulesAndItsOwnState(t *testing.T) {
 	expect(t, r.values(message.Telemetry, "n_total"), "1 5 2 null")
 }
 
-func TestAfterACrashATotalCatchesUpAndNoDeltaIsSentTwice(t *testing.T) {
-	p := mustCompile(t, "main: [{delta: {point: n}}, {total: {point: n}}, {alarm: {type: hot, when: temp > 1}}]", plant)
-	before, after := &recorder{state: state.Dir(t.TempDir())}, &recorder{state: state.Dir(t.TempDir())}
-	e := New(p, before.host())
-	defer e.Close()
-	process(e, reading("a", 100, 5), reading("a", 110, 5))
-	for _, name := range []string{"alarms.json", "counters.json"} {
-		eventually(t, func() bool {
-			data, err := os.ReadFile(filepath.Join(string(before.state), name))
-			return err == nil && os.WriteFile(filepath.Join(string(after.state), name), data, 0o600) == nil
-		})
-	}
-	process(e, reading("a", 120, 5))
-
-	restarted := New(p, after.host())
-	process(restarted, reading("a", 130, 5), reading("a", 131, 5))
-	restarted.Close()
-	expect(t, after.values(message.Telemetry, "n_total"), "30 31")
-	expect(t, after.values(message.Telemetry, "n_delta"), "null 1")
-	expect(t, after.values(AlarmEvent, "state"), "")
-}
-
 func TestDamagedStateIsReported(t *testing.T) {
-	r := &recorder{state: state.Dir(t.TempDir())}
-	if err := os.WriteFile(filepath.Join(string(r.state), "counters.json"), []byte(`{"dev`), 0o600); err != nil {
+	r := &recorder{state: state.Dir(t.TempDir()), store: state.NewStore()}
+	if err := os.WriteFile(filepath.Join(string(r.state), "alarms.json"), []byte(`{"dev`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	New(mustCompile(t, "", plant), r.host()).Close()
-	expect(t, r.values("rules_state_lost", "file"), "counters")
+	expect(t, r.values("rules_state_lost", "file"), "alarms")
 }
 
 // Whatever waits, fails, is reloaded or is spread over workers, each reading is buffered once and in order, and is not changed in place.

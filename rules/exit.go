@@ -63,7 +63,7 @@ func (w *worker) buffer(f *flight) {
 	}
 	f.trace.end(f, "buffered")
 	if f.restraint != undecided {
-		w.noteBuffered(f.device, f.Message)
+		w.noteBuffered(f)
 	}
 	w.inTurn(f, f.Message)
 }

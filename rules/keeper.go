@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,7 @@ const (
 )
 
 // keeper saves what must survive a restart.
-type keeper struct{ alarms, counters, attributes document }
+type keeper struct{ counters document }
 
 // document is one file of state.
 type document struct {
@@ -79,20 +78,13 @@ func (d *document) save(final bool) {
 }
 
 func (k *keeper) close() {
-	k.alarms.save(true)
 	k.counters.save(true)
-	k.attributes.save(true)
 }
 
 type savedCounters struct {
 	// Final says that no reading was processed after these were saved.
 	Final   bool                          `json:"final"`
 	Devices map[string]map[string]counter `json:"devices"`
-}
-
-type savedAttributes struct {
-	Client map[string]message.Value `json:"client,omitempty"`
-	Shared map[string]message.Value `json:"shared,omitempty"`
 }
 
 // open reads a document. One that cannot be read is reported upstream, since totals then start again.
@@ -106,12 +98,7 @@ func open[T any](w *worker, d *document, name string, snapshot func(final bool) 
 	return contents
 }
 
-func (w *worker) restore() {
-	w.alarms.restore(open(w, &w.keeper.alarms, "alarms", w.alarms.snapshot))
-	for name, a := range open(w, &w.keeper.attributes, "attributes", w.snapshotAttributes) {
-		d := w.device(name)
-		d.client, d.set = a.Client, a.Shared
-	}
+func (w *worker) restoreCounters() {
 	counters := open(w, &w.keeper.counters, "counters", w.snapshotCounters)
 	for name, saved := range counters.Devices {
 		for key, c := range saved {
@@ -130,16 +117,6 @@ func (e *Engine) snapshotCounters(final bool) savedCounters {
 			}
 			saved.Devices[name][key] = *c
 			saved.Final = saved.Final && !c.behind
-		}
-	}
-	return saved
-}
-
-func (e *Engine) snapshotAttributes(bool) map[string]savedAttributes {
-	saved := map[string]savedAttributes{}
-	for name, d := range e.devices {
-		if len(d.client)+len(d.set) > 0 {
-			saved[name] = savedAttributes{maps.Clone(d.client), maps.Clone(d.set)}
 		}
 	}
 	return saved

@@ -86,6 +86,9 @@ func (w *worker) carryChanges(f *flight, spawnedFrom int) {
 	if len(changes) == 0 {
 		return
 	}
+	if f != nil && f.request != nil {
+		f.request.stored.Store(true)
+	}
 	spawned := w.spawned[spawnedFrom:]
 	for _, s := range spawned {
 		s.flight.carry(changes)

@@ -10,6 +10,7 @@ import (
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 	"tidegate/rules/formula"
 )
 
@@ -82,17 +83,54 @@ type streak struct {
 	since int64
 }
 
+// alarmState is kept, so that a restart that misses no reading does not begin `hold` and `repeat` again.
 type alarmState struct {
 	streaks []streak // by level
 	outages int
-	last    int64 // the time of the latest reading
+	last    int64  // the time of the latest reading
+	boot    uint64 // whose clock those times are on
+	patient bool   // the node has a `hold` or a `repeat`
+	resumed bool   // no reading has come since it was read back
+}
+
+func (s *alarmState) Fields(c *state.Codec) {
+	running := slices.ContainsFunc(s.streaks, func(run streak) bool { return run.count > 0 })
+	if !c.Reading() && !(running && s.patient) {
+		return
+	}
+	c.Int64(&s.last)
+	c.Uint64(&s.boot)
+	state.List(c, &s.streaks, func(run *streak) {
+		c.Int(&run.count)
+		c.Int64(&run.since)
+	})
+	if c.Reading() {
+		s.resumed = true
+	}
+}
+
+// stateFor returns the node's state for f's device, with no streak that a break in the readings has ended.
+func (n *alarmNode) stateFor(w *worker, f *flight) *alarmState {
+	s := kept[alarmState](w, f.node, f.device)
+	missedSome := s.resumed && (s.boot != w.now.Boot || f.received-s.last > f.device.maxAge.Milliseconds())
+	if missedSome {
+		s.last = 0
+	}
+	if missedSome || len(s.streaks) != len(n.levels) || s.outages != f.device.outages {
+		s.streaks = make([]streak, len(n.levels))
+	}
+	s.outages = f.device.outages
+	s.boot = w.now.Boot
+	s.patient = n.hold > 0 || n.repeat > 1
+	s.resumed = false
+	return s
 }
 
 func (n *alarmNode) run(w *worker, f *flight) outcome {
-	s := stateOf[alarmState](f.node, f.device)
-	if s.streaks == nil || s.outages != f.device.outages {
-		s.streaks, s.outages = make([]streak, len(n.levels)), f.device.outages
+	if w.justLeft(f.device) {
+		return passed
 	}
+	s := n.stateFor(w, f)
 	if err := f.stale(w.now.Mono); err != nil {
 		clear(s.streaks)
 		return failed(err)
@@ -244,6 +282,9 @@ func (n *alarmAction) raise(w *worker, f *flight) outcome {
 	if !active && w.alarms.full() {
 		err = errAlarms
 	}
+	if w.justLeft(f.device) {
+		err = errLeft
+	}
 	if err = cmp.Or(err, templateErr); err == nil {
 		err = n.rebuild(w, f, &a)
 	}
@@ -253,14 +294,13 @@ func (n *alarmAction) raise(w *worker, f *flight) outcome {
 	changed := severity != a.Severity
 	if a.Severity = severity; !active {
 		a.Since = f.Stamp.Unix
-		w.announce(a, created).Stamp = f.Stamp
+		w.announce(a, created, f.Stamp)
 		return n.leave(w, f, a, created, "isNewAlarm")
 	}
 	if changed {
-		w.announce(a, updated).Stamp = f.Stamp
+		w.announce(a, updated, f.Stamp)
 	} else {
-		w.store(a, updated)
-		w.keeper.alarms.touch(slowly)
+		f.carry(w.store(a, updated))
 	}
 	return n.leave(w, f, a, updated, "isExistingAlarm")
 }
@@ -275,7 +315,7 @@ func (n *alarmAction) clear(w *worker, f *flight) outcome {
 	if err != nil {
 		return halted(err)
 	}
-	w.announce(a, cleared).Stamp = f.Stamp
+	w.announce(a, cleared, f.Stamp)
 	return n.leave(w, f, a, cleared, "isClearedAlarm")
 }
 

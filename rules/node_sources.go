@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/internal/conf"
@@ -121,6 +122,7 @@ func (e *Engine) Answers(r Request) bool { return e.running.Load().answerer(r) !
 type request struct {
 	deadline int64
 	answer   func(message.Value, error) // only the first call counts
+	stored   atomic.Bool                // it has changed durable state
 
 	mu      sync.Mutex
 	failure error
@@ -148,7 +150,7 @@ func (r *request) end() {
 	r.answer(message.Marshal(map[string]bool{"ok": true}), r.failure)
 }
 
-func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value, error)) {
+func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value, error)) *request {
 	var once sync.Once
 	state := &request{answer: func(v message.Value, err error) { once.Do(func() { answer(v, err) }) }}
 	state.deadline = e.clock().Mono + within.Milliseconds()
@@ -165,10 +167,24 @@ func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value,
 			w.begin(running.instance(n), m, state)
 		}
 	})
+	return state
 }
 
-// Ask runs a request through its chain and returns the answer. If ctx ends
-// first, the error matches ErrOutcomeUnknown.
+// awaitStored waits until what a request has changed is on the card.
+func (e *Engine) awaitStored(ctx context.Context, r *request) error {
+	// The turn that gave the answer may not have emitted its changes yet.
+	e.act(func(*worker) {})
+	if !r.stored.Load() {
+		return nil
+	}
+	if err := e.host.Store.Sync(ctx); err != nil {
+		return fmt.Errorf("%w: it is in force, but a power cut would undo it: %w", ErrOutcomeUnknown, err)
+	}
+	return nil
+}
+
+// Ask runs a request through its chain and returns the answer, once what it has stored
+// is on the card. If ctx ends first or the card fails, the error matches ErrOutcomeUnknown.
 func (e *Engine) Ask(ctx context.Context, r Request) (message.Value, error) {
 	type result struct {
 		value message.Value
@@ -178,10 +194,11 @@ func (e *Engine) Ask(ctx context.Context, r Request) (message.Value, error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		within = time.Until(deadline)
 	}
-	e.ask(r, within, func(v message.Value, err error) { answered <- result{v, err} })
+	asked := e.ask(r, within, func(v message.Value, err error) { answered <- result{v, err} })
 	select {
 	case a := <-answered:
-		return a.value, a.err
+		stored := e.awaitStored(ctx, asked)
+		return a.value, cmp.Or(a.err, stored)
 	case <-ctx.Done():
 		return message.Value{}, fmt.Errorf("%w: the rules did not answer in time", ErrOutcomeUnknown)
 	}

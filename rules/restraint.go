@@ -57,7 +57,7 @@ func (w *worker) restrain(f *flight) (next *instance, going bool) {
 	}
 	if f.restraint != undecided {
 		// Lookups drive writes, so they do not see what is computed from here on.
-		w.noteBuffered(f.device, f.Message)
+		w.noteBuffered(f)
 		f.owned = false
 		f.restraint = undecided
 	}

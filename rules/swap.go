@@ -85,7 +85,8 @@ func (w *worker) swap(p *Program) {
 		each.plans, each.scripts = plans{}, js.Runtime{}
 	}
 	w.placeDevices(r)
-	w.clearOrphans(p)
+	w.forgetOrphans()
+	w.restoreAttributes()
 	for _, in := range r.instances {
 		if s, ok := in.step.(starter); ok {
 			s.start(w, in)
@@ -95,16 +96,15 @@ func (w *worker) swap(p *Program) {
 
 // placeDevices finds each device in a new program, and forgets what that has no use for.
 func (w *worker) placeDevices(r *running) {
-	identities := map[string]bool{}
-	for _, n := range r.nodes {
-		identities[n.identity] = true
-	}
+	identities := r.identities()
 	for name, d := range w.devices {
 		declared := d.declared
 		if d.locate(r.Program); declared && !d.declared {
 			d.gone = true
+			w.departed[name] = w.now.Mono
 			delete(w.devices, name)
 		}
+		maps.DeleteFunc(d.kept, func(name string, k *keptState) bool { return k.key.Owner == nodeOwner && !identities[name] })
 		maps.DeleteFunc(d.states, func(in *instance, _ any) bool { return in.retired })
 		maps.DeleteFunc(d.counters, func(key string, c *counter) bool { return !c.Total.Good() && !identities[key] })
 		if len(r.nodes) == 0 {

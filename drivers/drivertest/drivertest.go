@@ -55,7 +55,7 @@ func Refuses(t *testing.T, driver drivers.Driver, cases map[string]string) {
 
 // Host returns a host like the daemon's.
 func Host(t testing.TB) *drivers.Host {
-	return &drivers.Host{Log: slog.New(slog.DiscardHandler), State: state.Dir(t.TempDir())}
+	return &drivers.Host{Log: slog.New(slog.DiscardHandler), State: state.Dir(t.TempDir()), Store: state.NewStore()}
 }
 
 // Device is an open device, and what it has sent.

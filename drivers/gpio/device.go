@@ -55,12 +55,14 @@ type totalsKey string
 // Open only looks the lines up, which keeps those of the device that it replaces held.
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{
-		spec: s, host: host, feed: feed, oneShot: host.State == "", opened: s.kernel.now(),
+		spec: s, host: host, feed: feed, oneShot: host.Store == nil, opened: s.kernel.now(),
 		changes: make(chan change, changeQueue), users: make([]user, len(s.points)),
 		lines: make([]*line, len(s.points)), releases: make([]func(), len(s.points)),
 	}
 	if !d.oneShot && slices.ContainsFunc(s.points, func(p point) bool { return p.role == counter }) {
-		d.totals, d.releaseTotals = drivers.Share(host, totalsKey(s.name), func() *totals { return loadTotals(host.State.Sub("gpio"), s.name, feed.Log()) })
+		d.totals, d.releaseTotals = drivers.Share(host, totalsKey(s.name), func() *totals {
+			return loadTotals(host.Store, host.State.Sub("gpio"), s.name)
+		})
 	}
 	chips := sync.OnceValues(s.kernel.chips)
 	for slot := range s.points {
@@ -103,16 +105,10 @@ func (d *device) Run(ctx context.Context) {
 	var polling sync.WaitGroup
 	defer polling.Wait()
 	polling.Go(func() { d.feed.Poll(ctx, d.poll, d.report) })
-	var save <-chan time.Time
-	if d.totals != nil {
-		save = time.Tick(savePeriod)
-	}
 	for {
 		select {
 		case c := <-d.changes:
 			d.reportChange(c)
-		case <-save:
-			polling.Go(func() { d.totals.checkpoint(true) })
 		case <-ctx.Done():
 			for range len(d.changes) {
 				d.reportChange(<-d.changes)
@@ -127,8 +123,9 @@ func (d *device) report(context.Context) (*message.Message, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	values, err := d.sample()
-	if d.reported = values; err == nil {
-		d.feed.Reading(d.feed.Message(d.schema, values))
+	d.reported = values
+	if err == nil {
+		d.feed.Reading(d.message(values))
 	}
 	if d.totals != nil {
 		d.totals.closeWindows()
@@ -146,9 +143,10 @@ func (d *device) reportChange(c change) {
 	}
 	d.reported = slices.Clone(d.reported)
 	d.reported[c.slot] = value
-	d.fillCounters(d.reported)
-	m, age := d.feed.Message(d.schema, d.reported), (d.kernel.now() - c.at).Milliseconds()
-	m.Stamp.Unix, m.Stamp.Mono = m.Stamp.Unix-age, m.Stamp.Mono-age
+	m := d.message(d.reported)
+	age := (d.kernel.now() - c.at).Milliseconds()
+	m.Stamp.Unix -= age
+	m.Stamp.Mono -= age
 	d.feed.Reading(m)
 }
 
@@ -159,7 +157,7 @@ func (d *device) Read(context.Context) (*message.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.feed.Message(d.schema, values), nil
+	return d.message(values), nil
 }
 
 // sample marks the points whose lines fail as bad, and fails if all do.
@@ -180,7 +178,6 @@ func (d *device) sample() ([]message.Value, error) {
 	if !working {
 		return nil, failure
 	}
-	d.fillCounters(values)
 	return values, nil
 }
 
@@ -209,23 +206,29 @@ func (d *device) readLine(slot int, chips func() ([]chip, error)) (message.Value
 	return message.BoolValue(value), nil
 }
 
-// fillCounters sets the totals and rates of the lines that work.
-func (d *device) fillCounters(values []message.Value) {
-	var counts map[string]uint64
-	if d.totals != nil {
-		counts = d.totals.checkpoint(false)
-	}
+// message fills in the totals and rates of the lines that work, and makes a reading of the values.
+func (d *device) message(values []message.Value) *message.Message {
+	m := d.feed.Message(d.schema, values)
 	for slot := range d.points {
 		switch p := &d.points[slot]; {
 		case p.role == counter && values[slot].Good():
-			values[slot] = p.scaling.Apply(message.UintValue(counts[p.Name]))
+			r := d.totals.read(p.Name)
+			values[slot] = p.scaling.Apply(r.shown)
+			m.Changes = append(m.Changes, r.change)
+			if r.newlyEstimated {
+				d.feed.Alert("total_estimated", message.TextField("point", p.Name),
+					message.Field{Name: "counted", Value: p.scaling.Apply(r.counted)},
+					message.Field{Name: "shown", Value: values[slot]})
+			}
 		case p.role == rate:
 			source, _ := d.schema.Slot(p.Rate)
-			if values[slot] = values[source]; values[source].Good() {
+			values[slot] = values[source]
+			if values[source].Good() {
 				values[slot] = d.totals.train(p.Rate).rate(p, d.opened, d.kernel.now())
 			}
 		}
 	}
+	return m
 }
 
 func (d *device) Write(ctx context.Context, name string, value message.Value) error {

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +13,7 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 const fakeLines = 80
@@ -281,22 +280,18 @@ func TestTotalsSurviveAndRatesFollowThePulses(t *testing.T) {
 		time.Sleep(time.Second / 2)
 		s.check("", "kwh=10.105 kw=3.6 in=false")
 
-		// A crash closes nothing. A power cut may also spoil the mirror, which leaves what was last saved.
-		restart := func(want string) {
-			t.Helper()
-			again := &site{fake: &fake{began: time.Now()}, t: s.t, host: &drivers.Host{Log: s.host.Log, State: s.host.State}}
-			again.Device = again.open(meter)
-			again.check("", want)
-		}
-		restart("kwh=10.105 kw=!")
-		dir := string(s.host.State.Sub("gpio"))
+		s.restartOn(s.host.Store.AfterCrash(), meter).check("", "kwh=10.105 kw=!")
+		s.pulses(1, time.Millisecond)
 		s.Close()
-		_ = os.WriteFile(filepath.Join(dir, "d.mirror"), make([]byte, 100), 0o600)
-		restart("kwh=10.105 kw=!")
-		_ = os.Remove(filepath.Join(dir, "d.mirror"))
-		_ = os.WriteFile(filepath.Join(dir, "d.json"), []byte("{"), 0o600)
-		restart(fmt.Sprintf("error: %s/d.json is damaged: unexpected end of JSON input; remove it and restart to count from 0", dir))
+		s.restartOn(s.host.Store, meter).check("", "kwh=10.106 kw=!")
 	})
+}
+
+// restartOn opens the points again in another process.
+func (s *site) restartOn(store *state.Store, points string) *site {
+	again := &site{fake: &fake{began: time.Now()}, t: s.t, host: &drivers.Host{Log: s.host.Log, State: s.host.State, Store: store}}
+	again.Device = again.open(points)
+	return again
 }
 
 func TestLinesAreFoundOnEveryPi(t *testing.T) {

@@ -1,175 +1,143 @@
 package gpio
 
 import (
+	"bytes"
 	"encoding/json"
-	"log/slog"
-	"maps"
-	"net/url"
 	"os"
-	"path/filepath"
+	"strings"
 	"sync"
-	"time"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
 
-// savePeriod is how often totals that have changed are synced to disk.
-const savePeriod = time.Minute
+const owner = "gpio"
 
 // totals is one device's pulse counts, by point.
-//
-// They are kept twice. The document is synced now and then, and is whole after
-// a power cut. The mirror is overwritten before every report and never synced,
-// so it costs the card little, and no crash of the process takes back a total
-// that has been published.
 type totals struct {
-	dir    state.Dir
+	store  *state.Store
 	device string
-	log    *slog.Logger
-	damage error // set if the stored totals cannot be read
+	damage error // set if the totals of the first release cannot be read
 
 	mu     sync.Mutex
-	counts map[string]uint64
-	trains map[string]*train
-
-	disk            sync.Mutex
-	mirrored, saved map[string]uint64
-	failing         bool
+	points map[string]*total
 }
 
-func loadTotals(dir state.Dir, device string, log *slog.Logger) *totals {
-	t := &totals{dir: dir, device: device, log: log, saved: map[string]uint64{}, counts: map[string]uint64{}, trains: map[string]*train{}}
-	t.damage = dir.Load(device, &t.saved)
-	if data, err := os.ReadFile(t.mirrorPath()); err == nil && json.Unmarshal(data, &t.mirrored) == nil {
-		t.damage = nil
-	} else {
-		t.mirrored = nil
-		_ = os.Remove(t.mirrorPath())
-	}
-	maps.Copy(t.counts, t.saved)
-	for name, count := range t.mirrored {
-		t.counts[name] = max(t.counts[name], count)
-	}
+// total is one point's count.
+type total struct {
+	count   uint64
+	ceiling state.Ceiling
+
+	train     train
+	estimated bool           // when it was last reported
+	saved     message.Change // the latest
+}
+
+func (t *total) Fields(c *state.Codec) {
+	c.Uint64(&t.count)
+	t.ceiling.Fields(c)
+}
+
+func loadTotals(store *state.Store, released state.Dir, device string) *totals {
+	t := &totals{store: store, device: device, points: map[string]*total{}}
+	t.damage = t.importFiles(released)
 	return t
 }
 
-func (t *totals) mirrorPath() string {
-	return filepath.Join(string(t.dir), url.QueryEscape(t.device)+".mirror")
+// importFiles takes over the first release's counts, which it kept in a file
+// that was synced each minute and a later one that never was.
+func (t *totals) importFiles(dir state.Dir) error {
+	synced := dir.Path(t.device)
+	later := strings.TrimSuffix(synced, ".json") + ".mirror"
+	return t.store.Import(func() (map[state.Key]state.Record, error) {
+		var counts, laterCounts map[string]uint64
+		damage := dir.Load(t.device, &counts)
+		data, _ := os.ReadFile(later)
+		if json.Unmarshal(data, &laterCounts) != nil && damage != nil {
+			return nil, damage
+		}
+		records := map[state.Key]state.Record{}
+		for _, names := range []map[string]uint64{counts, laterCounts} {
+			for name := range names {
+				records[t.key(name)] = &total{count: max(counts[name], laterCounts[name])}
+			}
+		}
+		return records, nil
+	}, synced, later)
+}
+
+func (t *totals) key(point string) state.Key {
+	return state.Key{Owner: owner, Device: t.device, Name: point}
+}
+
+// point is called under the lock.
+func (t *totals) point(name string) *total {
+	p := t.points[name]
+	if p == nil {
+		p = &total{train: train{closed: true}}
+		t.store.Load(t.key(name), p)
+		t.points[name] = p
+	}
+	return p
 }
 
 func (t *totals) add(name string, e edge) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.counts[name] += uint64(e.count)
-	if t.trains[name] == nil {
-		t.trains[name] = &train{closed: true}
-	}
-	t.trains[name].add(mark{t.counts[name], e.at})
+	p := t.point(name)
+	p.count += uint64(e.count)
+	p.train.add(mark{p.count, e.at})
 }
 
 // train returns a counter's latest pulses.
 func (t *totals) train(name string) train {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if tr := t.trains[name]; tr != nil {
-		return *tr
-	}
-	return train{}
+	return t.point(name).train
 }
 
 // closeWindows makes the next pulses the start of new averages.
 func (t *totals) closeWindows() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, tr := range t.trains {
-		tr.closed = true
+	for _, p := range t.points {
+		p.train.closed = true
 	}
 }
 
-// checkpoint returns the counts, having mirrored them and, if durable, saved them.
-func (t *totals) checkpoint(durable bool) map[string]uint64 {
-	t.disk.Lock()
-	defer t.disk.Unlock()
+// reading is a count that has been saved, and so may be reported.
+type reading struct {
+	shown, counted message.Value
+	// newlyEstimated says that this is the first to be shown above its count, after a power cut.
+	newlyEstimated bool
+	change         message.Change // for the message to carry
+}
+
+func (t *totals) read(name string) reading {
 	t.mu.Lock()
-	counts := maps.Clone(t.counts)
-	t.mu.Unlock()
-	if t.damage != nil {
-		return nil
+	defer t.mu.Unlock()
+	return t.save(name, t.point(name))
+}
+
+func (t *totals) save(name string, p *total) reading {
+	counted := message.UintValue(p.count)
+	shown, estimated := p.ceiling.Show(counted, clock.Now().Mono)
+	if data := new(state.Codec).Encode(p); !bytes.Equal(data, p.saved.Data) {
+		p.saved = t.store.Put(t.key(name), p)
 	}
-	// Counts only grow, so the new text covers the old.
-	if !maps.Equal(counts, t.mirrored) && t.mirror(counts) == nil {
-		t.mirrored = counts
-	}
-	if durable && !maps.Equal(counts, t.saved) {
-		err := t.dir.Save(t.device, counts)
-		if err == nil {
-			t.saved = counts
-		} else if !t.failing {
-			t.log.Error("cannot save pulse totals; counting goes on", "error", err)
+	r := reading{shown: shown, counted: counted, newlyEstimated: estimated && !p.estimated, change: p.saved}
+	p.estimated = estimated
+	return r
+}
+
+// Close saves the pulses since the last report.
+func (t *totals) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, p := range t.points {
+		if t.damage == nil {
+			t.save(name, p)
 		}
-		t.failing = err != nil
 	}
-	return counts
-}
-
-func (t *totals) mirror(counts map[string]uint64) error {
-	if err := state.MakeDir(string(t.dir)); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(t.mirrorPath(), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return json.NewEncoder(f).Encode(counts)
-}
-
-func (t *totals) Close() { t.checkpoint(true) }
-
-// mark is a total and the kernel's time of the pulse that made it. The zero mark is none.
-type mark struct {
-	count uint64
-	at    time.Duration
-}
-
-// train is the pulses of the latest poll period that had any, and the one before them.
-type train struct {
-	before, first, last mark
-	closed              bool
-}
-
-func (t *train) add(m mark) {
-	if t.closed {
-		t.before, t.first, t.closed = t.last, m, false
-	}
-	t.last = m
-}
-
-// pulseLag is the longest that a pulse is taken to need from the pin to us.
-const pulseLag = 250 * time.Millisecond
-
-var rateUnknown = message.BadValue("a rate needs two pulses")
-
-// rate is the mean between pulses, so it does not depend on where polls fall. since is when counting began.
-func (t train) rate(p *point, since, now time.Duration) message.Value {
-	if t.last.count > 0 {
-		since = t.last.at
-	}
-	from, quiet := t.before, now-since
-	if from.count == 0 || t.first.at-from.at > p.Idle {
-		from = t.first
-	}
-	switch {
-	case quiet > p.Idle, from == t.last && t.before.count > 0:
-		return message.IntValue(0)
-	case from.at == t.last.at:
-		return rateUnknown
-	}
-	hertz := float64(t.last.count-from.count) / (t.last.at - from.at).Seconds()
-	// While the next pulse is well overdue, the rate is at most one in the time waited.
-	if quiet > pulseLag && quiet.Seconds() > 2/hertz {
-		hertz = 1 / quiet.Seconds()
-	}
-	return message.Float32Value(float32(hertz * p.factor))
 }

@@ -44,6 +44,7 @@ type Status struct {
 
 	BytesSent, BytesReceived int64 // since the uplink started
 	SentToday, ReceivedToday int64 // bytes since midnight UTC, across restarts
+	TodayPartial             bool  // a power cut has taken some of that count
 }
 
 // Delivery keeps one uplink connected and moves its cursor.
@@ -78,7 +79,7 @@ func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
 	env.Meter = &link.Meter{}
 	route := spec.Route()
 	return &Delivery{
-		env: env, urls: append([]link.URL{route.URL}, route.Fallback...), transport: spec.Open(env), cursor: cursor, traffic: loadTraffic(env.State, env.Meter),
+		env: env, urls: append([]link.URL{route.URL}, route.Fallback...), transport: spec.Open(env), cursor: cursor, traffic: loadTraffic(env),
 		began: time.Now(), now: clock.Now, returnAfter: minReturn, status: Status{URL: route.URL.Redacted(), Since: time.Now()},
 	}
 }
@@ -92,6 +93,7 @@ func (d *Delivery) Status() Status {
 	s.BytesSent, s.BytesReceived = d.env.Meter.Sent.Load(), d.env.Meter.Received.Load()
 	today := d.traffic.update(d.now())
 	s.SentToday, s.ReceivedToday = today.Sent, today.Received
+	s.TodayPartial = today.partial
 	return s
 }
 
@@ -99,7 +101,7 @@ func (d *Delivery) Status() Status {
 func (d *Delivery) Run(ctx context.Context) {
 	var counting sync.WaitGroup
 	counting.Go(func() { d.traffic.run(ctx, d.now) })
-	defer d.traffic.save(d.now, 1)
+	defer func() { d.traffic.save(d.now()) }()
 	defer counting.Wait()
 
 	backoff := link.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}

@@ -87,7 +87,7 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) start() {
-	w.Delivery = New(w, Env{Name: "cloud", Log: slog.New(slog.DiscardHandler), State: state.Dir(w.dir)}, w.buffer.Cursor("cloud"))
+	w.Delivery = New(w, Env{Name: "cloud", Log: slog.New(slog.DiscardHandler), State: state.Dir(w.dir), Store: w.buffer.Records()}, w.buffer.Cursor("cloud"))
 	w.env.Alarms = func() []Alarm { return w.alarms }
 	w.now = func() clock.Stamp {
 		w.mu.Lock()

@@ -10,34 +10,49 @@ import (
 	"tidegate/internal/state"
 )
 
-const (
-	// The day's count is saved this often, and only if it has grown by this much.
-	trafficPeriod = 15 * time.Minute
-	trafficBytes  = 64 << 10
-	trafficName   = "traffic"
-)
+// trafficPeriod is how often the day's count is noted.
+const trafficPeriod = 10 * time.Second
 
 // day is the bytes of one day.
 type day struct {
 	Day      int64 `json:"day"` // since 1970, in UTC
 	Sent     int64 `json:"sent"`
 	Received int64 `json:"received"`
+	partial  bool  // a power cut has taken some of the count
+}
+
+func (d *day) Fields(c *state.Codec) {
+	c.Int64(&d.Day)
+	c.Int64(&d.Sent)
+	c.Int64(&d.Received)
+	c.Bool(&d.partial)
+	if c.Behind() {
+		d.partial = true
+	}
 }
 
 // traffic keeps the day's bytes across restarts.
 type traffic struct {
-	dir   state.Dir
+	store *state.Store
+	key   state.Key
 	meter *link.Meter
-	saved int64 // the meter's total at the last save
+	saved day
 
 	mu             sync.Mutex
 	today          day
 	sent, received int64 // of the meter, already in today
 }
 
-func loadTraffic(dir state.Dir, meter *link.Meter) *traffic {
-	t := &traffic{dir: dir, meter: meter}
-	_ = dir.Load(trafficName, &t.today)
+func loadTraffic(env Env) *traffic {
+	t := &traffic{store: env.Store, key: state.Key{Owner: "uplink.traffic", Name: env.Name}, meter: env.Meter}
+	// The first release kept the count in a file.
+	_ = t.store.Import(func() (map[state.Key]state.Record, error) {
+		released := &day{}
+		released.partial = env.State.Load("traffic", released) != nil
+		return map[state.Key]state.Record{t.key: released}, nil
+	}, env.State.Path("traffic"))
+	t.store.Load(t.key, &t.today)
+	t.saved = t.today
 	return t
 }
 
@@ -56,17 +71,14 @@ func (t *traffic) update(now clock.Stamp) day {
 }
 
 func (t *traffic) run(ctx context.Context, now func() clock.Stamp) {
-	for minutes := time.Minute; link.Sleep(ctx, time.Minute); minutes += time.Minute {
-		if t.update(now()); minutes%trafficPeriod == 0 {
-			t.save(now, trafficBytes)
-		}
+	for link.Sleep(ctx, trafficPeriod) {
+		t.save(now())
 	}
 }
 
-// save writes the count if at least that many bytes would otherwise be lost.
-func (t *traffic) save(now func() clock.Stamp, least int64) {
-	total := t.meter.Sent.Load() + t.meter.Received.Load()
-	if total-t.saved >= least && t.dir.Save(trafficName, t.update(now())) == nil {
-		t.saved = total
+func (t *traffic) save(now clock.Stamp) {
+	if today := t.update(now); today != t.saved {
+		t.store.Note(t.key, &today)
+		t.saved = today
 	}
 }

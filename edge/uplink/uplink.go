@@ -49,6 +49,7 @@ type Env struct {
 	Gateway, Name string
 	Log           *slog.Logger
 	State         state.Dir
+	Store         *state.Store
 	Meter         *link.Meter
 	// Submit hands a command to the one command path, and does not block.
 	// reply is called once, from a goroutine that it may hold up.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"tidegate/internal/message"
 )
@@ -24,7 +25,11 @@ func (s *Store) Import(convert func() (map[Key]Record, error), paths ...string) 
 	if !slices.ContainsFunc(paths, exists) {
 		return nil
 	}
-	key := Key{Owner: importOwner, Name: filepath.Join(filepath.Base(filepath.Dir(paths[0])), filepath.Base(paths[0]))}
+	name := paths[0]
+	if s.card != nil {
+		name = strings.TrimPrefix(filepath.Clean(name), filepath.Dir(s.card.path))
+	}
+	key := Key{Owner: importOwner, Name: name}
 	if !s.Load(key, &Value{}) {
 		records, err := convert()
 		if err != nil {

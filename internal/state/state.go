@@ -31,6 +31,9 @@ func (d Dir) Sub(name string) Dir {
 
 // Path is the file of the named document.
 func (d Dir) Path(name string) string {
+	if d == "" {
+		return ""
+	}
 	return filepath.Join(string(d), url.QueryEscape(name)+".json")
 }
 

@@ -1,0 +1,54 @@
+package gpio
+
+import (
+	"time"
+
+	"tidegate/internal/message"
+)
+
+// mark is a total and the kernel's time of the pulse that made it. The zero mark is none.
+type mark struct {
+	count uint64
+	at    time.Duration
+}
+
+// train is the pulses of the latest poll period that had any, and the one before them.
+type train struct {
+	before, first, last mark
+	closed              bool
+}
+
+func (t *train) add(m mark) {
+	if t.closed {
+		t.before, t.first, t.closed = t.last, m, false
+	}
+	t.last = m
+}
+
+// pulseLag is the longest that a pulse is taken to need from the pin to us.
+const pulseLag = 250 * time.Millisecond
+
+var rateUnknown = message.BadValue("a rate needs two pulses")
+
+// rate is the mean between pulses, so it does not depend on where polls fall. since is when counting began.
+func (t train) rate(p *point, since, now time.Duration) message.Value {
+	if t.last.count > 0 {
+		since = t.last.at
+	}
+	from, quiet := t.before, now-since
+	if from.count == 0 || t.first.at-from.at > p.Idle {
+		from = t.first
+	}
+	switch {
+	case quiet > p.Idle, from == t.last && t.before.count > 0:
+		return message.IntValue(0)
+	case from.at == t.last.at:
+		return rateUnknown
+	}
+	hertz := float64(t.last.count-from.count) / (t.last.at - from.at).Seconds()
+	// While the next pulse is well overdue, the rate is at most one in the time waited.
+	if quiet > pulseLag && quiet.Seconds() > 2/hertz {
+		hertz = 1 / quiet.Seconds()
+	}
+	return message.Float32Value(float32(hertz * p.factor))
+}

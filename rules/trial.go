@@ -1,0 +1,157 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+)
+
+// trialOwner's records are the alarms that stood when a trial began.
+const trialOwner = "rules.trial"
+
+// trialKey has a record for as long as a trial lasts.
+var trialKey = state.Key{Owner: "rules", Name: "trial"}
+
+// alarmBeforeTrial is an alarm that a rollback would raise again.
+type alarmBeforeTrial struct {
+	activeAlarm
+	basis string
+}
+
+func (a *alarmBeforeTrial) Fields(c *state.Codec) {
+	c.Text(&a.basis)
+	a.activeAlarm.Fields(c)
+}
+
+// basis sums up all that decides a device's alarms: its settings, and the nodes that see it.
+func (p *Program) basis(device string) string {
+	sum := sha256.New()
+	declared, _ := p.Device(device)
+	sum.Write(declared.Digest[:])
+	place := p.place(device)
+	for _, n := range p.nodes {
+		if n.applied.has(place) {
+			fmt.Fprintln(sum, n.identity)
+		}
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
+}
+
+// BeginTrial is called before a config that may be rolled back is applied. Until the trial
+// ends, even across restarts, nothing is forgotten for having left the config, and no alarm is cleared for it.
+func (e *Engine) BeginTrial() {
+	e.act(func(w *worker) {
+		if w.onTrial {
+			return
+		}
+		w.onTrial = true
+		w.saveNow(trialKey, &state.Value{})
+		for _, a := range w.alarms.list() {
+			w.saveNow(a.key(trialOwner), &alarmBeforeTrial{a, w.running.Load().basis(a.Device)})
+		}
+	})
+}
+
+// AcceptTrial ends a trial, if there is one, whose config stays.
+func (e *Engine) AcceptTrial() { e.act((*worker).endTrial) }
+
+// RollBackTrial ends a trial, if there is one, once the config from before it runs again.
+// Alarms that the trial's own settings cleared stand again. Totals go on from where
+// they are, since what has been sent cannot be taken back.
+func (e *Engine) RollBackTrial() {
+	e.act(func(w *worker) {
+		for _, key := range w.host.Store.Keys(trialOwner) {
+			var before alarmBeforeTrial
+			if w.host.Store.Load(key, &before) {
+				w.reinstate(before.Alarm)
+			}
+		}
+		w.endTrial()
+	})
+}
+
+func (w *worker) reinstate(before Alarm) {
+	now, active := w.alarms.get(before.Device, before.Type)
+	switch {
+	case !active:
+		w.announce(before, created, w.now)
+	case now.Since != before.Since:
+		before.Acknowledged = before.Acknowledged || now.Acknowledged
+		w.announce(before, updated, w.now)
+	}
+}
+
+func (w *worker) endTrial() {
+	if !w.onTrial {
+		return
+	}
+	w.onTrial = false
+	w.saveNow(trialKey, nil)
+	for _, key := range w.host.Store.Keys(trialOwner) {
+		w.saveNow(key, nil)
+	}
+	w.forgetOrphans()
+}
+
+// trialChanges keeps an alarm's record from before a trial in step with the
+// changes that the earlier config would have made too.
+func (w *worker) trialChanges(a activeAlarm, change string) []message.Change {
+	var before alarmBeforeTrial
+	key := a.key(trialOwner)
+	if !w.onTrial || !w.host.Store.Load(key, &before) {
+		return nil
+	}
+	switch {
+	case change == acknowledged:
+		before.Acknowledged = true
+		return []message.Change{w.host.Store.Change(key, &before)}
+	case change == cleared && before.basis == w.running.Load().basis(a.Device):
+		return []message.Change{w.host.Store.Change(key, nil)}
+	default:
+		return nil
+	}
+}
+
+// forgetOrphans lets go of what belongs to nodes and devices that have left the config. Totals stay.
+func (w *worker) forgetOrphans() {
+	if w.onTrial {
+		return
+	}
+	p := w.running.Load().Program
+	w.clearOrphans(p)
+	identities := p.identities()
+	for _, key := range w.host.Store.Keys(nodeOwner) {
+		_, declared := p.Device(key.Device)
+		_, departed := w.departed[key.Device]
+		if !identities[key.Name] || departed && !declared {
+			w.save(key, nil, false)
+		}
+	}
+	for _, key := range w.host.Store.Keys(attributesOwner) {
+		if w.attributesOrphaned(key) {
+			w.save(key, nil, false)
+		}
+	}
+}
+
+func (p *Program) identities() map[string]bool {
+	identities := map[string]bool{}
+	for _, n := range p.nodes {
+		identities[n.identity] = true
+	}
+	return identities
+}
+
+// save changes a record with no message. A nil r deletes it.
+func (w *worker) save(key state.Key, r state.Record, durable bool) {
+	if w.host.Store != nil {
+		change := w.host.Store.Change(key, r)
+		change.Durable = durable
+		w.out = append(w.out, message.Carrier("", message.Normal, []message.Change{change}))
+	}
+}
+
+func (w *worker) saveNow(key state.Key, r state.Record) { w.save(key, r, true) }

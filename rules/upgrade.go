@@ -1,0 +1,54 @@
+package rules
+
+import (
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+)
+
+// restore takes up the state that the last process left.
+func (w *worker) restore() {
+	importFile(w, "alarms", convertAlarms)
+	importFile(w, "attributes", convertAttributes)
+	w.restoreCounters()
+	w.alarms.restore(w.host.Store)
+	w.onTrial = w.host.Store.Load(trialKey, &state.Value{})
+}
+
+// importFile takes over a file of the first release. One that cannot be read is reported upstream.
+func importFile[T any](w *worker, name string, convert func(T) map[state.Key]state.Record) {
+	if w.host.State == "" {
+		return
+	}
+	err := w.host.Store.Import(func() (map[state.Key]state.Record, error) {
+		var contents T
+		if err := w.host.State.Load(name, &contents); err != nil {
+			return nil, err
+		}
+		return convert(contents), nil
+	}, w.host.State.Path(name))
+	if err != nil {
+		w.host.Log.Error("the saved state of the rules is lost; remove the file", "error", err)
+		w.report("rules_state_lost", "", message.TextField("file", name), message.TextField("reason", err.Error()))
+	}
+}
+
+func convertAlarms(alarms []activeAlarm) map[state.Key]state.Record {
+	records := map[state.Key]state.Record{}
+	for _, a := range alarms {
+		records[a.key(alarmOwner)] = &a
+	}
+	return records
+}
+
+type releasedAttributes struct {
+	Client map[string]message.Value `json:"client"`
+	Shared map[string]message.Value `json:"shared"`
+}
+
+func convertAttributes(devices map[string]releasedAttributes) map[state.Key]state.Record {
+	records := map[state.Key]state.Record{}
+	for name, a := range devices {
+		records[attributesKey(name)] = &attributes{client: a.Client, set: a.Shared}
+	}
+	return records
+}
