@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -68,6 +69,9 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	g.state = state.Dir(c.StateDir)
 	g.queue = queue.New(c.Queue)
 	g.commands = command.NewService(c.StateDir, g.log)
+	if dir, err := buffer.MemoryDir(filepath.Join(c.StateDir, "commands")); err == nil {
+		g.commands.UseMemoryDir(dir)
+	}
 	if err := g.openBuffer(c); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.configs.close())
 	}

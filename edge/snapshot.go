@@ -30,6 +30,9 @@ func (g *Gateway) snapshot() *status.Snapshot {
 		s.Report(status.Fault, "The gateway is stuck", err.Error(), "Restart it.")
 	}
 	g.reportConfig(s)
+	if err := g.commands.StorageError(); err != nil {
+		s.Report(status.Fault, "The ids of commands cannot be written to disk", err.Error(), status.DiskHint)
+	}
 	if page := g.observer.page.Load(); page != nil {
 		var err error
 		if s.Page, err = page.State(); err != nil {
@@ -144,6 +147,7 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 			LastAck: status.Ago(now.LastAck), LastError: status.Plain(now.LastError), Connects: now.Connects,
 			Delivered: now.Messages, Rate: o.count("delivered", running.Name, now.Messages).Rate(), Backlog: stats.Backlog[running.Name],
 			Sent: now.BytesSent, Received: now.BytesReceived, SentToday: now.SentToday, ReceivedToday: now.ReceivedToday,
+			TodayPartial: now.TodayPartial,
 		}
 		if now.Connected && !now.Unanswered.IsZero() {
 			u.Unanswered = status.In(time.Since(now.Unanswered))

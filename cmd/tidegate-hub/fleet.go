@@ -122,6 +122,7 @@ func printJSON(value any) error {
 
 func (c *cli) call() *cobra.Command {
 	var id string
+	var life time.Duration
 	cmd := &cobra.Command{
 		Use: "call GATEWAY METHOD [PARAMS]", Short: "Run a command on a gateway, and print its result", Args: cobra.RangeArgs(2, 3),
 		Long: "Run a command on a gateway, and print its result. " + command.ParamsHelp,
@@ -136,25 +137,47 @@ func (c *cli) call() *cobra.Command {
 				}
 				request.Params = params
 			}
-			data, err := json.Marshal(request)
+			if life > 0 {
+				request.Expires = time.Now().Add(life).UnixMilli()
+			}
+			response, err := exchange(ctx, fleet, args[0], request)
+			// The ticket bounds the command's age too, so a gateway whose clock is not set stays within reach.
+			if err == nil && id == "" && response.Error != nil && response.Error.Code == command.ClockUnsynced {
+				request.ID = message.AppendString(nil, rand.Text())
+				request.Expires = 0
+				response, err = exchange(ctx, fleet, args[0], request)
+			}
 			if err != nil {
 				return err
 			}
-			if data, err = fleet.Call(ctx, args[0], data); err != nil {
-				return err
-			}
-			var response command.Response
-			if err := json.Unmarshal(data, &response); err != nil {
-				return fmt.Errorf("cannot read the answer: %w", err)
-			}
 			if e := response.Error; e != nil {
-				return fmt.Errorf("%s: %s", cell(string(e.Code)), cell(e.Message))
+				hint := ""
+				if request.Expires != 0 && (e.Code == command.Expired || e.Code == command.ClockUnsynced) {
+					hint = "; if the gateway's clock is wrong, send a new command with --expires 0"
+				}
+				return fmt.Errorf("%s: %s%s", cell(string(e.Code)), cell(e.Message), hint)
 			}
 			return printJSON(response.Result)
 		}),
 	}
 	cmd.Flags().StringVar(&id, "id", "", "the command's id, so that repeating it cannot run it twice; random if left out")
+	cmd.Flags().DurationVar(&life, "expires", time.Minute, "when the command lapses by the gateway's clock; 0 leaves that clock out of it")
 	return cmd
+}
+
+func exchange(ctx context.Context, fleet *hub.Fleet, gateway string, request command.Request) (response command.Response, _ error) {
+	data, err := json.Marshal(request)
+	if err != nil {
+		return response, err
+	}
+	answer, err := fleet.Call(ctx, gateway, data)
+	if err != nil {
+		return response, err
+	}
+	if err := json.Unmarshal(answer, &response); err != nil {
+		return response, fmt.Errorf("cannot read the answer: %w", err)
+	}
+	return response, nil
 }
 
 func (c *cli) tail() *cobra.Command {

@@ -150,7 +150,11 @@ func (r *report) uplinks(uplinks []status.Uplink) {
 			}
 			backlog += ")"
 		}
-		rows = append(rows, []string{inert.Text(u.Name), r.state(u.State), u.For.String(), backlog, humanize.IBytes(uint64(u.SentToday)), inert.Text(u.URL)})
+		sent := humanize.IBytes(uint64(u.SentToday))
+		if u.TodayPartial {
+			sent = "at least " + sent
+		}
+		rows = append(rows, []string{inert.Text(u.Name), r.state(u.State), u.For.String(), backlog, sent, inert.Text(u.URL)})
 	}
 	r.table([]string{"UPLINK", "STATE", "FOR", "BACKLOG", "SENT TODAY", "SERVER"}, rows)
 }

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"tidegate/edge/command"
+	"tidegate/internal/clock"
 )
 
 // ErrNotRunning means that no daemon is using the state directory.
@@ -33,6 +34,13 @@ func atSocket[T any](stateDir string, use func(path string) (T, error)) (result 
 
 // Listen replaces the socket. The caller holds the state directory's lock.
 func Listen(stateDir string) (net.Listener, error) {
+	if l, err := listenInDir(stateDir); err == nil {
+		return l, nil
+	}
+	return listenAbstract(stateDir)
+}
+
+func listenInDir(stateDir string) (net.Listener, error) {
 	return atSocket(stateDir, func(path string) (net.Listener, error) {
 		_ = os.Remove(path)
 		l, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
@@ -65,7 +73,11 @@ func (c Client) Listening() bool {
 }
 
 func (c Client) dial(ctx context.Context) (net.Conn, error) {
-	return atSocket(c.StateDir, func(path string) (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, "unix", path) })
+	conn, err := atSocket(c.StateDir, func(path string) (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, "unix", path) })
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return dialAbstract(ctx, c.StateDir)
+	}
+	return conn, err
 }
 
 // Call runs a command and decodes its result. A failed one returns a *command.Error.
@@ -74,6 +86,7 @@ func (c Client) Call(ctx context.Context, method string, params, result any) err
 	if err != nil {
 		return err
 	}
+	request.Expires = clock.Now().Unix + command.Deadline.Milliseconds() // in case the daemon is suspended
 	data, _ := json.Marshal(request)
 	body, err := c.request(ctx, http.MethodPost, "/rpc", data)
 	if err != nil {

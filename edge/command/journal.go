@@ -5,16 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
-
-	"tidegate/internal/state"
+	"sync/atomic"
+	"time"
 )
 
 const (
@@ -22,21 +19,25 @@ const (
 	remembered = 4096
 	// maxStoredResult is the longest result that is kept for a repeat, in bytes.
 	maxStoredResult = 2048
+	// retryPeriod is the time between attempts on a disk that has failed.
+	retryPeriod = 2 * time.Second
 )
 
 // journal remembers the commands that change things, so that each runs once.
 // Its file has a line of JSON when a command begins, which is on disk before
-// the command runs, and another when it ends.
+// the command runs, and another when it ends. While the disk fails, the
+// lines go to tmpfs, which outlasts the process, and the disk is tried again.
 type journal struct {
-	path string
-	log  *slog.Logger
+	log *slog.Logger
 
 	mu      sync.Mutex
 	records map[string]*record
 	order   []*record // oldest first
-	file    *os.File  // nil if it must be rewritten before the next append
-	lines   int
-	failing bool
+	disk    journalFile
+	memory  journalFile
+	failure atomic.Pointer[error] // why the disk lacks some records
+	retry   *time.Timer
+	closed  bool
 }
 
 type record struct {
@@ -52,18 +53,31 @@ func openJournal(dir string, log *slog.Logger) *journal {
 	if dir == "" {
 		return j
 	}
-	j.path = filepath.Join(dir, "commands.jsonl")
-	data, err := os.ReadFile(j.path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		log.Error("cannot read the ids of earlier commands", "error", err)
-	}
-	for line := range bytes.Lines(data) {
-		// A power cut can tear the last line, whose command had then not begun or not been answered.
-		if r := new(record); json.Unmarshal(line, r) == nil {
-			j.remember(r)
-		}
-	}
+	j.disk.path = filepath.Join(dir, journalName)
+	j.load(&j.disk)
+	_ = j.disk.open() // reserves room while there is some
 	return j
+}
+
+func (j *journal) load(f *journalFile) {
+	records, err := f.read()
+	if err != nil {
+		j.log.Error("cannot read the ids of earlier commands", "error", err)
+	}
+	for _, r := range records {
+		j.remember(r)
+	}
+}
+
+// useMemory takes over what an earlier process could not put on the disk.
+func (j *journal) useMemory(dir string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.memory.path = filepath.Join(dir, journalName)
+	j.load(&j.memory)
+	if j.memory.lines > 0 {
+		j.catchUp()
+	}
 }
 
 func (j *journal) remember(r *record) {
@@ -87,8 +101,8 @@ func identify(call *Call) (key, request string) {
 	return call.Caller.Name + " " + string(call.ID), fmt.Sprintf("%.12x", sha256.Sum256(canonical))
 }
 
-// begin records that the call is about to run, or returns the answer for a repeat.
-func (j *journal) begin(ctx context.Context, call *Call) (_ Response, repeated bool) {
+// begin records that the call is about to run, or returns the answer for one that must not.
+func (j *journal) begin(ctx context.Context, call *Call) (_ Response, answered bool) {
 	key, request := identify(call)
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -97,7 +111,11 @@ func (j *journal) begin(ctx context.Context, call *Call) (_ Response, repeated b
 	case r == nil:
 		r = &record{Key: key, Request: request, running: make(chan struct{})}
 		j.remember(r)
-		j.store(r, true)
+		if err := j.store(r, true); err != nil {
+			r.Response = new(call.fail(Errorf(Busy, "the command was not run, since its id cannot be stored: %v", err)))
+			close(r.running)
+			return *r.Response, true
+		}
 		return Response{}, false
 	case r.Request != request:
 		return call.fail(Errorf(IDReused, "id %s was used for a different command; this one was not run", call.ID)), true
@@ -128,58 +146,78 @@ func (j *journal) finish(call *Call, response Response) {
 	if r := j.records[key]; r != nil && r.running != nil && r.Response == nil {
 		r.Response = &response
 		close(r.running)
-		j.store(r, false)
+		_ = j.store(r, false) // without it, a repeat after a restart is answered with outcome_unknown
 	}
 }
 
-// store appends r. If the disk fails, IDs are remembered until the process ends.
-func (j *journal) store(r *record, sync bool) {
-	if j.path == "" {
-		return
+// store keeps r on the disk, or else on tmpfs. An error says that it is in neither.
+func (j *journal) store(r *record, sync bool) error {
+	if j.disk.path == "" {
+		return nil
 	}
-	var err error
-	if j.file == nil || j.lines >= 4*remembered {
-		err = j.rewrite()
-	} else if _, err = j.file.Write(r.line()); err == nil && sync {
-		err = j.file.Sync()
+	if j.failure.Load() == nil && j.disk.lines >= 4*remembered {
+		_ = j.disk.replace(j.order) // a long file does no harm
 	}
-	if j.lines++; err != nil {
-		j.closeFile()
-		if !j.failing {
-			j.log.Error("cannot store command ids; a command repeated after a restart may run again", "error", err)
-		}
+	err := j.disk.append(r, sync)
+	if err == nil && j.failure.Load() == nil {
+		return nil
 	}
-	j.failing = err != nil
-}
-
-func (r *record) line() []byte {
-	data, _ := json.Marshal(r)
-	return append(data, '\n')
-}
-
-func (j *journal) rewrite() (err error) {
-	j.closeFile()
-	lines := make([][]byte, len(j.order))
-	for i, r := range j.order {
-		lines[i] = r.line()
+	if err != nil {
+		j.fail(err)
 	}
-	if err := state.WriteFile(j.path, slices.Concat(lines...)); err != nil {
-		return err
+	if j.memory.lines >= 4*remembered {
+		_ = j.memory.replace(j.order)
 	}
-	j.lines = len(lines)
-	j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
+	if j.memory.append(r, false) == nil {
+		return nil
+	}
 	return err
 }
 
-func (j *journal) closeFile() {
-	if j.file != nil {
-		_ = j.file.Close()
-		j.file = nil
+func (j *journal) fail(err error) {
+	if j.failure.Load() == nil {
+		j.log.Error("cannot store command ids on the disk; they are kept in memory until it works", "error", err)
 	}
+	j.failure.Store(&err)
+	if j.retry != nil || j.closed {
+		return
+	}
+	j.retry = time.AfterFunc(retryPeriod, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.retry = nil
+		if !j.closed {
+			j.catchUp()
+		}
+	})
+}
+
+// catchUp puts every record on the disk, or else arranges to try again.
+func (j *journal) catchUp() {
+	if err := j.disk.replace(j.order); err != nil {
+		j.fail(err)
+		return
+	}
+	j.failure.Store(nil)
+	j.memory.remove()
 }
 
 func (j *journal) close() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.closeFile()
+	if j.closed {
+		return
+	}
+	j.closed = true
+	if j.retry != nil {
+		j.retry.Stop()
+	}
+	if j.failure.Load() != nil {
+		j.catchUp()
+	}
+	j.disk.close()
+	j.memory.close()
+	if j.memory.path != "" {
+		_ = os.Remove(filepath.Dir(j.memory.path)) // only if it is empty
+	}
 }

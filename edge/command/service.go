@@ -91,6 +91,17 @@ func NewService(stateDir string, log *slog.Logger) *Service {
 	return s
 }
 
+// UseMemoryDir names a private folder on tmpfs, which holds IDs while the disk cannot. Call it before the first command.
+func (s *Service) UseMemoryDir(dir string) { s.journal.useMemory(dir) }
+
+// StorageError says why some IDs are not on the disk, or is nil.
+func (s *Service) StorageError() error {
+	if err := s.journal.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Close refuses the commands that are waiting, and waits for those that have
 // begun. Rules, which stop later, may still write.
 func (s *Service) Close() {
@@ -126,8 +137,8 @@ func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Res
 	}
 	once := call.ID != nil && !call.Retained
 	if once {
-		if earlier, repeated := s.journal.begin(ctx, call); repeated {
-			return earlier
+		if response, answered := s.journal.begin(ctx, call); answered {
+			return response
 		}
 	}
 	response := s.run(ctx, call, method, arrived)
@@ -187,7 +198,8 @@ func (c *Call) deadline(arrived time.Time) (time.Time, error) {
 	}
 	if c.Expires != 0 {
 		now := clock.Now()
-		if now.Unsynced {
+		// The command line reads the same clock, whether that is set or not.
+		if now.Unsynced && c.Caller.Name != Local.Name {
 			return time.Time{}, Errorf(ClockUnsynced, "the gateway's clock is not set, so it cannot tell whether the command has expired")
 		}
 		if c.Expires <= now.Unix {

@@ -49,6 +49,9 @@ const (
 	listed = 3
 )
 
+// DiskHint is what to check when the disk refuses a write.
+const DiskHint = "Check the free space, and that the card has not turned read-only."
+
 // Judge sums up the lists in Counts, adds their problems to those that s has, and sets Health.
 func (s *Snapshot) Judge() {
 	s.judgeBuffer()
@@ -82,7 +85,7 @@ func (s *Snapshot) Report(level Level, text, cause, hint string) {
 func (s *Snapshot) judgeBuffer() {
 	switch b := s.Buffer; {
 	case b.Error != "":
-		s.Report(Fault, "The buffer cannot be written to disk", b.Error, "Check the free space, and that the card has not turned read-only.")
+		s.Report(Fault, "The buffer cannot be written to disk", b.Error, DiskHint)
 	case b.Full:
 		s.Report(Fault, "The buffer is full, and its oldest messages are being dropped", "", "Restore the uplink, or raise `buffer.max_size`.")
 	case recent(b.LastDrop):

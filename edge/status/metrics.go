@@ -119,7 +119,7 @@ func (s *Snapshot) uplinkMetrics(p *metrics.Page) {
 	received := p.Counter("tidegate_uplink_received_bytes_total", "TCP payload received.", "uplink")
 	today := p.Gauge("tidegate_uplink_sent_today_bytes", "TCP payload sent since midnight UTC.", "uplink")
 	for _, u := range s.Uplinks {
-		up.Add(metrics.Bool(u.State == Connected && !u.Refusing), u.Name, u.Kind)
+		up.Add(metrics.Bool(u.Delivering()), u.Name, u.Kind)
 		backlog.Add(float64(u.Backlog), u.Name)
 		delivered.Add(float64(u.Delivered), u.Name)
 		connects.Add(float64(u.Connects), u.Name)

@@ -218,10 +218,16 @@ type Uplink struct {
 	Received      int64 `json:"bytes_received"`
 	SentToday     int64 `json:"bytes_sent_today"`
 	ReceivedToday int64 `json:"bytes_received_today"`
+	TodayPartial  bool  `json:"bytes_today_partial,omitempty"` // a power cut took part of the day's count
 }
 
 // Stalled reports whether the server has left messages unanswered for longer than a working link would.
 func (u Uplink) Stalled() bool { return u.Unanswered >= stalledAfter }
+
+// Delivering reports whether the uplink is connected and its server takes messages.
+func (u Uplink) Delivering() bool {
+	return u.State == Connected && !u.Refusing && (!u.Stalled() || u.Slow)
+}
 
 // Drain is how far an uplink has caught up after an outage.
 type Drain struct {

@@ -39,6 +39,12 @@ func TestJudge(t *testing.T) {
 		{func(s *Snapshot) { s.Unsynced = true }, Warning, "The clock is not set, so timestamps may be wrong"},
 		{func(s *Snapshot) { s.Rules = []Node{{ID: "main.1", Failing: true, LastError: "no"}} }, Warning, "Rule node main.1 is failing: no"},
 		{func(s *Snapshot) { s.Buffer.Error = "read-only" }, Fault, "The buffer cannot be written to disk: read-only"},
+		{func(s *Snapshot) { s.Uplinks[0].Unanswered = 3 }, OK, ""},
+		{func(s *Snapshot) { s.Uplinks[0].Unanswered = 42 }, Fault, "Uplink cloud is connected, but nothing has been acknowledged for 42s"},
+		{func(s *Snapshot) {
+			s.Uplinks[0].Unanswered = 42
+			s.Uplinks[0].Slow = true
+		}, Warning, "Uplink cloud has been held up for 42s by a large message or a rate limit"},
 		{func(s *Snapshot) { s.Buffer.Full = true }, Fault, "The buffer is full, and its oldest messages are being dropped"},
 		{func(s *Snapshot) { s.Buffer.LastDrop = new(Seconds(61)) }, Fault, "The buffer lost messages 1m 1s ago"},
 		{func(s *Snapshot) { s.Lanes[0].LastDrop, s.Lanes[0].Dropped = new(Seconds(0)), 1200 }, Fault, "The queue's normal lane overflowed 0s ago, and has dropped 1,200 messages"},

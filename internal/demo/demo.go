@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"tidegate/internal/broker"
+	"tidegate/internal/clock"
 	"tidegate/internal/link"
 	"tidegate/internal/mqttconn"
 	"tidegate/internal/relay"
@@ -112,7 +113,11 @@ func (d Demo) play(ctx context.Context, boiler *boiler, cellular *relay.Relay, c
 		return err
 	}
 	fmt.Fprintln(d.Out, "\nThe cloud turns the boiler down:")
-	request := `{"id":"a1","method":"write","params":{"device":"boiler","point":"setpoint","value":60}}`
+	expires := ""
+	if now := clock.Now(); !now.Unsynced { // a gateway whose clock is not set refuses a command that has it
+		expires = fmt.Sprintf(`,"expires":%d`, now.Unix+10_000)
+	}
+	request := `{"id":"a1","method":"write","params":{"device":"boiler","point":"setpoint","value":60}` + expires + "}"
 	if err := cloud.conn.PublishWait(ctx, mqttconn.Publication{Topic: "tidegate/demo/rpc/request", Payload: []byte(request)}); err != nil {
 		return err
 	}

@@ -93,7 +93,13 @@ uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger:
 	lab.Must(t, os.RemoveAll(g.StateDir))
 	lab.Must(t, os.CopyFS(g.StateDir, os.DirFS(backup)))
 	run()
-	h.AwaitOutput(t, "using sequence numbers again")
+	seen := map[string]bool{}
+	for _, r := range records() {
+		if seen[identity(r)] {
+			t.Fatalf("%s was used twice", identity(r))
+		}
+		seen[identity(r)] = true
+	}
 }
 
 func TestACommandThatReplacesTheUplinkIsStillAnswered(t *testing.T) {

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package command
+
+import "os"
+
+func reserve(*os.File) {}
