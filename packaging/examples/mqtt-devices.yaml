@@ -27,3 +27,6 @@ devices:
     points:
       moisture: {json: object.moisture, unit: "%"}
       rssi:     {json: "rxInfo[0].rssi", unit: dBm}
+  radio:                         # its times have no zone, as in "2027-01-02 12:00:00"
+    profile: site
+    mqtt: {topic: rtl_433/events, device: id, time: time, timezone: UTC, offline_after: 1h}

@@ -28,12 +28,18 @@ profiles:
       tare:   {writable: true, command: "T\r\n"}
 
 devices:
-  gps:
+  gps:                           # on a Pi's header; docs/serial.md has the lines for config.txt
     poll: 10s
-    serial: {port: /dev/serial0, format: nmea}
+    serial: {port: /dev/ttyAMA0, format: nmea}
   grid:
     poll: 10s
     serial: {port: /dev/ttyUSB0, format: dsmr}
+  linky:                         # in standard mode; without baud, in historic mode
+    poll: 10s
+    serial: {port: /dev/ttyUSB6, baud: 9600, format: linky}
+  household:                     # an optical head on a meter that sends by itself
+    poll: 10s
+    serial: {port: /dev/ttyUSB7, format: iec62056-21}
   solar:
     poll: 30s
     serial: {port: /dev/ttyUSB1, format: vedirect}

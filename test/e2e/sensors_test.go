@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -121,4 +123,73 @@ func TestTailFollowsTheDevicesOfAnEntry(t *testing.T) {
 		awaitCLI(t, g, "tail -n 1 -t telemetry "+name, 0, `rooms/hall +temp=19.5`)
 	}
 	awaitCLI(t, g, "read rooms", 0, `^rooms/hall:\ntemp +19.5`)
+}
+
+func TestKnownFormatsReachTheCloudAndSoDoTheirRejects(t *testing.T) {
+	t.Parallel()
+	captures := []struct{ device, format, file, want string }{
+		{"slot", "dsmr", "dsmr-empty-slot.txt", "gas=512.345"},
+		{"replaced", "dsmr", "dsmr-replaced-meter.txt", "gas=512.345"},
+		{"peak", "dsmr", "dsmr-peak.txt", "1-0:1.6.0=4.375"},
+		{"gps", "nmea", "nmea-no-fix.txt", "fix=false"},
+		{"linky", "linky", "linky.bin", "SINSTS=420"},
+	}
+	var devices strings.Builder
+	for _, c := range captures {
+		data, err := os.ReadFile(filepath.Join(lab.Root(), "drivers/serial/testdata", c.file))
+		lab.Must(t, err)
+		port, far := lab.SerialLine(t)
+		go func() {
+			for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+				_, _ = far.Write(data)
+			}
+		}()
+		fmt.Fprintf(&devices, "  %s: {serial: {port: %q, format: %s, report: each}}\n", c.device, port, c.format)
+	}
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, "devices:\n%suplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}", devices.String(), broker).Start()
+	for _, c := range captures {
+		name, want, _ := strings.Cut(c.want, "=")
+		cloud.Await(c.device+" "+c.want, func(r lab.Record) bool { return r.Device == c.device && r.Values[name].String() == want })
+	}
+	cloud.Await("the damaged group to be reported", func(r lab.Record) bool {
+		return r.Type == "rejected" && r.Device == "linky" && strings.Contains(r.Values["reason"].Text(), "bad checksum")
+	})
+	awaitCLI(t, g, "status", 0, "Device linky sent input that could not be used")
+	for _, r := range cloud.Records() {
+		if r.Values["speed"].Good() || r.Values["SINSTS"].Int() == 8420 {
+			t.Fatalf("%s sent %v", r.Device, r.Values)
+		}
+	}
+}
+
+func TestTheGatewayNeverReadsItsOwnOutput(t *testing.T) {
+	t.Parallel()
+	broker := lab.Broker(t)
+	site := lab.NewCloud(t, broker)
+	// The devices reach the broker by another address than the uplink and the rule do.
+	g := lab.NewGateway(t, `
+devices:
+  all: {mqtt: {url: "mqtt://%[1]s", topic: "+/{device}/+"}}
+rules:
+  main:
+    - publish: {url: "mqtt://%[2]s", topic: copies/of/all, body: record}
+uplinks:
+  cloud: {mqtt: {url: "mqtt://%[2]s"}}
+  plant: {mqtt: {url: "mqtt://%[2]s", prefix: plant/g, client_id: plant}}
+`, lab.Relay(t, broker).Address(), broker).Start()
+	site.Await("the subscription", func(r lab.Record) bool { return r.Type == "online" && r.Device == "all" })
+	const sent = 5
+	for n := range int64(sent) {
+		reading := mqttconn.Publication{Topic: "site/pump/telemetry", Payload: fmt.Appendf(nil, `{"n":%d}`, n+1)}
+		lab.Must(t, site.Conn.PublishWait(t.Context(), reading))
+		site.Await("the reading", func(r lab.Record) bool { return r.Values["n"].Int() == n+1 })
+	}
+	lab.Must(t, g.Stop())
+	for _, r := range site.Records() {
+		if r.Device != "all/pump" && r.Device != "all" && r.Device != "" || r.Type == "rejected" {
+			t.Fatalf("read back: %+v", r)
+		}
+	}
 }

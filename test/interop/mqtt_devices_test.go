@@ -3,9 +3,15 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
+	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"tidegate/test/lab"
@@ -80,5 +86,99 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	cloud.Await("the broker's loss", func(r lab.Record) bool { return r.Type == "offline" && r.Device == "meter" })
 	if output, err := g.CLI("write", "meter", "sp", "1"); err == nil || !strings.Contains(output, "broker") {
 		t.Errorf("a write with no broker: %v: %s", err, output)
+	}
+}
+
+func TestALiveMessageIsAReadingEvenIfItIsToBeRetained(t *testing.T) {
+	t.Parallel()
+	broker := lab.NewMosquitto(t).Start()
+	publish := func(payload string) {
+		lab.Must(t, exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-r", "-t", "site/tank", "-m", payload).Run())
+	}
+	publish(`{"level":1}`)
+	cloud := lab.NewCloud(t, broker.Address)
+	lab.NewGateway(t, `
+devices: {site: {mqtt: {url: "mqtt://%[1]s", version: "5", topic: "site/{device}"}}}
+uplinks: {cloud: {mqtt: {url: "mqtt://%[1]s"}}}
+`, broker.Address).Start()
+	cloud.Await("the subscription", func(r lab.Record) bool { return r.Type == "online" && r.Device == "site" })
+	publish(`{"level":2}`)
+	if first := cloud.Await("a reading", func(r lab.Record) bool { return r.Type == "" }); first.Values["level"].Int() != 2 {
+		t.Errorf("the first reading is %v", first.Values)
+	}
+	publish("")
+	cloud.Await("the level to end", func(r lab.Record) bool { return r.Errors["level"] != "" })
+}
+
+// inOwnNetwork runs the test again in a new network namespace, where it may drop
+// packets. It reports whether this is that second run.
+func inOwnNetwork(t *testing.T) bool {
+	const outerVariable = "TIDEGATE_OUTER_NETWORK"
+	network, err := os.Readlink("/proc/self/ns/net")
+	lab.Must(t, err)
+	if outer := os.Getenv(outerVariable); outer != "" && outer != network {
+		return true
+	}
+	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), outerVariable+"="+network, "TIDEGATE_BIN="+filepath.Dir(lab.Build(t, "tidegate")))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	output, err := cmd.CombinedOutput()
+	if errors.Is(err, syscall.EPERM) {
+		t.Skip("a network namespace needs root")
+	} else if err != nil {
+		t.Fatalf("%v:\n%s", err, output)
+	}
+	return false
+}
+
+func TestAWriteWhosePacketsAreLostNeverLandsLater(t *testing.T) {
+	t.Parallel()
+	if !inOwnNetwork(t) {
+		return
+	}
+	lab.Must(t, exec.Command("ip", "link", "set", "lo", "up").Run())
+	firewall := func(rules string) { lab.Must(t, exec.Command("nft", rules).Run()) }
+	websockets := lab.FreeAddress(t)
+	_, websocketPort, _ := net.SplitHostPort(websockets)
+	broker := lab.NewMosquitto(t, "listener "+websocketPort+" 127.0.0.1", "protocol websockets").Start()
+	g := lab.NewGateway(t, `
+devices:
+  five:  {mqtt: {url: "mqtt://%[1]s", version: "5"}, points: {sp: {writable: true, publish: set/five}}}
+  three: {mqtt: {url: "mqtt://%[1]s", version: "3.1.1"}, points: {sp: {writable: true, publish: set/three}}}
+  web:   {mqtt: {url: "ws://%[2]s"}, points: {sp: {writable: true, publish: set/web}}}
+`, broker.Address, websockets).Start()
+	heard := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-v", "-t", "set/#"))
+	devices := []string{"five", "three", "web"}
+	writeAll := func(value string) {
+		for _, device := range devices {
+			lab.Eventually(t, "a write to "+device, func() bool {
+				_, _ = g.CLI("write", device, "sp", value)
+				return strings.Contains(heard.Output(), "set/"+device+" "+value)
+			})
+		}
+	}
+	writeAll("1")
+
+	firewall("add table inet cut; add chain inet cut in { type filter hook input priority 0; policy drop; }")
+	var writing sync.WaitGroup
+	for _, device := range devices {
+		writing.Go(func() {
+			if output, err := g.CLI("write", device, "sp", "666"); err == nil || !strings.Contains(output, "unknown") {
+				t.Errorf("a write to %s with no link: %v: %s", device, err, output)
+			}
+		})
+	}
+	writing.Wait()
+	// New connections wait, since one would make the broker close the old before that had sent again.
+	firewall("add rule inet cut in tcp flags & syn == 0 accept")
+	lab.Eventually(t, "the kernel to be done with closed sockets", func() bool {
+		sockets, err := exec.Command("ss", "-Htn", "state", "fin-wait-1").Output()
+		lab.Must(t, err)
+		return len(sockets) == 0
+	})
+	firewall("delete table inet cut")
+	writeAll("2")
+	if strings.Contains(heard.Output(), "666") {
+		t.Errorf("the devices got:\n%s", heard.Output())
 	}
 }
