@@ -52,8 +52,9 @@ type Buffer struct {
 
 	replaying sync.Mutex
 
-	writing sync.Mutex // held while segments are written or removed
-	owed    int64      // bytes to write before a full disk may cost another segment
+	writing      sync.Mutex // held while segments are written or removed
+	owed         int64      // bytes to write before a full disk may cost another segment
+	unsavedMarks []string   // the files of markUnsaved
 
 	saving sync.Mutex // orders writes of the ledger
 	copied []byte     // what its copy holds

@@ -73,6 +73,9 @@ func (b *Buffer) Close() error {
 			s.seal(s.summary)
 		}
 	}
+	if lost := b.unsaved().count(); err != nil && lost > 0 {
+		return fmt.Errorf("cannot write the buffer or its mirror on tmpfs, so %d messages are lost: %w", lost, err)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot write the buffer; what is not on disk waits in memory for the next start, and a reboot loses it: %w", err)
 	}
@@ -153,6 +156,7 @@ func (b *Buffer) maintain(when occasion) error {
 	if err = cmp.Or(err, b.saveLedger(when)); when != closing {
 		b.noteDisk(err)
 	}
+	b.markUnsaved(err)
 	return err
 }
 

@@ -174,6 +174,7 @@ func (b *Buffer) repair(found findings) {
 		b.log.Error("some saved alarms, totals or attributes are lost, and start afresh", "reason", found.records)
 		b.announce(storageEvent("state_lost", found.records))
 	}
+	b.reportUnsaved()
 	for _, t := range found.torn {
 		s, l := t.segment, t.lane
 		// A write that a crash cut short has lost nothing if the mirror or a later segment has its messages.

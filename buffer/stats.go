@@ -9,16 +9,17 @@ import (
 
 // Stats describes the backlog. Counts and the age are estimates while an uplink is part of the way through a segment.
 type Stats struct {
-	Bytes     int64            `json:"bytes"` // on disk
-	MaxBytes  int64            `json:"max_bytes"`
-	Messages  int64            `json:"messages"`        // that some uplink has yet to acknowledge
-	OldestAge time.Duration    `json:"oldest_age_ns"`   // of those; 0 if there are none
-	UntilFull time.Duration    `json:"until_full_ns"`   // the cap or the disk, at the recent rate; 0 if it is not growing or cannot
-	Full      bool             `json:"full"`            // the cap is dropping messages
-	Error     string           `json:"error,omitempty"` // why the disk cannot be written
-	Dropped   map[string]int64 `json:"dropped"`         // messages lost since the start, by reason
-	SetAside  int64            `json:"set_aside"`       // messages that a server would not take
-	Backlog   map[string]int64 `json:"backlog"`         // messages that each uplink has yet to acknowledge
+	Bytes      int64            `json:"bytes"` // on disk
+	MaxBytes   int64            `json:"max_bytes"`
+	Messages   int64            `json:"messages"`             // that some uplink has yet to acknowledge
+	OldestAge  time.Duration    `json:"oldest_age_ns"`        // of those; 0 if there are none
+	UntilFull  time.Duration    `json:"until_full_ns"`        // the cap or the disk, at the recent rate; 0 if it is not growing or cannot
+	Full       bool             `json:"full"`                 // the cap is dropping messages
+	Error      string           `json:"error,omitempty"`      // why the disk cannot be written
+	Unmirrored bool             `json:"unmirrored,omitempty"` // tmpfs cannot be written, so a crash would lose what is not on disk
+	Dropped    map[string]int64 `json:"dropped"`              // messages lost since the start, by reason
+	SetAside   int64            `json:"set_aside"`            // messages that a server would not take
+	Backlog    map[string]int64 `json:"backlog"`              // messages that each uplink has yet to acknowledge
 }
 
 // growth measures the backlog's rise since space last came back.
@@ -60,6 +61,9 @@ func (b *Buffer) Stats() Stats {
 	}
 	for _, name := range message.BufferLanes {
 		l := b.lanes[name]
+		if !l.mirror.failed.IsZero() && l.newest > l.mirror.through {
+			stats.Unmirrored = true
+		}
 		for uplink, c := range b.cursors {
 			stats.Backlog[uplink] += l.backlog(c.acked[name]).Count
 		}

@@ -137,7 +137,8 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 	s.Buffer = status.Buffer{
 		Messages: stats.Messages, Bytes: stats.Bytes, MaxBytes: stats.MaxBytes, OldestAge: status.In(stats.OldestAge), UntilFull: status.In(stats.UntilFull),
 		Full: stats.Full, Error: status.Clip(stats.Error), Dropped: stats.Dropped, SetAside: stats.SetAside,
-		LastDrop: status.Ago(o.count("buffer drops", "", dropped).Rose()),
+		Unmirrored: stats.Unmirrored,
+		LastDrop:   status.Ago(o.count("buffer drops", "", dropped).Rose()),
 	}
 	s.Uplinks = []status.Uplink{}
 	for _, running := range g.uplinks.list() {

@@ -84,6 +84,8 @@ func (s *Snapshot) Report(level Level, text, cause, hint string) {
 
 func (s *Snapshot) judgeBuffer() {
 	switch b := s.Buffer; {
+	case b.Error != "" && b.Unmirrored:
+		s.Report(Fault, "The buffer can be written neither to disk nor to tmpfs, so a stop would lose the newest messages", b.Error, DiskHint)
 	case b.Error != "":
 		s.Report(Fault, "The buffer cannot be written to disk", b.Error, DiskHint)
 	case b.Full:
@@ -92,6 +94,9 @@ func (s *Snapshot) judgeBuffer() {
 		s.Report(Fault, fmt.Sprintf("The buffer lost messages %v ago", *b.LastDrop), "", "The log says why.")
 	case b.UntilFull > 0 && b.UntilFull < soonFull:
 		s.Report(Warning, fmt.Sprintf("The buffer will be full in %v", b.UntilFull), "", "")
+	}
+	if s.Buffer.Unmirrored && s.Buffer.Error == "" {
+		s.Report(Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages", "", "Free some space in /run and /dev/shm.")
 	}
 	if n := s.Buffer.SetAside; n > 0 {
 		s.Report(Warning, "A server refused "+Count(n, "message")+", which the buffer has set aside", "", "See `tidegate buffer --help`.")

@@ -181,16 +181,17 @@ type Lane struct {
 
 // Buffer is the backlog.
 type Buffer struct {
-	Messages  int64            `json:"messages"`
-	Bytes     int64            `json:"bytes"`
-	MaxBytes  int64            `json:"max_bytes"`
-	OldestAge Seconds          `json:"oldest_age_s"`
-	UntilFull Seconds          `json:"until_full_s,omitempty"` // left out while it is not growing
-	Full      bool             `json:"full,omitempty"`
-	Error     string           `json:"error,omitempty"`
-	Dropped   map[string]int64 `json:"dropped,omitempty"` // by reason
-	LastDrop  *Seconds         `json:"last_drop_age_s,omitempty"`
-	SetAside  int64            `json:"set_aside,omitempty"`
+	Messages   int64            `json:"messages"`
+	Bytes      int64            `json:"bytes"`
+	MaxBytes   int64            `json:"max_bytes"`
+	OldestAge  Seconds          `json:"oldest_age_s"`
+	UntilFull  Seconds          `json:"until_full_s,omitempty"` // left out while it is not growing
+	Full       bool             `json:"full,omitempty"`
+	Error      string           `json:"error,omitempty"`
+	Dropped    map[string]int64 `json:"dropped,omitempty"` // by reason
+	LastDrop   *Seconds         `json:"last_drop_age_s,omitempty"`
+	Unmirrored bool             `json:"unmirrored,omitempty"` // tmpfs cannot be written
+	SetAside   int64            `json:"set_aside,omitempty"`
 }
 
 // Uplink is one uplink's health.

@@ -45,6 +45,7 @@ func TestJudge(t *testing.T) {
 			s.Uplinks[0].Unanswered = 42
 			s.Uplinks[0].Slow = true
 		}, Warning, "Uplink cloud has been held up for 42s by a large message or a rate limit"},
+		{func(s *Snapshot) { s.Buffer.Unmirrored = true }, Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages"},
 		{func(s *Snapshot) { s.Buffer.Full = true }, Fault, "The buffer is full, and its oldest messages are being dropped"},
 		{func(s *Snapshot) { s.Buffer.LastDrop = new(Seconds(61)) }, Fault, "The buffer lost messages 1m 1s ago"},
 		{func(s *Snapshot) { s.Lanes[0].LastDrop, s.Lanes[0].Dropped = new(Seconds(0)), 1200 }, Fault, "The queue's normal lane overflowed 0s ago, and has dropped 1,200 messages"},
