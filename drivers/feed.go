@@ -65,6 +65,13 @@ func (f *Feed) Member(device string, log *slog.Logger) *Feed {
 	return member
 }
 
+// Forget ends a member's feed, so that nothing more is said of its device.
+func (f *Feed) Forget() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wake()
+}
+
 // Log is the device's logger.
 func (f *Feed) Log() *slog.Logger { return f.log }
 

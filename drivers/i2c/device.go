@@ -83,7 +83,7 @@ func (d *device) use(ctx context.Context, f func() error) (err error) {
 	defer d.chip.turn.Release(1)
 	if d.chip.bus == nil {
 		if d.chip.bus, err = d.open(d.Bus); err != nil {
-			return err
+			return drivers.LinkFault(err)
 		}
 	}
 	if d.prepared != d.chip.bus {

@@ -85,6 +85,7 @@ func (d *device) linked(err error) {
 		}
 		return
 	}
+	err = drivers.LinkFault(err)
 	for _, m := range d.members {
 		if !m.gone || !d.many {
 			d.lose(m, err)

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -75,4 +76,23 @@ func TestLargeMessagesOnNewTopicsAreNotAllKept(t *testing.T) {
 		}
 		d.Close()
 	}
+}
+
+func TestSleepExplainsNeitherALostBrokerNorAnEvictedDevice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u := open(t, drivertest.Host(t), `topic: "s/{device}", availability: {topic: "lwt/{device}"}, max_devices: 1`, "")
+		defer u.Feed.ExpectSleep(drivers.Sleep(time.Hour))()
+		u.publish("s/a 1")
+		u.publish("lwt/a offline")
+		u.publish("s/b 2")
+		before := len(u.Sent())
+		time.Sleep(2 * time.Hour)
+		if later := u.Sent()[before:]; len(later) > 0 {
+			t.Errorf("after the eviction came %q", later)
+		}
+		u.Device.Device.(*device).linked(errors.New("the broker has gone"))
+		if state := u.Feed.Status().State; state != drivers.Offline {
+			t.Errorf("with no broker it is %s", state)
+		}
+	})
 }

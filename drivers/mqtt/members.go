@@ -65,6 +65,7 @@ func (d *device) evict() bool {
 	if !oldest.gone {
 		d.lose(oldest, errors.New("it has been silent for over an hour, and a new device has taken its place among `max_devices`"))
 	}
+	oldest.feed.Forget()
 	delete(d.members, oldestID)
 	return true
 }

@@ -118,7 +118,7 @@ const mostFound = 256
 func (d *device) list() ([]sensor, error) {
 	entries, err := os.ReadDir(d.dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no %s; turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)", d.dir)
+		return nil, drivers.LinkFault(fmt.Errorf("there is no %s; turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)", d.dir))
 	} else if err != nil || len(d.sensors) > 0 {
 		return d.sensors, err
 	}

@@ -15,6 +15,8 @@ import (
 
 	"go.bug.st/serial"
 	"golang.org/x/sys/unix"
+
+	"tidegate/drivers"
 )
 
 // Why a port cannot be used.
@@ -39,7 +41,7 @@ type Port struct {
 func Open(path string, line Line) (*Port, error) {
 	p := &Port{path: path}
 	if err := p.open(line); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, drivers.LinkFault(fmt.Errorf("%s: %w", path, err))
 	}
 	return p, nil
 }
@@ -177,7 +179,7 @@ func (p *Port) Write(b []byte) (int, error) {
 
 func (p *Port) describe(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, unix.EIO) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO) {
-		return fmt.Errorf("%s: %w", p.path, ErrUnplugged)
+		return drivers.LinkFault(fmt.Errorf("%s: %w", p.path, ErrUnplugged))
 	}
 	return err
 }
