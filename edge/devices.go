@@ -9,6 +9,7 @@ import (
 	"tidegate/edge/config"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/rules"
 )
 
 // deviceSet is the open devices. One goroutine at a time calls apply and halt.
@@ -68,7 +69,7 @@ func (s *deviceSet) apply(specs []config.Device) {
 	}
 	haltAll(leaving)
 	for _, d := range opening {
-		feed := drivers.NewFeed(d.Name, d.Lane, s.push, s.host.Log)
+		feed := drivers.NewFeed(d.Name, d.Lane, s.pushFrom(d.Digest), s.host.Log)
 		endSleep := feed.ExpectSleep(d.Sleep)
 		d.openDevice = &openDevice{feed: feed, driver: d.Spec.Open(s.host, feed), endSleep: endSleep}
 	}
@@ -82,6 +83,15 @@ func (s *deviceSet) apply(specs []config.Device) {
 	}
 	for _, d := range opening {
 		d.stop = start(d.driver.Run)
+	}
+}
+
+// pushFrom returns push for a device with the given settings. Its readings may reach the rules after a reload has changed those.
+func (s *deviceSet) pushFrom(settings conf.Digest) func(*message.Message) {
+	setup := rules.SetupOf(settings)
+	return func(m *message.Message) {
+		m.Setup = setup
+		s.push(m)
 	}
 }
 

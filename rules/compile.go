@@ -39,6 +39,10 @@ type Device struct {
 	Digest        conf.Digest         // of its settings
 	// Writes describes each of Writable. It may be left out.
 	Writes []Write
+	// Meaning, if set, sums up the settings that say where a point is read and how it is scaled.
+	// For a name that is no point, it sums up the device's own. Only Compile calls it.
+	Meaning  func(point string) string
+	meanings map[string]string // of the points that counters are made from
 }
 
 // Write describes what becomes of a value that is written to a point.
@@ -184,6 +188,7 @@ func Compile(section conf.Node, site Site) *Program {
 	}
 	c.roots = append(c.roots, c.root("main", c.chains["main"], false))
 	c.check()
+	c.traceOrigins()
 	return c.Program
 }
 

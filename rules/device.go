@@ -29,10 +29,9 @@ type device struct {
 	declared, gone bool
 	maxAge         time.Duration
 
-	states   map[*instance]any
-	kept     map[string]*keptState
-	counters map[string]*counter
-	exits    [len(message.Lanes)][]*ticket
+	states map[*instance]any
+	kept   map[string]*keptState
+	exits  [len(message.Lanes)][]*ticket
 	// outages counts its offline events, so that nodes can tell a break in its readings.
 	outages int
 

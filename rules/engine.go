@@ -56,7 +56,6 @@ type Engine struct {
 	running atomic.Pointer[running]
 	tracers atomic.Pointer[[]*Tracer]
 	alarms  alarmTable
-	keeper  keeper
 	sim     *Simulation // nil on the real clock
 
 	jobs    sync.WaitGroup
@@ -192,7 +191,6 @@ func (e *Engine) Close() {
 		e.act(func(*worker) { more = len(e.timers.heap) > 0 })
 	}
 	e.cancel()
-	e.keeper.close()
 }
 
 // Stats describes each node, in file order.

@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
@@ -264,7 +263,7 @@ func TestAWindowOutlastsAStepOfTheClock(t *testing.T) {
 	sim := Simulate(mustCompile(t, "main: [{window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]", plant), r.host(), time.Unix(600, 0), nil)
 	for i := range 12 {
 		if i == 3 {
-			sim.now = clock.Stamp{Unix: sim.now.Unix - 3600_000, Mono: sim.now.Mono}
+			sim.now.Unix -= 3600_000
 		}
 		sim.Feed(reading("a", 1, 0))
 		sim.Advance(sim.now.Unix + 10_000)

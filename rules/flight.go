@@ -46,6 +46,9 @@ type flight struct {
 	born     int64 // from when its freshness counts
 	heldAt   int64 // when its node took it; 0 if that has not
 
+	repeats int64 // the milliseconds after which its source sends the next, if that is not a device
+	spans   *span // the times that its deltas stand for, if a window takes them
+
 	restraint restraint
 	excused   int64 // the milliseconds that it waited for a write that failed, which do not age it for alarms
 

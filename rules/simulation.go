@@ -73,6 +73,7 @@ func (s *Simulation) Ask(r Request, answer func(message.Value, error)) {
 
 // Close is a clean stop.
 func (s *Simulation) Close() {
+	s.closed = true
 	for more := true; more; more = len(s.timers.heap) > 0 {
 		s.act(func(w *worker) { w.flush(func(*instance) bool { return true }) })
 		s.settle()

@@ -85,6 +85,7 @@ func (w *worker) swap(p *Program) {
 		each.plans, each.scripts = plans{}, js.Runtime{}
 	}
 	w.placeDevices(r)
+	w.sendOrphanedPeriods()
 	w.forgetOrphans()
 	w.restoreAttributes()
 	for _, in := range r.instances {
@@ -106,7 +107,6 @@ func (w *worker) placeDevices(r *running) {
 		}
 		maps.DeleteFunc(d.kept, func(name string, k *keptState) bool { return k.key.Owner == nodeOwner && !identities[name] })
 		maps.DeleteFunc(d.states, func(in *instance, _ any) bool { return in.retired })
-		maps.DeleteFunc(d.counters, func(key string, c *counter) bool { return !c.Total.Good() && !identities[key] })
 		if len(r.nodes) == 0 {
 			d.polled, d.made = recent{}, recent{}
 		}

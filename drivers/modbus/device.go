@@ -39,7 +39,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	}
 	d.polling = newCall(d.bus, &s.Link, newTicket(r, feed), s.markers)
 	if s.rising != nil {
-		d.totals = loadTotals(host.State.Sub("modbus"), s, feed.Log())
+		d.totals = loadTotals(host, s, feed.Log())
 	}
 	return d
 }
@@ -50,7 +50,6 @@ func (d *device) Run(ctx context.Context) {
 	}
 	d.feed.Poll(ctx, d.tick, d.poll)
 	d.health.enter(d.bus, untried)
-	d.totals.save()
 }
 
 func (d *device) Close() { d.release() }

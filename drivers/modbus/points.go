@@ -9,6 +9,7 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
+	"tidegate/internal/counter"
 	"tidegate/internal/message"
 )
 
@@ -28,8 +29,9 @@ type pointSettings struct {
 
 	ScaleFrom    string        `yaml:"scale_from" doc:"Point whose value multiplies the raw number."`
 	ExponentFrom string        `yaml:"exponent_from" doc:"Point whose value is the power of ten that multiplies the raw number, as in SunSpec."`
-	Rising       bool          `yaml:"rising" doc:"Marks a total as bad while it is below its last good value, until it has counted up three times."`
+	Rising       bool          `yaml:"rising" doc:"Marks a total as bad after a fall or a jump, until later readings have borne that out."`
 	ResetAfter   time.Duration `yaml:"reset_after" range:"1ms," doc:"With rising, also believes a lower total once it has lasted this long."`
+	MaxRate      counter.Rate  `yaml:"max_rate" doc:"With rising, the fastest that the total can really rise, such as 30/h."`
 	Poll         time.Duration `yaml:"poll" range:"1ms," doc:"Time between readings of this point, if not the device's."`
 	Send         string        `yaml:"send" enum:"telemetry,attribute,never" doc:"An attribute is sent when it changes. A point that is never sent is not polled."`
 
@@ -59,7 +61,7 @@ type profile struct {
 	markers    []span
 	optional   []*field
 	rising     []*field
-	digest     conf.Digest // of the points, if any are rising
+	digest     conf.Digest // of the points, if any are rising, for importTotals
 }
 
 // field is where a point lies in the device and in its messages.
@@ -74,9 +76,10 @@ type field struct {
 	requires    *requirements // nil if there are none
 	optional    bool
 
-	resetAfter, renew time.Duration
-	writeWith         string
-	skipUnchanged     bool
+	counting      *counter.Settings // if it is rising
+	renew         time.Duration
+	writeWith     string
+	skipUnchanged bool
 }
 
 func parsePoints(n conf.Node, s shape) *profile {
@@ -211,7 +214,9 @@ func (d *pointSettings) placeBits(n conf.Node, f *field, s shape) {
 
 // behave takes the settings that say when the point is believed and how it is written.
 func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
-	f.resetAfter = d.ResetAfter
+	if d.Rising {
+		f.counting = &counter.Settings{MaxRate: d.MaxRate, ResetAfter: d.ResetAfter}
+	}
 	f.renew, f.skipUnchanged, f.writeWith = d.Renew, d.SkipUnchanged, cmp.Or(d.WriteWith, s.writeWith)
 	switch {
 	case d.Writable && !f.table.Writable():
@@ -222,6 +227,8 @@ func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
 		n.Errorf("`write_with`, `skip_unchanged` and `renew` are about writing, and need `writable: true`")
 	case (d.Rising || d.ScaleFrom+d.ExponentFrom != "") && !f.codec.IsNumber():
 		n.Errorf("`rising`, `scale_from` and `exponent_from` are for numbers")
+	case d.MaxRate.IsSet() && !d.Rising:
+		n.Errorf("`max_rate` needs `rising: true`")
 	case d.ResetAfter != 0 && !d.Rising:
 		n.Errorf("`reset_after` needs `rising: true`")
 	case d.Send == "never" && d.Poll != 0:

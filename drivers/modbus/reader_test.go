@@ -254,9 +254,8 @@ func TestPointsKeepTheirOwnPeriodsAndAttributesGoOnChange(t *testing.T) {
 }
 
 func TestFallenTotalIsBadUntilItCountsAgain(t *testing.T) {
-	dir := state.Dir(t.TempDir())
 	onSite(t, func(s *site) {
-		s.host.State = dir
+		s.host.Store = state.NewStore()
 		u := s.unit(1)
 		const points = "e: {holding: 0, rising: true}, quick: {holding: 0, rising: true, reset_after: 1h}"
 		expect := func(d *subject, raw uint16, want string) {
@@ -278,6 +277,28 @@ func TestFallenTotalIsBadUntilItCountsAgain(t *testing.T) {
 		expect(d, 1, "e=bad quick=1")
 		expect(d, 2, "e=bad quick=2")
 		expect(d, 3, "e=3 quick=3")
+	}, overTCP)
+}
+
+func TestASpikeOfATotalIsOneBadReadingAndANewScaleIsNone(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.host.Store = state.NewStore()
+		u := s.unit(1)
+		expect := func(d *subject, raw uint16, want string) {
+			s.Helper()
+			u.Set(0, raw)
+			d.wantRead(want)
+		}
+		d := s.open("", "e: {holding: 0, rising: true}")
+		expect(d, 1500, "e=1500")
+		expect(d, 1501, "e=1501")
+		expect(d, 41501, "e=bad")
+		expect(d, 1501, "e=1501")
+
+		d = s.open("", "e: {holding: 0, rising: true, unit: Wh}, other: {holding: 1, send: attribute}")
+		expect(d, 0, "e=bad other=0")
+		d = s.open("", "e: {holding: 0, rising: true, scale: 0.1}")
+		expect(d, 1502, "e=150.2")
 	}, overTCP)
 }
 

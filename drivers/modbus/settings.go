@@ -113,6 +113,8 @@ type spec struct {
 	*profile
 	name string
 	high bool
+
+	meanings []string // of the points that are rising
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
@@ -133,6 +135,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	}
 	shape := shape{s.Order, s.WriteWith, d.Poll, s.RegisterBytes, s.readLimits()}
 	s.profile = drivers.Memo(d, shape, func() *profile { return parsePoints(d.Points, shape) })
+	s.meanings = s.risingMeanings(d)
 	writable := func(p drivers.Point) bool { return p.Writable }
 	if s.URL.address != "" && s.refuseBroadcast() != nil && slices.ContainsFunc(s.points, writable) {
 		d.Settings.Warnf("writes will be refused: %s", whyBroadcast)

@@ -1,121 +1,127 @@
 package modbus
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
-	"maps"
 	"sync"
-	"time"
 
-	"tidegate/drivers/register"
+	"tidegate/drivers"
+	"tidegate/internal/clock"
+	"tidegate/internal/counter"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
 
-const (
-	// risesToBelieve is how often a fallen total must count up to show that it was really reset.
-	risesToBelieve = 3
-	saveEvery      = time.Hour
+var (
+	fallen = message.BadValue("the total has fallen")
+	jumped = message.BadValue("the total has jumped, and later readings have yet to bear that out")
 )
 
-var fallen = message.BadValue("the total has fallen")
-
-// totals checks the points that only rise. It keeps their last good values on
-// disk, so that a restart while an inverter sleeps does not let a zero through.
-// A nil *totals does nothing.
+// totals checks the points that only rise. What it knows of them is stored, so that
+// a restart while an inverter sleeps does not let a zero through. A nil *totals does nothing.
 type totals struct {
-	spec *spec
-	dir  state.Dir
-	log  *slog.Logger
+	store *state.Store
+	log   *slog.Logger
 
 	mu     sync.Mutex
-	stored storedTotals
-	falls  map[*field]*fall
-	dirty  bool
-	saved  time.Time
+	points []total
+	codec  state.Codec
 }
 
-type storedTotals struct {
-	Of     string // the settings that gave the values their meaning
-	Values map[string]message.Value
+// total is one point that only rises.
+type total struct {
+	*field
+	key     state.Key
+	counter counter.Counter
+	stored  []byte // the counter, as last stored
 }
 
-// fall is a total's course since it dropped below its last good value.
-type fall struct {
-	since time.Time
-	last  message.Value
-	rises int
+func totalKey(device, point string) state.Key {
+	return state.Key{Owner: "modbus", Device: device, Name: point}
 }
 
-func loadTotals(dir state.Dir, s *spec, log *slog.Logger) *totals {
-	t := &totals{spec: s, dir: dir, log: log, falls: map[*field]*fall{}}
-	if err := dir.Load(s.name, &t.stored); err != nil {
+// risingMeanings says what each point that only rises stands for at this device.
+func (s *spec) risingMeanings(d *drivers.Declaration) (meanings []string) {
+	for _, f := range s.rising {
+		meanings = append(meanings, d.Meaning(s.points[f.slot].Name))
+	}
+	return meanings
+}
+
+func loadTotals(host *drivers.Host, s *spec, log *slog.Logger) *totals {
+	if err := importTotals(host, s); err != nil {
 		log.Warn("cannot load the last totals", "error", err)
 	}
-	if of := fmt.Sprintf("%v %d %s %x", s.URL, s.Unit, s.Order, s.digest); t.stored.Of != of || t.stored.Values == nil {
-		t.stored = storedTotals{of, map[string]message.Value{}}
+	t := &totals{store: host.Store, log: log, points: make([]total, len(s.rising))}
+	for i, f := range s.rising {
+		p := &t.points[i]
+		p.field = f
+		p.key = totalKey(s.name, s.points[f.slot].Name)
+		if !t.store.Load(p.key, &p.counter) {
+			p.counter = counter.Counter{}
+		}
+		p.counter.Mean(s.meanings[i])
 	}
-	maps.DeleteFunc(t.stored.Values, func(_ string, v message.Value) bool { return !v.IsNumber() })
 	return t
 }
 
-// check marks the totals in values that have fallen as bad.
+// importTotals takes over the device's file from the first release, if its values mean what they did.
+func importTotals(host *drivers.Host, s *spec) error {
+	if host.State == "" || host.Store == nil {
+		return nil
+	}
+	dir := host.State.Sub("modbus")
+	return host.Store.Import(func() (map[state.Key]state.Record, error) {
+		var file struct {
+			Of     string // the settings that gave the values their meaning
+			Values map[string]message.Value
+		}
+		err := dir.Load(s.name, &file)
+		if err != nil || file.Of != fmt.Sprintf("%v %d %s %x", s.URL, s.Unit, s.Order, s.digest) {
+			return nil, err
+		}
+		records := map[state.Key]state.Record{}
+		for point, last := range file.Values {
+			records[totalKey(s.name, point)] = new(counter.Known(last))
+		}
+		return records, nil
+	}, dir.Path(s.name))
+}
+
+// check marks the totals in values that are not believed as bad.
 func (t *totals) check(values []message.Value) {
 	if t == nil {
 		return
 	}
 	t.mu.Lock()
-	for _, f := range t.spec.rising {
-		if v := values[f.slot]; v.IsNumber() && !t.believe(f, v) {
-			values[f.slot] = fallen
-		}
-	}
-	due := time.Since(t.saved) > saveEvery
-	t.mu.Unlock()
-	if due {
-		t.save()
-	}
-}
-
-func (t *totals) believe(f *field, v message.Value) bool {
-	name := t.spec.points[f.slot].Name
-	good, known := t.stored.Values[name]
-	order := 1
-	if known {
-		order = register.Compare(v, good)
-	}
-	if order < 0 {
-		course := t.falls[f]
-		if course == nil {
-			course = &fall{since: time.Now(), last: v}
-			t.falls[f] = course
-		}
-		if step := register.Compare(v, course.last); step > 0 {
-			course.rises++
-		} else if step < 0 {
-			course.rises = 0
-		}
-		if course.last = v; course.rises < risesToBelieve && (f.resetAfter == 0 || time.Since(course.since) < f.resetAfter) {
-			return false
-		}
-		t.log.Info("a total has been reset", "point", name, "from", good, "to", v)
-	}
-	delete(t.falls, f)
-	t.stored.Values[name], t.dirty = v, t.dirty || order != 0
-	return true
-}
-
-func (t *totals) save() {
-	if t == nil {
-		return
-	}
-	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.dirty {
-		return
+	now := clock.Now()
+	for i := range t.points {
+		if p := &t.points[i]; values[p.slot].IsNumber() {
+			values[p.slot] = t.judge(p, values[p.slot], now)
+		}
 	}
-	err := t.dir.Save(t.spec.name, t.stored)
-	if t.saved, t.dirty = time.Now(), err != nil; err != nil {
-		t.log.Warn("cannot store the last totals", "error", err)
+}
+
+// judge returns v if it is believed, and otherwise why not.
+func (t *totals) judge(p *total, v message.Value, now clock.Stamp) message.Value {
+	last := p.counter.Last()
+	verdict := p.counter.Read(p.counting, v, now).Verdict
+	if encoded := t.codec.Encode(&p.counter); !bytes.Equal(encoded, p.stored) {
+		p.stored = append(p.stored[:0], encoded...)
+		t.store.Put(p.key, &p.counter)
 	}
+	switch verdict {
+	case counter.DoubtedFall:
+		return fallen
+	case counter.DoubtedRise:
+		return jumped
+	case counter.Reset:
+		t.log.Info("a total has been reset", "point", p.key.Name, "from", last, "to", v)
+	case counter.Rebased:
+		t.log.Info("a total has a new baseline", "point", p.key.Name, "from", last, "to", v)
+	case counter.Started, counter.Counted, counter.Returned:
+	}
+	return v
 }
