@@ -77,7 +77,7 @@ The manual and example configs.
 .SH EXIT STATUS
 0 on success, 78 if
 .B run
-is given a bad config, and otherwise 1.
+is given a bad config and has never run a good one, and otherwise 1.
 .SH SEE ALSO
 .BR systemctl (1),
 .BR journalctl (1)
