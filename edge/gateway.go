@@ -78,6 +78,7 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}, g.push)
 	g.serveCommands()
 	g.openRules(c)
+	g.rules.RollBackTrial() // a trial does not outlast the process
 	g.openObserver()
 	g.emit(takeOfflineAudits(g.state, g.log))
 	return g, nil

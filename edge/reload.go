@@ -181,6 +181,7 @@ func (g *Gateway) planReload() (Reloaded, func(), error) {
 		if changed {
 			c.runs.Changed(c.fingerprint)
 			g.apply(next, nil)
+			g.rules.RollBackTrial()
 		}
 		g.reportNotices()
 		g.log.Info("config reloaded", "changed", changed)

@@ -126,6 +126,7 @@ func (g *Gateway) startTrial(caller command.Caller) {
 	t.cancel = cancel
 	w := g.newWatch(t.candidate.Config, t.terms)
 	c.runs.Changed(c.fingerprint)
+	g.rules.BeginTrial()
 	g.apply(t.candidate.Config, w)
 	g.reportConfigState(config.OnTrial, "set by "+caller.Name)
 	c.judging.Go(func() {
@@ -149,10 +150,12 @@ func (g *Gateway) finishTrial(verdict error) {
 	if verdict != nil {
 		c.store.EndTrial()
 		g.apply(c.store.Running(), nil)
+		g.rules.RollBackTrial()
 		c.show()
 		g.reportConfigState(config.RolledBack, verdict.Error())
 		return
 	}
+	g.rules.AcceptTrial()
 	g.applyUplinks(candidate.Config, nil)
 	c.show()
 	g.reportConfigState(config.Accepted, "the devices and uplinks are working")

@@ -163,7 +163,7 @@ func (s *Service) run(ctx context.Context, call *Call, method Method, arrived ti
 	case call.Retained:
 		return call.fail(Errorf(Retained, "the command was retained by the broker, so it may be old; publish it without the retain flag"))
 	case method.Needs != "" && !slices.Contains(call.Caller.Allow, method.Needs):
-		return call.fail(Errorf(Forbidden, "`%s` needs `allow: [%s]` on this uplink in the gateway's local file", call.Method, method.Needs))
+		return call.fail(call.forbidden(method.Needs))
 	case err != nil:
 		return call.fail(err)
 	case s.closing.Err() != nil && !call.Caller.isRule():
@@ -180,6 +180,15 @@ func (s *Service) run(ctx context.Context, call *Call, method Method, arrived ti
 		return call.fail(err)
 	}
 	return Response{ID: call.ID, Result: data}
+}
+
+func (c *Call) forbidden(needs Permission) error {
+	var allow []string
+	for _, p := range append(slices.Clone(c.Caller.Allow), needs) {
+		allow = append(allow, string(p))
+	}
+	return Errorf(Forbidden, "`%s` is not allowed; in the gateway's local file, put `allow: [%s]` directly under `%s:` in `uplinks`, "+
+		"and run `tidegate reload`", c.Method, strings.Join(allow, ", "), c.Caller.Uplink)
 }
 
 var errStopping = Errorf(Busy, "the gateway is stopping; the command was not run")

@@ -60,7 +60,7 @@ func (s *Store) Check(change Change) (*Candidate, error) {
 	if err := s.sortSupplies(next, r, fresh, change.YAML != nil); err != nil {
 		return nil, err
 	}
-	next.Same = c.Digest == s.running.Digest && len(fresh) == 0
+	next.Same = c.Digest == s.running.Digest && len(change.Secrets) == 0
 
 	if change.YAML != nil {
 		if s.stored.Accepted != nil {

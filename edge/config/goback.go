@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -84,6 +85,12 @@ func (s *Store) withLocalIdentity(earlier localCopy) (*Config, error) {
 	c, err := earlier.parse(s.local.Path, s.local.StateDir)
 	if err != nil {
 		return nil, err
+	}
+
+	// A gateway that keeps dying may still be reached between deaths. One without its uplinks cannot.
+	shared := slices.ContainsFunc(c.Uplinks, func(u Uplink) bool { return s.local.Uplink(u.Name) != nil })
+	if c.blank || !shared && len(s.local.Uplinks) > 0 {
+		return nil, errors.New("it has none of the gateway's uplinks")
 	}
 
 	edits := loginEdits(c, changedLogins(c, s.local))

@@ -153,6 +153,10 @@ func (s *Store) openCopy(path, dir string, copies good) error {
 		s.log.Error("the last good config cannot be used either", "problems", err)
 		return giveUp
 	}
+	// The starter config, which a package runs until it is given one, is nothing to fall back on.
+	if local.blank {
+		return giveUp
+	}
 	s.local = local
 	s.lock, err = state.Lock(local.StateDir)
 	return err

@@ -342,6 +342,14 @@ func TestDyingAfterALocalEditGoesBackToWhatRanBeforeIt(t *testing.T) {
 	s.wantText("mended:")
 }
 
+func TestDyingNeverGoesBackToAConfigThatCannotBeReached(t *testing.T) {
+	s := newSite(t, "tidegate.yaml", "gateway: {state_dir: state}")
+	s.write("tidegate.yaml", siteConfig)
+	s.edit()
+	s.start(errDying)
+	s.wantText("cloud:")
+}
+
 func TestAFileThatKillsTheDaemonAsItIsReadIsNotReadAgain(t *testing.T) {
 	s := newSite(t)
 	s.edit("temp", "flow")
