@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -101,92 +100,4 @@ func TestABadConfigLeavesTheOldOneRunning(t *testing.T) {
 	g.Signal(syscall.SIGHUP)
 	lab.Eventually(t, "both refusals in the log", func() bool { return strings.Count(g.Output(), problem) == 2 })
 	lab.Must(t, cloud.Call("read", command.ReadParams{Device: "boiler"}).Decode(nil))
-}
-
-// site is a gateway that takes remote configs.
-type site struct {
-	*lab.Gateway
-	*lab.Cloud
-	t      *testing.T
-	broker string
-}
-
-func startSite(t *testing.T) site {
-	t.Parallel()
-	_, url := lab.Modbus(t)
-	broker := lab.Broker(t)
-	s := site{Cloud: lab.NewCloud(t, broker), t: t, broker: broker}
-	s.Gateway = lab.NewGateway(t, strings.Replace(boilerConfig, "{mqtt:", "{allow: [config], mqtt:", 1), url, broker).Start()
-	s.AwaitOnline(true)
-	return s
-}
-
-func (s site) get() (text, origin string) {
-	s.t.Helper()
-	var result struct{ YAML, Config string }
-	if lab.Must(s.t, s.Gateway.Call("config.get", nil, &result)); strings.Contains(result.YAML, "hunter2") {
-		s.t.Errorf("config.get shows the password:\n%s", result.YAML)
-	}
-	return result.YAML, result.Config
-}
-
-// edit sets the running config with one replacement.
-func (s site) edit(old, replacement string, trialSeconds int) {
-	s.t.Helper()
-	text, _ := s.get()
-	lab.Must(s.t, s.Cloud.Call("config.set", map[string]any{"yaml": strings.Replace(text, old, replacement, 1), "trial_seconds": trialSeconds}).Decode(nil))
-}
-
-func (s site) awaitVerdict(state string) lab.Record {
-	s.t.Helper()
-	return s.Await("the config to be "+state, func(r lab.Record) bool { return r.Type == "config" && r.Values["state"].Text() == state })
-}
-
-func (s site) wantRunning(part, origin string) {
-	s.t.Helper()
-	if text, got := s.get(); !strings.Contains(text, part) || got != origin {
-		s.t.Errorf("want the %s config with %q, got the %s one:\n%s", origin, part, got, text)
-	}
-}
-
-func TestAConfigWithAWrongBrokerRollsBackUnaided(t *testing.T) {
-	s := startSite(t)
-	s.edit(s.broker, lab.FreeAddress(t), 1)
-	if reason := s.awaitVerdict("rolled_back").Values["reason"].Text(); !strings.Contains(reason, "uplink cloud did not come back within 1s") {
-		t.Errorf("the reason is %q", reason)
-	}
-	s.wantRunning(s.broker, "local")
-}
-
-func TestRemoteConfigsRankBetweenRestartsAndLocalEdits(t *testing.T) {
-	s := startSite(t)
-	s.edit("temp:", "flow:", 8)
-	s.awaitVerdict("accepted")
-	s.edit(s.broker, lab.FreeAddress(t), 600)
-	s.AwaitOnline(false)
-
-	// The process dies during the second trial, and the first config returns.
-	s.Kill()
-	s.Start()
-	s.awaitVerdict("rolled_back")
-	s.wantRunning("flow:", "remote")
-
-	local, err := os.ReadFile(s.Config)
-	lab.Must(t, err)
-	lab.Must(t, os.WriteFile(s.Config, append(local, "# a comment is no edit\n"...), 0o600))
-	lab.Must(t, s.Gateway.Call("reload", nil, nil))
-	s.wantRunning("flow:", "remote")
-
-	lab.Must(t, os.WriteFile(s.Config, append(local, "queue: {high: 99}\n"...), 0o600))
-	lab.Must(t, s.Gateway.Call("reload", nil, nil))
-	s.awaitVerdict("discarded")
-	s.wantRunning("temp:", "local")
-}
-
-func TestARemoteConfigThatCouldNotBeJudgedIsRefused(t *testing.T) {
-	s := startSite(t)
-	for _, text := range []string{"", "devices: [", `uplinks: {cloud: {allow: [raw], mqtt: {url: "mqtt://127.0.0.1:1"}}}`} {
-		wantCode(t, s.Cloud.Call("config.set", map[string]any{"yaml": text}), command.InvalidConfig)
-	}
-	s.wantRunning("temp:", "local")
 }

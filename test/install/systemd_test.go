@@ -67,6 +67,14 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	}
 	t.Log(c.run("systemd-analyze security --threshold=20 tidegate >/tmp/score; tail -1 /tmp/score"))
 
+	t.Log("a first config that is bad stops a start for good")
+	c.write("/etc/tidegate/tidegate.yaml", "bufer: {}\n")
+	_, _ = c.try("systemctl restart tidegate")
+	contains(t, c.run("systemctl show tidegate -p SubState -p ExecMainStatus -p StatusText"), "SubState=failed", "ExecMainStatus=78", "bufer")
+	contains(t, c.run("journalctl --sync; journalctl -u tidegate -p err..err -n 5"), "did you mean `buffer`")
+	c.write("/etc/tidegate/tidegate.yaml", "")
+	c.run("systemctl start tidegate")
+
 	t.Log("it takes a secret that only root can read")
 	c.write("/etc/tidegate/tidegate.yaml", config)
 	c.write("/etc/tidegate/secrets.yaml", `MQTT_PASSWORD: "s3cret #1"`)
@@ -76,18 +84,18 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	c.run("systemctl restart tidegate")
 	delivered()
 
-	t.Log("a bad config fails a reload, and stops a start for good")
+	t.Log("a bad config fails a reload, and a start runs the last good one")
 	c.write("/etc/tidegate/tidegate.yaml", config+"bufer: {}\n")
 	if _, err := c.try("systemctl reload tidegate"); err == nil {
 		t.Error("the reload succeeded")
 	}
 	delivered()
-	_, _ = c.try("systemctl restart tidegate")
-	contains(t, c.run("systemctl show tidegate -p SubState -p ExecMainStatus -p StatusText"), "SubState=failed", "ExecMainStatus=78", "bufer")
-	contains(t, c.run("journalctl --sync; journalctl -u tidegate -p err..err -n 5"), "did you mean `buffer`")
+	c.run("systemctl restart tidegate")
+	delivered()
+	contains(t, c.run("! tidegate status"), "the last good config is running", "did you mean `buffer`")
 	c.write("/etc/tidegate/tidegate.yaml", config)
 	c.write("/etc/systemd/system/tidegate.service.d/test.conf", "[Service]\nWatchdogSec=4\nRestartSec=0\n")
-	c.run("systemctl daemon-reload; systemctl start tidegate; systemctl reload tidegate")
+	c.run("systemctl daemon-reload; systemctl restart tidegate; systemctl reload tidegate")
 
 	t.Log("the restart command and SIGHUP keep the process")
 	pid := c.show("MainPID")
