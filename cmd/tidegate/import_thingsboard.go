@@ -23,7 +23,8 @@ func importTBGateway() *cobra.Command {
 	return &cobra.Command{
 		Use: "tb-gateway FILE...", Short: "Turn the ThingsBoard IoT Gateway's config into a Tidegate config", Args: cobra.MinimumNArgs(1),
 		Long: "Takes tb_gateway.json, with the connectors that it lists, and any Modbus or serial connector files.\n" +
-			"Prints the config on stdout, and on stderr what differs or could not be carried over.",
+			"Prints the config on stdout, and on stderr what differs or could not be carried over.\n" +
+			"The exit status is 3 if there is any such thing.",
 		Example: "  tidegate import tb-gateway /etc/thingsboard-gateway/config/tb_gateway.json > tidegate.yaml",
 		RunE: func(_ *cobra.Command, paths []string) error {
 			result, err := tbgateway.Import(paths)
@@ -44,13 +45,10 @@ func importTBChains() *cobra.Command {
 		Example: "  tidegate import tb-rule-chain root.json alarms.json >> tidegate.yaml",
 		RunE: func(_ *cobra.Command, paths []string) error {
 			result, err := tbchain.Import(paths, o)
-			if err == nil {
-				err = printImport(result)
+			if err != nil {
+				return err
 			}
-			if err == nil && !result.Faithful() {
-				return exitError{status: exitDiffers}
-			}
-			return err
+			return printImport(result)
 		},
 	}
 	cmd.Flags().StringVar(&o.Root, "root", "", "the `name` or file of the root chain, in place of the first that no other leads to")
@@ -60,7 +58,7 @@ func importTBChains() *cobra.Command {
 	return cmd
 }
 
-// printImport prints the config and the report, and returns an error if the config does not pass check.
+// printImport prints the config and the report, and returns an error if the config does not pass check or acts otherwise than its source.
 func printImport(result *convert.Result) error {
 	text, err := result.YAML()
 	if err != nil {
@@ -78,6 +76,11 @@ func printImport(result *convert.Result) error {
 			lines[i] = inert.Text(lines[i])
 		}
 		return fmt.Errorf("the printed config does not pass check until these are mended:\n%s", strings.Join(lines, "\n"))
+	}
+	if !result.Faithful() {
+		fmt.Fprintf(os.Stderr, "The config does not do all that its source did: read the %d `not imported` and %d `differs` above.\n",
+			result.Count(convert.NotImported), result.Count(convert.Differs))
+		return exitError{status: exitDiffers}
 	}
 	return nil
 }

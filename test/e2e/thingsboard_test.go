@@ -71,7 +71,8 @@ func tbImport(t *testing.T, args []string, files map[string]string) string {
 		lab.Must(t, os.WriteFile(filepath.Join(cmd.Dir, name), []byte(text), 0o600))
 	}
 	config, err := cmd.Output()
-	if err != nil {
+	// Status 3 comes with a config that passes check, and a report of what differs.
+	if err != nil && cmd.ProcessState.ExitCode() != 3 {
 		t.Fatalf("%v\n%s\n%s", err, config, &report)
 	}
 	return string(config)
@@ -151,8 +152,8 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	device.SetBit(0, true)
 	port := func(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
 	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
-		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + port(address) + `, "security": {"accessToken": "tok"}},
-			"connectors": [{"name": "Plant", "type": "modbus", "configuration": "plant.json"}]}`,
+		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + port(address) + `, "security": {"accessToken": "tok"},
+			"remoteConfiguration": true}, "connectors": [{"name": "Plant", "type": "modbus", "configuration": "plant.json"}]}`,
 		"plant.json": `{"master": {"slaves": [{"host": "127.0.0.1", "port": ` + port(url) + `, "type": "tcp", "method": "socket", "unitId": 1,
 			"deviceName": "Pump 1", "deviceType": "pump", "pollPeriod": 20,
 			"timeseries": [
@@ -168,6 +169,7 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 				{"tag": "setHalf", "type": "16float", "functionCode": 16, "objectsCount": 1, "address": 10},
 				{"tag": "setBig", "type": "64uint", "functionCode": 16, "objectsCount": 4, "address": 11},
 				{"tag": "setModel", "type": "string", "functionCode": 16, "objectsCount": 2, "address": 20},
+				{"tag": "setRun", "type": "bits", "functionCode": 6, "objectsCount": 1, "address": 1},
 				{"tag": "getRaw", "type": "16uint", "functionCode": 3, "objectsCount": 1, "address": 1}]}]}}`,
 	})
 	lab.NewGateway(t, "%s", config).Start()
@@ -186,6 +188,11 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	}
 	if got := tbReply(t, server.Call("Pump 1", "getRaw", "null")); got != fmt.Sprintf(`{"result":{"value":%d}}`, 0x0403) {
 		t.Errorf("getRaw answered %s", got)
+	}
+	tbReply(t, server.Call("Pump 1", "setRun", "true"))
+	tbAwait(t, server, "Pump 1", "total", fmt.Sprint(0x01000201)) // the whole register is 1
+	if got := tbReply(t, server.Call("", "config.get", "null")); !strings.Contains(got, "setRun") {
+		t.Errorf("config.get answered %s", got)
 	}
 	server.Share("Pump 1", "temp", "300") // the Python gateway writes it unscaled
 	tbAwait(t, server, "Pump 1", "temp", "30")

@@ -49,8 +49,16 @@ func (r *Result) Say(status Status, subject, format string, args ...any) {
 }
 
 // Faithful reports whether everything has come over and acts the same.
-func (r *Result) Faithful() bool {
-	return !slices.ContainsFunc(r.Report, func(l Line) bool { return l.Status == Differs || l.Status == NotImported })
+func (r *Result) Faithful() bool { return r.Count(Differs)+r.Count(NotImported) == 0 }
+
+// Count is the number of the report's lines that have the status.
+func (r *Result) Count(status Status) (n int) {
+	for _, line := range r.Report {
+		if line.Status == status {
+			n++
+		}
+	}
+	return n
 }
 
 // YAML is the config as text.

@@ -23,22 +23,31 @@ func (b builder) inMetadata(key, oldFlag string, oldMeansMetadata bool) bool {
 const forever = 10 * 365 * 24 * time.Hour
 
 // lookup says where `lookup` finds a key of one of ThingsBoard's scopes, or of its telemetry.
-func (b builder) lookup(scope, key string) convert.Flow {
+// The server gives what was last saved, and `lookup` what last arrived, so it refuses a place where those differ.
+func (b builder) lookup(scope, key string) (convert.Flow, error) {
+	const instead = "and the gateway's `lookup` would give the one in this message; `delta` compares the two"
 	switch scope {
 	case "":
-		if !b.in.sent && b.in.kind != "attributes" && b.in.kind != "rpc" {
-			b.differs("if the device reports %s itself, the latest value is that of this reading, not of the one saved before; `delta` compares the two", key)
+		if !b.in.upToDate {
+			return nil, fmt.Errorf("it reads the %s that was last saved, %s", key, instead)
 		}
-		return convert.Flow{"point", key, "max_age", forever}
+		return convert.Flow{"point", key, "max_age", forever}, nil
 	case "CLIENT_SCOPE":
-		return convert.Flow{"attribute", key, "scope", "client"}
+		if b.in.kind == "attributes" && !b.in.sent {
+			return nil, fmt.Errorf("it reads the attribute %s that was last saved, %s", key, instead)
+		}
+		if b.in.kind == "" && !b.in.upToDate {
+			b.differs("in a message that sets the attribute %s, it gives the new value and not the one saved before", key)
+		}
+		return convert.Flow{"attribute", key, "scope", "client"}, nil
 	case "SHARED_SCOPE":
 		b.shared = append(b.shared, key)
-		return convert.Flow{"attribute", key, "scope", "shared"}
+		return convert.Flow{"attribute", key, "scope", "shared"}, nil
 	}
 	b.shared = append(b.shared, key)
-	b.differs("a gateway cannot read the server attribute %s; it takes a shared or client attribute of that name, or give the lookup a `default`", key)
-	return convert.Flow{"attribute", key}
+	b.differs("a gateway cannot read the server attribute %s; it takes a shared or client attribute of that name, "+
+		"or give the lookup a `default`", key)
+	return convert.Flow{"attribute", key}, nil
 }
 
 func (b builder) attributes() error {
@@ -55,7 +64,11 @@ func (b builder) attributes() error {
 			if hasPattern(key) {
 				return errPattern
 			}
-			lookups = append(lookups, list[1]+key, append(b.lookup(list[2], key), "metadata", metadata, "optional", optional))
+			lookup, err := b.lookup(list[2], key)
+			if err != nil {
+				return err
+			}
+			lookups = append(lookups, list[1]+key, append(lookup, "metadata", metadata, "optional", optional))
 		}
 	}
 	if lookups == nil {

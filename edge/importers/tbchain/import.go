@@ -57,7 +57,8 @@ type node struct {
 
 	visiting, visited bool
 	reached           bool
-	only              string // the one relation that it leaves by, if that is fixed
+	only              string   // the one relation that it leaves by, if that is fixed
+	never             []string // the relations that no message takes on a gateway
 	in                facts
 	out               func(relation string) facts
 	parts             []part
@@ -84,8 +85,8 @@ type importer struct {
 	names  convert.Names
 	cycle  error
 
-	sends, events, commands bool // what the nodes need of the entry chain
-	shared                  []string
+	sendsReadings, events, commands bool // what the nodes need of the entry chain
+	shared                          []string
 }
 
 // Import reads exported chains.
@@ -280,11 +281,13 @@ func (im *importer) assemble() {
 			}
 		}
 		if c != im.root && c.first != nil && c.callers == nil {
-			im.Say(convert.Note, c.title, "nothing leads to it; give a device or profile `chain: %s`, or name it with --root or --chain", c.first.name)
+			im.Say(convert.Differs, c.title, "nothing leads to it, so it never runs; "+
+				"give a device or profile `chain: %s`, or name it with --root or --chain", c.first.name)
 		}
 	}
 	im.Config = convert.Map{"rules", rules}
-	if slices.Sort(im.shared); im.shared != nil {
+	slices.Sort(im.shared)
+	if im.shared != nil {
 		im.Say(convert.Note, "uplink", "add `shared_attributes: [%s]` to the thingsboard uplink, so that it fetches them", strings.Join(slices.Compact(im.shared), ", "))
 	}
 }
@@ -292,8 +295,9 @@ func (im *importer) assemble() {
 // entry is the chains that lead into the root. The gateway's own events go upstream whatever that does.
 func (im *importer) entry() (rules convert.Map) {
 	im.Say(convert.Note, im.root.title, "it is the root chain; --root names another")
-	if !im.sends {
-		im.Say(convert.Note, im.root.title, "no node saves anything, so no reading goes upstream")
+	if !im.sendsReadings {
+		im.Say(convert.Differs, im.root.title, "no reading reaches a node that saves time series, so no reading goes upstream; "+
+			"if another chain leads to this one on the server, import that too")
 	}
 	enter := func(more ...any) convert.Map {
 		return append(im.root.enter(func(string) any { return "drop" }), more...)

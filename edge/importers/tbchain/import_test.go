@@ -238,10 +238,71 @@ func TestAnAlarmNodeSavesNoReading(t *testing.T) {
 	run(t, Options{}, export("Root", "", `TbCreateAlarmNode {"alarmType": "A", "alarmDetailsBuildJs": "return 1;"}`)).feed(`telemetry a {"t":1}`).want("alarm a A created critical 1")
 }
 
-func TestLatestTelemetryDiffersOnlyBeforeTheSave(t *testing.T) {
+func TestAChainThatReadsThePreviousValueIsNotImported(t *testing.T) {
 	const latest = `TbGetAttributesNode {"latestTsKeyNames": ["t"]}`
-	run(t, Options{}, export("Root", "0 Success 1", latest, save)).says(false, "not of the one saved before")
-	run(t, Options{}, export("Root", "0 Success 1", save, latest)).says(true)
+	const subtract = `TbMathNode {"operation": "SUB", "result": {"type": "MESSAGE_BODY", "key": "d"},
+		"arguments": [{"type": "MESSAGE_BODY", "key": "t"}, {"type": "TIME_SERIES", "key": "t"}]}`
+	delta := js("TbTransformMsgNode", "msg.d = msg.t - metadata.t; return {msg: msg};")
+	for _, chain := range []string{
+		export("Root", "0 Success 1, 1 Success 2", latest, delta, save),
+		export("Root", "0 Post telemetry 1, 0 Post telemetry 2, 2 Success 3, 3 Success 4", "TbMsgTypeSwitchNode", "TbLogNode "+
+			`{"jsScript": "return '';"}`, latest, delta, save),
+		export("Root", "0 Success 1", subtract, save),
+	} {
+		// The readings go up whole, so that the server's chain can make the delta.
+		run(t, Options{}, chain).says(false, "not imported Root", "the t that was last saved").
+			feed(`telemetry a {"t":100}`, `telemetry a {"t":130}`).want(`telemetry a {"t":100}`, `telemetry a {"t":130}`)
+	}
+	doubled := js("TbTransformMsgNode", "msg.t *= 2; return {msg: msg};")
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2", doubled, save, latest)).says(false, "the t that was last saved")
+	run(t, Options{}, export("Root", "0 Post attributes 1, 0 Post telemetry 2", "TbMsgTypeSwitchNode",
+		`TbGetAttributesNode {"clientAttributeNames": ["fw"]}`, save)).says(false, "the attribute fw that was last saved")
+}
+
+func TestTheLatestValueIsLookedUpOnceTheReadingIsSaved(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 Success 3, 3 Success 4", save,
+		js("TbTransformMsgNode", "return {msg: {}};"), `TbGetAttributesNode {"latestTsKeyNames": ["t"]}`,
+		js("TbTransformMsgNode", "return {msg: {copy: Number(metadata.t)}};"), save)).
+		says(true).feed(`telemetry a {"t":7}`).want(`telemetry a {"t":7}`, `telemetry a {"copy":7}`)
+}
+
+func TestAChainThatSendsNoReadingSaysSo(t *testing.T) {
+	const warning = "differs Root: no reading reaches a node that saves time series"
+	for _, chain := range []string{
+		export("Root", "", js("TbJsFilterNode", "return true;")),
+		export("Root", "", "TbMsgAttributesNode"),
+		export("Root", "", js("TbJsFilterNode", "return true;"), save),
+		export("Root", "0 Post attributes 1", "TbMsgTypeSwitchNode", save),
+		export("Root", "0 Post attributes 1", "TbMsgTypeSwitchNode", "TbMsgPushToCloudNode"),
+		export("Root", "1 Success 2", "TbMsgTypeSwitchNode", js("TbMsgGeneratorNode", "return {msg: {}};"), save),
+	} {
+		run(t, Options{}, chain).says(false, warning).feed(`telemetry a {"t":1}`).want()
+	}
+}
+
+func TestANodeThatNothingReachesIsNotCalledImported(t *testing.T) {
+	const alarm = `TbCreateAlarmNode quiet {"alarmType": "Quiet", "alarmDetailsBuildJs": "return {};"}`
+	const unreached = `not imported Root, node 2 "quiet" (TbCreateAlarmNode): no message reaches it`
+	for links, gate := range map[string]string{
+		"0 Post telemetry 1, 0 Inactivity Event 2": "TbMsgTypeSwitchNode",
+		"0 False 1, 0 True 2":                      `TbMsgTypeFilterNode {"messageTypes": ["INACTIVITY_EVENT"]}`,
+		"0 Success 1, 0 Alarm Created 2":           "TbDeviceProfileNode",
+		"0 Success 1":                              "TbCheckpointNode",
+	} {
+		run(t, Options{}, export("Root", links, gate, save, alarm)).says(false, unreached)
+	}
+	run(t, Options{}, export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'INACTIVITY_EVENT';"), save, alarm)).
+		says(false, "INACTIVITY_EVENT arises only on the server")
+	run(t, Options{}, export("Root", "", save), export("Alarms", "", alarm)).says(false, "differs Alarms: nothing leads to it")
+
+	root := export("Root", "0 Post telemetry 1, 0 Inactivity Event 2", "TbMsgTypeSwitchNode", save, `TbRuleChainInputNode Alarms {"ruleChainId": "id"}`)
+	run(t, Options{}, root, export("Alarms", "", alarm)).says(false, `not imported Alarms, node 0 "quiet"`)
+}
+
+func TestAScriptThatWaitsForADisconnectGetsIt(t *testing.T) {
+	run(t, Options{}, export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'DISCONNECT_EVENT';"), save,
+		`TbCreateAlarmNode {"alarmType": "Gone", "alarmDetailsBuildJs": "return 1;"}`)).
+		says(true).feed(`offline a {}`).want(`offline a {}`, "alarm a Gone created critical 1")
 }
 
 func TestNodesWithMemory(t *testing.T) {
@@ -283,10 +344,11 @@ func TestLinksBetweenChains(t *testing.T) {
 		run(t, Options{}, root, sub("X")),
 		run(t, Options{Root: "Root", Chains: map[string]string{"id-1": "2.json"}}, other, root, sub("X")),
 	} {
-		s.says(true).feed(`telemetry a {"t":9}`, `telemetry a {"t":1}`).want(`telemetry a {"t":9}`)
+		s.feed(`telemetry a {"t":9}`, `telemetry a {"t":1}`).want(`telemetry a {"t":9}`)
 	}
+	run(t, Options{}, root, sub("X")).says(true)
 	run(t, Options{}, root, sub("X"), other).says(false, "--chain id-1=NAME")
-	run(t, Options{}, sub("X")).says(true, "no reading goes upstream").feed(`telemetry a {"t":9}`).want()
+	run(t, Options{}, sub("X")).says(false, "no reading goes upstream").feed(`telemetry a {"t":9}`).want()
 	old := strings.Replace(export("Root", "", save), `"connections"`, `"ruleChainConnections": [{"fromIndex": 0, "type": "Success", "targetRuleChainId": {"id": "id-1"}}], "connections"`, 1)
 	run(t, Options{}, old, other).says(true).feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
 }

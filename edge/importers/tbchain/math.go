@@ -44,9 +44,18 @@ func (b builder) math() error {
 		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
 			return fmt.Errorf("unknown type of argument %q", kind)
 		} else if value == "" {
-			name, scope := fmt.Sprint("argument", i), map[bool]string{true: cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")}[kind == "ATTRIBUTE"]
-			lookups = append(lookups, name, append(b.lookup(scope, key), "metadata", true, "optional", true))
-			value, cleanup = "metadata."+name, cleanup+"delete metadata."+name+";\n"
+			scope := ""
+			if kind == "ATTRIBUTE" {
+				scope = cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")
+			}
+			lookup, err := b.lookup(scope, key)
+			if err != nil {
+				return err
+			}
+			name := fmt.Sprint("argument", i)
+			lookups = append(lookups, name, append(lookup, "metadata", true, "optional", true))
+			value = "metadata." + name
+			cleanup += "delete metadata." + name + ";\n"
 		}
 		if fallback := argument.Number("defaultValue"); fallback.Good() {
 			value += " ?? " + fallback.String()
@@ -93,7 +102,9 @@ func (b builder) mathResult(code string) error {
 		}
 	}
 	send := b.unique(b.name + " send")
-	b.sends = true
+	if kind == "TIME_SERIES" {
+		b.sendsUpstream()
+	}
 	b.before("script", script("transform", "%sreturn [{msg: {%s: result}, metadata: {mathResult: \"yes\"}, msgType: %q}, {msg: msg, metadata: metadata}];", code, key, msgType))
 	b.step("script", script("filter", `return metadata.mathResult === "yes";`), "true", send, "false", b.to("success"), "failure", "drop")
 	b.aside(send, "send", convert.Flow{}, "success", "drop")

@@ -20,13 +20,24 @@ type facts struct {
 	guarded  bool   // a node has had the chance to hold it back or change it
 	retried  bool   // it is in a queue that retries for ever
 	command  bool   // it may have begun as a request to a device
+	reading  bool   // it may have begun as a device's reading, in the root chain
+	changed  bool   // its content may be other than what arrived
+	upToDate bool   // the telemetry that the server would have saved by now is the device's latest, which `lookup` gives
 }
 
 func (f facts) and(g facts) facts {
 	if f.kind != g.kind {
 		f.kind = ""
 	}
-	return facts{f.kind, f.sent && g.sent, f.reshaped || g.reshaped, f.guarded || g.guarded, f.retried || g.retried, f.command || g.command}
+	f.sent = f.sent && g.sent
+	f.upToDate = f.upToDate && g.upToDate
+	f.reshaped = f.reshaped || g.reshaped
+	f.guarded = f.guarded || g.guarded
+	f.retried = f.retried || g.retried
+	f.command = f.command || g.command
+	f.reading = f.reading || g.reading
+	f.changed = f.changed || g.changed
+	return f
 }
 
 // builder translates one node.
@@ -43,42 +54,60 @@ func (im *importer) visit(n *node) {
 	if n.visiting || n.visited {
 		return
 	}
-	n.visiting, n.out = true, func(string) facts { return n.in.guard() }
-	var arriving []facts
-	if n == n.chain.first {
-		if n.chain == im.root || n.chain.callers == nil {
-			arriving = append(arriving, facts{})
-		}
-		for _, caller := range n.chain.callers {
-			im.visit(caller)
-			arriving = append(arriving, caller.in)
-		}
-	}
-	for _, input := range n.inputs {
-		if im.visit(input.from); input.from.leavesBy(input.relation) {
-			arriving = append(arriving, input.from.out(input.relation))
-		}
-	}
+	n.visiting = true
+	n.out = func(string) facts { return n.in.guard() }
+	arriving := im.arrivals(n)
 	n.reached = arriving != nil || n.class == "TbMsgGeneratorNode"
 	for i, f := range arriving {
-		if n.in = n.in.and(f); i == 0 {
+		if i == 0 {
 			n.in = f
 		}
+		n.in = n.in.and(f)
 	}
 	b := builder{im, n}
 	n.parts = []part{{name: n.name}}
 	if err := b.translate(); err != nil {
-		n.status, n.remarks, n.parts = convert.NotImported, []string{err.Error()}, []part{{name: n.name}}
+		n.status = convert.NotImported
+		n.remarks = []string{err.Error()}
+		n.parts = []part{{name: n.name}}
 		b.stub()
+	} else if !n.reached {
+		n.status = convert.NotImported
+		n.remarks = nil
 	}
 	if !n.reached {
-		b.note("no message reaches it on the gateway")
+		b.note("no message reaches it on the gateway, so it never runs")
 	}
-	n.visiting, n.visited, n.chain.order = false, true, append(n.chain.order, n)
+	n.visiting = false
+	n.visited = true
+	n.chain.order = append(n.chain.order, n)
+}
+
+// arrivals translates the nodes that lead to n, and returns the facts of each way by which a message can come.
+func (im *importer) arrivals(n *node) (arriving []facts) {
+	if n == n.chain.first {
+		if n.chain == im.root || n.chain.callers == nil {
+			arriving = append(arriving, facts{reading: n.chain == im.root})
+		}
+		for _, caller := range n.chain.callers {
+			im.visit(caller)
+			if caller.reached {
+				arriving = append(arriving, caller.in)
+			}
+		}
+	}
+	for _, input := range n.inputs {
+		im.visit(input.from)
+		if input.from.leavesBy(input.relation) {
+			arriving = append(arriving, input.from.out(input.relation))
+		}
+	}
+	return arriving
 }
 
 func (n *node) leavesBy(relation string) bool {
-	return n.visited && n.reached && n.status != convert.NotImported && (n.only == "" || n.only == relation)
+	return n.visited && n.reached && n.status != convert.NotImported && (n.only == "" || n.only == relation) &&
+		!slices.Contains(n.never, relation)
 }
 
 // mayBeRequest reports whether no node has yet told the message from a request to a device, or replaced it.
@@ -98,11 +127,16 @@ func (b builder) stub() {
 	case !b.reached || b.in.sent || b.in.kind != "" && b.in.kind != "telemetry" && b.in.kind != "attributes":
 		b.step("drop", convert.Flow{})
 	default:
-		b.sends = true
+		b.sendsUpstream()
 		b.note("a reading that gets here goes upstream as it is")
 		b.step("filter", convert.Code(`$type in ["telemetry", "attributes"]`), "false", "drop")
 		b.step("send", convert.Flow{}, "success", "drop")
 	}
+}
+
+// sendsUpstream records that the node sends on the readings that reach it, if any do.
+func (b builder) sendsUpstream() {
+	b.sendsReadings = b.sendsReadings || b.reached && b.in.reading
 }
 
 func (b builder) note(format string, args ...any) {
@@ -198,7 +232,11 @@ func (b builder) changes(kind string, reshaped bool) {
 
 // as is the facts of a message that has been given other content.
 func (f facts) as(kind string, reshaped bool) facts {
-	f.kind, f.reshaped, f.sent, f.guarded = kind, reshaped, false, true
+	f.kind = kind
+	f.reshaped = reshaped
+	f.sent = false
+	f.guarded = true
+	f.changed = true
 	return f
 }
 

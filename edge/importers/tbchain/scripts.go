@@ -58,6 +58,9 @@ func (b builder) javascript(jsKey, tbelKey string, stock ...string) (string, err
 	if strings.TrimSpace(source) == "" {
 		return "", errors.New("its script is blank, so it does not start in ThingsBoard either")
 	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(serverType().FindAllString(source, -1)))) {
+		b.wants(name)
+	}
 	return strings.ReplaceAll(strings.TrimSpace(source), "\r\n", "\n"), nil
 }
 
@@ -113,7 +116,7 @@ func (b builder) generator() error {
 	if b.inputs != nil || b.node == b.chain.first {
 		return errors.New("a generator cannot take messages")
 	}
-	b.changes("", true)
+	b.out = func(string) facts { return facts{reshaped: true, guarded: true, upToDate: true} }
 	b.step("timer", timer)
 	b.end("script", script("generate", "%s", source), "success")
 	return err
@@ -130,6 +133,7 @@ func (b builder) alarm() (settings convert.Map, err error) {
 			return b.in.guard()
 		}
 		f := b.in.as("alarm", false)
+		f.reading = false
 		f.sent = true // the engine sends each change of an alarm itself
 		return f
 	}
@@ -167,7 +171,7 @@ func (b builder) clearAlarm() error {
 // count needs one counter for all devices, so it moves their messages to the gateway, where the timer's are.
 func (b builder) count() error {
 	key, tick, counter := b.config.Text("telemetryPrefix", "messageCount")+"_tidegate", b.unique(b.name+" tick"), b.unique(b.name+" counter")
-	b.changes("telemetry", false)
+	b.out = func(string) facts { return facts{kind: "telemetry", guarded: true, upToDate: true} }
 	b.note("the count is the gateway's telemetry %s", key)
 	b.step("set", convert.Flow{"device", convert.Code(`{{ "" }}`)}, "success", counter, "failure", "drop")
 	b.aside(counter, "script", script("transform", `var count = state.count || 0, due = msgType === "timer";

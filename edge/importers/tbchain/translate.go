@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tidegate/edge/importers/convert"
@@ -101,11 +103,17 @@ const unwrap = `return [].concat(msg).map(function (entry) {
 
 // save sends a message upstream, unless it has been already. One of another type fails.
 func (b builder) save(kind string) {
-	b.sends = true
+	if kind == "telemetry" && (b.in.kind == "" || b.in.kind == kind) {
+		b.sendsUpstream()
+	}
 	b.out = func(relation string) facts {
 		f := b.in
 		if relation != "failure" {
-			f.kind, f.sent = kind, true
+			f.kind = kind
+			f.sent = true
+		}
+		if relation != "failure" && kind == "telemetry" {
+			f.upToDate = !f.changed
 		}
 		return f
 	}
@@ -139,7 +147,7 @@ func (b builder) push() error {
 		b.pass("success")
 		return nil
 	}
-	b.sends = true
+	b.sendsUpstream()
 	b.out = func(relation string) facts {
 		f := b.in
 		f.sent = relation != "failure"
@@ -187,17 +195,37 @@ func (b builder) wants(labelOrName string) {
 	}
 }
 
+// serverType finds the names of the types of message that the server makes itself.
+var serverType = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\b(?:(?:INACTIVITY|ACTIVITY|CONNECT|DISCONNECT)_EVENT|(?:ENTITY|ALARM|RELATIONS?|COMMENT|TIMESERIES|PROVISION)_` +
+		`(?:CREATED|UPDATED|DELETED?|ACK|CLEAR|(?:UN)?ASSIGNED\w*|ADD_OR_UPDATE|SUCCESS|FAILURE)|` +
+		`RPC_(?:QUEUED|SENT|DELIVERED|SUCCESSFUL|TIMEOUT|EXPIRED|FAILED|DELETED)|REST_API_REQUEST)\b`)
+})
+
+func isServerOnly(name string) bool {
+	_, known := typeOf(name)
+	return !known && serverType().MatchString(name)
+}
+
 func (b builder) typeSwitch() error {
 	b.out = func(relation string) facts {
 		f := b.in
 		if t, ok := typeOf(relation); ok {
-			f.kind, f.command = t.kind, t.kind == "rpc"
+			f.kind = t.kind
+			f.command = t.kind == "rpc"
+		}
+		if !strings.EqualFold(relation, "post telemetry") && !f.changed {
+			f.reading = false
+			f.upToDate = true
 		}
 		return f
 	}
 	for _, relation := range b.relations {
 		if !strings.EqualFold(relation, "other") && !strings.EqualFold(relation, "failure") {
 			b.wants(relation)
+			if _, known := typeOf(relation); !known {
+				b.never = append(b.never, strings.ToLower(relation))
+			}
 		}
 	}
 	var next []any
@@ -221,10 +249,15 @@ func (b builder) typeSwitch() error {
 
 func (b builder) typeFilter() error {
 	names := b.config.Texts("messageTypes")
+	possible := false
 	for _, name := range names {
-		if _, known := typeOf(name); known || strings.HasSuffix(name, "_EVENT") || strings.HasPrefix(name, "ENTITY_") || strings.HasPrefix(name, "ALARM_") {
+		if _, known := typeOf(name); known || serverType().MatchString(name) {
 			b.wants(name)
 		}
+		possible = possible || !isServerOnly(name)
+	}
+	if !possible {
+		b.never = []string{"true"}
 	}
 	b.out = func(relation string) facts {
 		f := b.in.guard()
@@ -275,7 +308,8 @@ func (b builder) input() error {
 	if b.config.Bool("forwardMsgToDefaultRuleChain", false) {
 		b.differs("it always leads to this chain, not to that of the device's profile")
 	}
-	if b.note("leads to %q", b.target.title); b.target.first == nil {
+	b.note("leads to %q", b.target.title)
+	if b.target.first == nil {
 		b.step("drop", convert.Flow{})
 		return nil
 	}

@@ -24,13 +24,17 @@ func (im *importer) gateway(file convert.Object) strategy {
 	im.Say(convert.Note, "thingsboard", "the login is written into the config, so keep that private; TB_GW_* variables, which would override the file, have not been read")
 	for _, feature := range [][3]string{
 		{"", "remoteShell", "Tidegate has no remote shell"},
-		{"", "remoteConfiguration", "the dashboard's connector forms have no effect; use the config.get and config.set commands"},
 		{"deviceFiltering", "enable", "only the devices in the config are read"},
 		{"checkingDeviceActivity", "checkDeviceInactivity", "a device is disconnected when it goes offline"},
 	} {
 		if holder := tb; feature[0] == "" && holder.Bool(feature[1], false) || feature[0] != "" && holder.Object(feature[0]).Bool(feature[1], false) {
 			im.Say(convert.NotImported, "thingsboard."+strings.Trim(feature[0]+"."+feature[1], "."), "%s", feature[2])
 		}
+	}
+	im.remoteConfig = tb.Bool("remoteConfiguration", false)
+	if im.remoteConfig {
+		im.Say(convert.Differs, "thingsboard.remoteConfiguration", "the dashboard's connector forms have no effect; "+
+			"the uplink has `allow: [config]`, which lets the RPC methods config.get and config.set read and replace this config")
 	}
 	if !tb.Bool("syncDevicesSharedAttributesOnConnect", true) {
 		im.Say(convert.Differs, "thingsboard.syncDevicesSharedAttributesOnConnect", "shared attributes are fetched at each connect, and written if they have changed")
@@ -49,11 +53,13 @@ func (im *importer) gateway(file convert.Object) strategy {
 
 func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 	c := connector{entry.Text("name", ""), strings.ToLower(entry.Text("type", "")), im.strategy(entry, inherited)}
-	if entry.Require("type"); c.kind != "modbus" && c.kind != "serial" {
-		im.Say(convert.NotImported, "connector "+c.name, "only Modbus and serial connectors can be imported, and this is %s", c.kind)
+	entry.Require("type")
+	if c.kind != "modbus" && c.kind != "serial" {
+		im.refuseKind(c)
 		return
 	}
 	if class := entry.Text("class", ""); class != "" && !strings.HasSuffix(class, "SerialConnector") && !strings.HasSuffix(class, "ModbusConnector") {
+		im.connectors++
 		im.Say(convert.NotImported, "connector "+c.name, "its class %s is Python code", class)
 		return
 	}
@@ -113,7 +119,8 @@ func (im *importer) login(tb convert.Object) (login convert.Map, secure bool) {
 func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 	o.Require("provisionDeviceKey", "provisionDeviceSecret")
 	provision := convert.Map{"key", o.Text("provisionDeviceKey", ""), "secret", o.Text("provisionDeviceSecret", "")}
-	provision.Set("name", o.Text("deviceName", ""))
+	im.gatewayName = o.Text("deviceName", "")
+	provision.Set("name", im.gatewayName)
 	switch kind := strings.ToUpper(o.Text("type", "")); {
 	case strings.Contains(kind, "BASIC"):
 		provision.Set("credentials", "basic")
@@ -131,7 +138,8 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 		return login
 	}
 	im.Say(convert.Note, o.Path, "no login was found in .credentials; if the gateway's device exists already, replace `provision` with its credentials")
-	return convert.Map{"provision", provision}
+	// The Python gateway sends each device's name as it is.
+	return convert.Map{"provision", provision, "device_name", "{device}"}
 }
 
 func limits(tb convert.Object) (all convert.Map) {

@@ -28,6 +28,10 @@ type importer struct {
 	madeUp  map[string]bool // the names given to second entries
 	points  int
 	said    map[string]bool
+
+	connectors, working int // how many there are, and how many of them gave a device
+	remoteConfig        bool
+	gatewayName         string // that it is provisioned under, if the file says
 }
 
 // connector is what a connector hands down to its devices.
@@ -140,12 +144,16 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		im.rest(file, filepath.Base(file.File()), "")
 		return
 	}
-	if c.kind = cmp.Or(c.kind, kindOf(file)); c.kind == "" {
+	c.kind = cmp.Or(c.kind, kindOf(file))
+	if c.kind == "" {
 		file.Errorf("", "this is neither tb_gateway.json nor a Modbus or serial connector")
 		return
 	}
-	c.name, c.strategy = cmp.Or(c.name, file.Text("name", c.kind)), im.strategy(file, c.strategy)
-	switch file.Ignore("name", "type"); c.kind {
+	c.name = cmp.Or(c.name, file.Text("name", c.kind))
+	c.strategy = im.strategy(file, c.strategy)
+	file.Ignore("name", "type")
+	before := len(im.devices)
+	switch c.kind {
 	case "modbus":
 		im.modbusConnector(file, c)
 	case "serial":
@@ -153,15 +161,27 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 			im.serialDevice(o, c)
 		}
 	default:
-		im.Say(convert.NotImported, "connector "+c.name, "only Modbus and serial connectors can be imported, and this is %s", c.kind)
+		im.refuseKind(c)
 		return
 	}
-	im.rest(file, "connector "+c.name, "they only served the Python gateway", "logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
+	im.connectors++
+	if len(im.devices) > before {
+		im.working++
+	} else {
+		im.Say(convert.NotImported, "connector "+c.name, "it has no device that can be imported")
+	}
+	im.rest(file, "connector "+c.name, "they only served the Python gateway",
+		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
+}
+
+func (im *importer) refuseKind(c connector) {
+	im.connectors++
+	im.Say(convert.NotImported, "connector "+c.name, "only Modbus and serial connectors can be imported, and this is %q", c.kind)
 }
 
 func kindOf(file convert.Object) string {
 	server, _ := file.Peek("server").(map[string]any)
-	if file.Has("master") || file.Has("slave") || server["devices"] != nil {
+	if file.Has("master") || file.Has("slaves") || file.Has("slave") || server["devices"] != nil {
 		return "modbus"
 	}
 	if slices.ContainsFunc(file.Objects("devices"), func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }) {
@@ -207,5 +227,24 @@ func (im *importer) assemble() {
 	if nodes != nil {
 		im.Config.Set("rules", convert.Map{"main", nodes})
 	}
-	im.Config.Set("uplinks", convert.Map{"tb", convert.Map{"thingsboard", im.uplink}})
+	var uplink convert.Map
+	if im.remoteConfig {
+		uplink.Set("allow", []string{"config"})
+	}
+	uplink.Set("thingsboard", im.uplink)
+	im.Config.Set("uplinks", convert.Map{"tb", uplink})
+	im.sumUp()
+}
+
+// sumUp ends the report with what a long one could hide.
+func (im *importer) sumUp() {
+	if im.gatewayName != "" && im.names[im.gatewayName] > 0 {
+		im.Say(convert.Differs, fmt.Sprintf("device %q", im.gatewayName),
+			"it has the gateway's own name, so the two would keep evicting each other on the server; rename one")
+	}
+	if im.working < im.connectors {
+		im.Say(convert.NotImported, "connectors", "%d of %d are left out, and their devices will not be read", im.connectors-im.working, im.connectors)
+	} else if len(im.devices) == 0 {
+		im.Say(convert.NotImported, "connectors", "there are none, so the config has no devices; give their files too")
+	}
 }

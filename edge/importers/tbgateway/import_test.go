@@ -169,7 +169,7 @@ connectors:
 		"not imported thingsboard.remoteShell", "not imported thingsboard.statistics: commands", "not imported thingsboard: mystery", "not imported connector Cell", "differs thingsboard.security.insecure")
 
 	provisioned := []string{"tb_gateway.json", `{"thingsboard": {"host": "h", "provisioning": {"type": "MQTT_BASIC", "provisionDeviceKey": "k", "provisionDeviceSecret": "s"}}}`}
-	want(t, provisioned, "credentials: basic")
+	want(t, provisioned, "credentials: basic", "device_name: '{device}'")
 	want(t, append(provisioned, ".credentials", `{"accessToken": "given"}`), "token: given")
 }
 
@@ -278,4 +278,43 @@ func FuzzImport(f *testing.F) {
 		return convert.Parse("m", []byte(master(`"timeseries": ` + item("16int", 3, 1, ""))[1]))
 	}
 	converttest.Fuzz(f, func(file convert.Object) (*convert.Result, error) { return translate([]convert.Object{file}, open) })
+}
+
+func TestBitsAreWrittenToARegister(t *testing.T) {
+	for entry, expected := range map[string]string{
+		item("bits", 6, 1, ""):          "p: {holding: 10, type: bool, send: never, writable: true}",
+		item("bit", 16, 1, ""):          "p: {holding: 10, type: bool, send: never, writable: true, write_with: multiple}",
+		item("bit", 6, 1, `, "bit": 3`): "ignores `bit` in a write",
+		item("bits", 6, 2, ""):          "p: {holding: 10, bit_list: [8, 9], send: never, writable: true}",
+		item("bits", 16, 18, ""):        "type: uint32, bit_list: [24, 25, 26, 27, 28, 29, 30, 31, 16, 17, 18, 19, 20, 21, 22, 23, 8, 9], ",
+	} {
+		want(t, master(`"rpc": `+entry), expected, "p: {write: p}")
+		want(t, master(`"attributeUpdates": `+entry), strings.TrimSuffix(expected, "}"), "shared: true}")
+	}
+}
+
+func TestAConnectorMayBeABareListOfSlaves(t *testing.T) {
+	files := master(`"rpc": []`)
+	files[1] = strings.TrimSuffix(strings.TrimPrefix(files[1], `{"master": `), "}")
+	want(t, files, "id: {input: 99", `imported device "D"`)
+	want(t, append([]string{"tb_gateway.json", mainFile("", `{"name": "M", "type": "modbus", "configuration": "modbus.json"}`)}, files...), "id: {input: 99")
+}
+
+func mainFile(more, connectors string) string {
+	return `{"thingsboard": {"host": "h", "security": {"accessToken": "t"}` + more + `}, "connectors": [` + connectors + `]}`
+}
+
+func TestWhatIsDroppedIsSummedUp(t *testing.T) {
+	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "opcua"}, {"name": "B", "type": "ble"}`
+	want(t, append([]string{"tb_gateway.json", mainFile("", connectors)}, master(`"rpc": []`)...), "not imported connectors: 2 of 3 are left out")
+	want(t, []string{"tb_gateway.json", mainFile("", "")}, "not imported connectors: there are none")
+	want(t, master(`"type": " tcp "`), "not imported device \"D\": its `type` is \" tcp \"", "1 of 1 are left out")
+	want(t, []string{"m.json", `{"master": {"slaves": []}}`}, "it has no device that can be imported")
+}
+
+func TestRemoteConfigurationAllowsTheConfigCommands(t *testing.T) {
+	want(t, []string{"tb_gateway.json", mainFile(`, "remoteConfiguration": true`, "")}, "  tb:\n    allow: [config]\n")
+	if yaml, _, err := run(t, "tb_gateway.json", mainFile(`, "remoteConfiguration": false`, "")); err != nil || strings.Contains(yaml, "allow") {
+		t.Errorf("got %v and:\n%s", err, yaml)
+	}
 }

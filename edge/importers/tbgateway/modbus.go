@@ -18,12 +18,19 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 	}
 	holder, key, period := file.Object("server"), "devices", []string{"timeseriesPollPeriod", "pollPeriod"}
 	legacy := len(holder.Keys()) > 0
+	bare := !legacy && !file.Has("master") && file.Has("slaves")
 	if !legacy {
-		holder, key, period = file.Object("master"), "slaves", []string{"pollPeriod", "timeseriesPollPeriod"}
+		holder = file.Object("master")
+		key = "slaves"
+		period = []string{"pollPeriod", "timeseriesPollPeriod"}
 	} else if holder.Text("bytesize", "8")+holder.Text("parity", "N")+holder.Text("stopbits", "1") != "8N1" {
 		im.Say(convert.Differs, "connector "+c.name, "its devices take the server's bytesize, parity and stopbits; the Python gateway 3.8 did not hand those down, and used 8N1")
 	}
-	for _, o := range holder.Objects(key) {
+	devices := holder.Objects(key)
+	if bare {
+		devices = file.Objects("slaves")
+	}
+	for _, o := range devices {
 		if legacy {
 			o.Inherit(holder, "host", "port", "type", "method", "timeout", "byteOrder", "wordOrder", "retries", "baudrate", "bytesize", "parity", "stopbits")
 		}
@@ -53,6 +60,11 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 	s.swapBytes, s.swapWords = !strings.EqualFold(o.Text("byteOrder", ""), "BIG"), !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
 	if !o.Has("byteOrder") || !o.Has("wordOrder") {
 		im.Say(convert.Note, d.subject(), "byteOrder or wordOrder is not set, and so LITTLE; the points' `order` keeps that")
+	}
+	for _, key := range []string{"byteOrder", "wordOrder"} {
+		if order := o.Text(key, "BIG"); !strings.EqualFold(order, "BIG") && !strings.EqualFold(order, "LITTLE") {
+			im.Say(convert.Note, d.subject(), "its %s is %q, which the Python gateway takes as LITTLE; the points' `order` keeps that", key, order)
+		}
 	}
 	for _, entry := range o.Objects("timeseries") {
 		s.polled(entry, "")
@@ -89,7 +101,8 @@ func (s *slave) connect(o convert.Object) bool {
 		s.Say(convert.NotImported, s.subject(), "Tidegate does not speak Modbus over TLS")
 		return false
 	case !slices.Contains([]string{"", "socket", "rtu", "ascii"}, method), kind == "serial" && method == "socket", kind != "serial" && kind != "tcp" && kind != "udp":
-		s.Say(convert.NotImported, s.subject(), "Tidegate has no link of type %s with the framing %s", kind, method)
+		s.Say(convert.NotImported, s.subject(), "its `type` is %q and its `method` %q; a link is \"tcp\" or \"udp\" with "+
+			"\"socket\", \"rtu\" or \"ascii\", or \"serial\" with one of the last two", kind, method)
 		return false
 	case kind == "serial" && (s.unit == 0 || !strings.HasPrefix(o.Text("port", ""), "/")):
 		s.Say(convert.NotImported, s.subject(), "a serial device needs a port such as /dev/ttyUSB0, and a unit other than 0")

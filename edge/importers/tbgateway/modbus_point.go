@@ -221,20 +221,35 @@ func (s *slave) oneBit(e entry, p *point, bit int, asInt bool) {
 // writtenBits returns the width in coils or registers.
 func (s *slave) writtenBits(e entry, p *point) (int, error) {
 	switch {
-	case e.onBits() && e.count == 1:
+	case e.count > 64:
+		return 0, errors.New("a list holds at most 64 bits")
+	case e.count == 1 && e.onBits():
 		return 1, nil
-	case e.onBits() && e.count <= 64:
-		p.layout.Set("bit_list", reversedByEight(e.count))
-	case !e.onBits() && e.count > 1 && e.count <= 16:
-		p.layout.Set("bit_list", registerBits[:e.count])
-	default:
-		return 0, fmt.Errorf("%d bits cannot be written with function %d", e.count, e.function)
+	case e.count == 1:
+		// The Python gateway puts the number itself in the register, whichever bit the entry names.
+		p.layout.Set("type", "bool")
+		if e.Has("bit") {
+			e.Ignore("bit")
+			s.Say(convert.Note, e.subject, "the Python gateway ignores `bit` in a write, and sets the whole register to 0 or 1; so does this point")
+		}
+		s.once("bit writes", "one bit that is written to a register sets all of it to 0 or 1, and any other number is refused")
+		return 1, nil
 	}
 	if e.count%16 != 0 {
 		s.Say(convert.Differs, e.subject, "only the %d bits are written, where the Python gateway also cleared their neighbours", e.count)
 	}
 	if e.onBits() {
+		p.layout.Set("bit_list", reversedByEight(e.count))
 		return e.count, nil
 	}
-	return 1, nil
+	width := (e.count + 15) / 16
+	if width > 1 {
+		p.layout.Set("type", fmt.Sprint("uint", 16*width))
+	}
+	var bits []int
+	for i := range e.count {
+		bits = append(bits, 16*(width-1-i/16)+registerBits[i%16])
+	}
+	p.layout.Set("bit_list", bits)
+	return width, nil
 }
