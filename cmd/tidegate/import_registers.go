@@ -16,8 +16,9 @@ import (
 
 func importRegisters() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "registers FILE...", Short: "Turn a CSV register map, or SunSpec models, into a Modbus profile", Args: cobra.MinimumNArgs(1),
-		Long: "Turn a CSV register map, or SunSpec models in JSON, into a Modbus profile.\nWhere a file leaves something open, it says which flag settles it.",
+		Use: "registers FILE...", Short: "Turn a register map, or SunSpec models, into a Modbus profile", Args: cobra.MinimumNArgs(1),
+		Long: "Turn a register map in CSV or .xlsx, or SunSpec models in JSON, into a Modbus profile.\n" +
+			"Where a file leaves something open, it says which flag settles it.",
 	}
 	var o registers.Options
 	flags := cmd.Flags()
@@ -28,10 +29,12 @@ func importRegisters() *cobra.Command {
 	flags.StringVar(&o.Decimal, "decimal", "", "decimal `mark`: point or comma")
 	flags.StringVar(&o.Strings, "strings", "", "`unit` of the 8 in string[8]: registers or bytes")
 	flags.StringVar(&o.B8, "b8", "", "`half` of a register that an address ending in .b8 means: high or low")
+	flags.StringVar(&o.InUnit, "in-unit", "", "`action` of the 10 in a unit such as 10V: multiply or divide")
+	flags.StringVar(&o.Times, "times", "", "`action` of the 10 in x10 or V*10: multiply or divide")
+	flags.StringVar(&o.Pairs, "pairs", "", "`choice` for rows named high and low that may be one value: join or apart")
+	flags.StringArrayVar(&o.Sheets, "sheet", nil, "`name` or number of a workbook's sheet; repeat it for several")
 	flags.StringSliceVar(&o.Columns, "column", nil, "what a column holds, as `ROLE=HEADER`, ROLE=NUMBER or ROLE=none")
 	flags.StringArrayVar(&o.Types, "type", nil, "what a vendor's type means, as `WORD=TYPE`[:ORDER][*SCALE] or WORD=skip")
-	flags.IntSliceVar(&o.Base, "base", nil, "wire `address` of each SunSpec model's ID register")
-	flags.IntVar(&o.Repeat, "repeat", 0, "`count` of a SunSpec model's repeating group")
 	flags.BoolVar(&o.Writable, "writable", false, "make points writable where the file says that they are")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		files := make([]registers.File, len(args))

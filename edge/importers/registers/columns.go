@@ -3,6 +3,7 @@ package registers
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +28,12 @@ const (
 	unitRole       role = "unit"
 	enumRole       role = "enum"
 	accessRole     role = "access"
-	minRole        role = "min" // only shows that an untyped value is signed
+	decimalsRole   role = "decimals"
+	rangeRole      role = "range"
+	minRole        role = "min"
+	maxRole        role = "max"
+	noteRole       role = "note"   // several columns may have it
+	unusedRole     role = "unused" // likewise
 
 	scaleRole role = "scale" // one of multiplier, divisor and exponent; its header does not say which
 )
@@ -37,22 +43,32 @@ var headers = [...]struct {
 	role  role
 	words string
 }{
-	{nameRole, "name pointname tagname tag variablename variable registername signalname signal parametername parameter datapoint point key bezeichnung objectdesignation designation documentedname label description beschreibung"},
-	{addressRole, "address addr adr adresse register reg registers wireaddress pduaddress protocoladdress registeraddress regaddress regaddr startaddress startingaddress startregister modbusaddress modbusregister registernumber registerno plcaddress dataaddress registeroffset addressoffset hex dec"},
+	{nameRole, `name pointname tagname tag variablename variable registername signalname signal parametername parameter datapoint
+		point key title bezeichnung objectdesignation designation documentedname label description beschreibung`},
+	{addressRole, `address addr adr adresse register reg registers wireaddress pduaddress protocoladdress registeraddress regaddress
+		regaddr startaddress startingaddress startregister modbusaddress modbusregister registernumber registerno plcaddress
+		dataaddress registeroffset addressoffset hex dec`},
 	{tableRole, "table function functioncode fc readfunction modbusfunction registertype regtype objecttype area funktionscode"},
 	{typeRole, "type datatype format dataformat valuetype typ datentyp"},
-	{sizeRole, "size length len count quantity words wordcount registercount numberofregisters noofregisters bytes länge"},
+	{sizeRole, `size length len count quantity words wordcount registercount numberofregisters noofregisters bytes noofbytes
+		numberofbytes länge`},
 	{bitRole, "bit bitnumber bitno bitposition"},
 	{orderRole, "order byteorder wordorder endian endianness"},
 	{multiplierRole, "multiplier multiply resolution transform multiplikator auflösung"},
-	{divisorRole, "divisor divider divide divideby teiler"},
+	{divisorRole, "divisor divider divide divideby divisionfactor teiler"},
 	{exponentRole, "exponent"},
+	{decimalsRole, "decimals decimalplaces nachkommastellen"},
 	{scaleRole, "scale scaling factor scalefactor scalingfactor gain sf faktor skalierung ratio coefficient"},
 	{offsetRole, "offset"},
-	{unitRole, "unit units uom engineeringunit engineeringunits einheit"},
+	{unitRole, "unit units uom unitofmeasure unitofmeasurement engineeringunit engineeringunits einheit"},
 	{enumRole, "enum enumeration values states"},
 	{accessRole, "access rw readwrite writeread writable writeable accesstype permission zugriff"},
+	{rangeRole, "range valuerange datarange settingrange limits minmax bereich wertebereich"},
 	{minRole, "min minimum minvalue"},
+	{maxRole, "max maximum maxvalue"},
+	{noteRole, `note notes comment comments remark remarks info information details explanation meaning coding weight
+		bemerkung bemerkungen kommentar hinweis`},
+	{unusedRole, ""},
 }
 
 // roleOf reads a header, less any note in brackets and any "hex" or "dec" beside it.
@@ -86,8 +102,11 @@ var headerIndex = sync.OnceValue(func() map[string]rankedRole {
 
 // columns says where each role is.
 type columns struct {
-	at    map[role]int
-	names []int // the first that is not empty names a row
+	at           map[role]int // -1 if --column says none
+	names        []int        // the first that is not empty names a row
+	descriptions []int        // those that could have named the rows, had --column not named another
+	notes        []int
+	unused       []int // those that --column says are
 }
 
 func (c *columns) of(r row, kind role) string {
@@ -106,7 +125,15 @@ func (m *mapping) findColumns() error {
 		if err != nil {
 			return err
 		}
-		m.at[kind], taken[column] = column, true
+		taken[column] = true
+		switch {
+		case kind == unusedRole:
+			m.unused = append(m.unused, column)
+		case kind == noteRole && column >= 0:
+			m.notes = append(m.notes, column)
+		default:
+			m.at[kind] = column
+		}
 	}
 	candidates := map[role][]int{}
 	for column, header := range m.header.cells {
@@ -120,7 +147,11 @@ func (m *mapping) findColumns() error {
 	}
 	m.chooseNames(candidates[nameRole])
 	for _, h := range headers[1:] {
-		if _, given := m.at[h.role]; !given {
+		switch _, given := m.at[h.role]; {
+		case given:
+		case h.role == noteRole:
+			m.notes = append(m.notes, candidates[noteRole]...)
+		default:
 			m.choose(h.role, candidates[h.role])
 		}
 	}
@@ -144,8 +175,10 @@ func (m *mapping) secondLook(kind role, column int) role {
 	switch header := squash(m.header.cell(column)); {
 	case kind == typeRole && all(func(v string) bool { return tableNamed(v) != 0 }):
 		return tableRole
-	case kind == tableRole && all(func(v string) bool { return knownType(v) != "" }):
+	case (kind == tableRole || kind == sizeRole) && all(func(v string) bool { return knownType(v) != "" }):
 		return typeRole
+	case kind == typeRole && all(func(v string) bool { return oneOf(squash(v), "r", "ro", "rw", "w", "wo") }):
+		return accessRole
 	case header == "registers" && all(func(v string) bool { return len(v) <= 2 }) && slices.ContainsFunc(m.header.cells, func(other string) bool {
 		kind, _ := roleOf(other)
 		return kind == addressRole && squash(other) != header
@@ -168,6 +201,7 @@ func (m *mapping) values(column int) (values []string) {
 func (m *mapping) chooseNames(candidates []int) {
 	if column, given := m.at[nameRole]; given {
 		m.names = []int{column}
+		m.descriptions = candidates
 		return
 	}
 	m.names = slices.SortedStableFunc(slices.Values(candidates), func(a, b int) int {
@@ -185,6 +219,15 @@ func (m *mapping) choose(kind role, candidates []int) {
 			candidates = hex
 		}
 	}
+	if kind == typeRole && len(candidates) > 1 {
+		// A "format" beside a "data type" may hold anything but types.
+		typed := slices.DeleteFunc(slices.Clone(candidates), func(column int) bool {
+			return !slices.ContainsFunc(m.values(column), func(cell string) bool { return knownType(cell) != "" })
+		})
+		if len(typed) == 1 {
+			candidates = typed
+		}
+	}
 	switch len(candidates) {
 	case 0:
 	case 1:
@@ -197,6 +240,26 @@ func (m *mapping) choose(kind role, candidates []int) {
 			m.title(candidates[0]), m.title(candidates[1]), kind, candidates[0]+1, candidates[1]+1)
 	}
 }
+
+// used reports whether a column has a role.
+func (c *columns) used(column int) bool {
+	return slices.Contains(c.prose(), column) || slices.Contains(slices.Collect(maps.Values(c.at)), column)
+}
+
+// prose lists the columns of free text.
+func (c *columns) prose() []int { return slices.Concat(c.names, c.descriptions, c.notes) }
+
+// nameColumn returns where the first of a row's names is, or -1.
+func (c *columns) nameColumn(r row) int {
+	for _, column := range c.names {
+		if !blank(r.cell(column)) {
+			return column
+		}
+	}
+	return -1
+}
+
+func (c *columns) nameOf(r row) string { return r.cell(c.nameColumn(r)) }
 
 func (m *mapping) title(column int) string {
 	if header := m.header.cell(column); header != "" {
@@ -220,7 +283,7 @@ func (m *mapping) askForColumns() {
 
 func roleNames() (names []string) {
 	for _, h := range headers {
-		if h.role != scaleRole && h.role != minRole {
+		if h.role != scaleRole {
 			names = append(names, string(h.role))
 		}
 	}

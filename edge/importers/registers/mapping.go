@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math/big"
 	"slices"
-	"strconv"
 	"strings"
 
 	"tidegate/drivers/modbus"
@@ -18,14 +17,17 @@ type mapping struct {
 	*profile
 	*sheet
 	columns
-	convention string
-	hex        bool
-	decimal    string
-	sizeUnit   int              // bytes in one of the size column's units; 0 if not known
-	meanings   map[string]gloss // from --type, by lower-case word
-	unknown    map[string]int   // words that need one, with the line of each
-	split      map[int]bool     // addresses that rows give a bit offset within
-	questions  []string
+	source        string
+	convention    string
+	hex           bool
+	decimal       string
+	sizeUnit      int              // bytes in one of the size column's units; 0 if not known
+	meanings      map[string]gloss // from --type, by lower-case word
+	unknown       map[string]int   // words that need one, with the line of each
+	split         map[int]bool     // addresses that rows give a bit offset within
+	orderHeading  *row             // a title that speaks of low words first
+	doubtfulPairs []string
+	questions     []string
 }
 
 // ask records what the file leaves open. All questions are put at once.
@@ -51,12 +53,24 @@ func (m *mapping) unsettled() error {
 	return errors.New("this must be settled first:\n  - " + strings.Join(m.questions, "\n  - "))
 }
 
-func (p *profile) addSheet(text string) (err error) {
-	m := &mapping{profile: p, unknown: map[string]int{}}
+// draft is a row on its way to being a point.
+type draft struct {
+	point
+	row           row
+	err           error // why it is left out
+	untyped       bool
+	factors       []*factor
+	span          *span
+	examples      []example
+	enumColumn    int
+	scaledByProse bool
+	unread        []int // the columns whose cells could change the value, and were not applied
+}
+
+// addSheet adds a sheet's points. source names it in the report.
+func (p *profile) addSheet(source string, s *sheet) (err error) {
+	m := &mapping{profile: p, sheet: s, source: source, unknown: map[string]int{}}
 	if m.meanings, err = parseGlosses(p.Types); err != nil {
-		return err
-	}
-	if m.sheet, err = readSheet(text, p.Columns); err != nil {
 		return err
 	}
 	if len(m.rows) == 0 {
@@ -67,83 +81,116 @@ func (p *profile) addSheet(text string) (err error) {
 	}
 	m.findConvention()
 	m.findDecimal()
-	m.findScale()
 	m.doubtOffset()
 	m.doubtTableDigits()
 	m.survey()
-	if err := m.addRows(); err != nil {
+	m.joinContinuations()
+	m.joinWords()
+	m.readHeadings()
+	m.reviewOtherColumns()
+	drafts := m.readRows()
+	m.settleFactors(drafts)
+	for _, d := range drafts {
+		if d.err == nil {
+			d.err = m.applyScale(d)
+		}
+	}
+	if err := m.unsettled(); err != nil {
 		return err
 	}
-	m.noteUnused()
-	return m.unsettled()
-}
-
-func (m *mapping) addRows() error {
-	var heading modbus.Table
-	for _, r := range m.rows {
-		if r.heading {
-			heading = cmp.Or(headingTable(strings.Join(r.cells, " ")), heading)
-			continue
-		}
-		pt := &point{from: fmt.Sprintf("%s:%d", m.file, r.line)}
-		for _, column := range m.names {
-			if pt.name == "" && !blank(r.cell(column)) {
-				pt.name = r.cell(column)
-			}
-		}
-		switch err := m.fill(pt, r, heading); {
-		case oneOf(squash(pt.name), "reserved", "reserve", "unused", "notused") || pt.kind == "skip":
-		case err != nil:
-			m.leaveOut(pt.from, cmp.Or(pt.name, r.cells[0]), err)
-		default:
-			if err := m.add(pt); err != nil {
-				return err
-			}
+	for _, d := range drafts {
+		if d.err != nil {
+			m.leaveOut(d.from, cmp.Or(d.name, d.row.text()), d.err)
+		} else if err := m.add(&d.point); err != nil {
+			return err
 		}
 	}
+	m.report(slices.DeleteFunc(drafts, func(d *draft) bool { return d.err != nil }))
 	return nil
 }
+
+func (m *mapping) readRows() (drafts []*draft) {
+	table := headingTable(m.sheet.name)
+	for _, r := range m.titles {
+		if len(r.cells) == 1 && m.Table == "" {
+			table = cmp.Or(headingTable(r.text()), table)
+		}
+	}
+	for _, r := range m.rows {
+		if r.heading {
+			table = cmp.Or(headingTable(r.text()), table)
+			continue
+		}
+		d := &draft{point: point{from: m.place(r), name: m.nameOf(r)}, row: r}
+		if isReserved(d.name) {
+			continue
+		}
+		d.err = m.fill(d, table)
+		if d.kind != "skip" {
+			drafts = append(drafts, d)
+		}
+	}
+	return drafts
+}
+
+func (m *mapping) place(r row) string { return fmt.Sprintf("%s:%d", m.source, r.line) }
 
 // shifted reports whether r has too many cells, or prose where its minimum should be.
 func (m *mapping) shifted(r row) bool {
 	headers := max(len(m.header.cells), m.header.width)
-	return r.width > m.width || headers > 0 && len(r.cells) > headers || strings.Count(m.of(r, minRole), " ") > 2
+	return m.delimiter != 0 && (r.width > m.width || headers > 0 && len(r.cells) > headers || strings.Count(m.of(r, minRole), " ") > 2)
 }
 
-func (m *mapping) fill(pt *point, r row, heading modbus.Table) error {
+// fill reads all that a row says. heading is the table that the last heading named.
+func (m *mapping) fill(d *draft, heading modbus.Table) error {
+	r := d.row
+	if r.problem != nil {
+		return r.problem
+	}
 	if m.shifted(r) {
 		return fmt.Errorf("its cells do not line up with the columns; one may hold a %q and lack quotes", m.delimiter)
+	}
+	for _, h := range headers {
+		if cell := m.of(r, h.role); cell == uncalculated {
+			return fmt.Errorf("its %s is a formula with no saved result; open the workbook in a spreadsheet, and save it", h.role)
+		} else if isErrorValue(cell) {
+			return fmt.Errorf("its %s is the spreadsheet's error %s", h.role, cell)
+		}
 	}
 	l, err := readLocation(m.of(r, addressRole), m.hex)
 	if err != nil {
 		return err
 	}
-	if err := m.locate(pt, r, l, heading); err != nil {
+	if err := m.locate(&d.point, r, l, heading); err != nil {
 		return err
 	}
-	pt.writable = pt.table.Writable() && mayWrite(m.header.cell(m.at[accessRole]), m.of(r, accessRole))
-	if pt.table == modbus.Coil || pt.table == modbus.Discrete {
+	d.writable = d.table.Writable() && mayWrite(m.header.cell(m.at[accessRole]), m.of(r, accessRole))
+	if d.table == modbus.Coil || d.table == modbus.Discrete {
 		if l.count > 1 {
 			return errors.New("it is a range of bits; give each a row")
 		}
 		return nil
 	}
-	if err := m.fillType(pt, r, l); err != nil {
+	if err := m.fillType(d, l); err != nil {
 		return err
 	}
-	return m.fillScale(pt, r)
+	return m.readScale(d)
 }
 
+// findDecimal takes the decimal mark from the numbers that can be read only one way.
 func (m *mapping) findDecimal() {
-	var cells []string
-	for _, kind := range []role{scaleRole, multiplierRole, divisorRole, offsetRole} {
+	var found []string
+	for _, kind := range []role{scaleRole, multiplierRole, divisorRole, offsetRole, unitRole, rangeRole, minRole, maxRole} {
 		if m.has(kind) {
-			cells = append(cells, m.values(m.at[kind])...)
+			for _, cell := range m.values(m.at[kind]) {
+				found = append(found, numbers().within.FindAllString(cell, -1)...)
+			}
 		}
 	}
-	m.decimal = cmp.Or(m.Decimal, decimalStyle(cells))
+	m.decimal = cmp.Or(m.Decimal, decimalStyle(found))
 }
 
+// number reads a number on which a value depends, and asks if its separator is in doubt.
 func (m *mapping) number(r row, cell string) (*big.Rat, error) {
 	n, err := readNumber(cell, m.decimal)
 	if errors.Is(err, errSeparator) {
@@ -154,30 +201,6 @@ func (m *mapping) number(r row, cell string) (*big.Rat, error) {
 		m.decimal = "point" // so that it is asked once
 	}
 	return n, err
-}
-
-// findScale decides what a column called "scale" or "gain" does. Vendors write
-// a tenth as 0.1, as 10 and as -1, and only the first shows which is meant.
-func (m *mapping) findScale() {
-	if !m.has(scaleRole) {
-		return
-	}
-	column, one := m.at[scaleRole], big.NewRat(1, 1)
-	var fraction bool
-	var whole string
-	for _, cell := range m.values(column) {
-		if n, err := readNumber(withoutTimes(cell), cmp.Or(m.decimal, "point")); err == nil && !n.IsInt() {
-			fraction = true
-		} else if err == nil && n.Cmp(one) != 0 {
-			whole = cmp.Or(whole, cell)
-		}
-	}
-	doubtful := oneOf(squash(m.header.cell(column)), "gain", "scalefactor", "ratio")
-	if m.has(multiplierRole) || whole != "" && (!fraction || doubtful) {
-		m.ask("%s has values such as %s, which may multiply, divide or be a power of ten. Pass --column multiplier=%d, divisor=%[3]d or exponent=%[3]d",
-			m.title(column), cmp.Or(whole, m.values(column)[0]), column+1)
-	}
-	m.at[multiplierRole] = column
 }
 
 // given reports whether --column has named a role.
@@ -214,102 +237,5 @@ func (m *mapping) doubtTableDigits() {
 	if slices.ContainsFunc(m.values(column), func(cell string) bool { return oneOf(cell, "1", "3", "4") }) {
 		m.ask("%s has bare digits, which may be function codes or the first digit of register numbers. "+
 			"Pass --column table=%d for function codes; otherwise write them as 0x, 1x, 3x and 4x", m.title(column), column+1)
-	}
-}
-
-// withoutTimes takes the sign off "x10", which vendors write both for what was done to a value and for what to do to it.
-func withoutTimes(cell string) string { return strings.TrimLeft(cell, "xX×* ") }
-
-var errTwoScales = errors.New("it has two scales, which may or may not both apply")
-
-// fillScale also takes a scale that is folded into the unit, as in "0.1V".
-func (m *mapping) fillScale(pt *point, r row) error {
-	scales := []string{pt.scale}
-	for _, kind := range []role{multiplierRole, divisorRole, exponentRole, offsetRole} {
-		cell := m.of(r, kind)
-		if _, glossed := m.meanings[strings.ToLower(cell)]; blank(cell) || glossed && !isDigits(cell) {
-			continue
-		}
-		if inner, ok := strings.CutPrefix(strings.ToLower(cell), "scale("); ok {
-			cell = strings.TrimSuffix(inner, ")")
-		}
-		if divisor, ok := strings.CutPrefix(strings.TrimPrefix(cell, "1"), "/"); ok && kind == multiplierRole {
-			cell, kind = divisor, divisorRole
-		}
-		n, err := m.number(r, withoutTimes(cell))
-		switch exponent, whole := smallInt(n); {
-		case err != nil && strings.HasSuffix(cell, ")"):
-			m.unknown[cell] = cmp.Or(m.unknown[cell], r.line)
-		case err != nil, kind == exponentRole && (!whole || max(exponent, -exponent) > 18):
-			return fmt.Errorf("its %s, `%.30s`, is not a number", kind, cell)
-		case kind == multiplierRole:
-			scales = append(scales, printNumber(n))
-		case kind == exponentRole:
-			scales = append(scales, powerOfTen(exponent))
-		case kind == divisorRole && pt.divide != "" && pt.divide != printNumber(n):
-			return errTwoScales
-		case kind == divisorRole:
-			pt.divide = printNumber(n)
-		default:
-			pt.offset = printNumber(n)
-		}
-	}
-	folded, err := m.fillUnit(pt, r)
-	scales = slices.Compact(slices.DeleteFunc(append(scales, folded), func(s string) bool { return s == "" || s == "1" }))
-	if len(scales) > 1 || len(scales) == 1 && !oneOf(pt.divide, "", "1") {
-		return errTwoScales
-	}
-	if pt.scale = strings.Join(scales, ""); pt.scale != "" && enumOf(m.of(r, unitRole)) != nil {
-		return errors.New("it has both a scale and a list of states")
-	}
-	// The list beside a word of flags numbers its bits, not its values.
-	word := squash(m.of(r, typeRole))
-	flags := strings.Contains(word, "bitfield") || strings.Contains(word, "flags")
-	if flags || pt.kind == "string" || pt.kind == "bool" || pt.scale != "" || !oneOf(pt.divide, "", "1") || !oneOf(pt.offset, "", "0") || strings.HasPrefix(pt.kind, "float") {
-		pt.enum = nil
-	}
-	return err
-}
-
-func (m *mapping) fillUnit(pt *point, r row) (scale string, _ error) {
-	unit := m.of(r, unitRole)
-	if pt.enum = enumOf(unit); pt.enum != nil {
-		return "", nil
-	}
-	if pt.enum = enumOf(m.of(r, enumRole)); blank(unit) || len(unit) > 24 || isDigits(unit) || strings.Contains(unit, "=") {
-		return "", nil
-	}
-	pt.unit = unit
-	match := numbers().folded.FindStringSubmatch(unit)
-	if match == nil {
-		return "", nil
-	}
-	n, err := m.number(r, match[1])
-	if err != nil || numbers().notUnit.MatchString(match[2]) || n.IsInt() && strings.TrimRight(printNumber(n), "0") != "1" {
-		return "", fmt.Errorf("its unit, `%s`, begins with a number that may not be a scale; give the scale a column, and the unit alone", unit)
-	}
-	pt.unit = match[2]
-	return printNumber(n), nil
-}
-
-func smallInt(n *big.Rat) (int, bool) {
-	if n == nil {
-		return 0, false
-	}
-	i, err := strconv.ParseInt(n.RatString(), 10, 16)
-	return int(i), err == nil
-}
-
-// noteUnused names the columns that had no part in the result, in case one holds a scale or a type.
-func (m *mapping) noteUnused() {
-	used := slices.AppendSeq(slices.Clone(m.names), maps.Values(m.at))
-	var unused []string
-	for column, header := range m.header.cells {
-		if header != "" && (!slices.Contains(used, column) || m.has(minRole) && m.at[minRole] == column) && len(m.values(column)) > 0 {
-			unused = append(unused, fmt.Sprintf("`%.30s`", header))
-		}
-	}
-	if len(unused) > 0 {
-		m.note("%s: not used: %s", m.file, strings.Join(unused[:min(len(unused), 20)], ", "))
 	}
 }

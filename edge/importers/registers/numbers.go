@@ -2,8 +2,10 @@ package registers
 
 import (
 	"errors"
+	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -13,15 +15,13 @@ var (
 	errSeparator = errors.New("its separator may be decimal or for thousands")
 )
 
-type numberPatterns struct{ plain, grouped, folded, notUnit *regexp.Regexp }
+type numberPatterns struct{ plain, grouped, within *regexp.Regexp }
 
 var numbers = sync.OnceValue(func() numberPatterns {
 	return numberPatterns{
 		plain:   regexp.MustCompile(`^[-+]?([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][-+]?[0-9]{1,2})?$`),
 		grouped: regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}([.,][0-9]{3})+$`),
-		folded:  regexp.MustCompile(`^(?:[x×*] ?)?([0-9]*[.,]?[0-9]+) ?([^0-9/:.,~ -].*)$`),
-		// What follows the number in 10^-2 V, 10³ Wh, 1e-3 kWh and 1 to 5 V.
-		notUnit: regexp.MustCompile(`^[\^⁻\p{No}…'’]|^[eEx][-+]?[0-9]|\PL[0-9]`),
+		within:  regexp.MustCompile(`[0-9]+(?:[.,][0-9]+)+`),
 	}
 })
 
@@ -91,9 +91,24 @@ func printNumber(r *big.Rat) string {
 	return r.FloatString(places)
 }
 
-func powerOfTen(exponent int) string {
-	if exponent < 0 {
-		return "0." + strings.Repeat("0", -exponent-1) + "1"
+func smallInt(n *big.Rat) (int, bool) {
+	if n == nil {
+		return 0, false
 	}
-	return "1" + strings.Repeat("0", exponent)
+	i, err := strconv.ParseInt(n.RatString(), 10, 16)
+	return int(i), err == nil
+}
+
+// isPowerOfTen disregards the sign.
+func isPowerOfTen(n *big.Rat) bool {
+	return strings.TrimRight(strings.TrimPrefix(abs(n).RatString(), "1/"), "0") == "1"
+}
+
+func isOne(n *big.Rat) bool { return n.RatString() == "1" }
+
+func abs(n *big.Rat) *big.Rat { return new(big.Rat).Abs(n) }
+
+func tenToThe(exponent int) *big.Rat {
+	n, _ := new(big.Rat).SetString(fmt.Sprint("1e", exponent))
+	return n
 }

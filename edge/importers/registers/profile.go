@@ -23,22 +23,19 @@ type point struct {
 	table      modbus.Table
 	address    int
 	bit        *int
+	bits       int // how many, if they are a number
 
 	kind, order, half     string
 	length                int
 	scale, divide, offset string
-	exponent              *point
-	noValue, unit         string
+	unit                  string
 	enum                  map[int64]string
-	more                  []string // further keys with their values
 	writable              bool
 }
 
 // profile collects the points of all files.
 type profile struct {
 	*Options
-	file   string
-	models int
 	points []*point
 	Result
 }
@@ -55,7 +52,8 @@ func (p *profile) leaveOut(from, name string, why error) {
 }
 
 func (p *profile) add(pt *point) error {
-	if p.points = append(p.points, pt); len(p.points) > maxPoints {
+	p.points = append(p.points, pt)
+	if len(p.points) > maxPoints {
 		return fmt.Errorf("there are more than %d points", maxPoints)
 	}
 	if pt.writable && !p.Writable {
@@ -82,7 +80,8 @@ func (p *profile) finish(name string) (*Result, error) {
 		return nil, errors.New(strings.Join(append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...), "\n  "))
 	}
 	p.noteOverlaps(kept)
-	p.YAML, p.Points = []byte(text.String()), len(kept)
+	p.YAML = []byte(text.String())
+	p.Points = len(kept)
 	return &p.Result, nil
 }
 
@@ -127,9 +126,6 @@ func (pt *point) registers() int {
 
 // check asks the driver itself, so that what is printed passes `tidegate check`.
 func (pt *point) check() error {
-	if pt.exponent != nil {
-		return checkPoints(pt.entry(), pt.exponent.entry())
-	}
 	return checkPoints(pt.entry())
 }
 
@@ -157,13 +153,10 @@ func (pt *point) entry() string {
 	if pt.bit != nil {
 		add("bit", strconv.Itoa(*pt.bit))
 	}
+	add("bits", strconv.Itoa(pt.bits), "0")
 	add("scale", pt.scale, "1")
 	add("divide", pt.divide, "1")
 	add("offset", pt.offset, "0")
-	if pt.exponent != nil {
-		add("exponent_from", quote(pt.exponent.name))
-	}
-	add("no_value", pt.noValue)
 	var names []string
 	for _, number := range slices.Sorted(maps.Keys(pt.enum)) {
 		names = append(names, fmt.Sprintf("%d: %s", number, quote(pt.enum[number])))
@@ -171,7 +164,7 @@ func (pt *point) entry() string {
 	add("enum", "{"+strings.Join(names, ", ")+"}", "{}")
 	add("unit", quote(pt.unit), `""`)
 	add("writable", strconv.FormatBool(pt.writable), "false")
-	return quote(pt.name) + ": {" + strings.Join(append(keys, pt.more...), ", ") + "}"
+	return quote(pt.name) + ": {" + strings.Join(keys, ", ") + "}"
 }
 
 // quote keeps a file's text from being read as YAML or as a ${VARIABLE}.
@@ -193,6 +186,19 @@ func identifier(s string) string {
 		name = "_" + name
 	}
 	return strings.ToValidUTF8(name[:min(len(name), conf.MaxName-20)], "")
+}
+
+// listed quotes the first of the texts.
+func listed(texts []string) string {
+	const most = 20
+	var quoted []string
+	for _, text := range texts[:min(len(texts), most)] {
+		quoted = append(quoted, fmt.Sprintf("`%.40s`", text))
+	}
+	if len(texts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(texts)-most)
+	}
+	return strings.Join(quoted, ", ")
 }
 
 func oneOf(s string, choices ...string) bool { return slices.Contains(choices, s) }

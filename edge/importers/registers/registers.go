@@ -1,7 +1,7 @@
-// Package registers turns a vendor's CSV register map, or SunSpec models, into a Modbus profile.
+// Package registers turns a vendor's register map, as CSV or an .xlsx workbook, into a Modbus profile.
 //
-// It does not guess. What a file leaves open is an error that names the option
-// that settles it, and a row that cannot be used is left out and reported.
+// It does not guess. What a file leaves open is an error that names the option that settles it, a row
+// that cannot be used is left out and reported, and so is a cell that could change a value and was not applied.
 package registers
 
 import (
@@ -10,13 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"tidegate/drivers/modbus"
 )
@@ -33,10 +27,12 @@ type Options struct {
 	Decimal   string   // point or comma
 	Strings   string   // what the 8 of string[8] counts: registers or bytes
 	B8        string   // the half of a register that an address ending in .b8 means: high or low
+	InUnit    string   // what the 10 of a unit such as 10V does: multiply or divide
+	Times     string   // what the 10 of x10 does: multiply or divide
+	Pairs     string   // what rows named high and low are, where that is in doubt: join or apart
+	Sheets    []string // of a workbook, by name or number
 	Columns   []string // role=header, role=number or role=none
 	Types     []string // word=type[:order][*scale] or word=skip
-	Base      []int    // for each SunSpec model, the address of its ID
-	Repeat    int      // how often a SunSpec group of variable count occurs
 	Writable  bool     // keep the file's write access
 }
 
@@ -60,22 +56,36 @@ func Import(files []File, o Options) (*Result, error) {
 	}
 	p := &profile{Options: &o}
 	for _, f := range files {
-		p.file = filepath.Base(f.Name)
-		text, err := decode(f.Data)
-		if err == nil && (strings.EqualFold(filepath.Ext(f.Name), ".json") || strings.HasPrefix(strings.TrimSpace(text), "{")) {
-			err = p.addSunSpec(text)
-		} else if err == nil {
-			err = p.addSheet(text)
-		}
-		if err != nil {
+		if err := p.addFile(f); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
-	if p.models != len(o.Base) {
-		return nil, errors.New("--base takes one address for each SunSpec model")
-	}
 	stem := strings.TrimSuffix(filepath.Base(files[0].Name), filepath.Ext(files[0].Name))
 	return p.finish(cmp.Or(o.Name, identifier(stem), "imported"))
+}
+
+func (p *profile) addFile(f File) error {
+	name := filepath.Base(f.Name)
+	if !bytes.HasPrefix(f.Data, []byte("PK\x03\x04")) {
+		s, err := readCSV(f.Data, p.Columns)
+		if err != nil {
+			return err
+		}
+		return p.addSheet(name, s)
+	}
+	sheets, others, err := readWorkbook(f.Data, p.Sheets, p.Columns)
+	if err != nil {
+		return err
+	}
+	if len(others) > 0 {
+		p.note("%s: sheets that were not read: %s; --sheet chooses", name, listed(others))
+	}
+	for _, s := range sheets {
+		if err := p.addSheet(fmt.Sprintf("%s[%s]", name, s.name), s); err != nil {
+			return fmt.Errorf("sheet `%s`: %w", s.name, err)
+		}
+	}
+	return nil
 }
 
 func (o *Options) check() error {
@@ -93,20 +103,12 @@ func (o *Options) check() error {
 		return errors.New("--strings must be registers or bytes")
 	case !oneOf(o.B8, "", "high", "low"):
 		return errors.New("--b8 must be high or low")
-	case o.Repeat < 0:
-		return errors.New("--repeat cannot be negative")
+	case !oneOf(o.InUnit, "", "multiply", "divide"):
+		return errors.New("--in-unit must be multiply or divide")
+	case !oneOf(o.Times, "", "multiply", "divide"):
+		return errors.New("--times must be multiply or divide")
+	case !oneOf(o.Pairs, "", "join", "apart"):
+		return errors.New("--pairs must be join or apart")
 	}
 	return nil
-}
-
-// decode takes what Excel saves: UTF-8 or UTF-16 with a byte-order mark, or Windows-1252.
-func decode(data []byte) (string, error) {
-	// The library judges by one kilobyte less its last character, and any amount of ASCII says nothing.
-	telling := bytes.TrimLeftFunc(data, func(r rune) bool { return r < utf8.RuneSelf })
-	encoding, _, _ := charset.DetermineEncoding(slices.Concat(telling, []byte("\n")), "")
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
-	if err != nil || bytes.ContainsRune(text, 0) || bytes.HasPrefix(text, []byte("%PDF")) {
-		return "", errors.New("this is not a text file; save the sheet as CSV")
-	}
-	return string(text), nil
 }

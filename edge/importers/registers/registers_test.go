@@ -121,15 +121,15 @@ func TestRows(t *testing.T) {
 		{"a,65535,u32", "", "runs past the last address"},
 		{"a,0,u32,1", "", "does not take 2 bytes"},
 		{"a,0,u16,,0.1,0.01V", "", "two scales"},
-		{"a,0,u16,,,10 W", "a: {holding: 0, scale: 10, unit: W}", ""},
+		{"a,0,u16,,,10 mV", "a: {holding: 0, scale: 10, unit: mV}", ""},
 		{"a,0,u16,,,0.5 m3/h", `a: {holding: 0, scale: 0.5, unit: "m3/h"}`, ""},
-		{"a,0,u16,,,10^-2 V", "", "may not be a scale"},
+		{"a,0,u16,,,10^-2 V", "a: {holding: 0, scale: 0.01, unit: V}", ""},
 		{"a,0,u16,,,10³ Wh", "", "may not be a scale"},
-		{"a,0,u16,,,1e-3 kWh", "", "may not be a scale"},
+		{"a,0,u16,,,1e-3 kWh", "a: {holding: 0, scale: 0.001, unit: kWh}", ""},
 		{"a,0,u16,,,4 to 20 mA", "", "may not be a scale"},
 		{"a,0,u16,,,16 bit", "", "may not be a scale"},
 		{"a,0,bitfield16,,,0=Hot;1=Dry", "a: {holding: 0}", ""},
-		{"a,0,u16,,#N/A", "", "is not a number"},
+		{"a,0,u16,,#N/A", "", "the spreadsheet's error #N/A"},
 		{"a,0,u16,,see note", "", "is not a number"},
 		{"a,0,u16,1,0,1,V,R,0", "", "do not line up"},
 	} {
@@ -148,7 +148,7 @@ func TestRows(t *testing.T) {
 
 func TestUnusableFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "empty", "PK\x03\x04\x00": "save the sheet as CSV", "name,address": "no rows", "{}": "not a SunSpec model", `{"id":`: "not a SunSpec model",
+		"": "empty", "\xd0\xcf\x11\xe0\x00": "save the sheet as CSV", "name,address": "no rows",
 		"device,m,1\npoll,coil,0,1\nref,a,0,bool\nrfe,b,1,bool":          "not `rfe`",
 		strings.Repeat(",", maxLine+1):                                   "limit of 64 KiB",
 		"name,address,table\n\"a,0,coil\nb,1,coil\nc,2,coil\n":           "quote is not closed",
@@ -160,42 +160,12 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 	}
 }
 
-const sunSpecModel = `{"id": 64001, "group": {"points": [
- {"name": "ID", "type": "uint16", "size": 1}, {"name": "L", "type": "uint16", "size": 1},
- {"name": "W", "type": "int16", "size": 1, "sf": "SF", "units": "W"}, {"name": "SF", "type": "sunssf", "size": 1},
- {"name": "WH", "type": "acc32", "size": 2, "sf": -1}, {"name": "Pad", "type": "pad", "size": 1},
- {"name": "St", "type": "enum16", "size": 1, "access": "RW", "symbols": [{"name": "SLEEPING", "value": 2}]}],
- "groups": [{"name": "input", "count": 0, "points": [{"name": "A", "type": "uint16", "size": 1, "sf": "SF"}]}]}}`
-
-func TestSunSpec(t *testing.T) {
-	const want = `model_64001: {holding: 40070, valid: {min: 64001, max: 64001}, send: attribute}
-W: {holding: 40072, type: int16, exponent_from: SF, no_value: 0x8000, unit: W}
-SF: {holding: 40073, type: int16, no_value: 0x8000, send: never}
-WH: {holding: 40074, type: uint32, scale: 0.1, no_value: 0, rising: true}
-St: {holding: 40077, no_value: 0xFFFF, enum: {2: SLEEPING}}
-input_1_A: {holding: 40078, exponent_from: SF, no_value: 0xFFFF}
-input_2_A: {holding: 40079, exponent_from: SF, no_value: 0xFFFF}`
-	if got, notes := imported(sunSpecModel, Options{Base: []int{40070}, Repeat: 2}); got != want {
-		t.Errorf("%s\n%s", got, notes)
-	}
-	if _, notes := imported(sunSpecModel, Options{Base: []int{40070}}); !strings.Contains(notes, "--repeat") {
-		t.Errorf("with no count: %s", notes)
-	}
-	if _, why := imported(sunSpecModel, Options{}); !strings.Contains(why, "--base") {
-		t.Errorf("with no address: %s", why)
-	}
-}
-
 // FuzzImport checks that whatever is printed is a profile that the driver takes whole.
 func FuzzImport(f *testing.F) {
 	f.Add(clean)
-	f.Add(sunSpecModel)
 	f.Add("name;register;type;size;bit;unit;values\na;0x1~0x2.b3;string[2];2;1;0,1V;0=a,1=b")
 	f.Fuzz(func(t *testing.T, text string) {
-		o := Options{Addresses: "wire", Table: "holding", Strings: "bytes", Repeat: 2, Writable: true}
-		if strings.HasPrefix(text, "{") {
-			o.Base = []int{0}
-		}
+		o := Options{Addresses: "wire", Table: "holding", Strings: "bytes", Writable: true}
 		if points, _ := imported(text, o); points != "" {
 			if err := checkPoints(strings.Split(points, "\n")...); err != nil {
 				t.Fatalf("%v in\n%s", err, points)

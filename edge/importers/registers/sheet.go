@@ -1,10 +1,8 @@
 package registers
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -17,8 +15,6 @@ import (
 const (
 	maxRows    = 2 * maxPoints
 	maxColumns = 256
-	maxSheet   = 4 << 20 // bytes
-	maxLine    = 64 << 10
 	headerRows = 50
 )
 
@@ -28,7 +24,35 @@ type row struct {
 	cells   []string
 	width   int // with the empty cells at its end
 	heading bool
+	hidden  bool // or struck out, in a workbook
+
+	wordOrder string // ABCD or CDAB, if the row stands for the two that hold a value's words
+	problem   error  // why the rows around it rule it out
 }
+
+func newRow(line int, cells []string) (row, error) {
+	r := row{line: line, cells: cells, width: len(cells)}
+	for i, cell := range cells {
+		cells[i] = tidy(cell)
+	}
+	for len(r.cells) > 0 && r.cells[len(r.cells)-1] == "" {
+		r.cells = r.cells[:len(r.cells)-1]
+	}
+	if len(r.cells) > maxColumns {
+		return r, fmt.Errorf("line %d: there are more than %d columns", line, maxColumns)
+	}
+	return r, nil
+}
+
+func (r *row) set(column int, cell string) {
+	for len(r.cells) <= column {
+		r.cells = append(r.cells, "")
+	}
+	r.cells[column] = cell
+}
+
+// text is all that the row says.
+func (r row) text() string { return strings.Join(strings.Fields(strings.Join(r.cells, " ")), " ") }
 
 func (r row) cell(column int) string {
 	if column < 0 || column >= len(r.cells) {
@@ -39,53 +63,36 @@ func (r row) cell(column int) string {
 
 // sheet is a table. Its header has no cells if the file has none.
 type sheet struct {
+	name      string // in a workbook
+	titles    []row  // above the header
 	header    row
 	rows      []row
-	delimiter rune
-	width     int // of a row none of whose cells has been split
+	delimiter rune // 0 in a workbook
+	width     int  // of a row none of whose cells has been split
 }
 
-// readSheet takes the delimiter under which the first rows make most sense.
-func readSheet(text string, given []string) (*sheet, error) {
-	if len(text) > maxSheet {
-		return nil, fmt.Errorf("the sheet is larger than the limit of %d MiB", maxSheet>>20)
-	}
-	text = norm.NFC.String(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
-	for line := range strings.Lines(text) {
-		if len(line) > maxLine {
-			return nil, fmt.Errorf("a line is longer than the limit of %d KiB", maxLine>>10)
-		}
-	}
-	best, bestScore := ',', -1
-	for _, delimiter := range ",;\t|" {
-		rows, _ := readRows(text, delimiter, headerRows)
-		_, score := findHeader(rows, given)
-		if score = score*maxColumns + usualWidth(rows); score > bestScore {
-			best, bestScore = delimiter, score
-		}
-	}
-	rows, err := readRows(text, best, maxRows+1)
+// arrange finds the header and the headings among the rows. given is what --column says.
+func (s *sheet) arrange(given []string) error {
 	switch {
-	case err != nil:
-		return nil, err
-	case len(rows) == 0:
-		return nil, errors.New("the file is empty")
-	case len(rows) > maxRows:
-		return nil, fmt.Errorf("there are more than %d rows", maxRows)
+	case len(s.rows) == 0:
+		return errors.New("it is empty")
+	case len(s.rows) > maxRows:
+		return fmt.Errorf("there are more than %d rows", maxRows)
 	}
-	s := &sheet{rows: rows, delimiter: best}
 	if s.count("device") > 0 && s.count("poll") > 0 && s.count("ref") > 0 {
 		if err := s.flattenModpoll(); err != nil {
-			return nil, err
+			return err
 		}
-	} else if at, score := findHeader(rows[:min(len(rows), headerRows)], given); score > 0 {
-		s.header, s.rows = rows[at], rows[at+1:]
+	} else if at, score := findHeader(s.rows[:min(len(s.rows), headerRows)], given); score > 0 {
+		s.titles = s.rows[:at]
+		s.header = s.rows[at]
+		s.rows = s.rows[at+1:]
 	}
 	for i := range s.rows {
 		s.rows[i].heading = s.isHeading(s.rows[i])
 	}
 	s.width = max(s.header.width, usualWidth(s.rows))
-	return s, nil
+	return nil
 }
 
 // isHeading reports whether r is a title, a comment or a repeat of the header.
@@ -101,54 +108,12 @@ func (s *sheet) isHeading(r row) bool {
 func usualWidth(rows []row) (usual int) {
 	count := map[int]int{}
 	for _, r := range rows {
-		if count[r.width]++; count[r.width] > count[usual] {
+		count[r.width]++
+		if count[r.width] > count[usual] {
 			usual = r.width
 		}
 	}
 	return usual
-}
-
-// readRows forgives a quote inside a cell, as in 2" valve, and spaces around a
-// quoted one. It refuses a quote that is not closed, which would swallow rows.
-func readRows(text string, delimiter rune, most int) (rows []row, _ error) {
-	if strings.Contains(text, `" `) {
-		text = regexp.MustCompile(`" +([`+string(delimiter)+`\n])`).ReplaceAllString(text, `"$1`)
-	}
-	open := func(text string, lazy bool) *csv.Reader {
-		reader := csv.NewReader(strings.NewReader(text))
-		reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = delimiter, -1, lazy, delimiter != '\t'
-		return reader
-	}
-	for reader := open(text, false); len(rows) < most; {
-		from := reader.InputOffset()
-		cells, err := reader.Read()
-		var line int
-		switch malformed, _ := errors.AsType[*csv.ParseError](err); {
-		case err == nil:
-			line, _ = reader.FieldPos(0)
-		case malformed == nil:
-			return rows, nil // at the end
-		case errors.Is(err, csv.ErrBareQuote):
-			line = malformed.StartLine
-			cells, _ = open(text[from:reader.InputOffset()], true).Read()
-		default:
-			return rows, fmt.Errorf("line %d: a quote is not closed, or has text after it", malformed.StartLine)
-		}
-		all := len(cells)
-		for i, cell := range cells {
-			cells[i] = tidy(cell)
-		}
-		for len(cells) > 0 && cells[len(cells)-1] == "" {
-			cells = cells[:len(cells)-1]
-		}
-		if len(cells) > maxColumns {
-			return rows, fmt.Errorf("line %d: there are more than %d columns", line, maxColumns)
-		}
-		if len(cells) > 0 {
-			rows = append(rows, row{line: line, cells: cells, width: all})
-		}
-	}
-	return rows, nil
 }
 
 // tidy undoes what spreadsheets and PDF copying add to a cell.
@@ -163,7 +128,7 @@ func tidy(cell string) string {
 			return -1
 		}
 		return r
-	}, width.Fold.String(cell))
+	}, width.Fold.String(norm.NFC.String(cell)))
 	cell = strings.Join(strings.Fields(cell), " ")
 	if inner, formula := strings.CutPrefix(cell, `="`); formula {
 		return strings.TrimSuffix(inner, `"`)
@@ -224,7 +189,8 @@ func (s *sheet) flattenModpoll() error {
 			}
 		}
 	}
-	s.header, s.rows = row{cells: []string{"table", "order", "name", "wire address", "type", "access", "unit", "multiplier"}}, flat
+	s.header = row{cells: []string{"table", "order", "name", "wire address", "type", "access", "unit", "multiplier"}}
+	s.rows = flat
 	return nil
 }
 

@@ -4,17 +4,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 )
 
 // gloss is what --type says that one of a vendor's words means.
-type gloss struct{ kind, order, scale string }
+type gloss struct {
+	kind, order string
+	scale       *big.Rat
+}
 
 func parseGlosses(given []string) (map[string]gloss, error) {
 	kinds := conf.Fields(reflect.TypeFor[register.Format]())[0].Enum
@@ -24,13 +29,10 @@ func parseGlosses(given []string) (map[string]gloss, error) {
 		meaning, scale, scaled := strings.Cut(text[at+1:], "*")
 		kind, order, _ := strings.Cut(meaning, ":")
 		n, err := readNumber(scale, "point")
-		if at < 0 || kind != "skip" && !slices.Contains(kinds, kind) || order != "" && orderOf(order) == "" || scaled && err != nil {
+		if at < 0 || kind != "skip" && !slices.Contains(kinds, kind) || order != "" && orderOf(order) == "" || scaled && (err != nil || n.Sign() == 0) {
 			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text, strings.Join(kinds, ", "))
 		}
-		if scaled {
-			scale = printNumber(n)
-		}
-		glosses[strings.ToLower(text[:at])] = gloss{kind, orderOf(order), scale}
+		glosses[strings.ToLower(text[:at])] = gloss{kind, orderOf(order), n}
 	}
 	return glosses, nil
 }
@@ -44,7 +46,8 @@ func (m *mapping) survey() {
 			m.split[l.number] = true
 		}
 		kind := knownType(m.of(r, typeRole))
-		if codec, size := register.Plain(kind, ""), m.whole(r, sizeRole); size > 0 && codec.Size() > 1 && isDigits(kind[max(0, len(kind)-2):]) {
+		size, _ := m.size(r)
+		if codec := register.Plain(kind, ""); size > 0 && codec.Size() > 1 && isDigits(kind[max(0, len(kind)-2):]) {
 			units[codec.Size()/size] = true
 		}
 	}
@@ -58,56 +61,81 @@ func (m *mapping) survey() {
 	}
 }
 
-// whole returns a cell's whole number, or -1.
-func (m *mapping) whole(r row, kind role) int {
-	n, _ := readNumber(m.of(r, kind), "")
-	if i, ok := smallInt(n); ok {
-		return i
+// size returns the number in the size column, or -1, and the bytes in each of what it counts, or 0.
+func (m *mapping) size(r row) (count, unit int) {
+	cell := strings.ToLower(m.of(r, sizeRole))
+	digits := strings.TrimRightFunc(cell, unicode.IsLetter)
+	n, _ := readNumber(digits, "")
+	count, ok := smallInt(n)
+	switch word := cell[len(digits):]; {
+	case !ok:
+		return -1, 0
+	case word == "":
+		return count, m.sizeUnit
+	case strings.HasPrefix(word, "byte"):
+		return count, 1
+	case strings.HasPrefix(word, "word"), strings.HasPrefix(word, "reg"):
+		return count, 2
 	}
-	return -1
+	return -1, 0
 }
 
 // bytes is the size that the row gives apart from its type, or 0.
 func (m *mapping) bytes(r row, l location) int {
-	if size := m.whole(r, sizeRole); l.count == 0 && size == 1 && m.sizeUnit == 0 {
+	switch count, unit := m.size(r); {
+	case l.count > 0 || count <= 0:
+		return 2 * l.count
+	case count == 1 && unit == 0:
 		return 2
-	} else if l.count == 0 && size > 0 {
-		return size * m.sizeUnit
+	default:
+		return count * unit
 	}
-	return 2 * l.count
 }
 
-func (m *mapping) fillType(pt *point, r row, l location) error {
-	if cell := m.of(r, bitRole); !blank(cell) {
-		if pt.bit = new(m.whole(r, bitRole)); *pt.bit < 0 {
-			return fmt.Errorf("its bit, `%.30s`, is not a number", cell)
-		}
-	}
-	cell, size := m.of(r, typeRole), m.bytes(r, l)
+func (m *mapping) fillType(d *draft, l location) error {
+	r := d.row
+	cell := m.of(r, typeRole)
+	size := m.bytes(r, l)
+	count, _ := m.size(r)
 	g, glossed := m.gloss(r)
-	switch pt.kind, pt.order, pt.scale = g.kind, g.order, g.scale; {
+	d.kind = g.kind
+	d.order = g.order
+	if g.scale != nil {
+		d.factors = append(d.factors, &factor{n: g.scale, cell: cell})
+	}
+	if isField, err := m.fillBits(d, l, glossed); isField || err != nil {
+		return err
+	}
+	switch {
 	case glossed:
-	case blank(cell) && (size > 2 || m.whole(r, sizeRole) > 1 && size == 0):
+	case blank(cell) && (size > 2 || count > 1 && size == 0):
 		return errors.New("it has several registers and no type")
-	case blank(cell) && pt.bit != nil:
-		pt.kind = "bool"
+	case blank(cell) && d.bit != nil:
+		d.kind = "bool"
 	case blank(cell):
-		if pt.kind = "uint16"; strings.HasPrefix(m.of(r, minRole), "-") && !blank(m.of(r, minRole)) {
-			pt.kind = "int16"
-		}
-		m.note("rows with no type are uint16, as in a config, or int16 if their minimum is negative; --type =TYPE says otherwise")
+		d.kind = "uint16"
+		d.untyped = true
+		m.note("rows with no type are uint16, as in a config, or int16 if their range or a note shows a sign; --type =TYPE says otherwise")
 	default:
-		if pt.kind = knownType(cell); strings.HasSuffix(pt.kind, "int") && size > 0 {
-			pt.kind += strconv.Itoa(8 * size)
-		} else if pt.kind == "" || strings.HasSuffix(pt.kind, "int") {
+		d.kind = knownType(cell)
+		if strings.HasSuffix(d.kind, "int") && r.wordOrder != "" {
+			d.kind += "32"
+		} else if strings.HasSuffix(d.kind, "int") && size > 0 {
+			d.kind += strconv.Itoa(8 * size)
+		} else if d.kind == "" || strings.HasSuffix(d.kind, "int") {
 			m.unknown[cell] = cmp.Or(m.unknown[cell], r.line)
 		}
 	}
-	if err := m.fillSize(pt, cell, size, l); err != nil {
+	if r.wordOrder != "" {
+		return m.widen(d)
+	}
+	if err := m.fillSize(&d.point, cell, size, l); err != nil {
 		return err
 	}
-	m.fillOrder(pt, r)
-	return nil
+	if !blank(m.of(r, sizeRole)) && size == 0 && count != d.registers() && count != 2*d.registers() {
+		d.unread = append(d.unread, m.at[sizeRole])
+	}
+	return m.fillOrder(d)
 }
 
 // gloss looks up the row's type, or a transform such as mod10k(True), among those given.
@@ -140,14 +168,17 @@ func (m *mapping) fillSize(pt *point, cell string, size int, l location) error {
 		if m.B8 == "" {
 			m.ask("some addresses end in .b8, and maps count the halves of a register from either end. Pass --b8 high or --b8 low for the half that they mean")
 		}
-		if pt.bit, pt.half = nil, "low"; (l.bit != nil && *l.bit == 8) == (m.B8 == "high") {
+		pt.bit = nil
+		pt.half = "low"
+		if (l.bit != nil && *l.bit == 8) == (m.B8 == "high") {
 			pt.half = "high"
 		}
 	case pt.kind == "bool" && l.bit != nil && m.B8 == "low":
-		pt.kind, pt.bit = "", new(*l.bit^8)
+		pt.kind = ""
+		pt.bit = new(*l.bit ^ 8)
 	case pt.bit != nil && pt.kind != "bool" && l.bit != nil:
 		return errors.New("it is part of a register; add it with `bit` and `bits`")
-	case codec.Size() == 1 && pt.half == "":
+	case codec.Size() == 1 && pt.half == "" && size <= 2:
 		pt.half = "low"
 		m.note("an 8-bit value with a register to itself is its low byte")
 	case size > 0 && pt.kind != "bool" && (size+1)/2 != pt.registers():
@@ -176,23 +207,39 @@ func (m *mapping) lengthFromType(pt *point, cell string) error {
 	return nil
 }
 
-func (m *mapping) fillOrder(pt *point, r row) {
-	cell := m.of(r, orderRole)
-	if pt.order == "" && !blank(cell) {
-		if pt.order = orderOf(cell); pt.order == "" && m.Order == "" {
-			m.ask("vendors mean different things by the order `%.30s`. Pass --order CDAB or --order DCBA for such rows; `tidegate raw` shows which is right", cell)
+// fillOrder takes the order from the row's column or notes, or else from --order.
+func (m *mapping) fillOrder(d *draft) error {
+	said := m.of(d.row, orderRole)
+	for _, column := range m.prose() {
+		phrase := phrases().order.FindString(d.row.cell(column))
+		switch {
+		case phrase == "" || d.registers() == 1 || d.length > 0:
+		case blank(said):
+			said = phrase
+		case orderOf(said) != "" && orderOf(phrase) != "" && orderOf(said) != orderOf(phrase):
+			return fmt.Errorf("its order is both `%s` and `%s`", said, phrase)
+		}
+	}
+	if d.order == "" && !blank(said) {
+		d.order = orderOf(said)
+		if d.order == "" && m.Order == "" {
+			m.ask("vendors mean different things by the order `%.30s`. Pass --order CDAB or --order DCBA for such rows; "+
+				"`tidegate raw` shows which is right", said)
 		}
 	}
 	switch {
-	case pt.length > 0:
-		pt.order = ""
-	case pt.order != "":
+	case d.length > 0:
+		d.order = ""
+	case d.order != "":
 	case m.Order != "":
-		pt.order = m.Order
-	case pt.registers() > 1:
+		d.order = m.Order
+	case d.registers() > 1 && m.orderHeading != nil:
+		m.ask("line %d speaks of the order of words: `%.80s`. Pass --order ABCD, CDAB, BADC or DCBA", m.orderHeading.line, m.orderHeading.text())
+	case d.registers() > 1:
 		m.note("the file gives no byte order, so values of several registers are ABCD; check one with `tidegate raw`, and set `order` or pass --order")
 	}
-	if pt.registers() == 1 && pt.order != "" {
-		pt.order = map[string]string{"BADC": "BADC", "DCBA": "BADC"}[pt.order]
+	if d.registers() == 1 && d.order != "" {
+		d.order = map[string]string{"BADC": "BADC", "DCBA": "BADC"}[d.order]
 	}
+	return nil
 }

@@ -15,6 +15,17 @@ func blank(cell string) bool {
 	return oneOf(strings.ToLower(cell), "", "-", "--", "---", "—", "/", "n/a", "na", "none", "null")
 }
 
+// isErrorValue reports whether a cell is what a spreadsheet shows for a formula that failed.
+func isErrorValue(cell string) bool {
+	return oneOf(cell, "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!") || strings.HasPrefix(cell, "###")
+}
+
+// isReserved reports whether a name says that the register holds nothing.
+func isReserved(name string) bool {
+	word := squash(name)
+	return oneOf(word, "reserved", "reserve", "unused", "notused") || strings.HasPrefix(word, "reservedforfutur")
+}
+
 // typeWords lists what manuals call each type, squashed. "uint" and "int" lack a size.
 var typeWords = [...]struct{ kind, words string }{
 	{"uint16", "uint16 u16 ui16 word ushort unsignedshort unsigned16 unsignedint16 int16u 16uint 16bitunsigned unsigned16bit 16bitunsignedinteger enum16 bitfield16 16bitflags acc16"},
@@ -23,13 +34,13 @@ var typeWords = [...]struct{ kind, words string }{
 	{"int32", "int32 i32 s32 sint32 dint long signedlong signed32 signedint32 int32s 32int 32bitsigned signed32bit 32bitsignedinteger"},
 	{"uint64", "uint64 u64 ui64 ulint qword lword unsigned64 int64u 64uint acc64"},
 	{"int64", "int64 i64 s64 sint64 lint signed64 int64s 64int"},
-	{"uint8", "uint8 u8 byte usint 8bit 8uint 8bitflags"},
+	{"uint8", "uint8 u8 byte usint 8bit 8uint 8bitflags enum8"},
 	{"int8", "int8 i8 s8 8int"},
 	{"float16", "float16 f16 half 16float"},
 	{"float32", "float32 f32 fp32 float real single ieee754 ieee754float floatingpoint 32float 32bitfloat"},
 	{"float64", "float64 f64 fp64 double lreal 64float 64bitfloat"},
 	{"bool", "bool boolean bit 1bit"},
-	{"string", "string str ascii char text utf8"},
+	{"string", "string str ascii char text utf8 visiblestring"},
 	{"bcd16", "bcd16"}, {"bcd32", "bcd32"},
 	{"uint", "uint unsigned unsignedint unsignedinteger"},
 	{"int", "int integer signed signedint signedinteger"},
@@ -124,9 +135,9 @@ func orderOf(cell string) string {
 	switch word := squash(cell); word {
 	case "abcd", "cdab", "badc", "dcba":
 		return strings.ToUpper(word)
-	case "bebe", "big", "bigendian", "be":
+	case "bebe", "big", "bigendian", "be", "highwordfirst", "mswfirst", "mostsignificantwordfirst":
 		return "ABCD"
-	case "bele", "wordswap", "wordswapped", "lowwordfirst":
+	case "bele", "wordswap", "wordswapped", "lowwordfirst", "lswfirst", "leastsignificantwordfirst":
 		return "CDAB"
 	case "lebe", "byteswap", "byteswapped":
 		return "BADC"

@@ -1,0 +1,85 @@
+package registers
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"tidegate/drivers/register"
+)
+
+// joinContinuations folds into a row those below it that only go on with it: the further lines of its
+// notes or states, and the further registers of a wide value.
+func (m *mapping) joinContinuations() {
+	var rows []row
+	for _, r := range m.rows {
+		if len(rows) == 0 || !m.continues(rows[len(rows)-1], r) {
+			rows = append(rows, r)
+			continue
+		}
+		above := &rows[len(rows)-1]
+		for column, cell := range r.cells {
+			switch held := above.cell(column); {
+			case blank(cell) || cell == held || column == m.at[addressRole]:
+			case blank(held):
+				above.set(column, cell)
+			default:
+				above.set(column, strings.TrimRight(held, ";,")+"; "+cell)
+			}
+		}
+	}
+	m.rows = rows
+}
+
+func (m *mapping) continues(above, r row) bool {
+	start, err := readLocation(m.of(above, addressRole), m.hex)
+	if err != nil || above.heading || m.shifted(r) || len(above.text()) > maxLine {
+		return false
+	}
+	adds := func(column int) bool { return !blank(r.cell(column)) && r.cell(column) != above.cell(column) }
+	for _, kind := range []role{tableRole, typeRole, sizeRole, bitRole} {
+		if m.has(kind) && adds(m.at[kind]) {
+			return false
+		}
+	}
+	if slices.ContainsFunc(m.names, adds) {
+		return false
+	}
+	cell := m.of(r, addressRole)
+	if blank(cell) {
+		// A title or a total may stand in any column, but seldom alone in one of these.
+		return !r.heading || slices.ContainsFunc(m.details(), adds) && headingTable(r.text()) == 0
+	}
+	l, err := readLocation(cell, m.hex)
+	if err != nil || cell == m.of(above, addressRole) {
+		return err == nil
+	}
+	return l.bit == nil && l.half == "" && l.number > start.number && l.number < start.number+m.extent(above, start)
+}
+
+// details lists the columns whose cells may go on over several rows.
+func (m *mapping) details() []int {
+	columns := slices.Clone(m.notes)
+	for _, kind := range []role{unitRole, enumRole, rangeRole, scaleRole, multiplierRole, divisorRole} {
+		if m.has(kind) {
+			columns = append(columns, m.at[kind])
+		}
+	}
+	return columns
+}
+
+// extent is how many registers a row says that it takes.
+func (m *mapping) extent(r row, l location) int {
+	if size := m.bytes(r, l); size > 0 {
+		return (size + 1) / 2
+	}
+	kind := knownType(m.of(r, typeRole))
+	if g, glossed := m.gloss(r); glossed {
+		kind = g.kind
+	}
+	if _, err := strconv.Atoi(kind[max(0, len(kind)-2):]); err != nil {
+		return 1
+	}
+	codec := register.Plain(kind, "")
+	return codec.Size() / 2
+}

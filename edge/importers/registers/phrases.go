@@ -1,0 +1,147 @@
+package registers
+
+import (
+	"cmp"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// wording is a way in which free text states a scale. Its pattern has the number as the group n, and may have a unit.
+type wording struct {
+	pattern *regexp.Regexp
+	style   style
+	inverse bool // the factor is one over the number
+	anySize bool // the number need not be a power of ten
+}
+
+type phrasePatterns struct {
+	scales                     []wording
+	decimals, tenths           *regexp.Regexp
+	example, reversed          *regexp.Regexp
+	order, signed, offset      *regexp.Regexp
+	number, telling, typeWords *regexp.Regexp
+}
+
+var phrases = sync.OnceValue(func() phrasePatterns {
+	expand := strings.NewReplacer(
+		"NUMBER", `(?P<n>-?[0-9]+(?:[.,][0-9]+)?)`,
+		"FRACTION", `(?P<n>0[.,][0-9]+)`,
+		"UNIT", `(?P<unit>[\pL°%℃][\pL°%³²/]*)`,
+		"END", `(?:$|[ )\];]|[.,](?:$| ))`,
+		"RAW", `(?P<raw>-?[0-9]+)`,
+		"VALUE", `(?P<value>-?[0-9]+[.,][0-9]+)`,
+	)
+	compile := func(pattern string) *regexp.Regexp { return regexp.MustCompile(expand.Replace(pattern)) }
+	const factorWord = `(?i:\b(?:scal(?:e|ing)(?: factor)?|factor|faktor|gain|multiplier|weight|ratio))`
+	return phrasePatterns{
+		scales: []wording{
+			// The weight says what the register holds: at Volt*10, ten times the voltage.
+			{pattern: compile(`(?i:weight|gewichtung)[ :=]+UNIT ?[*x×] ?NUMBER`), inverse: true, anySize: true},
+			{pattern: compile(`(?i:weight|gewichtung)[ :=]+UNIT ?/ ?NUMBER`), anySize: true},
+			{pattern: compile(`(?i:\bdivide(?: \pL+){0,3} by) NUMBER`), inverse: true, anySize: true},
+			{pattern: compile(`(?i:\bmultiply(?: \pL+){0,3} (?:by|with)) NUMBER`), anySize: true},
+			{pattern: compile(`(?i:\bdivided by) NUMBER`), style: withTimes, inverse: true, anySize: true},
+			{pattern: compile(`(?i:\bmultiplied (?:by|with)) NUMBER`), style: withTimes, anySize: true},
+			{pattern: compile(`(?i:\b(?:resolution|auflösung|lsb|units of)(?: of| is)?)[ :=]+NUMBER ?(?:UNIT)?END`), anySize: true},
+			{pattern: compile(`NUMBER ?(?P<unit>[\pL°%℃]*) ?(?i:/|per )(?i:bit|lsb|digit|count)\b`), anySize: true},
+			{pattern: compile(`(?i:\b(?:units?|einheit)) ?[:=] ?NUMBER ?(?:UNIT)?END`), style: inUnit},
+			{pattern: compile(`(?:^|[(\[]|\b(?i:in|units?) )FRACTION ?(?:UNIT)?(?:$|[)\];,]|\.$| \(| (?i:steps|units|increments))`)},
+			{pattern: compile(`(?:^|[ (\[])1/NUMBER ?(?:UNIT)?END`), inverse: true},
+			{pattern: compile(factorWord + `(?: of| by)?[ :=]+NUMBEREND`), style: withTimes},
+			{pattern: compile(`(?:(?:^|[ (\[_])x|[*×]) ?NUMBEREND`), style: withTimes},
+			{pattern: compile(`(?:^|[ (\[])(?:[\pL°%℃]{1,4} ?)?/ ?NUMBER(?:$|[)\]])`), style: withTimes, inverse: true},
+		},
+		decimals: compile(`(?i)\b([1-6]|one|two|three) (?:implied )?(?:decimals\b|decimal(?: places?| digits?|$)|nachkommastellen?)`),
+		tenths:   compile(`(?i)\b(tenth|hundredth|thousandth)s\b`),
+		example:  compile(`(?:^|[ (:])RAW ?(?i:=+>?|->|→|is|means|equals|represents|corresponds to|entspricht) ?VALUE`),
+		reversed: compile(`(?:^|[ (:])VALUE ?[^ 0-9]{0,4} ?(?i:=|(?:is )?(?:indicated|sent|stored|shown|read) as) ?RAWEND`),
+		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -]word|[lm]sw)[ -]first|\bword[ -]?swap(?:ped)?|` +
+			`\b(?:little|big)[ -]?endian|\b(?:CDAB|BADC|DCBA)\b`),
+		signed:    compile(`(?i)\bsigned\b|\bcomplement\b|\bnegative\b|vorzeichenbehaftet`),
+		offset:    compile(`(?i)\b(?:offset(?: of| is| plus| minus)?|subtract|minus)[ :=+-]+[0-9]*[1-9]`),
+		number:    compile(`(?:^|[^\pL0-9_])[xX]?[0-9]`),
+		typeWords: compile(`(?i)\b(?:bcd|ieee|float|(?:high|low|upper|lower)[ _-]?(?:byte|word)s?|[lm]s[bw]|sign bit)\b`),
+		// What sets a number in a name apart from the 2 of "Boiler 2".
+		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?[0-9]|[0-9]x\b|[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
+			`\b(?:by|offset|plus|minus|factor|times|of|in|per|word|bits?) ?[-+]?[0-9]|\b10+\b.*\b(?:unit|step)|\+ ?[0-9]`),
+	}
+})
+
+// statement is what a cell of free text says of the scale.
+type statement struct {
+	factors []*factor
+	unit    string
+	rest    string // the text less what was understood
+}
+
+func (m *mapping) readStatement(text string) statement {
+	s := statement{rest: text}
+	if match := phrases().tenths.FindStringSubmatch(text); match != nil {
+		places := map[string]int{"tenth": 1, "hundredth": 2, "thousandth": 3}[strings.ToLower(match[1])]
+		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
+	}
+	if match := phrases().decimals.FindStringSubmatch(text); match != nil {
+		places, _ := strconv.Atoi(match[1])
+		places = cmp.Or(places, map[string]int{"one": 1, "two": 2, "three": 3}[strings.ToLower(match[1])])
+		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
+	}
+	if !strings.ContainsAny(s.rest, "0123456789") {
+		return s
+	}
+	for _, w := range phrases().scales {
+		match := w.pattern.FindStringSubmatch(s.rest)
+		if match == nil {
+			continue
+		}
+		n, err := readNumber(match[w.pattern.SubexpIndex("n")], m.decimal)
+		if err != nil || n.Sign() == 0 || !w.anySize && (!isPowerOfTen(n) || isOne(n)) {
+			continue
+		}
+		f := &factor{n: n, style: w.style, cell: text}
+		if w.inverse && w.style == stated {
+			f.divides = true
+		} else if w.inverse {
+			f.n = new(big.Rat).Inv(n)
+		}
+		s.add(f, match[0])
+		if i := w.pattern.SubexpIndex("unit"); i >= 0 {
+			s.unit = cmp.Or(s.unit, match[i])
+		}
+	}
+	return s
+}
+
+func (s *statement) add(f *factor, phrase string) {
+	f.inProse = true
+	s.factors = append(s.factors, f)
+	s.rest = strings.Replace(s.rest, phrase, " ", 1)
+}
+
+// example is a raw number and the value that a note gives for it, as in "490 = 49.0 °C".
+type example struct {
+	raw, value *big.Rat
+	phrase     string
+}
+
+// readExamples passes over a list such as "1 = 0.5 s, 2 = 1.5 s", whose numbers are states.
+func (m *mapping) readExamples(text string) (examples []example) {
+	if !strings.ContainsAny(text, "0123456789") {
+		return nil
+	}
+	for _, pattern := range []*regexp.Regexp{phrases().example, phrases().reversed} {
+		for _, match := range pattern.FindAllStringSubmatch(text, 10) {
+			raw, rawErr := readNumber(match[pattern.SubexpIndex("raw")], m.decimal)
+			value, valueErr := readNumber(match[pattern.SubexpIndex("value")], m.decimal)
+			if rawErr != nil || valueErr != nil || raw.Sign() == 0 {
+				continue
+			}
+			if abs(raw).Cmp(big.NewRat(10, 1)) >= 0 || strings.Count(text, "=") == 1 {
+				examples = append(examples, example{raw, value, strings.Trim(match[0], " (:")})
+			}
+		}
+	}
+	return examples
+}

@@ -1,0 +1,308 @@
+package registers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// readScale gathers what each of a row's cells says of its scale, unit, states and range.
+func (m *mapping) readScale(d *draft) error {
+	if err := m.readScaleColumns(d); err != nil {
+		return err
+	}
+	if err := m.readUnit(d); err != nil {
+		return err
+	}
+	if d.enum == nil {
+		d.enum = enumOf(m.of(d.row, enumRole))
+		d.enumColumn = m.at[enumRole]
+	}
+	var read []int
+	d.span, read = m.readSpan(d.row)
+	if d.span != nil && d.span.factor != nil {
+		d.factors = append(d.factors, d.span.factor)
+	}
+	if d.span != nil {
+		d.unit = cmp.Or(d.unit, d.span.unit)
+	}
+	for _, kind := range []role{minRole, maxRole} {
+		if m.has(kind) && !slices.Contains(read, m.at[kind]) && phrases().number.MatchString(m.of(d.row, kind)) {
+			d.unread = append(d.unread, m.at[kind])
+		}
+	}
+	texts := m.prose()
+	if m.has(rangeRole) {
+		texts = append(texts, m.at[rangeRole])
+	}
+	if m.has(enumRole) && (d.enum == nil || d.enumColumn != m.at[enumRole]) {
+		texts = append(texts, m.at[enumRole])
+	}
+	for _, column := range texts {
+		if slices.Contains(read, column) {
+			continue
+		}
+		if err := m.readText(d, column); err != nil {
+			return err
+		}
+	}
+	if d.span != nil && d.span.low.Sign() < 0 && d.untyped && d.offset == "" && !slices.ContainsFunc(d.factors, (*factor).negative) {
+		d.kind = strings.TrimPrefix(d.kind, "u")
+	}
+	return nil
+}
+
+func (m *mapping) readScaleColumns(d *draft) error {
+	for _, kind := range []role{scaleRole, multiplierRole, divisorRole, exponentRole, decimalsRole, offsetRole} {
+		cell := m.of(d.row, kind)
+		if _, glossed := m.meanings[strings.ToLower(cell)]; blank(cell) || glossed && !isDigits(cell) {
+			continue
+		}
+		text := cell
+		if strings.HasPrefix(strings.ToLower(text), "scale(") {
+			text = strings.TrimSuffix(text[len("scale("):], ")")
+		}
+		q, err := m.readQuantity(d.row, strings.TrimLeft(text, "xX×* "))
+		exponent, whole := smallInt(q.n)
+		switch {
+		case err != nil && strings.HasSuffix(text, ")"):
+			m.unknown[text] = cmp.Or(m.unknown[text], d.row.line)
+		case err != nil, (kind == exponentRole || kind == decimalsRole) && (!whole || max(exponent, -exponent) > 18):
+			return fmt.Errorf("its %s, `%.30s`, is not a number", kind, cell)
+		case kind == offsetRole:
+			if q.divides {
+				return fmt.Errorf("its offset, `%.30s`, is not a decimal number", cell)
+			}
+			if q.n.Sign() != 0 {
+				d.offset = printNumber(q.n)
+			}
+		case kind == exponentRole:
+			d.factors = append(d.factors, &factor{n: tenToThe(exponent), cell: cell})
+		case kind == decimalsRole && d.isInteger():
+			d.factors = append(d.factors, &factor{n: tenToThe(-exponent), cell: cell})
+		case kind == decimalsRole: // a float carries its own
+		case kind == scaleRole && !q.divides:
+			d.factors = append(d.factors, &factor{n: q.n, style: inColumn, cell: cell})
+		case kind == divisorRole && q.divides:
+			return fmt.Errorf("its divisor, `%.30s`, is itself a division", cell)
+		default:
+			d.factors = append(d.factors, &factor{n: q.n, divides: q.divides || kind == divisorRole, cell: cell})
+		}
+		d.unit = cmp.Or(d.unit, q.unit)
+	}
+	return nil
+}
+
+// quantity is a number and the unit after it, as in 0.1V, 1/10 °C or 10^-2 A.
+type quantity struct {
+	n       *big.Rat
+	divides bool // it is written as one over n
+	exact   bool // it is written as a power or a division, and so is no vendor's shorthand
+	unit    string
+}
+
+type unitPatterns struct{ quantity, stray, times, small *regexp.Regexp }
+
+var unitWords = sync.OnceValue(func() unitPatterns {
+	return unitPatterns{
+		quantity: regexp.MustCompile(`^(?:10 ?\^ ?\(?([-+]?[0-9]{1,2})\)?|(1? ?[/÷] ?)?([-+]?[0-9]*[.,]?[0-9](?:[0-9.,'’]| [0-9]{3})*(?:[eE][-+]?[0-9]+)?))` +
+			` ?((?:[^0-9/:.,~^⁻\p{No}…'’ -].*)?)$`),
+		// A digit is part of a unit only after a letter, as in m3, or in 1/min and l/100km.
+		stray: regexp.MustCompile(`(?:^|[^\pL0-9/])(?:[02-9]|1(?:$|[^/]))|/ ?[0-9]+(?:$|[^\pL0-9])|[xX][0-9]`),
+		times: regexp.MustCompile(`^(.*?) ?[(\[]?([xX×*/]) ?([0-9]*[.,]?[0-9]+)[)\]]? ?([\pL°%℃]*)$`),
+		// Nobody states millivolts in order to divide them.
+		small: regexp.MustCompile(`^[mµμu][AVWsS][hH]?$`),
+	}
+})
+
+func (m *mapping) readQuantity(r row, text string) (quantity, error) {
+	match := unitWords().quantity.FindStringSubmatch(text)
+	if match == nil || unitWords().stray.MatchString(match[4]) {
+		return quantity{}, errNotNumber
+	}
+	q := quantity{unit: match[4], divides: match[2] != "", exact: match[1] != "" || match[2] != ""}
+	if exponent, err := strconv.Atoi(match[1]); err == nil {
+		q.n = tenToThe(exponent)
+		return q, nil
+	}
+	var err error
+	q.n, err = m.number(r, match[3])
+	return q, err
+}
+
+// readUnit also takes a scale that is folded into the unit, and the states or notes that some maps keep in its column.
+func (m *mapping) readUnit(d *draft) error {
+	cell := m.of(d.row, unitRole)
+	if _, _, named := readBits(cell); named || blank(cell) {
+		return nil
+	}
+	if d.enum = enumOf(cell); d.enum != nil {
+		d.enumColumn = m.at[unitRole]
+		return nil
+	}
+	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the unit alone", cell)
+	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 {
+		if q.n.IsInt() && !isPowerOfTen(q.n) && !q.exact && !unitWords().small.MatchString(q.unit) {
+			return unclear
+		}
+		f := &factor{n: q.n, divides: q.divides, style: inUnit, cell: cell}
+		if q.exact || unitWords().small.MatchString(q.unit) {
+			f.style = stated
+		}
+		d.factors = append(d.factors, f)
+		d.unit = cmp.Or(q.unit, d.unit)
+		return nil
+	}
+	if match := unitWords().times.FindStringSubmatch(cell); match != nil && (match[1] == "" || match[4] == "") && !unitWords().stray.MatchString(match[1]) {
+		n, err := m.number(d.row, match[3])
+		if err != nil || n.Sign() == 0 {
+			return unclear
+		}
+		if match[2] == "/" {
+			n.Inv(n)
+		}
+		d.factors = append(d.factors, &factor{n: n, style: withTimes, cell: cell})
+		d.unit = match[1] + match[4]
+		return nil
+	}
+	if len(cell) > 24 || strings.ContainsAny(cell, "=:;") {
+		return m.readText(d, m.at[unitRole])
+	}
+	s := m.readStatement(cell)
+	rest := strings.TrimSpace(s.rest)
+	if unitWords().stray.MatchString(rest) {
+		return unclear
+	}
+	d.factors = append(d.factors, s.factors...)
+	d.unit = cmp.Or(s.unit, rest)
+	return nil
+}
+
+// readText applies what a cell of free text says of the value, and marks the cell if it may say more.
+func (m *mapping) readText(d *draft, column int) error {
+	text := d.row.cell(column)
+	isName := slices.Contains(m.names, column) || slices.Contains(m.descriptions, column)
+	if blank(text) {
+		return nil
+	}
+	if !isName && d.offset == "" && phrases().offset.MatchString(text) {
+		return fmt.Errorf("`%.80s` speaks of an offset; give that a column, or add the point with its `offset`", text)
+	}
+	rest := text
+	// The decimals or resolution of a float are its precision, so they are only reported.
+	if s := m.readStatement(text); d.isInteger() {
+		d.factors = append(d.factors, s.factors...)
+		d.unit = cmp.Or(d.unit, s.unit)
+		rest = s.rest
+		for _, e := range m.readExamples(rest) {
+			d.examples = append(d.examples, e)
+			rest = strings.Replace(rest, e.phrase, " ", 1)
+		}
+	} else if len(s.factors) > 0 {
+		d.unread = append(d.unread, column)
+		return nil
+	}
+	rest = phrases().order.ReplaceAllString(rest, "")
+	signed := column != m.nameColumn(d.row) && phrases().signed.MatchString(rest) && d.bit == nil
+	if signed && d.untyped {
+		d.kind = strings.TrimPrefix(d.kind, "u")
+	}
+	switch {
+	case signed && strings.HasPrefix(d.kind, "uint"),
+		phrases().typeWords.MatchString(rest) && d.isInteger() && d.half == "",
+		isName && phrases().telling.MatchString(rest),
+		!isName && phrases().number.MatchString(rest):
+		d.unread = append(d.unread, column)
+	}
+	return nil
+}
+
+func (d *draft) isInteger() bool {
+	return (d.bit == nil || d.bits > 0) && !oneOf(d.kind, "bool", "string", "hex") && !strings.HasPrefix(d.kind, "float")
+}
+
+// applyScale gives a point the one scale that all its cells agree on, or says where they do not.
+func (m *mapping) applyScale(d *draft) error {
+	var chosen *factor
+	for _, f := range d.factors {
+		switch {
+		case f.n.Sign() == 0:
+			return fmt.Errorf("its scale, `%.30s`, is 0", f.cell)
+		case isOne(f.n):
+		case chosen == nil:
+			chosen = f
+		case f.value().Cmp(chosen.value()) != 0:
+			return fmt.Errorf("it has two scales, `%.40s` and `%.40s`, which may or may not both apply", chosen.cell, f.cell)
+		}
+	}
+	if chosen == nil && !slices.ContainsFunc(d.factors, func(f *factor) bool { return f.style != inUnit }) {
+		chosen = d.impliedFactor()
+	}
+	scale := big.NewRat(1, 1)
+	if chosen != nil {
+		scale = chosen.value()
+		d.scaledByProse = chosen.inProse
+		if _, finite := scale.FloatPrec(); chosen.divides && chosen.n.IsInt() || !finite {
+			d.divide = printNumber(new(big.Rat).Inv(scale))
+		} else {
+			d.scale = printNumber(scale)
+		}
+	}
+	if err := m.checkSpan(d, scale); err != nil {
+		return err
+	}
+	for _, e := range d.examples {
+		if value := d.valueOf(e.raw, scale); !near(value, e.value) {
+			return fmt.Errorf("its text says `%s`, but the rest of its row makes that %s", e.phrase, value.FloatString(2))
+		}
+	}
+	return m.keepStates(d, chosen != nil)
+}
+
+// impliedFactor is the scale that a row's range or worked example shows, if no cell states one.
+func (d *draft) impliedFactor() *factor {
+	if n := d.spanScale(); n != nil && !isOne(n) {
+		return &factor{n: n, inProse: true}
+	}
+	for _, e := range d.examples {
+		if n := new(big.Rat).Quo(e.value, e.raw); isPowerOfTen(n) && !isOne(n) && d.offset == "" {
+			return &factor{n: n, inProse: true}
+		}
+	}
+	return nil
+}
+
+func (d *draft) valueOf(raw, scale *big.Rat) *big.Rat {
+	offset, _ := new(big.Rat).SetString(cmp.Or(d.offset, "0"))
+	return offset.Add(offset, new(big.Rat).Mul(raw, scale))
+}
+
+// near allows for a scale that a manual has rounded, such as 0.00244 for 10/4095.
+func near(a, b *big.Rat) bool {
+	difference := abs(new(big.Rat).Sub(a, b))
+	return difference.Mul(difference, big.NewRat(200, 1)).Cmp(abs(b)) <= 0
+}
+
+// keepStates drops a list of states that cannot name the point's values.
+func (m *mapping) keepStates(d *draft, scaled bool) error {
+	if d.enum == nil {
+		return nil
+	}
+	if scaled && m.has(unitRole) && d.enumColumn == m.at[unitRole] {
+		return errors.New("it has both a scale and a list of states")
+	}
+	// The list beside a word of flags numbers its bits, not its values.
+	word := squash(m.of(d.row, typeRole))
+	flags := strings.Contains(word, "bitfield") || strings.Contains(word, "flags")
+	if flags || scaled || d.offset != "" || !d.isInteger() && d.bit == nil {
+		d.enum = nil
+		d.unread = append(d.unread, d.enumColumn)
+	}
+	return nil
+}
