@@ -6,17 +6,17 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/rules"
 )
 
-const (
-	pumpBatch = 256
-	// lossPeriod is the least time between reports of a full queue.
-	lossPeriod = 10 * time.Second
-)
+// lossPeriod is the least time between reports of a full queue.
+const lossPeriod = 10 * time.Second
 
 // pump moves messages from the queue to the rules until ctx ends and the queue is empty.
 func (g *Gateway) pump(ctx context.Context) {
-	batch := make([]*message.Message, 0, pumpBatch)
+	// However long the queue is, the rules then empty it by their deadline.
+	context.AfterFunc(ctx, g.rules.BeginStop)
+	next := g.queue.Next
 	collector := newCollector()
 	var reported time.Time
 	var report <-chan time.Time // set while a loss waits for its report
@@ -30,18 +30,15 @@ func (g *Gateway) pump(ctx context.Context) {
 		for more := true; more; {
 			now := time.Now()
 			g.pumpBegan.Store(&now)
-			batch = g.queue.Take(batch)
-			if more = len(batch) == pumpBatch; len(batch) > 0 {
-				g.rules.Process(batch)
-				clear(batch)
-				collector.worked(now)
-			}
+			more = g.rules.Serve(next)
+			collector.worked(now)
 			if !g.queue.HasLoss() {
 				continue
 			}
 			if wait := lossPeriod - now.Sub(reported); wait <= 0 {
 				g.reportLosses()
-				reported, report = now, nil
+				reported = now
+				report = nil
 			} else if report == nil {
 				report = time.After(wait)
 			}
@@ -53,7 +50,7 @@ func (g *Gateway) pump(ctx context.Context) {
 func (g *Gateway) reportLosses() {
 	for _, lane := range message.Lanes {
 		if loss := g.queue.TakeLoss(lane); loss.Count > 0 {
-			g.log.Warn("the queue was full and dropped its oldest messages", "lane", lane, "count", loss.Count)
+			g.log.Warn("the queue was full and dropped the oldest messages of its busiest devices", "lane", lane, "count", loss.Count)
 			g.emit([]*message.Message{loss.Event("queue_full", lane)})
 		}
 	}
@@ -61,7 +58,16 @@ func (g *Gateway) reportLosses() {
 
 // drain buffers what was queued after the rules had stopped, and reports the last losses.
 func (g *Gateway) drain() {
-	for batch := g.queue.Take(make([]*message.Message, 0, pumpBatch)); len(batch) > 0; batch = g.queue.Take(batch) {
+	var batch []*message.Message
+	for m := g.queue.Next(); m != nil; m = g.queue.Next() {
+		// What the cloud has set is for the rules alone.
+		if m.Schema.Type == rules.SharedAttributes {
+			m.Settle()
+		} else {
+			batch = append(batch, m)
+		}
+	}
+	if len(batch) > 0 {
 		g.emit(batch)
 	}
 	g.reportLosses()

@@ -15,6 +15,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/rules/formula"
+	"tidegate/rules/script"
 )
 
 // maxNodes bounds a program.
@@ -69,9 +70,10 @@ type Program struct {
 	places map[string]int
 	roots  []*node // by place
 
-	answerers  []*node // the rpc nodes
-	remembers  bool    // some node asks for latest values
-	remembered bool    // some node asks for computed ones too
+	answerers  []*node         // the rpc nodes
+	remembers  bool            // some node asks for latest values
+	wanted     map[string]bool // the values that a lookup or a write may ask for
+	remembered bool            // some node asks for computed ones too
 }
 
 // node is a compiled node. It is immutable once Compile has returned.
@@ -91,6 +93,8 @@ type node struct {
 	guards    bool    // it decides whether a message goes on
 	writes    bool
 	role      role
+	scripted  bool
+	formulas  []*formula.Formula // all that it evaluates
 	// leadsToAction is set if a later node is one that restrained messages skip.
 	leadsToAction bool
 
@@ -160,6 +164,7 @@ type compiler struct {
 	groups   map[string]set // the places of each device and profile
 	formulas map[string]*formula.Formula
 	lookups  []lookedUp
+	scripts  *script.Runner
 	seen     map[string]int // how often each identity has occurred
 }
 
@@ -169,8 +174,14 @@ func Compile(section conf.Node, site Site) *Program {
 		Program: &Program{site: site, places: make(map[string]int, len(site.Devices))},
 		targets: map[string]*node{}, chains: map[string]conf.Node{}, formulas: map[string]*formula.Formula{}, seen: map[string]int{},
 	}
+	c.scripts = script.NewRunner()
+	defer c.scripts.Close()
+	c.wanted = map[string]bool{}
 	for i, d := range site.Devices {
 		c.places[d.Name] = i
+		for _, point := range d.Writable {
+			c.wanted[point] = true
+		}
 	}
 	chains := section.Entries()
 	for _, chain := range chains {

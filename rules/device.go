@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"tidegate/internal/message"
@@ -19,12 +18,15 @@ const (
 	maxUndeclared = 10_000
 	// maxRemembered bounds the attributes of a device, and its values that are not in its last message.
 	maxRemembered = 4096
+	// maxUnwanted is the longest text that is remembered although no rule asks for it.
+	maxUnwanted = 256
+	// sweepAbove is the number of devices outside the config from which those that are offline are forgotten.
+	sweepAbove = 2000
 )
 
-// device is all that the engine keeps for one device. One worker at a time has it.
+// device is all that the engine keeps for one device.
 type device struct {
 	name, profile  string
-	number         int // picks its worker
 	place          int
 	declared, gone bool
 	maxAge         time.Duration
@@ -32,14 +34,15 @@ type device struct {
 	states map[*instance]any
 	kept   map[string]*keptState
 	exits  [len(message.Lanes)][]*ticket
+	lines  [len(message.Lanes)]line
+	gates  map[*instance]*gate
 	// outages counts its offline events, so that nodes can tell a break in its readings.
 	outages int
 
-	// These change only before a batch is spread, so any worker may read them.
+	// These change as soon as a message comes in, even if it then waits in its line.
 	polled      recent
 	lastOffline int64
 
-	mu sync.Mutex // held by workers for these
 	attributes
 	made recent // what rules have buffered for it
 }
@@ -47,12 +50,39 @@ type device struct {
 func (e *Engine) device(name string) *device {
 	d := e.devices[name]
 	if d == nil {
-		d = &device{name: name, number: len(e.devices), states: map[*instance]any{}, lastOffline: -1}
+		e.sweepDevices()
+		d = &device{name: name, states: map[*instance]any{}, lastOffline: -1}
 		d.locate(e.running.Load().Program)
 		e.host.Store.Load(attributesKey(name), &d.attributes)
 		e.devices[name] = d
 	}
 	return d
+}
+
+// sweepDevices forgets the offline devices that the config does not name, once there are many. A
+// driver may discover ever new ones. What must last is in the store, and is read again if one returns.
+func (e *Engine) sweepDevices() {
+	p := e.running.Load().Program
+	if len(e.devices) < max(e.sweepAt, len(p.places)+sweepAbove) {
+		return
+	}
+	for name, d := range e.devices {
+		if _, named := p.places[name]; !named && d.forgettable(e.now.Mono) {
+			d.gone = true
+			delete(e.devices, name)
+		}
+	}
+	e.sweepAt = len(e.devices) + sweepAbove/2
+}
+
+// forgettable reports whether d has been offline for a while, and has no message on its way.
+func (d *device) forgettable(now int64) bool {
+	for lane := range d.lines {
+		if d.lines[lane].paused+len(d.lines[lane].waiting)+len(d.exits[lane]) > 0 {
+			return false
+		}
+	}
+	return d.outages > 0 && d.lastOffline >= d.polled.at && now-d.lastOffline > freshFor.Milliseconds()
 }
 
 func (d *device) locate(p *Program) {
@@ -78,7 +108,7 @@ func isAttributes(m *message.Message) bool {
 func (e *Engine) note(d *device, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
-		d.polled.add(m, e.receivedAt(m), e.running.Load().remembers)
+		d.polled.add(m, e.receivedAt(m), e.running.Load().Program)
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
@@ -99,10 +129,8 @@ func (w *worker) noteBuffered(f *flight) {
 		return
 	}
 	d := f.device
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	if isTelemetry {
-		d.made.add(f.Message, w.receivedAt(f.Message), true)
+		d.made.add(f.Message, w.receivedAt(f.Message), w.running.Load().Program)
 	} else {
 		w.noteSentAttributes(f)
 	}
@@ -125,20 +153,40 @@ type recent struct {
 
 func isAbsent(v message.Value) bool { return v.Kind() == message.Absent }
 
-func (r *recent) add(m *message.Message, at int64, keepOlder bool) {
-	if !keepOlder {
+// add takes in a message. Of the values that the program never asks for, it holds on only to short ones of this message.
+func (r *recent) add(m *message.Message, at int64, p *Program) {
+	if !p.remembers {
 		r.older = nil
 	} else if r.schema != nil && (r.schema != m.Schema || slices.ContainsFunc(m.Values, isAbsent)) {
-		if r.older == nil || len(r.older) > maxRemembered+len(r.values) {
+		r.keepOlder(p)
+	}
+	r.schema = m.Schema
+	r.values = m.Values
+	r.at = at
+	copied := false
+	for slot, v := range m.Values {
+		if len(v.Text()) <= maxUnwanted || p.wanted[m.Schema.Names[slot]] {
+			continue
+		}
+		if !copied {
+			r.values = slices.Clone(m.Values)
+			copied = true
+		}
+		r.values[slot] = message.Value{}
+	}
+}
+
+func (r *recent) keepOlder(p *Program) {
+	for slot, v := range r.values {
+		name := r.schema.Names[slot]
+		if isAbsent(v) || !p.wanted[name] {
+			continue
+		}
+		if r.older == nil {
 			r.older = map[string]sample{}
 		}
-		for i, v := range r.values {
-			if !isAbsent(v) {
-				r.older[r.schema.Names[i]] = sample{v, r.at}
-			}
-		}
+		r.older[name] = sample{v, r.at}
 	}
-	r.schema, r.values, r.at = m.Schema, m.Values, at
 }
 
 func (r *recent) get(name string) sample {

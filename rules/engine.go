@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,14 +11,8 @@ import (
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-)
-
-const (
-	maxWorkers = 4
-	// spreadAbove is the work in a batch from which waking other cores pays.
-	spreadAbove = time.Millisecond
-	// closeGrace is how long a stop waits for writes and requests.
-	closeGrace = 3 * time.Second
+	"tidegate/rules/formula"
+	"tidegate/rules/script"
 )
 
 // What Host.Write's errors match, where they apply.
@@ -48,37 +40,56 @@ type Host struct {
 
 // Engine runs messages through a program.
 //
-// It has no goroutine of its own. Whoever brings work (a batch, a timer that
-// is due, a write that has ended) takes a turn and does it, so a reading costs
-// no hand-over. Only a costly batch is spread over workers, by device.
+// It has no goroutine of its own. Whoever brings work (a message, a timer that is due, a write
+// that has ended) takes a turn and does it, so a reading costs no hand-over. Turns are short:
+// whatever may take long is done outside them, and only its device waits.
 type Engine struct {
-	host    Host
-	running atomic.Pointer[running]
-	tracers atomic.Pointer[[]*Tracer]
-	alarms  alarmTable
-	sim     *Simulation // nil on the real clock
+	host       Host
+	running    atomic.Pointer[running]
+	tracers    atomic.Pointer[[]*Tracer]
+	alarms     alarmTable
+	sim        *Simulation // nil on the real clock
+	scripts    *script.Runner
+	evaluators *formula.Pool
+	batch      []*message.Message // Serve's, when there are no rules
 
 	jobs    sync.WaitGroup
+	endedMu sync.Mutex
+	ended   []func(*worker) // what follows the jobs that have ended
 	writing atomic.Bool     // this turn has started a write
-	ctx     context.Context // ends when a stop has waited long enough
-	cancel  context.CancelFunc
+	wanted  atomic.Int32    // the goroutines that are waiting for the turn
+	idle    atomic.Bool     // the last turn left no job under way and no message waiting
 
-	turn    sync.Mutex
-	now     clock.Stamp // when the turn began
-	devices map[string]*device
+	// These end when a stop has waited long enough: ctx for writes and requests, pauseCtx for scripts and expressions.
+	ctx, pauseCtx context.Context
+	cancel        context.CancelFunc
+	cancelPauses  context.CancelCauseFunc
+	outOfTime     atomic.Bool
+	stopping      sync.Once
+	deadlines     []*time.Timer
 
+	turn      sync.Mutex // guards the rest
+	turnEnded sync.Cond
+	worker    *worker
+	now       clock.Stamp // when the running piece of work began
+
+	devices  map[string]*device
+	sweepAt  int              // the number of devices at which idle ones are next forgotten
 	departed map[string]int64 // when reloads removed devices
 	onTrial  bool
 
-	workers []*worker
-	cost    time.Duration // of a recent message
-	wake    *time.Timer
-	wakeAt  int64
-	closed  bool
+	backlog  backlog
+	visits   int // flights at gates
+	openJobs int
+	timers   timers
+	wake     *time.Timer
+	wakeAt   int64
+	points   map[pointKey]*pointLine
 
-	shared sync.Mutex // guards, within a turn, what workers share
-	timers timers
-	points map[pointKey]*pointLine
+	closed      bool
+	unprocessed int // messages that the stop had no time for
+
+	shared sync.Mutex
 }
 
 // New returns an engine that runs p, with the alarms and totals that host.State holds.
@@ -88,9 +99,11 @@ func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 	e := &Engine{host: host, sim: sim, devices: map[string]*device{}, points: map[pointKey]*pointLine{}}
 	e.departed = map[string]int64{}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
-	for range min(runtime.GOMAXPROCS(0), maxWorkers) {
-		e.workers = append(e.workers, &worker{Engine: e})
-	}
+	e.pauseCtx, e.cancelPauses = context.WithCancelCause(context.Background())
+	e.scripts = script.NewRunner()
+	e.evaluators = formula.NewPool()
+	e.turnEnded.L = &e.turn
+	e.worker = &worker{Engine: e}
 	e.running.Store(&running{Program: p})
 	e.act(func(w *worker) {
 		w.restore()
@@ -104,93 +117,6 @@ func (e *Engine) clock() clock.Stamp {
 		return e.sim.now
 	}
 	return clock.Now()
-}
-
-// act takes a turn, and emits what comes of it.
-func (e *Engine) act(work func(*worker)) {
-	e.turn.Lock()
-	defer e.turn.Unlock()
-	e.now = e.clock()
-	first := e.workers[0]
-	work(first)
-	for _, w := range e.workers[1:] {
-		first.out, first.moved = append(first.out, w.out...), append(first.moved, w.moved...)
-		w.out, w.moved = emptied(w.out), nil
-	}
-	first.arrive()
-	first.carryChanges(nil, 0)
-	// Writes go on the wire before Emit wakes the buffer, whose commit would take this core first.
-	if e.writing.Swap(false) {
-		runtime.Gosched()
-	}
-	if len(first.out) > 0 {
-		e.host.Emit(first.out)
-		first.out = emptied(first.out)
-	}
-	e.setWake()
-}
-
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
-}
-
-// Process runs the messages and emits or settles each. One goroutine calls it.
-// It may overwrite batch, and does not keep it.
-func (e *Engine) Process(batch []*message.Message) {
-	if len(e.running.Load().nodes) == 0 && e.tracers.Load() == nil && !slices.ContainsFunc(batch, isAttributes) {
-		e.host.Emit(batch)
-		return
-	}
-	e.act(func(*worker) {
-		spread := e.workers[:1]
-		if e.cost*time.Duration(len(batch)) > spreadAbove && e.sim == nil {
-			spread = e.workers
-		}
-		for _, m := range batch {
-			d := e.device(m.Device)
-			e.note(d, m)
-			w := spread[d.number%len(spread)]
-			w.inbox = append(w.inbox, arrival{m, d})
-		}
-		var helping sync.WaitGroup
-		for _, w := range spread[1:] {
-			if w.took = 0; len(w.inbox) > 0 {
-				helping.Go(w.work)
-			}
-		}
-		spread[0].work()
-		helping.Wait()
-		var took time.Duration
-		for _, w := range spread {
-			took += w.took
-		}
-		e.cost += (took/time.Duration(max(len(batch), 1)) - e.cost) / 4
-	})
-}
-
-// launch runs work off the turn, and then what it returns in a turn of its own.
-func (e *Engine) launch(work func(context.Context) (then func(*worker))) {
-	if e.sim != nil {
-		e.sim.ended = append(e.sim.ended, work(e.ctx))
-		return
-	}
-	e.jobs.Go(func() { e.act(work(e.ctx)) })
-}
-
-// Close emits what nodes are holding back and saves their state. It waits a
-// little for writes and requests. Process must have returned for the last time.
-func (e *Engine) Close() {
-	defer time.AfterFunc(closeGrace, e.cancel).Stop()
-	for more := true; more; {
-		e.act(func(w *worker) {
-			e.closed = true
-			w.flush(func(*instance) bool { return true })
-		})
-		e.jobs.Wait()
-		e.act(func(*worker) { more = len(e.timers.heap) > 0 })
-	}
-	e.cancel()
 }
 
 // Stats describes each node, in file order.

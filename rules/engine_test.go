@@ -166,7 +166,7 @@ func TestDamagedStateIsReported(t *testing.T) {
 	expect(t, r.values("rules_state_lost", "file"), "alarms")
 }
 
-// Whatever waits, fails, is reloaded or is spread over workers, each reading is buffered once and in order, and is not changed in place.
+// Whatever waits, fails, pauses or is reloaded, each reading is buffered once and in order, and is not changed in place.
 func TestEveryReadingComesOutOnceInOrder(t *testing.T) {
 	var site Site
 	for i := range 9 {
@@ -177,6 +177,7 @@ func TestEveryReadingComesOutOnceInOrder(t *testing.T) {
 - {lookup: {first: {device: "0", point: temp}}}
 - {fork: side}
 - {compute: {temp: 100 / temp}}
+- {compute: {odd: "count(1..3, # > n)"}, for: ["1", "2", "3"]}
 - {switch: {some: n %% 7 == 0, rest: "true"}, next: {some: [act, buffer]}}
 act: [{write: {device: "0", point: pump, expr: n}}]
 side: [{delay: 2ms}, {set: {device: "0"}}, {window: {every: 10ms, points: {n: count}}, next: {summary: sum}}]
@@ -194,7 +195,6 @@ sum: [{set: {type: summary}}]`
 			m.Receipt = func() { settled.Add(1) }
 			batch, rows, copies = append(batch, m), append(rows, m.Values), append(copies, slices.Clone(m.Values))
 		}
-		e.act(func(*worker) { e.cost = time.Duration(round%2) * time.Second })
 		if e.Process(batch); round%20 == 0 {
 			e.Swap(mustCompile(t, strings.Replace(fmt.Sprintf(chains, round%7), "10ms", fmt.Sprint(10+round/40, "ms"), 1), site))
 			e.Stats()

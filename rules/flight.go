@@ -58,6 +58,9 @@ type flight struct {
 	unfit    bool // a node has failed to reshape it, so any value may mean something else
 	owned    bool // Values is a copy that nothing else holds
 
+	line  *line // that it came in by; nil if a node made it
+	hurry error // if set, why it is not to wait for a script or a costly expression
+
 	family  *family
 	ticket  *ticket
 	request *request

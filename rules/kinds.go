@@ -116,6 +116,7 @@ func (d *draft) expression(at conf.Node) *formula.Formula {
 		}
 		d.c.formulas[string(source)] = f
 	}
+	d.formulas = append(d.formulas, f)
 	d.needs(at, f.Names...)
 	for _, m := range f.Matches {
 		d.uses = append(d.uses, use{name: m.Name, at: at, text: &m.Text})
@@ -136,6 +137,7 @@ func (d *draft) template(at conf.Node, text string) formula.Template {
 	if err != nil {
 		at.Errorf("in this template: %v", err)
 	}
+	d.formulas = append(d.formulas, t.Formulas...)
 	for _, f := range t.Formulas {
 		d.needs(at, f.Names...)
 	}

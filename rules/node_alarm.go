@@ -217,7 +217,7 @@ type raiseSettings struct {
 // alarmAction raises or clears an alarm, as ThingsBoard's nodes do.
 type alarmAction struct {
 	alarmType, severity formula.Template
-	details             *script
+	details             *scriptNode
 	drop                bool
 }
 

@@ -44,6 +44,7 @@ func parseLookup(d *draft, at conf.Node) step {
 		}
 		if l.Point != "" {
 			d.c.remembers = true
+			d.c.wanted[l.Point] = true
 			d.c.lookups = append(d.c.lookups, lookedUp{d, e.Value.Get("point"), l})
 		}
 		all, names = append(all, l), append(names, e.Name)
@@ -122,8 +123,6 @@ func (l *lookup) find(w *worker, d *device) (message.Value, error) {
 			return message.Value{}, errors.New("there is no value yet")
 		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	if l.Point == "" {
 		if v, ok := d.set[l.Attribute]; ok && l.Scope != "client" {
 			return v, nil

@@ -117,8 +117,6 @@ func (w *worker) log(f *flight, text string, err error) outcome {
 		return failed(err)
 	}
 	details := []any{"node", f.node.id, "device", f.Device, "text", fmt.Sprintf("%.2000s", text)}
-	w.shared.Lock()
-	defer w.shared.Unlock()
 	limit := ownOf[logLimit](f.node)
 	if limit.Limiter == nil {
 		limit.Limiter = rate.NewLimiter(10, 10)

@@ -2,18 +2,21 @@ package rules
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/rules/exact"
-	"tidegate/rules/js"
+	"tidegate/rules/script"
 )
 
 type scriptSettings struct {
@@ -27,29 +30,40 @@ type scriptSettings struct {
 
 const (
 	scriptTimeout = 250 * time.Millisecond
-	// A script that passes a limit this often in a row rests, so that it cannot starve the other rules.
+	// A script that passes a limit this often in a row for a device rests for that device, so that it leaves time for others.
 	maxOverruns = 3
 	scriptRest  = 10 * time.Second
 
 	// maxKept bounds the bytes that a node's script keeps, for all its devices together.
 	maxKept = 8 << 20
 
-	wholeBody = js.WholeBody
+	wholeBody = script.WholeBody
 )
 
-// script is a compiled function body.
-type script struct {
-	*js.Function
+// scriptNode is a script in a node.
+type scriptNode struct {
+	function            *script.Function
 	stateful, generates bool
 }
 
-func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time.Duration) *script {
-	f, err := js.Compile(string(body), params, timeout)
-	if err != nil {
+func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time.Duration) *scriptNode {
+	d.scripted = true
+	f := &script.Function{Body: string(body), Params: params, Timeout: timeout}
+	err := d.c.scripts.Check(f)
+	switch {
+	case errors.Is(err, script.ErrNoProcess):
+		// A shortage of memory or processes must not keep the whole gateway from starting.
+		at.Warnf("this script has not been checked: %v", err)
+	case err != nil:
 		at.Errorf("%v", err)
+	case !strings.Contains(f.Body, "`") && configVariable().MatchString(f.Body):
+		at.Warnf("`%s` is not expanded in a script", configVariable().FindString(f.Body))
 	}
-	return &script{Function: f, stateful: strings.Contains(string(body), "state")}
+	return &scriptNode{function: f, stateful: strings.Contains(f.Body, "state")}
 }
+
+// configVariable matches what is likely to be meant as a variable of the config.
+var configVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[A-Z][A-Z0-9_]*\}`) })
 
 const scriptParams = "msg, metadata, msgType"
 
@@ -114,11 +128,11 @@ func translate(messageType string, from, to int) string {
 	return messageType
 }
 
-func (f *flight) forScript() js.Message {
+func (f *flight) forScript() script.Message {
 	f.owned = false // the script may keep msg
-	m := js.Message{Row: js.Row{Schema: f.Schema, Values: f.Values}, Metadata: f.meta(), Type: translate(f.Schema.Type, 0, 1)}
+	m := script.Message{Row: script.Row{Schema: f.Schema, Values: f.Values}, Metadata: f.meta(), Type: translate(f.Schema.Type, 0, 1)}
 	if f.Schema.Type == SharedAttributes && len(f.Values) > 0 && !slices.ContainsFunc(f.Values, message.Value.Good) {
-		m.Type, m.Row, m.Fields = "ATTRIBUTES_DELETED", js.Row{}, []message.Field{{Name: "attributes", Value: message.Marshal(f.Schema.Names)}}
+		m.Type, m.Row, m.Fields = "ATTRIBUTES_DELETED", script.Row{}, []message.Field{{Name: "attributes", Value: message.Marshal(f.Schema.Names)}}
 	}
 	return m
 }
@@ -134,8 +148,13 @@ func (f *flight) body() []byte {
 
 type scriptState struct {
 	kept     message.Value
-	previous js.Message
+	previous script.Message
 	converts map[string]bool // the values that it has been seen to change; nil until it has worked
+
+	pace      script.Pace
+	overruns  int   // in a row
+	overran   error // the last of them
+	restUntil int64
 }
 
 // maxConverts bounds what is learnt from a device whose names keep changing.
@@ -169,21 +188,16 @@ func (s *scriptState) spoil(f *flight, err error) outcome {
 	return failed(err)
 }
 
-// scriptHealth is what a node knows of its script, over all devices.
-type scriptHealth struct {
-	overruns  int
-	restUntil int64
-	kept      map[*device]int // bytes
-	total     int
+// scriptMemory is the bytes that a node's script keeps.
+type scriptMemory struct {
+	kept  map[*device]int
+	total int
 }
 
-var (
-	errResting = fmt.Errorf("the script passed its time or memory limit %d times in a row, and rests for %v", maxOverruns, scriptRest)
-	errKept    = fmt.Errorf("%w: what it keeps for all its devices would be over %d MiB", js.ErrMemory, maxKept>>20)
-)
+var errKept = fmt.Errorf("what the script keeps for all its devices would be over %d MiB", maxKept>>20)
 
 // keep notes that the script is to keep so many bytes for a device, if there is room.
-func (h *scriptHealth) keep(d *device, bytes int) error {
+func (h *scriptMemory) keep(d *device, bytes int) error {
 	if h.total-h.kept[d]+bytes > maxKept {
 		for other, held := range h.kept {
 			if other.gone {
@@ -203,65 +217,75 @@ func (h *scriptHealth) keep(d *device, bytes int) error {
 	return nil
 }
 
-// call lends run a runtime, unless the script is resting. run returns the bytes that are to be kept besides `state`.
-func (s *script) call(w *worker, f *flight, m js.Message, run func(js.Input) (keeps int, _ error)) error {
-	w.shared.Lock()
-	health := ownOf[scriptHealth](f.node)
-	resting := w.now.Mono < health.restUntil
-	w.shared.Unlock()
-	if resting {
-		return errResting
+// call runs the script, unless it is resting. The node pauses meanwhile.
+func (s *scriptNode) call(w *worker, f *flight, c script.Call) (script.Result, error) {
+	state := stateOf[scriptState](f.node, f.device)
+	if w.now.Mono < state.restUntil {
+		return script.Result{}, fmt.Errorf("the script rests for %v, since %d times in a row %w", scriptRest, maxOverruns, state.overran)
 	}
-	in, state := js.Input{Message: m}, stateOf[scriptState](f.node, f.device)
-	if s.stateful {
-		in.State = new(state.kept)
+	c.Function = s.function
+	c.Stateful = s.stateful
+	c.State = state.kept
+	c.Pace = state.pace
+	var result script.Result
+	var failure error
+	err := w.await(func(ctx context.Context) time.Duration {
+		result, failure = w.scripts.Run(ctx, c)
+		return result.Took
+	})
+	if err != nil {
+		return script.Result{}, err
 	}
-	keeps, err := run(in)
+	state.record(result, failure, w.now.Mono)
 	// The message does not fail, since another script may be to blame.
-	if cleared := w.scripts.Trim(); cleared != nil {
-		w.count(f.node, f.Device, cleared)
+	if result.Cleared != nil {
+		w.count(f.node, f.Device, result.Cleared)
 	}
-	if s.stateful {
-		keeps += len(in.State.Text())
+	if failure != nil {
+		return script.Result{}, failure
 	}
-	w.shared.Lock()
-	defer w.shared.Unlock()
-	if err == nil && keeps > 0 {
-		if err = health.keep(f.device, keeps); err == nil && s.stateful {
-			state.kept = *in.State
+	keeps := len(result.State.Text())
+	if s.generates {
+		keeps += result.Messages[len(result.Messages)-1].Size()
+	}
+	if keeps > 0 {
+		if err := ownOf[scriptMemory](f.node).keep(f.device, keeps); err != nil {
+			return script.Result{}, err
 		}
 	}
-	if health.overruns++; !errors.Is(err, js.ErrTimeout) && !errors.Is(err, js.ErrMemory) {
-		health.overruns = 0
-	} else if health.overruns >= maxOverruns {
-		health.restUntil = w.clock().Mono + scriptRest.Milliseconds()
-	}
-	return err
+	state.kept = result.State
+	return result, nil
 }
 
-func (s *script) value(w *worker, f *flight) (message.Value, error) {
+// record notes how a call went.
+func (s *scriptState) record(result script.Result, err error, now int64) {
+	s.pace = result.Pace
+	if !script.Overran(err) {
+		s.overruns = 0
+		return
+	}
+	s.overruns++
+	s.overran = err
+	if s.overruns >= maxOverruns {
+		s.restUntil = now + scriptRest.Milliseconds()
+	}
+}
+
+func (s *scriptNode) value(w *worker, f *flight) (message.Value, error) {
 	return s.valueOf(w, f, f.forScript())
 }
 
-func (s *script) valueOf(w *worker, f *flight, m js.Message) (v message.Value, err error) {
-	err = s.call(w, f, m, func(in js.Input) (_ int, err error) {
-		v, err = w.scripts.Value(s.Function, in)
-		return 0, err
-	})
-	return v, err
+func (s *scriptNode) valueOf(w *worker, f *flight, m script.Message) (message.Value, error) {
+	result, err := s.call(w, f, script.Call{Message: m})
+	return result.Value, err
 }
 
-func (s *script) messages(w *worker, f *flight, m js.Message) (results []js.Message, err error) {
-	err = s.call(w, f, m, func(in js.Input) (keeps int, err error) {
-		if results, err = w.scripts.Messages(s.Function, in); err == nil && s.generates {
-			keeps = results[len(results)-1].Size()
-		}
-		return keeps, err
-	})
-	return results, err
+func (s *scriptNode) messages(w *worker, f *flight, m script.Message) ([]script.Message, error) {
+	result, err := s.call(w, f, script.Call{Message: m, Transforms: true})
+	return result.Messages, err
 }
 
-func (s *script) filter(w *worker, f *flight) outcome {
+func (s *scriptNode) filter(w *worker, f *flight) outcome {
 	v, err := s.value(w, f)
 	if err == nil && v.Kind() != message.Bool {
 		err = fmt.Errorf("the script returned %.40s, not true or false", v.AppendJSON(nil))
@@ -269,7 +293,7 @@ func (s *script) filter(w *worker, f *flight) outcome {
 	return verdict(v.Bool(), err)
 }
 
-func (s *script) route(w *worker, f *flight) outcome {
+func (s *scriptNode) route(w *worker, f *flight) outcome {
 	v, err := s.value(w, f)
 	names := []string{v.Text()}
 	if err == nil && v.Kind() != message.Text && (v.Kind() != message.JSON || json.Unmarshal([]byte(v.Text()), &names) != nil) {
@@ -296,7 +320,7 @@ func (s *script) route(w *worker, f *flight) outcome {
 	return outcome{relation: relations[len(relations)-1]}
 }
 
-func (s *script) generate(w *worker, f *flight) outcome {
+func (s *scriptNode) generate(w *worker, f *flight) outcome {
 	previous := &stateOf[scriptState](f.node, f.device).previous
 	results, err := s.messages(w, f, *previous)
 	if err != nil {
@@ -307,7 +331,7 @@ func (s *script) generate(w *worker, f *flight) outcome {
 }
 
 // become turns f into a script's results.
-func (w *worker) become(f *flight, results []js.Message, err error) outcome {
+func (w *worker) become(f *flight, results []script.Message, err error) outcome {
 	for _, r := range results {
 		err = cmp.Or(err, checkName("type", r.Type), checkFields(r.Fields))
 	}
@@ -337,7 +361,7 @@ func checkFields(fields []message.Field) (err error) {
 	return err
 }
 
-func (w *worker) adopt(f *flight, r js.Message) {
+func (w *worker) adopt(f *flight, r script.Message) {
 	messageType := cmp.Or(translate(r.Type, 1, 0), f.Schema.Type)
 	if r.Metadata != nil {
 		if ts, err := strconv.ParseInt(r.Metadata["ts"], 10, 64); err == nil && ts != f.Stamp.Unix {
@@ -364,7 +388,7 @@ func (w *worker) adopt(f *flight, r js.Message) {
 			return
 		}
 		// Bad values do not outlast a change of type.
-		r.Fields = slices.DeleteFunc(js.Row{Schema: f.Schema, Values: f.Values}.Fields(), func(field message.Field) bool { return !field.Value.Good() && !slices.Contains(r.Fields, field) })
+		r.Fields = slices.DeleteFunc(script.Row{Schema: f.Schema, Values: f.Values}.Fields(), func(field message.Field) bool { return !field.Value.Good() && !slices.Contains(r.Fields, field) })
 	}
 	whole := len(r.Fields) == 1 && r.Fields[0].Name == wholeBody
 	for slot, v := range f.Values {

@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-
-	"tidegate/rules/js"
 )
 
 // running is a program with the instances of its nodes.
@@ -26,7 +24,7 @@ type instance struct {
 	messages, failures, dropped, waiting, nanoseconds atomic.Int64
 	lastError                                         atomic.Pointer[string]
 	quietUntil                                        atomic.Int64 // no failure is logged before this
-	// own is state that is not any one device's. Workers guard it with Engine.shared.
+	// own is state that is not any one device's.
 	own any
 }
 
@@ -81,9 +79,8 @@ func (w *worker) swap(p *Program) {
 		}
 	}
 	w.running.Store(r)
-	for _, each := range w.workers {
-		each.plans, each.scripts = plans{}, js.Runtime{}
-	}
+	w.plans = plans{}
+	w.scripts.Reset()
 	w.placeDevices(r)
 	w.sendOrphanedPeriods()
 	w.forgetOrphans()
@@ -106,7 +103,11 @@ func (w *worker) placeDevices(r *running) {
 			delete(w.devices, name)
 		}
 		maps.DeleteFunc(d.kept, func(name string, k *keptState) bool { return k.key.Owner == nodeOwner && !identities[name] })
+		maps.DeleteFunc(d.gates, func(in *instance, g *gate) bool { return in.retired && !g.busy })
 		maps.DeleteFunc(d.states, func(in *instance, _ any) bool { return in.retired })
+		for _, latest := range []*recent{&d.polled, &d.made} {
+			maps.DeleteFunc(latest.older, func(name string, _ sample) bool { return !r.wanted[name] })
+		}
 		if len(r.nodes) == 0 {
 			d.polled, d.made = recent{}, recent{}
 		}

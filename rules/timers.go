@@ -40,30 +40,46 @@ func (h *timerHeap) Pop() any {
 
 // at sets a timer.
 func (e *Engine) at(due int64, owner *instance, fire func(w *worker, early bool)) {
-	e.shared.Lock()
-	defer e.shared.Unlock()
 	e.timers.serial++
 	heap.Push(&e.timers.heap, timer{due, e.timers.serial, owner, fire})
 }
 
-// setWake has the engine woken for its next timer.
+// setWake has the engine woken for the work that a turn has left, or else for its next timer.
 func (e *Engine) setWake() {
-	if e.sim != nil || e.closed || len(e.timers.heap) == 0 || e.wakeAt == e.timers.heap[0].due {
+	var due int64
+	switch {
+	case e.sim != nil:
+		return
+	case e.backlog.anyReady() || e.openJobs > 0 && e.hasEndedJobs():
+		due = e.now.Mono
+	case !e.closed && len(e.timers.heap) > 0:
+		due = e.timers.heap[0].due
+	default:
 		return
 	}
-	e.wakeAt = e.timers.heap[0].due
-	wait := time.Duration(e.wakeAt-e.clock().Mono) * time.Millisecond
+	if due == e.wakeAt {
+		return
+	}
+	e.wakeAt = due
+	wait := time.Duration(due-e.clock().Mono) * time.Millisecond
 	if e.wake == nil {
-		e.wake = time.AfterFunc(wait, func() { e.act((*worker).fireDue) })
+		e.wake = time.AfterFunc(wait, func() { e.act(func(*worker) { e.wakeAt = 0 }) })
 	} else {
 		e.wake.Reset(wait)
 	}
 }
 
+// fireNext fires the first timer, if that is due.
+func (w *worker) fireNext() bool {
+	if w.closed || len(w.timers.heap) == 0 || w.timers.heap[0].due > w.now.Mono {
+		return false
+	}
+	w.fire(heap.Pop(&w.timers.heap).(timer), false)
+	return true
+}
+
 func (w *worker) fireDue() {
-	w.wakeAt = 0
-	for !w.closed && len(w.timers.heap) > 0 && w.timers.heap[0].due <= w.now.Mono {
-		w.fire(heap.Pop(&w.timers.heap).(timer), false)
+	for w.fireNext() {
 	}
 }
 

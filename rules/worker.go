@@ -10,7 +10,6 @@ import (
 	"tidegate/internal/secret"
 	"tidegate/internal/state"
 	"tidegate/rules/formula"
-	"tidegate/rules/js"
 )
 
 // step is what a kind of node does. It is immutable: its state is with the device or the instance.
@@ -52,28 +51,21 @@ func failed(err error) outcome {
 // halted is a failure after which the message drives no action.
 func halted(err error) outcome { return outcome{failure, restrained, err} }
 
-// worker runs flights, for one goroutine at a time.
+// worker is the engine as seen from within a turn.
 type worker struct {
 	*Engine
-	inbox   []arrival
 	out     []*message.Message
 	spawned []departure // flights that the running node has made
 	moved   []move
-	took    time.Duration // for its last inbox
-	used    []*keptState  // by the running node
+	used    []*keptState // by the running node
 	codec   state.Codec
 
 	machine     formula.Machine
-	scripts     js.Runtime
+	visit       *visit // that of the running node, if it may pause
 	plans       plans
 	slots       []int // scratch
 	current     *flight
 	currentMeta func() map[string]string
-}
-
-type arrival struct {
-	message *message.Message
-	device  *device
 }
 
 type departure struct {
@@ -81,28 +73,13 @@ type departure struct {
 	outcome outcome
 }
 
-// move is a flight on its way to a device that another worker may have.
+// move is a flight on its way to another device.
 type move struct {
 	flight *flight
 	to     string
 }
 
 var started = time.Now()
-
-func (w *worker) work() {
-	r, began := w.running.Load(), time.Since(started)
-	for _, a := range w.inbox {
-		if a.message.Schema.Type == message.Offline {
-			a.device.outages++
-		}
-		f := &flight{Message: a.message, device: a.device, at: w.readAt(a.message), received: w.receivedAt(a.message)}
-		f.born = f.received
-		f.side = a.message.Schema.Type == SharedAttributes
-		w.beginTrace(f)
-		w.walk(f, r.instance(r.roots[a.device.place]))
-	}
-	w.inbox, w.took = emptied(w.inbox), time.Since(started)-began
-}
 
 // originate starts a flight at a node, with a message of the node's own making.
 func (w *worker) originate(in *instance, d *device, m *message.Message) *flight {
@@ -137,6 +114,10 @@ func (w *worker) walk(f *flight, in *instance) {
 		default:
 			f.node = in
 			f.steps++
+			if w.mayPause(f) {
+				w.enterGate(f)
+				return
+			}
 			mark := len(w.spawned)
 			out := w.execute(f, in)
 			w.carryChanges(f, mark)
@@ -153,6 +134,9 @@ func (w *worker) execute(f *flight, in *instance) (out outcome) {
 		out = halted(err)
 	}
 	took := time.Since(started) - began
+	if w.visit != nil {
+		took -= w.visit.idle
+	}
 	in.messages.Add(1)
 	in.nanoseconds.Add(int64(took))
 	if f.trace != nil {
@@ -228,6 +212,7 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 			w.releaseChanges(f)
 		}
 		f.heldAt = w.now.Mono
+		f.hurry = nil
 		return nil, false
 	}
 	if f.trace != nil {
@@ -309,7 +294,7 @@ func (e *Engine) count(in *instance, device string, err error) {
 	}
 }
 
-// moveTo has f leave its node as another device's message, once no other worker is running.
+// moveTo has f leave its node as another device's message, once the running piece of work is done.
 func (w *worker) moveTo(f *flight, device string) outcome {
 	w.giveUpPlace(f)
 	w.moved = append(w.moved, move{f, device})

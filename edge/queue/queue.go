@@ -1,5 +1,8 @@
-// Package queue is the bounded two-lane queue between drivers and rules. A
-// full lane drops its oldest message, so a driver never waits.
+// Package queue is the bounded two-lane queue between drivers and rules.
+//
+// Within a lane each device has a line of its own. The lines are served in
+// rotation, and a full lane drops the oldest message of its longest line. So a
+// driver never waits, and a flood from one device costs only that device.
 package queue
 
 import (
@@ -8,8 +11,15 @@ import (
 	"tidegate/internal/message"
 )
 
-// laneBytes bounds the memory of each lane, whatever its limit in messages.
-const laneBytes = 16 << 20
+const (
+	// laneBytes bounds the memory of each lane, whatever its limit in messages.
+	laneBytes = 16 << 20
+	// highRun is the most high messages in a row while a normal one waits. Without it, a flood
+	// from a high-priority device would stop the rules of all the others.
+	highRun = 32
+	// spareLines bounds the empty lines that are kept for their devices' next messages.
+	spareLines = 4096
+)
 
 // Limits is the most messages that each lane holds.
 type Limits struct {
@@ -29,6 +39,28 @@ type Queue struct {
 
 	mu    sync.Mutex
 	lanes [len(message.Lanes)]lane
+	run   int // high messages taken since a normal one began to wait
+}
+
+type lane struct {
+	Stats
+	bytes int
+	loss  message.Loss
+
+	lines map[string]*line
+	// first and last are the ends of the rotation, which holds every line that has messages.
+	first, last *line
+	// longest is the line to drop from. A line takes the title when it is added to or served.
+	longest *line
+}
+
+// line is one device's messages, oldest first.
+type line struct {
+	device         string
+	ring           []entry
+	head, length   int
+	bytes          int
+	previous, next *line
 }
 
 type entry struct {
@@ -36,16 +68,12 @@ type entry struct {
 	size    int
 }
 
-type lane struct {
-	Stats
-	ring        []entry
-	head, bytes int
-	loss        message.Loss
-}
-
 // New returns an empty queue.
 func New(limits Limits) *Queue {
 	q := &Queue{ready: make(chan struct{}, 1)}
+	for i := range q.lanes {
+		q.lanes[i].lines = map[string]*line{}
+	}
 	q.Resize(limits)
 	return q
 }
@@ -54,7 +82,8 @@ func New(limits Limits) *Queue {
 func (q *Queue) Resize(limits Limits) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.lanes[message.High].Limit, q.lanes[message.Normal].Limit = limits.High, limits.Normal
+	q.lanes[message.High].Limit = limits.High
+	q.lanes[message.Normal].Limit = limits.Normal
 }
 
 // Push adds m to its lane.
@@ -64,10 +93,7 @@ func (q *Queue) Push(m *message.Message) {
 	q.mu.Lock()
 	l := &q.lanes[m.Lane]
 	for l.Length > 0 && (l.Length >= l.Limit || l.bytes+e.size > laneBytes) {
-		oldest := l.pop()
-		l.Dropped++
-		l.loss.Add(oldest)
-		dropped = append(dropped, oldest)
+		dropped = append(dropped, l.drop())
 	}
 	l.push(e)
 	q.mu.Unlock()
@@ -80,20 +106,26 @@ func (q *Queue) Push(m *message.Message) {
 	}
 }
 
-// Ready receives after a push. Call Take until it comes back empty before waiting again.
+// Ready receives after a push. Call Next until it returns nil before waiting again.
 func (q *Queue) Ready() <-chan struct{} { return q.ready }
 
-// Take fills the capacity of batch with the oldest messages, high lane first.
-func (q *Queue) Take(batch []*message.Message) []*message.Message {
-	batch = batch[:0]
+// Next takes a message, from the high lane first. It returns nil if there is none.
+func (q *Queue) Next() *message.Message {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, name := range message.Lanes {
-		for l := &q.lanes[name]; l.Length > 0 && len(batch) < cap(batch); {
-			batch = append(batch, l.pop())
+	high, normal := &q.lanes[message.High], &q.lanes[message.Normal]
+	switch {
+	case normal.Length > 0 && (high.Length == 0 || q.run == highRun):
+		q.run = 0
+		return normal.serve()
+	case high.Length > 0:
+		if normal.Length > 0 {
+			q.run++
 		}
+		return high.serve()
+	default:
+		return nil
 	}
-	return batch
 }
 
 // HasLoss reports whether TakeLoss has anything to return.
@@ -120,22 +152,119 @@ func (q *Queue) Stats(name message.Lane) Stats {
 }
 
 func (l *lane) push(e entry) {
-	if l.Length == len(l.ring) {
-		grown := make([]entry, max(64, 2*l.Length))
-		copy(grown[copy(grown, l.ring[l.head:]):], l.ring[:l.head])
-		l.ring, l.head = grown, 0
+	to := l.lines[e.message.Device]
+	if to == nil {
+		to = &line{device: e.message.Device}
+		l.lines[to.device] = to
 	}
-	l.ring[(l.head+l.Length)%len(l.ring)] = e
+	if to.length == 0 {
+		l.link(to)
+	}
+	to.push(e)
 	l.Length++
 	l.Pushed++
 	l.bytes += e.size
+	l.compare(to)
 }
 
-func (l *lane) pop() *message.Message {
+// serve takes a message from the first line, which then goes last.
+func (l *lane) serve() *message.Message {
+	from := l.first
+	m := l.pop(from)
+	if from.length > 0 {
+		l.unlink(from)
+		l.link(from)
+		l.compare(from)
+	}
+	return m
+}
+
+// drop takes the oldest message of the longest line, and counts it as lost.
+func (l *lane) drop() *message.Message {
+	l.compare(l.first)
+	m := l.pop(l.longest)
+	l.Dropped++
+	l.loss.Add(m)
+	return m
+}
+
+func (l *lane) pop(from *line) *message.Message {
+	e := from.pop()
+	l.Length--
+	l.bytes -= e.size
+	if from.length > 0 {
+		return e.message
+	}
+	l.unlink(from)
+	if l.longest == from {
+		l.longest = nil
+	}
+	if len(l.lines) > spareLines || len(from.ring) > smallRing {
+		delete(l.lines, from.device)
+	}
+	return e.message
+}
+
+// compare makes a line the longest if it takes more of the lane than that does.
+func (l *lane) compare(candidate *line) {
+	if l.longest == nil || l.share(candidate) > l.share(l.longest) {
+		l.longest = candidate
+	}
+}
+
+// share is how much of the lane a line takes, in messages or in bytes, scaled to a whole number.
+func (l *lane) share(of *line) int64 {
+	return max(int64(of.length)*laneBytes, int64(of.bytes)*int64(l.Limit))
+}
+
+// link puts a line last in the rotation.
+func (l *lane) link(added *line) {
+	added.previous = l.last
+	added.next = nil
+	if l.last == nil {
+		l.first = added
+	} else {
+		l.last.next = added
+	}
+	l.last = added
+}
+
+func (l *lane) unlink(removed *line) {
+	if removed.previous == nil {
+		l.first = removed.next
+	} else {
+		removed.previous.next = removed.next
+	}
+	if removed.next == nil {
+		l.last = removed.previous
+	} else {
+		removed.next.previous = removed.previous
+	}
+	removed.previous = nil
+	removed.next = nil
+}
+
+// smallRing is the most entries that an empty line keeps room for.
+const smallRing = 16
+
+func (l *line) push(e entry) {
+	if l.length == len(l.ring) {
+		grown := make([]entry, max(2, 2*l.length))
+		copied := copy(grown, l.ring[l.head:])
+		copy(grown[copied:], l.ring[:l.head])
+		l.ring = grown
+		l.head = 0
+	}
+	l.ring[(l.head+l.length)%len(l.ring)] = e
+	l.length++
+	l.bytes += e.size
+}
+
+func (l *line) pop() entry {
 	e := l.ring[l.head]
 	l.ring[l.head] = entry{}
 	l.head = (l.head + 1) % len(l.ring)
-	l.Length--
+	l.length--
 	l.bytes -= e.size
-	return e.message
+	return e
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -8,31 +9,48 @@ import (
 	"tidegate/internal/message"
 )
 
-func TestQueueMatchesAModel(t *testing.T) {
+// Whatever is pushed and taken, each message comes out or is counted, once, and in its device's order.
+func TestEveryMessageIsTakenInOrderOrCounted(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	limits := [...]int{message.Normal: 100, message.High: 7}
 	q := New(Limits{High: limits[message.High], Normal: limits[message.Normal]})
-	var model [len(limits)][]*message.Message
+	type key struct {
+		device string
+		lane   message.Lane
+	}
+	model := map[key][]*message.Message{}
+	leave := func(m *message.Message) {
+		k := key{m.Device, m.Lane}
+		if len(model[k]) == 0 || model[k][0] != m {
+			t.Fatalf("a message of %v left out of turn", k)
+		}
+		model[k] = model[k][1:]
+	}
 	var dropped [len(limits)]int64
-	var settled int64
 	for range 20000 {
-		if random.IntN(40) > 0 {
-			m := &message.Message{Lane: message.Lane(random.IntN(2)), Receipt: func() { settled++ }}
-			q.Push(m)
-			if model[m.Lane] = append(model[m.Lane], m); len(model[m.Lane]) > limits[m.Lane] {
-				model[m.Lane] = model[m.Lane][1:]
-				dropped[m.Lane]++
+		if random.IntN(40) == 0 {
+			for _, m := range take(q, random.IntN(50)) {
+				leave(m)
 			}
 			continue
 		}
-		room := random.IntN(50)
-		var want []*message.Message
-		for _, lane := range message.Lanes {
-			n := min(room-len(want), len(model[lane]))
-			want, model[lane] = append(want, model[lane][:n]...), model[lane][n:]
+		m := &message.Message{Device: fmt.Sprint(random.IntN(1 + random.IntN(9))), Lane: message.Lane(random.IntN(2))}
+		m.Receipt = func() {
+			leave(m)
+			dropped[m.Lane]++
 		}
-		if got := q.Take(make([]*message.Message, 0, room)); !slices.Equal(got, want) {
-			t.Fatalf("took %d messages that are not the %d oldest, high lane first", len(got), len(want))
+		model[key{m.Device, m.Lane}] = append(model[key{m.Device, m.Lane}], m)
+		q.Push(m)
+		if length := q.Stats(m.Lane).Length; length > limits[m.Lane] {
+			t.Fatalf("the %v lane holds %d", m.Lane, length)
+		}
+	}
+	for _, m := range take(q, 200) {
+		leave(m)
+	}
+	for k, left := range model {
+		if len(left) > 0 {
+			t.Errorf("%d messages of %v never left", len(left), k)
 		}
 	}
 	for _, lane := range message.Lanes {
@@ -40,8 +58,51 @@ func TestQueueMatchesAModel(t *testing.T) {
 			t.Errorf("the %v lane reports %d drops, want %d", lane, loss.Count, dropped[lane])
 		}
 	}
-	if want := dropped[0] + dropped[1]; settled != want || q.HasLoss() {
-		t.Errorf("%d dropped messages were settled, want %d, and none left to report", settled, want)
+}
+
+func take(q *Queue, most int) (taken []*message.Message) {
+	for range most {
+		if m := q.Next(); m != nil {
+			taken = append(taken, m)
+		}
+	}
+	return taken
+}
+
+// places lists where a device's messages come among all that the queue holds.
+func places(q *Queue, device string) (found []int) {
+	for place, m := range take(q, 10_000) {
+		if m.Device == device {
+			found = append(found, place)
+		}
+	}
+	return found
+}
+
+func TestAFloodNeitherDelaysNorDisplacesAnotherDevice(t *testing.T) {
+	for _, flood := range []struct{ messages, values int }{{5000, 1}, {50, 100_000}} {
+		q := New(Limits{High: 1, Normal: 1000})
+		values := make([]message.Value, flood.values)
+		for i := range flood.messages {
+			q.Push(&message.Message{Device: "flood", Values: values})
+			if i == 0 || i == 20 || i == flood.messages-1 {
+				q.Push(&message.Message{Device: "quiet"})
+			}
+		}
+		if got := places(q, "quiet"); !slices.Equal(got, []int{1, 3, 5}) || q.Stats(message.Normal).Dropped == 0 {
+			t.Errorf("%+v: the quiet device's messages came at %v", flood, got)
+		}
+	}
+}
+
+func TestTheHighLaneGoesFirstButCannotStopTheNormalOne(t *testing.T) {
+	q := New(Limits{High: 1000, Normal: 1000})
+	q.Push(&message.Message{Device: "meter"})
+	for range 100 {
+		q.Push(&message.Message{Device: "door", Lane: message.High})
+	}
+	if got := places(q, "meter"); !slices.Equal(got, []int{highRun}) {
+		t.Errorf("the normal message came at %v", got)
 	}
 }
 

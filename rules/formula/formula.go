@@ -35,6 +35,8 @@ type Formula struct {
 	program *vm.Program
 	// eager is set if it reads all of Names every time.
 	eager bool
+	// unbounded is set if its cost does not follow from the size of the values in Names.
+	unbounded bool
 }
 
 // Match is a test of a value for a fixed text, as in mode == "auto".
@@ -68,9 +70,13 @@ func Compile(source string) (*Formula, error) {
 	if _, err = checker.Check(tree, config); err == nil {
 		f.program, err = compiler.Compile(tree, config)
 	}
-	if f.Names, f.Matches, f.eager = r.names, r.matches, !r.lazy; err != nil {
+	if err != nil {
 		return nil, brief(err)
 	}
+	f.Names = r.names
+	f.Matches = r.matches
+	f.eager = !r.lazy
+	f.unbounded = r.unbounded
 	return f, nil
 }
 
@@ -91,9 +97,13 @@ type Scope struct {
 
 // Machine evaluates formulas for one goroutine at a time.
 type Machine struct {
-	vm    vm.VM
-	scope Scope
-	err   error // why a value could not be read
+	// Elsewhere, if set, evaluates the formulas that are costly.
+	Elsewhere func(*Formula, Scope) (message.Value, error)
+
+	vm     vm.VM
+	scope  Scope
+	err    error        // why a value could not be read, or the evaluation was stopped
+	onStep func() error // called in each round of a loop
 }
 
 // MissingError says that an expression needs a value that the message does not hold.
@@ -109,7 +119,11 @@ func (m *Machine) Eval(f *Formula, scope Scope) (message.Value, error) {
 			return message.Value{}, unusable(f.Names[i], v)
 		}
 	}
-	m.scope, m.err = scope, nil
+	if m.Elsewhere != nil && f.Costly(scope.Message) {
+		return m.Elsewhere(f, scope)
+	}
+	m.scope = scope
+	m.err = nil
 	result, err := m.vm.Run(f.program, m)
 	switch {
 	case m.err != nil:

@@ -29,7 +29,8 @@ type function struct {
 var library = sync.OnceValue(func() map[string]function {
 	l := map[string]function{
 		"$read": {run: read}, "$peek": {run: peek}, "$variable": {run: variable}, "$in": {run: in},
-		"$plain":   {run: func(args ...any) (any, error) { return plain(args[0]), nil }},
+		"$plain": {run: func(args ...any) (any, error) { return plain(args[0]), nil }},
+		"$step":  {run: step}, "$short": {run: short},
 		"$between": {run: between},
 		"$negate":  {run: numeric(func(v []message.Value) message.Value { return exact.Sub(message.IntValue(0), v[0]) })},
 		"$sum":     {run: overLists(sum)},

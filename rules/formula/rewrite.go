@@ -25,6 +25,9 @@ type rewriter struct {
 	lazy    bool // some names may go unread, or may be missing
 	err     error
 
+	unbounded bool // it loops, or makes or reads something of any size
+	spans     int  // the ranges that are made as lists
+
 	numbers map[string]message.Value // long literals, by the names that stand in for them
 	locals  map[string]bool
 	final   map[ast.Node]bool     // nodes to leave alone
@@ -76,6 +79,7 @@ func (r *rewriter) rewrite(root ast.Node) (_ ast.Node, numeric bool) {
 			r.final[*node] = true
 		}
 	}))
+	r.unbounded = r.unbounded || r.spans > 0
 	return r.unwrap(root), r.numeric[root]
 }
 
@@ -114,6 +118,7 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 		if name, fixed := n.Property.(*ast.StringNode); fixed && isEnv(n.Node) {
 			return r.read(name.Value)
 		} else if isEnv(n.Node) {
+			r.unbounded = true
 			return r.plain(r.call("$read", n.Node, n.Property))
 		}
 	case *ast.UnaryNode:
@@ -124,7 +129,14 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 		return r.binary(n)
 	case *ast.ConditionalNode:
 		r.exact[n] = r.keep(&ast.ConditionalNode{Ternary: n.Ternary, Cond: n.Cond, Exp1: r.unwrap(n.Exp1), Exp2: r.unwrap(n.Exp2)})
+	case *ast.PredicateNode:
+		r.unbounded = true
+		n.Node = r.keep(&ast.SequenceNode{Nodes: []ast.Node{r.call("$step", r.env()), n.Node}})
 	case *ast.BuiltinNode:
+		r.unbounded = r.unbounded || n.Name == "repeat" || n.Name == "uniq"
+		if n.Name == "uniq" && len(n.Arguments) == 1 {
+			n.Arguments[0] = r.call("$short", n.Arguments[0])
+		}
 		if n.Name == "sum" && len(n.Arguments) == 2 {
 			return r.number(r.call("$sum", r.keep(&ast.BuiltinNode{Name: "map", Arguments: n.Arguments})))
 		} else if n.Name == "sum" {
@@ -180,9 +192,12 @@ func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 			}
 		}
 		if span, ok := n.Right.(*ast.BinaryNode); ok && span.Operator == ".." {
+			r.spans--
 			return r.call("$between", n.Left, span.Left, span.Right)
 		}
 		return r.call(op, n.Left, n.Right)
+	case "..":
+		r.spans++
 	case "+", "-", "*", "/", "%", "**", "^":
 		return r.number(r.call(op, n.Left, n.Right))
 	}

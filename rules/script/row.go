@@ -1,6 +1,6 @@
 //go:build !slim
 
-package js
+package script
 
 import (
 	"slices"
@@ -22,7 +22,7 @@ const maxEdits = 32
 // has no traps, so that the script cannot tell it from an ordinary object.
 type row struct {
 	Row
-	r             *Runtime
+	r             *interpreter
 	proxy, target *goja.Object
 	edits         []edit
 	filled        bool
@@ -34,7 +34,7 @@ type edit struct {
 	value goja.Value // nil if deleted
 }
 
-func (r *Runtime) newRow(values Row) *row {
+func (r *interpreter) newRow(values Row) *row {
 	m := &row{Row: values, r: r, target: r.vm.NewObject()}
 	handler := r.vm.NewDynamicObject(m)
 	_ = handler.SetPrototype(nil) // or a script's Object.prototype.has would be a trap
@@ -73,7 +73,7 @@ func (m *row) fill() {
 	m.edits = nil
 }
 
-func (r *Runtime) installTraps() {
+func (r *interpreter) installTraps() {
 	r.newProxy, _ = goja.AssertConstructor(r.global("Proxy"))
 	r.inObject = r.global("Reflect", "has").Export().(native)
 	r.traps = map[string]goja.Value{}

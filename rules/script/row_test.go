@@ -1,6 +1,6 @@
 //go:build !slim
 
-package js
+package script
 
 import (
 	"fmt"
@@ -8,14 +8,13 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
-	"time"
 
 	"tidegate/internal/message"
 )
 
-func compile(t testing.TB, body string) *Function {
+func mustCompile(t testing.TB, body string) *program {
 	t.Helper()
-	f, err := Compile(body, "msg, metadata, msgType", time.Minute)
+	f, err := compile(body, "msg, metadata, msgType")
 	if err != nil {
 		t.Fatalf("%s: %v", body, err)
 	}
@@ -41,13 +40,13 @@ var uses = []string{
 }
 
 // outcome is what a script saw, and the good values that it left.
-func outcome(t *testing.T, f *Function, in Message) (seen string, values map[string]string, changesOnly bool) {
+func outcome(t *testing.T, f *program, in Message) (seen string, values map[string]string, changesOnly bool) {
 	t.Helper()
-	results, err := new(Runtime).Messages(f, Input{Message: in})
+	result, err := newInterpreter().call(f, Call{Message: in, Transforms: true})
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := results[0]
+	m := result.Messages[0]
 	values = map[string]string{}
 	for _, field := range append(m.Row.Fields(), m.Fields...) {
 		if delete(values, field.Name); field.Value.Good() {
@@ -71,7 +70,7 @@ func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
 			use := uses[random.IntN(min(len(uses), 13+i%2*6*step))]
 			fmt.Fprintf(&body, "try { seen.push(JSON.stringify(%s)); } catch (e) { seen.push(e.name + /is bad/.test(e.message)); }\n", strings.ReplaceAll(use, "K", "'"+pair[random.IntN(2)]+"'"))
 		}
-		f := compile(t, "var seen = [];\n"+body.String()+"return {msg: msg, metadata: {seen: seen.join('\\n')}};")
+		f := mustCompile(t, "var seen = [];\n"+body.String()+"return {msg: msg, metadata: {seen: seen.join('\\n')}};")
 		seen, values, stayed := outcome(t, f, Message{Row: sample})
 		if wantSeen, want, _ := outcome(t, f, Message{Fields: sample.Fields()}); seen != wantSeen || !maps.Equal(values, want) {
 			t.Fatalf("%s\nsaw\n%s\nand left %v; with an object\n%s\nand %v", &body, seen, values, wantSeen, want)
@@ -86,20 +85,21 @@ func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
 }
 
 func TestOnlyWhatAScriptChangesComesBack(t *testing.T) {
-	f := compile(t, "if (msg.hasOwnProperty('a') && !msg.gap) { msg.b = msg.a + 1; delete msg.big; } return {msg: msg};")
-	results, err := new(Runtime).Messages(f, Input{Message: Message{Row: sample}})
-	if got := fmt.Sprint(results[0].Fields); err != nil || got != "[{b 2} {big null}]" {
+	f := mustCompile(t, "if (msg.hasOwnProperty('a') && !msg.gap) { msg.b = msg.a + 1; delete msg.big; } return {msg: msg};")
+	result, err := newInterpreter().call(f, Call{Message: Message{Row: sample}, Transforms: true})
+	if got := fmt.Sprint(result.Messages[0].Fields); err != nil || got != "[{b 2} {big null}]" {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
 
 func TestSimpleResultsAreAsJSONHasThem(t *testing.T) {
-	var r Runtime
+	r := newInterpreter()
 	for expression, want := range map[string]string{
 		"true": "true", "false": "false", "new Boolean(false)": "false", "''": `""`, "'true'": `"true"`, `'°\u{1F600}'`: `"°😀"`, `'a\ud800'`: "\"a\uFFFD\"", "new String('a')": `"a"`,
 	} {
-		if v, err := r.Value(compile(t, "return "+expression), Input{}); err != nil || string(v.AppendJSON(nil)) != want {
-			t.Errorf("%s gave %s, %v", expression, v.AppendJSON(nil), err)
+		result, err := r.call(mustCompile(t, "return "+expression), Call{})
+		if got := string(result.Value.AppendJSON(nil)); err != nil || got != want {
+			t.Errorf("%s gave %s, %v", expression, got, err)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 //go:build !slim
 
-package js
+package script
 
 import (
 	"encoding/json"
@@ -24,7 +24,7 @@ func define(o *goja.Object, name string, v goja.Value) {
 }
 
 // body returns msg: as a row if it can be one, unless the script is known to use the whole of it.
-func (r *Runtime) body(m Message, whole bool) goja.Value {
+func (r *interpreter) body(m Message, whole bool) goja.Value {
 	fields := m.Fields
 	if m.Row.Schema != nil {
 		if _, bare := m.Row.Schema.Slot(WholeBody); !bare && !whole {
@@ -42,9 +42,9 @@ func (r *Runtime) body(m Message, whole bool) goja.Value {
 }
 
 // throwBad is what reading a bad value does. As undefined it would compare false with anything, and so could clear an alarm.
-func (r *Runtime) throwBad(name string, v message.Value) { r.throw("`%s` is %v", name, v) }
+func (r *interpreter) throwBad(name string, v message.Value) { r.throw("`%s` is %v", name, v) }
 
-func (r *Runtime) populate(msg *goja.Object, fields []message.Field) {
+func (r *interpreter) populate(msg *goja.Object, fields []message.Field) {
 	for _, f := range fields {
 		if f.Value.Good() {
 			define(msg, f.Name, r.script(f.Value))
@@ -62,7 +62,7 @@ func (r *Runtime) populate(msg *goja.Object, fields []message.Field) {
 	}
 }
 
-func (r *Runtime) metadata(metadata map[string]string) goja.Value {
+func (r *interpreter) metadata(metadata map[string]string) goja.Value {
 	o := r.vm.NewObject()
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
 		define(o, key, r.vm.ToValue(metadata[key]))
@@ -70,7 +70,7 @@ func (r *Runtime) metadata(metadata map[string]string) goja.Value {
 	return o
 }
 
-func (r *Runtime) object(v message.Value) goja.Value {
+func (r *interpreter) object(v message.Value) goja.Value {
 	if v.Kind() != message.JSON {
 		return r.vm.NewObject()
 	}
@@ -78,7 +78,7 @@ func (r *Runtime) object(v message.Value) goja.Value {
 }
 
 // script returns v as a script sees it.
-func (r *Runtime) script(v message.Value) goja.Value {
+func (r *interpreter) script(v message.Value) goja.Value {
 	switch v.Kind() {
 	case message.Absent, message.Bad:
 		return goja.Null()
@@ -99,7 +99,7 @@ func (r *Runtime) script(v message.Value) goja.Value {
 }
 
 // decode is JSON.parse, except that it keeps large integers exact.
-func (r *Runtime) decode(decoder *json.Decoder) goja.Value {
+func (r *interpreter) decode(decoder *json.Decoder) goja.Value {
 	token, err := decoder.Token()
 	if err != nil {
 		r.throw("%v", err)
@@ -130,7 +130,7 @@ func (r *Runtime) decode(decoder *json.Decoder) goja.Value {
 func nothing(v goja.Value) bool { return v == nil || goja.IsUndefined(v) || goja.IsNull(v) }
 
 // value is the reverse of script.
-func (r *Runtime) value(v goja.Value) (result message.Value) {
+func (r *interpreter) value(v goja.Value) (result message.Value) {
 	switch {
 	case nothing(v):
 		return result
@@ -142,7 +142,7 @@ func (r *Runtime) value(v goja.Value) (result message.Value) {
 	case goja.IsBigInt(v):
 		result, _ = message.ParseNumber(v.Export().(*big.Int).String())
 		return result
-	case goja.IsString(v) && length(v) <= maxResult/6: // it fits however it is escaped
+	case goja.IsString(v) && v.ToString().(goja.String).Length() <= maxResult/6: // it fits however it is escaped
 		if text := v.String(); utf8.ValidString(text) {
 			return message.TextValue(text)
 		}
@@ -155,7 +155,7 @@ func (r *Runtime) value(v goja.Value) (result message.Value) {
 	}
 	text := encoded.String()
 	if len(text) > maxResult {
-		r.abort(errResult)
+		r.throw("%v", errResult)
 	}
 	if err := result.UnmarshalJSON([]byte(text)); err != nil {
 		r.throw("%v", err)
@@ -168,7 +168,7 @@ func plainObject(v goja.Value) (*goja.Object, bool) {
 	return o, ok && o.ClassName() == "Object"
 }
 
-func (r *Runtime) message(v goja.Value) (m Message) {
+func (r *interpreter) message(v goja.Value) (m Message) {
 	o, ok := plainObject(v)
 	if !ok {
 		r.throw("a script must return {msg, metadata, msgType}, or a list of them")
@@ -192,7 +192,7 @@ func (r *Runtime) message(v goja.Value) (m Message) {
 	return m
 }
 
-func (r *Runtime) fields(v goja.Value) []message.Field {
+func (r *interpreter) fields(v goja.Value) []message.Field {
 	o, ok := plainObject(v)
 	if !ok {
 		return []message.Field{{Name: WholeBody, Value: r.value(v)}}
@@ -201,13 +201,13 @@ func (r *Runtime) fields(v goja.Value) []message.Field {
 	return r.collect(len(keys), func(i int) (string, goja.Value) { return keys[i], o.Get(keys[i]) })
 }
 
-func (r *Runtime) collect(n int, property func(i int) (string, goja.Value)) []message.Field {
+func (r *interpreter) collect(n int, property func(i int) (string, goja.Value)) []message.Field {
 	fields, size := make([]message.Field, n), 0
 	for i := range fields {
 		name, v := property(i)
 		fields[i] = message.Field{Name: name, Value: r.value(v)}
 		if size += len(name) + 8 + len(fields[i].Value.Text()); size > maxResult {
-			r.abort(errResult)
+			r.throw("%v", errResult)
 		}
 	}
 	return fields
