@@ -88,8 +88,6 @@ type Engine struct {
 
 	closed      bool
 	unprocessed int // messages that the stop had no time for
-
-	shared sync.Mutex
 }
 
 // New returns an engine that runs p, with the alarms and totals that host.State holds.

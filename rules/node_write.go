@@ -133,8 +133,6 @@ func (n *writeNode) run(w *worker, f *flight) outcome {
 	if f.node.retired {
 		return w.decline(o, errRetired)
 	}
-	w.shared.Lock()
-	defer w.shared.Unlock()
 	line := w.points[o.key]
 	if line == nil {
 		line = &pointLine{}
