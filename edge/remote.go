@@ -96,7 +96,13 @@ func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams)
 		}
 		terms.Limit = time.Duration(*seconds * float64(time.Second))
 	}
-	change := config.Change{YAML: yaml, Secrets: params.Secrets, Files: params.Files, NewAddress: params.NewAddress, Uplink: terms.Uplink}
+	change := config.Change{
+		YAML:       yaml,
+		Secrets:    params.Secrets,
+		Files:      params.Files,
+		NewAddress: params.NewAddress,
+		Uplink:     terms.Uplink,
+	}
 	return g.change(call, func() (Reloaded, func(), error) {
 		c := &g.configs
 		if c.trial != nil {

@@ -111,7 +111,7 @@ func (s *Store) suppliesOf(change Change) supplies {
 	fresh := supplies{}
 	for name, value := range change.Secrets {
 		input := conf.Reference{Env: true, Name: name}.Input()
-		fresh[input] = supply{Value: []byte(value)}
+		fresh[input] = supply{Value: []byte(strings.TrimRight(value, "\r\n"))}
 	}
 	for name, contents := range change.Files {
 		fresh[s.local.doc.File(name).Input()] = supply{Value: []byte(strings.TrimPrefix(contents, "\ufeff"))}
@@ -156,22 +156,35 @@ func (s *Store) checkIdentity(c *Config, cameBy string) {
 func (s *Store) checkAddresses(c *Config, meant bool) (readdressed []string) {
 	for _, u := range c.Uplinks {
 		was := s.running.Uplink(u.Name)
-		if was == nil || was.Kind != u.Kind {
+		if was == nil {
 			continue
 		}
-		i := slices.IndexFunc(addressKeys, func(key string) bool { return was.login[key].Sum != u.login[key].Sum })
-		if i < 0 {
+		key := changedAddress(was, &u)
+		if key == "" {
 			continue
 		}
 		if !meant {
 			u.at.Errorf("`%s` of uplink `%s` says which gateway this is; to change it, send `new_address: true` with the config",
-				addressKeys[i], u.Name)
+				key, u.Name)
 		}
 		if slices.Contains(was.Allow, command.Config) {
 			readdressed = append(readdressed, u.Name)
 		}
 	}
 	return readdressed
+}
+
+// changedAddress returns the key by which an uplink would take commands in another way, or "" if there is none.
+func changedAddress(was, is *Uplink) string {
+	if was.Kind != is.Kind {
+		return is.Kind
+	}
+	for _, key := range addressKeys {
+		if was.login[key].Sum != is.login[key].Sum {
+			return key
+		}
+	}
+	return ""
 }
 
 // sortSupplies stores what has come among the credentials or with the config r, and drops what is no longer used.

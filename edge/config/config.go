@@ -222,12 +222,12 @@ func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rul
 		Allow:  s.Allow,
 		TLS:    secure.Config(at),
 		Digest: digest(c.Name, kind.Name, kind.Value.Digest(), digestOfVariables(kind.Value)),
+		login:  c.readLogin(kind.Value),
 		at:     e.Value,
 	}
-	// These read the settings a second time, which would repeat each mistake in other words.
+	// A second reading would repeat a mistake in other words.
 	if c.doc.Err() == nil {
 		kind.Value.Get("linger").Decode(&u.Linger)
-		u.login = c.readLogin(kind.Value)
 	}
 	c.Uplinks = append(c.Uplinks, u)
 }

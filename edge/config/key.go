@@ -55,7 +55,8 @@ func (s *Store) SigningRequest(file, commonName string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: commonName}}, key)
+	template := &x509.CertificateRequest{Subject: pkix.Name{CommonName: commonName}}
+	request, err := x509.CreateCertificateRequest(rand.Reader, template, key)
 	if err != nil {
 		return "", err
 	}
@@ -75,7 +76,7 @@ func (s *Store) keyInput(file string) (string, error) {
 	}
 	slices.Sort(files)
 	if files = slices.Compact(files); len(files) != 1 {
-		return "", fmt.Errorf("the uplinks have %d files of private keys; give the name that the config is to use as `key_file`", len(files))
+		return "", fmt.Errorf("the uplinks have %d key files; give `key_file`, the name that the config is to use", len(files))
 	}
 	return s.local.doc.File(files[0]).Input(), nil
 }

@@ -41,7 +41,7 @@ func notedStateDir(path string) string {
 // noteStateDir lets a later start find the last good config when the `gateway` section cannot be read.
 func noteStateDir(path, dir string) error {
 	dir = absolute(dir)
-	if notedStateDir(path) == dir {
+	if notedStateDir(path) == dir || isPipe(path) {
 		return nil
 	}
 	notes := stateDirNotes(path)
@@ -53,6 +53,12 @@ func noteStateDir(path, dir string) error {
 		return state.WriteFile(notes[1], []byte(dir))
 	}
 	return err
+}
+
+// isPipe reports whether a config can be read only once.
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular()
 }
 
 func absolute(path string) string {

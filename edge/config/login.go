@@ -51,6 +51,9 @@ func (c *Config) readSetting(n conf.Node, inFile bool) setting {
 	s := setting{InFile: inFile}
 	var meanings []string
 	for _, item := range n.Items() {
+		if item.IsMapping() || item.IsList() {
+			continue // the uplink has reported it
+		}
 		var written conf.Code
 		item.Decode(&written)
 		meaning, isPlaceholder := c.doc.Kept[string(written)]

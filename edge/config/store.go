@@ -178,12 +178,13 @@ func (s *Store) loadStored(copies good) {
 	}
 }
 
-// migrate takes the name and the logins out of a config in the first format, so that they outlast it.
+// migrate takes the name and the logins out of a config in the first format, so that
+// they outlast it. That holds even for one that fails a check that it once passed.
 func (s *Store) migrate() {
-	c, err := s.stored.acceptedUnder(s.local, "")
-	if err != nil {
+	if s.stored.Over != s.local.written {
 		return
 	}
+	c := s.stored.Accepted.standIn(s.local, "", nil)
 	s.name = s.name.after(s.local, c.Name)
 	s.stored.Logins = changedLogins(s.local, c)
 }
@@ -215,7 +216,7 @@ func (s *Store) chooseNamed(name string) *Config {
 	}
 	c, err := s.stored.renewed(s.local, name)
 	if err != nil {
-		s.notify(Discarded, fmt.Sprintf("the credentials that came from the cloud do not fit the local file, and are not in use: %v", err))
+		s.notify(Discarded, "the credentials that came from the cloud do not fit the local file, and are not in use: "+err.Error())
 		return s.local
 	}
 	return c
@@ -302,6 +303,9 @@ func (s *Store) Reload(local *Config) error {
 
 // Fingerprint identifies the text of a file without parsing it.
 func Fingerprint(path string) string {
+	if isPipe(path) {
+		return ""
+	}
 	text, _ := conf.ReadFile(path)
 	return sumOf(text)
 }

@@ -190,7 +190,10 @@ func TestAChangeThatIsNotAcceptedLeavesNothing(t *testing.T) {
 }
 
 func TestAPushCannotChangeWhoTheGatewayIs(t *testing.T) {
-	text := strings.NewReplacer("name: plant-7,", `name: "${NAME}",`, "config, raw", `"${ALLOW}"`, "state_dir: state", `state_dir: "${STATE}"`).Replace(siteConfig)
+	text := strings.NewReplacer(
+		"{name: plant-7, state_dir: state}", `{name: "${NAME}", state_dir: "${STATE}"}`,
+		"config, raw", `"${ALLOW}"`,
+	).Replace(siteConfig)
 	s := newSite(t, "tidegate.yaml", text, "secrets.yaml", "{NAME: plant-7, ALLOW: CONFIG, STATE: kept-here}")
 	setting := func(text string) Change { return s.replacing("mqtt: {", "mqtt: {"+text+", ") }
 	planting := func(change Change, file string) Change {
@@ -205,6 +208,7 @@ func TestAPushCannotChangeWhoTheGatewayIs(t *testing.T) {
 		{setting("prefix: tidegate/plant-8"), "`prefix` of uplink `cloud` says which gateway this is"},
 		{setting("client_id: plant-8"), "`client_id`"},
 		{setting("topics: {request: off}"), "`topics.request`"},
+		{s.replacing("mqtt: {", "thingsboard: {device_name: '{device}', "), "`thingsboard` of uplink `cloud`"},
 		{s.replacing("cloud:", "other:"), "must keep uplink `cloud`"},
 		{Change{YAML: new("{}")}, "by which the gateway takes configs"},
 		{Change{Secrets: map[string]string{"NAME": "plant-80"}}, "is for the gateway"},
@@ -380,4 +384,15 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	if name := s.Running().Name; name != "plant-8" {
 		t.Errorf("after an edit the gateway is %s", name)
 	}
+}
+
+func TestAConfigOfTheFirstFormatThatFailsItsCheckLeavesItsLogin(t *testing.T) {
+	s := &site{t: t, dir: t.TempDir()}
+	s.must(os.CopyFS(s.dir, os.DirFS("testdata/format1")))
+	text, err := os.ReadFile(s.path("state/remote-config.json"))
+	s.must(err)
+	s.write("state/remote-config.json", strings.Replace(string(text), "holding", "retired_key", 1))
+	s.start(nil)
+	s.wantNotice(Discarded)
+	s.wantLogin("password", "second-password")
 }

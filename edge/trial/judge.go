@@ -13,7 +13,8 @@ const ifMeant = " (if that is meant, say so with `may_stop`)"
 type judge struct {
 	Terms
 	shortest  time.Duration
-	reporting map[string]time.Duration // the devices that must report, with their intervals
+	owed      map[string]bool          // the devices that there were, less those that may stop
+	reporting map[string]time.Duration // those of them that must report, with their intervals
 	connected map[string]bool          // every uplink that there was
 }
 
@@ -21,11 +22,16 @@ func newJudge(terms Terms, before Site) *judge {
 	j := &judge{
 		Terms:     terms,
 		shortest:  min(shortest, terms.Limit/2),
+		owed:      map[string]bool{},
 		reporting: map[string]time.Duration{},
 		connected: map[string]bool{},
 	}
 	for _, d := range before.Devices {
-		if d.Reporting && !terms.Excuses(d.Name) {
+		if terms.Excuses(d.Name) {
+			continue
+		}
+		j.owed[d.Name] = true
+		if d.Reporting {
 			j.reporting[d.Name] = d.Interval
 		}
 	}
@@ -45,7 +51,7 @@ func (t Terms) Excuses(device string) bool {
 
 func (j *judge) failings(now Site) []failing {
 	failings := j.uplinkFailings(now.Uplinks)
-	if len(j.reporting) == 0 {
+	if len(j.owed) == 0 {
 		return failings
 	}
 	if len(now.Devices) == 0 {
@@ -63,15 +69,20 @@ func (j *judge) failings(now Site) []failing {
 func (j *judge) deviceFailings(devices []Device) (failings []failing) {
 	kept := false
 	for _, d := range devices {
-		if interval, owes := j.reporting[d.Name]; owes {
-			kept = true
+		interval, reported := j.reporting[d.Name]
+		kept = kept || reported
+		switch {
+		case d.Blocked && j.owed[d.Name]:
+			failings = append(failings, failing{"the rules drop the readings of device " + d.Name + ifMeant, j.Limit})
+		case reported:
 			failings = append(failings, j.deviceFailing(d, interval)...)
 		}
 	}
-	if kept || slices.ContainsFunc(devices, func(d Device) bool { return d.Reporting && !d.Blocked }) {
+	anyReports := slices.ContainsFunc(devices, func(d Device) bool { return d.Reporting && !d.Blocked })
+	if kept || anyReports || len(j.reporting) == 0 {
 		return failings
 	}
-	return []failing{{"the devices that were reporting are gone, and no other reports" + ifMeant, j.Limit}}
+	return append(failings, failing{"the devices that were reporting are gone, and no other reports" + ifMeant, j.Limit})
 }
 
 func (j *judge) deviceFailing(d Device, interval time.Duration) []failing {
@@ -80,8 +91,6 @@ func (j *judge) deviceFailing(d Device, interval time.Duration) []failing {
 	switch {
 	case d.Asleep && d.Untouched:
 		return nil
-	case d.Blocked:
-		return []failing{{fmt.Sprintf("the rules drop the readings of device %s%s", d.Name, ifMeant), j.Limit}}
 	case d.Reporting && (d.Fresh || notDue):
 		return nil
 	case d.Problem != "":
@@ -119,7 +128,7 @@ func (j *judge) uplinkFailing(u Uplink) []failing {
 		return []failing{{fmt.Sprintf("no command reached uplink %s at its new address within %v", u.Name, j.Limit), j.Limit}}
 	case u.Refused:
 		return []failing{{"a server will not take some messages, which have been set aside", j.Limit}}
-	case u.Starved && len(j.reporting) > 0:
+	case u.Starved && len(j.owed) > 0:
 		return []failing{{fmt.Sprintf("the rules send uplink %s no readings%s", u.Name, ifMeant), j.Limit}}
 	case u.Waiting && !(u.Untouched && 2*u.Linger > j.shortest):
 		return []failing{{fmt.Sprintf("uplink %s is connected, and delivers no readings", u.Name), j.Limit + u.Linger}}

@@ -33,7 +33,8 @@ func Rewrite(name string, text []byte, edits []Edit) ([]byte, error) {
 func (e Edit) node() *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
 	for _, value := range e.Values {
-		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value})
+		text := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value}
+		list.Content = append(list.Content, text)
 	}
 	switch len(e.Values) {
 	case 0:

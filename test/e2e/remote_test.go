@@ -109,21 +109,19 @@ func (s *site) wantMetering(point string) {
 func TestAConfigThatHarmsTheSiteIsRolledBack(t *testing.T) {
 	t.Parallel()
 	const deadband = "{deadband: {by: 5, heartbeat: 0s}}"
-	for name, c := range map[string]struct {
-		edit   func(*site) []string
-		reason string
-	}{
-		"a wrong broker":                 {func(s *site) []string { return []string{s.broker, lab.FreeAddress(t)} }, "uplink cloud did not come back within 2s"},
-		"a wrong port":                   {func(s *site) []string { return []string{s.url, "tcp://" + lab.FreeAddress(t)} }, "device boiler did not report"},
-		"no good value":                  {func(*site) []string { return []string{"holding: 0", "holding: 0, no_value: [90]"} }, "device boiler did not report"},
-		"no devices":                     {func(*site) []string { return []string{"devices:", "profiles:"} }, "no device is left"},
-		"a filter":                       {func(*site) []string { return []string{"main: [", "main: [{filter: temp < 0}, "} }, "rules drop"},
-		"a drop behind a quiet deadband": {func(*site) []string { return []string{deadband, deadband + ", {drop: {}}"} }, "rules drop"},
+	for name, c := range map[string]struct{ old, bad, reason string }{
+		"a wrong broker":                 {"BROKER", "NOWHERE", "uplink cloud did not come back within 2s"},
+		"a wrong port":                   {"DEVICE", "tcp://NOWHERE", "device boiler did not report"},
+		"no good value":                  {"holding: 0", "holding: 0, no_value: [90]", "device boiler did not report"},
+		"no devices":                     {"devices:", "profiles:", "no device is left"},
+		"a filter":                       {"main: [", "main: [{filter: temp < 0}, ", "rules drop"},
+		"a drop behind a quiet deadband": {deadband, deadband + ", {drop: {}}", "rules drop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := startSite(t, deadband)
 			before, _ := s.get()
-			s.push(doomed, c.edit(s)...)
+			addresses := strings.NewReplacer("BROKER", s.broker, "DEVICE", s.url, "NOWHERE", lab.FreeAddress(t))
+			s.push(doomed, addresses.Replace(c.old), addresses.Replace(c.bad))
 			s.wantVerdict("rolled_back", c.reason)
 			s.wantRunning(before, "local")
 			s.wantMetering("temp")

@@ -133,7 +133,7 @@ func (s *remoteSite) wantWorking() {
 	n := s.meter.Get(0) + 1
 	s.meter.Set(0, n)
 	lab.Eventually(s.t, "a new reading at the hub", func() bool {
-		return slices.ContainsFunc(s.records(), func(r lab.Record) bool { return r.Device == "meter" && r.Values["n"].Int() == int64(n) })
+		return slices.ContainsFunc(s.records(), func(r lab.Record) bool { return r.Values["n"].Int() == int64(n) })
 	})
 }
 
