@@ -1,10 +1,11 @@
-// Package relay is a TCP link on loopback that can be cut, stalled or delayed, for the demo and tests.
+// Package relay is a TCP link on loopback that can be cut, stalled, delayed or slowed, for the demo and tests.
 package relay
 
 import (
 	"bytes"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ type Relay struct {
 	listener net.Listener
 	target   string
 	delay    atomic.Int64
+	rate     atomic.Int64
 	flowing  sync.RWMutex // locked during a stall
 
 	mu    sync.Mutex
@@ -57,6 +59,10 @@ func (r *Relay) Cut(cut bool) {
 
 // Delay holds what later connections carry for d in each direction.
 func (r *Relay) Delay(d time.Duration) { r.delay.Store(int64(d)) }
+
+// Throttle has later connections carry that many bytes a second in each direction, or any number if it is 0.
+// Like a modem with a deep buffer, the relay takes the bytes at once and lets them out slowly.
+func (r *Relay) Throttle(bytesPerSecond int) { r.rate.Store(int64(bytesPerSecond)) }
 
 // Stall holds everything back, with the connections left open, until resume is called.
 func (r *Relay) Stall() (resume func()) {
@@ -110,7 +116,8 @@ func (r *Relay) forward(client net.Conn) {
 
 func (r *Relay) carry(to io.Writer, from net.Conn) {
 	delay := time.Duration(r.delay.Load())
-	if delay == 0 {
+	rate := r.rate.Load()
+	if delay == 0 && rate == 0 {
 		_, _ = io.Copy(to, from)
 		return
 	}
@@ -131,6 +138,15 @@ func (r *Relay) carry(to io.Writer, from net.Conn) {
 	}()
 	for p := range pieces {
 		time.Sleep(time.Until(p.due))
-		_, _ = to.Write(p.data)
+		if rate == 0 {
+			_, _ = to.Write(p.data)
+			continue
+		}
+		for packet := range slices.Chunk(p.data, 1400) {
+			time.Sleep(time.Duration(len(packet)) * time.Second / time.Duration(rate))
+			if _, err := to.Write(packet); err != nil {
+				break
+			}
+		}
 	}
 }

@@ -194,6 +194,9 @@ func TestAReadOnlyDiskStopsNothingAndRecovers(t *testing.T) {
 	lab.Eventually(t, "live readings", func() bool {
 		return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool { return r.Device == "meter" && r.Values["n"].Int() >= last })
 	})
+	if output, _ := p.CLI("status"); !strings.Contains(output, "FAULT") || !strings.Contains(output, "read-only file system") {
+		t.Errorf("status says: %s", output)
+	}
 	run(t, "mount", "-o", "remount,rw", dir)
 	p.awaitStorage("recovered", 0)
 	if records := p.sink.received(); records[0].Epoch == records[len(records)-1].Epoch {

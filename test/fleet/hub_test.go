@@ -93,13 +93,7 @@ uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger:
 	lab.Must(t, os.RemoveAll(g.StateDir))
 	lab.Must(t, os.CopyFS(g.StateDir, os.DirFS(backup)))
 	run()
-	seen := map[string]bool{}
-	for _, r := range records() {
-		if seen[identity(r)] {
-			t.Fatalf("%s was used twice", identity(r))
-		}
-		seen[identity(r)] = true
-	}
+	requireOnce(t, records())
 }
 
 func TestACommandThatReplacesTheUplinkIsStillAnswered(t *testing.T) {

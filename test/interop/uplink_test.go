@@ -172,6 +172,30 @@ func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 	}
 }
 
+func TestABrokersOwnLimitsAreNoObstacle(t *testing.T) {
+	forEachMQTTVersion(t, func(t *testing.T, version string) {
+		limits := []string{"retain_available false", "max_qos 1", "max_inflight_messages 1", "max_packet_size 1000"}
+		if version == "5" {
+			limits = append(limits, "max_keepalive 10") // MQTT 3.1.1 cannot be told of it
+		}
+		s := newUplinkSite(t, limits...)
+		s.use(`url: "mqtt://%s", version: %q`, s.address, version).Start()
+		s.cloud.AwaitOnline(true)
+		s.awaitAll()
+		if response := s.cloud.Call("ping", nil); response.Error != nil {
+			t.Error(response.Error)
+		}
+		s.Kill()
+		s.cloud.AwaitOnline(false) // the will
+	})
+}
+
+func TestABrokerThatCannotAcknowledgeIsNamedAsTheCause(t *testing.T) {
+	s := newUplinkSite(t, "max_qos 0")
+	s.use(`url: "mqtt://%s"`, s.address).Start()
+	s.AwaitOutput(t, "does not support QoS 1")
+}
+
 func TestClonesThatEvictEachOtherAreToldWhy(t *testing.T) {
 	forEachMQTTVersion(t, func(t *testing.T, version string) {
 		s := newUplinkSite(t)

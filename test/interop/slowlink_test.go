@@ -1,0 +1,182 @@
+//go:build interop
+
+package interop
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"tidegate/edge/status"
+	"tidegate/edge/uplink/thingsboard/tbsim"
+	"tidegate/internal/hub"
+	"tidegate/internal/mqttconn"
+	"tidegate/internal/relay"
+	"tidegate/test/lab"
+)
+
+// slowSite is one kind of uplink and its server, with a link between them.
+type slowSite struct {
+	uplink  string
+	link    *relay.Relay
+	records func() []lab.Record // nil for ThingsBoard
+	board   *tbsim.Server
+}
+
+// forEachUplink runs its tests side by side whatever -parallel is, since they only wait.
+func forEachUplink(t *testing.T, test func(*testing.T, slowSite)) {
+	t.Parallel()
+	mqtt := func(version string) func(*testing.T) slowSite {
+		return func(t *testing.T) slowSite {
+			broker := lab.NewMosquitto(t).Start()
+			link := lab.Relay(t, broker.Address)
+			uplink := fmt.Sprintf(`mqtt: {url: "mqtt://%s", version: %q, keepalive: 10s}`, link.Address(), version)
+			return slowSite{uplink, link, lab.NewCloud(t, broker.Address).Records}
+		}
+	}
+	sites := map[string]func(*testing.T) slowSite{
+		"MQTT 5":     mqtt("5"),
+		"MQTT 3.1.1": mqtt("3.1.1"),
+		"gRPC": func(t *testing.T) slowSite {
+			ca := lab.NewAuthority(t)
+			h := lab.NewHub(t, ca, "").Start()
+			link := lab.Relay(t, h.Address)
+			uplink := fmt.Sprintf(`grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, keepalive: 10s}`,
+				link.Address(), h.CLI("token", "issue", "lab"), ca.File)
+			return slowSite{uplink, link, h.Consume("tidegate.lab.*")}
+		},
+		"ThingsBoard": func(t *testing.T) slowSite {
+			var options tbsim.Options
+			options.Login.Username = "tok"
+			options.MaxPayload = 1 << 20
+			listener := lab.Listen(t)
+			options.Name = "gateway"
+			board := tbsim.New(options)
+			go board.Serve(listener)
+			link := lab.Relay(t, listener.Addr().String())
+			return slowSite{uplink: fmt.Sprintf(`thingsboard: {url: "mqtt://%s", token: tok}`, link.Address()), link: link, board: board}
+		},
+	}
+	done := make(chan bool)
+	for name, site := range sites {
+		go func() { done <- t.Run(name, func(t *testing.T) { test(t, site(t)) }) }()
+	}
+	for range sites {
+		<-done
+	}
+}
+
+func snapshot(t *testing.T, g *lab.Gateway) (s status.Snapshot) {
+	lab.Must(t, g.Call("status", nil, &s))
+	time.Sleep(100 * time.Millisecond) // spares the CPU while a test waits
+	return s
+}
+
+func TestOneLargeMessageCrossesASlowLink(t *testing.T) {
+	forEachUplink(t, func(t *testing.T, site slowSite) {
+		local := lab.NewMosquitto(t).Start()
+		noise := make([]byte, 300_000)
+		_, _ = rand.Read(noise)
+		picture := base64.StdEncoding.EncodeToString(noise)
+		camera := lab.NewCloud(t, local.Address).Conn
+		lab.Must(t, camera.PublishWait(t.Context(), mqttconn.Publication{Topic: "cam/picture", Payload: []byte(picture), Retain: true}))
+		site.link.Throttle(56_000 / 8)
+		g := lab.NewGateway(t, `
+devices: {cam: {mqtt: {url: "mqtt://%s", topic: cam/picture, retained: true}}}
+uplinks: {cloud: {%s}}
+`, local.Address, site.uplink).Start()
+
+		lab.Eventually(t, "the status to tell of it", func() bool {
+			s := snapshot(t, g)
+			return s.Uplinks[0].Stalled() && s.Uplinks[0].Slow && s.Health == status.Warning
+		})
+		time.Sleep(30 * time.Second)
+		lab.Eventually(t, "the picture to be acknowledged", func() bool { return snapshot(t, g).Buffer.Messages == 0 })
+		if s := snapshot(t, g); s.Uplinks[0].Connects != 1 || s.Buffer.SetAside > 0 {
+			t.Errorf("%+v", s.Uplinks)
+		}
+		if site.records != nil {
+			lab.Eventually(t, "the picture", func() bool {
+				return slices.ContainsFunc(site.records(), func(r lab.Record) bool { return r.Values["picture"].Text() == picture })
+			})
+		}
+	})
+}
+
+func TestAnAlarmGoesAheadOfHighPriorityReadings(t *testing.T) {
+	forEachUplink(t, func(t *testing.T, site slowSite) {
+		device, url := lab.Modbus(t)
+		polls := lab.CountPolls(device, 0)
+		site.link.Cut(true)
+		lab.NewGateway(t, `
+devices: {press: {modbus: {url: %q}, poll: 10ms, priority: high, points: {n: {holding: 0}}}}
+rules: {main: [{alarm: {type: worn, when: n > 300}}]}
+uplinks: {cloud: {%s}}
+`, url, site.uplink).Start()
+		polls.AwaitMore(t, 350)
+		site.link.Throttle(256_000 / 8)
+		site.link.Cut(false)
+		if site.board != nil {
+			lab.Eventually(t, "the list and the alarm", func() bool {
+				return site.board.Device("gateway").Latest("event_alarms") != nil && site.board.Device("press").Latest("alarm_worn") != nil
+			})
+			return
+		}
+		polls.AwaitAll(t, "press", "n", site.records)
+		records := site.records()
+		list, event := records[0], records[1]
+		if list.Type != "alarms" || !strings.Contains(list.Values["alarms"].Text(), `"alarm":"worn"`) || event.Type != "alarm" {
+			t.Errorf("the connection began with %v and %v", list, event)
+		}
+	})
+}
+
+func TestAServerThatAcknowledgesNothingIsAFault(t *testing.T) {
+	forEachUplink(t, func(t *testing.T, site slowSite) {
+		_, url := lab.Modbus(t)
+		g := lab.NewGateway(t, `
+devices: {meter: {modbus: {url: %q}, points: {n: {holding: 0}}}}
+uplinks: {cloud: {%s}}
+`, url, site.uplink).Start()
+		lab.Eventually(t, "a delivery", func() bool { return snapshot(t, g).Uplinks[0].Delivered > 0 })
+		resume := site.link.Stall()
+		lab.Eventually(t, "a fault while it is connected", func() bool {
+			s := snapshot(t, g)
+			return s.Health == status.Fault && strings.Contains(s.Problems[0].Text, "nothing has been acknowledged")
+		})
+		resume()
+		lab.Eventually(t, "the fault to end", func() bool { return snapshot(t, g).Health != status.Fault })
+	})
+}
+
+func TestTheHubListsAFrozenGatewayAsOfflineUntilItWakes(t *testing.T) {
+	t.Parallel()
+	ca := lab.NewAuthority(t)
+	h := lab.NewHub(t, ca, "").Start()
+	_, url := lab.Modbus(t)
+	g := lab.NewGateway(t, `
+devices: {meter: {modbus: {url: %q}, points: {n: {holding: 0}}}}
+uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}}
+`, url, h.Address, h.CLI("token", "issue", "lab"), ca.File).Start()
+	await := func(online bool) {
+		began := time.Now()
+		lab.Eventually(t, fmt.Sprint("online to be ", online), func() bool {
+			time.Sleep(time.Second)
+			var list []hub.Gateway
+			lab.Must(t, json.Unmarshal([]byte(h.CLI("gateways", "--json")), &list))
+			return list[0].Online == online && !list[0].Since.IsZero()
+		})
+		t.Logf("online is %v after %v", online, time.Since(began))
+	}
+	await(true)
+	g.Signal(syscall.SIGSTOP)
+	await(false)
+	g.Signal(syscall.SIGCONT)
+	await(true)
+}
