@@ -25,7 +25,7 @@ rules:
   stop-burner:
     - write: {point: burner, value: false, retries: 3}
 
-  # Answers {"method":"boost","params":{"device":"boiler-1","by":5}}.
+  # Answers {"id":"a1","method":"boost","params":{"device":"boiler-1","by":5},"expires":1800000010000}.
   boost:
     - rpc: boost
     - lookup: {current: {point: setpoint}}

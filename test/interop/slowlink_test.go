@@ -37,7 +37,7 @@ func forEachUplink(t *testing.T, test func(*testing.T, slowSite)) {
 			broker := lab.NewMosquitto(t).Start()
 			link := lab.Relay(t, broker.Address)
 			uplink := fmt.Sprintf(`mqtt: {url: "mqtt://%s", version: %q, keepalive: 10s}`, link.Address(), version)
-			return slowSite{uplink, link, lab.NewCloud(t, broker.Address).Records}
+			return slowSite{uplink: uplink, link: link, records: lab.NewCloud(t, broker.Address).Records}
 		}
 	}
 	sites := map[string]func(*testing.T) slowSite{
@@ -49,14 +49,13 @@ func forEachUplink(t *testing.T, test func(*testing.T, slowSite)) {
 			link := lab.Relay(t, h.Address)
 			uplink := fmt.Sprintf(`grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, keepalive: 10s}`,
 				link.Address(), h.CLI("token", "issue", "lab"), ca.File)
-			return slowSite{uplink, link, h.Consume("tidegate.lab.*")}
+			return slowSite{uplink: uplink, link: link, records: h.Consume("tidegate.lab.*")}
 		},
 		"ThingsBoard": func(t *testing.T) slowSite {
 			var options tbsim.Options
 			options.Login.Username = "tok"
 			options.MaxPayload = 1 << 20
 			listener := lab.Listen(t)
-			options.Name = "gateway"
 			board := tbsim.New(options)
 			go board.Serve(listener)
 			link := lab.Relay(t, listener.Addr().String())
@@ -124,7 +123,7 @@ uplinks: {cloud: {%s}}
 		site.link.Cut(false)
 		if site.board != nil {
 			lab.Eventually(t, "the list and the alarm", func() bool {
-				return site.board.Device("gateway").Latest("event_alarms") != nil && site.board.Device("press").Latest("alarm_worn") != nil
+				return site.board.Device("").Latest("event_alarms") != nil && site.board.Device("press").Latest("alarm_worn") != nil
 			})
 			return
 		}

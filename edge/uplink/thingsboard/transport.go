@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"tidegate/edge/uplink"
 	"tidegate/internal/link"
 	"tidegate/internal/mqttconn"
@@ -138,13 +140,18 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 }
 
 func (c *conn) handshake() error {
+	// They share one round trip, since alarms wait for the handshake.
+	var subscribing errgroup.Group
 	for _, filter := range filters {
-		if err := c.gateway.spend(c.ctx, oneMessage); err != nil {
-			return err
-		}
-		if err := c.client.Subscribe(c.ctx, filter); err != nil {
-			return err
-		}
+		subscribing.Go(func() error {
+			if err := c.gateway.spend(c.ctx, oneMessage); err != nil {
+				return err
+			}
+			return c.client.Subscribe(c.ctx, filter)
+		})
+	}
+	if err := subscribing.Wait(); err != nil {
+		return err
 	}
 	c.ask("", topicOwnRequest+limitsID, []byte(`{"method":"getSessionLimits","params":{}}`))
 	c.unanswered.Store(!c.await(c.gotLimits))

@@ -720,9 +720,8 @@ func (x *Reply) GetResponse() []byte {
 //
 // (gateway, epoch, seq) identifies a record. Within a lane and epoch, seq rises
 // from record to record, with gaps. So a record is a repeat if its seq is no
-// higher than the last that was stored for its gateway, epoch and lane. A repeat
-// keeps its time. If such a record is later than all of those stored, it is new,
-// and comes from a gateway whose state has been put back from an old copy.
+// higher than the last that was stored for its gateway, epoch and lane. Times
+// play no part in that. Blocks of several epochs may take turns in one lane.
 //
 // A block builds on the earlier blocks of its stream, whatever their lane.
 // Decode each in turn, repeats too, and keep for the stream:
@@ -737,7 +736,7 @@ type Block struct {
 	// The lane of every record.
 	Lane Lane `protobuf:"varint,1,opt,name=lane,proto3,enum=tidegate.v1.Lane" json:"lane,omitempty"`
 	// The epoch of every record, which is written as eight hex digits. A gateway
-	// gets a new one with a new state directory.
+	// draws a few new ones at each start, and its backlog keeps those that it had.
 	Epoch uint32 `protobuf:"fixed32,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// If true, empty both lists, and so drop all registers, before going on.
 	Forget bool `protobuf:"varint,3,opt,name=forget,proto3" json:"forget,omitempty"`
