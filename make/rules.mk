@@ -1,6 +1,6 @@
 .PHONY: bench-rules
 
-# Prints an interlock's reaction time, and the time of some chains. It takes a minute.
+# Prints an interlock's reaction time, alone and beside a script that never returns, and the time of some chains. It takes a few minutes.
 bench-rules:
 	go test -count=1 -tags bench -v -run RuleReactionTime ./test/e2e
 	go test -run '^$$' -bench . ./rules

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"tidegate/drivers/modbus/modbussim"
+	"tidegate/edge/status"
 	"tidegate/test/lab"
 )
 
@@ -108,10 +109,30 @@ func (c timedConn) Write(reply []byte) (int, error) {
 // to the write that it causes. The broker is down, and 20 devices with 100
 // registers each are polled every 100 ms, all through the same rules. A bare
 // client with 20 boilers of its own shows how much of that is the machine's.
-func TestRuleReactionTime(t *testing.T) {
+func TestRuleReactionTime(t *testing.T) { timeReactions(t, "", "") }
+
+// TestRuleReactionTimeBesideAnEndlessScript adds devices whose script never returns. There are
+// enough of them that one is always running, although each rests after it has been stopped.
+func TestRuleReactionTimeBesideAnEndlessScript(t *testing.T) {
+	_, url := lab.Modbus(t)
+	var devices strings.Builder
+	for i := range 12 {
+		fmt.Fprintf(&devices, "  endless%d: {chain: endless, poll: 50ms, modbus: {url: %q}, points: {n: {holding: 0}}}\n", i, url)
+	}
+	nodes := timeReactions(t, devices.String(), `  endless: [{script: {transform: "for (;;) {}", timeout: 1s}}]`)
+	script := nodes[len(nodes)-1]
+	t.Logf("the script failed %d messages: %s", script.Failures, script.LastError)
+	if script.Failures == 0 {
+		t.Error("the script never ran")
+	}
+}
+
+// timeReactions runs the boilers beside other devices and their chain. It returns the state of the rules at the end.
+func timeReactions(t *testing.T, otherDevices, otherChain string) []status.Node {
 	const devices, crossings = 20, 1000
 	var gateway, bare reactions
 	var config strings.Builder
+	config.WriteString(otherDevices)
 	var addresses []string
 	for i := range devices {
 		fmt.Fprintf(&config, "  d%d: {profile: p, modbus: {url: 'tcp://%s'}}\n", i, timedBoiler(t, i, &gateway))
@@ -126,15 +147,18 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 rules:
   main: [{compute: {f: temp * 1.8 + 32}}, {alarm: {type: hot, when: temp > 85, clear: temp < 80}, next: {active: stop}}]
   stop: [{write: {point: pump, value: 0}}]
+%s
 devices:
-%s`, lab.FreeAddress(t), &config).Start()
+%s`, lab.FreeAddress(t), otherChain, &config).Start()
 	client := exec.Command(os.Args[0], "-test.run=^TestBareInterlock$")
 	client.Env = append(os.Environ(), "BOILERS="+strings.Join(addresses, " "))
 	lab.Start(t, client)
 	lab.Eventually(t, "enough crossings", func() bool { return gateway.count() >= crossings })
+	nodes := g.Snapshot().Rules
 	lab.Must(t, g.Stop())
 	gateway.report(t, "tidegate")
 	bare.report(t, "bare client")
+	return nodes
 }
 
 // TestBareInterlock is the least that a program can do to stop the pumps. It runs until it is killed.
