@@ -154,7 +154,7 @@ func unknownDevice(name string, known []string) error {
 
 // describe is the result of the devices command.
 func (s *deviceSet) describe() []command.Device {
-	return s.describeWith(func(*drivers.Point) bool { return true })
+	return s.describeWith(everyPoint)
 }
 
 // outline is cheap enough for an uplink to ask for it often.
@@ -166,12 +166,21 @@ func (s *deviceSet) describeWith(listed func(*drivers.Point) bool) []command.Dev
 	list := s.list()
 	described := make([]command.Device, len(list))
 	for i, d := range list {
-		points, _ := d.Spec.Points()
-		described[i] = command.Device{Name: d.Name, Profile: d.Profile, Driver: d.Driver, State: string(d.feed.Status().State), Points: []command.Point{}}
-		for j := range points {
-			if p := &points[j]; listed(p) {
-				described[i].Points = append(described[i].Points, command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max})
-			}
+		described[i] = describeDevice(d.Device, listed)
+		described[i].State = string(d.feed.Status().State)
+	}
+	return described
+}
+
+func everyPoint(*drivers.Point) bool { return true }
+
+func describeDevice(d config.Device, listed func(*drivers.Point) bool) command.Device {
+	described := command.Device{Name: d.Name, Profile: d.Profile, Driver: d.Driver, Points: []command.Point{}}
+	points, _ := d.Spec.Points()
+	for i := range points {
+		if p := &points[i]; listed(p) {
+			point := command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max}
+			described.Points = append(described.Points, point)
 		}
 	}
 	return described

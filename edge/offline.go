@@ -24,32 +24,57 @@ type Console struct {
 	ConfigPath string
 	Log        *slog.Logger
 	Trace      io.Writer // if set, gets the bytes of a command that does not go through the daemon
+
+	offline *command.Service // once no daemon has been found
 }
 
-// Call runs read, write, raw.read or raw.write, and decodes its result.
-func (c Console) Call(ctx context.Context, method string, params, result any) error {
-	located, err := config.Locate(c.ConfigPath)
-	if err != nil {
-		return err
-	}
-	err = admin.Client{StateDir: located.StateDir}.Call(ctx, method, params, result)
-	if !errors.Is(err, admin.ErrNotRunning) {
-		if c.Trace != nil {
-			c.Log.Warn("the running daemon carried this out, so there is no trace; stop it to see the bytes")
+// Call runs devices, read, write, raw.read or raw.write, and decodes its result.
+func (c *Console) Call(ctx context.Context, method string, params, result any) error {
+	if c.offline == nil {
+		err := c.callDaemon(ctx, method, params, result)
+		if !errors.Is(err, admin.ErrNotRunning) {
+			return err
 		}
-		return err
+		c.offline, err = c.serveOffline()
+		if err != nil {
+			return err
+		}
 	}
 	request, err := command.NewRequest(method, params)
 	if err != nil {
 		return err
 	}
-	local, err := config.Load(c.ConfigPath, config.DevicesOnly)
+	return c.offline.Do(ctx, command.Local, request).Decode(result)
+}
+
+func (c *Console) callDaemon(ctx context.Context, method string, params, result any) error {
+	located, err := config.Locate(c.ConfigPath)
 	if err != nil {
 		return err
+	}
+	err = admin.Client{StateDir: located.StateDir}.Call(ctx, method, params, result)
+	if c.Trace != nil && !errors.Is(err, admin.ErrNotRunning) {
+		c.Log.Warn("the running daemon carried this out, so there is no trace; stop it to see the bytes")
+		c.Trace = nil
+	}
+	return err
+}
+
+func (c *Console) serveOffline() (*command.Service, error) {
+	local, err := config.Load(c.ConfigPath, config.DevicesOnly)
+	if err != nil {
+		return nil, err
 	}
 	inForce, _ := config.InForce(local)
 	service := command.NewService("", c.Log)
 	service.ServeDevices(offlineDevices{inForce, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
+	service.Methods["devices"] = command.Method{Run: func(context.Context, *command.Call) (any, error) {
+		described := make([]command.Device, len(inForce.Devices))
+		for i, d := range inForce.Devices {
+			described[i] = describeDevice(d, everyPoint)
+		}
+		return described, nil
+	}}
 	service.Audit = func(a command.Audit) {
 		var audits []command.Audit
 		dir := state.Dir(local.StateDir)
@@ -58,7 +83,7 @@ func (c Console) Call(ctx context.Context, method string, params, result any) er
 			c.Log.Warn("the audit event could not be stored", "error", err)
 		}
 	}
-	return service.Do(ctx, command.Local, request).Decode(result)
+	return service, nil
 }
 
 func takeOfflineAudits(dir state.Dir, log *slog.Logger) (events []*message.Message) {

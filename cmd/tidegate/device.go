@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,39 +16,12 @@ import (
 )
 
 // console adds --trace to cmd, and returns the way to reach devices once flags are parsed.
-func (c *cli) console(cmd *cobra.Command) func() edge.Console {
+func (c *cli) console(cmd *cobra.Command) func() *edge.Console {
 	trace := cmd.Flags().Bool("trace", false, "print the bytes sent and received on stderr")
-	return func() edge.Console {
+	return func() *edge.Console {
 		warnings := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
-		console := edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings))}
-		if *trace {
-			console.Trace = os.Stderr
-		}
-		return console
+		return &edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings)), Trace: traceTo(*trace)}
 	}
-}
-
-func (c *cli) read() *cobra.Command {
-	cmd := &cobra.Command{Use: "read DEVICE [POINT]", Short: "Poll a device once", Args: cobra.RangeArgs(1, 2)}
-	asJSON, console := cmd.Flags().Bool("json", false, "print one telemetry record"), c.console(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var data json.RawMessage
-		if err := console().Call(cmd.Context(), "read", command.ReadParams{Device: args[0], Point: append(args, "")[1]}, &data); err != nil {
-			return err
-		}
-		var r record
-		err := json.Unmarshal(data, &r)
-		if *asJSON {
-			err = inert.PrintJSON(os.Stdout, data)
-		} else if err == nil {
-			err = r.printTable(args[0])
-		}
-		if err == nil && len(r.Errors) > 0 && len(r.Values) <= len("{}") {
-			return errors.New("no point has a value")
-		}
-		return err
-	}
-	return cmd
 }
 
 func (c *cli) write() *cobra.Command {

@@ -82,7 +82,8 @@ func newRoot() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	section("Set up:", c.initConfig(), c.check(), c.doctor(), c.provision(),
-		parent("import", "Turn another product's files into Tidegate settings", importRegisters(), importTBGateway(), importTBChains()),
+		parent("import", "Turn another product's files into Tidegate settings",
+			withSunSpec(importRegisters()), importSunSpec(), importTBGateway(), importTBChains()),
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))
 	section("Reach devices:", c.read(), c.write(), scanCommand(), c.raw())
 	section("Run:", c.run(), c.reload(), c.call())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,13 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/register"
-	"tidegate/drivers/serialport"
 	"tidegate/edge/command"
 )
 
@@ -26,60 +23,38 @@ func (c *cli) raw() *cobra.Command {
 		Use: "raw DEVICE|URL", Short: "Read Modbus registers, and show them under each type and order", Args: cobra.ExactArgs(1),
 		Example: "  tidegate raw meter-1 --input 0 --count 4\n  tidegate raw rtu:///dev/ttyUSB0 --baud 19200 --parity even --unit 3 --register 40001",
 	}
-	var link modbus.Link
-	flags, line, address, console := cmd.Flags(), lineFlags(cmd), addressFlags(cmd), c.console(cmd)
-	count := flags.Uint16("count", 2, "how many to read")
-	flags.IntVar(&line.Baud, "baud", 0, "speed of the line, for a URL (default 9600)")
-	flags.StringVar(&line.Parity, "parity", "", "none, even or odd, for a URL (default none)")
-	flags.Uint8Var(&link.Unit, "unit", 1, "unit id, for a URL")
-	flags.DurationVar(&link.Timeout, "timeout", time.Second, "wait for the reply, for a URL")
+	link := addLinkFlags(cmd)
+	address := addressFlags(cmd)
+	console := c.console(cmd)
+	count := cmd.Flags().Uint16("count", 2, "how many to read")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		table, start, err := address(0)
 		if err != nil {
 			return err
 		}
-		var values []uint16
-		if strings.Contains(args[0], "://") {
-			line.Parity = strings.ToLower(line.Parity)
-			link.Line = *line
-			if err := cmp.Or(link.URL.UnmarshalText([]byte(args[0])), checkLink(link)); err != nil {
+		var result struct{ Values []uint16 }
+		switch {
+		case isURL(args[0]):
+			var to modbus.Link
+			to, err = link.to(args[0])
+			if err != nil {
 				return err
 			}
-			values, err = link.ReadRaw(cmd.Context(), console().Trace, table, start, *count)
-		} else if slices.ContainsFunc([]string{"baud", "parity", "data-bits", "stop-bits", "unit", "timeout"}, flags.Changed) {
+			client := to.Open(console().Trace)
+			defer client.Close()
+			result.Values, err = client.Read(cmd.Context(), table, start, *count)
+		case link.given():
 			return errors.New("a device has its link settings in the config; to try others, give a URL")
-		} else {
-			var result struct{ Values []uint16 }
-			err = console().Call(cmd.Context(), "raw.read", command.RawParams{Device: args[0], Table: table.String(), Address: &start, Count: *count}, &result)
-			values = result.Values
+		default:
+			params := command.RawParams{Device: args[0], Table: table.String(), Address: &start, Count: *count}
+			err = console().Call(cmd.Context(), "raw.read", params, &result)
 		}
 		if err != nil {
 			return err
 		}
-		return printRaw(os.Stdout, table, int(start), values)
+		return printRaw(os.Stdout, table, int(start), result.Values, len(result.Values)/max(1, int(*count)))
 	}
 	return cmd
-}
-
-func lineFlags(cmd *cobra.Command) *serialport.Line {
-	line := &serialport.Line{}
-	cmd.Flags().IntVar(&line.DataBits, "data-bits", 0, "7 or 8 (default 8)")
-	cmd.Flags().IntVar(&line.StopBits, "stop-bits", 0, "1 or 2 (default 1)")
-	return line
-}
-
-func checkLink(l modbus.Link) error {
-	switch line := l.Filled(); {
-	case line.Baud < 50 || line.Baud > 4_000_000:
-		return fmt.Errorf("--baud must be from 50 to 4000000, not %d", line.Baud)
-	case !slices.Contains([]string{"none", "even", "odd", "mark", "space"}, line.Parity):
-		return fmt.Errorf("--parity must be none, even, odd, mark or space, not %q", line.Parity)
-	case line.DataBits != 7 && line.DataBits != 8, line.StopBits != 1 && line.StopBits != 2:
-		return errors.New("--data-bits must be 7 or 8, and --stop-bits 1 or 2")
-	case l.Timeout < time.Millisecond || l.Timeout > time.Minute:
-		return errors.New("--timeout must be from 1ms to 1m")
-	}
-	return l.Validate()
 }
 
 // addressFlags adds a flag for each way to address a point. With none given,
@@ -115,7 +90,8 @@ func addressFlags(cmd *cobra.Command) func(fallback modbus.Table) (modbus.Table,
 	}
 }
 
-func printRaw(w io.Writer, table modbus.Table, start int, values []uint16) error {
+// printRaw takes two values for each address where registers have four bytes.
+func printRaw(w io.Writer, table modbus.Table, start int, values []uint16, perAddress int) error {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if table.Bits() {
 		fmt.Fprintf(out, "%v\tregister\tvalue\n", table)
@@ -127,18 +103,18 @@ func printRaw(w io.Writer, table modbus.Table, start int, values []uint16) error
 	data, _ := binary.Append(nil, binary.BigEndian, values)
 	fmt.Fprintf(out, "%v\tregister\thex\tuint16\tint16\tint16 BADC\tfloat16\tbits 15-0\ttext\n", table)
 	for i, v := range values {
-		b := data[2*i:]
+		b, address := data[2*i:], start+i/perAddress
 		fmt.Fprintf(out, "%d\t%s\t%04X\t%d\t%d\t%s\t%s\t%08b %08b\t%+q\n",
-			start+i, table.Number(start+i), v, v, int16(v), decodeAs("int16", "BADC", b), decodeAs("float16", "ABCD", b), b[0], b[1], b[:2])
+			address, table.Number(address), v, v, int16(v), decodeAs("int16", "BADC", b), decodeAs("float16", "ABCD", b), b[0], b[1], b[:2])
 	}
 	for _, bits := range []int{32, 64} {
 		if len(values) >= bits/16 {
 			fmt.Fprintf(out, "\n%v\ttype\tABCD\tCDAB\tBADC\tDCBA\n", table)
 		}
-		for i := 0; i+bits/16 <= len(values); i++ {
+		for i := 0; i+bits/16 <= len(values); i += perAddress {
 			for _, kind := range []string{"uint", "int", "float"} {
 				name, b := kind+strconv.Itoa(bits), data[2*i:]
-				fmt.Fprintf(out, "%d\t%s\t%s\t%s\t%s\t%s\n", start+i, name,
+				fmt.Fprintf(out, "%d\t%s\t%s\t%s\t%s\t%s\n", start+i/perAddress, name,
 					decodeAs(name, "ABCD", b), decodeAs(name, "CDAB", b), decodeAs(name, "BADC", b), decodeAs(name, "DCBA", b))
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"tidegate/edge/command"
 	"tidegate/internal/inert"
 )
 
@@ -24,15 +25,27 @@ type record struct {
 	Errors       map[string]string
 }
 
+// values yields the names and the values as JSON, in the device's order.
+func (r record) values() iter.Seq2[string, json.RawMessage] {
+	return func(yield func(string, json.RawMessage) bool) {
+		values := json.NewDecoder(bytes.NewReader(r.Values))
+		_, _ = values.Token() // the opening brace
+		for values.More() {
+			var value json.RawMessage
+			name, err := values.Token()
+			if errors.Join(err, values.Decode(&value)) != nil || !yield(fmt.Sprint(name), value) {
+				return
+			}
+		}
+	}
+}
+
 // points yields names and values in the device's order, and then the points that
 // have no value, with the reason in the given format. Neither can drive a terminal.
 func (r record) points(noValue string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		values := json.NewDecoder(bytes.NewReader(r.Values))
-		for _, _ = values.Token(); values.More(); {
-			var value json.RawMessage
-			name, err := values.Token()
-			if errors.Join(err, values.Decode(&value)) != nil || !yield(inert.Text(fmt.Sprint(name)), string(inert.JSON(value))) {
+		for name, value := range r.values() {
+			if !yield(inert.Text(name), string(inert.JSON(value))) {
 				return
 			}
 		}
@@ -44,14 +57,52 @@ func (r record) points(noValue string) iter.Seq2[string, string] {
 	}
 }
 
-// printTable names the device only if it is not the one that was asked.
-func (r record) printTable(asked string) error {
-	if r.Device != asked {
+// only returns r with the points that are wanted.
+func (r record) only(wanted func(name string) bool) record {
+	var kept []string
+	for name, value := range r.values() {
+		if wanted(name) {
+			key, _ := json.Marshal(name)
+			kept = append(kept, string(key)+":"+string(value))
+		}
+	}
+	r.Values = json.RawMessage("{" + strings.Join(kept, ",") + "}")
+	r.Errors = maps.Clone(r.Errors)
+	maps.DeleteFunc(r.Errors, func(name, _ string) bool { return !wanted(name) })
+	return r
+}
+
+// printJSON prints the record that r was decoded from, with r's points in place of its own.
+func (r record) printJSON(original json.RawMessage) error {
+	var fields []string
+	for name, value := range (record{Values: original}).values() {
+		switch {
+		case name == "values":
+			value = r.Values
+		case name == "errors" && len(r.Errors) == 0:
+			continue
+		case name == "errors":
+			value, _ = json.Marshal(r.Errors)
+		}
+		fields = append(fields, fmt.Sprintf("%q:%s", name, value))
+	}
+	return inert.PrintJSON(os.Stdout, json.RawMessage("{"+strings.Join(fields, ",")+"}"))
+}
+
+// printTable prints each value with the unit of its declared point. With a heading, that names the device.
+func (r record) printTable(heading bool, declared []command.Point) error {
+	units := map[string]string{}
+	for _, p := range declared {
+		if _, bad := r.Errors[p.Name]; !bad && p.Unit != "" {
+			units[inert.Text(p.Name)] = " " + inert.Text(p.Unit)
+		}
+	}
+	if heading {
 		fmt.Printf("%s:\n", inert.Text(r.Device))
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for name, value := range r.points("no value: %s") {
-		fmt.Fprintf(table, "%s\t%s\n", name, value)
+		fmt.Fprintf(table, "%s\t%s%s\n", name, value, units[name])
 	}
 	return table.Flush()
 }

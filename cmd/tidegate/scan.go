@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,20 +31,24 @@ func scanCommand() *cobra.Command {
 	flags.DurationVar(&s.Gap, "gap", 0, "quiet between requests")
 	flags.BoolVar(&s.Thorough, "all", false, "try every unit with every line setting, even once some have answered")
 	address, trace := addressFlags(cmd), flags.Bool("trace", false, "print the bytes sent and received on stderr")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if err = s.URL.UnmarshalText([]byte(args[0])); err != nil {
+	profile := flags.String("profile", "", "print the units as a devices section that uses the profile of this `name`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := s.URL.UnmarshalText([]byte(args[0]))
+		if err != nil {
 			return err
 		}
-		if s.Table, s.Address, err = address(modbus.Holding); err != nil {
+		s.Table, s.Address, err = address(modbus.Holding)
+		if err != nil {
 			return err
 		}
-		if s.Units, err = parseUnits(*units); err != nil {
-			return err
+		s.Units, err = modbus.ParseUnits(*units)
+		if err != nil {
+			return fmt.Errorf("--units: %w", err)
 		}
-		if s.Timeout == 0 {
-			if s.Timeout = 500 * time.Millisecond; s.URL.Serial() {
-				s.Timeout = 100 * time.Millisecond
-			}
+		if s.URL.Serial() {
+			s.Timeout = cmp.Or(s.Timeout, 100*time.Millisecond)
+		} else {
+			s.Timeout = cmp.Or(s.Timeout, 500*time.Millisecond)
 		}
 		for _, baud := range *bauds {
 			for _, parity := range *parities {
@@ -55,64 +59,52 @@ func scanCommand() *cobra.Command {
 				s.Lines = append(s.Lines, line.Filled())
 			}
 		}
-		if *trace {
-			s.Trace = os.Stderr
-		}
-		return runScan(cmd, s)
+		s.Trace = traceTo(*trace)
+		return runScan(cmd, s, *profile)
 	}
 	return cmd
 }
 
-func runScan(cmd *cobra.Command, s *modbus.Scan) error {
+// runScan prints each unit as it is found. With a profile those lines go to stderr, and a `devices` section to stdout.
+func runScan(cmd *cobra.Command, s *modbus.Scan, profile string) error {
 	progress := scanProgress{serial: s.URL.Serial(), terminal: term.IsTerminal(int(os.Stderr.Fd())) && s.Trace == nil}
 	s.Progress = progress.show
+	out := os.Stdout
+	if profile != "" {
+		out = os.Stderr
+	}
+	var findings []modbus.Finding
 	s.Report = func(f modbus.Finding) {
 		progress.clear()
-		printFinding(s, f)
+		if !f.Valid {
+			printBadFinding(s, f)
+			return
+		}
+		findings = append(findings, f)
+		fmt.Fprintln(out, describeFinding(s, f))
 	}
 	found, err := s.Run(cmd.Context())
 	progress.clear()
+	slices.SortFunc(findings, func(a, b modbus.Finding) int { return cmp.Compare(a.Unit, b.Unit) })
+	const fromManual = "or an address from the manual, such as --input 0"
 	switch {
 	case err != nil && cmd.Context().Err() != nil:
 		return fmt.Errorf("stopped after finding %s", english.Plural(found, "unit", ""))
 	case err != nil:
 		return err
 	case found == 0 && s.URL.Serial():
-		return errors.New("no unit answered. Check the power and swap A and B; or try a longer --timeout, --stop-bits 2, ascii://, or an address from the manual, such as --input 0")
+		return errors.New("no unit answered. Check the power and swap A and B; or try a longer --timeout, --stop-bits 2, ascii://, " + fromManual)
 	case found == 0:
-		return errors.New("no unit answered. Try the other of tcp:// and rtu+tcp://, --units 0,255, a longer --timeout, or an address from the manual, such as --input 0")
+		return errors.New("no unit answered. Try the other of tcp:// and rtu+tcp://, --units 0,255, a longer --timeout, " + fromManual)
 	case found == len(s.Units) && found > 10:
-		fmt.Fprintln(os.Stderr, "every unit id was answered, so this is probably one device that ignores it")
+		fmt.Fprintln(os.Stderr, "every unit id that was tried has answered; one device that ignores the id would do so too")
 	default:
 		fmt.Fprintln(os.Stderr, "found", english.Plural(found, "unit", ""))
 	}
+	if profile != "" {
+		printDevices(s, findings, profile)
+	}
 	return nil
-}
-
-// printFinding prints a unit as its `modbus` settings, and anything else on stderr.
-func printFinding(s *modbus.Scan, f modbus.Finding) {
-	settings, at := "", ""
-	if s.URL.Serial() {
-		settings, at = fmt.Sprintf(", baud: %d, parity: %s", f.Line.Baud, f.Line.Parity), " at "+f.Line.String()
-		if f.Line.DataBits != 8 {
-			settings += fmt.Sprint(", data_bits: ", f.Line.DataBits)
-		}
-		if f.Line.StopBits != 1 {
-			settings += fmt.Sprint(", stop_bits: ", f.Line.StopBits)
-		}
-	}
-	if !f.Valid {
-		fmt.Fprintf(os.Stderr, "unit %d%s: %v\n", f.Unit, at, f.Err)
-		return
-	}
-	note := fmt.Sprint("answered in ", f.Delay.Round(time.Millisecond))
-	if f.Err != nil {
-		note += fmt.Sprintf(", with %v for %v %d", f.Err, s.Table, s.Address)
-	}
-	for _, m := range f.SunSpec {
-		note += fmt.Sprintf("; SunSpec model %d at %d", m.ID, m.Address)
-	}
-	fmt.Printf("modbus: {url: %q%s, unit: %d}  # %s\n", s.URL, settings, f.Unit, note)
 }
 
 // scanProgress redraws one line on a terminal, and elsewhere prints one every few seconds.
@@ -138,23 +130,4 @@ func (p *scanProgress) clear() {
 	if p.terminal {
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	}
-}
-
-func parseUnits(list string) (units []uint8, _ error) {
-	for part := range strings.SplitSeq(list, ",") {
-		from, to, ranged := strings.Cut(strings.TrimSpace(part), "-")
-		if !ranged {
-			to = from
-		}
-		first, errFirst := strconv.ParseUint(from, 10, 8)
-		last, errLast := strconv.ParseUint(to, 10, 8)
-		if errFirst != nil || errLast != nil || first > last {
-			return nil, fmt.Errorf("--units takes ids from 0 to 255, such as 1-10,100, not %q", part)
-		}
-		for unit := first; unit <= last; unit++ {
-			units = append(units, uint8(unit))
-		}
-	}
-	slices.Sort(units)
-	return slices.Compact(units), nil
 }

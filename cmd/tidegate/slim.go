@@ -18,8 +18,11 @@ func init() {
 }
 
 func importRegisters() *cobra.Command { return leftOutImport("registers") }
+func importSunSpec() *cobra.Command   { return leftOutImport("sunspec") }
 func importTBGateway() *cobra.Command { return leftOutImport("tb-gateway") }
 func importTBChains() *cobra.Command  { return leftOutImport("tb-rule-chain") }
+
+func withSunSpec(cmd *cobra.Command) *cobra.Command { return cmd }
 
 func leftOutImport(name string) *cobra.Command {
 	return &cobra.Command{

@@ -26,6 +26,8 @@ func (q *Quirks) validate(f framing) error {
 	switch {
 	case q.RegisterBytes != 0 && q.RegisterBytes != usualRegister && q.RegisterBytes != wideRegister:
 		return errRegisterBytes
+	case q.SpareBytes < 0 || q.SpareBytes > maxSpareBytes:
+		return fmt.Errorf("`spare_bytes` must be from 0 to %d", maxSpareBytes)
 	case f != mbap && (q.IgnoreLength || q.IgnoreByteCount || q.IgnoreTransaction || q.ReplyUnit != nil):
 		return errors.New("`ignore_length`, `ignore_byte_count`, `ignore_transaction` and `reply_unit` are for tcp:// and udp://")
 	case q.IgnoreLength && q.IgnoreByteCount:

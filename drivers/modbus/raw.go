@@ -9,12 +9,21 @@ import (
 	"tidegate/drivers"
 )
 
-// ReadRaw reads from a unit that no config declares, and writes the bytes to trace if that is set.
-func (l Link) ReadRaw(ctx context.Context, trace io.Writer, table Table, address, count uint16) ([]uint16, error) {
-	d := &device{spec: &spec{settings: settings{Link: l}, profile: &profile{}}, bus: &bus{trace: trace, dial: dial}}
-	defer d.bus.Close()
-	return d.ReadRaw(ctx, table.String(), address, count)
+// Client reads from a unit that no config declares.
+type Client struct{ device device }
+
+// Open returns a client, which connects when it is first used. It writes the bytes to trace if that is set.
+func (l Link) Open(trace io.Writer) *Client {
+	return &Client{device{spec: &spec{settings: settings{Link: l}, profile: &profile{}}, bus: &bus{trace: trace, dial: dial}}}
 }
+
+// Read is drivers.RawAccess's ReadRaw.
+func (c *Client) Read(ctx context.Context, table Table, address, count uint16) ([]uint16, error) {
+	return c.device.ReadRaw(ctx, table.String(), address, count)
+}
+
+// Close ends the connection.
+func (c *Client) Close() { c.device.bus.Close() }
 
 // rawTable is the named table with the size that its registers have at an address:
 // that of a point which is declared there, or else the device's.

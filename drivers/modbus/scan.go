@@ -2,7 +2,6 @@ package modbus
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -34,11 +33,9 @@ type Finding struct {
 	Err     error
 	Valid   bool
 	Delay   time.Duration
+	Quirks  Quirks // that the unit needs
 	SunSpec []Model
 }
-
-// Model is a SunSpec model that a unit has.
-type Model struct{ ID, Address uint16 }
 
 // likelyUnit picks the ids that devices are shipped with, or first given.
 func likelyUnit(unit uint8) bool { return unit <= 10 || unit >= 247 }
@@ -48,7 +45,9 @@ type scanner struct {
 	bus   *bus
 	found map[uint8]bool
 	good  map[serialport.Line]bool
-	done  int
+	// unsupported are the line settings that the port cannot do.
+	unsupported map[serialport.Line]bool
+	done        int
 }
 
 // Run tries the likely units with every line setting, and then the others. It
@@ -60,6 +59,7 @@ func (s *Scan) Run(ctx context.Context) (found int, _ error) {
 func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 	defer b.Close()
 	sc := scanner{Scan: s, bus: b, found: map[uint8]bool{}, good: map[serialport.Line]bool{}}
+	sc.unsupported = map[serialport.Line]bool{}
 	lines := s.Lines
 	if !s.URL.Serial() {
 		lines = []serialport.Line{s.Line}
@@ -69,7 +69,7 @@ func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 		for _, line := range lines {
 			for _, unit := range units {
 				sc.done++
-				if sc.found[unit] || !likely && len(sc.good) > 0 && !sc.good[line] && !s.Thorough {
+				if sc.found[unit] || sc.unsupported[line] || !likely && len(sc.good) > 0 && !sc.good[line] && !s.Thorough {
 					continue
 				}
 				s.Progress(line, unit, sc.done, len(lines)*len(s.Units))
@@ -89,29 +89,65 @@ func (s *scanner) probe(ctx context.Context, line serialport.Line, unit uint8) e
 	if err := c.begin(ctx); err != nil {
 		return err
 	}
-	c.anyReply, c.probing = true, true
-	began := time.Now()
-	_, err := c.read(span{s.Table, int(s.Address), 1})
-	if errors.Is(err, errGarbled) {
-		began = time.Now()
-		_, err = c.read(span{s.Table, int(s.Address), 1})
-	}
-	f := Finding{Unit: unit, Line: line, Err: err, Delay: time.Since(began)}
-	_, refused := refusal(err)
-	if f.Valid = err == nil || refused; f.Valid {
-		s.found[unit], s.good[line], c.anyReply = true, true, false
-		f.SunSpec = sunSpecModels(c)
+	f := s.ask(c)
+	if f.Valid {
+		s.found[unit] = true
+		s.good[line] = true
+		f.SunSpec = s.sunSpecModels(c)
 	}
 	c.end()
-	_, converter := errors.AsType[exception](err)
+	_, converter := errors.AsType[exception](f.Err)
 	switch {
-	case f.Valid, errors.Is(err, errGarbled):
+	case f.Valid, errors.Is(f.Err, errGarbled):
 		s.Report(f)
-	case !converter && !errors.Is(err, errSilent) && (!errors.Is(err, errLost) || l.URL.Serial()):
-		return err
+	case errors.Is(f.Err, serialport.ErrUnsupported):
+		s.unsupported[line] = true
+		s.Report(f)
+	case !converter && !errors.Is(f.Err, errSilent) && (!errors.Is(f.Err, errLost) || l.URL.Serial()):
+		return f.Err
 	}
 	s.reportLate(line)
 	return ctx.Err()
+}
+
+// ask reads the scan's address. After a bad reply it tries again, with the settings that would take that reply.
+func (s *scanner) ask(c *call) Finding {
+	c.anyReply = true
+	c.probing = true
+	f := Finding{Unit: c.Unit, Line: c.Line}
+	for range 2 {
+		began := time.Now()
+		_, f.Err = c.read(s.asked(c))
+		f.Delay = time.Since(began)
+		f.Quirks = c.Quirks
+		if !errors.Is(f.Err, errGarbled) {
+			break
+		}
+		// A unit that answers for every id would be found under each.
+		if odd, ok := errors.AsType[*oddReply](f.Err); ok && odd.quirks.ReplyUnit == nil {
+			c.Quirks = odd.quirks
+		}
+	}
+	_, refused := refusal(f.Err)
+	f.Valid = f.Err == nil || refused
+	return f
+}
+
+func (s *scanner) asked(c *call) span {
+	return span{s.Table.withWidth(c.RegisterBytes), int(s.Address), 1}
+}
+
+func (s *scanner) sunSpecModels(c *call) []Model {
+	if c.RegisterBytes == wideRegister {
+		return nil
+	}
+	c.anyReply = false
+	c.markers = []span{s.asked(c)}
+	models, _ := FindSunSpec(func(address, count int) ([]uint16, error) {
+		data, err := c.read(span{Holding, address, count})
+		return words(data), err
+	})
+	return models
 }
 
 // reportLate reports the units whose replies came while another was being asked.
@@ -122,21 +158,4 @@ func (s *scanner) reportLate(line serialport.Line) {
 			s.Report(Finding{Unit: unit, Line: line, Valid: true, Delay: delay})
 		}
 	}
-}
-
-// sunSpecModels follows the chain of models from the "SunS" marker, if the unit has one at its usual address.
-func sunSpecModels(c *call) (models []Model) {
-	const base, end, most = 40000, 0xFFFF, 64
-	if data, err := c.read(span{Holding, base, 2}); err != nil || string(data) != "SunS" {
-		return nil
-	}
-	for address := base + 2; address < 1<<16-1 && len(models) < most; {
-		data, err := c.read(span{Holding, address, 2})
-		if err != nil || binary.BigEndian.Uint16(data) == end || binary.BigEndian.Uint16(data) == 0 {
-			break
-		}
-		models = append(models, Model{binary.BigEndian.Uint16(data), uint16(address)})
-		address += 2 + int(binary.BigEndian.Uint16(data[2:]))
-	}
-	return models
 }

@@ -48,7 +48,7 @@ func TestScanFindsUnitsAndTheirLineSettings(t *testing.T) {
 		}
 		s.unit(3, missing(2, 0))
 		s.unit(126).Set(40000, 0x5375, 0x6E53, 1, 2, 0, 0, 103, 1, 0, 0xFFFF)
-		want := []string{"3 19200 8E1 []", "126 19200 8E1 [{1 40002} {103 40006}]"}
+		want := []string{"3 19200 8E1 []", "126 19200 8E1 [{1 40002 2} {103 40006 1}]"}
 		if got := s.scan(serialport.Line{}, right, serialport.Line{Baud: 38400}); !slices.Equal(got, want) {
 			s.Errorf("found %q, want %q", got, want)
 		}

@@ -135,9 +135,9 @@ func (e deviceEntry) eachUnit() (entries []deviceEntry) {
 		pattern += "-" + unitPlaceholder
 	}
 	for _, id := range ids {
-		unit, one := strconv.Itoa(int(id)), e
-		one.Name = strings.ReplaceAll(pattern, unitPlaceholder, unit)
-		one.settings = e.settings.With("unit", unit)
+		one := e
+		one.Name = strings.ReplaceAll(pattern, unitPlaceholder, strconv.Itoa(int(id)))
+		one.settings = e.settings.With("unit", int(id))
 		entries = append(entries, one)
 	}
 	return entries

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -108,13 +109,13 @@ func (d *Document) redactIncluded(f included, kept map[string]string) *yaml.Node
 	return root
 }
 
-// With returns the mapping n with a key's value replaced by text, as if that were written in its place.
-func (n Node) With(key, text string) Node {
+// With returns the mapping n with a key's value replaced by a number, as if that were written in its place.
+func (n Node) With(key string, number int) Node {
 	changed := &yaml.Node{Kind: yaml.MappingNode, Line: n.y.Line, Column: n.y.Column}
 	for _, e := range n.Entries() {
 		value := e.Value.at
 		if e.Name == key {
-			value = &yaml.Node{Kind: yaml.ScalarNode, Value: text, Line: value.Line, Column: value.Column}
+			value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.Itoa(number), Line: value.Line, Column: value.Column}
 		}
 		changed.Content = append(changed.Content, e.Key.at, value)
 	}
