@@ -44,7 +44,8 @@ func readLocation(cell string, hex bool) (l location, err error) {
 	}
 	if match[2] != "" {
 		last, _, err := readAddress(match[2], l.digits == "")
-		if l.count = last - l.number + 1; err != nil || l.count < 1 {
+		l.count = last - l.number + 1
+		if err != nil || l.count < 1 {
 			return l, errors.New("its range of addresses cannot be read")
 		}
 	}
@@ -53,6 +54,15 @@ func readLocation(cell string, hex bool) (l location, err error) {
 	}
 	l.half = match[4]
 	return l, nil
+}
+
+// location reads a row's address, and its last address if that has a column.
+func (m *mapping) location(r row) (location, error) {
+	cell := m.of(r, addressRole)
+	if last := m.of(r, lastRole); !blank(last) && last != cell {
+		cell += "~" + last
+	}
+	return readLocation(cell, m.hex)
 }
 
 func readAddress(text string, hex bool) (number int, digits string, _ error) {
@@ -92,7 +102,8 @@ func (m *mapping) isHex(column int) bool {
 // findConvention works out how the addresses count, where the file proves it.
 func (m *mapping) findConvention() {
 	column := m.at[addressRole]
-	m.convention, m.hex = m.Addresses, m.Addresses == "hex" || m.isHex(column)
+	m.convention = m.Addresses
+	m.hex = m.Addresses == "hex" || m.isHex(column)
 	var decimal []location
 	lettered := ""
 	for _, cell := range m.values(column) {

@@ -16,6 +16,7 @@ type role string
 const (
 	nameRole       role = "name"
 	addressRole    role = "address"
+	lastRole       role = "last" // the last of a value's addresses
 	tableRole      role = "table"
 	typeRole       role = "type"
 	sizeRole       role = "size"
@@ -48,6 +49,7 @@ var headers = [...]struct {
 	{addressRole, `address addr adr adresse register reg registers wireaddress pduaddress protocoladdress registeraddress regaddress
 		regaddr startaddress startingaddress startregister modbusaddress modbusregister registernumber registerno plcaddress
 		dataaddress registeroffset addressoffset hex dec`},
+	{lastRole, "addrend addressend endaddr endaddress endingaddress endregister registerend lastaddress lastregister"},
 	{tableRole, "table function functioncode fc readfunction modbusfunction registertype regtype objecttype area funktionscode"},
 	{typeRole, "type datatype format dataformat valuetype typ datentyp"},
 	{sizeRole, `size length len count quantity words wordcount registercount numberofregisters noofregisters bytes noofbytes
@@ -172,13 +174,21 @@ func (m *mapping) secondLook(kind role, column int) role {
 	all := func(is func(string) bool) bool {
 		return len(values) > 0 && !slices.ContainsFunc(values, func(v string) bool { return !is(v) })
 	}
-	switch header := squash(m.header.cell(column)); {
+	title := strings.ToLower(m.header.cell(column))
+	scales := kind == scaleRole || kind == multiplierRole
+	switch header := squash(title); {
 	case kind == typeRole && all(func(v string) bool { return tableNamed(v) != 0 }):
 		return tableRole
 	case (kind == tableRole || kind == sizeRole) && all(func(v string) bool { return knownType(v) != "" }):
 		return typeRole
 	case kind == typeRole && all(func(v string) bool { return oneOf(squash(v), "r", "ro", "rw", "w", "wo") }):
 		return accessRole
+	case scales && (strings.Contains(title, "10^") || strings.Contains(title, "power of")):
+		return exponentRole
+	case scales && (strings.Contains(title, "1/") || strings.Contains(title, "divi")):
+		return divisorRole
+	case kind == multiplierRole && slices.ContainsFunc(values, func(v string) bool { return oneOf(v, "-2", "-3") }):
+		return scaleRole // they may be powers of ten
 	case header == "registers" && all(func(v string) bool { return len(v) <= 2 }) && slices.ContainsFunc(m.header.cells, func(other string) bool {
 		kind, _ := roleOf(other)
 		return kind == addressRole && squash(other) != header

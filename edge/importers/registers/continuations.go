@@ -20,7 +20,7 @@ func (m *mapping) joinContinuations() {
 		above := &rows[len(rows)-1]
 		for column, cell := range r.cells {
 			switch held := above.cell(column); {
-			case blank(cell) || cell == held || column == m.at[addressRole]:
+			case blank(cell) || cell == held || column == m.at[addressRole] || m.has(lastRole) && column == m.at[lastRole]:
 			case blank(held):
 				above.set(column, cell)
 			default:
@@ -32,7 +32,7 @@ func (m *mapping) joinContinuations() {
 }
 
 func (m *mapping) continues(above, r row) bool {
-	start, err := readLocation(m.of(above, addressRole), m.hex)
+	start, err := m.location(above)
 	if err != nil || above.heading || m.shifted(r) || len(above.text()) > maxLine {
 		return false
 	}
@@ -47,25 +47,13 @@ func (m *mapping) continues(above, r row) bool {
 	}
 	cell := m.of(r, addressRole)
 	if blank(cell) {
-		// A title or a total may stand in any column, but seldom alone in one of these.
-		return !r.heading || slices.ContainsFunc(m.details(), adds) && headingTable(r.text()) == 0
+		return !r.heading
 	}
 	l, err := readLocation(cell, m.hex)
 	if err != nil || cell == m.of(above, addressRole) {
 		return err == nil
 	}
 	return l.bit == nil && l.half == "" && l.number > start.number && l.number < start.number+m.extent(above, start)
-}
-
-// details lists the columns whose cells may go on over several rows.
-func (m *mapping) details() []int {
-	columns := slices.Clone(m.notes)
-	for _, kind := range []role{unitRole, enumRole, rangeRole, scaleRole, multiplierRole, divisorRole} {
-		if m.has(kind) {
-			columns = append(columns, m.at[kind])
-		}
-	}
-	return columns
 }
 
 // extent is how many registers a row says that it takes.

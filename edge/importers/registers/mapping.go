@@ -27,6 +27,7 @@ type mapping struct {
 	split         map[int]bool     // addresses that rows give a bit offset within
 	orderHeading  *row             // a title that speaks of low words first
 	doubtfulPairs []string
+	separatePairs []string
 	questions     []string
 }
 
@@ -122,7 +123,7 @@ func (m *mapping) readRows() (drafts []*draft) {
 			continue
 		}
 		d := &draft{point: point{from: m.place(r), name: m.nameOf(r)}, row: r}
-		if isReserved(d.name) {
+		if isReserved(d.name) || d.name == "" && slices.ContainsFunc(r.cells, isReserved) {
 			continue
 		}
 		d.err = m.fill(d, table)
@@ -157,12 +158,15 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 			return fmt.Errorf("its %s is the spreadsheet's error %s", h.role, cell)
 		}
 	}
-	l, err := readLocation(m.of(r, addressRole), m.hex)
+	l, err := m.location(r)
 	if err != nil {
 		return err
 	}
 	if err := m.locate(&d.point, r, l, heading); err != nil {
 		return err
+	}
+	if m.isBare(d) {
+		return errors.New("it has no name, type or unit")
 	}
 	d.writable = d.table.Writable() && mayWrite(m.header.cell(m.at[accessRole]), m.of(r, accessRole))
 	if d.table == modbus.Coil || d.table == modbus.Discrete {
@@ -175,6 +179,11 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 		return err
 	}
 	return m.readScale(d)
+}
+
+// isBare reports whether a row has none of what makes a point on a sheet that has columns for it.
+func (m *mapping) isBare(d *draft) bool {
+	return len(m.names) > 0 && m.has(typeRole) && d.name == "" && blank(m.of(d.row, typeRole)) && blank(m.of(d.row, unitRole))
 }
 
 // findDecimal takes the decimal mark from the numbers that can be read only one way.

@@ -12,16 +12,17 @@ import (
 
 // half is a row whose text says that it is the high or the low one of two.
 type half struct {
-	index    int // among the rows
-	address  int
-	high     bool
-	explicit bool           // it speaks of a word, and so cannot be an upper or lower limit
-	terse    bool           // it has H or L, or the word in brackets
-	stems    map[int]string // by column, the text less its mark
-	paired   bool
+	index     int // among the rows
+	address   int
+	high      bool
+	explicit  bool           // it speaks of a word, and so cannot be an upper or lower limit
+	terse     bool           // it has H or L, or the word in brackets
+	stems     map[int]string // by column, the text less its mark
+	inPassing bool           // only a note has the mark, and speaks of a byte
+	paired    bool
 }
 
-type halfPatterns struct{ explicit, terse, plain, limit, wide *regexp.Regexp }
+type halfPatterns struct{ explicit, terse, plain, middle, limit, wide *regexp.Regexp }
 
 var halfWords = sync.OnceValue(func() halfPatterns {
 	// The groups are the mark with its brackets, its high form and its low form.
@@ -32,9 +33,10 @@ var halfWords = sync.OnceValue(func() halfPatterns {
 	return halfPatterns{
 		explicit: mark(`[(\[]?`, `(?:high|hi|higher|upper|most significant)`+part+`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|16 ?[-~:.]+ ?31)`,
 			`(?:low|lo|lower|least significant)`+part+`|ls[wb]|bits? ?(?:15 ?[-~:.]+ ?0|0 ?[-~:.]+ ?15)\b`, `[)\]]?`),
-		terse: regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
-		plain: regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((High|HIGH|Hi|H$|\bhigh|_high|\bhi|_hi)|(Low|LOW|Lo|L$|\blow|_low|\blo|_lo))(?:$|[^\pL])`),
-		limit: regexp.MustCompile(`(?i)limit|thresh|alarm|set ?point|trip|protect|level|speed|tariff?|grenz|schwell`),
+		terse:  regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
+		plain:  regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((High|HIGH|Hi|H$|\bhigh|_high|\bhi|_hi)|(Low|LOW|Lo|L$|\blow|_low|\blo|_lo))(?:$|[^\pL])`),
+		middle: regexp.MustCompile(`(?i:\bmid(?:dle)?[ _-]?(?:word|16)|\(mid(?:dle)?\))|[ _](?:HH|HL|LH|LL|M)$`),
+		limit:  regexp.MustCompile(`(?i)limit|thresh|alarm|set ?point|trip|protect|level|speed|tariff?|grenz|schwell`),
 		// The units of what often needs more than 16 bits.
 		wide: regexp.MustCompile(`(?i)^[0-9., ]*([km]? ?(w|va|var|a) ?h|k?(w|va|var)|s|sec|seconds?|min|h|hours?|l|m3|m³)$`),
 	}
@@ -43,7 +45,7 @@ var halfWords = sync.OnceValue(func() halfPatterns {
 // readHalf returns nil unless the row's texts agree that it is high, or low.
 func (m *mapping) readHalf(index int) *half {
 	r := m.rows[index]
-	l, err := readLocation(m.of(r, addressRole), m.hex)
+	l, err := m.location(r)
 	if err != nil || r.heading || l.bit != nil || l.half != "" || l.count > 1 || !blank(m.of(r, bitRole)) || !m.holdsWords(r) {
 		return nil
 	}
@@ -57,6 +59,10 @@ func (m *mapping) readHalf(index int) *half {
 				continue
 			}
 			last := found[len(found)-1]
+			mark := squash(text[last[2]:last[3]])
+			if mark == "lsb" && len(m.readStatement(text).factors) > 0 {
+				break // LSB = 0.1 V
+			}
 			high := last[4] >= 0
 			if pattern == words.explicit && high != (found[0][4] >= 0) {
 				return nil // it tells what each byte of one register holds
@@ -64,6 +70,7 @@ func (m *mapping) readHalf(index int) *half {
 			if len(h.stems) > 0 && high != h.high && (h.explicit || pattern != words.explicit) {
 				break
 			}
+			h.inPassing = len(h.stems) == 0 && slices.Contains(m.notes, column) && (strings.Contains(mark, "byte") || strings.HasSuffix(mark, "sb"))
 			h.high = high
 			h.explicit = h.explicit || pattern == words.explicit
 			h.terse = h.terse || pattern == words.terse
@@ -105,6 +112,7 @@ func (m *mapping) joinWords() {
 		}
 	}
 	m.reviewUnpaired(slices.DeleteFunc(halves, func(h *half) bool { return h.paired }))
+	m.reportPairs()
 	var rows []row
 	for i, r := range m.rows {
 		if !gone[i] {
@@ -146,10 +154,10 @@ func (m *mapping) pair(first, second *half) bool {
 	switch {
 	case first.explicit || second.explicit:
 	case m.Pairs == "apart" && !m.looksWide(first), halfWords().limit.MatchString(a.text()) && m.Pairs == "":
-		m.remark(a, "it and line %d were taken as two values, not as the high and low words of one; --pairs join says otherwise", b.line)
+		m.separatePairs = append(m.separatePairs, m.label(a))
 		return false
 	case m.Pairs == "" && !m.looksWide(first):
-		m.doubtfulPairs = append(m.doubtfulPairs, fmt.Sprintf("%.20s, line %d", m.nameOf(a), a.line))
+		m.doubtfulPairs = append(m.doubtfulPairs, m.label(a))
 		return false
 	}
 	high, low := a, b
@@ -205,27 +213,50 @@ func (m *mapping) joined(first, second *half, high row) row {
 	return r
 }
 
-// reviewUnpaired leaves out a word whose other half is missing or elsewhere, since alone it is a wrong value.
+// reviewUnpaired leaves out a word whose other words are missing or elsewhere, since alone it is a wrong value.
 func (m *mapping) reviewUnpaired(halves []*half) {
 	shared := map[string]int{}
 	for _, r := range m.rows {
 		shared[m.of(r, addressRole)]++
 	}
+	// A type that is wider than a word, or narrower, says all that is needed, as does a row for each byte.
+	isWord := func(r row) bool {
+		l, _ := m.location(r)
+		return m.extent(r, l) == 1 && !oneOf(knownType(m.of(r, typeRole)), "uint8", "int8") && shared[m.of(r, addressRole)] == 1
+	}
+	lone := errors.New("it is marked as one part of a wider value, and cannot be joined with a single row at the next address")
+	stems := map[string]*half{}
 	for _, h := range halves {
 		r := &m.rows[h.index]
-		cell := m.of(*r, typeRole)
-		// A type that is wider than a word, or narrower, says all that is needed.
-		l, _ := readLocation(m.of(*r, addressRole), m.hex)
-		if m.extent(*r, l) > 1 || oneOf(knownType(cell), "uint8", "int8") || shared[m.of(*r, addressRole)] > 1 {
+		if !isWord(*r) || h.inPassing {
 			continue
 		}
-		if m.looksWide(h) {
-			r.problem = errors.New("it is marked as the high or low part of something, and no row at the next address is the other part")
+		stem := squash(h.stems[m.nameColumn(*r)])
+		if other := stems[stem]; m.looksWide(h) {
+			r.problem = lone
+		} else if other != nil && other.high != h.high && h.terse {
+			m.separatePairs = append(m.separatePairs, m.label(m.rows[other.index]))
+		}
+		stems[stem] = h
+	}
+	for i, r := range m.rows {
+		isMiddle := func(column int) bool {
+			mark := halfWords().middle.FindString(r.cell(column))
+			return len(mark) > 3 || mark != "" && halfWords().wide.MatchString(m.of(r, unitRole))
+		}
+		if slices.ContainsFunc(m.prose(), isMiddle) && isWord(r) {
+			m.rows[i].problem = lone
 		}
 	}
+}
+
+func (m *mapping) reportPairs() {
 	if len(m.doubtfulPairs) > 0 {
 		m.ask("these rows and their neighbours are named high and low, and may be the words of one value or two values: %s. "+
 			"Pass --pairs join or --pairs apart", listed(m.doubtfulPairs))
+	}
+	if len(m.separatePairs) > 0 {
+		m.note("%s: named high and low, and taken as two values, not as the words of one: %s", m.source, listed(m.separatePairs))
 	}
 }
 

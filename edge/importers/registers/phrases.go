@@ -2,8 +2,10 @@ package registers
 
 import (
 	"cmp"
+	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -58,14 +60,15 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 		tenths:   compile(`(?i)\b(tenth|hundredth|thousandth)s\b`),
 		example:  compile(`(?:^|[ (:])RAW ?(?i:=+>?|->|→|is|means|equals|represents|corresponds to|entspricht) ?VALUE`),
 		reversed: compile(`(?:^|[ (:])VALUE ?[^ 0-9]{0,4} ?(?i:=|(?:is )?(?:indicated|sent|stored|shown|read) as) ?RAWEND`),
-		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -]word|[lm]sw)[ -]first|\bword[ -]?swap(?:ped)?|` +
+		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -](?:word|byte)|[lm]s[wb])[ -]first|\bword[ -]?swap(?:ped)?|` +
 			`\b(?:little|big)[ -]?endian|\b(?:CDAB|BADC|DCBA)\b`),
-		signed:    compile(`(?i)\bsigned\b|\bcomplement\b|\bnegative\b|vorzeichenbehaftet`),
+		signed: compile(`(?i)\bsigned\b|(?:two|2).?s.complement|\bis negative|\bnegative(?: ?[:=]| (?:values?|when|means|for|if|while)\b)|` +
+			`vorzeichenbehaftet`),
 		offset:    compile(`(?i)\b(?:offset(?: of| is| plus| minus)?|subtract|minus)[ :=+-]+[0-9]*[1-9]`),
 		number:    compile(`(?:^|[^\pL0-9_])[xX]?[0-9]`),
 		typeWords: compile(`(?i)\b(?:bcd|ieee|float|(?:high|low|upper|lower)[ _-]?(?:byte|word)s?|[lm]s[bw]|sign bit)\b`),
 		// What sets a number in a name apart from the 2 of "Boiler 2".
-		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?[0-9]|[0-9]x\b|[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
+		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?10+\b|[0-9]x\b|[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
 			`\b(?:by|offset|plus|minus|factor|times|of|in|per|word|bits?) ?[-+]?[0-9]|\b10+\b.*\b(?:unit|step)|\+ ?[0-9]`),
 	}
 })
@@ -144,4 +147,48 @@ func (m *mapping) readExamples(text string) (examples []example) {
 		}
 	}
 	return examples
+}
+
+// readText applies what a cell of free text says of the value, and marks the cell if it may say more.
+func (m *mapping) readText(d *draft, column int) error {
+	text := d.row.cell(column)
+	isName := slices.Contains(m.names, column) || slices.Contains(m.descriptions, column)
+	if blank(text) {
+		return nil
+	}
+	if !isName && d.offset == "" && phrases().offset.MatchString(text) {
+		return fmt.Errorf("`%.80s` speaks of an offset; give that a column, or add the point with its `offset`", text)
+	}
+	if !isName && spanWords().unread.MatchString(text) && d.isInteger() && len(d.factors) == 0 {
+		return fmt.Errorf("`%.80s` gives two ranges, from which no scale can be told; give the scale a column", text)
+	}
+	rest := text
+	// The decimals or resolution of a float are its precision, so they are only reported.
+	if s := m.readStatement(text); d.isInteger() {
+		d.factors = append(d.factors, s.factors...)
+		d.unit = cmp.Or(d.unit, s.unit)
+		rest = s.rest
+		for _, e := range m.readExamples(rest) {
+			d.examples = append(d.examples, e)
+			rest = strings.Replace(rest, e.phrase, " ", 1)
+		}
+	} else if len(s.factors) > 0 {
+		d.unread = append(d.unread, column)
+		return nil
+	}
+	order := phrases().order.FindString(rest)
+	rest = phrases().order.ReplaceAllString(rest, "")
+	signed := column != m.nameColumn(d.row) && phrases().signed.MatchString(rest) && d.bit == nil
+	if signed && d.untyped {
+		d.kind = strings.TrimPrefix(d.kind, "u")
+	}
+	switch {
+	case signed && strings.HasPrefix(d.kind, "uint"),
+		order != "" && !oneOf(orderOf(order), "ABCD", "CDAB") && (d.registers() == 1 || d.length > 0 || d.row.wordOrder != ""),
+		phrases().typeWords.MatchString(rest) && d.isInteger() && d.half == "",
+		isName && phrases().telling.MatchString(rest),
+		!isName && phrases().number.MatchString(rest):
+		d.unread = append(d.unread, column)
+	}
+	return nil
 }

@@ -20,23 +20,21 @@ type span struct {
 	column    int
 }
 
-type spanPatterns struct{ both, around, twice, decimals *regexp.Regexp }
+type spanPatterns struct{ both, around, twice, unread, decimals *regexp.Regexp }
 
 var spanWords = sync.OnceValue(func() spanPatterns {
-	const number, unit = `([-+]? ?(?:0x[0-9a-fA-F]+|[0-9]+(?:[.,'][0-9]+)*))`, `([\pL°%℃][\pL°%³²/]*)?`
+	const number, unit = `([-+]? ?(?:0x[0-9a-fA-F]+|[0-9]+(?:[.,'][0-9]+)*))`, `((?:m3|[\pL°%℃])(?:m3|[\pL°%³²/])*)?`
 	return spanPatterns{
 		both:     regexp.MustCompile(`^[(\[]?` + number + ` ?` + unit + `? ?(?:to|bis|~|-|\.\.+|…|÷) ?` + number + ` ?` + unit + `[)\]]?$`),
 		around:   regexp.MustCompile(`^(?:±|\+/-) ?` + number + ` ?` + unit + `$`),
 		twice:    regexp.MustCompile(`^([^(]+?) ?\((.+)\)$`),
+		unread:   regexp.MustCompile(`^-?[0-9]+ ?[-~] ?[0-9]+ ?\(-?[0-9][^~)]* ?[-~] ?[0-9]`),
 		decimals: regexp.MustCompile(`[0-9][.,][0-9]{1,2}(?:$|[^0-9])`),
 	}
 })
 
 // readSpan returns a row's range, or nil, and the columns that it has read in full.
 func (m *mapping) readSpan(r row) (_ *span, read []int) {
-	if m.given(rangeRole) && !m.has(rangeRole) {
-		return nil, nil
-	}
 	low, high := m.bound(m.of(r, minRole)), m.bound(m.of(r, maxRole))
 	if low != nil || high != nil {
 		s := &span{low: cmp.Or(low, high), high: cmp.Or(high, low), text: m.of(r, minRole) + " to " + m.of(r, maxRole)}
@@ -61,7 +59,17 @@ func (m *mapping) readSpan(r row) (_ *span, read []int) {
 			return s, []int{column}
 		}
 	}
-	return nil, nil
+	return m.spanInUnit(r), nil
+}
+
+// spanInUnit reads a unit such as 0-255 or 0-100%. One such as 4-20 mA is the range of a signal, and says nothing of the number.
+func (m *mapping) spanInUnit(r row) *span {
+	s := m.parseSpan(m.of(r, unitRole))
+	if s == nil || !oneOf(s.unit, "", "%") {
+		return nil
+	}
+	s.column = m.at[unitRole]
+	return s
 }
 
 // bound returns nil for what is no number, or could be about one or about a thousand.
@@ -74,7 +82,7 @@ func (m *mapping) bound(text string) *big.Rat {
 		}
 		return big.NewRat(n, 1)
 	}
-	n, _ := readNumber(text, m.decimal)
+	n, _ := readNumber(strings.TrimRight(text, "°CFK%"), m.decimal)
 	return n
 }
 

@@ -77,6 +77,9 @@ func (p *profile) addFile(f File) error {
 	if err != nil {
 		return err
 	}
+	if hasComments(f.Data) {
+		p.note("%s: the comments on its cells were not read", name)
+	}
 	if len(others) > 0 {
 		p.note("%s: sheets that were not read: %s; --sheet chooses", name, listed(others))
 	}

@@ -160,18 +160,21 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 	}
 }
 
-// FuzzImport checks that whatever is printed is a profile that the driver takes whole.
+// wantUsable checks that whatever is printed is a profile that the driver takes whole.
+func wantUsable(t *testing.T, text string) {
+	o := Options{Addresses: "wire", Table: "holding", Strings: "bytes", InUnit: "divide", Times: "divide", Pairs: "join", Writable: true}
+	if points, _ := imported(text, o); points != "" {
+		if err := checkPoints(strings.Split(points, "\n")...); err != nil {
+			t.Fatalf("%v in\n%s", err, points)
+		}
+	}
+}
+
 func FuzzImport(f *testing.F) {
 	f.Add(clean)
 	f.Add("name;register;type;size;bit;unit;values\na;0x1~0x2.b3;string[2];2;1;0,1V;0=a,1=b")
-	f.Fuzz(func(t *testing.T, text string) {
-		o := Options{Addresses: "wire", Table: "holding", Strings: "bytes", Writable: true}
-		if points, _ := imported(text, o); points != "" {
-			if err := checkPoints(strings.Split(points, "\n")...); err != nil {
-				t.Fatalf("%v in\n%s", err, points)
-			}
-		}
-	})
+	f.Add("name;address;type;scale;unit;range;notes\na H;1;u16;1/3;V*10;0~30 (0,0~3,0);10 = 1.0\na L;2;4bit;10;Bit1;±0;divide by 3")
+	f.Fuzz(wantUsable)
 }
 
 func BenchmarkImport(b *testing.B) {

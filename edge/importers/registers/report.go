@@ -13,8 +13,18 @@ func (m *mapping) remark(r row, format string, args ...any) {
 	m.Notes = append(m.Notes, m.place(r)+": "+fmt.Sprintf(format, args...))
 }
 
+// label names a row in a list.
+func (m *mapping) label(r row) string {
+	return strings.TrimPrefix(fmt.Sprintf("%.26s, line %d", m.nameOf(r), r.line), ", ")
+}
+
 // readHeadings looks for what titles, headings and footers say of the rows.
 func (m *mapping) readHeadings() {
+	for _, header := range m.header.cells {
+		if len(m.readStatement(header).factors) > 0 {
+			m.remark(m.header, "the number in the header `%.80s` was not applied", header)
+		}
+	}
 	for _, r := range slices.Concat(m.titles, m.rows) {
 		if !r.heading && r.line > m.header.line || slices.Equal(r.cells, m.header.cells) {
 			continue
@@ -34,7 +44,7 @@ type headerPatterns struct{ harmless, scale, kind *regexp.Regexp }
 
 var otherHeaders = sync.OnceValue(func() headerPatterns {
 	return headerPatterns{
-		harmless: regexp.MustCompile(`default|initial|factory|step|version|firmware|interval|poll|example|page|group|^(id|no|nr|index|value)$`),
+		harmless: regexp.MustCompile(`default|initial|factory|step|(^|[^n])version|firmware|interval|poll|example|page|group|^(id|no|nr|index|value)$`),
 		scale:    regexp.MustCompile(`scal|skal|fa[ck]tor|gain|multipl|divi|weight|resol|precision|decimal|conver|formula|unit`),
 		kind:     regexp.MustCompile(`type|size|signed|^sign$|format`),
 	}
@@ -108,7 +118,7 @@ func (m *mapping) suspect(column int, values []string) string {
 func (m *mapping) report(kept []*draft) {
 	var joined, byProse, hidden, repeated []string
 	for i, d := range kept {
-		label := fmt.Sprintf("%.30s, line %d", d.name, d.row.line)
+		label := m.label(d.row)
 		if d.row.wordOrder != "" {
 			joined = append(joined, label)
 		}

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 )
 
 // readScale gathers what each of a row's cells says of its scale, unit, states and range.
@@ -55,6 +52,9 @@ func (m *mapping) readScale(d *draft) error {
 	if d.span != nil && d.span.low.Sign() < 0 && d.untyped && d.offset == "" && !slices.ContainsFunc(d.factors, (*factor).negative) {
 		d.kind = strings.TrimPrefix(d.kind, "u")
 	}
+	if m.given(rangeRole) && !m.has(rangeRole) {
+		d.span = nil
+	}
 	return nil
 }
 
@@ -99,130 +99,6 @@ func (m *mapping) readScaleColumns(d *draft) error {
 	return nil
 }
 
-// quantity is a number and the unit after it, as in 0.1V, 1/10 °C or 10^-2 A.
-type quantity struct {
-	n       *big.Rat
-	divides bool // it is written as one over n
-	exact   bool // it is written as a power or a division, and so is no vendor's shorthand
-	unit    string
-}
-
-type unitPatterns struct{ quantity, stray, times, small *regexp.Regexp }
-
-var unitWords = sync.OnceValue(func() unitPatterns {
-	return unitPatterns{
-		quantity: regexp.MustCompile(`^(?:10 ?\^ ?\(?([-+]?[0-9]{1,2})\)?|(1? ?[/÷] ?)?([-+]?[0-9]*[.,]?[0-9](?:[0-9.,'’]| [0-9]{3})*(?:[eE][-+]?[0-9]+)?))` +
-			` ?((?:[^0-9/:.,~^⁻\p{No}…'’ -].*)?)$`),
-		// A digit is part of a unit only after a letter, as in m3, or in 1/min and l/100km.
-		stray: regexp.MustCompile(`(?:^|[^\pL0-9/])(?:[02-9]|1(?:$|[^/]))|/ ?[0-9]+(?:$|[^\pL0-9])|[xX][0-9]`),
-		times: regexp.MustCompile(`^(.*?) ?[(\[]?([xX×*/]) ?([0-9]*[.,]?[0-9]+)[)\]]? ?([\pL°%℃]*)$`),
-		// Nobody states millivolts in order to divide them.
-		small: regexp.MustCompile(`^[mµμu][AVWsS][hH]?$`),
-	}
-})
-
-func (m *mapping) readQuantity(r row, text string) (quantity, error) {
-	match := unitWords().quantity.FindStringSubmatch(text)
-	if match == nil || unitWords().stray.MatchString(match[4]) {
-		return quantity{}, errNotNumber
-	}
-	q := quantity{unit: match[4], divides: match[2] != "", exact: match[1] != "" || match[2] != ""}
-	if exponent, err := strconv.Atoi(match[1]); err == nil {
-		q.n = tenToThe(exponent)
-		return q, nil
-	}
-	var err error
-	q.n, err = m.number(r, match[3])
-	return q, err
-}
-
-// readUnit also takes a scale that is folded into the unit, and the states or notes that some maps keep in its column.
-func (m *mapping) readUnit(d *draft) error {
-	cell := m.of(d.row, unitRole)
-	if _, _, named := readBits(cell); named || blank(cell) {
-		return nil
-	}
-	if d.enum = enumOf(cell); d.enum != nil {
-		d.enumColumn = m.at[unitRole]
-		return nil
-	}
-	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the unit alone", cell)
-	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 {
-		if q.n.IsInt() && !isPowerOfTen(q.n) && !q.exact && !unitWords().small.MatchString(q.unit) {
-			return unclear
-		}
-		f := &factor{n: q.n, divides: q.divides, style: inUnit, cell: cell}
-		if q.exact || unitWords().small.MatchString(q.unit) {
-			f.style = stated
-		}
-		d.factors = append(d.factors, f)
-		d.unit = cmp.Or(q.unit, d.unit)
-		return nil
-	}
-	if match := unitWords().times.FindStringSubmatch(cell); match != nil && (match[1] == "" || match[4] == "") && !unitWords().stray.MatchString(match[1]) {
-		n, err := m.number(d.row, match[3])
-		if err != nil || n.Sign() == 0 {
-			return unclear
-		}
-		if match[2] == "/" {
-			n.Inv(n)
-		}
-		d.factors = append(d.factors, &factor{n: n, style: withTimes, cell: cell})
-		d.unit = match[1] + match[4]
-		return nil
-	}
-	if len(cell) > 24 || strings.ContainsAny(cell, "=:;") {
-		return m.readText(d, m.at[unitRole])
-	}
-	s := m.readStatement(cell)
-	rest := strings.TrimSpace(s.rest)
-	if unitWords().stray.MatchString(rest) {
-		return unclear
-	}
-	d.factors = append(d.factors, s.factors...)
-	d.unit = cmp.Or(s.unit, rest)
-	return nil
-}
-
-// readText applies what a cell of free text says of the value, and marks the cell if it may say more.
-func (m *mapping) readText(d *draft, column int) error {
-	text := d.row.cell(column)
-	isName := slices.Contains(m.names, column) || slices.Contains(m.descriptions, column)
-	if blank(text) {
-		return nil
-	}
-	if !isName && d.offset == "" && phrases().offset.MatchString(text) {
-		return fmt.Errorf("`%.80s` speaks of an offset; give that a column, or add the point with its `offset`", text)
-	}
-	rest := text
-	// The decimals or resolution of a float are its precision, so they are only reported.
-	if s := m.readStatement(text); d.isInteger() {
-		d.factors = append(d.factors, s.factors...)
-		d.unit = cmp.Or(d.unit, s.unit)
-		rest = s.rest
-		for _, e := range m.readExamples(rest) {
-			d.examples = append(d.examples, e)
-			rest = strings.Replace(rest, e.phrase, " ", 1)
-		}
-	} else if len(s.factors) > 0 {
-		d.unread = append(d.unread, column)
-		return nil
-	}
-	rest = phrases().order.ReplaceAllString(rest, "")
-	signed := column != m.nameColumn(d.row) && phrases().signed.MatchString(rest) && d.bit == nil
-	if signed && d.untyped {
-		d.kind = strings.TrimPrefix(d.kind, "u")
-	}
-	switch {
-	case signed && strings.HasPrefix(d.kind, "uint"),
-		phrases().typeWords.MatchString(rest) && d.isInteger() && d.half == "",
-		isName && phrases().telling.MatchString(rest),
-		!isName && phrases().number.MatchString(rest):
-		d.unread = append(d.unread, column)
-	}
-	return nil
-}
-
 func (d *draft) isInteger() bool {
 	return (d.bit == nil || d.bits > 0) && !oneOf(d.kind, "bool", "string", "hex") && !strings.HasPrefix(d.kind, "float")
 }
@@ -248,7 +124,7 @@ func (m *mapping) applyScale(d *draft) error {
 	if chosen != nil {
 		scale = chosen.value()
 		d.scaledByProse = chosen.inProse
-		if _, finite := scale.FloatPrec(); chosen.divides && chosen.n.IsInt() || !finite {
+		if _, finite := scale.FloatPrec(); chosen.divides && !scale.IsInt() && chosen.n.IsInt() || !finite {
 			d.divide = printNumber(new(big.Rat).Inv(scale))
 		} else {
 			d.scale = printNumber(scale)

@@ -99,6 +99,12 @@ func (s *sheet) arrange(given []string) error {
 func (s *sheet) isHeading(r row) bool {
 	filled := slices.DeleteFunc(slices.Clone(r.cells), func(cell string) bool { return cell == "" })
 	if len(filled) == 1 {
+		// Alone in one of these columns, it is a further line of the row above.
+		kind, _ := roleOf(s.header.cell(len(r.cells) - 1))
+		details := []role{unitRole, enumRole, rangeRole, noteRole, scaleRole, multiplierRole, divisorRole}
+		if len(r.cells) > 1 && slices.Contains(details, kind) && headingTable(filled[0]) == 0 {
+			return false
+		}
 		_, err := readLocation(filled[0], false)
 		return err != nil
 	}

@@ -42,7 +42,7 @@ func (m *mapping) survey() {
 	m.split = map[int]bool{}
 	units := map[int]bool{}
 	for _, r := range m.rows {
-		if l, err := readLocation(m.of(r, addressRole), m.hex); err == nil && l.bit != nil {
+		if l, err := m.location(r); err == nil && l.bit != nil {
 			m.split[l.number] = true
 		}
 		kind := knownType(m.of(r, typeRole))

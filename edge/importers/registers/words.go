@@ -2,6 +2,7 @@ package registers
 
 import (
 	"encoding/json"
+	"maps"
 	"regexp"
 	"strconv"
 	"strings"
@@ -135,7 +136,8 @@ func orderOf(cell string) string {
 	switch word := squash(cell); word {
 	case "abcd", "cdab", "badc", "dcba":
 		return strings.ToUpper(word)
-	case "bebe", "big", "bigendian", "be", "highwordfirst", "mswfirst", "mostsignificantwordfirst":
+	case "bebe", "big", "bigendian", "be", "highwordfirst", "mswfirst", "mostsignificantwordfirst",
+		"highbytefirst", "msbfirst", "mostsignificantbytefirst":
 		return "ABCD"
 	case "bele", "wordswap", "wordswapped", "lowwordfirst", "lswfirst", "leastsignificantwordfirst":
 		return "CDAB"
@@ -162,6 +164,7 @@ var enumEntry = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 func enumOf(cell string) map[int64]string {
 	var enum map[int64]string
 	if json.Unmarshal([]byte(cell), &enum) == nil {
+		maps.DeleteFunc(enum, func(_ int64, name string) bool { return name == "" })
 		return enum
 	}
 	enum, separator := map[int64]string{}, ";"

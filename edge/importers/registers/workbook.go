@@ -1,6 +1,8 @@
 package registers
 
 import (
+	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -8,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tealeg/xlsx/v3"
 )
@@ -42,6 +45,12 @@ func readWorkbook(data []byte, wanted, given []string) (sheets []*sheet, others 
 		sheets = append(sheets, s)
 	}
 	return sheets, others, nil
+}
+
+// hasComments reports whether any cell has a comment, which the library does not read.
+func hasComments(data []byte) bool {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	return err == nil && slices.ContainsFunc(archive.File, func(part *zip.File) bool { return strings.HasPrefix(part.Name, "xl/comments") })
 }
 
 func openWorkbook(data []byte) (book *xlsx.File, err error) {
@@ -169,15 +178,16 @@ func cellText(c *xlsx.Cell, calculated bool) string {
 	if c.Formula() != "" && c.Type() == xlsx.CellTypeNumeric && (c.Value == "" || !calculated) {
 		return uncalculated
 	}
-	if n, err := c.Float(); err == nil && c.Type() == xlsx.CellTypeNumeric && !c.IsTime() {
-		return showNumber(n, c.NumFmt)
+	n, err := c.Float()
+	if err != nil || c.Type() != xlsx.CellTypeNumeric {
+		text, _ := c.FormattedValue() // for a format that it lacks, it gives the bare value
+		return text
 	}
-	text, _ := c.FormattedValue() // for a format that it lacks, it gives the bare value
-	if c.IsTime() && text != "" && c.Type() == xlsx.CellTypeNumeric {
+	if c.IsTime() {
 		// Typing a range such as 1-10 makes a date, which must not pass for another range or a number.
-		return "date " + text
+		return "date " + xlsx.TimeFromExcelTime(n, c.Row.Sheet.File.Date1904).Format(time.DateOnly)
 	}
-	return text
+	return showNumber(n, c.NumFmt)
 }
 
 // numberFormat finds the text before the digits of a format, its digits, and the text after them.
