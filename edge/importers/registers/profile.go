@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"tidegate/drivers"
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/register"
+	"tidegate/edge/importers/convert"
 	"tidegate/internal/conf"
 )
 
@@ -66,7 +66,7 @@ func (p *profile) add(pt *point) error {
 func (p *profile) finish(name string) (*Result, error) {
 	p.nameApart()
 	var text strings.Builder
-	fmt.Fprintf(&text, "profiles:\n  %s:\n    points:\n", quote(name))
+	fmt.Fprintf(&text, "profiles:\n  %s:\n    points:\n", convert.Quote(name))
 	var kept []*point
 	for _, pt := range p.points {
 		if err := pt.check(); err != nil {
@@ -89,7 +89,7 @@ func (p *profile) finish(name string) (*Result, error) {
 func (p *profile) nameApart() {
 	uses := map[string]int{}
 	for _, pt := range p.points {
-		pt.name = cmp.Or(identifier(pt.name), pt.table.String())
+		pt.name = cmp.Or(convert.Identifier(pt.name), pt.table.String())
 		uses[pt.name]++
 	}
 	repeats := map[string]int{}
@@ -159,33 +159,12 @@ func (pt *point) entry() string {
 	add("offset", pt.offset, "0")
 	var names []string
 	for _, number := range slices.Sorted(maps.Keys(pt.enum)) {
-		names = append(names, fmt.Sprintf("%d: %s", number, quote(pt.enum[number])))
+		names = append(names, fmt.Sprintf("%d: %s", number, convert.Quote(pt.enum[number])))
 	}
 	add("enum", "{"+strings.Join(names, ", ")+"}", "{}")
-	add("unit", quote(pt.unit), `""`)
+	add("unit", convert.Quote(pt.unit), `""`)
 	add("writable", strconv.FormatBool(pt.writable), "false")
-	return quote(pt.name) + ": {" + strings.Join(keys, ", ") + "}"
-}
-
-// quote keeps a file's text from being read as YAML or as a ${VARIABLE}.
-func quote(s string) string {
-	if s != "" && s == identifier(s) && !oneOf(strings.ToLower(s), "null", "true", "false", "yes", "no", "on", "off") {
-		return s
-	}
-	return strconv.Quote(conf.Literal(s))
-}
-
-// identifier makes a name that rules can use. One that already is such a name is kept.
-func identifier(s string) string {
-	words := strings.FieldsFunc(s, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
-	name := strings.Join(words, "_")
-	if name != s {
-		name = strings.ToLower(name)
-	}
-	if name != "" && unicode.IsDigit([]rune(name)[0]) {
-		name = "_" + name
-	}
-	return strings.ToValidUTF8(name[:min(len(name), conf.MaxName-20)], "")
+	return convert.Quote(pt.name) + ": {" + strings.Join(keys, ", ") + "}"
 }
 
 // listed quotes the first of the texts.

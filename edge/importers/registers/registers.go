@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"tidegate/drivers/modbus"
+	"tidegate/edge/importers/convert"
 )
 
 // maxPoints is the most that one import takes.
@@ -61,7 +62,7 @@ func Import(files []File, o Options) (*Result, error) {
 		}
 	}
 	stem := strings.TrimSuffix(filepath.Base(files[0].Name), filepath.Ext(files[0].Name))
-	return p.finish(cmp.Or(o.Name, identifier(stem), "imported"))
+	return p.finish(cmp.Or(o.Name, convert.Identifier(stem), "imported"))
 }
 
 func (p *profile) addFile(f File) error {
