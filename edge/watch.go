@@ -135,7 +135,8 @@ func lookAtUplink(u *runningUplink) trial.Uplink {
 
 // look describes the site during a trial.
 func (g *Gateway) look(w *watch) trial.Site {
-	site := trial.Site{Silenced: w.flowing && len(w.owed) > 0 && w.flow.Silent(w.owed)}
+	w.flow.Rehearse()
+	site := trial.Site{Silenced: w.flowing && len(w.owed) > 0 && w.flow.Silent()}
 	for _, d := range g.devices.list() {
 		seen := g.lookAtDevice(d)
 		readings, untouched := w.readings[d.feed]

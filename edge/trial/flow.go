@@ -14,11 +14,13 @@ import (
 type Flow struct {
 	before, after *rules.Program
 	rehearsed     map[string]rehearsal // by device
+	fed           route                // where any reading would go after the change
 
 	mu      sync.Mutex
-	samples map[string]*message.Message // a reading of each configured device
-	left    map[string]bool             // the devices whose readings have left the rules
-	first   map[destination]uint64      // the sequence number of the first reading that went there
+	sampled map[string]bool        // the configured devices that have given a reading
+	samples []*message.Message     // those of their readings that have not been rehearsed
+	left    map[string]bool        // the devices whose readings have left the rules
+	first   map[destination]uint64 // the sequence number of the first reading that went there
 }
 
 // destination is a lane of an uplink, or with no name of all uplinks.
@@ -27,7 +29,7 @@ type destination struct {
 	lane   message.Lane
 }
 
-type rehearsal struct{ before, after Route }
+type rehearsal struct{ before, after route }
 
 // NewFlow compares the rules that ran before a change with those that run after it.
 func NewFlow(before, after *rules.Program) *Flow {
@@ -35,7 +37,7 @@ func NewFlow(before, after *rules.Program) *Flow {
 		before:    before,
 		after:     after,
 		rehearsed: map[string]rehearsal{},
-		samples:   map[string]*message.Message{},
+		sampled:   map[string]bool{},
 		left:      map[string]bool{},
 		first:     map[destination]uint64{},
 	}
@@ -50,13 +52,14 @@ func (f *Flow) configured(device string) (string, bool) {
 // Entered takes a message on its way to the rules, and does not keep it.
 func (f *Flow) Entered(m *message.Message) {
 	name, ok := f.configured(m.Device)
-	if !ok || !IsReading(m) {
+	if !ok || !isReading(m) {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.samples[name] == nil {
-		f.samples[name] = &message.Message{Schema: m.Schema, Device: m.Device, Values: m.Values}
+	if !f.sampled[name] {
+		f.sampled[name] = true
+		f.samples = append(f.samples, &message.Message{Schema: m.Schema, Device: m.Device, Values: m.Values})
 	}
 }
 
@@ -65,7 +68,7 @@ func (f *Flow) Left(batch []*message.Message) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, m := range batch {
-		if !RouteOf(m).Any() {
+		if !isReading(m) {
 			continue
 		}
 		uplinks := m.Uplinks
@@ -90,17 +93,25 @@ func (f *Flow) First(uplink string, lane message.Lane) uint64 {
 	return cmp.Or(f.first[destination{uplink, lane}], f.first[destination{"", lane}])
 }
 
-// rehearse returns where a device's readings go before and after the change. Both are empty until it has given one.
-func (f *Flow) rehearse(device string) rehearsal {
+// Rehearse works out where the readings that have entered since it was last called
+// would go, before the change and after it. The methods below go by that.
+func (f *Flow) Rehearse() {
 	f.mu.Lock()
-	sample := f.samples[device]
+	samples := f.samples
+	f.samples = nil
 	f.mu.Unlock()
-	r, done := f.rehearsed[device]
-	if !done && sample != nil {
-		r = rehearsal{before: Rehearse(f.before, sample), after: Rehearse(f.after, sample)}
-		f.rehearsed[device] = r
+	if len(samples) == 0 {
+		return
 	}
-	return r
+	before := rehearse(f.before, samples)
+	after := rehearse(f.after, samples)
+	for _, m := range samples {
+		name, _ := f.configured(m.Device)
+		f.rehearsed[name] = rehearsal{before[m.Device], after[m.Device]}
+	}
+	for _, r := range after {
+		f.fed = f.fed.with(r)
+	}
 }
 
 // Blocked reports whether the rules stop a device's readings, which they let
@@ -109,12 +120,9 @@ func (f *Flow) Blocked(device string) bool {
 	f.mu.Lock()
 	left := f.left[device]
 	f.mu.Unlock()
-	if left {
-		return false
-	}
-	r := f.rehearse(device)
+	r := f.rehearsed[device]
 	_, known := f.before.Device(device)
-	return (r.before.Any() || !known) && !r.after.Any()
+	return !left && !r.after.leadsAnywhere() && (r.before.leadsAnywhere() || !known)
 }
 
 // Starved reports whether the rules sent an uplink the readings of any of the devices, and send it none since.
@@ -124,21 +132,13 @@ func (f *Flow) Starved(uplink string, devices []string) bool {
 			return false
 		}
 	}
-	fed := false
-	for _, device := range devices {
-		r := f.rehearse(device)
-		if r.after.Has(uplink) {
-			return false
-		}
-		fed = fed || r.before.Has(uplink)
-	}
-	return fed
+	wasFed := slices.ContainsFunc(devices, func(device string) bool { return f.rehearsed[device].before.has(uplink) })
+	return wasFed && !f.fed.has(uplink)
 }
 
-// Silent reports whether no reading has left the rules, and none of the devices' would.
-func (f *Flow) Silent(devices []string) bool {
+// Silent reports whether no reading has left the rules, and none would.
+func (f *Flow) Silent() bool {
 	f.mu.Lock()
-	left := len(f.first) > 0
-	f.mu.Unlock()
-	return !left && !slices.ContainsFunc(devices, func(device string) bool { return f.rehearse(device).after.Any() })
+	defer f.mu.Unlock()
+	return len(f.first) == 0 && !f.fed.leadsAnywhere()
 }

@@ -29,6 +29,7 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 		{"", `{filter: kw < 0}`, true, true},
 		{deadband, deadband + `, {filter: kw < 0}`, true, true},
 		{"", `{uplinks: [scada]}`, false, true},
+		{"", `{script: {filter: "return false"}}`, true, true},
 		{"", deadband, false, false},
 		{"", `{throttle: 1h}`, false, false},
 		{"", `{window: {every: 15m, points: {kw: mean}}}`, false, false},
@@ -36,6 +37,7 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 	} {
 		flow := NewFlow(program(t, c.before), program(t, c.after))
 		flow.Entered(message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 7)))
+		flow.Rehearse()
 		blocked, starved := flow.Blocked("meter"), flow.Starved("cloud", []string{"meter"})
 		if blocked != c.blocked || starved != c.starved {
 			t.Errorf("from [%s] to [%s]: blocked %v, starved %v", c.before, c.after, blocked, starved)
@@ -46,13 +48,14 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 func TestAReadingThatGetsThroughOutweighsARehearsal(t *testing.T) {
 	flow := NewFlow(program(t, ""), program(t, `{filter: kw > 10}`))
 	flow.Entered(message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 7)))
-	if !flow.Blocked("meter") || !flow.Silent([]string{"meter"}) {
+	flow.Rehearse()
+	if !flow.Blocked("meter") || !flow.Silent() {
 		t.Fatal("a reading that the filter stops does not count as stopped")
 	}
 	later := message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 11))
 	later.Seq = 42
 	flow.Left([]*message.Message{later})
-	if flow.Blocked("meter") || flow.Silent([]string{"meter"}) || flow.First("cloud", message.Normal) != 42 {
+	if flow.Blocked("meter") || flow.Silent() || flow.First("cloud", message.Normal) != 42 {
 		t.Error("a reading that passed was not noticed")
 	}
 }

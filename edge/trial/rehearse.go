@@ -16,52 +16,38 @@ import (
 // rehearsals is how often a reading is fed, since some nodes need earlier ones to give anything.
 const rehearsals = 3
 
-// Route is where readings go.
-type Route struct {
-	All     bool
-	Uplinks []string
+// route is where readings go.
+type route struct {
+	all     bool
+	uplinks []string
 }
 
-// Any reports whether they go anywhere.
-func (r Route) Any() bool { return r.All || len(r.Uplinks) > 0 }
+func (r route) leadsAnywhere() bool { return r.all || len(r.uplinks) > 0 }
 
-// Has reports whether they go to an uplink.
-func (r Route) Has(uplink string) bool { return r.All || slices.Contains(r.Uplinks, uplink) }
+func (r route) has(uplink string) bool { return r.all || slices.Contains(r.uplinks, uplink) }
 
-// Add widens r by another route.
-func (r *Route) Add(other Route) {
-	r.All = r.All || other.All
-	for _, name := range other.Uplinks {
-		if !slices.Contains(r.Uplinks, name) {
-			r.Uplinks = append(r.Uplinks, name)
-		}
-	}
+func (r route) with(other route) route {
+	uplinks := slices.Concat(r.uplinks, other.uplinks)
+	slices.Sort(uplinks)
+	return route{all: r.all || other.all, uplinks: slices.Compact(uplinks)}
 }
 
-// RouteOf returns where a message that has left the rules goes, if it is a reading.
-func RouteOf(m *message.Message) Route {
-	if !IsReading(m) {
-		return Route{}
-	}
-	return Route{All: m.Uplinks == nil, Uplinks: m.Uplinks}
-}
-
-// IsReading reports whether m is telemetry with a value in it.
-func IsReading(m *message.Message) bool {
+// isReading reports whether m is telemetry with a value in it.
+func isReading(m *message.Message) bool {
 	return m.Schema.Type == message.Telemetry && slices.ContainsFunc(m.Values, message.Value.Good)
 }
 
-// Rehearse returns where a reading would go. It runs it through a copy of the
-// rules that has no past and ends at once, so a deadband lets it through and a
-// window gives it up. That tells rules that drop readings from rules that are
-// only quiet. Nothing is written, sent or stored.
-func Rehearse(program *rules.Program, reading *message.Message) Route {
-	var route Route
+// rehearse returns where readings would go, by the device that they come out as. It
+// runs them through a copy of the rules that has no past and ends at once, so a deadband
+// lets them through and a window gives them up. That tells rules that drop readings from
+// rules that are only quiet. Nothing is written, sent or stored.
+func rehearse(program *rules.Program, readings []*message.Message) map[string]route {
+	routes := map[string]route{}
 	host := rules.Host{
 		Emit: func(batch []*message.Message) {
 			for _, m := range batch {
-				if m.Device == reading.Device {
-					route.Add(RouteOf(m))
+				if isReading(m) {
+					routes[m.Device] = routes[m.Device].with(route{all: m.Uplinks == nil, uplinks: m.Uplinks})
 				}
 			}
 		},
@@ -70,11 +56,13 @@ func Rehearse(program *rules.Program, reading *message.Message) Route {
 	}
 	simulation := rules.Simulate(program, host, time.Now(), agreeing{})
 	for range rehearsals {
-		simulation.Feed(&message.Message{Schema: reading.Schema, Device: reading.Device, Values: reading.Values})
+		for _, m := range readings {
+			simulation.Feed(&message.Message{Schema: m.Schema, Device: m.Device, Values: m.Values})
+		}
 		simulation.Advance(simulation.Now().Unix + time.Second.Milliseconds())
 	}
 	simulation.Close()
-	return route
+	return routes
 }
 
 // agreeing answers a rehearsal's requests.

@@ -33,8 +33,8 @@ uplinks:
   hub: {allow: [config], grpc: {url: "grpcs://%s", token: "${TOKEN}", tls: {ca_file: %q}}}
 `
 
-// lethal is a mark with which the daemon is made to abort, as its watchdog would make it.
-const lethal = "mark_lethal"
+// lethal ends a mark with which the daemon is made to abort, as its watchdog would make it.
+const lethal = "_lethal"
 
 var (
 	markInConfig  = regexp.MustCompile(`mark_\w+`)
@@ -67,10 +67,10 @@ func TestNoChangeStrandsASite(t *testing.T) {
 		{"a good push", func() { s.mustPass("config.set", s.edited(markInConfig, s.newMark())) }},
 		{"a bad push", s.pushBad},
 		{"a push without the name and allow", s.pushBare},
-		{"a lethal push", func() { s.mustPass("config.set", s.edited(markInConfig, lethal)) }},
+		{"a lethal push", func() { s.mustPass("config.set", s.edited(markInConfig, s.newMark()+lethal)) }},
 		{"a push that is cut short", s.pushAndCut},
 		{"a local edit", func() { s.editLocally(s.newMark()) }},
-		{"a lethal local edit", func() { s.editLocally(lethal) }},
+		{"a lethal local edit", func() { s.editLocally(s.newMark() + lethal) }},
 		{"a slip in a local file", s.spoilLocally},
 		{"a token in a push", func() { s.rotate(s.pushToken) }},
 		{"a renewed secret", func() { s.rotate(s.renewSecret) }},
