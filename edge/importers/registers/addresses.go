@@ -21,13 +21,14 @@ type location struct {
 	half   string
 }
 
-type addressPatterns struct{ cell, hex, fraction *regexp.Regexp }
+type addressPatterns struct{ cell, hex, fraction, scientific *regexp.Regexp }
 
 var addresses = sync.OnceValue(func() addressPatterns {
 	return addressPatterns{
-		cell:     regexp.MustCompile(`^(.+?)(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?(?:(?:\.b|:| bit ?)([0-9]{1,2})| \(?(high|low)(?: byte)?\)?)?$`),
-		hex:      regexp.MustCompile(`^(?:(?:0x|\$|&h|16#)([0-9a-f]{1,8})|([0-9a-f]{1,8})h)$`),
-		fraction: regexp.MustCompile(`[.,]0{1,2}$`),
+		cell:       regexp.MustCompile(`^(.+?)(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?(?:(?:\.b|:| bit ?)([0-9]{1,2})| \(?(high|low)(?: byte)?\)?)?$`),
+		hex:        regexp.MustCompile(`^(?:(?:0x|\$|&h|16#)([0-9a-f]{1,8})|([0-9a-f]{1,8})h)$`),
+		scientific: regexp.MustCompile(`^([0-9])[.,]([0-9]+)e\+([0-9]{1,2})$`),
+		fraction:   regexp.MustCompile(`[.,]0{1,2}$`),
 	}
 })
 
@@ -75,7 +76,14 @@ func readAddress(text string, hex bool) (number int, digits string, _ error) {
 		if text = addresses().fraction.ReplaceAllString(text, ""); numbers().grouped.MatchString(text) {
 			text = without(text, ".,")
 		}
-		base, digits = 10, text
+		// 1.20E+01 has all its digits, and 4.01E+04 has not.
+		if match := addresses().scientific.FindStringSubmatch(text); match != nil {
+			if places, _ := strconv.Atoi(match[3]); places <= len(match[2]) && strings.Trim(match[2][places:], "0") == "" {
+				text = match[1] + match[2][:places]
+			}
+		}
+		base = 10
+		digits = text
 	}
 	n, err := strconv.ParseUint(text, base, 24)
 	if err != nil && strings.Contains(text, "e+") {

@@ -165,8 +165,8 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 	if err := m.locate(&d.point, r, l, heading); err != nil {
 		return err
 	}
-	if m.isBare(d) {
-		return errors.New("it has no name, type or unit")
+	if err := m.checkBare(d); err != nil {
+		return err
 	}
 	d.writable = d.table.Writable() && mayWrite(m.header.cell(m.at[accessRole]), m.of(r, accessRole))
 	if d.table == modbus.Coil || d.table == modbus.Discrete {
@@ -181,9 +181,16 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 	return m.readScale(d)
 }
 
-// isBare reports whether a row has none of what makes a point on a sheet that has columns for it.
-func (m *mapping) isBare(d *draft) bool {
-	return len(m.names) > 0 && m.has(typeRole) && d.name == "" && blank(m.of(d.row, typeRole)) && blank(m.of(d.row, unitRole))
+// checkBare refuses a row that has an address and nothing else of a point.
+func (m *mapping) checkBare(d *draft) error {
+	switch last := d.row.line == m.rows[len(m.rows)-1].line; {
+	case !blank(m.of(d.row, typeRole)) || !blank(m.of(d.row, unitRole)):
+	case d.name == "" && len(m.names) > 0 && m.has(typeRole):
+		return errors.New("it has no name, type or unit")
+	case last && oneOf(squash(d.name), "total", "sum", "summe") && (m.has(typeRole) || m.has(unitRole)):
+		return errors.New("it looks like a sum of the rows above; if it is a register, give it a type")
+	}
+	return nil
 }
 
 // findDecimal takes the decimal mark from the numbers that can be read only one way.

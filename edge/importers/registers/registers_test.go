@@ -117,6 +117,8 @@ func TestRows(t *testing.T) {
 		{"Reserved,0", "", ""},
 		{"e\u0301,0", "é: {holding: 0}", ""},
 		{"a,4.01E+04", "", "may have lost digits"},
+		{"a,1.20E+01", "a: {holding: 12}", ""},
+		{"Total,46", "", "a sum of the rows above"},
 		{"a,zero", "", "map.csv:3: left out `a`: its address is not a number"},
 		{"a,65535,u32", "", "runs past the last address"},
 		{"a,0,u32,1", "", "does not take 2 bytes"},

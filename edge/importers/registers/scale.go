@@ -71,7 +71,7 @@ func (m *mapping) readScaleColumns(d *draft) error {
 		q, err := m.readQuantity(d.row, strings.TrimLeft(text, "xX×* "))
 		exponent, whole := smallInt(q.n)
 		switch {
-		case err != nil && strings.HasSuffix(text, ")"):
+		case err != nil && strings.HasSuffix(text, ")") && !strings.HasPrefix(text, "("):
 			m.unknown[text] = cmp.Or(m.unknown[text], d.row.line)
 		case err != nil, (kind == exponentRole || kind == decimalsRole) && (!whole || max(exponent, -exponent) > 18):
 			return fmt.Errorf("its %s, `%.30s`, is not a number", kind, cell)
