@@ -187,7 +187,7 @@ func (m *mapping) checkBare(d *draft) error {
 	case !blank(m.of(d.row, typeRole)) || !blank(m.of(d.row, unitRole)):
 	case d.name == "" && len(m.names) > 0 && m.has(typeRole):
 		return errors.New("it has no name, type or unit")
-	case last && oneOf(squash(d.name), "total", "sum", "summe") && (m.has(typeRole) || m.has(unitRole)):
+	case last && oneOf(squash(d.name), "total", "sum", "summe"):
 		return errors.New("it looks like a sum of the rows above; if it is a register, give it a type")
 	}
 	return nil

@@ -18,6 +18,7 @@ type half struct {
 	explicit  bool           // it speaks of a word, and so cannot be an upper or lower limit
 	terse     bool           // it has H or L, or the word in brackets
 	stems     map[int]string // by column, the text less its mark
+	leads     bool           // the mark comes first, as in "high pressure"
 	inPassing bool           // only a note has the mark, and speaks of a byte
 	paired    bool
 }
@@ -71,6 +72,7 @@ func (m *mapping) readHalf(index int) *half {
 				break
 			}
 			h.inPassing = len(h.stems) == 0 && slices.Contains(m.notes, column) && (strings.Contains(mark, "byte") || strings.HasSuffix(mark, "sb"))
+			h.leads = h.leads || last[2] == 0 && last[3] < len(text)
 			h.high = high
 			h.explicit = h.explicit || pattern == words.explicit
 			h.terse = h.terse || pattern == words.terse
@@ -153,7 +155,7 @@ func (m *mapping) pair(first, second *half) bool {
 	a, b := m.rows[first.index], m.rows[second.index]
 	switch {
 	case first.explicit || second.explicit:
-	case m.Pairs == "apart" && !m.looksWide(first), halfWords().limit.MatchString(a.text()) && m.Pairs == "":
+	case m.Pairs == "apart" && !m.looksWide(first), !first.terse && (first.leads || halfWords().limit.MatchString(a.text())):
 		m.separatePairs = append(m.separatePairs, m.label(a))
 		return false
 	case m.Pairs == "" && !m.looksWide(first):

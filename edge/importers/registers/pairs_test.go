@@ -14,6 +14,7 @@ func TestAValueSpreadOverRows(t *testing.T) {
 		{"Count;0;u16;;;High 16 bits\n;1;u16;;;Low 16 bits", "Count: {holding: 0, type: uint32}", ""},
 		{"F high word;0;float\nF low word;1;float", "F: {holding: 0, type: float32}", ""},
 		{"Limit high;0;u16;V\nLimit low;1;u16;V", "limit_high: {holding: 0, unit: V}\nlimit_low: {holding: 1, unit: V}", "taken as two values"},
+		{"High side;0\nLow side;1", "high_side: {holding: 0}\nlow_side: {holding: 1}", "taken as two values"},
 		{"Vac high;0;u16;V\nVac low;1;u16;V", "", "--pairs join or --pairs apart"},
 		{"CountHi;0;u16\nCountLo;1;u16", "", "--pairs"},
 		{"E high word;0;u16\nE low word;9;u16", "", "one part of a wider value"},
