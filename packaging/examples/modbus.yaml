@@ -1,4 +1,4 @@
-# Two meters and a heat pump on one RS-485 line, and a SunSpec inverter on the LAN.
+# Four meters and a heat pump on one RS-485 line, and a SunSpec inverter on the LAN.
 profiles:
   meter:
     poll: 1s
@@ -9,8 +9,8 @@ profiles:
       energy:  {register: 30073, type: float32, unit: kWh, rising: true, poll: 1m}
 
 devices:
-  grid:  {profile: meter, modbus: {unit: 1}}
-  house: {profile: meter, modbus: {unit: 2}}
+  grid:        {profile: meter, modbus: {unit: 1}}
+  flat-{unit}: {profile: meter, modbus: {unit: 2-4}}
 
   heat-pump:
     poll: 5s
@@ -21,9 +21,12 @@ devices:
       mode:       {holding: 1500, enum: {1: standby, 2: program, 3: comfort}, writable: true}
       setpoint:   {holding: 1501, type: int16, scale: 0.1, writable: true, min: 5, max: 30, skip_unchanged: true}
 
+  # `tidegate import sunspec` prints all of an inverter's points.
   inverter:
     modbus: {url: "tcp://192.0.2.20:502", unit: 1, settle: 1s}
+    sleeps: 20h
     points:
-      model:    {holding: 40020, type: string, length: 32, send: attribute, poll: 1h}
-      power:    {holding: 40084, type: int16, exponent_from: power_sf, no_value: 0x8000, unit: W}
-      power_sf: {holding: 40085, type: int16, no_value: 0x8000, send: never}
+      model_103: {holding: 40070, valid: {min: 103, max: 103}, send: never, requires: length}
+      length:    {holding: 40071, valid: {min: 50, max: 50}, send: never}
+      power:     {holding: 40084, type: int16, exponent_from: power_sf, no_value: 0x8000, unit: W, optional: true, requires: model_103}
+      power_sf:  {holding: 40085, type: int16, no_value: 0x8000, send: never}
