@@ -32,6 +32,7 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 			cloud.AwaitOnline(false)
 		}
 		if fullFromTheStart {
+			lab.Must(t, os.WriteFile(filepath.Join(dir, "other"), []byte("the filler alone would fit"), 0o600))
 			fill(true)
 			g.Start()
 		} else {
