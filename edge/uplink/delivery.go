@@ -88,7 +88,10 @@ func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
 func (d *Delivery) Status() Status {
 	d.mu.Lock()
 	s := d.status
-	s.Slow = !d.interrupted && d.progress != nil && (d.sending.Load() || d.progress.Carrying())
+	if d.progress != nil && !d.interrupted {
+		large, _ := d.progress.Carrying()
+		s.Slow = large > 0 || d.sending.Load()
+	}
 	d.mu.Unlock()
 	s.BytesSent, s.BytesReceived = d.env.Meter.Sent.Load(), d.env.Meter.Received.Load()
 	today := d.traffic.update(d.now())

@@ -105,11 +105,15 @@ func (p *Progress) look() traffic {
 	return now
 }
 
-// Carrying reports whether a large message is on its way.
-func (p *Progress) Carrying() bool {
+// Carrying returns the bytes of the large messages that are on their way, and for how long the oldest has been.
+func (p *Progress) Carrying() (bytes int, age time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.large) > 0
+	for _, t := range p.large {
+		bytes += t.bytes
+		age = max(age, time.Since(t.sent))
+	}
+	return bytes, age
 }
 
 // Overdue reports whether to give up on an answer that has been awaited since the given time:

@@ -39,7 +39,7 @@ func (s Settings) Options(n conf.Node, defaultClientID string) Options {
 	if s.Keepalive == 0 {
 		s.Keepalive = time.Minute
 	}
-	return Options{Settings: s, TLSConfig: s.TLS.Config(n.Get("tls"))}
+	return Options{Settings: s, TLSConfig: s.TLS.Config(n.Get("tls")), stretch: &stretch{}}
 }
 
 // Options say how to connect.
@@ -55,6 +55,9 @@ type Options struct {
 	Commands bool
 	// Handle gets incoming messages in order. It must not block.
 	Handle func(Incoming)
+
+	stretch        *stretch // shared by the copies of these options
+	extraKeepalive time.Duration
 }
 
 var (
@@ -71,6 +74,7 @@ func Dial(ctx context.Context, u link.URL, o Options) (*Conn, error) {
 	if o.Meter == nil {
 		o.Meter = &link.Meter{}
 	}
+	o.extraKeepalive = o.stretch.take()
 	if o.Will != nil {
 		noteWillTopic(o.Will.Topic)
 	}
@@ -150,7 +154,10 @@ func login(ctx context.Context, raw net.Conn, o Options, connect connector) (*Co
 	c.slots = make(chan struct{}, c.Limits.InFlight)
 	period := c.pingPeriod(o)
 	c.wire.lag.setKeepalive(period)
-	go c.keepAlive(period)
+	go func() {
+		c.keepAlive(period)
+		o.stretch.note(c.Progress, o.Keepalive)
+	}()
 	return c, nil
 }
 

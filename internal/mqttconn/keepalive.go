@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	paholog "github.com/eclipse/paho.golang/paho/log"
@@ -19,6 +20,8 @@ const (
 	// commandSilence is the longest silence on a connection that brings commands. A stall shows
 	// only once something has been sent into it, so this bounds the age of a command that runs.
 	commandSilence = time.Minute
+	// maxKeepalive is about the most that MQTT can express.
+	maxKeepalive = 18 * time.Hour
 )
 
 var errSilent = errors.New("the broker or the link has gone silent")
@@ -64,6 +67,31 @@ func (c *Conn) pingPeriod(o Options) time.Duration {
 		return min(period, commandSilence)
 	}
 	return period
+}
+
+// stretch passes from one connection to the next. Some brokers count only whole packets as signs
+// of life, and so hang up on a message that takes longer than the keepalive. The next
+// connection then declares a keepalive that the message fits in, and pings as often as before.
+type stretch struct{ extra atomic.Int64 }
+
+// note looks at a connection that is ending.
+func (s *stretch) note(progress *link.Progress, keepalive time.Duration) {
+	if bytes, age := progress.Carrying(); s != nil && bytes > 0 && age >= keepalive {
+		s.extra.Store(int64(link.SlowestCrossing(bytes)))
+	}
+}
+
+// take is good for one attempt, since a broker may refuse a long keepalive.
+func (s *stretch) take() time.Duration {
+	if s == nil {
+		return 0
+	}
+	return time.Duration(s.extra.Swap(0))
+}
+
+// declaredKeepalive is what the broker is told.
+func (o Options) declaredKeepalive() time.Duration {
+	return min(o.Keepalive+o.extraKeepalive, maxKeepalive)
 }
 
 // noPinger turns off the pings of the MQTT 5 library.

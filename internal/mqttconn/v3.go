@@ -69,7 +69,7 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 	options := paho3.NewClientOptions().SetAutoReconnect(false).SetCleanSession(true).SetProtocolVersion(4).
 		AddBroker("tcp://broker").SetCustomOpenConnectionFn(open).
 		SetClientID(o.ClientID).SetUsername(o.Username).SetPassword(string(o.Password)).
-		SetKeepAlive(o.Keepalive).SetPingTimeout(math.MaxInt64).SetWriteTimeout(answerTimeout).
+		SetKeepAlive(o.declaredKeepalive()).SetPingTimeout(math.MaxInt64).SetWriteTimeout(answerTimeout).
 		SetLogger(slog.New(slog.DiscardHandler)).SetAutoAckDisabled(true).SetStore(noStore{}).
 		SetConnectionLostHandler(func(_ paho3.Client, err error) { c.fail(err) }).
 		SetDefaultPublishHandler(func(_ paho3.Client, m paho3.Message) {

@@ -45,7 +45,7 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){s.received},
 	})
 	connect := &paho.Connect{
-		ClientID: o.ClientID, CleanStart: true, KeepAlive: uint16(o.Keepalive.Seconds()),
+		ClientID: o.ClientID, CleanStart: true, KeepAlive: uint16(o.declaredKeepalive().Seconds()),
 		Username: o.Username, UsernameFlag: o.Username != "", Password: []byte(o.Password), PasswordFlag: o.Password != "",
 		Properties: &paho.ConnectProperties{ReceiveMaximum: new(uint16(256)), RequestProblemInfo: true},
 	}

@@ -179,3 +179,20 @@ uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}}
 	g.Signal(syscall.SIGCONT)
 	await(true)
 }
+
+// Over WebSocket, Mosquitto counts only whole messages as signs of life.
+func TestALargeMessageOutlastsTheBrokersOwnTimeOut(t *testing.T) {
+	forEachMQTTVersion(t, func(t *testing.T, version string) {
+		s := newUplinkSite(t, "protocol websockets")
+		picture := strings.Repeat("x", 100_000)
+		lab.Must(t, s.cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{Topic: "cam/picture", Payload: []byte(picture), Retain: true}))
+		link := lab.Relay(t, s.address)
+		link.Throttle(64_000 / 8)
+		s.devices = fmt.Sprintf("devices: {cam: {mqtt: {url: \"mqtt://%s\", topic: cam/picture, retained: true}}}\n", s.broker.Address)
+		s.use(`url: "ws://%s", version: %q, keepalive: 2s`, link.Address(), version).Start()
+		s.cloud.Await("the picture", func(r lab.Record) bool { return r.Values["picture"].Text() == picture })
+		if u := snapshot(t, s.Gateway).Uplinks[0]; u.Connects > 2 {
+			t.Errorf("%+v", u)
+		}
+	})
+}
