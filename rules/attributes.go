@@ -8,7 +8,11 @@ import (
 	"tidegate/internal/state"
 )
 
-const attributesOwner = "rules.attributes"
+const (
+	attributesOwner = "rules.attributes"
+	// maxFoundAttributeBytes bounds the attributes of all the devices that the config does not name.
+	maxFoundAttributeBytes = 8 << 20
+)
 
 // attributes is what is remembered of a device beside its readings.
 type attributes struct {
@@ -56,7 +60,7 @@ func (e *Engine) saveAttributes(d *device, m *message.Message, durable bool) {
 
 // noteSentAttributes remembers attributes that the rules are about to buffer.
 func (w *worker) noteSentAttributes(f *flight) {
-	changed := remember(&f.device.client, f.Message, false)
+	changed := w.remember(f.device, &f.device.client, f.Message)
 	if f.request == nil {
 		if changed {
 			w.saveAttributes(f.device, f.Message, false)
@@ -79,6 +83,18 @@ func (w *worker) restoreAttributes() {
 			w.device(key.Device)
 		}
 	}
+	var found int64
+	for _, d := range w.devices {
+		if w.isNamed(d) {
+			continue
+		}
+		for _, values := range []map[string]message.Value{d.client, d.set} {
+			for name, v := range values {
+				found += attributeBytes(name, v)
+			}
+		}
+	}
+	w.foundAttributeBytes = found
 }
 
 func (w *worker) attributesOrphaned(key state.Key) bool {
@@ -88,21 +104,49 @@ func (w *worker) attributesOrphaned(key state.Key) bool {
 	return a.ofDeclared && !declared
 }
 
-func remember(attributes *map[string]message.Value, m *message.Message, badDeletes bool) (changed bool) {
-	if *attributes == nil {
-		*attributes = map[string]message.Value{}
+// isNamed reports whether d itself is in the config, and not only a device that stands for it.
+func (e *Engine) isNamed(d *device) bool {
+	_, named := e.running.Load().places[d.name]
+	return named
+}
+
+// attributeBytes estimates the memory that an attribute takes.
+func attributeBytes(name string, v message.Value) int64 {
+	if isAbsent(v) {
+		return 0
+	}
+	return int64(128 + 2*len(name) + 2*len(v.Text()))
+}
+
+// remember takes m's values into one of d's sets of attributes. One that there
+// is no room for is forgotten, so that a lookup fails rather than finding an old value.
+func (e *Engine) remember(d *device, values *map[string]message.Value, m *message.Message) (changed bool) {
+	if *values == nil {
+		*values = map[string]message.Value{}
 	}
 	for i, v := range m.Values {
 		name := m.Schema.Names[i]
-		switch old, known := (*attributes)[name]; {
-		case known && badDeletes && v.Kind() == message.Bad:
-			delete(*attributes, name)
-		case v.Good() && !v.Equal(old) && (known || len(*attributes) < maxRemembered):
-			(*attributes)[name] = v
-		default:
+		old, known := (*values)[name]
+		switch {
+		case known && m.Schema.Type == SharedAttributes && v.Kind() == message.Bad:
+			v = message.Value{}
+		case !v.Good(), v.Equal(old), !known && len(*values) >= maxRemembered:
 			continue
 		}
-		changed = true
+		if !e.isNamed(d) {
+			growth := attributeBytes(name, v) - attributeBytes(name, old)
+			if growth > 0 && e.foundAttributeBytes+growth > maxFoundAttributeBytes {
+				v = message.Value{}
+				growth = -attributeBytes(name, old)
+			}
+			e.foundAttributeBytes += growth
+		}
+		if isAbsent(v) {
+			delete(*values, name)
+		} else {
+			(*values)[name] = v
+		}
+		changed = changed || known || !isAbsent(v)
 	}
 	return changed
 }

@@ -112,11 +112,11 @@ func (e *Engine) note(d *device, m *message.Message) {
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
-		if remember(&d.client, m, false) {
+		if e.remember(d, &d.client, m) {
 			e.saveAttributes(d, m, false)
 		}
 	case SharedAttributes:
-		if remember(&d.set, m, true) {
+		if e.remember(d, &d.set, m) {
 			e.saveAttributes(d, m, true)
 		}
 	}

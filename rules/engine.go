@@ -78,6 +78,8 @@ type Engine struct {
 	departed map[string]int64 // when reloads removed devices
 	onTrial  bool
 
+	foundAttributeBytes int64 // of the devices that the config does not name
+
 	backlog  backlog
 	visits   int // flights at gates
 	openJobs int

@@ -18,7 +18,7 @@ const (
 type keptState struct {
 	key     state.Key
 	record  state.Record
-	encoded []byte // as last handed on
+	encoded []byte // as last handed on; nil if it has only been read back
 	durable bool   // its next change must be on the card before its message is sent
 }
 
@@ -45,7 +45,7 @@ func useRecord[T any, P recordOf[T]](w *worker, d *device, owner, name string) P
 		k = &keptState{key: state.Key{Owner: owner, Device: d.name, Name: name}, record: P(new(T))}
 		if !w.host.Store.Load(k.key, k.record) {
 			k.record = P(new(T))
-			k.encoded = bytes.Clone(w.codec.Encode(k.record))
+			k.encoded = append([]byte{}, w.codec.Encode(k.record)...)
 		}
 		if d.kept == nil {
 			d.kept = map[string]*keptState{}
@@ -102,7 +102,7 @@ func (w *worker) carryChanges(f *flight, spawnedFrom int) {
 
 func (w *worker) takeChanges(durable bool) (changes []message.Change) {
 	for _, k := range w.used {
-		if !bytes.Equal(w.codec.Encode(k.record), k.encoded) {
+		if data := w.codec.Encode(k.record); k.encoded == nil || !bytes.Equal(data, k.encoded) {
 			change := w.host.Store.Encoded(k.key, &w.codec)
 			change.Durable = durable || k.durable
 			changes = append(changes, change)

@@ -7,6 +7,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
+	"tidegate/internal/counter"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 	"tidegate/rules/exact"
@@ -79,11 +80,16 @@ func (n *totalNode) run(w *worker, f *flight) outcome {
 	r.total = cmp.Or(r.total, message.IntValue(0))
 	switch n.of {
 	case "increase":
-		r.add(n.read(w, f, &r.followed, v).Change)
-		// The counter itself has made up for whatever a power cut lost.
-		r.behind = false
-		w.set(f, n.As, r.total)
-		return passed
+		result := n.read(w, f, &r.followed, v)
+		r.add(result.Change)
+		if r.behind && !result.Verdict.Believed() {
+			return passed // the total is not known until the counter is believed
+		}
+		// A counter that is on its track has made up for whatever a power cut lost.
+		if r.behind && result.Verdict == counter.Counted {
+			r.behind = false
+			r.ceiling.CaughtUp()
+		}
 	case "value":
 		r.add(v)
 	default:

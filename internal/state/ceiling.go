@@ -67,6 +67,9 @@ func (l *Ceiling) Show(total message.Value, now int64) (shown message.Value, est
 	return message.Float64Value(l.floor), true
 }
 
+// CaughtUp says that the total has made up for what a power cut lost, and so needs no estimate.
+func (l *Ceiling) CaughtUp() { l.floor = 0 }
+
 // measure moves the marks from which growth is measured.
 func (l *Ceiling) measure(value float64, now int64) {
 	period := CheckpointPeriod.Milliseconds()
