@@ -88,7 +88,7 @@ func TestAfterAPowerCutTheTotalOfACounterNeverFalls(t *testing.T) {
 		totals, estimated string
 	}{
 		"it counted on":        {[]int{1007, 1008}, "7 8", "null null"},
-		"it counted in a rush": {[]int{9000, 9001, 9002, 9003}, "null null 8002 8003", "null null null null"},
+		"it counted in a rush": {[]int{9000, 9001, 9002, 9003, 9004, 9005}, "null null null null null 8005", "null null null null null null"},
 		"it was reset":         {[]int{0, 1, 2, 3, 4}, "null null null 10 10", "null null null true true"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,6 +109,15 @@ func TestAfterAPowerCutTheTotalOfACounterNeverFalls(t *testing.T) {
 			expect(t, l.values(message.Telemetry, "n_total_estimated"), c.estimated)
 		})
 	}
+}
+
+func TestAReloadThatEditsAWindowSendsItsPeriodOnce(t *testing.T) {
+	const window = "main: [{window: {every: %ds, points: {n: sum}}}]"
+	l := newLife(mustCompile(t, fmt.Sprintf(window, 60), polled("a")))
+	l.read("a", 5, 0)
+	l.reload(mustCompile(t, fmt.Sprintf(window, 20), polled("a")))
+	l.crash()
+	expect(t, l.values(message.Telemetry, "n_sum"), "null 5")
 }
 
 func TestAHoldBeginsAgainAfterAStopThatMissedReadings(t *testing.T) {
