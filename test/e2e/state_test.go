@@ -53,10 +53,7 @@ func newMetered(t *testing.T) *metered {
 // cutPower stands for a power cut on a card that has all that was synced.
 func (m *metered) cutPower() {
 	m.Kill()
-	tmpfs, _ := filepath.Glob(filepath.Join(m.Dir, "tidegate-*"))
-	if len(tmpfs) != 1 || os.RemoveAll(tmpfs[0]) != nil {
-		m.t.Fatalf("cannot clear the tmpfs: %v", tmpfs)
-	}
+	m.ClearTmpfs()
 }
 
 // next returns a reading that is made after now.

@@ -67,31 +67,42 @@ func (p *plant) written(seq uint64) (last uint64) {
 	return last
 }
 
-// cutPower returns how many messages were lost that the daemon had committed, and the worst window of loss.
-func cutPower(t *testing.T, cuts int) (missing int, window time.Duration) {
+// cutPower returns the plant once it has delivered all that it has, and the worst window of loss.
+func cutPower(t *testing.T, cuts int) (_ *plant, window time.Duration) {
 	c := newCard(t)
-	p := newPlant(t, filepath.Join(c.dir, "state"), "buffer: {sync: 100ms}")
+	p := newPlant(t, filepath.Join(c.dir, "state"), "buffer: {sync: 100ms}"+statefulRules)
 	var cutAt []time.Time
+	acknowledged := false
 	for i := range uint64(cuts) {
 		p.sink.setDown(i%4 != 3)
 		p.Start()
+		if acknowledged && p.alarm() != "acknowledged" {
+			t.Errorf("after cut %d the alarm is %s", i, p.alarm())
+		}
+		p.heat(i%3 != 2)
 		p.meter.AwaitMore(t, 3)
+		if i%4 == 3 {
+			p.awaitAgreement()
+		}
 		p.sink.setDown(true)
 		// Commits come one after another, so the start of one shows that the one before has ended.
 		last := p.written(i<<runBits + p.buffered())
 		p.written(last)
 		p.meter.AwaitMore(t, int64(i%10))
+		// Just before the cut, the alarm is either acknowledged or on the point of changing.
+		acknowledged = i%3 == 0 && p.acknowledge()
+		if i%3 != 0 {
+			p.heat(i%3 == 2)
+			p.meter.AwaitMore(t, 2)
+		}
 		cutAt = append(cutAt, time.Now())
 		p.Kill()
 		c.cut(t)
-		tmpfs, _ := filepath.Glob(filepath.Join(p.Dir, "tidegate-*"))
-		if len(tmpfs) != 1 || os.RemoveAll(tmpfs[0]) != nil {
-			t.Fatalf("cannot clear the mirror: %v", tmpfs)
-		}
+		p.ClearTmpfs()
 		p.owed = append(p.owed, last-i<<runBits)
 	}
 	p.drain()
-	return p.missing(), p.worstWindow(cutAt)
+	return p, p.worstWindow(cutAt)
 }
 
 // worstWindow is the longest time from a run's last delivered reading to its cut.
@@ -111,10 +122,12 @@ func (p *plant) worstWindow(cutAt []time.Time) (worst time.Duration) {
 }
 
 func TestPowerCutsLoseNothingThatWasCommitted(t *testing.T) {
-	missing, window := cutPower(t, times(50))
-	if missing > 0 {
+	p, window := cutPower(t, times(50))
+	p.awaitAgreement()
+	if p.missing() > 0 {
 		t.Fatal("messages were lost")
 	}
+	p.wantNoTotalFell()
 	t.Logf("with a sync of 100ms, the worst cut took the last %v", window)
 }
 
@@ -122,7 +135,7 @@ func TestControlWithoutSyncLosesMessagesInPowerCuts(t *testing.T) {
 	dir := t.TempDir()
 	run(t, "go", "build", "-C", lab.Root(), "-buildvcs=false", "-ldflags", "-X tidegate/buffer.noSync=control", "-o", dir, "./cmd/tidegate")
 	t.Setenv("TIDEGATE_BIN", dir)
-	if missing, _ := cutPower(t, 3); missing == 0 {
+	if p, _ := cutPower(t, 3); p.missing() == 0 {
 		t.Error("nothing was lost, so the power cuts prove nothing")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/status"
 	"tidegate/test/lab"
 )
@@ -30,16 +31,18 @@ func times(full int) int {
 // plant is a gateway that polls a normal and a high-priority device, each of which numbers its polls.
 type plant struct {
 	*lab.Gateway
-	t     *testing.T
-	sink  *sink
-	meter *lab.Polls
-	owed  []uint64 // for each run, how many of its messages must arrive
+	t         *testing.T
+	sink      *sink
+	meter     *lab.Polls
+	registers *modbussim.Device // of the meter
+	owed      []uint64          // for each run, how many of its messages must arrive
 }
 
 func newPlant(t *testing.T, stateDir, more string) *plant {
 	p := &plant{Gateway: lab.NewGateway(t, ""), t: t, sink: newSink(t, nil, nil)}
 	meter, meterURL := lab.Modbus(t)
 	door, doorURL := lab.Modbus(t)
+	p.registers = meter
 	p.meter = lab.CountPolls(meter, 0)
 	lab.CountPolls(door, 0)
 	if stateDir != "" {
@@ -47,7 +50,7 @@ func newPlant(t *testing.T, stateDir, more string) *plant {
 	}
 	p.Configure(`
 devices:
-  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}
+  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, temp: {holding: 1}}}
   door: {modbus: {url: %q}, poll: 70ms, priority: high, points: {n: {holding: 0}}}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 %s`, meterURL, doorURL, p.sink.address, more)
@@ -106,19 +109,29 @@ func (p *plant) missing() (count int) {
 }
 
 func TestSIGKILLLosesNothingThatHasLeftTheRules(t *testing.T) {
-	p, r := newPlant(t, "", "buffer: {sync: 100ms}"), rand.New(rand.NewPCG(1, 1))
+	p := newPlant(t, "", "buffer: {sync: 100ms}"+statefulRules)
+	r := rand.New(rand.NewPCG(1, 1))
 	for range times(200) {
-		p.sink.setDown(r.IntN(3) > 0)
+		down := r.IntN(3) > 0
+		p.sink.setDown(down)
+		p.heat(r.IntN(2) == 0)
 		p.Start()
 		p.meter.AwaitMore(t, 1+r.Int64N(25))
+		if !down {
+			p.awaitAgreement()
+		}
 		p.sink.setDown(r.IntN(4) > 0)
+		p.heat(r.IntN(2) == 0)
 		p.meter.AwaitMore(t, r.Int64N(5))
 		p.owed = append(p.owed, p.buffered())
 		p.Kill()
 	}
-	if p.drain(); p.missing() > 0 {
+	p.drain()
+	p.awaitAgreement()
+	if p.missing() > 0 {
 		t.Error("messages were lost")
 	}
+	p.wantExactState()
 }
 
 // cutConn ends after a number of bytes, and swallows its last answers.
