@@ -37,6 +37,8 @@ func newSink(t *testing.T, wrap func(net.Conn) net.Conn, take func(payload []byt
 			if err := json.Unmarshal(payload, &records); err != nil {
 				t.Errorf("%v in %.200s", err, payload)
 			}
+			// The list of alarms that opens each connection does not come from the buffer.
+			records = slices.DeleteFunc(records, func(r lab.Record) bool { return r.Type == "alarms" })
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.records = append(s.records, records...)
