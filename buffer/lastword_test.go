@@ -129,6 +129,9 @@ func TestABrokenCardHoldsNoAlarmBack(t *testing.T) {
 		s.alarm("cleared")
 		pass(time.Millisecond)
 		s.wantAlarms("cloud", "created cleared")
+		if s.Stats().Error == "" {
+			t.Error("the failure is not shown")
+		}
 	})
 }
 

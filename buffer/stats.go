@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -56,8 +57,8 @@ func (b *Buffer) Stats() Stats {
 		SetAside: b.lanes[aside].backlog(b.lanes[aside].floor).Count, Backlog: map[string]int64{},
 	}
 	maps.DeleteFunc(stats.Dropped, func(_ string, count int64) bool { return count == 0 })
-	if b.disk.err != nil {
-		stats.Error = b.disk.err.Error()
+	if err := cmp.Or(b.disk.err, b.records.Err()); err != nil {
+		stats.Error = err.Error()
 	}
 	for _, name := range message.BufferLanes {
 		l := b.lanes[name]

@@ -14,7 +14,7 @@ import (
 // Host is what the gateway lends to all its devices.
 type Host struct {
 	Log   *slog.Logger
-	State state.Dir // for what must survive a restart
+	State state.Dir // for documents that seldom change
 	// Store holds what must outlast the process. It is nil for a command that runs without the daemon.
 	Store *state.Store
 	Home  string    // the state_dir, which may not exist yet; only for asking about its disk

@@ -32,6 +32,7 @@ type Host struct {
 	// Scale, if set, returns without waiting the last value read from a point
 	// that scales another, which need not be in any message. It is Absent if there is none.
 	Scale func(device, point string) message.Value
+	// State is where the first release kept its files.
 	State state.Dir
 	// Store, if set, holds what must outlast the process. Changes to it leave through Emit, with their messages.
 	Store *state.Store
@@ -92,7 +93,7 @@ type Engine struct {
 	unprocessed int // messages that the stop had no time for
 }
 
-// New returns an engine that runs p, with the alarms and totals that host.State holds.
+// New returns an engine that runs p, with the alarms and totals that host.Store holds.
 func New(p *Program, host Host) *Engine { return newEngine(p, host, nil) }
 
 func newEngine(p *Program, host Host, sim *Simulation) *Engine {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +31,6 @@ type bench struct {
 	config  *config.Config
 	devices map[string]*config.Device
 	sim     *rules.Simulation
-	state   state.Dir
 	store   *state.Store
 	show    func(string)
 
@@ -48,14 +46,6 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 	b := &bench{Test: t, config: c, devices: map[string]*config.Device{}, latest: map[[2]string]message.Value{}, show: show}
 	for i := range c.Devices {
 		b.devices[c.Devices[i].Name] = &c.Devices[i]
-	}
-	if slices.ContainsFunc(t.steps, func(s step) bool { return s.Restart }) {
-		dir, err := os.MkdirTemp("", "tidegate-rules-test-")
-		if err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(dir)
-		b.state = state.Dir(dir)
 	}
 	b.store = state.NewStore()
 	b.failed = map[string]int64{}
@@ -83,7 +73,7 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 }
 
 func (b *bench) host() rules.Host {
-	return rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, State: b.state, Store: b.store, Log: slog.New(slog.DiscardHandler)}
+	return rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, Store: b.store, Log: slog.New(slog.DiscardHandler)}
 }
 
 // startAgain replaces the rules with new ones, which know only what was stored.

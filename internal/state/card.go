@@ -141,6 +141,16 @@ func (s *Store) Sync(ctx context.Context) error {
 	}
 }
 
+// Err is why the card could not be written at the last attempt.
+func (s *Store) Err() error {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.backlog.err
+}
+
 // Flush puts every change on the card, and returns the number of its write.
 func (s *Store) Flush() (write uint64, _ error) {
 	s.mu.Lock()

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -257,4 +258,40 @@ func TestAnUpgradeThatIsKilledMidwayLosesNothing(t *testing.T) {
 	}
 	m.Start()
 	m.wantAllOfTheFirstRelease()
+}
+
+func TestAPeriodsEnergyIsWholeAfterAKill(t *testing.T) {
+	t.Parallel()
+	meter, url := lab.Modbus(t)
+	polls := lab.CountPolls(meter, 0)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, `
+devices: {meter: {modbus: {url: %q}, poll: 20ms, points: {energy: {holding: 0}}}}
+rules:
+  main:
+    - delta: {point: energy, as: used}
+    - window: {every: 1s, points: {used: [sum], energy: [min, max]}}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
+`, url, broker).Start()
+	for range 3 {
+		polls.AwaitMore(t, 35)
+		g.Kill()
+		g.Start()
+	}
+	last := polls.Load()
+	cloud.Await("the period of the last kill", func(r lab.Record) bool { return r.Values["energy_max"].Int() > last })
+	var first, used int64
+	seen := map[uint64]bool{}
+	for _, r := range cloud.Records() {
+		if !r.Values["energy_max"].Good() || seen[r.Seq] {
+			continue
+		}
+		seen[r.Seq] = true
+		first = cmp.Or(first, r.Values["energy_min"].Int())
+		used += r.Values["used_sum"].Int()
+		if want := r.Values["energy_max"].Int() - first; used != want {
+			t.Fatalf("the periods add up to %d, and the meter has counted %d", used, want)
+		}
+	}
 }

@@ -148,7 +148,7 @@ func smallDisk(t *testing.T) (dir string, fill func(bool)) {
 	return dir, func(full bool) {
 		if !full {
 			lab.Must(t, os.Remove(filler))
-		} else if err := os.WriteFile(filler, make([]byte, 4<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		} else if err := os.WriteFile(filler, make([]byte, 5<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("the disk did not fill: %v", err)
 		}
 	}
