@@ -148,6 +148,7 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 			LastAck: status.Ago(now.LastAck), LastError: status.Plain(now.LastError), Connects: now.Connects,
 			Delivered: now.Messages, Rate: o.count("delivered", running.Name, now.Messages).Rate(), Backlog: stats.Backlog[running.Name],
 			Sent: now.BytesSent, Received: now.BytesReceived, SentToday: now.SentToday, ReceivedToday: now.ReceivedToday,
+			Linger:       status.In(now.Linger),
 			TodayPartial: now.TodayPartial,
 		}
 		if now.Connected && !now.Unanswered.IsZero() {

@@ -161,7 +161,7 @@ func (c *cli) call() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&id, "id", "", "the command's id, so that repeating it cannot run it twice; random if left out")
-	cmd.Flags().DurationVar(&life, "expires", time.Minute, "when the command lapses by the gateway's clock; 0 leaves that clock out of it")
+	cmd.Flags().DurationVar(&life, "expires", time.Minute, "how long the command lasts by the gateway's clock; 0 omits it")
 	return cmd
 }
 

@@ -38,10 +38,10 @@ const (
 	recentLoss Seconds = 300
 	// stalledAfter is how long messages may go unanswered before they count as not being delivered.
 	stalledAfter Seconds = 10
-	// behind is the age of a backlog at which a connected uplink should be gaining on it.
-	behind Seconds = 300
+	// behind is the age of a backlog at which a connected uplink should be gaining on it, beyond its linger.
+	behind Seconds = 30
 	// settled is how long after an outage the growth of a backlog no longer counts that outage.
-	settled Seconds = 120
+	settled Seconds = 60
 	// soonFull is how near a full buffer must be for a warning.
 	soonFull Seconds = 24 * 3600
 	busyBus          = 0.9
@@ -126,11 +126,19 @@ func (s *Snapshot) judgeUplinks() {
 			s.Report(Warning, fmt.Sprintf("Uplink %s has been held up for %v by a large message or a rate limit", u.Name, u.Unanswered), "", "")
 		case u.State == Connecting:
 			s.Report(Warning, "Uplink "+u.Name+" is connecting", "", "")
-		case s.Buffer.OldestAge > behind && u.Backlog >= s.Buffer.Messages && u.Growth > 0 && u.For > settled:
+		case s.fallingBehind(u):
 			s.Report(Warning, fmt.Sprintf("Uplink %s is falling behind, with %s waiting", u.Name, Count(u.Backlog, "message")), "",
 				"The link carries less than the devices produce. Poll less often, or add a deadband.")
 		}
 	}
+}
+
+// fallingBehind asks for a backlog that is large as well as old, since a sensor may date its readings in the past.
+func (s *Snapshot) fallingBehind(u Uplink) bool {
+	allowed := behind + u.Linger
+	old := s.Buffer.OldestAge > allowed
+	large := float64(u.Backlog) >= float64(allowed)*u.Rate && u.Backlog > 1
+	return old && large && u.Growth > 0 && u.For > settled
 }
 
 func (s *Snapshot) judgeDevices() {

@@ -19,6 +19,17 @@ func working(devices int) *Snapshot {
 	return s
 }
 
+// backlog gives a snapshot the uplink u, long connected, whose oldest message has that age.
+func backlog(age Seconds, u Uplink) func(*Snapshot) {
+	return func(s *Snapshot) {
+		u.Name = "cloud"
+		u.State = Connected
+		u.For = 3600
+		s.Uplinks[0] = u
+		s.Buffer.OldestAge = age
+	}
+}
+
 func TestJudge(t *testing.T) {
 	for _, c := range []struct {
 		change func(*Snapshot)
@@ -29,8 +40,10 @@ func TestJudge(t *testing.T) {
 		{func(s *Snapshot) { s.Devices[0].LastError = "timeout" }, OK, ""},
 		{func(s *Snapshot) { s.Lanes[0].LastDrop = new(Seconds(301)) }, OK, ""},
 		{func(s *Snapshot) { s.Buffer.UntilFull = 3 * 86400 }, OK, ""},
-		{func(s *Snapshot) { s.Buffer.OldestAge, s.Uplinks[0].Growth = 900, -5 }, OK, ""},
-		{func(s *Snapshot) { s.Buffer.OldestAge, s.Uplinks[0].Growth = 900, 5 }, Warning, "Uplink cloud is falling behind, with 0 messages waiting"},
+		{backlog(900, Uplink{Backlog: 9000, Rate: 15, Growth: -5}), OK, ""},
+		{backlog(900, Uplink{Backlog: 8, Rate: 10, Growth: 0.1}), OK, ""},
+		{backlog(200, Uplink{Backlog: 2000, Growth: 10, Linger: 300}), OK, ""},
+		{backlog(40, Uplink{Backlog: 400, Rate: 5, Growth: 5}), Warning, "Uplink cloud is falling behind, with 400 messages waiting"},
 		{func(s *Snapshot) { s.Buffer.UntilFull = 7260 }, Warning, "The buffer will be full in 2h 1m"},
 		{func(s *Snapshot) { s.Buses[0].Load = 0.97 }, Warning, "Bus rs485 is 97% busy"},
 		{func(s *Snapshot) { s.Devices[1].State = Starting }, Warning, "Device d1 has not reported yet"},

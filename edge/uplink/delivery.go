@@ -38,6 +38,7 @@ type Status struct {
 	Unanswered time.Time
 	// Slow says that a large message or a rate limit accounts for Unanswered.
 	Slow     bool
+	Linger   time.Duration // for which normal messages are held back on purpose
 	LastAck  time.Time
 	Connects int64
 	Messages int64 // acknowledged
@@ -173,7 +174,7 @@ func (d *Delivery) explain(err error, url link.URL) error {
 
 // serve runs a session on the address at index, and ends it if an earlier address is back.
 func (d *Delivery) serve(ctx context.Context, s *session, index int) error {
-	d.up(d.urls[index], s.conn.Progress())
+	d.up(d.urls[index], s.conn)
 	if index > 0 {
 		var looking sync.WaitGroup
 		defer looking.Wait()
@@ -210,10 +211,11 @@ func (d *Delivery) mayLog() bool {
 	return d.logged <= 12
 }
 
-func (d *Delivery) up(url link.URL, progress *link.Progress) {
+func (d *Delivery) up(url link.URL, conn Conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.progress = progress
+	d.progress = conn.Progress()
+	d.status.Linger = conn.Limits().Linger
 	d.status.URL, d.status.Connected, d.status.Refusing, d.status.Since = url.Redacted(), true, false, time.Now()
 	if d.status.Connects++; d.mayLog() {
 		d.env.Log.Info("uplink is connected", "url", d.status.URL, "connects", d.status.Connects)

@@ -100,7 +100,8 @@ func TestEachConnectionOpensWithTheAlarmsThatStand(t *testing.T) {
 		}
 		for i, sent := range log[:2] {
 			m := sent.messages[0]
-			if size := len(m.AppendJSON(nil)); m.Schema.Type != "alarms" || m.Seq != uint64(i+1) || m.Get("count").Int() != 1000 || size > 16<<10 {
+			size := len(m.AppendJSON(nil))
+			if m.Schema.Type != "alarms" || m.Seq != uint64(i+1) || m.Get("count").Int() != 1000 || size > 16<<10 {
 				t.Errorf("%d bytes: %.200s", size, m.AppendJSON(nil))
 			}
 		}

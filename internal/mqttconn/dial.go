@@ -64,7 +64,7 @@ var (
 	errNotVersion5 = errors.New("the broker does not speak MQTT 5")
 	errHungUp      = errors.New("the broker hung up without answering")
 	errNoRetain    = errors.New("the broker refused to connect: it does not retain messages")
-	errNoQoS1      = errors.New("the broker does not support QoS 1, so it cannot confirm delivery; on Mosquitto, set `max_qos` to 1 or more")
+	errNoQoS1      = errors.New("the broker does not support QoS 1, so it cannot confirm delivery; raise its `max_qos`")
 )
 
 // Dial connects and logs in.

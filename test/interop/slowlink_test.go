@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/edge/command"
 	"tidegate/edge/status"
 	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/hub"
@@ -59,7 +60,8 @@ func forEachUplink(t *testing.T, test func(*testing.T, slowSite)) {
 			board := tbsim.New(options)
 			go board.Serve(listener)
 			link := lab.Relay(t, listener.Addr().String())
-			return slowSite{uplink: fmt.Sprintf(`thingsboard: {url: "mqtt://%s", token: tok}`, link.Address()), link: link, board: board}
+			uplink := fmt.Sprintf(`thingsboard: {url: "mqtt://%s", token: tok}`, link.Address())
+			return slowSite{uplink: uplink, link: link, board: board}
 		},
 	}
 	done := make(chan bool)
@@ -121,12 +123,16 @@ uplinks: {cloud: {%s}}
 		polls.AwaitMore(t, 350)
 		site.link.Throttle(256_000 / 8)
 		site.link.Cut(false)
+		restored := time.Now()
 		if site.board != nil {
 			lab.Eventually(t, "the list and the alarm", func() bool {
 				return site.board.Device("").Latest("event_alarms") != nil && site.board.Device("press").Latest("alarm_worn") != nil
 			})
+			t.Logf("the alarm came %v after the link", time.Since(restored))
 			return
 		}
+		lab.Eventually(t, "the first records", func() bool { return len(site.records()) >= 2 })
+		t.Logf("the alarm came %v after the link", time.Since(restored))
 		polls.AwaitAll(t, "press", "n", site.records)
 		records := site.records()
 		list, event := records[0], records[1]
@@ -185,7 +191,8 @@ func TestALargeMessageOutlastsTheBrokersOwnTimeOut(t *testing.T) {
 	forEachMQTTVersion(t, func(t *testing.T, version string) {
 		s := newUplinkSite(t, "protocol websockets")
 		picture := strings.Repeat("x", 100_000)
-		lab.Must(t, s.cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{Topic: "cam/picture", Payload: []byte(picture), Retain: true}))
+		retained := mqttconn.Publication{Topic: "cam/picture", Payload: []byte(picture), Retain: true}
+		lab.Must(t, s.cloud.Conn.PublishWait(t.Context(), retained))
 		link := lab.Relay(t, s.address)
 		link.Throttle(64_000 / 8)
 		s.devices = fmt.Sprintf("devices: {cam: {mqtt: {url: \"mqtt://%s\", topic: cam/picture, retained: true}}}\n", s.broker.Address)
@@ -195,4 +202,26 @@ func TestALargeMessageOutlastsTheBrokersOwnTimeOut(t *testing.T) {
 			t.Errorf("%+v", u)
 		}
 	})
+}
+
+func TestAnUndatedWriteThatIsHeldFor75SecondsIsRefusedWhateverTheKeepalive(t *testing.T) {
+	t.Parallel()
+	broker := lab.NewMosquitto(t).Start()
+	cloud, link := lab.NewCloud(t, broker.Address), lab.Relay(t, broker.Address)
+	device, url := lab.Modbus(t)
+	lab.NewGateway(t, `
+devices: {pump: {modbus: {url: %q}, poll: 1h, points: {speed: {holding: 0, writable: true}}}}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s", keepalive: 1h}}}
+`, url, link.Address()).Start()
+	cloud.AwaitOnline(true)
+	time.Sleep(2 * time.Second) // for the first reading to be acknowledged
+	resume := link.Stall()
+	write := `{"id":1,"method":"write","params":{"device":"pump","point":"speed","value":7}}`
+	lab.Must(t, cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{Topic: "tidegate/lab/rpc/request", Payload: []byte(write)}))
+	time.Sleep(75 * time.Second)
+	resume()
+	lab.Eventually(t, "the answer", func() bool { return len(cloud.Responses()) > 0 })
+	if e := cloud.Responses()[0].Error; e == nil || e.Code != command.Expired || device.Writes() > 0 {
+		t.Errorf("answered with %v, after %d writes", e, device.Writes())
+	}
 }
