@@ -62,7 +62,8 @@ func importSunSpec() *cobra.Command {
 
 func (s *sunSpecImport) addLayoutFlags(cmd *cobra.Command) {
 	cmd.Flags().IntSliceVar(&s.bases, "base", nil, "with no device, the wire `address` of each SunSpec model's ID register")
-	cmd.Flags().StringSliceVar(&s.repeats, "repeat", nil, "with no device, the `counts` of SunSpec's repeating groups, as 4 or NCrv=3,NPt=4")
+	cmd.Flags().StringSliceVar(&s.repeats, "repeat", nil,
+		"with no device, the `counts` of SunSpec's repeating groups, as 4 or NCrv=3,NPt=4")
 }
 
 // withSunSpec lets `import registers` take the files of SunSpec models too.

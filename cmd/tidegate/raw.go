@@ -105,7 +105,8 @@ func printRaw(w io.Writer, table modbus.Table, start int, values []uint16, perAd
 	for i, v := range values {
 		b, address := data[2*i:], start+i/perAddress
 		fmt.Fprintf(out, "%d\t%s\t%04X\t%d\t%d\t%s\t%s\t%08b %08b\t%+q\n",
-			address, table.Number(address), v, v, int16(v), decodeAs("int16", "BADC", b), decodeAs("float16", "ABCD", b), b[0], b[1], b[:2])
+			address, table.Number(address), v, v, int16(v),
+			decodeAs("int16", "BADC", b), decodeAs("float16", "ABCD", b), b[0], b[1], b[:2])
 	}
 	for _, bits := range []int{32, 64} {
 		if len(values) >= bits/16 {

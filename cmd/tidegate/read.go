@@ -60,7 +60,9 @@ func (r *reader) read(ctx context.Context, pattern string) error {
 	if !isPattern(pattern) {
 		return r.readOne(ctx, command.Device{Name: pattern}, false)
 	}
-	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !status.Matches([]string{pattern}, d.Name) || !r.mayHave(d) })
+	devices = slices.DeleteFunc(devices, func(d command.Device) bool {
+		return !status.Matches([]string{pattern}, d.Name) || !r.mayHave(d)
+	})
 	if len(devices) == 0 && len(r.points) > 0 {
 		return fmt.Errorf("no device that matches `%s` has such a point", pattern)
 	}

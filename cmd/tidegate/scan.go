@@ -93,7 +93,8 @@ func runScan(cmd *cobra.Command, s *modbus.Scan, profile string) error {
 	case err != nil:
 		return err
 	case found == 0 && s.URL.Serial():
-		return errors.New("no unit answered. Check the power and swap A and B; or try a longer --timeout, --stop-bits 2, ascii://, " + fromManual)
+		return errors.New("no unit answered. Check the power and swap A and B; " +
+			"or try a longer --timeout, --stop-bits 2, ascii://, " + fromManual)
 	case found == 0:
 		return errors.New("no unit answered. Try the other of tcp:// and rtu+tcp://, --units 0,255, a longer --timeout, " + fromManual)
 	case found == len(s.Units) && found > 10:

@@ -53,7 +53,8 @@ func printBadFinding(s *modbus.Scan, f modbus.Finding) {
 // entry with a range if all are reached alike, and otherwise one for each.
 func printDevices(s *modbus.Scan, findings []modbus.Finding, profile string) {
 	entry := func(suffix string, f modbus.Finding, units string) {
-		fmt.Printf("  %s: {profile: %s, modbus: {%s, unit: %s}}\n", yamlText(profile, suffix), yamlText(profile, ""), linkSettings(s, f), units)
+		fmt.Printf("  %s: {profile: %s, modbus: {%s, unit: %s}}\n",
+			yamlText(profile, suffix), yamlText(profile, ""), linkSettings(s, f), units)
 	}
 	alike := len(findings) > 1
 	for _, f := range findings {

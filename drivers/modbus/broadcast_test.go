@@ -22,7 +22,8 @@ func TestAWriteToUnit0IsNotBroadcastUnasked(t *testing.T) {
 		if s.Framing == modbussim.TCP {
 			want = errNotSent
 		}
-		d := s.open("unit: 0", "one: {holding: 0, writable: true}, two: {holding: 2, type: uint32, writable: true}, c: {coil: 0, writable: true}")
+		d := s.open("unit: 0",
+			"one: {holding: 0, writable: true}, two: {holding: 2, type: uint32, writable: true}, c: {coil: 0, writable: true}")
 		for _, point := range []string{"one", "two", "c"} {
 			d.wantWrite(point, "1", want)
 		}

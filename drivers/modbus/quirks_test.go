@@ -239,6 +239,7 @@ func TestADeviceThatCutsReadsShortIsToldItsLimit(t *testing.T) {
 		s.Deliver = func(w io.Writer, request, _ []byte) {
 			_, _ = w.Write(s.Framing.Frame(request, []byte{1, 3, 6, 0, 1, 0, 2, 0, 3}))
 		}
-		s.open("", "a: {holding: 0, type: uint64}").wantFailure("it has 6 bytes of data, not 8; if the device gives no more at a time, set `max_registers: 3`")
+		s.open("", "a: {holding: 0, type: uint64}").
+			wantFailure("it has 6 bytes of data, not 8; if the device gives no more at a time, set `max_registers: 3`")
 	}, overTCP)
 }

@@ -56,7 +56,8 @@ func (l *Link) Validate() error {
 	case l.Broadcast && l.Unit != broadcastUnit:
 		return errors.New("`broadcast` needs `unit: 0`")
 	case l.URL.Serial() && l.Unit == broadcastUnit && !l.Broadcast:
-		return errors.New("on a serial line unit 0 is a broadcast, which no device answers; to write to every unit, set `broadcast: true`")
+		return errors.New("on a serial line unit 0 is a broadcast, which no device answers; " +
+			"to write to every unit, set `broadcast: true`")
 	case l.URL.Serial() && l.URL.framing == rtu && l.Filled().DataBits != 8:
 		return errors.New("RTU needs 8 data bits; for 7, use ascii://")
 	case !l.URL.Serial() && l.RS485 != (serialport.RS485{}):

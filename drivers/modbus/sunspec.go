@@ -47,7 +47,8 @@ func FindSunSpec(read RegisterReader) ([]Model, error) {
 			failure = err
 		}
 	}
-	const lacking = "the unit has no SunSpec marker at holding 40000, 0 or 50000; check --unit, and that SunSpec is turned on in the device"
+	const lacking = "the unit has no SunSpec marker at holding 40000, 0 or 50000; " +
+		"check --unit, and that SunSpec is turned on in the device"
 	switch {
 	case !answered:
 		return nil, failure

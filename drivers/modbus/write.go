@@ -200,7 +200,7 @@ func (c *call) write(s span, values []uint16, with string) error {
 		case !c.sent:
 			return err
 		case errors.Is(err, net.ErrClosed):
-			return fmt.Errorf("%w: the other end had not acknowledged it by its deadline, so it is not sent again", drivers.ErrOutcomeUnknown)
+			return fmt.Errorf("%w: it was not acknowledged by its deadline, and is not sent again", drivers.ErrOutcomeUnknown)
 		case !excepted, e == acknowledged, e == noTarget, e == deviceFailure && len(r.data) > 2:
 			return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 		case e == illegalFunction && r.mirrored():

@@ -169,7 +169,9 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	describePoints(&seen, spec)
 
 	type digestKey struct{}
-	points := drivers.Memo(declaration, digestKey{}, func() conf.Digest { return digest(e.Points.Digest(), digestOfVariables(e.Points)) })
+	points := drivers.Memo(declaration, digestKey{}, func() conf.Digest {
+		return digest(e.Points.Digest(), digestOfVariables(e.Points))
+	})
 	settings := digest(e.settings.Digest(), digestOfVariables(e.settings))
 	seen.Meaning = declaration.Meaning
 	seen.Digest = digest(e.driver.Name, e.Poll, declaration.PollGiven, e.Priority, e.Sleeps, settings, points)

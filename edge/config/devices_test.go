@@ -5,6 +5,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"tidegate/drivers"
 )
 
 const meterProfile = "profiles: {meter: {modbus: {url: 'tcp://192.0.2.1'}, points: {volts: {input: 0}}}}\n"
@@ -45,6 +48,18 @@ func pointsOfFirst(c *Config) string {
 		names = append(names, p.Name)
 	}
 	return strings.Join(names, " ")
+}
+
+func TestSleepIsALengthOfTimeOrEndless(t *testing.T) {
+	sleepOf := func(value string) drivers.Sleep {
+		return mustParse(t, meterProfile+"devices: {m: {profile: meter, sleeps: "+value+"}}").Devices[0].Sleep
+	}
+	if sleepOf("18h") != drivers.Sleep(18*time.Hour) || sleepOf("false") != 0 || sleepOf("true") < sleepOf("100000h") {
+		t.Errorf("18h, false and true give %d, %d and %d", sleepOf("18h"), sleepOf("false"), sleepOf("true"))
+	}
+	if _, err := Parse("site.yaml", []byte(meterProfile+"devices: {m: {profile: meter, sleeps: nightly}}"), Whole); err == nil {
+		t.Error("`sleeps: nightly` is taken")
+	}
 }
 
 func TestProblemsInAnIncludedFileNameThatFile(t *testing.T) {
@@ -114,7 +129,8 @@ func TestAnIncludedFileIsShownWithoutItsSecretsAndCanBeSetAgain(t *testing.T) {
 	before := s.running.Devices[0].Digest
 	files, err := s.running.RedactedIncludes()
 	s.must(err)
-	if shown := files["meter.yaml"]; !strings.Contains(shown, "topic") || strings.Contains(shown, "swordfish") || strings.Contains(shown, "hunter2") {
+	shown := files["meter.yaml"]
+	if !strings.Contains(shown, "topic") || strings.Contains(shown, "swordfish") || strings.Contains(shown, "hunter2") {
 		t.Fatalf("shown as %q", shown)
 	}
 	s.accept(Change{YAML: new(includingConfig), Files: files})

@@ -43,7 +43,8 @@ func (set profileSet) add(profiles conf.Node) {
 	for _, e := range profiles.Entries() {
 		e.CheckName("profile")
 		if first, taken := set[e.Name]; taken {
-			e.Key.Errorf("profile `%s` is already given in %s; rename one, or override its keys in the device", e.Name, first.Key.Place())
+			e.Key.Errorf("profile `%s` is already given in %s; rename one, or override its keys in the device",
+				e.Name, first.Key.Place())
 			continue
 		}
 		set[e.Name] = e

@@ -11,7 +11,8 @@ import (
 	"tidegate/drivers/modbus"
 )
 
-const whereModelsAre = "SunSpec publishes the definitions at https://github.com/sunspec/models; name that folder, or the models' files, after the URL"
+const whereModelsAre = "SunSpec publishes the definitions at https://github.com/sunspec/models; " +
+	"name that folder, or the models' files, after the URL"
 
 // errMisfit says that a device's model is not laid out as its definition is.
 var errMisfit = errors.New("it does not fit its definition")
@@ -114,7 +115,8 @@ func layOutOnDevice(read modbus.RegisterReader, d *Definition, header modbus.Mod
 		hasRoom = spare > 0 && spare%groups[0].flatSize() == 0
 	}
 	if !hasRoom && (spare > 0 || -spare > m.padding) {
-		return nil, fmt.Errorf("%w, by which it has %d registers and not %d; the device may follow another revision", errMisfit, m.length(), length)
+		return nil, fmt.Errorf("%w, by which it has %d registers and not %d; the device may follow another revision",
+			errMisfit, m.length(), length)
 	}
 	m.points[1].expected = &bounds{length, length}
 	return m, nil

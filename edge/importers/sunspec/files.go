@@ -13,7 +13,8 @@ import (
 // COUNT for the models that have only one.
 func FromFiles(definitions []*Definition, bases []int, repeats []string, o Options) (*Result, error) {
 	if len(bases) != len(definitions) {
-		return nil, errors.New("where a model lies differs between devices. Give the device's URL, or pass --base with the wire address " +
+		return nil, errors.New("where a model lies differs between devices. Give the device's URL, " +
+			"or pass --base with the wire address " +
 			"of each model's ID register, which `tidegate scan` shows. Model 1 is usually at 40002, and the next at 40069 or 40070")
 	}
 	counts, err := parseRepeats(repeats)
@@ -49,7 +50,8 @@ func (p *profile) addFile(d *Definition, base int, counts []*repeat) error {
 		}
 	}
 	if g := m.uncounted; g != nil {
-		p.note("model %d: left out the group `%.60s` and all after it: pass --repeat %s, as the device has them", d.ID, g.Name, repeatUsage(d))
+		p.note("model %d: left out the group `%.60s` and all after it: pass --repeat %s, as the device has them",
+			d.ID, g.Name, repeatUsage(d))
 	}
 	p.models = append(p.models, m)
 	return nil

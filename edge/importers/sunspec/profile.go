@@ -144,7 +144,8 @@ func headerKeys(m *model, pt *point) []string {
 		}
 		requires = "[" + strings.Join(names, ", ") + "]"
 	}
-	return []string{fmt.Sprintf("valid: {min: %d, max: %d}", pt.expected.min, pt.expected.max), "send: " + send, "requires: " + requires}
+	valid := fmt.Sprintf("valid: {min: %d, max: %d}", pt.expected.min, pt.expected.max)
+	return []string{valid, "send: " + send, "requires: " + requires}
 }
 
 func isText(pt *point) bool {

@@ -135,7 +135,7 @@ func (c *conn) unconnected() (due []string) {
 	defer c.mu.Unlock()
 	for _, d := range devices {
 		ch := c.children[d.Name]
-		if ch != nil && ch.name == "" && d.State != string(drivers.Offline) && !c.refusals.isFinal(d.Name) {
+		if ch != nil && ch.name == "" && !isSilent(d.State) && !c.refusals.isFinal(d.Name) {
 			due = append(due, d.Name)
 		}
 	}
@@ -236,4 +236,8 @@ func (c *conn) openFor(device string) time.Duration {
 		return time.Since(ch.opened)
 	}
 	return 0
+}
+
+func isSilent(state string) bool {
+	return state == string(drivers.Offline) || state == string(drivers.Asleep)
 }
