@@ -25,9 +25,10 @@ type addressPatterns struct{ cell, hex, fraction, scientific *regexp.Regexp }
 
 var addresses = sync.OnceValue(func() addressPatterns {
 	return addressPatterns{
-		cell:       regexp.MustCompile(`^(.+?)(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?(?:(?:\.b|:| bit ?)([0-9]{1,2})| \(?(high|low)(?: byte)?\)?)?$`),
+		cell: regexp.MustCompile(`^(.+?)(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?(?:(?:\.b|:| bit ?)([0-9]{1,2})|` +
+			` \(?(high|low)(?: byte)?\)?)?$`),
 		hex:        regexp.MustCompile(`^(?:(?:0x|\$|&h|16#)([0-9a-f]{1,8})|([0-9a-f]{1,8})h)$`),
-		scientific: regexp.MustCompile(`^([0-9])[.,]([0-9]+)e\+([0-9]{1,2})$`),
+		scientific: regexp.MustCompile(`^([0-9])[.,]?([0-9]*)e\+([0-9]{1,2})$`),
 		fraction:   regexp.MustCompile(`[.,]0{1,2}$`),
 	}
 })
@@ -130,26 +131,32 @@ func (m *mapping) findConvention() {
 	switch {
 	case m.convention != "":
 	case lettered != "":
-		m.ask("the address `%.20s` looks like hex with no 0x. If they all are, pass --addresses hex; if not, --addresses wire or from-1", lettered)
+		m.ask("the address `%.20s` looks like hex with no 0x. If they all are, pass --addresses hex; if not, "+
+			"--addresses wire or from-1", lettered)
 	case len(decimal) == 0:
 		m.convention = "wire"
 		m.note("hex addresses were taken as those on the wire; if the manual counts them from 1, pass --addresses from-1")
 	case says("wire", "pdu", "protocol", "zerobased", "0based", "base0"):
 		m.convention = "wire"
-	case numbered && (says("4x", "modicon", "plc") || some(func(l location) bool { return l.number > 1<<16 }) || m.tablesMatchDigits()):
+	case numbered && (says("4x", "modicon", "plc") || some(func(l location) bool { return l.number > 1<<16 }) ||
+		m.tablesMatchDigits()):
 		m.convention = "register"
 	case numbered:
 		table, address, _ := modbus.ParseNumber(decimal[0].digits)
-		m.ask("addresses such as %s may be register numbers, or meant literally. If that one is %v %d, as in most manuals, pass --addresses register; "+
-			"if %d goes on the wire, --addresses wire; if %d does, --addresses from-1", decimal[0].digits, table, address, decimal[0].number, decimal[0].number-1)
+		m.ask("addresses such as %s may be register numbers, or meant literally. If that one is %v %d, as in most "+
+			"manuals, pass --addresses register; "+
+			"if %d goes on the wire, --addresses wire; if %d does, --addresses from-1", decimal[0].digits, table, address,
+			decimal[0].number, decimal[0].number-1)
 	case says("1based", "onebased", "base1"):
 		m.convention = "from-1"
-	case !some(func(l location) bool { return len(l.digits) != 4 }) && some(func(l location) bool { return l.digits[0] == '0' && l.number > 9 }):
+	case !some(func(l location) bool { return len(l.digits) != 4 }) &&
+		some(func(l location) bool { return l.digits[0] == '0' && l.number > 9 }):
 		m.ask("addresses such as %s may be hex or decimal. Pass --addresses hex, wire or from-1", decimal[len(decimal)-1].digits)
 	case some(func(l location) bool { return l.number == 0 }):
 		m.convention = "wire"
 	default:
-		m.ask("the addresses may count from 0 or from 1. If %d goes on the wire as it is, pass --addresses wire; if as %d, --addresses from-1. "+
+		m.ask("the addresses may count from 0 or from 1. If %d goes on the wire as it is, pass --addresses wire; if "+
+			"as %d, --addresses from-1. "+
 			"`tidegate raw` shows what the device has at each", decimal[0].number, decimal[0].number-1)
 	}
 }
@@ -173,7 +180,8 @@ func (m *mapping) locate(pt *point, r row, l location, heading modbus.Table) err
 	pt.address, pt.bit, pt.half = l.number, l.bit, l.half
 	cell := m.of(r, tableRole)
 	if pt.table = tableOf(cell); pt.table == 0 && !blank(cell) {
-		return fmt.Errorf("`%.30s` is not a table or a function code; if the column is something else, pass --column table=none", cell)
+		return fmt.Errorf("`%.30s` is not a table or a function code; if the column is something else, pass --column "+
+			"table=none", cell)
 	}
 	if m.convention == "register" {
 		number := l.digits

@@ -189,10 +189,11 @@ func (m *mapping) secondLook(kind role, column int) role {
 		return divisorRole
 	case kind == multiplierRole && slices.ContainsFunc(values, func(v string) bool { return oneOf(v, "-2", "-3") }):
 		return scaleRole // they may be powers of ten
-	case header == "registers" && all(func(v string) bool { return len(v) <= 2 }) && slices.ContainsFunc(m.header.cells, func(other string) bool {
-		kind, _ := roleOf(other)
-		return kind == addressRole && squash(other) != header
-	}):
+	case header == "registers" && all(func(v string) bool { return len(v) <= 2 }) &&
+		slices.ContainsFunc(m.header.cells, func(other string) bool {
+			kind, _ := roleOf(other)
+			return kind == addressRole && squash(other) != header
+		}):
 		return sizeRole
 	}
 	return kind
@@ -222,7 +223,8 @@ func (m *mapping) chooseNames(candidates []int) {
 }
 
 func (m *mapping) choose(kind role, candidates []int) {
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(column int) bool { return len(m.values(column)) == 0 && kind != addressRole })
+	candidates = slices.DeleteFunc(slices.Clone(candidates),
+		func(column int) bool { return len(m.values(column)) == 0 && kind != addressRole })
 	if kind == addressRole && len(candidates) > 1 {
 		// Beside a column in any other convention, the hex one is what goes on the wire.
 		if hex := slices.DeleteFunc(slices.Clone(candidates), func(column int) bool { return !m.isHex(column) }); len(hex) == 1 {
@@ -303,7 +305,8 @@ func roleNames() (names []string) {
 func (m *mapping) parseColumn(given string) (role, int, error) {
 	name, where, _ := strings.Cut(given, "=")
 	if !slices.Contains(roleNames(), name) {
-		return "", 0, fmt.Errorf("--column %s: expected ROLE=HEADER or ROLE=NUMBER, where ROLE is one of %s", given, strings.Join(roleNames(), ", "))
+		return "", 0, fmt.Errorf("--column %s: expected ROLE=HEADER or ROLE=NUMBER, where ROLE is one of %s", given,
+			strings.Join(roleNames(), ", "))
 	}
 	number, err := strconv.Atoi(where)
 	if err != nil {

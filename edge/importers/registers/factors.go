@@ -165,13 +165,16 @@ func (m *mapping) settle(s style, c *class, habit direction) {
 	case habit != unproven && c.size() == len(c.open):
 		way = habit
 		if first.n.IsInt() {
-			m.note("%s: numbers such as that of `%.30s` (line %d) were taken to multiply, as the sheet's fractions do; %s says otherwise",
+			m.note("%s: numbers such as that of `%.30s` (line %d) were taken to multiply, as the sheet's fractions "+
+				"do; %s says otherwise",
 				m.source, first.cell, c.line, m.flags(s))
 		}
 	case s == inColumn:
-		m.ask("%s has values such as %s, which may multiply, divide or be a power of ten. Pass %s", m.title(m.at[scaleRole]), first.cell, m.flags(s))
+		m.ask("%s has values such as %s, which may multiply, divide or be a power of ten. Pass %s", m.title(m.at[scaleRole]),
+			first.cell, m.flags(s))
 	default:
-		m.ask("line %d: the number in `%.40s` may multiply or divide, and no range shows which. Pass %s", c.line, first.cell, m.flags(s))
+		m.ask("line %d: the number in `%.40s` may multiply or divide, and no range shows which. Pass %s", c.line, first.cell,
+			m.flags(s))
 	}
 	for _, f := range c.open {
 		f.divides = way == divides

@@ -40,12 +40,14 @@ func (m *mapping) ask(format string, args ...any) {
 
 func (m *mapping) unsettled() error {
 	if len(m.unknown) > 0 {
-		words := slices.SortedFunc(maps.Keys(m.unknown), func(a, b string) int { return cmp.Or(m.unknown[a]-m.unknown[b], strings.Compare(a, b)) })
+		words := slices.SortedFunc(maps.Keys(m.unknown),
+			func(a, b string) int { return cmp.Or(m.unknown[a]-m.unknown[b], strings.Compare(a, b)) })
 		var listed []string
 		for _, word := range words[:min(len(words), 12)] {
 			listed = append(listed, fmt.Sprintf("`%.30s` (line %d)", word, m.unknown[word]))
 		}
-		m.questions = append(m.questions, fmt.Sprintf("these do not say how a value is stored: %s. For each, pass --type WORD=TYPE, such as --type '%.30s=int16', "+
+		m.questions = append(m.questions, fmt.Sprintf("these do not say how a value is stored: %s. For each, pass "+
+			"--type WORD=TYPE, such as --type '%.30s=int16', "+
 			"with :CDAB for an order or *0.1 for a scale after it if need be; or WORD=skip", strings.Join(listed, ", "), words[0]))
 	}
 	if len(m.questions) == 0 {
@@ -139,7 +141,8 @@ func (m *mapping) place(r row) string { return fmt.Sprintf("%s:%d", m.source, r.
 // shifted reports whether r has too many cells, or prose where its minimum should be.
 func (m *mapping) shifted(r row) bool {
 	headers := max(len(m.header.cells), m.header.width)
-	return m.delimiter != 0 && (r.width > m.width || headers > 0 && len(r.cells) > headers || strings.Count(m.of(r, minRole), " ") > 2)
+	return m.delimiter != 0 &&
+		(r.width > m.width || headers > 0 && len(r.cells) > headers || strings.Count(m.of(r, minRole), " ") > 2)
 }
 
 // fill reads all that a row says. heading is the table that the last heading named.
@@ -172,6 +175,11 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 	if d.table == modbus.Coil || d.table == modbus.Discrete {
 		if l.count > 1 {
 			return errors.New("it is a range of bits; give each a row")
+		}
+		for _, column := range m.notes {
+			if phrases().number.MatchString(r.cell(column)) {
+				d.unread = append(d.unread, column) // it may say that 0 is on
+			}
 		}
 		return nil
 	}
@@ -238,7 +246,8 @@ func (m *mapping) doubtOffset() {
 		}
 	}
 	if whole != "" {
-		m.ask("%s has values such as %s, which may be addresses or be added to the value. Pass --column offset=%d to add them, or --column offset=none", m.title(column), whole, column+1)
+		m.ask("%s has values such as %s, which may be addresses or be added to the value. Pass --column offset=%d to "+
+			"add them, or --column offset=none", m.title(column), whole, column+1)
 	}
 }
 
@@ -247,7 +256,8 @@ func (m *mapping) doubtOffset() {
 func (m *mapping) doubtTableDigits() {
 	column := m.at[tableRole]
 	header := squash(m.header.cell(column))
-	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || strings.Contains(header, "fun") || strings.HasPrefix(header, "fc") {
+	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || strings.Contains(header, "fun") ||
+		strings.HasPrefix(header, "fc") {
 		return
 	}
 	if slices.ContainsFunc(m.values(column), func(cell string) bool { return oneOf(cell, "1", "3", "4") }) {

@@ -28,14 +28,17 @@ type halfPatterns struct{ explicit, terse, plain, middle, limit, wide *regexp.Re
 var halfWords = sync.OnceValue(func() halfPatterns {
 	// The groups are the mark with its brackets, its high form and its low form.
 	mark := func(open, high, low, rest string) *regexp.Regexp {
-		return regexp.MustCompile(`(?:^|[^\pL]|\p{Ll}\B)((?i:` + open + `(?:(` + high + `)|(` + low + `))` + rest + `))(?:$|[^\pL])`)
+		return regexp.MustCompile(`(?:^|[^\pL]|\p{Ll}\B)((?i:` + open + `(?:(` + high + `)|(` + low + `))` + rest +
+			`))(?:$|[^\pL])`)
 	}
 	const part = `[ _-]?(?:order[ _-])?(?:words?|wort|bytes?|register|part|16[ _-]?bits?)`
 	return halfPatterns{
-		explicit: mark(`[(\[]?`, `(?:high|hi|higher|upper|most significant)`+part+`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|16 ?[-~:.]+ ?31)`,
+		explicit: mark(`[(\[]?`, `(?:high|hi|higher|upper|most significant)`+part+`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|`+
+			`16 ?[-~:.]+ ?31)`,
 			`(?:low|lo|lower|least significant)`+part+`|ls[wb]|bits? ?(?:15 ?[-~:.]+ ?0|0 ?[-~:.]+ ?15)\b`, `[)\]]?`),
-		terse:  regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
-		plain:  regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((High|HIGH|Hi|H$|\bhigh|_high|\bhi|_hi)|(Low|LOW|Lo|L$|\blow|_low|\blo|_lo))(?:$|[^\pL])`),
+		terse: regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
+		plain: regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((High|HIGH|Hi|H$|\bhigh|_high|\bhi|_hi)|(Low|LOW|Lo|L$|\blow|` +
+			`_low|\blo|_lo))(?:$|[^\pL])`),
 		middle: regexp.MustCompile(`(?i:\bmid(?:dle)?[ _-]?(?:word|16)|\(mid(?:dle)?\))|[ _](?:HH|HL|LH|LL|M)$`),
 		limit:  regexp.MustCompile(`(?i)limit|thresh|alarm|set ?point|trip|protect|level|speed|tariff?|grenz|schwell`),
 		// The units of what often needs more than 16 bits.
@@ -71,7 +74,8 @@ func (m *mapping) readHalf(index int) *half {
 			if len(h.stems) > 0 && high != h.high && (h.explicit || pattern != words.explicit) {
 				break
 			}
-			h.inPassing = len(h.stems) == 0 && slices.Contains(m.notes, column) && (strings.Contains(mark, "byte") || strings.HasSuffix(mark, "sb"))
+			h.inPassing = len(h.stems) == 0 && slices.Contains(m.notes, column) &&
+				(strings.Contains(mark, "byte") || strings.HasSuffix(mark, "sb"))
 			h.leads = h.leads || last[2] == 0 && last[3] < len(text)
 			h.high = high
 			h.explicit = h.explicit || pattern == words.explicit
@@ -126,7 +130,8 @@ func (m *mapping) joinWords() {
 
 func (m *mapping) mayPair(a, b *half) bool {
 	table := m.of(m.rows[b.index], tableRole)
-	return !a.paired && !b.paired && a.high != b.high && (blank(table) || tableOf(table) == tableOf(m.of(m.rows[a.index], tableRole)))
+	return !a.paired && !b.paired && a.high != b.high &&
+		(blank(table) || tableOf(table) == tableOf(m.of(m.rows[a.index], tableRole)))
 }
 
 func sameStem(a, b *half) bool {
@@ -177,8 +182,10 @@ func (m *mapping) pair(first, second *half) bool {
 
 func (m *mapping) unjoinable(high, low row) error {
 	for _, kind := range []role{unitRole, scaleRole, multiplierRole, divisorRole, exponentRole, offsetRole} {
-		if a, b := m.of(high, kind), m.of(low, kind); !blank(a) && !blank(b) && !strings.EqualFold(without(a, " "), without(b, " ")) {
-			return fmt.Errorf("lines %d and %d are the words of one value, but one has the %s `%.20s` and the other `%.20s`", high.line, low.line, kind, a, b)
+		a, b := m.of(high, kind), m.of(low, kind)
+		if !blank(a) && !blank(b) && !strings.EqualFold(without(a, " "), without(b, " ")) {
+			return fmt.Errorf("lines %d and %d are the words of one value, but one has the %s `%.20s` and the other `%.20s`",
+				high.line, low.line, kind, a, b)
 		}
 	}
 	if s, _ := m.readSpan(low); s != nil && oneOf(s.high.RatString(), "99", "255", "999", "9999") {

@@ -50,25 +50,30 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 			{pattern: compile(`(?i:\b(?:resolution|auflösung|lsb|units of)(?: of| is)?)[ :=]+NUMBER ?(?:UNIT)?END`), anySize: true},
 			{pattern: compile(`NUMBER ?(?P<unit>[\pL°%℃]*) ?(?i:/|per )(?i:bit|lsb|digit|count)\b`), anySize: true},
 			{pattern: compile(`(?i:\b(?:units?|einheit)) ?[:=] ?NUMBER ?(?:UNIT)?END`), style: inUnit},
-			{pattern: compile(`(?:^|[(\[]|\b(?i:in|units?) )FRACTION ?(?:UNIT)?(?:$|[)\];,]|\.$| \(| (?i:steps|units|increments))`)},
+			{pattern: compile(`(?:^|[(\[]|\b(?i:in|units?) )FRACTION ?(?:UNIT)?(?:$|[)\];,]|\.$| \(| (?i:steps|units|` +
+				`increments))`)},
 			{pattern: compile(`(?:^|[ (\[])1/NUMBER ?(?:UNIT)?END`), inverse: true},
 			{pattern: compile(factorWord + `(?: of| by)?[ :=]+NUMBEREND`), style: withTimes},
 			{pattern: compile(`(?:(?:^|[ (\[_])x|[*×]) ?NUMBEREND`), style: withTimes},
 			{pattern: compile(`(?:^|[ (\[])(?:[\pL°%℃]{1,4} ?)?/ ?NUMBER(?:$|[)\]])`), style: withTimes, inverse: true},
 		},
-		decimals: compile(`(?i)\b([1-6]|one|two|three) (?:implied )?(?:decimals\b|decimal(?: places?| digits?|$)|nachkommastellen?)`),
+		decimals: compile(`(?i)\b([1-6]|one|two|three) (?:implied )?(?:decimals\b|decimal(?: places?| digits?|$)|` +
+			`nachkommastellen?)`),
 		tenths:   compile(`(?i)\b(tenth|hundredth|thousandth)s\b`),
 		example:  compile(`(?:^|[ (:])RAW ?(?i:=+>?|->|→|is|means|equals|represents|corresponds to|entspricht) ?VALUE`),
 		reversed: compile(`(?:^|[ (:])VALUE ?[^ 0-9]{0,4} ?(?i:=|(?:is )?(?:indicated|sent|stored|shown|read) as) ?RAWEND`),
-		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -](?:word|byte)|[lm]s[wb])[ -]first|\bword[ -]?swap(?:ped)?|` +
+		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -](?:word|byte)|[lm]s[wb])[ -]first|` +
+			`\bword[ -]?swap(?:ped)?|` +
 			`\b(?:little|big)[ -]?endian|\b(?:CDAB|BADC|DCBA)\b`),
-		signed: compile(`(?i)\bsigned\b|(?:two|2).?s.complement|\bis negative|\bnegative(?: ?[:=]| (?:values?|when|means|for|if|while)\b)|` +
+		signed: compile(`(?i)\bsigned\b|(?:two|2).?s.complement|\bis negative|\bnegative(?: ?[:=]| (?:values?|when|` +
+			`means|for|if|while)\b)|` +
 			`vorzeichenbehaftet`),
 		offset:    compile(`(?i)\b(?:offset(?: of| is| plus| minus)?|subtract|minus)[ :=+-]+[0-9]*[1-9]`),
 		number:    compile(`(?:^|[^\pL0-9_])[xX]?[0-9]`),
 		typeWords: compile(`(?i)\b(?:bcd|ieee|float|(?:high|low|upper|lower)[ _-]?(?:byte|word)s?|[lm]s[bw]|sign bit)\b`),
 		// What sets a number in a name apart from the 2 of "Boiler 2".
-		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?10+\b|[0-9]x\b|[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
+		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?10+\b|[0-9]x\b|` +
+			`[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
 			`\b(?:by|offset|plus|minus|factor|times|of|in|per|word|bits?) ?[-+]?[0-9]|\b10+\b.*\b(?:unit|step)|\+ ?[0-9]`),
 	}
 })
@@ -110,7 +115,7 @@ func (m *mapping) readStatement(text string) statement {
 			f.n = new(big.Rat).Inv(n)
 		}
 		s.add(f, match[0])
-		if i := w.pattern.SubexpIndex("unit"); i >= 0 {
+		if i := w.pattern.SubexpIndex("unit"); i >= 0 && !oneOf(squash(match[i]), "signed", "unsigned", "steps", "units") {
 			s.unit = cmp.Or(s.unit, match[i])
 		}
 	}
@@ -178,7 +183,7 @@ func (m *mapping) readText(d *draft, column int) error {
 	}
 	order := phrases().order.FindString(rest)
 	rest = phrases().order.ReplaceAllString(rest, "")
-	signed := column != m.nameColumn(d.row) && phrases().signed.MatchString(rest) && d.bit == nil
+	signed := column != m.nameColumn(d.row) && phrases().signed.MatchString(text) && d.bit == nil
 	if signed && d.untyped {
 		d.kind = strings.TrimPrefix(d.kind, "u")
 	}

@@ -111,7 +111,8 @@ func (p *profile) noteOverlaps(points []*point) {
 	slices.SortStableFunc(points, func(a, b *point) int { return cmp.Or(cmp.Compare(a.table, b.table), a.address-b.address) })
 	for i := 1; i < len(points); i++ {
 		if a, b := points[i-1], points[i]; a.table == b.table && a.address+a.registers() > b.address {
-			p.Notes = append(p.Notes, fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name, a.name))
+			p.Notes = append(p.Notes, fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name,
+				a.name))
 		}
 	}
 }
@@ -132,7 +133,8 @@ func (pt *point) check() error {
 func checkPoints(entries ...string) error {
 	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n  "+strings.Join(entries, "\n  ")))
 	root := doc.Root()
-	modbus.Driver.Parse(&drivers.Declaration{At: root, Settings: root.Get("settings"), Points: root.Get("points"), Poll: time.Second, Memos: drivers.Memos{}})
+	modbus.Driver.Parse(&drivers.Declaration{At: root, Settings: root.Get("settings"), Points: root.Get("points"),
+		Poll: time.Second, Memos: drivers.Memos{}})
 	if problems, ok := errors.AsType[conf.Problems](doc.Err()); ok {
 		return errors.New(problems[0].Text)
 	}

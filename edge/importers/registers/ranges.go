@@ -25,7 +25,9 @@ type spanPatterns struct{ both, around, twice, unread, decimals *regexp.Regexp }
 var spanWords = sync.OnceValue(func() spanPatterns {
 	const number, unit = `([-+]? ?(?:0x[0-9a-fA-F]+|[0-9]+(?:[.,'][0-9]+)*))`, `((?:m3|[\pL°%℃])(?:m3|[\pL°%³²/])*)?`
 	return spanPatterns{
-		both:     regexp.MustCompile(`^[(\[]?` + number + ` ?` + unit + `? ?(?:to|bis|~|-|\.\.+|…|÷) ?` + number + ` ?` + unit + `[)\]]?$`),
+		// The first unit is lazy, so that it does not take the word "to".
+		both: regexp.MustCompile(`^[(\[]?` + number + ` ?` + unit + `? ?(?:to|bis|~|-|\.\.+|…|÷) ?` +
+			number + ` ?` + unit + `[)\]]?$`),
 		around:   regexp.MustCompile(`^(?:±|\+/-) ?` + number + ` ?` + unit + `$`),
 		twice:    regexp.MustCompile(`^([^(]+?) ?\((.+)\)$`),
 		unread:   regexp.MustCompile(`^-?[0-9]+ ?[-~] ?[0-9]+ ?\(-?[0-9][^~)]* ?[-~] ?[0-9]`),
@@ -148,7 +150,8 @@ func (d *draft) capacity() (least, greatest *big.Rat) {
 	return least, greatest.Sub(greatest, big.NewRat(1, 1))
 }
 
-// spanScale returns the power of ten by which the range is that of a whole register or two, as 0 to 6553.5 is by 0.1. It is nil if there is none.
+// spanScale returns the power of ten by which the range is that of a whole register or two, as 0 to 6553.5 is by 0.1.
+// It is nil if there is none.
 func (d *draft) spanScale() *big.Rat {
 	_, greatest := d.capacity()
 	if d.span == nil || greatest == nil || d.offset != "" {
@@ -198,7 +201,8 @@ func (m *mapping) checkSpan(d *draft, scale *big.Rat) error {
 	}
 	// A whole register's raw range says nothing of the scale.
 	if n := d.spanScale(); n != nil && !isOne(n) && n.Cmp(abs(scale)) != 0 {
-		return fmt.Errorf("its range, `%.40s`, shows a scale of %s, but its row gives %s", d.span.text, printNumber(n), scale.RatString())
+		return fmt.Errorf("its range, `%.40s`, shows a scale of %s, but its row gives %s", d.span.text, printNumber(n),
+			scale.RatString())
 	}
 	kind := cmp.Or(d.kind, "uint16")
 	if d.fits(scale) {

@@ -44,9 +44,10 @@ type headerPatterns struct{ harmless, scale, kind *regexp.Regexp }
 
 var otherHeaders = sync.OnceValue(func() headerPatterns {
 	return headerPatterns{
-		harmless: regexp.MustCompile(`default|initial|factory|step|(^|[^n])version|firmware|interval|poll|example|page|group|^(id|no|nr|index|value)$`),
-		scale:    regexp.MustCompile(`scal|skal|fa[ck]tor|gain|multipl|divi|weight|resol|precision|decimal|conver|formula|unit`),
-		kind:     regexp.MustCompile(`type|size|signed|^sign$|format`),
+		harmless: regexp.MustCompile(`default|initial|factory|step|(^|[^n])version|firmware|interval|poll|example|` +
+			`page|group|^(id|no|nr|index|value)$`),
+		scale: regexp.MustCompile(`scal|skal|fa[ck]tor|gain|multipl|divi|weight|resol|precision|decimal|conver|formula|unit`),
+		kind:  regexp.MustCompile(`type|size|signed|^sign$|format`),
 	}
 })
 

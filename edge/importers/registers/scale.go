@@ -49,7 +49,8 @@ func (m *mapping) readScale(d *draft) error {
 			return err
 		}
 	}
-	if d.span != nil && d.span.low.Sign() < 0 && d.untyped && d.offset == "" && !slices.ContainsFunc(d.factors, (*factor).negative) {
+	if d.span != nil && d.span.low.Sign() < 0 && d.untyped && d.offset == "" &&
+		!slices.ContainsFunc(d.factors, (*factor).negative) {
 		d.kind = strings.TrimPrefix(d.kind, "u")
 	}
 	if m.given(rangeRole) && !m.has(rangeRole) {

@@ -58,9 +58,11 @@ func TestANumberInAUnit(t *testing.T) {
 		{"a;0;s16;0.1W;-327680 to 327670", "a: {holding: 0, type: int16, scale: 10, unit: W}", ""},
 		{"a;0;u16;-10Ah;0 to -6553.6", "a: {holding: 0, divide: -10, unit: Ah}", ""},
 		{"a;0;u16;V*10;0 to 6553.5", "a: {holding: 0, divide: 10, unit: V}", ""},
-		{"a;0;u16;10V;0 to 6553.5\nb;1;u16;100A", "a: {holding: 0, divide: 10, unit: V}\nb: {holding: 1, divide: 100, unit: A}", "as other rows show"},
+		{"a;0;u16;10V;0 to 6553.5\nb;1;u16;100A", "a: {holding: 0, divide: 10, unit: V}\nb: {holding: 1, divide: 100, unit: A}",
+			"as other rows show"},
 		{"a;0;u16;10V;0 to 6553.5\nb;1;u16;0.1A", "", "line 3: the number in `0.1A`"},
-		{"a;0;u16;0.1V\nb;1;u16;10W", "a: {holding: 0, scale: 0.1, unit: V}\nb: {holding: 1, scale: 10, unit: W}", "as the sheet's fractions do"},
+		{"a;0;u16;0.1V\nb;1;u16;10W", "a: {holding: 0, scale: 0.1, unit: V}\nb: {holding: 1, scale: 10, unit: W}",
+			"as the sheet's fractions do"},
 		{"a;0;u16;0.1W\nb;1;u16;10V\nc;2;u16;10A", "", "--in-unit"},
 		{"a;0;u16;V x 0.1", "a: {holding: 0, scale: 0.1, unit: V}", ""},
 		{"a;0;u16;°C/10", `a: {holding: 0, scale: 0.1, unit: "°C"}`, ""},
@@ -123,11 +125,13 @@ func TestARangeSettlesAnyPowerOfTen(t *testing.T) {
 		scale := tenToThe(exponent)
 		written := tenToThe(exponent * (1 - 2*random.IntN(2)))
 		end := func(raw int64) string { return printNumber(new(big.Rat).Mul(big.NewRat(raw, 1), scale)) }
-		text := fmt.Sprintf("name,address,type,unit,range\na,0,%s,%sV,%s to %s", kind.name, printNumber(written), end(kind.low), end(kind.high))
+		text := fmt.Sprintf("name,address,type,unit,range\na,0,%s,%sV,%s to %s", kind.name, printNumber(written), end(kind.low),
+			end(kind.high))
 		o := holding
 		o.Decimal = "point"
 		got, report := imported(text, o)
-		if !strings.Contains(got, "scale: "+printNumber(scale)+",") && !strings.Contains(got, "divide: "+printNumber(tenToThe(-exponent))+",") {
+		if !strings.Contains(got, "scale: "+printNumber(scale)+",") &&
+			!strings.Contains(got, "divide: "+printNumber(tenToThe(-exponent))+",") {
 			t.Fatalf("%s\ngave %s %s", text, got, report)
 		}
 	}
@@ -153,11 +157,14 @@ func TestANumberInANote(t *testing.T) {
 		{"a;0;u16;0.1K;1200 is 20.0", "", "makes that 120.00"},
 		{"a;0;u16;K;Offset: -40", "", "speaks of an offset"},
 		{"a;0;float;V;resolution 0.1", "a: {holding: 0, type: float32, unit: V}", "not applied to `a`: `resolution 0.1`"},
-		{"a;0;u16;;0x8000 if broken\nb;1;u16;;0x8000 if broken", "a: {holding: 0}\nb: {holding: 1}", "`0x8000 if broken`; likewise on line 3"},
+		{"a;0;u16;;0x8000 if broken\nb;1;u16;;0x8000 if broken", "a: {holding: 0}\nb: {holding: 1}",
+			"`0x8000 if broken`; likewise on line 3"},
 		{"a;0;u16;;1 = 0.5 s, 2 = 1.5 s", "a: {holding: 0}", "not applied"},
 		{"a;0;u16;;BCD", "a: {holding: 0}", "not applied to `a`: `BCD`"},
 		{"a;0;u16;;Two's complement", "a: {holding: 0}", "not applied"},
 		{"a;0;u16;;low byte first", "a: {holding: 0}", "not applied"},
+		{"a;0;;;resolution 0.1 signed", "a: {holding: 0, type: int16, scale: 0.1}", ""},
+		{"Coils\na;0;;;0 = on, 1 = off", "a: {coil: 0}", "not applied to `a`"},
 		{"a;0;;;Signed", "a: {holding: 0, type: int16}", ""},
 		{"a;0;;;Negative sequence", "a: {holding: 0}", ""},
 		{"a;0;u32;;Low word first", "a: {holding: 0, type: uint32, order: CDAB}", ""},
@@ -165,7 +172,8 @@ func TestANumberInANote(t *testing.T) {
 		{"a;0;u16\nAll temperatures are in 0.1 °C", "a: {holding: 0}", "map.csv:3: not applied to any point"},
 		{"Wide values come low word first\na;0;u32", "", "line 2 speaks of the order"},
 	})
-	if _, report := imported("name;address;type;description;notes\nBoiler 2;0;u16;Flow of PV1, circuit 3;Read only", holding); report != "" {
+	const counting = "name;address;type;description;notes\nBoiler 2;0;u16;Flow of PV1, circuit 3;Read only"
+	if _, report := imported(counting, holding); report != "" {
 		t.Errorf("numbers that only count things were reported: %s", report)
 	}
 }

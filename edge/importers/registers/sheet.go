@@ -191,7 +191,8 @@ func (s *sheet) flattenModpoll() error {
 			flat = append(flat, row{line: r.line, cells: append([]string{poll.cell(1), poll.cell(4)}, r.cells[1:]...)})
 		default:
 			if poll.cells != nil && !s.isHeading(r) && !strings.HasPrefix(r.cells[0], "#") {
-				return fmt.Errorf("line %d: a row of a modpoll file begins with device, poll or ref, not `%.30s`", r.line, r.cells[0])
+				return fmt.Errorf("line %d: a row of a modpoll file begins with device, poll or ref, not `%.30s`", r.line,
+					r.cells[0])
 			}
 		}
 	}

@@ -29,8 +29,10 @@ func parseGlosses(given []string) (map[string]gloss, error) {
 		meaning, scale, scaled := strings.Cut(text[at+1:], "*")
 		kind, order, _ := strings.Cut(meaning, ":")
 		n, err := readNumber(scale, "point")
-		if at < 0 || kind != "skip" && !slices.Contains(kinds, kind) || order != "" && orderOf(order) == "" || scaled && (err != nil || n.Sign() == 0) {
-			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text, strings.Join(kinds, ", "))
+		knownKind := kind == "skip" || slices.Contains(kinds, kind)
+		if at < 0 || !knownKind || order != "" && orderOf(order) == "" || scaled && (err != nil || n.Sign() == 0) {
+			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text,
+				strings.Join(kinds, ", "))
 		}
 		glosses[strings.ToLower(text[:at])] = gloss{kind, orderOf(order), n}
 	}
@@ -115,7 +117,8 @@ func (m *mapping) fillType(d *draft, l location) error {
 	case blank(cell):
 		d.kind = "uint16"
 		d.untyped = true
-		m.note("rows with no type are uint16, as in a config, or int16 if their range or a note shows a sign; --type =TYPE says otherwise")
+		m.note("rows with no type are uint16, as in a config, or int16 if their range or a note shows a sign; --type " +
+			"=TYPE says otherwise")
 	default:
 		d.kind = knownType(cell)
 		if strings.HasSuffix(d.kind, "int") && r.wordOrder != "" {
@@ -166,7 +169,8 @@ func (m *mapping) fillSize(pt *point, cell string, size int, l location) error {
 		return m.lengthFromType(pt, cell)
 	case codec.Size() == 1 && pt.half == "" && m.split[l.number] && (l.bit == nil || *l.bit%8 == 0):
 		if m.B8 == "" {
-			m.ask("some addresses end in .b8, and maps count the halves of a register from either end. Pass --b8 high or --b8 low for the half that they mean")
+			m.ask("some addresses end in .b8, and maps count the halves of a register from either end. Pass --b8 high " +
+				"or --b8 low for the half that they mean")
 		}
 		pt.bit = nil
 		pt.half = "low"
@@ -234,9 +238,11 @@ func (m *mapping) fillOrder(d *draft) error {
 	case m.Order != "":
 		d.order = m.Order
 	case d.registers() > 1 && m.orderHeading != nil:
-		m.ask("line %d speaks of the order of words: `%.80s`. Pass --order ABCD, CDAB, BADC or DCBA", m.orderHeading.line, m.orderHeading.text())
+		m.ask("line %d speaks of the order of words: `%.80s`. Pass --order ABCD, CDAB, BADC or DCBA", m.orderHeading.line,
+			m.orderHeading.text())
 	case d.registers() > 1:
-		m.note("the file gives no byte order, so values of several registers are ABCD; check one with `tidegate raw`, and set `order` or pass --order")
+		m.note("the file gives no byte order, so values of several registers are ABCD; check one with `tidegate raw`, " +
+			"and set `order` or pass --order")
 	}
 	if d.registers() == 1 && d.order != "" {
 		d.order = map[string]string{"BADC": "BADC", "DCBA": "BADC"}[d.order]

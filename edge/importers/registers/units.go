@@ -59,7 +59,8 @@ func (m *mapping) readUnit(d *draft) error {
 		d.enumColumn = m.at[unitRole]
 		return nil
 	}
-	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the unit alone", cell)
+	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the "+
+		"unit alone", cell)
 	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 {
 		if q.n.IsInt() && !isPowerOfTen(q.n) && !q.exact && !unitWords().small.MatchString(q.unit) {
 			return unclear
@@ -72,7 +73,8 @@ func (m *mapping) readUnit(d *draft) error {
 		d.unit = cmp.Or(q.unit, d.unit)
 		return nil
 	}
-	if match := unitWords().times.FindStringSubmatch(cell); match != nil && (match[1] == "" || match[4] == "") && !unitWords().stray.MatchString(match[1]) {
+	if match := unitWords().times.FindStringSubmatch(cell); match != nil && (match[1] == "" || match[4] == "") &&
+		!unitWords().stray.MatchString(match[1]) {
 		n, err := m.number(d.row, match[3])
 		if err != nil || n.Sign() == 0 {
 			return unclear

@@ -29,10 +29,14 @@ func isReserved(name string) bool {
 
 // typeWords lists what manuals call each type, squashed. "uint" and "int" lack a size.
 var typeWords = [...]struct{ kind, words string }{
-	{"uint16", "uint16 u16 ui16 word ushort unsignedshort unsigned16 unsignedint16 int16u 16uint 16bitunsigned unsigned16bit 16bitunsignedinteger enum16 bitfield16 16bitflags acc16"},
-	{"int16", "int16 i16 s16 sint16 short signedshort signed16 signedint16 int16s 16int 16bitsigned signed16bit 16bitsignedinteger"},
-	{"uint32", "uint32 u32 ui32 dword udint ulong unsignedlong unsigned32 unsignedint32 int32u 32uint 32bitunsigned unsigned32bit 32bitunsignedinteger enum32 bitfield32 32bitflags acc32"},
-	{"int32", "int32 i32 s32 sint32 dint long signedlong signed32 signedint32 int32s 32int 32bitsigned signed32bit 32bitsignedinteger"},
+	{"uint16", "uint16 u16 ui16 word ushort unsignedshort unsigned16 unsignedint16 int16u 16uint 16bitunsigned " +
+		"unsigned16bit 16bitunsignedinteger enum16 bitfield16 16bitflags acc16"},
+	{"int16", "int16 i16 s16 sint16 short signedshort signed16 signedint16 int16s 16int 16bitsigned signed16bit " +
+		"16bitsignedinteger"},
+	{"uint32", "uint32 u32 ui32 dword udint ulong unsignedlong unsigned32 unsignedint32 int32u 32uint 32bitunsigned " +
+		"unsigned32bit 32bitunsignedinteger enum32 bitfield32 32bitflags acc32"},
+	{"int32", "int32 i32 s32 sint32 dint long signedlong signed32 signedint32 int32s 32int 32bitsigned signed32bit " +
+		"32bitsignedinteger"},
 	{"uint64", "uint64 u64 ui64 ulint qword lword unsigned64 int64u 64uint acc64"},
 	{"int64", "int64 i64 s64 sint64 lint signed64 int64s 64int"},
 	{"uint8", "uint8 u8 byte usint 8bit 8uint 8bitflags enum8"},
@@ -97,7 +101,8 @@ func tableNamed(cell string) (table modbus.Table) {
 // headingWords are those by which a heading speaks of a table, and not of a cooling coil or a holding torque.
 var headingWords = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)(holding|input)[ _-]?reg|discrete[ _-]?input|input[ _-]?status|\bcoil[ _-]?(status|reg|addr)|` +
-		`^\W*((read|write|output|digital|modbus)\W+)*(coils?|holdings?|inputs?|discretes?|hr|ir|di|[134]x)\W*($|[(\[])|\b[0134]xxx|\b(fc|function( code)?):? ?(0x)?0?[1-4]\b`)
+		`^\W*((read|write|output|digital|modbus)\W+)*(coils?|holdings?|inputs?|discretes?|hr|ir|di|[134]x)\W*($|` +
+		`[(\[])|\b[0134]xxx|\b(fc|function( code)?):? ?(0x)?0?[1-4]\b`)
 })
 
 // headingTable returns the table that a heading names, or 0.
@@ -158,7 +163,9 @@ func mayWrite(header, cell string) bool {
 	return oneOf(word, "rw", "wr", "w", "wo", "readwrite", "write", "writeonly", "writable")
 }
 
-var enumEntry = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(-?[0-9]+) ?(?:=|:| -) ?(\pL.*|[0-9].*\pL.*)$`) })
+var enumEntry = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(-?[0-9]+) ?(?:=|:| -) ?(\pL.*|[0-9].*\pL.*)$`)
+})
 
 // enumOf reads "0=Off;1=On", "0 - Off, 1 - On" or JSON. It returns nil unless the whole cell is such a list.
 func enumOf(cell string) map[int64]string {

@@ -50,7 +50,8 @@ func readWorkbook(data []byte, wanted, given []string) (sheets []*sheet, others 
 // hasComments reports whether any cell has a comment, which the library does not read.
 func hasComments(data []byte) bool {
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	return err == nil && slices.ContainsFunc(archive.File, func(part *zip.File) bool { return strings.HasPrefix(part.Name, "xl/comments") })
+	return err == nil && slices.ContainsFunc(archive.File,
+		func(part *zip.File) bool { return strings.HasPrefix(part.Name, "xl/comments") })
 }
 
 func openWorkbook(data []byte) (book *xlsx.File, err error) {
@@ -73,7 +74,9 @@ func openWorkbook(data []byte) (book *xlsx.File, err error) {
 
 func chooseSheets(book *xlsx.File, names, wanted, given []string) (chosen []int, _ error) {
 	for _, name := range wanted {
-		i := slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(strings.TrimSpace(other), strings.TrimSpace(name)) })
+		i := slices.IndexFunc(names, func(other string) bool {
+			return strings.EqualFold(strings.TrimSpace(other), strings.TrimSpace(name))
+		})
 		if number, err := strconv.Atoi(name); err == nil && i < 0 {
 			i = number - 1
 		}
@@ -103,7 +106,8 @@ func chooseSheets(book *xlsx.File, names, wanted, given []string) (chosen []int,
 	case len(filled) == 0:
 		return nil, errors.New("every sheet is empty or hidden; --sheet chooses a hidden one")
 	}
-	return nil, fmt.Errorf("the map may be on any of the sheets %s. Pass --sheet NAME or --sheet NUMBER, once for each", listed(names))
+	return nil, fmt.Errorf("the map may be on any of the sheets %s. Pass --sheet NAME or --sheet NUMBER, once for each",
+		listed(names))
 }
 
 func (s *sheet) namesAddresses() bool {

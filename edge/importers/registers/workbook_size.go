@@ -45,7 +45,8 @@ func checkWorkbookSize(data []byte) error {
 	var unpacked uint64
 	for _, part := range archive.File {
 		// Pictures and the like are never opened.
-		if !strings.HasSuffix(part.Name, ".xml") && !strings.HasSuffix(part.Name, ".rels") && !strings.Contains(part.Name, "worksheets") {
+		if !strings.HasSuffix(part.Name, ".xml") && !strings.HasSuffix(part.Name, ".rels") &&
+			!strings.Contains(part.Name, "worksheets") {
 			continue
 		}
 		parts = append(parts, part)

@@ -54,14 +54,16 @@ range_as_date: {input: 11}`
 
 func TestChoosingASheet(t *testing.T) {
 	book := readTestdata(t, "xlsxwriter.xlsx")
-	if got, why := imported(book, Options{}); got != "" || !strings.Contains(why, "`About`, `Input registers`, `Holding registers`") {
+	if got, why := imported(book, Options{}); got != "" ||
+		!strings.Contains(why, "`About`, `Input registers`, `Holding registers`") {
 		t.Errorf("with two maps: %q and %q", got, why)
 	}
 	if _, why := imported(book, withSheets("Coils")); !strings.Contains(why, "no such sheet") {
 		t.Errorf("with a wrong name: %s", why)
 	}
 	got, report := imported(book, withSheets("3"))
-	if got != "first: {holding: 0}\nsaved_formula: {holding: 1}" || !strings.Contains(report, "not read: `About`, `Input registers`") {
+	if got != "first: {holding: 0}\nsaved_formula: {holding: 1}" ||
+		!strings.Contains(report, "not read: `About`, `Input registers`") {
 		t.Errorf("by number: %q and %q", got, report)
 	}
 	if got, _ := imported(book, withSheets("2", "3")); strings.Count(got, "\n") != 12 {
@@ -86,7 +88,8 @@ func withRows(t testing.TB, rows string) string {
 		if part.Name != "xl/worksheets/sheet2.xml" {
 			err = to.Copy(part)
 		} else if w, _ := to.Create(part.Name); w != nil {
-			_, err = io.WriteString(w, `<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><dimension ref="A1:A1"/>`+
+			_, err = io.WriteString(w, `<worksheet `+
+				`xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><dimension ref="A1:A1"/>`+
 				"<sheetData>"+rows+"</sheetData></worksheet>")
 		}
 		if err != nil {
