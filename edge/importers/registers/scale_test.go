@@ -72,6 +72,7 @@ func TestANumberInAUnit(t *testing.T) {
 		{"a;0;u16;0.1W/m^2", `a: {holding: 0, scale: 0.1, unit: "W/m^2"}`, ""},
 		{"a;0;u16;l/100km", `a: {holding: 0, unit: "l/100km"}`, ""},
 		{"a;0;u16;0-100%", `a: {holding: 0, unit: "%"}`, ""},
+		{"a;0;u16;0xFFFF: no error", "a: {holding: 0}", "not applied"},
 		{"a;0;u16;01.c", "", "may not be a scale"},
 		{"a;0;u16;0.1V/0.01Hz", "", "may not be a scale"},
 		{"a;0;u16;2 hours, so that 0x500 = 2560 hours", "", "may not be a scale"},

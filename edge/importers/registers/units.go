@@ -28,7 +28,7 @@ var unitWords = sync.OnceValue(func() unitPatterns {
 		// A digit is part of a unit only after a letter, as in m3 and m^2, or in 1/min and l/100km.
 		stray:   regexp.MustCompile(`(?:^|[^\pL0-9/^]|\PL\^)(?:[02-9]|1(?:$|[^/]))|/ ?[0-9]+(?:$|[^\pL0-9])|[xX][0-9]`),
 		times:   regexp.MustCompile(`^(.*?) ?[(\[]?([xX×*/]) ?([0-9]*[.,]?[0-9]+)[)\]]? ?([\pL°%℃]*)$`),
-		leading: regexp.MustCompile(`^[0-9]+(?:[.,][0-9]+)? ?[\pL°%]`),
+		leading: regexp.MustCompile(`^[0-9]+(?:[.,][0-9]+)? ?(?:[^\PLx]|[°%])`),
 		// Nobody states millivolts in order to divide them.
 		small: regexp.MustCompile(`^[mµμu][AVWsS][hH]?$`),
 	}
@@ -61,7 +61,7 @@ func (m *mapping) readUnit(d *draft) error {
 	}
 	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the "+
 		"unit alone", cell)
-	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 {
+	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 && !strings.HasPrefix(cell, "0x") {
 		if q.n.IsInt() && !isPowerOfTen(q.n) && !q.exact && !unitWords().small.MatchString(q.unit) {
 			return unclear
 		}
