@@ -3,7 +3,9 @@ package edge
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +37,8 @@ type configs struct {
 	judging     sync.WaitGroup
 	closed      bool
 
-	modified time.Time // the local file's time when it was last taken
+	modified time.Time            // the local file's time when it was last taken
+	includes map[string]time.Time // likewise, of the files that it includes
 	shown    atomic.Pointer[configStatus]
 }
 
@@ -43,6 +46,7 @@ type configs struct {
 type configStatus struct {
 	origin   string
 	modified time.Time
+	includes map[string]time.Time
 	fault    error
 }
 
@@ -71,6 +75,7 @@ func (g *Gateway) openConfigs(path string) error {
 	if c.runs.Dying() != nil {
 		c.runs.Changed(c.fingerprint)
 	}
+	c.includes = c.store.IncludeTimes()
 	g.config.Store(c.store.Running())
 	c.show()
 	return nil
@@ -82,7 +87,7 @@ func (c *configs) close() error {
 }
 
 func (c *configs) show() {
-	shown := &configStatus{origin: originLocal, modified: c.modified, fault: c.store.Fault()}
+	shown := &configStatus{origin: originLocal, modified: c.modified, includes: c.includes, fault: c.store.Fault()}
 	switch {
 	case c.trial != nil:
 		shown.origin = originTrial
@@ -103,6 +108,11 @@ func (g *Gateway) reportConfig(s *status.Snapshot) {
 	}
 	if path := g.config.Load().Path; !config.ModTime(path).Equal(shown.modified) {
 		s.Report(status.Warning, "The config file has changed since it was loaded", path, "Run `tidegate reload`.")
+	}
+	for _, path := range slices.Sorted(maps.Keys(shown.includes)) {
+		if !config.ModTime(path).Equal(shown.includes[path]) {
+			s.Report(status.Warning, "An included file has changed since it was loaded", path, "Run `tidegate reload`.")
+		}
 	}
 }
 
@@ -173,6 +183,7 @@ func (g *Gateway) planReload() (Reloaded, func(), error) {
 	}
 	ended := g.stopTrial()
 	c.modified = modified
+	c.includes = c.store.IncludeTimes()
 	c.fingerprint = config.Fingerprint(path)
 	c.show()
 	next := c.store.Running()

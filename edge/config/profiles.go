@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"time"
 
 	"tidegate/internal/conf"
 )
@@ -54,6 +55,15 @@ func (set profileSet) add(profiles conf.Node) {
 			}
 		}
 	}
+}
+
+// IncludeTimes returns when each file that the local config includes last changed, by path.
+func (s *Store) IncludeTimes() map[string]time.Time {
+	times := map[string]time.Time{}
+	for _, path := range s.local.doc.IncludedPaths() {
+		times[path] = ModTime(path)
+	}
+	return times
 }
 
 // RedactedIncludes is Redacted for each file under `include`, by the name that it has there.

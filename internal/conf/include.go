@@ -52,6 +52,14 @@ func (d *Document) Included() (roots []Node) {
 	return roots
 }
 
+// IncludedPaths lists the files that have been included.
+func (d *Document) IncludedPaths() (paths []string) {
+	for _, f := range d.includes {
+		paths = append(paths, f.path)
+	}
+	return paths
+}
+
 func (f included) parse() *Document {
 	d := newDocument(f.path, f.source)
 	d.parse()

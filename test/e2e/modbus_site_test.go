@@ -41,6 +41,15 @@ func TestLikeMetersGoFromAScanToReadingsWithOneEntry(t *testing.T) {
 	read()
 	g.Start()
 	read()
+
+	edited := strings.Replace(profile, "amps", "current", 1)
+	lab.Must(t, os.WriteFile(filepath.Join(g.Dir, "meter.yaml"), []byte(edited), 0o600))
+	wantModbusOutput(t, g, "status", "An included file has changed")
+	wantModbusOutput(t, g, "reload", "reloaded")
+	wantModbusOutput(t, g, "read meter-1", "current 7")
+	if output := wantModbusOutput(t, g, "status"); strings.Contains(output, "has changed") {
+		t.Errorf("after a reload: %s", output)
+	}
 }
 
 func TestAMovedSunSpecModelGivesNoValueAndTakesNoWrite(t *testing.T) {
