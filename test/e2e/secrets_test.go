@@ -45,6 +45,7 @@ uplinks:
 `, page, url, broker, lab.FreeAddress(t))
 	lab.Must(t, os.WriteFile(filepath.Join(g.Dir, "secrets.yaml"), []byte("KEY: hunter2\nPIN: 47113\n"), 0o600))
 	g.Start()
+	cloud.AwaitOnline(true)
 	audit := cloud.Await("the write's audit", func(r lab.Record) bool { return r.Type == "audit" })
 	if got := audit.Values["value"].Text(); got != "${PIN}" || device.Get(1) != 47113 {
 		t.Errorf("wrote %d, and the audit says %q", device.Get(1), got)
