@@ -20,6 +20,8 @@ const (
 	maxRemembered = 4096
 	// maxUnwanted is the longest text that is remembered although no rule asks for it.
 	maxUnwanted = 256
+	// maxFreeRow is the most values of a message that are remembered so, if the config does not bound their names.
+	maxFreeRow = 32
 	// sweepAbove is the number of devices outside the config from which those that are offline are forgotten.
 	sweepAbove = 2000
 )
@@ -29,6 +31,7 @@ type device struct {
 	name, profile  string
 	place          int
 	declared, gone bool
+	freeForm       bool // its messages may hold any names
 	maxAge         time.Duration
 
 	states map[*instance]any
@@ -87,7 +90,11 @@ func (d *device) forgettable(now int64) bool {
 
 func (d *device) locate(p *Program) {
 	declared, ok := p.Device(d.name)
-	d.place, d.profile, d.declared, d.maxAge = p.place(d.name), declared.Profile, ok, 3*declared.Poll+freshFor
+	d.place = p.place(d.name)
+	d.profile = declared.Profile
+	d.declared = ok
+	d.freeForm = !ok || declared.More
+	d.maxAge = 3*declared.Poll + freshFor
 }
 
 // stateOf returns what a node keeps for a device.
@@ -108,7 +115,7 @@ func isAttributes(m *message.Message) bool {
 func (e *Engine) note(d *device, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
-		d.polled.add(m, e.receivedAt(m), e.running.Load().Program)
+		d.polled.add(d, m, e.receivedAt(m), e.running.Load().Program)
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
@@ -130,7 +137,7 @@ func (w *worker) noteBuffered(f *flight) {
 	}
 	d := f.device
 	if isTelemetry {
-		d.made.add(f.Message, w.receivedAt(f.Message), w.running.Load().Program)
+		d.made.add(d, f.Message, w.receivedAt(f.Message), w.running.Load().Program)
 	} else {
 		w.noteSentAttributes(f)
 	}
@@ -154,7 +161,7 @@ type recent struct {
 func isAbsent(v message.Value) bool { return v.Kind() == message.Absent }
 
 // add takes in a message. Of the values that the program never asks for, it holds on only to short ones of this message.
-func (r *recent) add(m *message.Message, at int64, p *Program) {
+func (r *recent) add(d *device, m *message.Message, at int64, p *Program) {
 	if !p.remembers {
 		r.older = nil
 	} else if r.schema != nil && (r.schema != m.Schema || slices.ContainsFunc(m.Values, isAbsent)) {
@@ -163,6 +170,12 @@ func (r *recent) add(m *message.Message, at int64, p *Program) {
 	r.schema = m.Schema
 	r.values = m.Values
 	r.at = at
+	if d.freeForm && len(m.Values) > maxFreeRow {
+		r.keepOlder(p)
+		r.schema = nil
+		r.values = nil
+		return
+	}
 	copied := false
 	for slot, v := range m.Values {
 		if len(v.Text()) <= maxUnwanted || p.wanted[m.Schema.Names[slot]] {

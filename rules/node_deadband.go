@@ -97,36 +97,6 @@ func newDeadband(d *draft, at conf.Node, s deadbandSettings) step {
 	return n
 }
 
-// watched is the last sample of each value that was let through. It is kept
-// by slot while the device's schema stays the same, and by name when it changes.
-type watched struct {
-	schema  *message.Schema
-	samples []sample
-	others  map[string]sample
-	outages int
-}
-
-// of returns the samples for the slots of f. An outage forgets them all.
-func (s *watched) of(f *flight) []sample {
-	if s.outages != f.device.outages || len(s.others) > maxRemembered+len(s.samples) {
-		*s = watched{outages: f.device.outages}
-	}
-	if s.schema == f.Schema {
-		return s.samples
-	}
-	for slot, last := range s.samples {
-		if s.others == nil {
-			s.others = map[string]sample{}
-		}
-		s.others[s.schema.Names[slot]] = last
-	}
-	s.schema, s.samples = f.Schema, s.samples[:0]
-	for _, name := range f.Schema.Names {
-		s.samples = append(s.samples, s.others[name])
-	}
-	return s.samples
-}
-
 func (n *deadband) bands(schema *message.Schema) []*band {
 	bands := make([]*band, len(schema.Names))
 	for slot, name := range schema.Names {
@@ -137,28 +107,44 @@ func (n *deadband) bands(schema *message.Schema) []*band {
 	return bands
 }
 
+func (n *deadband) start(w *worker, in *instance) {
+	ownOf[watchList](in).setLimit(w.running.Load().Program)
+}
+
 func (n *deadband) run(w *worker, f *flight) outcome {
+	s := thinningState[watched](f)
+	out := n.thin(w, f, s)
+	if s.bytes != s.counted {
+		ownOf[watchList](f.node).count(s)
+	}
+	return out
+}
+
+func (n *deadband) thin(w *worker, f *flight, s *watched) outcome {
 	bands := plan(w, f, func() []*band { return n.bands(f.Schema) })
-	last, now := thinningState[watched](f).of(f), f.received
-	quiet, moved, unwatched := w.slots[:0], 0, 0
+	last := s.of(f)
+	now := f.received
+	quiet := w.slots[:0]
+	var moved, unwatched int
 	for slot, v := range f.Values {
 		switch {
 		case isAbsent(v):
 		case bands[slot] == nil:
 			unwatched++
 		case bands[slot].crossed(last[slot].value, v) || n.heartbeat > 0 && elapsed(last[slot].at, now, n.heartbeat):
-			last[slot] = sample{v, now}
+			s.put(slot, v, now)
 			moved++
 		default:
 			quiet = append(quiet, slot)
 		}
 	}
-	if w.slots = quiet; moved == 0 && len(quiet) > 0 && (n.whole || unwatched == 0) {
+	w.slots = quiet
+	if moved == 0 && len(quiet) > 0 && (n.whole || unwatched == 0) {
 		return outcome{relation: "unchanged", otherwise: drop}
 	}
 	for _, slot := range quiet {
 		if n.whole {
-			last[slot] = sample{f.Values[slot], now}
+			s.put(slot, f.Values[slot], now)
 		} else {
 			f.put(slot, message.Value{})
 		}

@@ -2,12 +2,10 @@ package rules
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 )
 
 type staleSettings struct {
@@ -54,10 +52,21 @@ func (n *staleNode) state(w *worker, in *instance, d *device) *staleState {
 // start watches the devices that are sure to come this way, since one that is dead never does.
 func (n *staleNode) start(w *worker, in *instance) {
 	devices := w.running.Load().site.Devices
+	renewal := w.running.Load().shortestRenewal()
 	for place := range in.certain.all() {
-		if place < len(devices) {
-			d := w.device(devices[place].Name)
-			n.watch(w, in, d, n.state(w, in, d))
+		if place >= len(devices) {
+			continue
+		}
+		d := w.device(devices[place].Name)
+		s := n.state(w, in, d)
+		n.watch(w, in, d, s)
+		// A command that lapses cannot wait a whole period for an alarm that stands already.
+		if _, active := w.alarms.get(d.name, n.alarmType); active && renewal > 0 {
+			w.at(w.now.Mono+min(renewal, time.Second).Milliseconds(), in, func(w *worker, early bool) {
+				if !early && in.watches(d) {
+					n.remind(w, in, d, s)
+				}
+			})
 		}
 	}
 }
@@ -69,7 +78,8 @@ func (n *staleNode) watch(w *worker, in *instance, d *device, s *staleState) {
 	s.watching = true
 	due := func() int64 { return max(s.began, slices.Min(s.good)) + n.after }
 	w.at(due(), in, func(w *worker, early bool) {
-		if s.watching = false; early || !in.watches(d) {
+		s.watching = false
+		if early || !in.watches(d) {
 			return
 		}
 		if due() > w.now.Mono {
@@ -97,15 +107,25 @@ func (n *staleNode) remind(w *worker, in *instance, d *device, s *staleState) {
 	if !active || in.links[standing] == nil {
 		return
 	}
-	if w.follow(w.silence(in, d), a, standing); s.reminding {
+	n.followActive(w, w.silence(in, d), a)
+	if s.reminding {
 		return
 	}
 	s.reminding = true
 	w.at(w.now.Mono+n.after, in, func(w *worker, early bool) {
-		if s.reminding = false; !early && in.watches(d) {
+		s.reminding = false
+		if !early && in.watches(d) {
 			n.remind(w, in, d, s)
 		}
 	})
+}
+
+// followActive sends a side copy along `active`. The next is sure to come within a period.
+func (n *staleNode) followActive(w *worker, f *flight, a Alarm) {
+	repeats := f.repeats
+	f.repeats = n.after
+	w.follow(f, a, standing)
+	f.repeats = repeats
 }
 
 func (n *staleNode) raise(w *worker, f *flight, s *staleState) {
@@ -135,49 +155,11 @@ func (n *staleNode) run(w *worker, f *flight) outcome {
 		w.alter(f, a, cleared)
 	}
 	if active && f.stale(w.now.Mono) == nil {
-		w.follow(f, a, standing)
+		n.followActive(w, f, a)
 	}
 	// After a restart, a device that start does not know has an alarm and no timer.
 	if !active || !s.reminding && f.node.links[standing] != nil {
 		n.watch(w, f.node, f.device, s)
 	}
 	return passed
-}
-
-type stuckSettings struct {
-	Points    conf.Node     `yaml:"points,required" doc:"The values that should keep moving."`
-	After     time.Duration `yaml:"after,required" range:"1ms," doc:"How long one may stay still."`
-	Tolerance message.Value `yaml:"tolerance,number" doc:"Movement up to this does not count."`
-}
-
-func parseStuck(d *draft, at conf.Node) step {
-	s := stuckSettings{Tolerance: message.IntValue(0)}
-	if !at.Decode(&s) {
-		return nil
-	}
-	if !s.Tolerance.IsNumber() || exact.Sign(s.Tolerance) < 0 {
-		at.Get("tolerance").Errorf("`tolerance` must be a number, at least 0")
-	}
-	d.relations, d.patient = []string{success, "stuck"}, true
-	points, marked := d.points(s.Points), message.BadValue("stuck")
-	d.describe("%s for %v", strings.Join(points, ", "), s.After)
-	return action(func(_ *worker, f *flight) outcome {
-		out, still := passed, stateOf[watched](f.node, f.device).of(f)
-		for _, name := range points {
-			slot, ok := f.Schema.Slot(name)
-			if !ok || !f.Values[slot].Good() {
-				continue
-			}
-			v, since := f.Values[slot], &still[slot]
-			same := exact.Same(v, since.value) || v.IsNumber() && since.value.IsNumber() && exact.Compare(exact.Abs(exact.Sub(v, since.value)), s.Tolerance) <= 0
-			if !same {
-				*since = sample{v, f.at}
-			} else if f.at-since.at >= s.After.Milliseconds() {
-				if f.put(slot, marked); f.node.links["stuck"] != nil {
-					out.relation = "stuck"
-				}
-			}
-		}
-		return out
-	})
 }

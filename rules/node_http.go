@@ -22,8 +22,12 @@ import (
 	"tidegate/rules/formula"
 )
 
-// maxAnswer bounds the body of an answer.
-const maxAnswer = 1 << 20
+const (
+	// maxAnswer bounds the body of an answer.
+	maxAnswer = 1 << 20
+	// maxExchanges bounds the messages that wait for each device.
+	maxExchanges = 1000
+)
 
 type httpSettings struct {
 	URL     conf.Secret            `yaml:"url,required" doc:"An http or https URL; a template after the host."`
@@ -33,7 +37,7 @@ type httpSettings struct {
 	Into    string                 `yaml:"into" doc:"The value that gets the answer."`
 	Replace bool                   `yaml:"replace" doc:"Replaces the message's values with the answer."`
 	CA      conf.File              `yaml:"ca" doc:"Certificates to trust in place of the system's."`
-	Timeout time.Duration          `yaml:"timeout" range:"1ms,1m" doc:"The limit on each try, and on the wait for a turn."`
+	Timeout time.Duration          `yaml:"timeout" range:"1ms,1m" doc:"The limit on each try."`
 	Burst   int                    `yaml:"burst" range:"1,32" doc:"Requests at once for each device."`
 	retrySettings
 }
@@ -42,7 +46,8 @@ type httpNode struct {
 	httpSettings
 	url       formula.Template
 	headers   map[string]formula.Template
-	transport http.RoundTripper
+	transport http.RoundTripper    // nil if its instance has a publisher
+	check     func(*url.URL) error // if set, refuses a request that no try could make work
 }
 
 func parseHTTP(d *draft, at conf.Node) step {
@@ -83,22 +88,39 @@ type exchange struct {
 	flight   *flight
 	request  *http.Request
 	deadline int64 // for its turn
+	bytes    int
 }
 
 func (n *httpNode) run(w *worker, f *flight) outcome {
 	line := stateOf[httpLine](f.node, f.device)
 	request, err := n.request(w, f)
-	if len(line.waiting) >= maxWaiting {
-		err = errCrowded
+	if err == nil && n.check != nil {
+		err = n.check(request.URL)
+	}
+	if len(line.waiting) >= maxExchanges {
+		err = errLimit(maxExchanges)
+	}
+	bytes := f.footprint()
+	if err == nil {
+		err = f.node.reserve(bytes)
 	}
 	if err != nil {
 		return n.answered(w, f, nil, err)
 	}
 	w.keepPlace(f)
 	f.node.waiting.Add(1)
-	line.waiting = append(line.waiting, exchange{f, request, w.now.Mono + n.Timeout.Milliseconds()})
+	line.waiting = append(line.waiting, exchange{f, request, w.now.Mono + n.patience().Milliseconds(), bytes})
 	n.serve(w, line)
 	return taken
+}
+
+// patience is how long a message waits for its turn: as long as its own tries could have taken.
+func (n *httpNode) patience() time.Duration {
+	patience := n.Timeout
+	for try := range n.Retries {
+		patience += n.pause(try) + n.Timeout
+	}
+	return patience
 }
 
 // escape makes text safe in both a path and a query.
@@ -150,28 +172,47 @@ func withoutURL(err error) error {
 func (n *httpNode) serve(w *worker, line *httpLine) {
 	for line.running < n.Burst && len(line.waiting) > 0 {
 		x := line.waiting[0]
-		if line.waiting = slices.Delete(line.waiting, 0, 1); w.now.Mono >= x.deadline {
-			x.flight.node.waiting.Add(-1)
-			w.spawn(x.flight, n.answered(w, x.flight, nil, errExpired))
+		line.waiting = slices.Delete(line.waiting, 0, 1)
+		if w.now.Mono >= x.deadline {
+			n.end(w, x, nil, errExpired)
 			continue
 		}
 		line.running++
 		e := w.Engine
+		publisher, _ := x.flight.node.own.(*publisher)
 		e.launch(func(ctx context.Context) func(*worker) {
-			var a *answer
-			err := e.retry(ctx, n.retrySettings, func() (_ bool, err error) {
-				a, err = n.try(ctx, e, x.request)
-				return a == nil || a.code >= 500 || a.code == http.StatusRequestTimeout || a.code == http.StatusTooManyRequests, err
-			})
+			a, err := n.exchange(ctx, e, x.request, publisher)
 			return func(w *worker) {
 				line.running--
-				x.flight.node.waiting.Add(-1)
-				w.spawn(x.flight, n.answered(w, x.flight, a, err))
+				n.end(w, x, a, err)
 				n.serve(w, line)
 				w.runSpawned(0)
 			}
 		})
 	}
+}
+
+// exchange makes a request, with its retries. p is nil unless it is a publication.
+func (n *httpNode) exchange(ctx context.Context, e *Engine, request *http.Request, p *publisher) (a *answer, err error) {
+	transport, pauses := n.transport, ctx
+	if p != nil {
+		transport, pauses = p, p.retired
+	}
+	if e.sim != nil {
+		transport = e.sim.transport
+	}
+	err = e.retry(pauses, n.retrySettings, func() (_ bool, err error) {
+		a, err = n.try(ctx, transport, request)
+		return a == nil || a.code >= 500 || a.code == http.StatusRequestTimeout || a.code == http.StatusTooManyRequests, err
+	})
+	return a, err
+}
+
+// end lets an exchange's message go on.
+func (n *httpNode) end(w *worker, x exchange, a *answer, err error) {
+	x.flight.node.waiting.Add(-1)
+	x.flight.node.held -= x.bytes
+	w.spawn(x.flight, n.answered(w, x.flight, a, err))
 }
 
 type answer struct {
@@ -180,13 +221,10 @@ type answer struct {
 	body   []byte
 }
 
-func (n *httpNode) try(ctx context.Context, e *Engine, request *http.Request) (*answer, error) {
+func (n *httpNode) try(ctx context.Context, transport http.RoundTripper, request *http.Request) (*answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, n.Timeout)
 	defer cancel()
-	client := http.Client{Transport: n.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	if e.sim != nil {
-		client.Transport = e.sim.transport
-	}
+	client := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	request = request.Clone(ctx)
 	request.Body, _ = request.GetBody()
 	response, err := client.Do(request)

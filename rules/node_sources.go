@@ -76,7 +76,11 @@ func (n *timerNode) schedule(w *worker, in *instance, last int64, count int) {
 func (w *worker) begin(in *instance, m *message.Message, r *request) {
 	m.Stamp = w.now
 	f := w.originate(in, w.device(m.Device), m)
-	f.side, f.request = true, r
+	f.side = true
+	f.request = r
+	if timer, ok := in.step.(*timerNode); ok {
+		f.repeats = timer.Every.Milliseconds()
+	}
 	in.messages.Add(1)
 	w.resume(f, passed)
 }

@@ -14,7 +14,7 @@ import (
 	"tidegate/rules/formula"
 )
 
-// maxWaiting bounds the messages in one line of a write or http node.
+// maxWaiting bounds the messages in one line of writes.
 const maxWaiting = 100
 
 var (
@@ -25,12 +25,20 @@ var (
 
 type retrySettings struct {
 	Retries int           `yaml:"retries" range:"0,10" doc:"Further tries after a failure. A write is tried again only if nothing was sent."`
-	Backoff time.Duration `yaml:"backoff" range:"1ms,1m" doc:"The pause before the first of them; each is twice the last."`
+	Backoff time.Duration `yaml:"backoff" range:"1ms,1m" doc:"The pause before the first of them; each is twice the last, up to 30s."`
+}
+
+// longestPause keeps the tries close enough together to notice soon that an outage is over.
+const longestPause = 30 * time.Second
+
+// pause is the time to wait after a try, of which the first is 0.
+func (s retrySettings) pause(try int) time.Duration {
+	return max(s.Backoff, min(s.Backoff<<try, longestPause))
 }
 
 // retry calls try until it succeeds, fails for good or has had its tries.
 func (e *Engine) retry(ctx context.Context, s retrySettings, try func() (again bool, _ error)) (err error) {
-	for tries, pause := 0, s.Backoff; ; tries, pause = tries+1, 2*pause {
+	for tries := 0; ; tries++ {
 		again := false
 		if panicked := e.guarded(func() { again, err = try() }); panicked != nil {
 			return panicked
@@ -44,7 +52,7 @@ func (e *Engine) retry(ctx context.Context, s retrySettings, try func() (again b
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(pause):
+		case <-time.After(s.pause(tries)):
 		}
 	}
 }
@@ -54,7 +62,7 @@ type writeSettings struct {
 	Point   string        `yaml:"point,required" doc:"A writable point; a template."`
 	Value   message.Value `yaml:"value" doc:"The value to write."`
 	Expr    conf.Node     `yaml:"expr" doc:"An expression for the value."`
-	Renew   time.Duration `yaml:"renew" range:"1ms," doc:"Writes an unchanged value again after this long."`
+	Renew   time.Duration `yaml:"renew" range:"1ms," doc:"Writes the value again this often, for as long as the rules still ask for it."`
 	Always  bool          `yaml:"always" doc:"Writes for every message."`
 	Timeout time.Duration `yaml:"timeout" range:"1ms,1m" doc:"Nothing is sent later than this after the reading."`
 	retrySettings
@@ -83,7 +91,8 @@ func parseWrite(d *draft, at conf.Node) step {
 	if s.Device != "" {
 		d.knownDevice(at.Get("device"), s.Device)
 	}
-	d.write, d.c.remembers = &writeTarget{at.Get("point"), s.Device, point, s.Value}, true
+	d.write = &writeTarget{at.Get("point"), s.Device, point, s.Value}
+	d.c.remembers = true
 	d.describe("%s %s = %s", s.Device, s.Point, shown)
 	return n
 }
@@ -101,7 +110,12 @@ type pointLine struct {
 	refused  message.Value
 	failure  error // of the last try, which was to write refused
 	failedAt int64
-	failures int // in a row
+	failures int   // in a row
+	tried    int64 // when the last write began
+
+	standing *standingOrder
+	renewer  *instance // whose timer is set for that, if any, and
+	renewDue int64     // for when
 }
 
 // order is a write that a message asks for.
@@ -111,6 +125,7 @@ type order struct {
 	key      pointKey
 	value    message.Value
 	deadline int64
+	renewal  bool // a timer asks for it, and no message of the chain
 }
 
 func (n *writeNode) run(w *worker, f *flight) outcome {
@@ -140,17 +155,25 @@ func (n *writeNode) run(w *worker, f *flight) outcome {
 	if len(line.waiting) >= maxWaiting {
 		return w.decline(o, errCrowded)
 	}
+	w.stand(line, o)
 	if len(line.waiting) == 0 {
 		if out, settled := w.settle(line, o); settled {
 			return out
 		}
 	}
 	w.keepPlace(f)
-	f.node.waiting.Add(1)
-	if w.points[o.key], line.waiting = line, append(line.waiting, o); len(line.waiting) == 1 {
+	w.enqueue(line, o)
+	return taken
+}
+
+// enqueue puts an order in its point's line, and starts it if it is the first.
+func (w *worker) enqueue(line *pointLine, o *order) {
+	o.flight.node.waiting.Add(1)
+	w.points[o.key] = line
+	line.waiting = append(line.waiting, o)
+	if len(line.waiting) == 1 {
 		w.perform(line, o)
 	}
-	return taken
 }
 
 // decline fails a write that never reaches the command path, and so has no
@@ -248,6 +271,7 @@ func sameSetting(current, value message.Value) bool {
 func (w *worker) perform(line *pointLine, o *order) {
 	e, node := w.Engine, o.flight.node.id
 	deadline := time.Now().Add(time.Duration(o.deadline-e.clock().Mono) * time.Millisecond)
+	line.tried = w.now.Mono
 	e.writing.Store(true)
 	e.launch(func(ctx context.Context) func(*worker) {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -263,22 +287,26 @@ func (w *worker) perform(line *pointLine, o *order) {
 // performed ends the write that was under way, and serves the line until the next one is.
 func (w *worker) performed(line *pointLine, o *order, err error) {
 	out := passed
-	if line.record(o, err, w.now.Mono); err != nil {
+	line.record(o, err, w.now.Mono)
+	if err != nil {
 		out = halted(err)
 	}
 	for settled := true; settled; {
 		o.flight.node.waiting.Add(-1)
-		w.spawn(o.flight, out)
-		if line.waiting = line.waiting[1:]; len(line.waiting) == 0 {
+		w.conclude(o, out)
+		line.waiting = line.waiting[1:]
+		if len(line.waiting) == 0 {
 			line.waiting = nil
 			break
 		}
 		o = line.waiting[0]
-		if out, settled = w.settle(line, o); !settled {
+		out, settled = w.settle(line, o)
+		if !settled {
 			w.perform(line, o)
 		}
 	}
 	if _, fixed := o.point.Fixed(); !fixed && !line.sent && line.waiting == nil {
+		line.standing = nil
 		delete(w.points, o.key) // a template may name any number of points that do not exist
 	}
 	w.runSpawned(0)

@@ -192,10 +192,10 @@ func (r *running) find(matches func(*instance) bool) *instance {
 	return nil
 }
 
-// sendOrphanedPeriods ends the periods that were left open by windows which were edited or removed while the
-// gateway was stopped. Each leaves by the window that is in its node's place. Without one it is an event, since
+// endOrphanedPeriods ends the periods that were left open by windows which were edited or removed while the
+// gateway was stopped. Each is to leave by the window that is in its node's place. Without one it is an event, since
 // the nodes that would have shaped and routed it are not known.
-func (w *worker) sendOrphanedPeriods() {
+func (w *worker) endOrphanedPeriods() (summaries []departure) {
 	running := w.running.Load()
 	for _, key := range w.host.Store.Keys(nodeOwner) {
 		if !strings.HasPrefix(key.Name, "window ") || running.find(func(in *instance) bool { return in.identity == key.Name }) != nil {
@@ -220,6 +220,7 @@ func (w *worker) sendOrphanedPeriods() {
 		f := p.summary(w, in, d)
 		f.early = true
 		w.carryChanges(f, len(w.spawned))
-		w.resume(f, summarised(in))
+		summaries = append(summaries, departure{f, summarised(in)})
 	}
+	return summaries
 }

@@ -20,6 +20,7 @@ type instance struct {
 	then    *instance
 	links   map[string][]*instance
 	retired bool
+	held    int // the bytes of the messages that wait in it
 
 	messages, failures, dropped, waiting, nanoseconds atomic.Int64
 	lastError                                         atomic.Pointer[string]
@@ -54,6 +55,7 @@ func (r *running) instance(n *node) *instance {
 func (e *Engine) Swap(p *Program) { e.act(func(w *worker) { w.swap(p) }) }
 
 func (w *worker) swap(p *Program) {
+	starting := w.running.Load().instances == nil
 	leaving := map[string]*instance{}
 	for _, in := range w.running.Load().instances {
 		leaving[in.identity] = in
@@ -81,14 +83,22 @@ func (w *worker) swap(p *Program) {
 	w.running.Store(r)
 	w.plans = plans{}
 	w.scripts.Reset()
+	// A reload has flushed its nodes, and the store does not know of that until the turn ends.
+	var summaries []departure
+	if starting {
+		summaries = w.endOrphanedPeriods()
+		w.sendOrphanedMessages()
+	}
 	w.placeDevices(r)
-	w.sendOrphanedPeriods()
 	w.forgetOrphans()
 	w.restoreAttributes()
 	for _, in := range r.instances {
 		if s, ok := in.step.(starter); ok {
 			s.start(w, in)
 		}
+	}
+	for _, s := range summaries {
+		w.resume(s.flight, s.outcome)
 	}
 }
 
