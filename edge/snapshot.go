@@ -30,6 +30,9 @@ func (g *Gateway) snapshot() *status.Snapshot {
 		s.Report(status.Fault, "The gateway is stuck", err.Error(), "Restart it.")
 	}
 	g.reportConfig(s)
+	for _, demand := range g.config.Load().Demands {
+		s.Report(status.Fault, "The config needs a change", demand.Text, "Edit it, and run `tidegate check`.")
+	}
 	if err := g.commands.StorageError(); err != nil {
 		s.Report(status.Fault, "The ids of commands cannot be written to disk", err.Error(), status.DiskHint)
 	}

@@ -19,6 +19,9 @@ func (c *cli) check() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(checked.Demands) > 0 {
+				return checked.Demands
+			}
 			for _, w := range checked.Warnings {
 				fmt.Fprintln(os.Stderr, w)
 			}

@@ -36,6 +36,7 @@ type Config struct {
 	Uplinks  []Uplink
 	HTTP     web.Config
 	Warnings conf.Problems
+	Demands  conf.Problems // mistakes that a check refuses, and the daemon reports as faults
 
 	// Digest is equal for configs that differ only in layout and comments.
 	Digest conf.Digest
@@ -122,6 +123,7 @@ func (c *Config) result() (*Config, error) {
 	}
 	root := c.doc.Root()
 	c.Warnings = c.doc.Warnings()
+	c.Demands = c.doc.Demands()
 	c.Digest = digest(c.Name, root.Digest(), digestOfVariables(root))
 	for _, included := range c.doc.Included() {
 		c.Digest = digest(c.Digest, included.Digest(), digestOfVariables(included))

@@ -23,10 +23,10 @@ func TestAConfigForManyCardsMustSayWhatThingsBoardCallsItsDevices(t *testing.T) 
 		text := fmt.Sprintf("gateway: {%s}\nuplinks: {tb: {thingsboard: {url: 'mqtt://h', %s}}}", c.gateway, c.login)
 		got := "valid"
 		switch parsed, err := Parse("site.yaml", []byte(text), Whole); {
-		case err != nil && strings.Contains(err.Error(), "device_name"):
-			got = "refused"
 		case err != nil:
 			t.Fatal(err)
+		case strings.Contains(parsed.Demands.Error(), "device_name"):
+			got = "refused"
 		case len(parsed.Warnings) > 0:
 			got = "warned"
 		}

@@ -151,6 +151,9 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 	if err = errors.Join(append(failed, err)...); err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), stage+"/", ""))
 	}
+	if len(checked.Demands) > 0 {
+		return nil, errors.New(strings.ReplaceAll(checked.Demands.Error(), stage+"/", ""))
+	}
 	if len(checked.Devices)+len(checked.Uplinks) == 0 {
 		return nil, fmt.Errorf("%s has no device and no uplink", filepath.Base(d.config.source))
 	}

@@ -77,6 +77,7 @@ type Document struct {
 	memory        allowance
 	errors        map[Problem]bool
 	warnings      map[Problem]bool
+	demands       map[Problem]bool
 	errorCount    int
 	references    map[Reference]bool
 	read          Inputs
@@ -138,6 +139,7 @@ func newDocument(name string, data []byte) *Document {
 		memory:     newAllowance(),
 		shared:     map[any]any{},
 		errors:     map[Problem]bool{},
+		demands:    map[Problem]bool{},
 		warnings:   map[Problem]bool{},
 		references: map[Reference]bool{},
 		read:       Inputs{},
@@ -267,6 +269,9 @@ func (d *Document) Err() error {
 	}
 	return sorted(d.errors)
 }
+
+// Demands returns what Demandf has recorded so far, in file order.
+func (d *Document) Demands() Problems { return sorted(d.demands) }
 
 // Warnings returns the warnings found so far, in file order.
 func (d *Document) Warnings() Problems { return sorted(d.warnings) }

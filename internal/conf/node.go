@@ -84,6 +84,12 @@ func (n Node) Warnf(format string, args ...any) {
 	n.doc.warnings[n.problem("warning: "+fmt.Sprintf(format, args...))] = true
 }
 
+// Demandf records a mistake that a check refuses, but that is no reason to keep a
+// site from running: the daemon starts, and reports it as a fault.
+func (n Node) Demandf(format string, args ...any) {
+	n.doc.demands[n.problem(fmt.Sprintf(format, args...))] = true
+}
+
 // Unknown records that name is not among the known ones, and suggests the nearest.
 func (n Node) Unknown(what, name string, known []string) {
 	n.Errorf("unknown %s `%s`%s", what, name, Suggest(name, known))

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"math"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -52,10 +53,20 @@ func (n Node) text(what string) (text string, ok bool) {
 			return ""
 		}
 		value, set := n.readVariable(name)
-		secret.Add(value, match)
+		if !isPlainWord(name, value) {
+			secret.Add(value, match)
+		}
 		ok = ok && set
 		return value
 	}), ok
+}
+
+var plainWord = regexp.MustCompile(`^[a-z]{1,7}$`)
+
+// isPlainWord reports whether the environment gives a short word, such as "state".
+// That is a setting and no secret, and hiding it would garble every message.
+func isPlainWord(name, value string) bool {
+	return plainWord.MatchString(value) && os.Getenv(name) == value
 }
 
 func (n Node) refer(r Reference) bool {

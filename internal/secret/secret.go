@@ -105,4 +105,4 @@ func (s spelling) startsAt(text string, at int) bool {
 	return len(s.text) >= distinct || !inWord(before) && !inWord(after)
 }
 
-func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' }

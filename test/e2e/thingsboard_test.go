@@ -276,3 +276,16 @@ uplinks: {tb: {thingsboard: {url: "mqtt://%s", token: tok, shared_attributes: [m
 		return slices.ContainsFunc(cloud.Records(), func(r lab.Record) bool { return r.Device == "siren" })
 	})
 }
+
+func TestAConfigThatWouldMixSitesFailsItsCheckAndStillRuns(t *testing.T) {
+	t.Parallel()
+	g := lab.NewGateway(t, `
+devices: {lab: {board: {}}}
+uplinks: {tb: {thingsboard: {url: "mqtt://%s", token: t}}}
+`, lab.FreeAddress(t))
+	awaitCLI(t, g, "check", 1, "gateway's own device")
+	g.Start()
+	if output, _ := g.CLI("status"); !strings.Contains(output, "The config needs a change") {
+		t.Errorf("status says:\n%s", output)
+	}
+}

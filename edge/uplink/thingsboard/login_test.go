@@ -117,7 +117,7 @@ func TestSettingsProblems(t *testing.T) {
 		"": "needs a login",
 		`token: t, device_name: "{site} {device}"`:                   "no other braces",
 		`token: t, device_name: "{gateway}"`:                         "must have {device}",
-		"provision: {key: k, secret: s, name: boiler}":               "evict it",
+		"provision: {key: k, secret: s, name: boiler}":               "would evict",
 		"token: t, username: u":                                      "only one of",
 		"token: t, version: 3.1.1":                                   "needs MQTT 5",
 		"token: t, statistics: 5ms":                                  "at least 1s",
@@ -131,8 +131,8 @@ func TestSettingsProblems(t *testing.T) {
 	} {
 		doc := conf.Parse("t.yaml", []byte(`{url: "mqtt://localhost", `+yaml+"}"))
 		parse(doc.Root(), "lab").(*spec).CheckDevices([]rules.Device{{Name: "boiler", Profile: "heater", Points: []string{"temp"}}})
-		if err := doc.Err(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", yaml, err, want)
+		if got := fmt.Sprint(doc.Err(), doc.Demands()); !strings.Contains(got, want) {
+			t.Errorf("%s: got %v, want %q", yaml, got, want)
 		}
 	}
 }

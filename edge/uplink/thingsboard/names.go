@@ -51,7 +51,7 @@ func (s *spec) CheckClones(name conf.Node) {
 	switch {
 	case s.DeviceName != "" || name.IsFixed() || provision.Get("name").IsFixed() || s.hasFixedLogin():
 	case provision.Present() || name.Present():
-		s.at.Errorf("this config can go on many cards, so %s", choice)
+		s.at.Demandf("this config can go on many cards, so %s", choice)
 	default:
 		s.at.Warnf("if this config goes on more than one card, %s", choice)
 	}

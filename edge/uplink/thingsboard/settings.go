@@ -98,7 +98,7 @@ func (s *spec) CheckDevices(devices []rules.Device) {
 	var known []string
 	for _, d := range devices {
 		if s.naming.of(d.Name) == s.naming.gateway {
-			s.at.Get("device_name").Errorf("device `%s` would have the name of the gateway's own device in ThingsBoard, and evict it; "+
+			s.at.Get("device_name").Demandf("device `%s` would have the name of the gateway's own device in ThingsBoard, which would evict that; "+
 				"rename one, or set `device_name: \"{gateway} {device}\"`", d.Name)
 		}
 		known = append(known, d.Name)
