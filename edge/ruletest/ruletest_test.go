@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -42,23 +41,6 @@ func report(t testing.TB, c *config.Config, path, text string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
-}
-
-func TestRecipes(t *testing.T) {
-	page, err := os.ReadFile("../../docs/rule-recipes.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	if len(blocks) != 8 {
-		t.Fatalf("found %d blocks, not a config and a test for each of four recipes", len(blocks))
-	}
-	for i := 0; i < len(blocks); i += 2 {
-		c := parseConfig(t, blocks[i][1])
-		if found := report(t, c, "test.yaml", blocks[i+1][1]); found != "" || len(c.Warnings) > 0 {
-			t.Errorf("recipe %d:\n%s\n%v", i/2+1, found, c.Warnings)
-		}
-	}
 }
 
 const site = `

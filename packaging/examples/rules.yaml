@@ -15,7 +15,9 @@ devices:
 rules:
   main:
     # Alarms come first, so that they see every reading.
-    - stale: {after: 1m}
+    # A boiler whose temperature is not known is stopped, like one that is too hot.
+    - stale: {after: 1m, points: [temp]}
+      next: {active: stop-burner}
     - alarm: {type: overheat, when: temp > 85, clear: temp < 80, hold: 5s, severity: critical}
       next: {active: stop-burner}
     - rate: {point: gas, per: 1h, rollover: 4294967296}
@@ -24,6 +26,11 @@ rules:
 
   stop-burner:
     - write: {point: burner, value: false, retries: 3}
+      next: {failure: runaway}
+    - clear_alarm: {type: burner-will-not-stop}
+
+  runaway:
+    - raise_alarm: {type: burner-will-not-stop, severity: critical}
 
   # Answers {"id":"a1","method":"boost","params":{"device":"boiler-1","by":5},"expires":1800000010000}.
   boost:
