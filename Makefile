@@ -40,7 +40,7 @@ fuzz:
 BENCH ?= .
 bench:
 	go test -tags bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./test/bench
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 300ms -timeout 1h ./buffer/... ./drivers/... ./edge/... ./internal/... ./rules/...
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 300ms -timeout 1h ./buffer/... ./drivers/... ./edge/... ./hub/... ./importers/... ./internal/... ./rules/...
 
 # ARGS='-length 5m -seed 7' shortens or varies it, and '-cgroup DIR' runs the daemon under that cgroup's limits.
 soak:

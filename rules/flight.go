@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 	"tidegate/rules/formula"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 )
 
 type onChangeSettings struct {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 	"tidegate/rules/script"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 type stuckSettings struct {

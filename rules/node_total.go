@@ -8,9 +8,9 @@ import (
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/counter"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 type totalSettings struct {

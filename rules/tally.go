@@ -1,9 +1,9 @@
 package rules
 
 import (
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 var figureNames = []string{"min", "max", "mean", "sum", "count", "last"}

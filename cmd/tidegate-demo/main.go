@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"tidegate/internal/demo"
+	"tidegate/sim/demo"
 )
 
 func main() {

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/edge/command"
-	"tidegate/internal/hub"
+	"tidegate/hub"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tidegate/internal/hub"
+	"tidegate/hub"
 	"tidegate/internal/manual"
 	"tidegate/internal/version"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"tidegate/internal/hub"
+	"tidegate/hub"
 	"tidegate/internal/link"
 	"tidegate/internal/state"
 	"tidegate/internal/version"

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"tidegate/edge/importers/registers"
+	"tidegate/importers/registers"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
 )

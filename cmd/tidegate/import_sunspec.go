@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/drivers/modbus"
-	"tidegate/edge/importers/convert"
-	"tidegate/edge/importers/sunspec"
+	"tidegate/importers/convert"
+	"tidegate/importers/sunspec"
 	"tidegate/internal/inert"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/edge/config"
-	"tidegate/edge/importers/convert"
-	"tidegate/edge/importers/tbchain"
-	"tidegate/edge/importers/tbgateway"
+	"tidegate/importers/convert"
+	"tidegate/importers/tbchain"
+	"tidegate/importers/tbgateway"
 	"tidegate/internal/inert"
 )
 

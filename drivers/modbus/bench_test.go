@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 func scattered(points int) string {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 )
 
 // broadcastLine has a unit 0 that, like the units of a serial line, carries out writes and answers nothing.

@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 const tenRegisters = "a: {holding: 0, type: uint64}, b: {holding: 4, type: uint64}, c: {holding: 8, type: uint32}"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 )
 
 func TestAnASCIIFrameMatchesTheStandard(t *testing.T) {

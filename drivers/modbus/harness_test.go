@@ -15,9 +15,9 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 // pipe is a buffered stream in memory, so that synctest's clock can run.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 // badLine delays, splits, echoes, corrupts and drops replies, and adds noise and others' frames.

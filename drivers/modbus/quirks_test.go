@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 // oddity changes a reply, given as its body, into the frame that a device sends.

@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
+	"tidegate/sim/modbussim"
 )
 
 // onSite runs a test once for each URL, on a fake clock.

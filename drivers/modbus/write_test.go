@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/message"
+	"tidegate/sim/modbussim"
 )
 
 func (s *site) writes() []seen {

@@ -8,9 +8,9 @@ package counter
 
 import (
 	"tidegate/internal/clock"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 const (

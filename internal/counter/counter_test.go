@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 // meter feeds a counter one reading a second, and adds up what it books.

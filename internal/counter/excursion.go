@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/rules/exact"
 )
 
 // What bears an excursion out: so many later readings that rise, or that at least do not contradict it.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 )
 
 // Settings describe a counter. The zero Settings are safe for any.

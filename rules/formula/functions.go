@@ -14,8 +14,8 @@ import (
 	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/vm/runtime"
 
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 )
 
 type implementation = func(...any) (any, error)

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
-	"tidegate/rules/exact"
 )
 
 var variables = []string{"$device", "$profile", "$type", "$ts", "$meta"}

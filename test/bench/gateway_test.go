@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/edge/uplink/thingsboard/tbsim"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/command"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -24,7 +24,7 @@ func TestImportedMapsReadTrueValues(t *testing.T) {
 		device, url := lab.Modbus(t)
 		device.Set(c.first, c.registers...)
 		g := lab.NewGateway(t, "")
-		path, err := filepath.Abs("../../edge/importers/registers/testdata/" + c.file)
+		path, err := filepath.Abs("../../importers/registers/testdata/" + c.file)
 		lab.Must(t, err)
 		profile, err := g.Command("import", "registers", path, "--addresses", "wire", "--table", "holding", "--name", "map").Output()
 		lab.Must(t, err)

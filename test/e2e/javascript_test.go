@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/status"
 	"tidegate/internal/mqttconn"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/status"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 
@@ -61,7 +61,7 @@ func TestAMovedSunSpecModelGivesNoValueAndTakesNoWrite(t *testing.T) {
 	g := lab.NewGateway(t, "")
 	wantModbusOutput(t, g, "scan --units 1 --timeout 20s "+url, "SunSpec model 64001 at 50002")
 
-	models, err := filepath.Abs("../../edge/importers/sunspec/testdata")
+	models, err := filepath.Abs("../../importers/sunspec/testdata")
 	lab.Must(t, err)
 	profile, err := g.Command("import", "sunspec", url, models, "--writable", "--timeout", "20s").Output()
 	lab.Must(t, err)

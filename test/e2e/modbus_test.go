@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/command"
 	"tidegate/edge/status"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/status"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge"
 	"tidegate/edge/status"
-	"tidegate/internal/relay"
 	"tidegate/rules"
+	"tidegate/sim/modbussim"
+	"tidegate/sim/relay"
 	"tidegate/test/lab"
 )
 

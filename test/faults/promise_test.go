@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/status"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

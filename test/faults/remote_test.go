@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
 

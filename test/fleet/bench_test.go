@@ -21,8 +21,8 @@ import (
 
 	"tidegate/edge/uplink"
 	"tidegate/edge/uplink/grpc"
+	"tidegate/hub"
 	"tidegate/internal/conf"
-	"tidegate/internal/hub"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/test/lab"

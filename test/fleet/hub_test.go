@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/text/encoding/unicode"
 
-	"tidegate/internal/hub"
+	"tidegate/hub"
 	"tidegate/test/lab"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/command"
-	"tidegate/internal/hub"
-	"tidegate/internal/relay"
+	"tidegate/hub"
+	"tidegate/sim/modbussim"
+	"tidegate/sim/relay"
 	"tidegate/test/lab"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/status"
-	"tidegate/edge/uplink/thingsboard/tbsim"
-	"tidegate/internal/hub"
+	"tidegate/hub"
 	"tidegate/internal/mqttconn"
-	"tidegate/internal/relay"
+	"tidegate/sim/relay"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

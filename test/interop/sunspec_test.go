@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"tidegate/edge/importers/convert"
+	"tidegate/importers/convert"
 	"tidegate/internal/message"
 	"tidegate/test/lab"
 )
@@ -20,7 +20,7 @@ import (
 // To check the published models, set SUNSPEC_MODELS to the json folder of github.com/sunspec/models.
 func TestSunSpecImportsAgreeWithPymodbus(t *testing.T) {
 	t.Parallel()
-	models, err := filepath.Abs(cmp.Or(os.Getenv("SUNSPEC_MODELS"), "../../edge/importers/sunspec/testdata"))
+	models, err := filepath.Abs(cmp.Or(os.Getenv("SUNSPEC_MODELS"), "../../importers/sunspec/testdata"))
 	lab.Must(t, err)
 	for _, base := range []string{"0", "40000", "50000"} {
 		t.Run(base, func(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/edge/admin"
+	"tidegate/sim/modbussim"
 )
 
 // Gateway is a config file and state directory, and the daemon that runs on them.

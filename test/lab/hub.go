@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"tidegate/internal/hub"
+	"tidegate/hub"
 )
 
 // Hub is a tidegate-hub with TLS, which keeps its addresses across restarts.

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"tidegate/edge/command"
-	"tidegate/internal/broker"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
-	"tidegate/internal/relay"
+	"tidegate/sim/broker"
+	"tidegate/sim/relay"
 )
 
 // Broker starts the embedded MQTT 3.1.1 broker, which needs nothing installed, and returns its host:port.

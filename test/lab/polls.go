@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"tidegate/drivers/modbus/modbussim"
+	"tidegate/sim/modbussim"
 )
 
 // Polls numbers the reads of a simulated device from 1, so that a lost reading shows as a gap.

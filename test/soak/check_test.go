@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/metrics"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/drivers/modbus/modbussim"
 	"tidegate/internal/link"
 	"tidegate/internal/mqttconn"
-	"tidegate/internal/relay"
+	"tidegate/sim/modbussim"
+	"tidegate/sim/relay"
 	"tidegate/test/lab"
 )
 

@@ -15,11 +15,11 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/status"
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/message"
 	"tidegate/internal/metrics"
 	"tidegate/internal/mqttconn"
-	"tidegate/internal/relay"
+	"tidegate/sim/relay"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"tidegate/edge/command"
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/message"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/message"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

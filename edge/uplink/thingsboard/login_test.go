@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/conf"
 	"tidegate/rules"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

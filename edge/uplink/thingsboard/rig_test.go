@@ -14,11 +14,11 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
-	"tidegate/edge/uplink/thingsboard/tbsim"
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
+	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 

@@ -1,0 +1,185 @@
+package registers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/drivers/modbus"
+	"tidegate/drivers/register"
+	"tidegate/importers/convert"
+	"tidegate/internal/conf"
+)
+
+// point is one entry of the profile. Numbers are kept as they will be printed.
+type point struct {
+	from, name string // from is its file and line, for the report
+	table      modbus.Table
+	address    int
+	bit        *int
+	bits       int // how many, if they are a number
+
+	kind, order, half     string
+	length                int
+	scale, divide, offset string
+	unit                  string
+	enum                  map[int64]string
+	writable              bool
+}
+
+// profile collects the points of all files.
+type profile struct {
+	*Options
+	points []*point
+	Result
+}
+
+func (p *profile) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, text) {
+		p.Notes = append(p.Notes, text)
+	}
+}
+
+func (p *profile) leaveOut(from, name string, why error) {
+	p.LeftOut++
+	p.Notes = append(p.Notes, fmt.Sprintf("%s: left out `%.60s`: %v", from, name, why))
+}
+
+func (p *profile) add(pt *point) error {
+	p.points = append(p.points, pt)
+	if len(p.points) > maxPoints {
+		return fmt.Errorf("there are more than %d points", maxPoints)
+	}
+	if pt.writable && !p.Writable {
+		pt.writable = false
+		p.note("no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable")
+	}
+	return nil
+}
+
+func (p *profile) finish(name string) (*Result, error) {
+	p.nameApart()
+	var text strings.Builder
+	fmt.Fprintf(&text, "profiles:\n  %s:\n    points:\n", convert.Quote(name))
+	var kept []*point
+	for _, pt := range p.points {
+		if err := pt.check(); err != nil {
+			p.leaveOut(pt.from, pt.name, err)
+			continue
+		}
+		kept = append(kept, pt)
+		text.WriteString("      " + pt.entry() + "\n")
+	}
+	if len(kept) == 0 {
+		return nil, errors.New(strings.Join(append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...), "\n  "))
+	}
+	p.noteOverlaps(kept)
+	p.YAML = []byte(text.String())
+	p.Points = len(kept)
+	return &p.Result, nil
+}
+
+// nameApart adds the address to every name that is used twice, so that none depends on the order of rows.
+func (p *profile) nameApart() {
+	uses := map[string]int{}
+	for _, pt := range p.points {
+		pt.name = cmp.Or(convert.Identifier(pt.name), pt.table.String())
+		uses[pt.name]++
+	}
+	repeats := map[string]int{}
+	for _, pt := range p.points {
+		if uses[pt.name] == 1 && pt.name != pt.table.String() {
+			continue
+		}
+		base := fmt.Sprintf("%s_%d", pt.name, pt.address)
+		for pt.name = base; uses[pt.name] > 0 || repeats[pt.name] > 0; pt.name = fmt.Sprintf("%s_%d", base, repeats[base]) {
+			repeats[base]++
+		}
+		repeats[pt.name]++
+	}
+}
+
+// noteOverlaps points out what usually means a wrong type or a misprint.
+func (p *profile) noteOverlaps(points []*point) {
+	points = slices.DeleteFunc(slices.Clone(points), func(pt *point) bool { return pt.bit != nil || pt.half != "" })
+	slices.SortStableFunc(points, func(a, b *point) int { return cmp.Or(cmp.Compare(a.table, b.table), a.address-b.address) })
+	for i := 1; i < len(points); i++ {
+		if a, b := points[i-1], points[i]; a.table == b.table && a.address+a.registers() > b.address {
+			p.Notes = append(p.Notes, fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name,
+				a.name))
+		}
+	}
+}
+
+func (pt *point) registers() int {
+	if pt.length > 0 {
+		return (pt.length + 1) / 2
+	}
+	codec := register.Plain(pt.kind, "")
+	return (codec.Size() + 1) / 2
+}
+
+// check asks the driver itself, so that what is printed passes `tidegate check`.
+func (pt *point) check() error {
+	return checkPoints(pt.entry())
+}
+
+func checkPoints(entries ...string) error {
+	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n  "+strings.Join(entries, "\n  ")))
+	root := doc.Root()
+	modbus.Driver.Parse(&drivers.Declaration{At: root, Settings: root.Get("settings"), Points: root.Get("points"),
+		Poll: time.Second, Memos: drivers.Memos{}})
+	if problems, ok := errors.AsType[conf.Problems](doc.Err()); ok {
+		return errors.New(problems[0].Text)
+	}
+	return nil
+}
+
+func (pt *point) entry() string {
+	keys := []string{fmt.Sprintf("%v: %d", pt.table, pt.address)}
+	add := func(key, value string, usual ...string) {
+		if value != "" && !slices.Contains(usual, value) {
+			keys = append(keys, key+": "+value)
+		}
+	}
+	add("type", pt.kind, "uint16")
+	add("length", strconv.Itoa(pt.length), "0")
+	add("order", pt.order, "ABCD")
+	add("byte", pt.half)
+	if pt.bit != nil {
+		add("bit", strconv.Itoa(*pt.bit))
+	}
+	add("bits", strconv.Itoa(pt.bits), "0")
+	add("scale", pt.scale, "1")
+	add("divide", pt.divide, "1")
+	add("offset", pt.offset, "0")
+	var names []string
+	for _, number := range slices.Sorted(maps.Keys(pt.enum)) {
+		names = append(names, fmt.Sprintf("%d: %s", number, convert.Quote(pt.enum[number])))
+	}
+	add("enum", "{"+strings.Join(names, ", ")+"}", "{}")
+	add("unit", convert.Quote(pt.unit), `""`)
+	add("writable", strconv.FormatBool(pt.writable), "false")
+	return convert.Quote(pt.name) + ": {" + strings.Join(keys, ", ") + "}"
+}
+
+// listed quotes the first of the texts.
+func listed(texts []string) string {
+	const most = 20
+	var quoted []string
+	for _, text := range texts[:min(len(texts), most)] {
+		quoted = append(quoted, fmt.Sprintf("`%.40s`", text))
+	}
+	if len(texts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(texts)-most)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+func oneOf(s string, choices ...string) bool { return slices.Contains(choices, s) }

@@ -1,0 +1,217 @@
+// Package sunspec turns SunSpec models into a Modbus profile, from a device or from addresses and counts that are given.
+//
+// Every point of the profile requires its model's header and counts to be as
+// they were, so it has no value and takes no write once the layout has changed.
+package sunspec
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/drivers/modbus"
+	"tidegate/importers/convert"
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+)
+
+// Options say what goes into a profile.
+type Options struct {
+	Name     string // of the profile
+	Writable bool   // keep the models' write access
+	All      bool   // keep what the device does not implement
+	// NameByAddress adds the address to each use of a name that is used twice.
+	// Otherwise the first keeps it, and the others get their model's number.
+	NameByAddress bool
+}
+
+// Result is a profile, and what its user should know.
+type Result struct {
+	YAML            []byte
+	Points, LeftOut int
+	Notes           []string
+}
+
+type profile struct {
+	Options
+	Result
+	models []*model
+}
+
+func (p *profile) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *profile) finish() (*Result, error) {
+	if len(p.models) == 0 {
+		return nil, errors.New(strings.Join(append([]string{"no model could be used"}, p.Notes...), "\n  "))
+	}
+	p.nameApart()
+	var points strings.Builder
+	locked := false
+	for _, m := range p.models {
+		for _, problem := range m.problems {
+			p.note("model %d: %s", m.id, problem)
+		}
+		fmt.Fprintf(&points, "      # Model %d\n", m.id)
+		for _, pt := range m.points {
+			if pt.leftOut {
+				p.LeftOut++
+				continue
+			}
+			p.Points++
+			locked = locked || pt.Access == "RW" && !p.Writable
+			fmt.Fprintf(&points, "      %s: {%s}\n", convert.Quote(pt.name), strings.Join(p.keys(m, pt), ", "))
+		}
+	}
+	if locked {
+		p.note("no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable")
+	}
+	if err := check(points.String()); err != nil {
+		return nil, err
+	}
+	p.YAML = fmt.Appendf(nil, "profiles:\n  %s:\n    points:\n%s", convert.Quote(p.Name), &points)
+	return &p.Result, nil
+}
+
+// nameApart counts the points that are left out too, so that no name depends on what a device implements.
+func (p *profile) nameApart() {
+	uses := map[string]int{}
+	for _, m := range p.models {
+		for _, pt := range m.points {
+			pt.name = convert.Identifier(pt.name)
+			uses[pt.name]++
+		}
+	}
+	taken := map[string]bool{}
+	instances := map[uint16]int{}
+	for _, m := range p.models {
+		instances[m.id]++
+		for i, pt := range m.points {
+			switch {
+			case p.NameByAddress && uses[pt.name] > 1:
+				pt.name = fmt.Sprintf("%s_%d", pt.name, pt.address)
+			case taken[pt.name] && i >= headerSize:
+				pt.name = fmt.Sprintf("%s_%d", pt.name, m.id)
+			}
+			for stem, n := pt.name, max(2, instances[m.id]); taken[pt.name]; n++ {
+				pt.name = fmt.Sprintf("%s_%d", stem, n)
+			}
+			taken[pt.name] = true
+		}
+	}
+}
+
+// keys returns a point's settings.
+func (p *profile) keys(m *model, pt *point) []string {
+	keys := []string{fmt.Sprint("holding: ", pt.address)}
+	if pt.expected != nil {
+		return append(keys, headerKeys(m, pt)...)
+	}
+	keys = append(keys, formatKeys(pt)...)
+	if p.Writable && pt.Access == "RW" && pt.Size <= maxRegisters-2 {
+		keys = append(keys, "writable: true")
+	}
+	switch {
+	case pt.Type == "sunssf":
+		keys = append(keys, "send: never")
+	case isText(pt):
+		keys = append(keys, "send: attribute", "poll: 10m")
+	case pt.isAccumulator():
+		keys = append(keys, "rising: true")
+	case pt.Static == "S":
+		keys = append(keys, "send: attribute")
+	}
+	return append(keys, "optional: true", "requires: "+convert.Quote(m.points[0].name))
+}
+
+// headerKeys are for the ID, the length and the counts. The ID requires the others, and so stands for them all.
+func headerKeys(m *model, pt *point) []string {
+	id, length := m.points[0], m.points[1]
+	send, requires := "attribute", convert.Quote(id.name)
+	switch pt {
+	case length:
+		send = "never"
+	case id:
+		var names []string
+		for _, other := range m.points[1:] {
+			if other.expected != nil {
+				names = append(names, convert.Quote(other.name))
+			}
+		}
+		requires = "[" + strings.Join(names, ", ") + "]"
+	}
+	valid := fmt.Sprintf("valid: {min: %d, max: %d}", pt.expected.min, pt.expected.max)
+	return []string{valid, "send: " + send, "requires: " + requires}
+}
+
+func isText(pt *point) bool {
+	ours := dataTypes[pt.Type].ours
+	return ours == "string" || ours == "hex"
+}
+
+// formatKeys say how a point's registers become its value.
+func formatKeys(pt *point) (keys []string) {
+	t := dataTypes[pt.Type]
+	if t.ours != "uint16" {
+		keys = append(keys, "type: "+t.ours)
+	}
+	if isText(pt) {
+		keys = append(keys, fmt.Sprint("length: ", 2*pt.Size))
+	}
+	switch exponent := pt.SF.number; {
+	case pt.exponent != nil:
+		keys = append(keys, "exponent_from: "+convert.Quote(pt.exponent.name))
+	case exponent < 0:
+		keys = append(keys, "scale: "+message.DecimalValue(1, -exponent).String())
+	case exponent > 0:
+		keys = append(keys, "scale: 1"+strings.Repeat("0", exponent))
+	}
+	if t.noValue != "" {
+		keys = append(keys, "no_value: "+t.noValue)
+	}
+	if names := enumNames(pt); names != nil {
+		keys = append(keys, "enum: {"+strings.Join(names, ", ")+"}")
+	}
+	if unit := strings.TrimSpace(pt.Units); unit != "" {
+		keys = append(keys, "unit: "+convert.Quote(unit))
+	}
+	return keys
+}
+
+func enumNames(pt *point) (names []string) {
+	if !strings.HasPrefix(pt.Type, "enum") || pt.SF.given {
+		return nil
+	}
+	named := map[int64]bool{}
+	for _, s := range pt.Symbols {
+		if !named[s.Value] {
+			names = append(names, strconv.FormatInt(s.Value, 10)+": "+convert.Quote(s.Name))
+		}
+		named[s.Value] = true
+	}
+	return names
+}
+
+// check asks the driver itself, so that what is printed passes `tidegate check`.
+func check(points string) error {
+	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n"+points))
+	root := doc.Root()
+	modbus.Driver.Parse(&drivers.Declaration{
+		At:       root,
+		Settings: root.Get("settings"),
+		Points:   root.Get("points"),
+		Poll:     time.Second,
+		Memos:    drivers.Memos{},
+	})
+	problems, bad := errors.AsType[conf.Problems](doc.Err())
+	if !bad {
+		return nil
+	}
+	lines := strings.Split("\n\n\n"+points, "\n")
+	name, _, _ := strings.Cut(strings.TrimSpace(lines[min(problems[0].Line, len(lines)-1)]), ":")
+	return fmt.Errorf("the definition of point %.60s cannot be used: %s", name, problems[0].Text)
+}

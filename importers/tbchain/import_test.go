@@ -1,0 +1,428 @@
+package tbchain
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"tidegate/edge/config"
+	"tidegate/importers/convert"
+	"tidegate/importers/convert/converttest"
+	"tidegate/internal/message"
+	"tidegate/rules"
+	"tidegate/test/lab"
+)
+
+// export is a chain that starts at node 0. A node is "Class name {configuration}", and links are "0 Success 1, ...".
+func export(name, links string, nodes ...string) string {
+	var items, connections []string
+	for _, n := range nodes {
+		head, settings, _ := strings.Cut(n+" ", "{")
+		class, title, _ := strings.Cut(strings.TrimSpace(head), " ")
+		if settings == "" {
+			settings = "}"
+		}
+		items = append(items, fmt.Sprintf(`{"type": "%sx.%s", "name": %q, "configuration": {%s}`, ownClasses, class, title, settings))
+	}
+	for link := range strings.SplitSeq(links, ",") {
+		if words := strings.Fields(link); len(words) > 0 {
+			connections = append(connections, fmt.Sprintf(`{"fromIndex": %s, "toIndex": %s, "type": %q}`, words[0], words[len(words)-1], strings.Join(words[1:len(words)-1], " ")))
+		}
+	}
+	first := "0"
+	if strings.HasPrefix(nodes[0], "TbMsgGeneratorNode") {
+		first = "null"
+	}
+	return fmt.Sprintf(`{"ruleChain": {"name": %q}, "metadata": {"firstNodeIndex": %s, "nodes": [%s], "connections": [%s]}}`, name, first, strings.Join(items, ","), strings.Join(connections, ","))
+}
+
+func js(class, source string) string { return class + ` {"jsScript": ` + literal(source) + `}` }
+
+const save = "TbMsgTimeseriesNode save"
+
+// site runs imported chains on a simulated clock, and lists what they send, write and call.
+type site struct {
+	*rules.Simulation
+	t        *testing.T
+	report   string
+	faithful bool
+	seen     []string
+}
+
+func importFiles(t testing.TB, o Options, files ...string) (yaml, report string, faithful bool, _ error) {
+	var parsed []convert.Object
+	for i, text := range files {
+		file, err := convert.Parse(fmt.Sprint(i, ".json"), []byte(text))
+		lab.Must(t, err)
+		parsed = append(parsed, file)
+	}
+	result, err := importChains(parsed, o)
+	if err != nil {
+		return "", "", false, err
+	}
+	text, err := result.YAML()
+	lab.Must(t, err)
+	for _, line := range result.Report {
+		report += strings.Join(strings.Fields(line.String()), " ") + "\n"
+	}
+	return string(text), report, result.Faithful(), nil
+}
+
+func run(t *testing.T, o Options, files ...string) *site {
+	t.Helper()
+	yaml, report, faithful, err := importFiles(t, o, files...)
+	lab.Must(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(yaml, report)
+		}
+	})
+	_, err = config.Parse("alone.yaml", []byte(yaml), config.Whole)
+	lab.Must(t, err)
+	c, err := config.Parse("site.yaml", []byte(yaml+`
+profiles: {meter: {}}
+devices:
+  a: {profile: meter, modbus: {url: "tcp://localhost"}, points: {t: {holding: 0}, ON: {coil: 0, writable: true}}}
+  b: {modbus: {url: "tcp://localhost", unit: 2}, points: {t: {holding: 0}}}`), config.Whole)
+	lab.Must(t, err)
+	s := &site{t: t, report: report, faithful: faithful}
+	s.Simulation = rules.Simulate(c.Rules, rules.Host{Log: slog.New(slog.DiscardHandler), Emit: s.emit, Write: s.write}, time.UnixMilli(1000), s)
+	return s
+}
+
+func (s *site) emit(batch []*message.Message) {
+	for _, m := range batch {
+		values, _ := m.AppendValues(nil)
+		if m.Schema.Type == "alarm" {
+			values = fmt.Appendf(nil, "%v %v %v %v", m.Get("alarm"), m.Get("state"), m.Get("severity"), m.Get("details"))
+		}
+		s.seen = append(s.seen, strings.TrimSuffix(fmt.Sprintf("%s %s %s @%d", m.Schema.Type, m.Device, values, m.Stamp.Unix), " @1000"))
+	}
+}
+
+func (s *site) write(_ context.Context, _, device, point string, v message.Value) error {
+	s.seen = append(s.seen, fmt.Sprintf("write %s %s %v", device, point, v))
+	return nil
+}
+
+func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
+	body, _ := io.ReadAll(r.Body)
+	s.seen = append(s.seen, fmt.Sprintf("%s %s %s %s", r.Method, r.URL, r.Header.Get("Authorization"), body))
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"answer":42}`))}, nil
+}
+
+// feed takes "type device {values}".
+func (s *site) feed(messages ...string) *site {
+	for _, text := range messages {
+		words := strings.SplitN(text, " ", 3)
+		var values map[string]message.Value
+		lab.Must(s.t, json.Unmarshal([]byte(words[2]), &values))
+		var fields []message.Field
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			fields = append(fields, message.Field{Name: name, Value: values[name]})
+		}
+		s.Feed(message.NewEvent(words[0], words[1], message.Normal, fields...))
+	}
+	return s
+}
+
+func (s *site) want(lines ...string) *site {
+	s.t.Helper()
+	if slices.Sort(s.seen); !slices.Equal(s.seen, slices.Sorted(slices.Values(lines))) {
+		s.t.Errorf("got %q\nwant %q", s.seen, lines)
+	}
+	s.seen = nil
+	return s
+}
+
+func (s *site) says(faithful bool, parts ...string) *site {
+	s.t.Helper()
+	if s.faithful != faithful || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(s.report, part) }) {
+		s.t.Errorf("faithful: %v; want %q in the report", s.faithful, parts)
+	}
+	return s
+}
+
+func TestSavingSendsOnceAndNothingElseDoes(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Post telemetry 1, 0 Post attributes 2, 1 True 3, 3 Success 4, 3 Success 5, 2 Success 4, 0 RPC Request to Device 6, 0 Other 7",
+		"TbMsgTypeSwitchNode", js("TbJsFilterNode", "return msg.t < 80;"), "TbMsgAttributesNode", save, "TbMsgPushToCloudNode", save, "TbSendRPCRequestNode",
+		`TbLogNode {"scriptLang": "TBEL", "tbelScript": `+literal("// stock\n"+stockLog)+`}`)).
+		says(true, `imported Root, node 7 "" (TbLogNode): the stock TBEL script`).
+		feed(`telemetry a {"t":1}`, `telemetry a {"t":99}`, `attributes a {"fw":"x"}`, `shared_attributes a {"max":1}`, `offline a {}`).
+		want(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`, `offline a {}`)
+}
+
+func TestASaveNodeTakesOnlyItsOwnType(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Failure 1", "TbMsgAttributesNode", save)).
+		feed(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`, `shared_attributes a {"max":1}`).want(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`)
+}
+
+func TestNodesThatChangeAReading(t *testing.T) {
+	for _, c := range [][]string{
+		{js("TbTransformMsgNode", "msg.f = msg.t * 2; return {msg: msg};"), `telemetry a {"t":5,"tag":"b","f":10}`},
+		{js("TbTransformMsgNode", "return {msg: [{ts: 7, values: {x: 1}}, {x: 2}]};"), `telemetry a {"x":1} @7`, `telemetry a {"x":2}`},
+		{js("TbTransformMsgNode", "return {msg: {}};")},
+		{js("TbTransformMsgNode", "throw 1;")},
+		{`TbDeleteKeysNode {"fromMetadata": false, "keys": ["ta.", "x"]}`, `telemetry a {"t":5}`},
+		{`TbCopyKeysNode {"copyFrom": "METADATA", "keys": ["deviceT.*"]}`, `telemetry a {"t":5,"tag":"b","deviceType":"meter"}`},
+		{`TbGetOriginatorFieldsNode {"dataMapping": {"name": "n", "type": "p"}, "fetchTo": "DATA"}`, `telemetry a {"t":5,"tag":"b","n":"a","p":"meter"}`},
+		{`TbChangeOriginatorNode {"originatorSource": "ENTITY", "entityType": "DEVICE", "entityNamePattern": "$[tag]-${deviceName}"}`, `telemetry b-a {"t":5,"tag":"b"}`},
+		{`TbMathNode {"operation": "DIV", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}, {"type": "CONSTANT", "key": 2}], "result": {"type": "MESSAGE_BODY", "key": "t"}}`, `telemetry a {"t":2,"tag":"b"}`},
+		{`TbMathNode {"operation": "CUSTOM", "customFunction": "2x^2 / sqrt(y) + 0.005", "arguments": [{"name": "x", "type": "MESSAGE_BODY", "key": "t"},
+			{"name": "y", "type": "ATTRIBUTE", "attributeScope": "SHARED_SCOPE", "key": "y", "defaultValue": 4}], "result": {"type": "TIME_SERIES", "key": "r", "resultValuePrecision": 2}}`,
+			`telemetry a {"r":25.01}`, `telemetry a {"t":5,"tag":"b"}`},
+		{`TbMathNode {"operation": "ABS", "arguments": [{"type": "MESSAGE_BODY", "key": "none"}], "result": {"type": "MESSAGE_BODY", "key": "r"}}`},
+		{`TbDeviceProfileNode`, `telemetry a {"t":5,"tag":"b"}`},
+		{`TbCheckpointNode`, `telemetry a {"t":5,"tag":"b"}`},
+	} {
+		t.Run(strings.Fields(c[0])[0], func(t *testing.T) {
+			run(t, Options{}, export("Root", "0 Success 1", c[0], save)).feed(`telemetry a {"t":5,"tag":"b"}`).want(c[1:]...)
+		})
+	}
+}
+
+func TestNodesThatDecide(t *testing.T) {
+	for _, c := range [][2]string{
+		{`TbCheckMessageNode {"messageNames": ["t", "u"], "metadataNames": ["deviceName"], "checkAllKeys": true}`, "True"},
+		{`TbCheckMessageNode {"messageNames": ["u", "v"]}`, "True"},
+		{`TbDeviceTypeSwitchNode`, "meter"},
+		{js("TbJsSwitchNode", "return msg.u ? ['Has U', 'unlinked'] : [];"), "has u"},
+		{js("TbJsFilterNode", "return msg.u || false;"), "Failure"},
+	} {
+		t.Run(strings.Fields(c[0])[0], func(t *testing.T) {
+			run(t, Options{}, export("Root", "0 "+c[1]+" 1", c[0], save)).says(true).feed(`telemetry a {"t":1,"u":2}`, `telemetry b {"t":1}`).want(`telemetry a {"t":1,"u":2}`)
+		})
+	}
+	run(t, Options{}, export("Root", "0 Device 1, 1 False 2, 2 True 3, 3 default 4", "TbOriginatorTypeSwitchNode", `TbOriginatorTypeFilterNode {"originatorTypes": ["ASSET"]}`,
+		`TbMsgTypeFilterNode {"messageTypes": ["POST_TELEMETRY_REQUEST"]}`, "TbDeviceTypeSwitchNode", save)).
+		feed(`telemetry a {"t":1}`, `telemetry b {"t":1}`).want(`telemetry b {"t":1}`)
+}
+
+func TestAlarmsOnASharedLimit(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 True 3, 2 False 4, 3 Created 5, 5 Success 6", save,
+		`TbGetAttributesNode {"sharedAttributeNames": ["max"], "tellFailureIfAbsent": true}`, js("TbJsFilterNode", "return msg.t > metadata.shared_max;"),
+		`TbCreateAlarmNode {"alarmType": "Hot ${deviceName}", "severity": "MAJOR", "alarmDetailsBuildJs": "return {t: msg.t};"}`,
+		`TbClearAlarmNode {"alarmType": "Hot ${deviceName}", "scriptLang": "TBEL", "alarmDetailsBuildTbel": `+literal(stockDetails[0])+`}`,
+		js("TbTransformMsgNode", "return {msg: {method: 'ON', params: true}};"), "TbSendRPCRequestNode")).
+		says(true, "shared_attributes: [max]").
+		feed(`telemetry a {"t":90}`).want(`telemetry a {"t":90}`).
+		feed(`shared_attributes a {"max":80}`, `telemetry a {"t":90}`).want(`telemetry a {"t":90}`, `alarm a Hot a created major {"t":90}`, "write a ON true").
+		feed(`telemetry a {"t":70}`).want(`telemetry a {"t":70}`, `alarm a Hot a cleared major {"t":90}`)
+}
+
+func TestStockTBELIsTranslatedAndNoOther(t *testing.T) {
+	tbel := func(class, source string) string {
+		return class + ` {"scriptLang": "TBEL", "jsScript": "throw 1;", "tbelScript": ` + literal(source) + `}`
+	}
+	chain := func(filter string) string {
+		return export("Root", "0 Success 1, 1 two 2, 2 True 3", tbel("TbTransformMsgNode", stockTransform), tbel("TbJsSwitchNode", stockSwitch), tbel("TbJsFilterNode", filter), save)
+	}
+	run(t, Options{}, chain("return msg.temperature>20;\r\n")).says(true).
+		feed(`telemetry a {"temperature":21}`, `telemetry a {"temperature":20}`).want(`telemetry a {"temperature":21}`)
+	run(t, Options{}, chain("return msg.temperature > 200;")).says(false, "its script is TBEL")
+
+	s := run(t, Options{}, export("Emulator", "0 Success 1", tbel("TbMsgGeneratorNode", stockGenerator), save)).says(true)
+	s.Advance(2500)
+	s.want(`telemetry  {"temp":42,"humidity":77} @2000`)
+}
+
+func TestAnAlarmNodeSavesNoReading(t *testing.T) {
+	run(t, Options{}, export("Root", "", `TbCreateAlarmNode {"alarmType": "A", "alarmDetailsBuildJs": "return 1;"}`)).feed(`telemetry a {"t":1}`).want("alarm a A created critical 1")
+}
+
+func TestAChainThatReadsThePreviousValueIsNotImported(t *testing.T) {
+	const latest = `TbGetAttributesNode {"latestTsKeyNames": ["t"]}`
+	const subtract = `TbMathNode {"operation": "SUB", "result": {"type": "MESSAGE_BODY", "key": "d"},
+		"arguments": [{"type": "MESSAGE_BODY", "key": "t"}, {"type": "TIME_SERIES", "key": "t"}]}`
+	delta := js("TbTransformMsgNode", "msg.d = msg.t - metadata.t; return {msg: msg};")
+	for _, chain := range []string{
+		export("Root", "0 Success 1, 1 Success 2", latest, delta, save),
+		export("Root", "0 Post telemetry 1, 0 Post telemetry 2, 2 Success 3, 3 Success 4", "TbMsgTypeSwitchNode", "TbLogNode "+
+			`{"jsScript": "return '';"}`, latest, delta, save),
+		export("Root", "0 Success 1", subtract, save),
+	} {
+		// The readings go up whole, so that the server's chain can make the delta.
+		run(t, Options{}, chain).says(false, "not imported Root", "the t that was last saved").
+			feed(`telemetry a {"t":100}`, `telemetry a {"t":130}`).want(`telemetry a {"t":100}`, `telemetry a {"t":130}`)
+	}
+	doubled := js("TbTransformMsgNode", "msg.t *= 2; return {msg: msg};")
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2", doubled, save, latest)).says(false, "the t that was last saved")
+	run(t, Options{}, export("Root", "0 Post attributes 1, 0 Post telemetry 2", "TbMsgTypeSwitchNode",
+		`TbGetAttributesNode {"clientAttributeNames": ["fw"]}`, save)).says(false, "the attribute fw that was last saved")
+}
+
+func TestTheLatestValueIsLookedUpOnceTheReadingIsSaved(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 Success 3, 3 Success 4", save,
+		js("TbTransformMsgNode", "return {msg: {}};"), `TbGetAttributesNode {"latestTsKeyNames": ["t"]}`,
+		js("TbTransformMsgNode", "return {msg: {copy: Number(metadata.t)}};"), save)).
+		says(true).feed(`telemetry a {"t":7}`).want(`telemetry a {"t":7}`, `telemetry a {"copy":7}`)
+}
+
+func TestAChainThatSendsNoReadingSaysSo(t *testing.T) {
+	const warning = "differs Root: no reading reaches a node that saves time series"
+	for _, chain := range []string{
+		export("Root", "", js("TbJsFilterNode", "return true;")),
+		export("Root", "", "TbMsgAttributesNode"),
+		export("Root", "", js("TbJsFilterNode", "return true;"), save),
+		export("Root", "0 Post attributes 1", "TbMsgTypeSwitchNode", save),
+		export("Root", "0 Post attributes 1", "TbMsgTypeSwitchNode", "TbMsgPushToCloudNode"),
+		export("Root", "1 Success 2", "TbMsgTypeSwitchNode", js("TbMsgGeneratorNode", "return {msg: {}};"), save),
+	} {
+		run(t, Options{}, chain).says(false, warning).feed(`telemetry a {"t":1}`).want()
+	}
+}
+
+func TestANodeThatNothingReachesIsNotCalledImported(t *testing.T) {
+	const alarm = `TbCreateAlarmNode quiet {"alarmType": "Quiet", "alarmDetailsBuildJs": "return {};"}`
+	const unreached = `not imported Root, node 2 "quiet" (TbCreateAlarmNode): no message reaches it`
+	for links, gate := range map[string]string{
+		"0 Post telemetry 1, 0 Inactivity Event 2": "TbMsgTypeSwitchNode",
+		"0 False 1, 0 True 2":                      `TbMsgTypeFilterNode {"messageTypes": ["INACTIVITY_EVENT"]}`,
+		"0 Success 1, 0 Alarm Created 2":           "TbDeviceProfileNode",
+		"0 Success 1":                              "TbCheckpointNode",
+	} {
+		run(t, Options{}, export("Root", links, gate, save, alarm)).says(false, unreached)
+	}
+	run(t, Options{}, export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'INACTIVITY_EVENT';"), save, alarm)).
+		says(false, "INACTIVITY_EVENT arises only on the server")
+	run(t, Options{}, export("Root", "", save), export("Alarms", "", alarm)).says(false, "differs Alarms: nothing leads to it")
+
+	root := export("Root", "0 Post telemetry 1, 0 Inactivity Event 2", "TbMsgTypeSwitchNode", save, `TbRuleChainInputNode Alarms {"ruleChainId": "id"}`)
+	run(t, Options{}, root, export("Alarms", "", alarm)).says(false, `not imported Alarms, node 0 "quiet"`)
+}
+
+func TestAScriptThatWaitsForADisconnectGetsIt(t *testing.T) {
+	run(t, Options{}, export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'DISCONNECT_EVENT';"), save,
+		`TbCreateAlarmNode {"alarmType": "Gone", "alarmDetailsBuildJs": "return 1;"}`)).
+		says(true).feed(`offline a {}`).want(`offline a {}`, "alarm a Gone created critical 1")
+}
+
+func TestNodesWithMemory(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1, 0 Other 1", `CalculateDeltaNode {"inputValueKey": "t", "outputValueKey": "d", "round": 1}`, save)).
+		feed(`telemetry a {"t":1}`, `telemetry a {"t":1.25}`, `telemetry a {"t":0}`, `telemetry a {"u":1}`).
+		want(`telemetry a {"t":1,"d":0}`, `telemetry a {"t":1.25,"d":0.3}`, `telemetry a {"u":1}`)
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 Success 3", js("TbTransformMsgNode", "return {msg: msg.list};"), "TbSplitArrayMsgNode",
+		`TbGetAttributesNode {"clientAttributeNames": ["none"]}`, save)).
+		feed(`telemetry a {"list":[{"t":1},{"t":2}]}`, `telemetry a {"list":[]}`).want(`telemetry a {"t":1}`, `telemetry a {"t":2}`)
+
+	for node, want := range map[string][]string{
+		`TbMsgCountNode {"interval": 2, "telemetryPrefix": "n"}`:     {`telemetry  {"n_tidegate":3} @3000`, `telemetry  {"n_tidegate":0} @5000`},
+		`TbMsgDeduplicationNode {"interval": 2, "strategy": "LAST"}`: {`telemetry a {"t":2}`, `telemetry b {"t":3}`},
+		`TbMsgDelayNode {"periodInSeconds": 2}`:                      {`telemetry a {"t":1}`, `telemetry a {"t":2}`, `telemetry b {"t":3}`},
+	} {
+		s := run(t, Options{}, export("Root", "0 Success 1", node, save)).feed(`telemetry a {"t":1}`, `telemetry a {"t":2}`, `telemetry b {"t":3}`).want()
+		s.Advance(5500)
+		s.want(want...)
+	}
+}
+
+func TestAGenerator(t *testing.T) {
+	chain := export("Emulator", "0 Success 1", `TbMsgGeneratorNode Probe {"msgCount": 2, "periodInSeconds": 1, "originatorType": "DEVICE", "originatorId": "id-1",
+		"jsScript": "return {msg: {n: (prevMsg.n || 0) + 1}, msgType: 'POST_TELEMETRY_REQUEST'};"}`, save)
+	run(t, Options{}, chain).says(false, "--device id-1=NAME", "readings go upstream as they are")
+	s := run(t, Options{Devices: map[string]string{"id-1": "probe"}}, chain).says(true)
+	s.Advance(9000)
+	s.want(`telemetry probe {"n":1} @2000`, `telemetry probe {"n":2} @3000`)
+}
+
+func TestLinksBetweenChains(t *testing.T) {
+	root := export("Root", "0 Big 1", `TbRuleChainInputNode sort {"ruleChainId": "id-1"}`, save)
+	sub := func(name string) string {
+		return export(name, "0 True 1, 0 False 2", js("TbJsFilterNode", "return msg.t > 5;"), "TbRuleChainOutputNode big", "TbRuleChainOutputNode small")
+	}
+	other := export("Other", "", save)
+	for _, s := range []*site{
+		run(t, Options{}, sub("Sort"), root, other),
+		run(t, Options{}, root, sub("X")),
+		run(t, Options{Root: "Root", Chains: map[string]string{"id-1": "2.json"}}, other, root, sub("X")),
+	} {
+		s.feed(`telemetry a {"t":9}`, `telemetry a {"t":1}`).want(`telemetry a {"t":9}`)
+	}
+	run(t, Options{}, root, sub("X")).says(true)
+	run(t, Options{}, root, sub("X"), other).says(false, "--chain id-1=NAME")
+	run(t, Options{}, sub("X")).says(false, "no reading goes upstream").feed(`telemetry a {"t":9}`).want()
+	old := strings.Replace(export("Root", "", save), `"connections"`, `"ruleChainConnections": [{"fromIndex": 0, "type": "Success", "targetRuleChainId": {"id": "id-1"}}], "connections"`, 1)
+	run(t, Options{}, old, other).says(true).feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
+}
+
+func TestCallsAreOffUntilAllowed(t *testing.T) {
+	chain := export("Root", "0 Success 1", `TbRestApiCallNode {"restEndpointUrlPattern": "http://api.example/v1/${deviceName}", "requestMethod": "PUT",
+		"credentials": {"type": "basic", "username": "u", "password": "p"}}`, save)
+	run(t, Options{}, chain).says(false, "api.example, and is off").feed(`telemetry a {"t":1}`).want()
+	run(t, Options{Network: true}, chain).says(true).feed(`telemetry a {"t":1}`).want(`PUT http://api.example/v1/a Basic dTpw {"t":1}`, `telemetry a {"answer":42}`)
+}
+
+func TestARequestIsAnswered(t *testing.T) {
+	s := run(t, Options{}, export("Root", "0 RPC Request to Device 1, 1 Success 2", "TbMsgTypeSwitchNode", js("TbTransformMsgNode", "return {msg: {echo: msg.params}};"), "TbSendRPCReplyNode"))
+	var got string
+	s.Ask(rules.Request{Device: "a", Method: "hello", Params: message.IntValue(5)}, func(v message.Value, err error) { got = fmt.Sprint(v, err) })
+	if got != `{"echo":5} <nil>` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAGuardOnRequestsIsNeverPassedOverInSilence(t *testing.T) {
+	const request, warning = "TbSendRPCRequestNode", "the nodes before it do not guard `write`"
+	for _, chain := range []string{
+		export("Root", "0 True 1", js("TbJsFilterNode", "return msg.params === true;"), request),
+		export("Root", "0 True 1, 1 Success 2", `TbMsgTypeFilterNode {"messageTypes": ["`+requestType+`"]}`, js("TbTransformMsgNode", "return {msg: msg};"), request),
+	} {
+		s := run(t, Options{}, chain).says(false, warning)
+		s.Ask(rules.Request{Device: "a", Method: "ON", Params: message.BoolValue(true)}, func(message.Value, error) {})
+		s.want("write a ON true")
+	}
+}
+
+func TestMathTakesOnlyNumbersAndKeepsTheirDigits(t *testing.T) {
+	run(t, Options{}, export("Root", "0 Success 1", `TbMathNode {"operation": "ABS", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}],
+		"result": {"type": "MESSAGE_BODY", "key": "t", "resultValuePrecision": 2}}`, save)).
+		feed(`telemetry a {"t":true}`, `telemetry a {"t":" "}`, `telemetry a {"t":[]}`, `telemetry a {"t":"-1.005"}`, `telemetry a {"t":-1234567890123456}`).
+		want(`telemetry a {"t":1.01}`, `telemetry a {"t":1234567890123456}`)
+}
+
+func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
+	for node, why := range map[string]string{
+		`TbJsFilterNode {"scriptLang": "TBEL", "tbelScript": "return msg.t / 2 > 3;", "jsScript": "return true;"}`: "its script is TBEL",
+		`TbJsFilterNode {"jsScript": " "}`:                             "blank",
+		`TbCheckRelationNode`:                                          "the server's database",
+		`TbChangeOriginatorNode {"originatorSource": "RELATED"}`:       "knows no relations",
+		`TbGetTelemetryNode`:                                           "no history",
+		`TbDeleteKeysNode {"keys": ["\\At"]}`:                          "Java's own",
+		`TbDeleteKeysNode {"keys": ["(?i)t"]}`:                         "Java's own",
+		`TbMathNode {"operation": "CUSTOM", "customFunction": "-2^2"}`: "a sign before a power",
+	} {
+		run(t, Options{}, export("Root", "0 True 1, 0 Success 1, 1 Success 2", node, js("TbTransformMsgNode", "return {msg: {method: 'ON', params: true}};"), "TbSendRPCRequestNode")).
+			says(false, "not imported Root, node 0", why, "(TbTransformMsgNode): no message reaches it").feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"master": {}}`:                                          "no exported rule chain",
+		export("R", "0 Success 5", save):                          "toIndex: expected a whole number from 0 to 0",
+		export("R", "0 Success 1, 1 Success 0", save, save):       "a cycle",
+		`{"nodes": [], "firstNodeIndex": 0}`:                      "has no nodes",
+		export("R", "", `TbMsgDelayNode {"periodInSeconds": -1}`): "periodInSeconds",
+	} {
+		if _, _, _, err := importFiles(t, Options{}, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzImport(f *testing.F) {
+	for class := range translators {
+		f.Add(export("R", "0 Success 1, 1 Failure 2", save, class+` x {"jsScript": "return 1;", "operation": "CUSTOM", "customFunction": "2(pi)", "ruleChainId": "i"}`, save))
+	}
+	converttest.Fuzz(f, func(file convert.Object) (*convert.Result, error) {
+		return importChains([]convert.Object{file}, Options{Network: true})
+	})
+}

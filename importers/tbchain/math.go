@@ -1,0 +1,163 @@
+package tbchain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"tidegate/importers/convert"
+)
+
+// functions are those that JavaScript's Math has under the same name.
+var functions = strings.Fields("sin sinh cos cosh tan tanh acos asin atan atan2 exp expm1 sqrt cbrt hypot log log2 log10 log1p ceil floor abs min max pow")
+
+// operations are the others, over the arguments a[0] and a[1].
+var operations = map[string]string{
+	"ADD": "a[0] + a[1]", "SUB": "a[0] - a[1]", "MULT": "a[0] * a[1]", "DIV": "a[0] / a[1]",
+	"FLOOR_DIV": "Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
+	"FLOOR_MOD": "Math.trunc(a[0]) - Math.trunc(a[1]) * Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
+	"GET_EXP":   "Math.max(Math.floor(Math.log2(Math.abs(a[0]))), -1023)",
+	"SIGNUM":    "Math.sign(a[0])", "RAD": "a[0] / 180 * Math.PI", "DEG": "a[0] * 180 / Math.PI",
+}
+
+// asNumber fails where ThingsBoard does. Number alone would make 0 of null and of blank text, and 1 of true.
+const asNumber = `function number(v) { return typeof v === "object" || typeof v === "boolean" || typeof v === "string" && v.trim() === "" ? NaN : Number(v); }
+`
+
+var formulaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d*\.?\d+(?:[eE][-+]?\d+)?|\w+|\S`) })
+
+func (b builder) math() error {
+	var names, values []string
+	var lookups convert.Map
+	var cleanup string
+	for i, argument := range b.config.Objects("arguments") {
+		key, kind := argument.Text("key", ""), argument.Text("type", "")
+		if hasPattern(key) {
+			return errPattern
+		}
+		value := map[string]string{"CONSTANT": literal(key), "MESSAGE_BODY": "msg[" + literal(key) + "]", "MESSAGE_METADATA": "metadata[" + literal(key) + "]"}[kind]
+		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
+			return fmt.Errorf("unknown type of argument %q", kind)
+		} else if value == "" {
+			scope := ""
+			if kind == "ATTRIBUTE" {
+				scope = cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")
+			}
+			lookup, err := b.lookup(scope, key)
+			if err != nil {
+				return err
+			}
+			name := fmt.Sprint("argument", i)
+			lookups = append(lookups, name, append(lookup, "metadata", true, "optional", true))
+			value = "metadata." + name
+			cleanup += "delete metadata." + name + ";\n"
+		}
+		if fallback := argument.Number("defaultValue"); fallback.Good() {
+			value += " ?? " + fallback.String()
+		}
+		names, values = append(names, argument.Text("name", "")), append(values, "number("+value+")")
+	}
+	formula, err := b.formula(names)
+	if err != nil {
+		return err
+	}
+	if lookups != nil {
+		b.before("lookup", lookups)
+	}
+	return b.mathResult(asNumber + fmt.Sprintf("var a = [%s], result = %s;\n%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
+		strings.Join(values, ", "), formula, cleanup))
+}
+
+func (b builder) mathResult(code string) error {
+	result := b.config.Object("result")
+	key, kind := literal(result.Text("key", "result")), result.Text("type", "MESSAGE_BODY")
+	if hasPattern(key) {
+		return errPattern
+	}
+	if places := result.Int("resultValuePrecision", 0, 0, 15); places > 0 {
+		code += "result = " + halfUp("result", places) + ";\n"
+	} else if kind != "TIME_SERIES" { // which ThingsBoard stores unrounded
+		code += "result = Math.trunc(result);\n"
+	}
+	stored := kind == "ATTRIBUTE" || kind == "TIME_SERIES"
+	if kind == "MESSAGE_BODY" || stored && result.Bool("addToBody", false) {
+		code += "msg[" + key + "] = result;\n"
+	}
+	if kind == "MESSAGE_METADATA" || stored && result.Bool("addToMetadata", false) {
+		code += "metadata[" + key + "] = String(result);\n"
+	}
+	if b.changes(b.in.kind, false); !stored {
+		b.end("script", script("transform", "%sreturn {msg: msg, metadata: metadata};", code), "success")
+		return nil
+	}
+	msgType := "POST_TELEMETRY_REQUEST"
+	if scope := cmp.Or(result.Text("attributeScope", ""), "SERVER_SCOPE"); kind == "ATTRIBUTE" {
+		if msgType = "POST_ATTRIBUTES_REQUEST"; scope != "CLIENT_SCOPE" {
+			b.differs("the result arrives as a client attribute, since a gateway cannot set %s", scope)
+		}
+	}
+	send := b.unique(b.name + " send")
+	if kind == "TIME_SERIES" {
+		b.sendsUpstream()
+	}
+	b.before("script", script("transform", "%sreturn [{msg: {%s: result}, metadata: {mathResult: \"yes\"}, msgType: %q}, {msg: msg, metadata: metadata}];", code, key, msgType))
+	b.step("script", script("filter", `return metadata.mathResult === "yes";`), "true", send, "false", b.to("success"), "failure", "drop")
+	b.aside(send, "send", convert.Flow{}, "success", "drop")
+	return nil
+}
+
+func (b builder) formula(names []string) (string, error) {
+	operation := b.config.Text("operation", "")
+	switch name := strings.ToLower(operation); {
+	case operations[operation] != "":
+		return operations[operation], nil
+	case slices.Contains(functions, name):
+		return "Math." + name + ".apply(null, a)", nil
+	case operation == "CUSTOM":
+		return customFormula(b.config.Text("customFunction", ""), names)
+	}
+	return "", fmt.Errorf("unknown operation %s", operation)
+}
+
+// customFormula rewrites an exp4j expression, token by token.
+func customFormula(formula string, names []string) (string, error) {
+	var js []string
+	afterValue, signed := false, false
+	for _, token := range formulaToken().FindAllString(formula, -1) {
+		starts, ends := true, true // whether the token starts and ends a value
+		switch i := slices.Index(names, token); {
+		case i >= 0:
+			token = fmt.Sprintf("a[%d]", i)
+		case token == "pi" || token == "e":
+			token = "Math." + strings.ToUpper(token)
+		case token == "signum":
+			token, ends = "Math.sign", false
+		case slices.Contains(functions, token):
+			token, ends = "Math."+token, false
+		case strings.Trim(token[:1], "0123456789.") == "" && token != ".":
+			number, _ := strconv.ParseFloat(token, 64) // a leading 0 would be octal
+			token = fmt.Sprint(number)
+		case token == "(" || token == ")":
+			starts, ends = token == "(", token == ")"
+		case strings.Contains("+-*/%^,", token):
+			starts, ends = false, false
+			signed = signed || !afterValue
+			if token == "^" && signed {
+				return "", errors.New("its formula has a sign before a power, which JavaScript reads otherwise; write it with pow()")
+			}
+			token = strings.ReplaceAll(token, "^", "**")
+		default:
+			return "", fmt.Errorf("its formula uses %q, which has no counterpart", token)
+		}
+		if afterValue && starts { // 2x is 2 * x
+			js = append(js, "*")
+		}
+		js, afterValue = append(js, token), ends
+	}
+	return strings.Join(js, " "), nil
+}

@@ -1,0 +1,170 @@
+package tbgateway
+
+import (
+	"net"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"tidegate/importers/convert"
+)
+
+// gateway takes the main file, and returns the report strategy that it sets for all.
+func (im *importer) gateway(file convert.Object) strategy {
+	im.first(file)
+	tb := file.Object("thingsboard")
+	tb.Require("host")
+	login, secure := im.login(tb)
+	scheme := map[bool]string{false: "mqtt://", true: "mqtts://"}[secure]
+	im.uplink = append(convert.Map{"url", scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535)))}, login...)
+	im.uplink.Set("limits", limits(tb))
+	im.statistics(tb.Object("statistics"))
+	inherited := im.strategy(tb, strategy{})
+	im.Say(convert.Note, "thingsboard", "the login is written into the config, so keep that private; TB_GW_* variables, which would override the file, have not been read")
+	for _, feature := range [][3]string{
+		{"", "remoteShell", "Tidegate has no remote shell"},
+		{"deviceFiltering", "enable", "only the devices in the config are read"},
+		{"checkingDeviceActivity", "checkDeviceInactivity", "a device is disconnected when it goes offline"},
+	} {
+		if holder := tb; feature[0] == "" && holder.Bool(feature[1], false) || feature[0] != "" && holder.Object(feature[0]).Bool(feature[1], false) {
+			im.Say(convert.NotImported, "thingsboard."+strings.Trim(feature[0]+"."+feature[1], "."), "%s", feature[2])
+		}
+	}
+	im.remoteConfig = tb.Bool("remoteConfiguration", false)
+	if im.remoteConfig {
+		im.Say(convert.Differs, "thingsboard.remoteConfiguration", "the dashboard's connector forms have no effect; "+
+			"the uplink has `allow: [config]`, which lets the RPC methods config.get and config.set read and replace this config")
+	}
+	if !tb.Bool("syncDevicesSharedAttributesOnConnect", true) {
+		im.Say(convert.Differs, "thingsboard.syncDevicesSharedAttributesOnConnect", "shared attributes are fetched at each connect, and written if they have changed")
+	}
+	im.rest(tb, "thingsboard", "Tidegate sizes its own batches, uses QoS 1 and follows renames",
+		"qos", "maxPayloadSizeBytes", "minPackSendDelayMS", "minPackSizeToSend", "checkConnectorsConfigurationInSeconds", "handleDeviceRenaming", "ts")
+	if file.Object("grpc").Bool("enabled", false) {
+		im.Say(convert.NotImported, "grpc", "connectors in other processes cannot attach")
+	}
+	for _, entry := range file.Objects("connectors") {
+		im.listedConnector(entry, inherited)
+	}
+	im.rest(file, filepath.Base(file.File()), "Tidegate has its own buffer on disk, and does not take over the old one's backlog", "storage")
+	return inherited
+}
+
+func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
+	c := connector{entry.Text("name", ""), strings.ToLower(entry.Text("type", "")), im.strategy(entry, inherited)}
+	entry.Require("type")
+	if c.kind != "modbus" && c.kind != "serial" {
+		im.refuseKind(c)
+		return
+	}
+	if class := entry.Text("class", ""); class != "" && !strings.HasSuffix(class, "SerialConnector") && !strings.HasSuffix(class, "ModbusConnector") {
+		im.connectors++
+		im.Say(convert.NotImported, "connector "+c.name, "its class %s is Python code", class)
+		return
+	}
+	entry.Require("configuration")
+	file, err := im.open(beside(entry, entry.Text("configuration", "")))
+	if err != nil {
+		entry.Errorf("configuration", "%v", err)
+	} else if im.first(file) {
+		im.connectorFile(file, c)
+	}
+	im.rest(entry, "connector "+c.name, "they only served the Python gateway", "id", "key", "logLevel", "configVersion", "ts")
+}
+
+// beside resolves a path that a file names.
+func beside(o convert.Object, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	path, _ = filepath.Abs(filepath.Join(filepath.Dir(o.File()), path))
+	return path
+}
+
+func (im *importer) login(tb convert.Object) (login convert.Map, secure bool) {
+	security := tb.Object("security")
+	if len(security.Keys()) == 0 && tb.Has("provisioning") {
+		security = tb.Object("provisioning")
+		login = im.provisioning(security)
+	} else {
+		kind := security.Text("type", "")
+		if token := security.Text("accessToken", ""); token != "" && kind != "usernamePassword" {
+			login.Set("token", token)
+		} else {
+			login.Set("client_id", security.Text("clientId", ""))
+			login.Set("username", security.Text("username", ""))
+			login.Set("password", security.Text("password", ""))
+		}
+		if len(login) == 0 && !security.Has("cert") {
+			tb.Errorf("security", "holds no login; add the one that the TB_GW_* variables give")
+		}
+	}
+	var tls convert.Map
+	for _, key := range [][2]string{{"caCert", "ca_file"}, {"cert", "cert_file"}, {"privateKey", "key_file"}} {
+		if path := security.Text(key[0], ""); path != "" {
+			tls.Set(key[1], beside(tb, path))
+		}
+	}
+	login.Set("tls", tls)
+	if security.Bool("insecure", false) {
+		im.Say(convert.Differs, security.Path+".insecure", "the server's certificate is always verified; set `tls.server_name` if it names another host")
+	}
+	secure = security.Bool("tls", false) || tls != nil
+	im.rest(security, security.Path, "they belong to another kind of login, or only served the Python gateway", "accessToken", "clientId", "username", "password", "checkCertPeriod", "certificateDaysLeft")
+	return login, secure
+}
+
+// provisioning takes the credentials that the Python gateway has been given, since a name is provisioned only once.
+func (im *importer) provisioning(o convert.Object) (login convert.Map) {
+	o.Require("provisionDeviceKey", "provisionDeviceSecret")
+	provision := convert.Map{"key", o.Text("provisionDeviceKey", ""), "secret", o.Text("provisionDeviceSecret", "")}
+	im.gatewayName = o.Text("deviceName", "")
+	provision.Set("name", im.gatewayName)
+	switch kind := strings.ToUpper(o.Text("type", "")); {
+	case strings.Contains(kind, "BASIC"):
+		provision.Set("credentials", "basic")
+	case strings.Contains(kind, "X509"):
+		im.Say(convert.Differs, o.Path+".type", "a token is registered; for a certificate, set `credentials: x509` and name it under `tls`")
+	}
+	if given, err := im.open(beside(o, ".credentials")); err == nil {
+		login.Set("token", given.Text("accessToken", ""))
+		login.Set("client_id", given.Text("clientId", ""))
+		login.Set("username", given.Text("username", ""))
+		login.Set("password", given.Text("password", ""))
+	}
+	if login != nil {
+		im.Say(convert.Note, o.Path, "the gateway has been provisioned already, so the login is that in .credentials")
+		return login
+	}
+	im.Say(convert.Note, o.Path, "no login was found in .credentials; if the gateway's device exists already, replace `provision` with its credentials")
+	// The Python gateway sends each device's name as it is.
+	return convert.Map{"provision", provision, "device_name", "{device}"}
+}
+
+func limits(tb convert.Object) (all convert.Map) {
+	for _, scope := range [][4]string{
+		{"gateway", "messagesRateLimits", "rateLimits", "dpRateLimits"},
+		{"devices", "deviceMessagesRateLimits", "deviceRateLimits", "deviceDpRateLimits"},
+	} {
+		var rates convert.Flow
+		for i, name := range []string{"messages", "telemetry", "points"} {
+			if text := tb.Text(scope[i+1], ""); !strings.HasPrefix(text, "DEFAULT_") {
+				rates.Set(name, text)
+			}
+		}
+		all.Set(scope[0], rates)
+	}
+	return all
+}
+
+func (im *importer) statistics(o convert.Object) {
+	period := time.Duration(o.Int("statsSendPeriodInSeconds", 60, 1, 1<<30)) * time.Second
+	if !o.Bool("enable", true) {
+		period = 0
+	}
+	if period != time.Minute {
+		im.uplink.Set("statistics", period)
+	}
+	im.rest(o, o.Path, "statistics run no shell commands", "customStatsSendPeriodInSeconds")
+}
