@@ -56,6 +56,7 @@ type flight struct {
 	directed bool // a relation or source has sent it, so nodes see it whatever its type
 	early    bool // it has left a node before its time
 	unfit    bool // a node has failed to reshape it, so any value may mean something else
+	paused   bool // it has waited for a script or a costly expression
 	owned    bool // Values is a copy that nothing else holds
 
 	line  *line // that it came in by; nil if a node made it

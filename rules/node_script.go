@@ -44,6 +44,7 @@ const (
 type scriptNode struct {
 	function            *script.Function
 	stateful, generates bool
+	usesMetadata        bool
 }
 
 func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time.Duration) *scriptNode {
@@ -59,7 +60,7 @@ func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time
 	case !strings.Contains(f.Body, "`") && configVariable().MatchString(f.Body):
 		at.Warnf("`%s` is not expanded in a script", configVariable().FindString(f.Body))
 	}
-	return &scriptNode{function: f, stateful: strings.Contains(f.Body, "state")}
+	return &scriptNode{function: f, stateful: strings.Contains(f.Body, "state"), usesMetadata: f.MayUseMetadata()}
 }
 
 // configVariable matches what is likely to be meant as a variable of the config.
@@ -224,9 +225,15 @@ func (s *scriptNode) call(w *worker, f *flight, c script.Call) (script.Result, e
 		return script.Result{}, fmt.Errorf("the script rests for %v, since %d times in a row %w", scriptRest, maxOverruns, state.overran)
 	}
 	c.Function = s.function
+	if !s.usesMetadata {
+		c.Message.Metadata = nil
+	} else if c.Message.Metadata == nil {
+		c.Message.Metadata = map[string]string{}
+	}
 	c.Stateful = s.stateful
 	c.State = state.kept
 	c.Pace = state.pace
+	c.Urgent = w.urgent(f)
 	var result script.Result
 	var failure error
 	err := w.await(func(ctx context.Context) time.Duration {

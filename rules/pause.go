@@ -19,6 +19,8 @@ const (
 	slowPause = 10 * time.Millisecond
 	// maxAtGate bounds the copies of devices' messages that wait at one gate.
 	maxAtGate = 10_000
+	// maxSpare bounds the coroutines that are kept for later visits.
+	maxSpare = 256
 )
 
 // gate lets one message of a device at a time into a node that may pause.
@@ -34,15 +36,66 @@ type visit struct {
 	gate   *gate
 	ctx    context.Context
 
-	// step runs the node until it pauses, which gives the work to wait for, or returns.
-	step  func() (work func(), paused bool)
-	pause func(work func()) bool
-	out   outcome
-	idle  time.Duration // the part of its pauses in which no work was done for it
+	runner *coroutine
+	out    outcome
+	idle   time.Duration // the part of its pauses in which no work was done for it
 
 	// What the node had left with the worker when it paused.
 	spawned []departure
 	used    []*keptState
+}
+
+// coroutine runs the nodes of one visit after another, since a new one costs more than a small script.
+type coroutine struct {
+	// step runs the node of the worker's visit. It returns the work that it has paused for, or nil once it has returned.
+	step  func() (work func(), _ bool)
+	pause func(work func()) bool
+	stop  func()
+	// jobs leads to a goroutine of its own, which does the work that it pauses for.
+	jobs chan func()
+}
+
+func (c *coroutine) end() {
+	c.stop()
+	close(c.jobs)
+}
+
+func (w *worker) takeCoroutine() *coroutine {
+	if last := len(w.coroutines) - 1; last >= 0 {
+		c := w.coroutines[last]
+		w.coroutines = w.coroutines[:last]
+		return c
+	}
+	c := &coroutine{jobs: make(chan func(), 1)}
+	w.jobs.Go(func() {
+		for job := range c.jobs {
+			job()
+		}
+	})
+	c.step, c.stop = iter.Pull(func(pause func(func()) bool) {
+		c.pause = pause
+		for more := true; more; more = pause(nil) {
+			v := w.visit
+			v.out = w.execute(v.flight, v.flight.node)
+		}
+	})
+	return c
+}
+
+func (w *worker) returnCoroutine(c *coroutine) {
+	if len(w.coroutines) < maxSpare {
+		w.coroutines = append(w.coroutines, c)
+	} else {
+		c.end()
+	}
+}
+
+// stopCoroutines ends those that are spare.
+func (w *worker) stopCoroutines() {
+	for _, c := range w.coroutines {
+		c.end()
+	}
+	w.coroutines = nil
 }
 
 // mayPause reports whether f has to go through the gate of its node. A simulation waits in place.
@@ -102,11 +155,7 @@ func (w *worker) serveGate(g *gate) {
 	g.busy = true
 	for len(g.waiting) > 0 {
 		v := takeFirst(&g.waiting)
-		// The coroutine always runs to its end, so it needs no stopping.
-		v.step, _ = iter.Pull(func(pause func(func()) bool) {
-			v.pause = pause
-			v.out = w.execute(v.flight, v.flight.node)
-		})
+		v.runner = w.takeCoroutine()
 		if paused := w.proceed(v); paused {
 			return
 		}
@@ -123,10 +172,11 @@ func (w *worker) proceed(v *visit) (paused bool) {
 	w.current = f
 	w.visit = v
 	w.machine.Elsewhere = w.evaluateElsewhere
-	work, paused := v.step()
+	work, _ := v.runner.step()
 	w.machine.Elsewhere = nil
 	w.visit = nil
-	if !paused {
+	if work == nil {
+		w.returnCoroutine(v.runner)
 		w.endVisit(v, mark)
 		return false
 	}
@@ -134,14 +184,15 @@ func (w *worker) proceed(v *visit) (paused bool) {
 	w.spawned = slices.Delete(w.spawned, mark, len(w.spawned))
 	v.used = slices.Clone(w.used)
 	w.used = emptied(w.used)
-	w.launch(func(context.Context) func(*worker) {
+	w.openJobs++
+	v.runner.jobs <- func() {
 		work()
-		return func(w *worker) {
+		w.jobEnded(func(w *worker) {
 			if paused := w.proceed(v); !paused {
 				w.serveGate(v.gate)
 			}
-		}
-	})
+		})
+	}
 	return true
 }
 
@@ -178,11 +229,20 @@ func (w *worker) await(work func(ctx context.Context) (busy time.Duration)) erro
 	var busy time.Duration
 	var err error
 	began := time.Now()
-	v.pause(func() { err = w.guarded(func() { busy = work(v.ctx) }) })
+	v.runner.pause(func() { err = w.guarded(func() { busy = work(v.ctx) }) })
 	took := time.Since(began)
+	v.flight.paused = true
 	v.gate.slow = took >= slowPause
 	v.idle += max(took-busy, 0)
 	return err
+}
+
+// urgent reports whether the work that f is about to pause for should not wait to be batched with other devices'.
+func (w *worker) urgent(f *flight) bool {
+	if w.visit == nil || f.paused || f.Lane == message.High {
+		return true
+	}
+	return len(w.visit.gate.waiting) > 0 || f.line != nil && len(f.line.waiting) > 0
 }
 
 // evaluateElsewhere is Eval for a costly expression.

@@ -42,6 +42,7 @@ func (e *Engine) Close() {
 			return e.openJobs == 0 && e.backlog.lines == 0
 		})
 	}
+	e.act((*worker).stopCoroutines)
 	e.jobs.Wait()
 	for _, deadline := range e.deadlines {
 		deadline.Stop()

@@ -89,6 +89,7 @@ func (w *worker) swap(p *Program) {
 		summaries = w.endOrphanedPeriods()
 		w.sendOrphanedMessages()
 	}
+	w.stopCoroutines()
 	w.placeDevices(r)
 	w.forgetOrphans()
 	w.restoreAttributes()

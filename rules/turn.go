@@ -146,17 +146,21 @@ func (e *Engine) launch(work func(context.Context) (then func(*worker))) {
 		return
 	}
 	e.openJobs++
-	e.jobs.Go(func() {
-		then := work(e.ctx)
-		e.endedMu.Lock()
-		e.ended = append(e.ended, then)
-		first := len(e.ended) == 1
-		e.endedMu.Unlock()
-		// Otherwise a turn is on its way already.
-		if first {
-			e.catchUp()
-		}
-	})
+	e.jobs.Go(func() { e.jobEnded(work(e.ctx)) })
+}
+
+// jobEnded has what follows one of the open jobs run within a turn.
+func (e *Engine) jobEnded(then func(*worker)) {
+	e.endedMu.Lock()
+	e.ended = append(e.ended, then)
+	first := len(e.ended) == 1
+	e.endedMu.Unlock()
+	// Otherwise a turn is on its way already.
+	if first {
+		// Jobs that have ended together then share one turn, and their messages one write to the buffer.
+		runtime.Gosched()
+		e.catchUp()
+	}
 }
 
 // endJob runs what follows the job that ended first, if any has.

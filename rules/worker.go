@@ -61,7 +61,8 @@ type worker struct {
 	codec   state.Codec
 
 	machine     formula.Machine
-	visit       *visit // that of the running node, if it may pause
+	visit       *visit       // that of the running node, if it may pause
+	coroutines  []*coroutine // spare ones
 	plans       plans
 	slots       []int // scratch
 	current     *flight

@@ -3,8 +3,7 @@
 package script
 
 import (
-	"bufio"
-	"encoding/gob"
+	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,8 +12,11 @@ import (
 	"runtime/metrics"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
+	"github.com/dop251/goja"
 	"golang.org/x/sys/unix"
 
 	"tidegate/internal/message"
@@ -43,6 +45,7 @@ func becomeChild() {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	_ = os.WriteFile("/proc/self/comm", []byte(childName), 0)
 	debug.SetMemoryLimit(maxMemory * 3 / 4)
+	debug.SetGCPercent(200) // what it keeps is small, and each collection has a fixed cost
 	debug.SetMaxStack(maxMemory / 2)
 	closeInheritedFiles()
 }
@@ -66,10 +69,13 @@ type server struct {
 	schemas     []*message.Schema
 	heap        [1]metrics.Sample
 	ownHeap     uint64 // what is in use apart from scripts' global variables
+	// The last reading of the process's own clock, and when that was.
+	used   time.Duration
+	usedAt time.Time
 }
 
 type compiled struct {
-	program *program
+	program *goja.Program
 	err     error
 }
 
@@ -77,68 +83,100 @@ type compiled struct {
 func serve() {
 	s := &server{interpreter: newInterpreter()}
 	s.heap[0].Name = "/gc/heap/live:bytes"
-	requests := gob.NewDecoder(bufio.NewReaderSize(os.Stdin, 64<<10))
-	// Each reply leaves at once, since the parent blames an overrun on the first request that has none.
-	replies := gob.NewEncoder(os.Stdout)
+	requests := newReceiver(os.Stdin)
+	replies := &replies{output: newSender(os.Stdout)}
 	for {
 		var r request
-		if requests.Decode(&r) != nil || replies.Encode(s.answer(&r)) != nil {
+		if requests.receive(&r) != nil {
 			return
 		}
+		answer := s.answer(&r)
+		replies.send(answer, requests.Buffered() > 0)
 	}
+}
+
+// replies gathers the replies to a batch of requests into one write. It has no use
+// for errors: the pipe fails only when the parent has gone, and the input then ends.
+type replies struct {
+	mu     sync.Mutex
+	output *sender
+	// timer sends them while a later script is still running, since the parent blames an overrun on the first request with no reply.
+	timer *time.Timer
+}
+
+func (r *replies) send(answer *reply, moreToCome bool) {
+	r.mu.Lock()
+	r.output.send(answer)
+	if moreToCome && r.timer == nil {
+		r.timer = time.AfterFunc(time.Millisecond, r.flush)
+	}
+	r.mu.Unlock()
+	if !moreToCome {
+		r.flush()
+	}
+}
+
+func (r *replies) flush() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+		r.timer = nil
+	}
+	_ = r.output.Flush()
 }
 
 func (s *server) answer(r *request) *reply {
 	var answer reply
 	var err error
-	switch r.Operation {
-	case greet:
+	switch r.operation {
 	case load:
-		p, problem := compile(r.Body, r.Params)
+		p, problem := compile(r.call.Function.Body, r.call.Function.Params)
 		s.functions = append(s.functions, compiled{p, problem})
 	case check:
-		err = s.functions[r.Function].err
-	default:
-		began := processorTime(os.Getpid())
-		err = s.run(r, &answer)
-		answer.Took = processorTime(os.Getpid()) - began
-		answer.Cleared = s.trimGlobals()
+		err = s.functions[r.function].err
+	case run:
+		took := s.time(func() { answer.result, err = s.run(r) })
+		answer.took = took.Nanoseconds()
+		answer.cleared = s.trimGlobals()
 	}
 	if err != nil {
-		answer.Error = fmt.Sprintf("%.2000s", err)
+		answer.failure = cmp.Or(fmt.Sprintf("%.2000s", err), "the script failed")
 	}
 	return &answer
 }
 
-func (s *server) run(r *request, answer *reply) error {
-	c := Call{Message: r.Message.message(s.row(&r.Message)), Stateful: r.Stateful, Transforms: r.Operation == transform}
-	if r.Stateful {
-		c.State = r.State.values()[0]
+// time returns the processor time that work takes, to within a millisecond. Reading that
+// costs as much as a small script, so the ordinary clock stands in for short times.
+func (s *server) time(work func()) time.Duration {
+	began := time.Now()
+	if began.Sub(s.usedAt) > time.Millisecond {
+		s.used = processorTime(os.Getpid())
+		s.usedAt = began
 	}
-	f := s.functions[r.Function]
-	if f.err != nil {
-		return f.err
+	work()
+	took := time.Since(began)
+	if took > time.Millisecond {
+		took = min(took, processorTime(os.Getpid())-s.used)
 	}
-	result, err := s.interpreter.call(f.program, c)
-	if err != nil {
-		return err
-	}
-	answer.Values = toWire(result.Value, result.State)
-	for _, m := range result.Messages {
-		answer.Messages = append(answer.Messages, messageToWire(m))
-	}
-	return nil
+	return took
 }
 
-func (s *server) row(m *wireMessage) Row {
-	if !m.HasRow {
-		return Row{}
-	}
+func (s *server) run(r *request) (Result, error) {
 	// Places are given out in order, and then from the start again.
-	if m.NewSchema {
-		s.schemas = append(s.schemas[:m.Schema:m.Schema], message.NewSchema("", m.Names...))
+	if r.newSchema {
+		s.schemas = append(s.schemas[:r.schema:r.schema], message.NewSchema("", r.names...))
 	}
-	return Row{Schema: s.schemas[m.Schema], Values: m.Row.values()}
+	if r.hasRow {
+		r.call.Message.Row.Schema = s.schemas[r.schema]
+	}
+	f := s.functions[r.function]
+	if f.err != nil {
+		return Result{}, f.err
+	}
+	r.call.Transforms = r.transforms
+	r.call.Stateful = r.stateful
+	return s.interpreter.call(f.program, *r.call)
 }
 
 // trimGlobals starts the interpreter afresh if scripts have kept too much in it, and then says so.

@@ -5,9 +5,7 @@ package script
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
-	"sync"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/parser"
@@ -15,26 +13,14 @@ import (
 
 var errResult = fmt.Errorf("a part of the script's result, or its `state`, is over the limit of %d MiB", maxResult>>20)
 
-// program is a compiled script.
-type program struct {
-	code     *goja.Program
-	metadata bool // it may use its second parameter
-}
-
-var mayUseMetadata = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[Mm]etadata|eval|\\u`) })
-
-func compile(body, params string) (*program, error) {
+func compile(body, params string) (*goja.Program, error) {
 	// The inner function lets a script declare a `state` of its own. A source map would be read from a file.
 	source := "(function(" + params + ", state) { return (function() {" + body + "\n})(); })"
 	tree, err := goja.Parse("script", source, parser.WithDisableSourceMaps)
 	if err != nil {
 		return nil, err
 	}
-	code, err := goja.CompileAST(tree, false)
-	if err != nil {
-		return nil, err
-	}
-	return &program{code: code, metadata: mayUseMetadata().MatchString(body)}, nil
+	return goja.CompileAST(tree, false)
 }
 
 type native = func(goja.FunctionCall) goja.Value
@@ -42,7 +28,7 @@ type native = func(goja.FunctionCall) goja.Value
 // interpreter runs scripts, one at a time and with no limit on time or memory. Only the child process has one.
 type interpreter struct {
 	vm        *goja.Runtime
-	functions map[*program]*loaded
+	functions map[*goja.Program]*loaded
 	enter     goja.Callable // calls work from inside the vm, which catches what that throws
 	work      func()
 	row       *row // the msg of the call under way, if it is one
@@ -60,7 +46,7 @@ type loaded struct {
 }
 
 func newInterpreter() *interpreter {
-	r := &interpreter{vm: goja.New(), functions: map[*program]*loaded{}}
+	r := &interpreter{vm: goja.New(), functions: map[*goja.Program]*loaded{}}
 	r.vm.SetParserOptions(parser.WithDisableSourceMaps)
 	r.vm.SetMaxCallStackSize(maxDepth)
 	must(r.vm.RunString(`BigInt.prototype.toJSON = function() { return JSON.rawJSON(this.toString()); }`))
@@ -82,7 +68,7 @@ func (r *interpreter) global(path ...string) *goja.Object {
 }
 
 // call runs p and reads its result, which may run JavaScript too.
-func (r *interpreter) call(p *program, c Call) (Result, error) {
+func (r *interpreter) call(p *goja.Program, c Call) (Result, error) {
 	var result Result
 	r.work = func() { result = r.run(p, c) }
 	_, err := r.enter(goja.Undefined())
@@ -94,10 +80,10 @@ func (r *interpreter) call(p *program, c Call) (Result, error) {
 	return result, err
 }
 
-func (r *interpreter) run(p *program, c Call) (result Result) {
+func (r *interpreter) run(p *goja.Program, c Call) (result Result) {
 	function := r.function(p)
 	metadata := goja.Undefined()
-	if p.metadata {
+	if c.Message.Metadata != nil {
 		metadata = r.metadata(c.Message.Metadata)
 	}
 	state := goja.Undefined()
@@ -130,9 +116,9 @@ func (r *interpreter) throw(format string, args ...any) {
 	panic(r.vm.NewTypeError("%s", fmt.Sprintf(format, args...)))
 }
 
-func (r *interpreter) function(p *program) *loaded {
+func (r *interpreter) function(p *goja.Program) *loaded {
 	if r.functions[p] == nil {
-		call, ok := goja.AssertFunction(must(r.vm.RunProgram(p.code)))
+		call, ok := goja.AssertFunction(must(r.vm.RunProgram(p)))
 		if !ok {
 			r.throw("the script is not the body of a function")
 		}

@@ -3,8 +3,6 @@
 package script
 
 import (
-	"bufio"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +20,9 @@ import (
 const (
 	// lookEvery is the time between looks at a child that has work.
 	lookEvery = 5 * time.Millisecond
+	// gatherTime is how long a call that is not urgent waits for others, if calls have lately come in bursts.
+	// Those of a round of polls then share their wake-ups, which are most of their cost.
+	gatherTime = 2 * time.Millisecond
 	// setupLimit is the processor time for starting, and for compiling one script.
 	setupLimit = 3 * time.Second
 	// stallLimit, plus ten times a request's own limit, is how long a child may take by the clock.
@@ -35,11 +36,11 @@ var errInterrupted = errors.New("the process ended before the script had run")
 // job is a request on its way through a process.
 type job struct {
 	request request
-	row     Row
 	limit   time.Duration // of processor time
 	// setup marks a request that only prepares for the next, so that its reply is of no interest.
-	setup bool
-	done  chan jobEnd // has room for one
+	setup  bool
+	urgent bool
+	done   chan jobEnd // has room for one
 }
 
 // jobEnd is a reply, or why there is none.
@@ -50,7 +51,8 @@ type jobEnd struct {
 
 // process is a child, which runs jobs in order. Jobs are sent without waiting for earlier replies.
 type process struct {
-	work chan struct{} // wakes the writer
+	work   chan struct{} // wakes the writer
+	urgent chan struct{} // ends its wait for more jobs
 
 	mu        sync.Mutex
 	child     *os.Process // nil until it has started
@@ -71,10 +73,10 @@ type process struct {
 }
 
 func newProcess() *process {
-	p := &process{work: make(chan struct{}, 1), functions: map[*Function]int{}}
+	p := &process{work: make(chan struct{}, 1), urgent: make(chan struct{}, 1), functions: map[*Function]int{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.add(&job{request: request{Operation: greet}, limit: setupLimit, setup: true})
+	p.add(&job{request: request{operation: greet}, limit: setupLimit, setup: true})
 	return p
 }
 
@@ -149,9 +151,9 @@ func (p *process) submit(f *Function, j *job) bool {
 	if !loaded {
 		number = len(p.functions)
 		p.functions[f] = number
-		p.add(&job{request: request{Operation: load, Body: f.Body, Params: f.Params}, limit: setupLimit, setup: true})
+		p.add(&job{request: request{operation: load, call: &Call{Function: f}}, limit: setupLimit, setup: true})
 	}
-	j.request.Function = number
+	j.request.function = number
 	p.add(j)
 	return true
 }
@@ -159,9 +161,9 @@ func (p *process) submit(f *Function, j *job) bool {
 func (p *process) add(j *job) {
 	p.pending = append(p.pending, j)
 	p.unsent = append(p.unsent, j)
-	select {
-	case p.work <- struct{}{}:
-	default:
+	notify(p.work)
+	if j.urgent {
+		notify(p.urgent)
 	}
 	if p.watch == nil {
 		p.watch = time.AfterFunc(lookEvery, p.look)
@@ -171,47 +173,75 @@ func (p *process) add(j *job) {
 	p.watching = true
 }
 
+func notify(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func drain(wake <-chan struct{}) {
+	select {
+	case <-wake:
+	default:
+	}
+}
+
 // write sends all the jobs that are waiting at once.
 func (p *process) write(pipe io.Writer, gone <-chan struct{}) {
-	buffered := bufio.NewWriterSize(pipe, 64<<10)
-	encoder := gob.NewEncoder(buffered)
+	requests := newSender(pipe)
 	var schemas sentSchemas
+	var wroteAt time.Time
+	bursts := 0 // the writes for which bursts are still expected
 	for {
 		select {
 		case <-p.work:
 		case <-gone:
 			return
 		}
+		if bursts > 0 || time.Since(wroteAt) < gatherTime {
+			select {
+			case <-time.After(gatherTime):
+			case <-p.urgent:
+			}
+		}
 		p.mu.Lock()
 		jobs := p.unsent
 		p.unsent = nil
+		// These signals were for the jobs that have just been taken.
+		drain(p.work)
+		drain(p.urgent)
 		p.mu.Unlock()
-		for _, j := range jobs {
-			if j.row.Schema != nil {
-				schemas.addRow(&j.request.Message, j.row)
-			}
-			if encoder.Encode(&j.request) != nil {
-				return
-			}
+		wroteAt = time.Now()
+		bursts = max(bursts-1, 0)
+		if len(jobs) > 1 {
+			bursts = 4
 		}
-		if buffered.Flush() != nil {
+		for _, j := range jobs {
+			schemas.describeRow(&j.request)
+			requests.send(&j.request)
+		}
+		if requests.Flush() != nil {
 			return
 		}
 	}
 }
 
 func (p *process) read(pipe io.Reader) {
-	decoder := gob.NewDecoder(bufio.NewReaderSize(pipe, 64<<10))
+	replies := newReceiver(pipe)
 	for {
 		answer := &reply{}
-		if decoder.Decode(answer) != nil {
+		if replies.receive(answer) != nil {
 			return
 		}
 		p.mu.Lock()
 		j := p.pending[0]
 		p.pending[0] = nil
 		p.pending = p.pending[1:]
-		if j.request.Operation == greet {
+		if len(p.pending) == 0 && p.watch.Stop() {
+			p.watching = false
+		}
+		if j.request.operation == greet {
 			p.baseMemory = privateMemory(p.child.Pid)
 		}
 		p.mu.Unlock()
@@ -290,7 +320,7 @@ func (p *process) finish(ending error) {
 	for _, j := range p.pending {
 		if j == p.culprit {
 			blame = p.cause
-			if j.request.Operation == greet && !errors.Is(blame, ErrNoProcess) {
+			if j.request.operation == greet && !errors.Is(blame, ErrNoProcess) {
 				blame = fmt.Errorf("%w: %v", ErrNoProcess, blame) //nolint:errorlint // it is no script's overrun
 			}
 		}

@@ -9,10 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dop251/goja"
+
 	"tidegate/internal/message"
 )
 
-func mustCompile(t testing.TB, body string) *program {
+func mustCompile(t testing.TB, body string) *goja.Program {
 	t.Helper()
 	f, err := compile(body, "msg, metadata, msgType")
 	if err != nil {
@@ -40,7 +42,7 @@ var uses = []string{
 }
 
 // outcome is what a script saw, and the good values that it left.
-func outcome(t *testing.T, f *program, in Message) (seen string, values map[string]string, changesOnly bool) {
+func outcome(t *testing.T, f *goja.Program, in Message) (seen string, values map[string]string, changesOnly bool) {
 	t.Helper()
 	result, err := newInterpreter().call(f, Call{Message: in, Transforms: true})
 	if err != nil {

@@ -46,14 +46,14 @@ func (r *Runner) Check(f *Function) error {
 	if err := f.checkLength(); err != nil {
 		return err
 	}
-	answer, err := r.quick.do(context.Background(), f, job{request: request{Operation: check}, limit: setupLimit})
+	answer, err := r.quick.do(context.Background(), f, job{request: request{operation: check}, limit: setupLimit, urgent: true})
 	switch {
 	case Overran(err):
 		return fmt.Errorf("while it was being compiled, %w", err)
 	case err != nil:
 		return err
-	case answer.Error != "":
-		return errors.New(answer.Error)
+	case answer.failure != "":
+		return errors.New(answer.failure)
 	default:
 		return nil
 	}
@@ -61,13 +61,7 @@ func (r *Runner) Check(f *Function) error {
 
 // Run makes a call. If ctx ends first, it returns the cause of that.
 func (r *Runner) Run(ctx context.Context, c Call) (Result, error) {
-	j := job{row: c.Message.Row, request: request{Operation: evaluate, Message: messageToWire(c.Message), Stateful: c.Stateful}}
-	if c.Transforms {
-		j.request.Operation = transform
-	}
-	if c.Stateful {
-		j.request.State = toWire(c.State)
-	}
+	j := job{request: request{operation: run, call: &c, transforms: c.Transforms, stateful: c.Stateful}, urgent: c.Urgent}
 	var cleared error
 	if c.Pace.slowFor == 0 {
 		j.limit = quickLimit
@@ -81,14 +75,15 @@ func (r *Runner) Run(ctx context.Context, c Call) (Result, error) {
 		c.Pace.slowFor = slowCalls
 	}
 	j.limit = c.Function.Timeout
-	result, err := c.result(r.runSlowly(ctx, c, j))
+	j.urgent = true
+	result, err := c.result(r.runSlowly(ctx, &c, j))
 	if err == nil && result.Cleared == nil {
 		result.Cleared = cleared
 	}
 	return result, err
 }
 
-func (r *Runner) runSlowly(ctx context.Context, c Call, j job) (*reply, error) {
+func (r *Runner) runSlowly(ctx context.Context, c *Call, j job) (*reply, error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, slowWait, errBusy)
 	defer cancel()
 	turns := []chan struct{}{r.slowTurn}
@@ -115,7 +110,7 @@ func (r *Runner) runSlowly(ctx context.Context, c Call, j job) (*reply, error) {
 }
 
 // result reads what came of c.
-func (c Call) result(answer *reply, err error) (Result, error) {
+func (c *Call) result(answer *reply, err error) (Result, error) {
 	if Overran(err) {
 		result := Result{Pace: Pace{slowFor: slowCalls, overran: true}}
 		if errors.Is(err, ErrTimeout) {
@@ -126,21 +121,22 @@ func (c Call) result(answer *reply, err error) (Result, error) {
 	if err != nil {
 		return Result{Pace: c.Pace}, err
 	}
-	result := Result{Took: answer.Took, Pace: Pace{slowFor: max(c.Pace.slowFor-1, 0)}}
-	if answer.Took > slowAbove {
+	result := answer.result
+	result.Took = time.Duration(answer.took)
+	result.Pace = Pace{slowFor: max(c.Pace.slowFor-1, 0)}
+	if result.Took > slowAbove {
 		result.Pace.slowFor = slowCalls
 	}
-	if answer.Cleared != "" {
-		result.Cleared = errors.New(answer.Cleared)
+	if answer.cleared != "" {
+		result.Cleared = errors.New(answer.cleared)
 	}
-	if answer.Error != "" {
-		return result, errors.New(answer.Error)
+	if answer.failure != "" {
+		return result, errors.New(answer.failure)
 	}
-	values := answer.Values.values()
-	result.Value = values[0]
-	result.State = values[1]
-	for _, m := range answer.Messages {
-		result.Messages = append(result.Messages, m.message(c.Message.Row))
+	for i, m := range result.Messages {
+		if m.Row.Schema != nil {
+			result.Messages[i].Row = c.Message.Row
+		}
 	}
 	return result, nil
 }

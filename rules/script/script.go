@@ -9,6 +9,7 @@ package script
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,11 @@ type Function struct {
 	Body    string
 	Params  string        // the names of its first three parameters
 	Timeout time.Duration // of processor time, for each call
+}
+
+// MayUseMetadata reports whether the script may look at its second parameter. If not, a call need not have any.
+func (f *Function) MayUseMetadata() bool {
+	return slices.ContainsFunc([]string{"metadata", "Metadata", "eval", `\u`}, func(sign string) bool { return strings.Contains(f.Body, sign) })
 }
 
 func (f *Function) checkLength() error {
@@ -104,6 +110,8 @@ type Call struct {
 	State    message.Value
 	// Transforms says that the script returns {msg, metadata, msgType}, or a list of them.
 	Transforms bool
+	// Urgent sends it to the child at once. Otherwise it may wait two milliseconds for other calls to go with.
+	Urgent bool
 	// Pace is that of the last Result of this script for the same device.
 	Pace Pace
 }

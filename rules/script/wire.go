@@ -3,155 +3,174 @@
 package script
 
 import (
-	"math"
-	"time"
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
 
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
-// Requests go to the child's standard input, and replies come from its standard output, both as gob.
-// Each request gets one reply, in order. Both ends are the same program, so the format has no version.
+// Requests go to the child's standard input, and replies come from its standard output. Each is a
+// record behind its length, and each request gets one reply, in order. Both ends are the same
+// program, so the format has no version.
 
-type operation uint8
+const pipeBuffer = 64 << 10
 
+// sender writes records, which leave when it is flushed.
+type sender struct {
+	*bufio.Writer
+	codec state.Codec
+}
+
+func newSender(pipe io.Writer) *sender { return &sender{Writer: bufio.NewWriterSize(pipe, pipeBuffer)} }
+
+// send leaves any error for Flush to return.
+func (s *sender) send(r state.Record) {
+	data := s.codec.Encode(r)
+	_, _ = s.Write(binary.AppendUvarint(s.AvailableBuffer(), uint64(len(data))))
+	_, _ = s.Write(data)
+}
+
+// receiver reads records.
+type receiver struct {
+	*bufio.Reader
+	data []byte
+}
+
+func newReceiver(pipe io.Reader) *receiver {
+	return &receiver{Reader: bufio.NewReaderSize(pipe, pipeBuffer)}
+}
+
+var errGarbled = errors.New("a record is garbled")
+
+func (r *receiver) receive(record state.Record) error {
+	size, err := binary.ReadUvarint(r.Reader)
+	if err != nil {
+		return err
+	}
+	if size > maxMemory {
+		return errGarbled
+	}
+	r.data = slices.Grow(r.data[:0], int(size))[:size]
+	if _, err := io.ReadFull(r.Reader, r.data); err != nil {
+		return err
+	}
+	if !state.Decode(r.data, record) {
+		return errGarbled
+	}
+	return nil
+}
+
+// What a request asks for.
 const (
-	greet     operation = iota // answered once the child is ready
-	load                       // compiles a function and gives it the next number
-	check                      // gives the error of its compiling
-	evaluate                   // runs one for a value
-	transform                  // runs one for messages
+	greet = iota // a reply once the child is ready
+	load         // compiling a function, which gets the next number
+	check        // the error of that compiling
+	run
 )
 
 type request struct {
-	Operation    operation
-	Body, Params string // for load
+	operation int
+	function  int
+	// call has its Function only for load. Its row has no schema until the child has found that.
+	call *Call
 
-	Function int
-	Message  wireMessage
-	Stateful bool
-	State    wireValues
+	// These stand for the flags of call, which its maker may be reading while the Codec writes them back.
+	transforms, stateful bool
+
+	hasRow    bool
+	schema    int  // the place in which the child keeps the row's schema
+	newSchema bool // names are to be put in that place first
+	names     []string
+}
+
+func (r *request) Fields(c *state.Codec) {
+	c.Int(&r.operation)
+	c.Int(&r.function)
+	if c.Reading() {
+		r.call = &Call{}
+	}
+	switch r.operation {
+	case load:
+		if c.Reading() {
+			r.call.Function = &Function{}
+		}
+		c.Text(&r.call.Function.Body)
+		c.Text(&r.call.Function.Params)
+	case run:
+		c.Bool(&r.hasRow)
+		c.Int(&r.schema)
+		c.Bool(&r.newSchema)
+		state.List(c, &r.names, c.Text)
+		state.List(c, &r.call.Message.Row.Values, c.Value)
+		messageFields(c, &r.call.Message)
+		c.Bool(&r.transforms)
+		c.Bool(&r.stateful)
+		c.Value(&r.call.State)
+	}
 }
 
 type reply struct {
-	Error    string
-	Cleared  string
-	Took     time.Duration
-	Values   wireValues // the result, then the state
-	Messages []wireMessage
+	failure, cleared string
+	took             int64 // nanoseconds
+	// result has a Message with sameRow in place of each row, since that can only be the request's.
+	result Result
 }
 
-// maxSchemas is the number of schemas that the two ends remember.
-const maxSchemas = 256
+var sameRow = Row{Schema: &message.Schema{}}
 
-type wireMessage struct {
-	// HasRow says that msg is a row. In a reply it is the request's, so Schema and Row are left out.
-	HasRow bool
-	Schema int      // the place in which the child keeps the row's schema
-	Names  []string // given with NewSchema
-	// NewSchema says that Names are to be put in that place first.
-	NewSchema bool
-	Row       wireValues
-
-	// gob does not tell an empty list or map from none.
-	HasFields, HasMetadata bool
-
-	FieldNames []string
-	Fields     wireValues
-	Metadata   map[string]string
-	Type       string
+func (r *reply) Fields(c *state.Codec) {
+	c.Text(&r.failure)
+	c.Text(&r.cleared)
+	c.Int64(&r.took)
+	c.Value(&r.result.Value)
+	c.Value(&r.result.State)
+	state.List(c, &r.result.Messages, func(m *Message) {
+		hasRow := m.Row.Schema != nil
+		c.Bool(&hasRow)
+		if hasRow {
+			m.Row = sameRow
+		}
+		messageFields(c, m)
+	})
 }
 
-// wireValues holds values in columns, which gob encodes without reflection.
-type wireValues struct {
-	Kinds []byte // a Kind, and after Decimal the number of its places
-	Bits  []uint64
-	Texts []string
-}
+// messageFields sends or receives all of m but its row. An empty list or map is not the same as none.
+func messageFields(c *state.Codec, m *Message) {
+	c.Text(&m.Type)
+	hasFields := m.Fields != nil
+	c.Bool(&hasFields)
+	state.List(c, &m.Fields, func(f *message.Field) {
+		c.Text(&f.Name)
+		c.Value(&f.Value)
+	})
+	if hasFields && m.Fields == nil {
+		m.Fields = []message.Field{}
+	}
 
-func toWire(values ...message.Value) wireValues {
-	w := wireValues{Kinds: make([]byte, 0, 2*len(values)), Bits: make([]uint64, len(values))}
-	for i, v := range values {
-		w.Kinds = append(w.Kinds, byte(v.Kind()))
-		w.Bits[i] = v.Bits()
-		switch v.Kind() {
-		case message.Decimal:
-			w.Kinds = append(w.Kinds, byte(v.Places()))
-		case message.Bad, message.Text, message.JSON:
-			w.Texts = append(w.Texts, v.Text())
+	hasMetadata := m.Metadata != nil
+	c.Bool(&hasMetadata)
+	pairs := make([]string, 0, 2*len(m.Metadata))
+	for key, text := range m.Metadata {
+		pairs = append(pairs, key, text)
+	}
+	state.List(c, &pairs, c.Text)
+	if c.Reading() && hasMetadata {
+		m.Metadata = make(map[string]string, len(pairs)/2)
+		for i := 0; i+1 < len(pairs); i += 2 {
+			m.Metadata[pairs[i]] = pairs[i+1]
 		}
 	}
-	return w
 }
 
-func (w wireValues) values() []message.Value {
-	values := make([]message.Value, len(w.Bits))
-	for i, bits := range w.Bits {
-		switch message.Kind(shift(&w.Kinds)) {
-		case message.Bad:
-			values[i] = message.BadValue(shift(&w.Texts))
-		case message.Bool:
-			values[i] = message.BoolValue(bits != 0)
-		case message.Int:
-			values[i] = message.IntValue(int64(bits))
-		case message.Uint:
-			values[i] = message.UintValue(bits)
-		case message.Decimal:
-			values[i] = message.DecimalValue(int64(bits), int(shift(&w.Kinds)))
-		case message.Float32:
-			values[i] = message.Float32Value(math.Float32frombits(uint32(bits)))
-		case message.Float64:
-			values[i] = message.Float64Value(math.Float64frombits(bits))
-		case message.Text:
-			values[i] = message.TextValue(shift(&w.Texts))
-		case message.JSON:
-			_ = values[i].UnmarshalJSON([]byte(shift(&w.Texts))) // it was a Value at the other end
-		}
-	}
-	return values
-}
-
-// shift takes the first item off a list.
-func shift[T any](list *[]T) T {
-	first := (*list)[0]
-	*list = (*list)[1:]
-	return first
-}
-
-// messageToWire converts all of m but its row.
-func messageToWire(m Message) wireMessage {
-	w := wireMessage{
-		HasRow:      m.Row.Schema != nil,
-		HasFields:   m.Fields != nil,
-		HasMetadata: m.Metadata != nil,
-		Metadata:    m.Metadata,
-		Type:        m.Type,
-	}
-	values := make([]message.Value, len(m.Fields))
-	for i, f := range m.Fields {
-		w.FieldNames = append(w.FieldNames, f.Name)
-		values[i] = f.Value
-	}
-	w.Fields = toWire(values...)
-	return w
-}
-
-// message is the reverse of messageToWire, given the row.
-func (w wireMessage) message(row Row) Message {
-	m := Message{Metadata: w.Metadata, Type: w.Type}
-	if w.HasRow {
-		m.Row = row
-	}
-	if w.HasMetadata && m.Metadata == nil {
-		m.Metadata = map[string]string{}
-	}
-	if w.HasFields {
-		m.Fields = make([]message.Field, len(w.FieldNames))
-		for i, v := range w.Fields.values() {
-			m.Fields[i] = message.Field{Name: w.FieldNames[i], Value: v}
-		}
-	}
-	return m
-}
+// The two ends remember at most maxSchemas schemas, with about maxSentNames names in all.
+const (
+	maxSchemas   = 256
+	maxSentNames = 20_000
+)
 
 // sentSchemas is the schemas that a child has been given, and their places.
 type sentSchemas struct {
@@ -159,22 +178,23 @@ type sentSchemas struct {
 	names  int
 }
 
-// maxSentNames bounds the names in them, which the child keeps in memory.
-const maxSentNames = 20_000
-
-// addRow puts a row in w, with its names unless the child has them.
-func (s *sentSchemas) addRow(w *wireMessage, row Row) {
-	place, known := s.places[row.Schema]
+// describeRow tells the child the schema of r's row, with its names unless the child has them.
+func (s *sentSchemas) describeRow(r *request) {
+	if r.operation != run || r.call.Message.Row.Schema == nil {
+		return
+	}
+	schema := r.call.Message.Row.Schema
+	place, known := s.places[schema]
 	if !known {
 		if s.places == nil || len(s.places) == maxSchemas || s.names > maxSentNames {
 			*s = sentSchemas{places: map[*message.Schema]int{}}
 		}
 		place = len(s.places)
-		s.places[row.Schema] = place
-		s.names += len(row.Schema.Names)
-		w.NewSchema = true
-		w.Names = row.Schema.Names
+		s.places[schema] = place
+		s.names += len(schema.Names)
+		r.newSchema = true
+		r.names = schema.Names
 	}
-	w.Schema = place
-	w.Row = toWire(row.Values...)
+	r.hasRow = true
+	r.schema = place
 }
