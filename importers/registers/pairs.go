@@ -32,13 +32,18 @@ var halfWords = sync.OnceValue(func() halfPatterns {
 			`))(?:$|[^\pL])`)
 	}
 	const part = `[ _-]?(?:order[ _-])?(?:words?|wort|bytes?|register|part|16[ _-]?bits?)`
+	// These marks have other meanings too, so they count only in names, and lead to a question.
+	const plainHigh = `High|HIGH|Hi|H$|Upper|\b(?i:high|hi|upper|most significant|msr|hw$|31:16)`
+	const plainLow = `Low|LOW|Lo|L$|Lower|\b(?i:low|lo|lower|least significant|lsr|lw$|15:0\b)`
 	return halfPatterns{
-		explicit: mark(`[(\[]?`, `(?:high|hi|higher|upper|most significant)`+part+`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|`+
-			`16 ?[-~:.]+ ?31)`,
-			`(?:low|lo|lower|least significant)`+part+`|ls[wb]|bits? ?(?:15 ?[-~:.]+ ?0|0 ?[-~:.]+ ?15)\b`, `[)\]]?`),
-		terse: regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
-		plain: regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((High|HIGH|Hi|H$|\bhigh|_high|\bhi|_hi)|(Low|LOW|Lo|L$|\blow|` +
-			`_low|\blo|_lo))(?:$|[^\pL])`),
+		explicit: mark(`[(\[]?`,
+			`(?:high|hi|higher|upper|most significant|obere[rs]?|höherwertige[rs]?)`+part+
+				`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|16 ?[-~:.]+ ?31)`,
+			`(?:low|lo|lower|least significant|untere[rs]?|niederwertige[rs]?)`+part+
+				`|ls[wb]|bits? ?(?:15 ?[-~:.]+ ?0|0 ?[-~:.]+ ?15)\b`,
+			`[)\]]?`),
+		terse:  regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
+		plain:  regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((` + plainHigh + `)|(` + plainLow + `))(?:$|[^\pL])`),
 		middle: regexp.MustCompile(`(?i:\bmid(?:dle)?[ _-]?(?:word|16)|\(mid(?:dle)?\))|[ _](?:HH|HL|LH|LL|M)$`),
 		limit:  regexp.MustCompile(`(?i)limit|thresh|alarm|set ?point|trip|protect|level|speed|tariff?|grenz|schwell`),
 		// The units of what often needs more than 16 bits.
@@ -58,7 +63,7 @@ func (m *mapping) readHalf(index int) *half {
 	for _, column := range m.prose() {
 		text := phrases().order.ReplaceAllString(r.cell(column), "")
 		for _, pattern := range []*regexp.Regexp{words.explicit, words.terse, words.plain} {
-			found := pattern.FindAllStringSubmatchIndex(text, -1)
+			found := pattern.FindAllStringSubmatchIndex(strings.ReplaceAll(text, "_", " "), -1)
 			if found == nil || pattern == words.plain && slices.Contains(m.notes, column) {
 				continue
 			}
@@ -80,7 +85,7 @@ func (m *mapping) readHalf(index int) *half {
 			h.high = high
 			h.explicit = h.explicit || pattern == words.explicit
 			h.terse = h.terse || pattern == words.terse
-			h.stems[column] = strings.Trim(tidy(text[:last[2]]+text[last[3]:]), " _-,:")
+			h.stems[column] = stemOf(text[:last[2]], text[last[3]:])
 			break
 		}
 	}
@@ -88,6 +93,12 @@ func (m *mapping) readHalf(index int) *half {
 		return nil
 	}
 	return h
+}
+
+// stemOf joins the text on either side of a mark, as in "Energy [31:16]" or "High word of energy".
+func stemOf(before, after string) string {
+	text := strings.NewReplacer("[]", "", "()", "").Replace(before + strings.TrimPrefix(after, " of "))
+	return strings.Trim(tidy(text), " _-,:")
 }
 
 // holdsWords reports whether a row could be in a table of registers, and hold a number.

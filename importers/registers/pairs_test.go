@@ -40,6 +40,28 @@ func TestAValueSpreadOverRows(t *testing.T) {
 	wantOutcomes(t, header, o, []outcome{{doubtful, "Vac: {holding: 0, type: uint32, unit: V}", ""}})
 }
 
+func TestOtherMarksOfAValuesParts(t *testing.T) {
+	const header = "name;address;type;unit"
+	const joined = "E: {holding: 0, type: uint32, unit: Wh}"
+	join := holding
+	join.Pairs = "join"
+	for _, marks := range [][2]string{
+		{" upper", " lower"}, {"_upper", "_lower"}, {"_high", "_low"}, {" MSR", " LSR"}, {" HW", " LW"}, {"[31:16]", "[15:0]"},
+		{" (most significant)", " (least significant)"},
+	} {
+		rows := "E" + marks[0] + ";0;u16;Wh\nE" + marks[1] + ";1;u16;Wh"
+		wantOutcomes(t, header, holding, []outcome{{rows, "", "--pairs join or --pairs apart"}})
+		wantOutcomes(t, header, join, []outcome{{rows, joined, "joined"}})
+	}
+	wantOutcomes(t, header, holding, []outcome{
+		{"E oberes Wort;0;u16;Wh\nE unteres Wort;1;u16;Wh", joined, "joined"},
+		{"High word of E;0;u16;Wh\nLow word of E;1;u16;Wh", joined, "joined"},
+		{"V upper limit;0\nV lower limit;1", "v_upper_limit: {holding: 0}\nv_lower_limit: {holding: 1}", "taken as two values"},
+		{"E (1/2);0\nE (2/2);1", "e_1_2: {holding: 0}\ne_2_2: {holding: 1}", "not applied to `E (1/2)`"},
+		{"E decimal part;0", "e_decimal_part: {holding: 0}", "not applied"},
+	})
+}
+
 func TestFieldsOfBits(t *testing.T) {
 	wantOutcomes(t, "name;address;type;bit;unit", holding, []outcome{
 		{"a;0;4bit\nb;0.b4;4bit", "a: {holding: 0, bit: 0, bits: 4}\nb: {holding: 0, bit: 4, bits: 4}", ""},

@@ -25,6 +25,7 @@ type phrasePatterns struct {
 	example, reversed          *regexp.Regexp
 	order, signed, offset      *regexp.Regexp
 	number, telling, typeWords *regexp.Regexp
+	spelledOut, noteWords      *regexp.Regexp
 }
 
 var phrases = sync.OnceValue(func() phrasePatterns {
@@ -59,7 +60,7 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 		},
 		decimals: compile(`(?i)\b([1-6]|one|two|three) (?:implied )?(?:decimals\b|decimal(?: places?| digits?|$)|` +
 			`nachkommastellen?)`),
-		tenths:   compile(`(?i)\b(tenth|hundredth|thousandth)s\b`),
+		tenths:   compile(`(?i)\b(?:(tenth|hundredth|thousandth)s(?: of(?: an?)?)?|(zehntel|hundertstel|tausendstel))\b`),
 		example:  compile(`(?:^|[ (:])RAW ?(?i:=+>?|->|→|is|means|equals|represents|corresponds to|entspricht) ?VALUE`),
 		reversed: compile(`(?:^|[ (:])VALUE ?[^ 0-9]{0,4} ?(?i:=|(?:is )?(?:indicated|sent|stored|shown|read) as) ?RAWEND`),
 		order: compile(`(?i)\b(?:(?:low|high|(?:least|most) significant)[ -](?:word|byte)|[lm]s[wb])[ -]first|` +
@@ -71,6 +72,15 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 		offset:    compile(`(?i)\b(?:offset(?: of| is| plus| minus)?|subtract|minus)[ :=+-]+[0-9]*[1-9]`),
 		number:    compile(`(?:^|[^\pL0-9_])[xX]?[0-9]`),
 		typeWords: compile(`(?i)\b(?:bcd|ieee|float|(?:high|low|upper|lower)[ _-]?(?:byte|word)s?|[lm]s[bw]|sign bit)\b`),
+		// What speaks of a scale, a sign or a part of a value without a digit, in any cell.
+		spelledOut: compile(`(?i)\b(?:tenth|hundredth|thousandth|tens|hundreds|thousands|(?:ten|hundred|thousand)[ -]?(?:fold|times)|` +
+			`times (?:ten|a hundred|a thousand)|inverted|negated|fixed[ -]point|mantissa|exponent|` +
+			`(?:integer|whole|decimal|fraction(?:al)?)[ _-](?:part|portion)|(?:zehn|hundert|tausend)fach\pL*|` +
+			`(?:vor|nach)komma\pL*)\b|(?:^|[ (\[])[x#n]+[.,][x#n]+(?:$|[ )\]])|[¼½¾⅒⅛]|[(\[][1-4]/[2-4][)\]]|\bpart ?[1-4]\b`),
+		// The same for words that are ordinary in a name, such as "reverse energy" and "scale factor".
+		noteWords: compile(`(?i)\b(?:half|halves|quarters?|doubled?|twice|ten|hundred|thousand|multipl\pL+|divi[ds]\pL+|` +
+			`scal(?:e|ed|ing)|invert|inverse|invertiert|reversed|opposite|sign|vorzeichen|offset|biased|decimals?|` +
+			`q[0-9]+|units? (?:is|are|of)|(?:milli|centi|deci)-?\pL{4,}|kelvin|fahrenheit|halbe\pL?|geteilt)\b|\bunits? ?[:=]`),
 		// What sets a number in a name apart from the 2 of "Boiler 2".
 		telling: compile(`(?i)[0-9][.,][0-9]|[*×÷=^] ?-?[0-9]|[0-9] ?[*×=:]|(?:^|[ (_])x ?10+\b|[0-9]x\b|` +
 			`[(\[][0-9]+ ?[\pL%°]|/ ?10+\b|` +
@@ -88,7 +98,10 @@ type statement struct {
 func (m *mapping) readStatement(text string) statement {
 	s := statement{rest: text}
 	if match := phrases().tenths.FindStringSubmatch(text); match != nil {
-		places := map[string]int{"tenth": 1, "hundredth": 2, "thousandth": 3}[strings.ToLower(match[1])]
+		places := map[string]int{
+			"tenth": 1, "hundredth": 2, "thousandth": 3,
+			"zehntel": 1, "hundertstel": 2, "tausendstel": 3,
+		}[strings.ToLower(match[1]+match[2])]
 		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
 	}
 	if match := phrases().decimals.FindStringSubmatch(text); match != nil {
@@ -191,6 +204,8 @@ func (m *mapping) readText(d *draft, column int) error {
 	case signed && strings.HasPrefix(d.kind, "uint"),
 		order != "" && !oneOf(orderOf(order), "ABCD", "CDAB") && (d.registers() == 1 || d.length > 0 || d.row.wordOrder != ""),
 		phrases().typeWords.MatchString(rest) && d.isInteger() && d.half == "",
+		d.bit == nil && phrases().spelledOut.MatchString(rest),
+		d.bit == nil && !isName && len(d.factors) == 0 && phrases().noteWords.MatchString(rest),
 		isName && phrases().telling.MatchString(rest),
 		!isName && phrases().number.MatchString(rest):
 		d.unread = append(d.unread, column)

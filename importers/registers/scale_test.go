@@ -45,6 +45,26 @@ Power: {holding: 4, type: int32, divide: 10, unit: Watt}`,
 	}
 }
 
+func TestAScaleOrSignWithoutDigits(t *testing.T) {
+	const header = "name;address;type;unit;notes"
+	for _, note := range []string{
+		"half degrees", "sign is inverted", "ten times the actual value", "Q8 fixed point", "format XXX.X", "unit is mV",
+		"in millivolts", "divide by ten", "zehnfacher Wert",
+	} {
+		wantOutcomes(t, header, holding, []outcome{{"a;0;u16;V;" + note, "a: {holding: 0, unit: V}", "not applied to `a`: `" + note}})
+	}
+	wantOutcomes(t, header, holding, []outcome{
+		{"a;0;u16;V;in Zehntel Volt", "a: {holding: 0, scale: 0.1, unit: V}", ""},
+		{"a;0;u16;tenths of V", "a: {holding: 0, scale: 0.1, unit: V}", ""},
+		{"a;0;u16;½ °C", "", "may not be a scale"},
+		{"a;0;u16;tens of W", "", "may not be a scale"},
+	})
+	_, report := imported(header+"\nReverse energy;0;u16;Wh;Power factor of the inverter", holding)
+	if strings.Contains(report, "not applied") {
+		t.Errorf("ordinary words were reported: %s", report)
+	}
+}
+
 func TestANumberInAUnit(t *testing.T) {
 	const header = "name;address;type;unit;range"
 	wantOutcomes(t, header, holding, []outcome{

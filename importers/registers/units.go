@@ -26,7 +26,7 @@ var unitWords = sync.OnceValue(func() unitPatterns {
 			`([-+]?[0-9]*[.,]?[0-9]+(?:[.,'’ ][0-9]+)*(?:[eE][-+]?[0-9]+)?))` +
 			` ?((?:[^0-9/:.,~^⁻\p{No}…'’ -].*)?)$`),
 		// A digit is part of a unit only after a letter, as in m3 and m^2, or in 1/min and l/100km.
-		stray:   regexp.MustCompile(`(?:^|[^\pL0-9/^]|\PL\^)(?:[02-9]|1(?:$|[^/]))|/ ?[0-9]+(?:$|[^\pL0-9])|[xX][0-9]`),
+		stray:   regexp.MustCompile(`(?:^|[^\pL0-9/^]|\PL\^)(?:[02-9]|1(?:$|[^/]))|/ ?[0-9]+(?:$|[^\pL0-9])|[xX][0-9]|[¼½¾⅒⅛]`),
 		times:   regexp.MustCompile(`^(.*?) ?[(\[]?([xX×*/]) ?([0-9]*[.,]?[0-9]+)[)\]]? ?([\pL°%℃]*)$`),
 		leading: regexp.MustCompile(`^[0-9]+(?:[.,][0-9]+)? ?(?:[^\PLx]|[°%])`),
 		// Nobody states millivolts in order to divide them.
@@ -94,7 +94,7 @@ func (m *mapping) readUnit(d *draft) error {
 	}
 	s := m.readStatement(cell)
 	rest := strings.TrimSpace(s.rest)
-	if unitWords().stray.MatchString(rest) {
+	if unitWords().stray.MatchString(rest) || phrases().spelledOut.MatchString(rest) {
 		return unclear
 	}
 	d.factors = append(d.factors, s.factors...)
