@@ -46,6 +46,13 @@ func Start(target string) (*Relay, error) {
 // Address is the host:port to connect to.
 func (r *Relay) Address() string { return r.listener.Addr().String() }
 
+// Connections is the number that are open.
+func (r *Relay) Connections() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.conns)
+}
+
 // Cut drops all connections and turns new ones away, or else restores the link.
 func (r *Relay) Cut(cut bool) {
 	r.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -55,4 +56,51 @@ rules:
 			t.Errorf("%s got %s", topic, payload)
 		}
 	}
+}
+
+func TestPublishWaitsOutAnOutageAndHangsUpWhenItsNodeGoes(t *testing.T) {
+	t.Parallel()
+	broker := lab.Broker(t)
+	var address link.URL
+	lab.Must(t, address.UnmarshalText([]byte("mqtt://"+broker)))
+	var arrived sync.Map
+	listener, err := mqttconn.Dial(t.Context(), address, mqttconn.Options{
+		Settings: mqttconn.Settings{ClientID: "listener", Keepalive: time.Hour},
+		Handle: func(m mqttconn.Incoming) {
+			arrived.Store(string(m.Payload), true)
+			m.Ack()
+		},
+	})
+	lab.Must(t, err)
+	defer listener.Abort()
+	lab.Must(t, listener.Subscribe(t.Context(), "site"))
+	has := func(n int64) bool {
+		_, ok := arrived.Load(fmt.Sprintf(`{"n":%d}`, n))
+		return ok
+	}
+
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	relay := lab.Relay(t, broker)
+	const devices = "devices: {d: {modbus: {url: %q, timeout: 1m}, poll: 20ms, points: {n: {holding: 0}}}}\n"
+	const rules = `rules: {main: [{publish: {url: "mqtt://%s", topic: site, retries: 10, backoff: 100ms, timeout: 2s}}]}`
+	g := lab.NewGateway(t, devices+rules, url, relay.Address()).Start()
+	lab.Eventually(t, "a publication", func() bool { return has(1) })
+	relay.Cut(true)
+	polls.AwaitMore(t, 150)
+	relay.Cut(false)
+	last := polls.Load()
+	lab.Eventually(t, "the backlog", func() bool { return has(last) })
+	for n := int64(1); n < last; n++ {
+		if !has(n) {
+			t.Fatalf("reading %d of %d was not published", n, last)
+		}
+	}
+
+	if relay.Connections() == 0 {
+		t.Fatal("the relay sees no connection")
+	}
+	g.Configure(devices, url)
+	g.Signal(syscall.SIGHUP)
+	lab.Eventually(t, "the connection to close", func() bool { return relay.Connections() == 0 })
 }
