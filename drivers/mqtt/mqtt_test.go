@@ -63,6 +63,8 @@ func TestMessagesBecomeReadings(t *testing.T) {
 		"devices by field": {"topic: a, root: data, device: id", "", `a {"data":[{"id":7,"t":1},{"t":2},{"id":"\u001b","t":3}]}|a {}`, "d/7 online|d/7 t=1", 3},
 		"bare NaN": {"topic: a", "", `a {"b":79,"t":nan}|a {"b":78,"t":-Infinity,"s":"a \" nan"}|a [{"t":-nan(ind),"u":ovf}]|a {"t":nano}|a +INF`,
 			`b=79 t=!|b=78 s="a \" nan" t=!|t=! u=!|a=!`, 1},
+		"other ways to print no value": {"topic: a", "", `a {"b":1,"t":None}|a {"a":,"b":2,"s":"None:,","t": }|a {"b":3,"t":NULL}`,
+			`b=1 t=!|a=! b=2 s="None:," t=!|b=3 t=!`, 0},
 		"NaN in a declared point": {"topic: a", "b: {}, t: {unit: C}", `a {"b":1,"t":NaN}|a {"t":"inf"}`, "b=1 t=!|t=!", 0},
 		"keys that cannot be used": {"topic: a", "", `a {"":1,"t":2}|a {"\u0007":1,"t":3}|a {"a":{"b":1},"a.b":2,"t":4}|a {"":{"t":5}}`,
 			"t=2|t=3|a.b=! t=4", 4},

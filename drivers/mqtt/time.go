@@ -33,7 +33,8 @@ func (z *timezone) UnmarshalText(text []byte) error {
 	}
 	location, err := time.LoadLocation(string(text))
 	if err != nil || len(text) == 0 {
-		return errors.New("expected UTC, an offset such as +01:00, or a name such as Europe/Berlin from the system's tzdata")
+		return errors.New("expected UTC, an offset such as +01:00, or a name such as Europe/Berlin; " +
+			"in the slim build, names need the system's tzdata package")
 	}
 	z.location = location
 	return nil
@@ -47,8 +48,10 @@ const zoneLayout = "Z07:00"
 
 var (
 	zoneLayouts = []string{zoneLayout, "Z0700", "Z07"}
-	isoLayouts  = []string{"2006-01-02T15:04:05", "2006-01-02 15:04:05", "20060102T150405"}
-	directives  = map[rune]string{
+	// Other abbreviations are not read, since one such as CST or IST stands for several zones.
+	utcNames   = strings.NewReplacer("UTC+", "+", "UTC-", "-", "GMT+", "+", "GMT-", "-", "UTC", "Z", "GMT", "Z")
+	isoLayouts = []string{"2006-01-02T15:04:05", "2006-01-02 15:04:05", "20060102T150405"}
+	directives = map[rune]string{
 		'Y': "2006", 'y': "06", 'm': "1", 'b': "Jan", 'B': "January", 'd': "2", 'a': "Mon",
 		'H': "15", 'I': "3", 'p': "PM", 'M': "04", 'S': "05", 'z': zoneLayout,
 	}
@@ -123,6 +126,7 @@ func (s *timeSettings) unixMilli(given message.Value, now time.Time) (float64, e
 }
 
 func (s *timeSettings) parseTime(text string, now time.Time) (time.Time, error) {
+	text = utcNames.Replace(text)
 	layouts := usualLayouts
 	if s.TimeFormat.layout != "" {
 		layouts = withEachZone(s.TimeFormat.layout)

@@ -18,9 +18,14 @@ import (
 // notANumber is how C, Python, JavaScript and Arduino print what JSON has no number for.
 const notANumber = `(?i:[-+]?(?:\bnan\(\w*\)|\b(?:nan|inf|infinity|ovf|undefined|1\.#(?:inf|ind|qnan)0*)\b))`
 
+// otherNull is how Python, C and Lua print null, and a key whose value was printed as nothing.
+const otherNull = `\b(?:None|NULL|nil)\b|:\s*[,}]`
+
 var (
-	onlyNotANumber   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + notANumber + `$`) })
-	textOrNotANumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|` + notANumber) })
+	onlyNotANumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + notANumber + `$`) })
+	textOrNoValue  = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|` + notANumber + `|` + otherNull)
+	})
 )
 
 // IsNotANumber reports whether text is NaN, an infinity or the like.
@@ -33,9 +38,12 @@ func ParseJSON(data []byte) (any, error) {
 	if start := bytes.TrimSpace(data); err == nil || len(start) == 0 || start[0] != '{' && start[0] != '[' {
 		return document, err
 	}
-	return parseStrictJSON(textOrNotANumber().ReplaceAllFunc(data, func(found []byte) []byte {
-		if found[0] == '"' {
+	return parseStrictJSON(textOrNoValue().ReplaceAllFunc(data, func(found []byte) []byte {
+		switch found[0] {
+		case '"':
 			return found
+		case ':':
+			return append([]byte(":null"), found[len(found)-1])
 		}
 		return []byte("null")
 	}))
