@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -173,7 +174,7 @@ func (r *meterRow) addQuantity(name, text, unit string) {
 
 var errOtherUnit = errors.New("it is in another unit")
 
-// quantity reads 001.19*kW in the wanted unit. Some meters count in W and Wh.
+// quantity reads 001.19*kW in the wanted unit. Some meters count in W and Wh, or in MW and MWh.
 func quantity(text, want string) (message.Value, error) {
 	digits, unit, _ := strings.Cut(text, "*")
 	v, err := message.ParseNumber(strings.TrimSpace(digits))
@@ -186,6 +187,10 @@ func quantity(text, want string) (message.Value, error) {
 		return v, nil
 	case unit != "" && strings.EqualFold("k"+unit, want) && v.Places()+3 <= message.MaxPlaces:
 		return message.DecimalValue(v.Int(), v.Places()+3), nil
+	case strings.HasPrefix(unit, "M") && strings.EqualFold("k"+unit[1:], want) && v.Places() >= 3:
+		return message.DecimalValue(v.Int(), v.Places()-3), nil
+	case strings.HasPrefix(unit, "M") && strings.EqualFold("k"+unit[1:], want) && math.Abs(v.Float()) < 1e12:
+		return message.DecimalValue(v.Int()*1000, v.Places()), nil
 	}
 	return v, fmt.Errorf("%w: %.10q, not %q", errOtherUnit, unit, want)
 }

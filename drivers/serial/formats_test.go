@@ -115,7 +115,16 @@ func TestTheValidityOfAFixCarriesAcrossSentences(t *testing.T) {
 		{"joined at the track", points, track + void, "fix=false speed=!"},
 		{"nothing but tracks", points, track + track + nmea("GPVTG,90.0,88.0,10.0,18.5"), "speed=37.04|speed=18.52"},
 		{"two dimensions", "altitude: {}", gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"), "altitude=!|altitude=100"},
+		{"an altitude in feet", "altitude: {}", nmea("GPGGA,1,5000.0000,N,00800.0000,E,1,10,2.0,100.0,F,47.0,F,,"), "altitude=30.48"},
 		{"a depth in feet", "", nmea("SDDBT,10.0,f,,M,,F"), "depth=3.048"},
+	})
+}
+
+func TestAMeterThatCountsInMegawattHours(t *testing.T) {
+	checkFormat(t, "format: dsmr", []formatCase{
+		{"many decimals", "", telegram("1-0:1.8.0(012.5001*MWh)"), "energy_import=12500.1"},
+		{"few decimals", "", telegram("1-0:1.8.0(012.5*MWh)"), "energy_import=12500"},
+		{"milli is not mega", "", telegram("1-0:1.8.0(012.5*mWh)"), "reject|energy_import=!"},
 	})
 }
 
@@ -157,7 +166,7 @@ func TestIEC62056Telegrams(t *testing.T) {
 			"with a check", "", checked,
 			`error_code="00000000" energy_import_t1=12.5 1.8.1*01=11 1.6.0=4.37 1.6.0_time="2026-12-01T07:15:00" 0.3.0=500`,
 		},
-		{"a unit that does not fit the name", "", pushed("1.8.0(12.5*MWh)", "2.8.0(0007)"), "1.8.0=12.5 2.8.0=7"},
+		{"a unit that does not fit the name", "", pushed("1.8.0(12.5*kvarh)", "2.8.0(0007)"), "1.8.0=12.5 2.8.0=7"},
 		{"a changed digit", "", strings.Replace(readout("1.8.0(12.5*kWh)"), "12.5", "13.5", 1), "reject"},
 		{"a parity error", "", strings.Replace(household, "747", "7\x007", 1), "reject"},
 		{"cut short", "", household[:60] + household, "reject|" + householdReading},

@@ -156,6 +156,9 @@ func (s *sentence) quality(i int) {
 	}
 	s.row.Add("hdop", s.number(i+1))
 	altitude := s.number(i + 2)
+	if altitude.Good() && strings.EqualFold(s.get(i+3), "F") {
+		altitude = rounded(altitude.Float()*0.3048, 3) // feet
+	}
 	if altitude.Good() && s.receiver.flat {
 		altitude = noHeight
 	}
