@@ -138,7 +138,7 @@ func (r *Report) fromDaemon(s *status.Snapshot) {
 	}
 	for _, p := range s.Problems {
 		if !strings.HasPrefix(p.Text, "The clock") {
-			r.add(p.Level, "gateway", p.Hint, "%s", p.Text)
+			r.add(p.Level, "gateway", p.Hint, "%s", p)
 		}
 	}
 }

@@ -40,8 +40,12 @@ function point(p, device, period) {
     h('span', {class: 'range sub'}, p.plot && range(p.plot, period) + ' · ', p.age_s === undefined ? 'never read' : 'read ' + ago(p.age_s)));
 }
 
+// As in the gateway's verdict, a reject is a warning for this many seconds.
+const recentReject = 300;
+const rejecting = d => d.last_reject_age_s < recentReject;
+
 const trouble = d => d.state === 'offline' ? 2 : d.state === 'asleep' ? 0
-  : d.state === 'starting' || d.bad_points || d.skipping ? 1 : 0;
+  : d.state === 'starting' || d.bad_points || d.skipping || rejecting(d) ? 1 : 0;
 
 function card(d, points, open, view) {
   const tone = ['ok', 'warning', 'fault'][trouble(d)], rows = open ? d.points : Math.min(d.points, view.preview);
@@ -52,6 +56,7 @@ function card(d, points, open, view) {
       badge(tone, ['offline', 'asleep'].includes(d.state) ? `${d.state} ${duration(d.state_age_s)}` : d.state)),
     !['online', 'asleep'].includes(d.state) && d.last_error && note(tone, d.last_error, d.hint),
     d.state === 'online' && d.bad_points > 0 && note('warning', `${count(d.bad_points, 'point')} with no value`, d.bad_reason),
+    d.state === 'online' && rejecting(d) && note('warning', `Input could not be used ${ago(d.last_reject_age_s)}`, d.reject_reason),
     h('div', {key: 'points', class: 'points', vars: {rows: open ? 0 : rows}}, points?.slice(0, rows).map(p => point(p, d, view.sample_period_s))),
     h('div', {key: 'foot', class: 'foot sub'},
       h('span', {title: d.last_error && 'Last error: ' + d.last_error},
