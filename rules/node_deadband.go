@@ -5,9 +5,11 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/exact"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 type onChangeSettings struct {
@@ -29,10 +31,12 @@ type band struct {
 
 func (b *band) UnmarshalText(text []byte) (err error) {
 	number, share := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
-	if b.amount, err = message.ParseNumber(strings.TrimSpace(number)); err != nil || exact.Sign(b.amount) < 0 {
+	b.amount, err = message.ParseNumber(strings.TrimSpace(number))
+	if err != nil || exact.Sign(b.amount) < 0 {
 		return errors.New("expected an amount such as 0.5, or a share such as 2%")
 	}
-	if b.share = share; share {
+	b.share = share
+	if share {
 		b.amount = exact.Div(b.amount, message.IntValue(100))
 	}
 	return nil
@@ -154,21 +158,29 @@ func (n *deadband) thin(w *worker, f *flight, s *watched) outcome {
 
 type throttle time.Duration
 
-type throttled struct {
-	passed bool
-	at     int64
-}
+// throttled is when a message last passed, or the zero Stamp.
+type throttled struct{ at clock.Stamp }
+
+// Fields implements state.Record.
+func (t *throttled) Fields(c *state.Codec) { c.Stamp(&t.at) }
 
 func parseThrottle(d *draft, at conf.Node) step {
-	d.relations, d.thins = []string{success, "throttled"}, true
+	d.relations = []string{success, "throttled"}
+	d.thins = true
 	return throttle(d.period(at))
 }
 
-func (n throttle) run(_ *worker, f *flight) outcome {
-	s := thinningState[throttled](f)
-	if s.passed && !elapsed(s.at, f.received, time.Duration(n)) {
+func (n throttle) run(w *worker, f *flight) outcome {
+	var s *throttled
+	// A restart must not let an action through a second time. Sending one more reading is cheaper than storing the time.
+	if f.node.leadsToAction && !f.thinnedApart() {
+		s = kept[throttled](w, f.node, f.device)
+	} else {
+		s = stateOf[throttled](f.node, f.device)
+	}
+	if last, known := s.at.MonoAt(w.now); known && !elapsed(last, f.received, time.Duration(n)) {
 		return outcome{relation: "throttled", otherwise: drop}
 	}
-	*s = throttled{true, f.received}
+	s.at = w.stampAt(f.received)
 	return passed
 }

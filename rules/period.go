@@ -56,7 +56,7 @@ func (r *windowRecord) Fields(c *state.Codec) {
 	open := r.open != nil
 	c.Bool(&open)
 	if open && c.Reading() {
-		r.open = &period{resumed: true, partial: c.Behind()}
+		r.open = &period{resumed: true}
 	}
 	if open {
 		r.open.fields(c)
