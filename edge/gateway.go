@@ -98,6 +98,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.reportNotices()
 	g.configs.Unlock()
 	stopAdmin := start(g.serveAdmin())
+	stopGuard := start(g.guardUplinks)
 	ready()
 	debug.FreeOSMemory() // reading a config takes far more than running it
 
@@ -111,6 +112,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	// Each stage stops after all that feed it.
 	g.log.Info("stopping")
 	g.stopChanges()
+	stopGuard()
 	stopAdmin()
 	g.commands.Close()
 	g.devices.halt()

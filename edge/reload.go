@@ -36,6 +36,7 @@ type configs struct {
 	trial       *configTrial // nil unless a change is being tried
 	judging     sync.WaitGroup
 	closed      bool
+	fallbacks   map[string]*fallback // by uplink; replaced, never changed
 
 	modified time.Time            // the local file's time when it was last taken
 	includes map[string]time.Time // likewise, of the files that it includes
@@ -44,10 +45,11 @@ type configs struct {
 
 // configStatus is what may be read without the lock.
 type configStatus struct {
-	origin   string
-	modified time.Time
-	includes map[string]time.Time
-	fault    error
+	origin    string
+	modified  time.Time
+	includes  map[string]time.Time
+	fault     error
+	fallbacks map[string]*fallback
 }
 
 // Reloaded is the result of the commands that change the config.
@@ -87,7 +89,7 @@ func (c *configs) close() error {
 }
 
 func (c *configs) show() {
-	shown := &configStatus{origin: originLocal, modified: c.modified, includes: c.includes, fault: c.store.Fault()}
+	shown := &configStatus{origin: originLocal, modified: c.modified, includes: c.includes, fault: c.store.Fault(), fallbacks: c.fallbacks}
 	switch {
 	case c.trial != nil:
 		shown.origin = originTrial
@@ -106,6 +108,7 @@ func (g *Gateway) reportConfig(s *status.Snapshot) {
 		s.Report(status.Fault, "The config file cannot be used, so the last good config is running",
 			status.Clip(shown.fault.Error()), "Mend it, and run `tidegate reload`.")
 	}
+	reportFallbacks(s, shown.fallbacks)
 	if path := g.config.Load().Path; !config.ModTime(path).Equal(shown.modified) {
 		s.Report(status.Warning, "The config file has changed since it was loaded", path, "Run `tidegate reload`.")
 	}
@@ -194,6 +197,7 @@ func (g *Gateway) planReload() (Reloaded, func(), error) {
 			g.apply(next, nil)
 			g.rules.RollBackTrial()
 		}
+		g.endFallbacks()
 		g.reportNotices()
 		g.log.Info("config reloaded", "changed", changed)
 	}, nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"tidegate/buffer"
 	"tidegate/edge/command"
@@ -20,6 +21,10 @@ type runningUplink struct {
 	config.Uplink
 	delivery *uplink.Delivery
 	stop     func()
+
+	// These belong to checkUplinks.
+	lastWell time.Time
+	lastAck  time.Time
 }
 
 func (s *uplinkSet) list() []*runningUplink {
@@ -51,6 +56,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 // uplinks connected. The buffer also keeps the backlog of the uplinks in held,
 // which a config on trial has removed and a rollback would bring back.
 func (g *Gateway) applyUplinks(c *config.Config, held []string) {
+	c = g.configs.withFallbacks(c)
 	var stopping sync.WaitGroup
 	for _, u := range g.uplinks.list() {
 		if spec := c.Uplink(u.Name); spec == nil || spec.Digest != u.Digest {
@@ -64,7 +70,7 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 		u := g.uplinks.named(spec.Name)
 		if u == nil || u.Digest != spec.Digest {
 			delivery := uplink.New(spec.Spec, g.uplinkEnv(c, spec.Name), g.buffer.Cursor(spec.Name))
-			u = &runningUplink{spec, delivery, start(delivery.Run)}
+			u = &runningUplink{Uplink: spec, delivery: delivery, stop: start(delivery.Run)}
 		}
 		next = append(next, u)
 	}

@@ -207,7 +207,7 @@ func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rul
 		return
 	}
 	spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, c.Name)
-	if checker, ok := spec.(deviceChecker); ok {
+	if checker, ok := spec.(deviceChecker); ok && c.scope == Whole {
 		checker.CheckDevices(devices)
 		checker.CheckClones(gatewayName)
 	}

@@ -75,9 +75,14 @@ func (g good) save(dir string) error {
 func copyOf(local *Config) *localCopy {
 	_, others := local.inputsByKind()
 	included, _ := json.Marshal(others)
-	inputs := maps.Clone(local.doc.Inputs())
-	maps.DeleteFunc(inputs, func(input string, _ []byte) bool { return isSystemdCredential(input) })
+	inputs := local.storableInputs()
 	return &localCopy{Text: local.doc.Source(), Inputs: inputs, Behaviour: sumOf(append(included, local.written...))}
+}
+
+func (c *Config) storableInputs() conf.Inputs {
+	inputs := maps.Clone(c.doc.Inputs())
+	maps.DeleteFunc(inputs, func(input string, _ []byte) bool { return isSystemdCredential(input) })
+	return inputs
 }
 
 // isSystemdCredential reports whether systemd holds an input, perhaps encrypted, so that it must not be copied to the disk.

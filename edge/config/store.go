@@ -42,6 +42,7 @@ type Store struct {
 	name    keptName
 	running *Config
 	notices []Notice
+	working map[string]workingUplink // nil until it is needed
 }
 
 // Open takes the state directory of the file at path, and chooses a config. If

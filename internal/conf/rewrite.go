@@ -83,3 +83,22 @@ func restoreAnchors(y *yaml.Node, defined map[string]*yaml.Node) {
 		restoreAnchors(y.Content[i], defined)
 	}
 }
+
+// Excerpt returns one entry of a section as a document of its own, with the values of the anchors that it uses.
+func (d *Document) Excerpt(section, name string) ([]byte, error) {
+	redacting.Lock()
+	defer redacting.Unlock()
+	fresh := newDocument(d.name, d.source)
+	if !fresh.Root().Reserve(treeBytes(d.source)) {
+		return nil, fresh.Err()
+	}
+	fresh.parse()
+	excerpt := &yaml.Node{Kind: yaml.MappingNode}
+	for _, e := range fresh.Root().Get(section).Entries() {
+		if e.Name == name {
+			excerpt.Content = []*yaml.Node{e.Key.at, e.Value.at}
+		}
+	}
+	restoreAnchors(excerpt, map[string]*yaml.Node{})
+	return appendYAML(nil, excerpt, "")
+}
