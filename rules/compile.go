@@ -164,8 +164,10 @@ type compiler struct {
 	groups   map[string]set // the places of each device and profile
 	formulas map[string]*formula.Formula
 	lookups  []lookedUp
-	scripts  *script.Runner
 	seen     map[string]int // how often each identity has occurred
+
+	scripts       *script.Runner
+	scriptOverran bool // as it was being compiled
 }
 
 // Compile checks the `rules` section and records its problems there.

@@ -50,7 +50,12 @@ type scriptNode struct {
 func (d *draft) script(at conf.Node, body conf.Code, params string, timeout time.Duration) *scriptNode {
 	d.scripted = true
 	f := &script.Function{Body: string(body), Params: params, Timeout: timeout}
-	err := d.c.scripts.Check(f)
+	var err error
+	// The config is refused already, and each such script takes seconds.
+	if !d.c.scriptOverran {
+		err = d.c.scripts.Check(f)
+		d.c.scriptOverran = script.Overran(err)
+	}
 	switch {
 	case errors.Is(err, script.ErrNoProcess):
 		// A shortage of memory or processes must not keep the whole gateway from starting.

@@ -22,6 +22,8 @@ const (
 	maxLong = 4
 	// maxUnique bounds the list of `uniq`, which compares every pair in one step.
 	maxUnique = 2000
+	// maxJoined bounds the text that `+` makes, which expr's own budget does not count.
+	maxJoined = 8 << 20
 )
 
 var (
@@ -57,6 +59,18 @@ func short(args ...any) (any, error) {
 		return nil, fmt.Errorf("`uniq` takes at most %d items", maxUnique)
 	}
 	return plain(args[0]), nil
+}
+
+// boundedText keeps a loop from doubling text until the memory is gone.
+func boundedText(add implementation) implementation {
+	return func(args ...any) (any, error) {
+		a, _ := args[0].(string)
+		b, _ := args[1].(string)
+		if len(a)+len(b) > maxJoined {
+			return nil, fmt.Errorf("the text would be over the limit of %d MiB", maxJoined>>20)
+		}
+		return add(args...)
+	}
 }
 
 // Pool evaluates costly formulas for many goroutines. They take turns on all

@@ -34,7 +34,7 @@ var library = sync.OnceValue(func() map[string]function {
 		"$between": {run: between},
 		"$negate":  {run: numeric(func(v []message.Value) message.Value { return exact.Sub(message.IntValue(0), v[0]) })},
 		"$sum":     {run: overLists(sum)},
-		"$+":       {run: arithmetic(exact.Add, runtime.Add)},
+		"$+":       {run: boundedText(arithmetic(exact.Add, runtime.Add))},
 		"$-":       {run: arithmetic(exact.Sub, runtime.Subtract)},
 		"$*":       {run: arithmetic(exact.Mul, runtime.Multiply)},
 		"$/":       {run: arithmetic(exact.Div, nil)},

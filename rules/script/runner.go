@@ -13,7 +13,7 @@ import (
 const (
 	// quickLimit is the most that one call holds up the quick process. It is then run again in the slow one.
 	quickLimit = 50 * time.Millisecond
-	// slowAbove is the time from which a call counts as slow. The next slowCalls then go to the slow process.
+	// slowAbove is the time from which a call counts as slow. After two in a row, the next slowCalls go to the slow process.
 	slowAbove = 10 * time.Millisecond
 	slowCalls = 16
 	// slowWait bounds the wait for the slow process, which ends when it has had no call for slowIdle.
@@ -124,7 +124,9 @@ func (c *Call) result(answer *reply, err error) (Result, error) {
 	result := answer.result
 	result.Took = time.Duration(answer.took)
 	result.Pace = Pace{slowFor: max(c.Pace.slowFor-1, 0)}
-	if result.Took > slowAbove {
+	result.Pace.wasSlow = result.Took > slowAbove
+	// One slow call may only have met the garbage collector.
+	if result.Pace.wasSlow && (c.Pace.wasSlow || c.Pace.slowFor > 0) {
 		result.Pace.slowFor = slowCalls
 	}
 	if answer.cleared != "" {

@@ -130,5 +130,6 @@ type Result struct {
 // Pace is how a script has lately behaved for one device. It decides which process runs it.
 type Pace struct {
 	slowFor int  // the quick calls that it has yet to make before it counts as quick
+	wasSlow bool // its last call was slow
 	overran bool // its last call cost a process
 }
