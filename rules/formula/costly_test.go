@@ -44,7 +44,7 @@ func TestNoStepOfAnExpressionIsEndless(t *testing.T) {
 }
 
 func TestAnEvaluationEndsWithItsContext(t *testing.T) {
-	f, err := Compile("$meta.zone != '' && (let all = 1..5000; count(all, count(all, count(all, # > 0) > 0) > 0) > 0)")
+	f, err := Compile("$meta.zone != '' && (let ns = 1..5000; count(ns, count(ns, count(ns, # > 0) > 0) > 0) > 0)")
 	if err != nil {
 		t.Fatal(err)
 	}
