@@ -1,5 +1,5 @@
 // Package link has what every outgoing network connection needs: an address,
-// TLS settings, a byte count and paced retries.
+// TLS settings, a byte count, paced retries and an HTTP client.
 package link
 
 import (
@@ -55,6 +55,7 @@ var schemes = map[string]struct {
 	secure bool
 }{
 	"mqtt": {"1883", false}, "mqtts": {"8883", true},
+	"http": {"80", false}, "https": {"443", true},
 	"ws": {"80", false}, "wss": {"443", true},
 	"grpc": {HubPort, false}, "grpcs": {HubPort, true},
 }
@@ -80,13 +81,11 @@ type TLS struct {
 
 // Config builds the client configuration, and records problems at n.
 func (t TLS) Config(n conf.Node) *tls.Config {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName, ClientSessionCache: tls.NewLRUClientSessionCache(4)}
-	if t.CA != nil {
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(t.CA) {
-			n.Get("ca_file").Errorf("`ca_file` holds no PEM certificate")
-		}
+	config, trusted := Trusting(t.CA)
+	if !trusted {
+		n.Get("ca_file").Errorf("`ca_file` holds no PEM certificate")
 	}
+	config.ServerName = t.ServerName
 	if t.Cert != nil || t.Key != nil {
 		pair, err := tls.X509KeyPair(t.Cert, t.Key)
 		if err != nil {
@@ -95,6 +94,17 @@ func (t TLS) Config(n conf.Node) *tls.Config {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config
+}
+
+// Trusting returns a client configuration that trusts the PEM certificates in ca,
+// or the system's if ca is nil. It reports false if ca holds no certificate.
+func Trusting(ca []byte) (config *tls.Config, ok bool) {
+	config = &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(4)}
+	if ca == nil {
+		return config, true
+	}
+	config.RootCAs = x509.NewCertPool()
+	return config, config.RootCAs.AppendCertsFromPEM(ca)
 }
 
 // ErrHandshake marks a failure of TLS with a server that was reached.

@@ -1,0 +1,152 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"tidegate/internal/secret"
+)
+
+const (
+	defaultMaxAnswer = 1 << 20
+	maxHeaderBytes   = 64 << 10
+	// handshakeLimit frees the place of a connection whose request has given up.
+	handshakeLimit = time.Minute
+	idleLimit      = time.Minute
+)
+
+// HTTPOptions are the settings of an HTTP client. Each may be left out.
+type HTTPOptions struct {
+	// Meter counts the bytes on the wire, TLS included.
+	Meter *Meter
+	// TLS comes from TLS.Config. Without it the system's certificates are trusted.
+	TLS *tls.Config
+	// MaxAnswer bounds the body that Do reads, after decompression. The default is 1 MiB.
+	MaxAnswer int
+	// MaxConns bounds the connections to each host. Further requests wait. The default is 1.
+	MaxConns int
+	// SendOnce gives each request a connection of its own. Otherwise a GET is
+	// sent again when a kept connection dies, and some equipment is switched by a GET.
+	SendOnce bool
+	// Transport takes the place of the network, in a rehearsal or a test.
+	Transport http.RoundTripper
+}
+
+// HTTP is a client that follows no redirect, and whose errors hold no URL and no secret.
+// The caller's context is the only limit on a request's time. It is safe for concurrent use.
+type HTTP struct {
+	client    http.Client
+	maxAnswer int
+}
+
+// NewHTTP returns a client, which connects at its first request.
+func NewHTTP(o HTTPOptions) *HTTP {
+	transport := o.Transport
+	if transport == nil {
+		transport = newTransport(o)
+	}
+	return &HTTP{
+		client: http.Client{
+			Transport:     transport,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		maxAnswer: cmp.Or(o.MaxAnswer, defaultMaxAnswer),
+	}
+}
+
+func newTransport(o HTTPOptions) *http.Transport {
+	meter := cmp.Or(o.Meter, new(Meter))
+	return &http.Transport{
+		Proxy: http.ProxyFromEnvironment,
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return meter.Dial(ctx, address)
+		},
+		TLSClientConfig:        o.TLS,
+		TLSHandshakeTimeout:    handshakeLimit,
+		DisableKeepAlives:      o.SendOnce,
+		IdleConnTimeout:        idleLimit,
+		MaxConnsPerHost:        cmp.Or(o.MaxConns, 1),
+		MaxResponseHeaderBytes: maxHeaderBytes,
+	}
+}
+
+// NewRequest returns a request that can be given to Do or Open any number of times. body may be nil.
+func NewRequest(method, target string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequest(method, target, bytes.NewReader(body))
+	return request, withoutSecrets(err)
+}
+
+// Answer is what a server said to a request.
+type Answer struct {
+	Code   int
+	Header http.Header
+	Body   []byte // may repeat a secret; pass it through secret.Hide before showing it
+}
+
+// Do sends a request and reads its answer. It returns an error unless the status is 2xx
+// and the body is whole and within the limit. The Answer is nil only if no status arrived.
+func (c *HTTP) Do(ctx context.Context, request *http.Request) (*Answer, error) {
+	response, err := c.Open(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.maxAnswer)+1))
+	answer := &Answer{Code: response.StatusCode, Header: response.Header, Body: body}
+	if answer.Code/100 != 2 {
+		return answer, fmt.Errorf("the server answered %d %s", answer.Code, http.StatusText(answer.Code))
+	}
+	if len(body) > c.maxAnswer {
+		return answer, fmt.Errorf("the answer is over the limit of %d bytes", c.maxAnswer)
+	}
+	return answer, withoutSecrets(err)
+}
+
+// Open sends a request and returns the response, whatever its status, with the body unread.
+// It is for a body too large to hold in memory. The caller bounds the body and closes it.
+func (c *HTTP) Open(ctx context.Context, request *http.Request) (*http.Response, error) {
+	request = request.Clone(ctx)
+	if request.GetBody != nil {
+		body, err := request.GetBody()
+		if err != nil {
+			return nil, err
+		}
+		request.Body = body
+	}
+	response, err := c.client.Do(request)
+	return response, withoutSecrets(err)
+}
+
+// Close hangs up the connections that are kept between requests.
+func (c *HTTP) Close() { c.client.CloseIdleConnections() }
+
+// TryLater reports whether the same request may succeed later. That is so if a is nil.
+func (a *Answer) TryLater() bool {
+	return a == nil || a.Code >= 500 || a.Code == http.StatusRequestTimeout || a.Code == http.StatusTooManyRequests
+}
+
+// withoutSecrets drops the URL, whose path or query can hold a token, and hides known secrets in the rest.
+func withoutSecrets(err error) error {
+	if err == nil {
+		return nil
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	return hiddenError{err}
+}
+
+type hiddenError struct{ cause error }
+
+func (e hiddenError) Error() string { return secret.Hide(e.cause.Error()) }
+func (e hiddenError) Unwrap() error { return e.cause }
