@@ -86,7 +86,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 }
 
 func (s *spec) add(name string, m measure) {
-	s.points, s.measures = append(s.points, drivers.Point{Name: name, Unit: m.unit}), append(s.measures, m)
+	s.points = append(s.points, drivers.Point{Name: name, Unit: m.unit})
+	s.measures = append(s.measures, m)
 }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }
@@ -129,7 +130,8 @@ func (d *device) read(dipped bool) *message.Message {
 	values := make([]message.Value, len(d.measures))
 	for i, m := range d.measures {
 		var err error
-		if values[i], err = m.read(&p); err != nil {
+		values[i], err = m.read(&p)
+		if err != nil {
 			values[i] = message.BadValue(err.Error())
 		} else if d.chosen && !values[i].Good() {
 			values[i] = message.BadValue("this board has no sensor for it")

@@ -18,7 +18,8 @@ import (
 )
 
 func read(t *testing.T, entry string, files map[string]string) string {
-	s, root := drivertest.Parse(t, Driver, entry).(*spec), fstest.MapFS{}
+	s := drivertest.Parse(t, Driver, entry).(*spec)
+	root := fstest.MapFS{}
 	for name, text := range files {
 		root[name] = &fstest.MapFile{Data: []byte(text)}
 	}

@@ -86,9 +86,11 @@ type crc struct {
 
 // algorithm keeps the register in 16 bits for both widths: at the top, or mirrored at the bottom if reflected.
 func (c crc) algorithm() Algorithm {
-	spare, table := 16-8*c.size, sync.OnceValue(c.table)
+	spare := 16 - 8*c.size
+	table := sync.OnceValue(c.table)
 	return Algorithm{Size: c.size, LowFirst: c.reflected, Sum: func(data []byte) uint32 {
-		t, r := table(), c.init<<spare
+		t := table()
+		r := c.init << spare
 		if c.reflected {
 			r = bits.Reverse16(r)
 			for _, b := range data {

@@ -15,7 +15,8 @@ func BenchmarkPulsesAndRead(b *testing.B) {
 		points := drivertest.Points(n, func(i int) string {
 			return fmt.Sprintf("line: L%d, %s", i, []string{"count: rising, debounce: 0, scale: 0.001", "pull: up"}[i%2])
 		})
-		s, chip := drivertest.Parse(b, Driver, "{gpio: {}, points: {"+points+"}}").(*spec), &fake{began: time.Now()}
+		s := drivertest.Parse(b, Driver, "{gpio: {}, points: {"+points+"}}").(*spec)
+		chip := &fake{began: time.Now()}
 		s.kernel = chip
 		d := drivertest.Open(b, s, drivertest.Host(b))
 		d.MustRead(n)

@@ -162,7 +162,8 @@ func (d *device) Read(context.Context) (*message.Message, error) {
 
 // sample marks the points whose lines fail as bad, and fails if all do.
 func (d *device) sample() ([]message.Value, error) {
-	values, chips := make([]message.Value, len(d.points)), sync.OnceValues(d.kernel.chips)
+	values := make([]message.Value, len(d.points))
+	chips := sync.OnceValues(d.kernel.chips)
 	var failure error
 	working := false
 	for slot := range d.points {

@@ -45,7 +45,8 @@ func find(chips []chip, chipName, line string) (address, error) {
 				return address{c.path, int(n)}, nil
 			}
 		}
-		matched, names = true, append(names, c.lines...)
+		matched = true
+		names = append(names, c.lines...)
 		for offset, name := range c.lines {
 			if numberErr == nil && offset == number || numberErr != nil && name == line {
 				found = append(found, address{c.path, offset})

@@ -77,7 +77,8 @@ func levelName(high bool) string { return map[bool]string{true: "high", false: "
 
 func (l *fakeLine) get() (value bool, err error) {
 	l.do(func() {
-		if value = l.high[l.offset] != l.mode.invert; l.absent {
+		value = l.high[l.offset] != l.mode.invert
+		if l.absent {
 			err = errGone
 		}
 	})
@@ -97,7 +98,8 @@ func (l *fakeLine) set(level bool) (err error) {
 
 func (l *fakeLine) close() {
 	l.do(func() {
-		if l.held[l.offset] = nil; l.mode.output {
+		l.held[l.offset] = nil
+		if l.mode.output {
 			l.history = append(l.history, "release")
 		}
 	})
@@ -138,7 +140,8 @@ func (s *site) load(points string) {
 	if old != nil {
 		old.Halt()
 	}
-	if s.Device = s.open(points); old != nil {
+	s.Device = s.open(points)
+	if old != nil {
 		old.Close()
 	}
 	s.Start()
@@ -153,7 +156,10 @@ func (s *site) check(history, reading string) {
 	s.t.Helper()
 	synctest.Wait()
 	var got string
-	s.do(func() { got, s.history = strings.Join(s.history, ", "), nil })
+	s.do(func() {
+		got = strings.Join(s.history, ", ")
+		s.history = nil
+	})
 	if got != history {
 		s.t.Fatalf("outputs went through %q, want %q", got, history)
 	}
@@ -250,7 +256,8 @@ func TestInputsAreReportedAsTheyChange(t *testing.T) {
 
 func TestAChipThatGoesAndReturns(t *testing.T) {
 	onSite(t, func(s *site) {
-		s.absent, s.noIRQ = true, true
+		s.absent = true
+		s.noIRQ = true
 		s.load("a: {line: L0}, n: {line: L1, count: both, debounce: 0}")
 		for _, absent := range []bool{false, true, false} {
 			was := s.Feed.Status().State

@@ -54,12 +54,15 @@ func (l *line) claim(u *user) error {
 // take requests the line, with first as the value of an output.
 func (l *line) take(first bool) (err error) {
 	u := l.user.Load()
-	m, listen := u.mode(), func(e edge) { l.user.Load().listen(e) }
+	m := u.mode()
+	listen := func(e edge) { l.user.Load().listen(e) }
 	l.level = first != u.Invert
 	l.handle, err = l.kernel.request(l.at, m, l.level, listen)
 	if errors.Is(err, errNoEdges) && u.role == input {
-		m.edges, m.debounce = "", 0
-		if l.handle, err = l.kernel.request(l.at, m, false, listen); err == nil {
+		m.edges = ""
+		m.debounce = 0
+		l.handle, err = l.kernel.request(l.at, m, false, listen)
+		if err == nil {
 			l.log.Warn("the line has no interrupt, so it is read only at each poll, without debounce", "line", u.Line)
 		}
 	}
@@ -139,7 +142,8 @@ func (l *line) endPulseAfter(d time.Duration) {
 		if l.pulseEnd != timer {
 			return
 		}
-		if l.pulseEnd = nil; l.drive(false) != nil {
+		l.pulseEnd = nil
+		if l.drive(false) != nil {
 			l.endPulseAfter(pulseRetry)
 		}
 	})
@@ -155,7 +159,8 @@ func (l *line) stopPulse() {
 
 // letGo puts an output in its safe state and releases the line.
 func (l *line) letGo() {
-	if l.stopPulse(); l.handle == nil {
+	l.stopPulse()
+	if l.handle == nil {
 		return
 	}
 	if u := l.user.Load(); u.role == output {

@@ -20,7 +20,9 @@ type train struct {
 
 func (t *train) add(m mark) {
 	if t.closed {
-		t.before, t.first, t.closed = t.last, m, false
+		t.before = t.last
+		t.first = m
+		t.closed = false
 	}
 	t.last = m
 }
@@ -35,7 +37,8 @@ func (t train) rate(p *point, since, now time.Duration) message.Value {
 	if t.last.count > 0 {
 		since = t.last.at
 	}
-	from, quiet := t.before, now-since
+	from := t.before
+	quiet := now - since
 	if from.count == 0 || t.first.at-from.at > p.Idle {
 		from = t.first
 	}

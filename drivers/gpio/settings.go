@@ -90,7 +90,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	s := &spec{name: d.Name, poll: d.Poll, kernel: chardev{}}
 	for _, e := range entries {
 		p := parsePoint(e, device)
-		s.points, s.declared = append(s.points, p), append(s.declared, p.Point)
+		s.points = append(s.points, p)
+		s.declared = append(s.declared, p.Point)
 	}
 	s.schema = drivers.Schema(s.declared)
 	for i := range s.points {
@@ -107,9 +108,11 @@ func readsAs(v message.Value) (read, held message.Value, _ error) {
 }
 
 func parsePoint(e conf.Entry, device settings) point {
-	n, p := e.Value, point{pointSettings: pointSettings{Chip: device.Chip, Debounce: 10 * time.Millisecond, Per: time.Second, Idle: 5 * time.Minute}}
+	n := e.Value
+	p := point{pointSettings: pointSettings{Chip: device.Chip, Debounce: 10 * time.Millisecond, Per: time.Second, Idle: 5 * time.Minute}}
 	ok := n.Decode(&p.pointSettings)
-	if p.Declare(e); !ok {
+	p.Declare(e)
+	if !ok {
 		return p
 	}
 	switch {
@@ -118,7 +121,8 @@ func parsePoint(e conf.Entry, device settings) point {
 	case p.Count != "":
 		p.role = counter
 	case p.Writable:
-		p.role, p.ReadsAs = output, readsAs
+		p.role = output
+		p.ReadsAs = readsAs
 	}
 	p.checkKeys(n)
 	if !n.Get("initial").Present() {

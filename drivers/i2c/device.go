@@ -82,7 +82,8 @@ func (d *device) use(ctx context.Context, f func() error) (err error) {
 	}
 	defer d.chip.turn.Release(1)
 	if d.chip.bus == nil {
-		if d.chip.bus, err = d.open(d.Bus); err != nil {
+		d.chip.bus, err = d.open(d.Bus)
+		if err != nil {
 			return drivers.LinkFault(err)
 		}
 	}

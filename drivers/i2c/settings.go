@@ -93,12 +93,15 @@ func (s *spec) add(n conf.Node, p *pointSettings) {
 	}
 	i := slices.IndexFunc(s.transfers, func(t transfer) bool { return bytes.Equal(t.register, f.register) })
 	if i < 0 {
-		i, s.transfers = len(s.transfers), append(s.transfers, transfer{register: f.register})
+		i = len(s.transfers)
+		s.transfers = append(s.transfers, transfer{register: f.register})
 	}
 	t := &s.transfers[i]
-	t.length, t.slots = max(t.length, f.end()), append(t.slots, len(s.points))
+	t.length = max(t.length, f.end())
+	t.slots = append(t.slots, len(s.points))
 	p.ReadsAs = f.codec.ReadsAs
-	s.points, s.fields = append(s.points, p.Point), append(s.fields, f)
+	s.points = append(s.points, p.Point)
+	s.fields = append(s.fields, f)
 }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }

@@ -14,7 +14,8 @@ import (
 )
 
 func scattered(points int) string {
-	random, address := rand.New(rand.NewPCG(3, 0)), 0
+	random := rand.New(rand.NewPCG(3, 0))
+	address := 0
 	var text strings.Builder
 	for i := range points {
 		fmt.Fprintf(&text, "p%d: {holding: %d, %s},", i, address, []string{"type: int16, scale: 0.1", "type: float32, order: CDAB", "type: uint32", "bit: 2"}[random.IntN(4)])

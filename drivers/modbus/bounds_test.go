@@ -28,7 +28,8 @@ func TestARenewalStopsIfANewScaleWouldTakeItPastItsBounds(t *testing.T) {
 		d.start()
 		d.wantWrite("limit", "95", nil)
 		u.Set(1, 1)
-		if time.Sleep(time.Minute); u.Writes() != 1 || len(d.taken("renewal_stopped")) != 1 {
+		time.Sleep(time.Minute)
+		if u.Writes() != 1 || len(d.taken("renewal_stopped")) != 1 {
 			s.Errorf("%d writes left %d × 10 in the register", u.Writes(), u.Get(0))
 		}
 	}, overTCP)

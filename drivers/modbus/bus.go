@@ -99,7 +99,14 @@ func (b *bus) connect(c *call) error {
 	opened, err := b.dial(c.ctx, c.Link)
 	switch now := time.Now(); {
 	case err == nil:
-		b.conn, b.url, b.line, b.opened, b.lastByte, b.silences, b.in, o.err = opened, c.URL, c.Line, now, now, 0, nil, nil
+		b.conn = opened
+		b.url = c.URL
+		b.line = c.Line
+		b.opened = now
+		b.lastByte = now
+		b.silences = 0
+		b.in = nil
+		o.err = nil
 		return nil
 	case c.ctx.Err() != nil:
 		return c.ctx.Err()
@@ -119,7 +126,8 @@ func (b *bus) connect(c *call) error {
 func (b *bus) drop() {
 	if b.conn != nil {
 		b.conn.Abort()
-		b.conn, b.echo = nil, echoUnknown
+		b.conn = nil
+		b.echo = echoUnknown
 	}
 }
 
@@ -155,7 +163,9 @@ func (b *bus) send(c *call, r *request) (time.Time, error) {
 	}
 	b.out = c.URL.framing.appendFrame(b.out[:0], r, b.transaction)
 	b.lastByte = time.Now().Add(time.Duration(len(b.out)) * c.charTime)
-	b.lastUnit, b.lastGap, b.lastUnitGap = c.Unit, c.Gap, c.UnitGap
+	b.lastUnit = c.Unit
+	b.lastGap = c.Gap
+	b.lastUnitGap = c.UnitGap
 	deadline := b.lastByte.Add(c.patience + c.replyTime(r))
 	if err := b.conn.SetDeadline(deadline); err != nil {
 		return time.Time{}, b.lose(err)
@@ -178,7 +188,8 @@ func (b *bus) send(c *call, r *request) (time.Time, error) {
 func (b *bus) fill(read func(conn, []byte) (int, error)) (bool, error) {
 	kept := copy(b.inSpace[:], b.in)
 	n, err := read(b.conn, b.inSpace[kept:])
-	if b.in = b.inSpace[:kept+n]; n > 0 {
+	b.in = b.inSpace[:kept+n]
+	if n > 0 {
 		b.lastByte = time.Now()
 		b.log('<', b.in[kept:])
 		return true, nil

@@ -90,7 +90,8 @@ func TestConverterExceptionsMeanTheUnitIsOfflineNotTheLink(t *testing.T) {
 		onSite(t, func(s *site) {
 			s.unit(1)
 			s.unit(2, func(byte, uint16, uint16) byte { time.Sleep(500 * time.Millisecond); return code })
-			good, gone := s.open("", "a: {holding: 0}", "poll: 10s"), s.open("unit: 2", "a: {holding: 0}", "poll: 10s")
+			good := s.open("", "a: {holding: 0}", "poll: 10s")
+			gone := s.open("unit: 2", "a: {holding: 0}", "poll: 10s")
 			good.start()
 			gone.start()
 			got := readings([]*subject{good, gone}, 24*time.Hour)
@@ -106,7 +107,8 @@ func TestDeadUnitLeavesTheLedgerBounded(t *testing.T) {
 	onSite(t, func(s *site) {
 		stop := s.open("", tenRegisters).start()
 		time.Sleep(time.Hour)
-		if stop(); len(s.bus.owed) > 12 || s.bus.requests.Load() < 100 {
+		stop()
+		if len(s.bus.owed) > 12 || s.bus.requests.Load() < 100 {
 			s.Errorf("%d of %d requests are remembered", len(s.bus.owed), s.bus.requests.Load())
 		}
 	}, overRTU)
@@ -154,13 +156,15 @@ func TestHighLaneGoesFirst(t *testing.T) {
 func TestStopFinishesThePollOnTheWireAndEndsTheRest(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.unit(1, func(byte, uint16, uint16) byte { time.Sleep(400 * time.Millisecond); return 0 })
-		first, second := s.open("", "a: {holding: 0}, b: {input: 0}"), s.open("", "a: {holding: 9}")
+		first := s.open("", "a: {holding: 0}, b: {input: 0}")
+		second := s.open("", "a: {holding: 9}")
 		stopFirst := first.start()
 		time.Sleep(100 * time.Millisecond)
 		stopSecond := second.start()
 		synctest.Wait()
 		began := time.Now()
-		if stopSecond(); time.Since(began) != 0 {
+		stopSecond()
+		if time.Since(began) != 0 {
 			s.Errorf("a waiting poll took %v to end", time.Since(began))
 		}
 		stopFirst()
@@ -197,7 +201,8 @@ func TestGapsAndSettleTimeAreKept(t *testing.T) {
 		s.unit(1)
 		s.unit(2)
 		began := time.Now()
-		fussy, plain := s.open("settle: 2s, gap: 20ms, unit_gap: 100ms", "a: {holding: 0}"), s.open("unit: 2", "a: {holding: 0}")
+		fussy := s.open("settle: 2s, gap: 20ms, unit_gap: 100ms", "a: {holding: 0}")
+		plain := s.open("unit: 2", "a: {holding: 0}")
 		for _, d := range []*subject{fussy, fussy, plain, plain, fussy} {
 			d.wantRead("a=0")
 		}
@@ -228,7 +233,8 @@ func TestRetriesAreBoundedAndPaced(t *testing.T) {
 		code.Store(6)
 		failures.Store(3)
 		began := time.Now()
-		if d.wantRead("a=0"); time.Since(began) < 350*time.Millisecond {
+		d.wantRead("a=0")
+		if time.Since(began) < 350*time.Millisecond {
 			s.Errorf("three retries of a busy unit took only %v", time.Since(began))
 		}
 		failures.Store(4)
@@ -265,7 +271,8 @@ func TestUnpluggedPortIsRetriedWithoutSpinning(t *testing.T) {
 		devices := s.crowd(10)
 		time.Sleep(time.Second)
 		s.hangUp(true)
-		if time.Sleep(10 * time.Minute); s.dialled() > 200 {
+		time.Sleep(10 * time.Minute)
+		if s.dialled() > 200 {
 			s.Errorf("%d opens in ten minutes", s.dialled())
 		}
 		s.hangUp(false)

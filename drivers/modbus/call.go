@@ -42,7 +42,10 @@ func newCall(b *bus, l *Link, t ticket, markers []span) *call {
 // begin waits for the bus. If it succeeds, end must follow.
 func (c *call) begin(ctx context.Context) error {
 	c.ctx, c.caller, c.patience, c.retries = ctx, ctx, c.Timeout, c.Link.retries()
-	c.probing, c.exclusive, c.sent, c.stale = false, false, false, 0
+	c.probing = false
+	c.exclusive = false
+	c.sent = false
+	c.stale = 0
 	return c.bus.take(ctx, &c.ticket)
 }
 
@@ -57,7 +60,8 @@ func (c *call) commit(r *request) error {
 	if err != nil {
 		return err
 	}
-	if c.sent = c.sent || r.writes(); c.rank != command {
+	c.sent = c.sent || r.writes()
+	if c.rank != command {
 		c.ctx = context.Background()
 	}
 	return nil
@@ -86,7 +90,8 @@ func (c *call) read(s span) ([]byte, error) {
 			continue
 		case unanswered(err) && retries < c.retries:
 			retries++
-			if c.standBack(0); c.caller.Err() == nil {
+			c.standBack(0)
+			if c.caller.Err() == nil {
 				continue
 			}
 		}

@@ -73,7 +73,8 @@ func checkLoad(sharing []drivers.Declared) {
 		}
 		if len(sharing) > 1 {
 			extra := max(0, s.UnitGap-s.Gap)
-			load, round = load+extra.Seconds()/s.tick.Seconds(), round+extra
+			load = load + extra.Seconds()/s.tick.Seconds()
+			round = round + extra
 		}
 		for _, b := range s.blocks {
 			if period := s.periods[b.fields[0].group]; period != 0 {

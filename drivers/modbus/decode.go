@@ -90,7 +90,8 @@ func (p *reading) scaled(f *field, got *replies) message.Value {
 // confirm reads again what lies outside b, and takes back the values for which it does not hold.
 func (p *reading) confirm(b *block, before []reply) error {
 	after, err := p.readOutside(b)
-	was, now := replies{others: before}, replies{others: after}
+	was := replies{others: before}
+	now := replies{others: after}
 	for _, f := range b.fields {
 		if f.source != nil && !b.covers(f.source.span) {
 			first, _ := was.covering(f.source.span)

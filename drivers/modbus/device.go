@@ -31,7 +31,8 @@ type device struct {
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{spec: s, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, log: feed.Log()}}
 	d.bus, d.release = shareBus(host, s.URL)
-	d.next, d.due = make([]time.Time, len(s.periods)), make([]bool, len(s.periods))
+	d.next = make([]time.Time, len(s.periods))
+	d.due = make([]bool, len(s.periods))
 	d.had = make([]bool, len(s.optional))
 	r := normalPoll
 	if s.high {
@@ -102,7 +103,8 @@ func (d *device) poll(ctx context.Context) (*message.Message, error) {
 	}
 	for group, period := range d.periods {
 		if d.due[group] && period != d.tick {
-			if d.next[group] = d.next[group].Add(period); d.next[group].Before(now) {
+			d.next[group] = d.next[group].Add(period)
+			if d.next[group].Before(now) {
 				d.next[group] = now.Add(period)
 			}
 		}

@@ -165,7 +165,8 @@ func diagnose(l *Link, r *request, got []byte, transaction uint16) error {
 // mismatch says how the body of a valid frame differs from a reply to r.
 func mismatch(r *request, body []byte) string {
 	const otherMaster = "the bus may have another master"
-	held, wanted := len(body)-3, r.replySize()-3
+	held := len(body) - 3
+	wanted := r.replySize() - 3
 	switch {
 	case body[0] != r.unit:
 		return fmt.Sprintf("it is from unit %d, not %d; check `unit`, and that the bus has no other master", body[0], r.unit)

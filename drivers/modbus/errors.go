@@ -74,7 +74,8 @@ func readError(err error, s span) error {
 
 // silence says what to try when nothing came back in time.
 func (b *bus) silence(c *call) error {
-	l, advice := c.Link, "check its power and `unit`"
+	l := c.Link
+	advice := "check its power and `unit`"
 	switch {
 	case c.stale > 0:
 		advice = "replies are arriving late, so raise `timeout`"

@@ -34,7 +34,8 @@ func fuzzCut(f *testing.F, framing modbussim.Framing, cut func([]byte) ([]byte, 
 		if body == nil {
 			return
 		}
-		got, want := b[:size], framing.Frame(b, body)
+		got := b[:size]
+		want := framing.Frame(b, body)
 		if framing == modbussim.ASCII {
 			got, want = bytes.ToUpper(bytes.TrimRight(got, "\r\n")), bytes.TrimRight(want, "\r\n")
 		}

@@ -36,7 +36,8 @@ func (p *pipe) put(b []byte, closing bool) (int, error) {
 	if p.closed {
 		return 0, io.ErrClosedPipe
 	}
-	p.data, p.closed = append(p.data, b...), closing
+	p.data = append(p.data, b...)
+	p.closed = closing
 	select {
 	case p.changed <- struct{}{}:
 	default:
@@ -48,7 +49,8 @@ func (p *pipe) take(b []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	n := copy(b, p.data)
-	if p.data = p.data[n:]; n == 0 && p.closed {
+	p.data = p.data[n:]
+	if n == 0 && p.closed {
 		return 0, io.EOF
 	}
 	return n, nil
@@ -140,10 +142,12 @@ func newSite(t *testing.T, url string) *site {
 func (s *site) dial(context.Context, *Link) (conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.dials++; s.unplugged {
+	s.dials++
+	if s.unplugged {
 		return nil, errors.New("no such port")
 	}
-	a, b := newPipe(), newPipe()
+	a := newPipe()
+	b := newPipe()
 	s.far = &end{in: b, out: a}
 	go s.Serve(s.far)
 	return &end{in: a, out: b}, nil
@@ -205,7 +209,8 @@ func (s *site) wantRequests(want string) {
 
 // declare parses devices from a mapping of name to {modbus, points, poll, high}.
 func declare(text string) (*conf.Document, []drivers.Declared) {
-	doc, memos := conf.Parse("test", []byte(text)), drivers.Memos{}
+	doc := conf.Parse("test", []byte(text))
+	memos := drivers.Memos{}
 	var all []drivers.Declared
 	for _, e := range doc.Root().Entries() {
 		d := &drivers.Declaration{Name: e.Name, At: e.Key, Settings: e.Value.Get("modbus"), Points: e.Value.Get("points"), Poll: time.Second, Memos: memos}

@@ -59,8 +59,11 @@ func (h *health) before(c *call) {
 	if h.standing != dead {
 		return
 	}
-	h.began, c.retries, c.probing = time.Now(), 0, true
-	if h.quick = c.bus.live.Load() > 0 && h.began.Before(h.nextFull) && c.URL.framing != mbap; h.quick {
+	h.began = time.Now()
+	c.retries = 0
+	c.probing = true
+	h.quick = c.bus.live.Load() > 0 && h.began.Before(h.nextFull) && c.URL.framing != mbap
+	if h.quick {
 		c.patience = min(c.Timeout, quickProbe+2*c.bus.delay[c.Unit])
 	}
 }
@@ -75,7 +78,8 @@ func (h *health) after(c *call, err error) {
 		h.enter(c.bus, untried) // the link is down, which the bus paces
 		return
 	}
-	now, cost := time.Now(), c.Timeout
+	now := time.Now()
+	cost := c.Timeout
 	if h.standing == dead {
 		cost = now.Sub(h.began)
 	}
@@ -83,7 +87,8 @@ func (h *health) after(c *call, err error) {
 	hold := min(probeShare*cost*time.Duration(c.bus.dead.Load()), longestHold)
 	switch {
 	case c.bus.live.Load() == 0 && !h.began.IsZero():
-		h.nextQuick, h.nextFull = time.Time{}, time.Time{}
+		h.nextQuick = time.Time{}
+		h.nextFull = time.Time{}
 	case h.quick:
 		h.nextQuick = now.Add(hold)
 	case c.URL.framing == mbap:

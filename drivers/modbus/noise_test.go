@@ -56,7 +56,8 @@ func (l *badLine) deliver(w io.Writer, unit uint8, request, reply []byte) {
 	default:
 		l.faults--
 	}
-	cut, pause := l.random.IntN(len(reply)+1), time.Duration(l.random.IntN(20))*time.Millisecond
+	cut := l.random.IntN(len(reply) + 1)
+	pause := time.Duration(l.random.IntN(20)) * time.Millisecond
 	l.queues[unit] <- func() {
 		time.Sleep(delay)
 		_, _ = w.Write(reply[:cut])
@@ -91,7 +92,8 @@ func (s *site) spoil(seed uint64, echo bool) *badLine {
 	shared := make(chan func(), 1000)
 	for id := range s.Units {
 		// On a serial line two units can talk over each other. A TCP stream keeps frames whole.
-		if l.queues[id] = shared; s.Framing != modbussim.TCP {
+		l.queues[id] = shared
+		if s.Framing != modbussim.TCP {
 			l.queues[id] = make(chan func(), 1000)
 		}
 	}
@@ -147,7 +149,8 @@ func (s *site) pollBadLine(seed uint64, echo bool, polls int, careless bool) (re
 		if m, _ := d.poll(s.Context()); m != nil {
 			for i, v := range m.Values {
 				if v.Good() {
-					if read++; v.Int() != int64(want[i]) {
+					read++
+					if v.Int() != int64(want[i]) {
 						wrong++
 					}
 				}
@@ -206,7 +209,8 @@ func TestNoFalseOutcomeOnABadLine(t *testing.T) {
 				before := u.Writes()
 				err := outcome(d.Write(s.Context(), "ab"[i/4%2:][:1], message.IntValue(1)))
 				done := u.Writes() - before
-				if outcomes[err]++; done > 1 || !errors.Is(err, drivers.ErrOutcomeUnknown) && (err == nil) != (done == 1) {
+				outcomes[err]++
+				if done > 1 || !errors.Is(err, drivers.ErrOutcomeUnknown) && (err == nil) != (done == 1) {
 					s.Fatalf("write %d was carried out %d times, and reported as %v", i, done, err)
 				}
 			}

@@ -68,7 +68,8 @@ func (p *profile) plan(lessons []lesson) (blocks []block) {
 			}
 			blocks = append(blocks, p.block(sorted[first:i], lessons))
 		}
-		first, reach = i, next
+		first = i
+		reach = next
 	}
 	if len(sorted) > 0 {
 		blocks = append(blocks, p.block(sorted[first:], lessons))
@@ -116,12 +117,15 @@ func (p *profile) block(fields []*field, lessons []lesson) block {
 
 // gaps returns the indexes of the fields that follow unused addresses, and the index after the widest such gap.
 func (b *block) gaps() (all []int, widest int) {
-	own, width := b.fields[0].span, 0
+	own := b.fields[0].span
+	width := 0
 	for i, f := range b.fields {
 		if d := own.distance(f.span); d > 0 {
 			// Of equal gaps the middle one is taken, so that a search takes few steps.
-			if all = append(all, i); d > width || d == width && i <= len(b.fields)/2 {
-				widest, width = i, d
+			all = append(all, i)
+			if d > width || d == width && i <= len(b.fields)/2 {
+				widest = i
+				width = d
 			}
 		}
 		own = own.union(f.span)
@@ -138,7 +142,8 @@ func (p *profile) chooseMarkers() (markers []span) {
 		}
 		run := b.fields[0].span
 		for _, f := range b.fields {
-			if spans = append(spans, f.span); run.distance(f.span) <= 0 {
+			spans = append(spans, f.span)
+			if run.distance(f.span) <= 0 {
 				run = run.union(f.span)
 				spans = append(spans, run)
 			}

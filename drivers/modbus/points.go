@@ -105,7 +105,8 @@ func parsePoints(n conf.Node, s shape) *profile {
 	p.schema = drivers.Schema(p.points)
 	p.tick = cmp.Or(p.tick, s.poll)
 	for slot, e := range entries {
-		f, point := &p.fields[slot], &p.points[slot]
+		f := &p.fields[slot]
+		point := &p.points[slot]
 		p.linkScale(e.Value, f, links)
 		if f.source != nil {
 			point.ReadsAs = f.codec.RoundsAs
@@ -132,7 +133,8 @@ func (d *pointSettings) place(n conf.Node, f *field, s shape) {
 	given := 0
 	for t, address := range [...]*uint16{Coil: d.Coil, Discrete: d.Discrete, Holding: d.Holding, Input: d.Input} {
 		if address != nil {
-			f.table, f.start = Table(t), int(*address)
+			f.table = Table(t)
+			f.start = int(*address)
 			given++
 		}
 	}
@@ -145,7 +147,8 @@ func (d *pointSettings) place(n conf.Node, f *field, s shape) {
 			at.Errorf("%v; a wire address goes under `holding`, `input`, `coil` or `discrete`", err)
 			return
 		}
-		f.table, f.start = table, address
+		f.table = table
+		f.start = address
 		given++
 	}
 	if given != 1 {
@@ -203,11 +206,15 @@ func (d *pointSettings) placeBits(n conf.Node, f *field, s shape) {
 	case d.BitList != nil:
 		d.Type, f.count = "uint64", slices.Max(append([]int{0}, d.BitList...))+1
 	case d.Type == "" || d.Type == "bool":
-		d.Type, d.Bit = "uint64", new(0)
+		d.Type = "uint64"
+		d.Bit = new(0)
 	default:
-		d.Type, d.Bits = "uint64", 1
+		d.Type = "uint64"
+		d.Bits = 1
 	}
-	if f.codec, f.sparse = d.Codec(n), len(d.BitList) > 0 && len(d.BitList) < f.count; f.end() > 1<<16 || f.count > s.bits {
+	f.codec = d.Codec(n)
+	f.sparse = len(d.BitList) > 0 && len(d.BitList) < f.count
+	if f.end() > 1<<16 || f.count > s.bits {
 		n.Errorf("this list runs past the last address, 65535, or is longer than `max_bits`")
 	}
 }
@@ -244,8 +251,10 @@ func (p *profile) enrol(f *field, d *pointSettings, devicePoll time.Duration) {
 	} else if p.tick == 0 || period < p.tick {
 		p.tick = period
 	}
-	if f.group = slices.Index(p.periods, period); f.group < 0 {
-		f.group, p.periods = len(p.periods), append(p.periods, period)
+	f.group = slices.Index(p.periods, period)
+	if f.group < 0 {
+		f.group = len(p.periods)
+		p.periods = append(p.periods, period)
 	}
 	if d.Send == "attribute" {
 		p.attributes = append(p.attributes, d.Name)
@@ -294,7 +303,8 @@ func (p *profile) linkScale(n conf.Node, f *field, links []pointLinks) {
 		n.Warnf("`%s` is unsigned, so the exponent cannot be negative; scale factors are usually `type: int16`", name)
 		fallthrough
 	default:
-		f.source, f.exponent = &p.fields[slot], l.exponentFrom != ""
+		f.source = &p.fields[slot]
+		f.exponent = l.exponentFrom != ""
 	}
 }
 

@@ -160,7 +160,8 @@ func wideDevice(s *site) (written *[][]byte) {
 	written = new([][]byte)
 	s.Deliver = func(w io.Writer, request, _ []byte) {
 		asked := bodyOf(s.Framing, request)
-		address, count := binary.BigEndian.Uint16(asked[2:]), binary.BigEndian.Uint16(asked[4:])
+		address := binary.BigEndian.Uint16(asked[2:])
+		count := binary.BigEndian.Uint16(asked[4:])
 		body := []byte{asked[0], asked[1], 0}
 		for a := address; a < address+count; a++ {
 			if a < 30 {

@@ -69,7 +69,8 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 	p := reading{reader: r, call: c, values: make([]message.Value, len(r.fields))}
 	err := p.all(due)
 	if p.changed {
-		r.blocks, r.learned = r.plan(r.lessons), time.Now()
+		r.blocks = r.plan(r.lessons)
+		r.learned = time.Now()
 	}
 	if len(p.refused) > 0 && time.Since(r.warned) > forgetAfter {
 		slot := p.refused[0]
@@ -83,11 +84,14 @@ func (r *reader) forget() {
 	for slot := range r.lessons {
 		r.lessons[slot] &= alone
 	}
-	r.blocks, r.learned = r.plan(r.lessons), time.Now()
+	r.blocks = r.plan(r.lessons)
+	r.learned = time.Now()
 }
 
 func (p *reading) all(due []bool) error {
-	blocks, first, misses := p.blocks, p.first, 0
+	blocks := p.blocks
+	first := p.first
+	misses := 0
 	var why message.Value
 	for i := range blocks {
 		b := &blocks[(first+i)%len(blocks)]
@@ -113,7 +117,8 @@ func (p *reading) all(due []bool) error {
 		case p.call.ctx.Err() != nil:
 			return p.call.ctx.Err()
 		default:
-			if misses++; !unanswered(err) || p.call.caller.Err() != nil {
+			misses++
+			if !unanswered(err) || p.call.caller.Err() != nil {
 				misses = 2
 			}
 			why = missed(err)
@@ -239,14 +244,17 @@ func (p *reading) succeed(b *block) {
 }
 
 func (p *reading) fail(b *block, why message.Value) {
-	now, r := time.Now(), p.restOf(b)
+	now := time.Now()
+	r := p.restOf(b)
 	if r == nil {
-		if r = (&rest{since: now}); p.resting == nil {
+		r = (&rest{since: now})
+		if p.resting == nil {
 			p.resting = map[span]*rest{}
 		}
 		p.resting[b.span] = r
 	}
-	r.until, r.value = now.Add(min(now.Sub(r.since)/10, longestRest)), why
+	r.until = now.Add(min(now.Sub(r.since)/10, longestRest))
+	r.value = why
 	p.mark(b, why)
 }
 
@@ -263,7 +271,8 @@ func (p *reading) mark(b *block, why message.Value) {
 
 func (r *reader) teach() {
 	if r.lessons == nil {
-		r.lessons, r.learned = make([]lesson, len(r.fields)), time.Now()
+		r.lessons = make([]lesson, len(r.fields))
+		r.learned = time.Now()
 	}
 }
 

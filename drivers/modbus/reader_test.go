@@ -97,8 +97,10 @@ func TestPassingRefusalIsForgotten(t *testing.T) {
 func TestPlannerKeepsEveryReadablePoint(t *testing.T) {
 	for seed := range uint64(150) {
 		synctest.Test(t, func(t *testing.T) {
-			random, s := rand.New(rand.NewPCG(seed, 1)), newSite(t, overTCP)
-			holes, most := make([]uint16, random.IntN(8)), uint16(2+random.IntN(150))
+			random := rand.New(rand.NewPCG(seed, 1))
+			s := newSite(t, overTCP)
+			holes := make([]uint16, random.IntN(8))
+			most := uint16(2 + random.IntN(150))
 			for i := range holes {
 				holes[i] = uint16(random.IntN(300))
 			}

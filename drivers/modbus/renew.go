@@ -32,7 +32,9 @@ func (d *device) renew(c *call) {
 		if d.lapsed(f, r) || time.Since(r.sent)+d.tick*11/10 < f.renew || stop.Err() != nil {
 			continue
 		}
-		r.sent, r.doubt, c.caller = time.Now(), nil, stop
+		r.sent = time.Now()
+		r.doubt = nil
+		c.caller = stop
 		if err := d.writeField(c, f, r.value, false); err != nil {
 			d.stopRenewing(f, err)
 		}

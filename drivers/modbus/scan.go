@@ -84,7 +84,9 @@ func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 
 func (s *scanner) probe(ctx context.Context, line serialport.Line, unit uint8) error {
 	l := s.Link
-	l.Line, l.Unit, l.Retries = line, unit, new(0)
+	l.Line = line
+	l.Unit = unit
+	l.Retries = new(0)
 	c := newCall(s.bus, &l, newTicket(command, nil), nil)
 	if err := c.begin(ctx); err != nil {
 		return err

@@ -141,7 +141,9 @@ func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 		// Part of a request can have a valid checksum, so the echo is looked for first.
 		if r != nil && !*echoed && (!answers || b.echoOf(c) != echoAbsent) {
 			if bytes.HasPrefix(b.in, b.out) {
-				if b.in, *echoed = b.in[len(b.out):], true; !r.mirrored() {
+				b.in = b.in[len(b.out):]
+				*echoed = true
+				if !r.mirrored() {
 					b.echo = echoPresent
 				}
 				continue
@@ -158,7 +160,8 @@ func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 		} else if !answers {
 			c.stale++
 		}
-		if b.in = b.in[size:]; answers {
+		b.in = b.in[size:]
+		if answers {
 			return body
 		}
 	}

@@ -103,8 +103,11 @@ func (s *settings) readLimits() limits {
 		empty := s.readTime(span{table: Holding})
 		l.registerGap = int(empty / (s.readTime(span{Holding, 0, 1}) - empty))
 	}
-	if l.bitGap = 16 * l.registerGap; s.MaxGap != nil {
-		l.registerGap, l.bitGap, l.strict = *s.MaxGap, *s.MaxGap, true
+	l.bitGap = 16 * l.registerGap
+	if s.MaxGap != nil {
+		l.registerGap = *s.MaxGap
+		l.bitGap = *s.MaxGap
+		l.strict = true
 	}
 	return l
 }

@@ -81,7 +81,8 @@ func TestMistakesInLinksAreNamed(t *testing.T) {
 }
 
 func TestDevicesOnOneBusMustAgree(t *testing.T) {
-	port, alias := filepath.Join(t.TempDir(), "ttyUSB0"), filepath.Join(t.TempDir(), "by-id")
+	port := filepath.Join(t.TempDir(), "ttyUSB0")
+	alias := filepath.Join(t.TempDir(), "by-id")
 	if os.WriteFile(port, nil, 0o600) != nil || os.Symlink(port, alias) != nil {
 		t.Fatal("cannot make the port")
 	}

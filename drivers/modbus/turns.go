@@ -59,7 +59,8 @@ func (q *turns) take(ctx context.Context, t *ticket) error {
 	}
 	q.mu.Lock()
 	if q.holder == nil {
-		q.holder, q.since = t, time.Now()
+		q.holder = t
+		q.since = time.Now()
 		q.mu.Unlock()
 		return nil
 	}
@@ -121,11 +122,15 @@ func (q *turns) anyWaiting(from, to rank) bool {
 // pass hands the bus to the first in the highest rank that has not had more than its share.
 func (q *turns) pass() {
 	held := time.Since(q.since)
-	if q.busy += held; !q.anyWaiting(0, ranks) {
-		q.holder, q.streak, q.lead = nil, [ranks]int{}, [ranks]time.Duration{}
+	q.busy += held
+	if !q.anyWaiting(0, ranks) {
+		q.holder = nil
+		q.streak = [ranks]int{}
+		q.lead = [ranks]time.Duration{}
 		return
 	}
-	was, now := q.holder.rank, q.since.Add(held)
+	was := q.holder.rank
+	now := q.since.Add(held)
 	q.reassure(now)
 	for r := range was {
 		q.streak[r], q.lead[r] = 0, max(0, q.lead[r]-held)
@@ -138,7 +143,8 @@ func (q *turns) pass() {
 	for r := range ranks {
 		spent := q.streak[r] >= maxStreak || q.lead[r] > maxLead
 		if len(q.waiting[r]) > 0 && (!spent || !q.anyWaiting(r+1, ranks)) {
-			q.holder, q.since = q.waiting[r][0], now
+			q.holder = q.waiting[r][0]
+			q.since = now
 			q.waiting[r] = slices.Delete(q.waiting[r], 0, 1)
 			q.holder.wake <- struct{}{}
 			return

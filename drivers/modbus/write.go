@@ -96,7 +96,8 @@ func (d *device) writeField(c *call, f *field, value message.Value, skipUnchange
 			return err
 		}
 		scale := d.reader.note(f, f.scaleIn(f.source.span, data))
-		if factor = f.factor(scale); !factor.IsNumber() {
+		factor = f.factor(scale)
+		if !factor.IsNumber() {
 			return fmt.Errorf("nothing was written, because its scale at %v has no value", f.source.span)
 		}
 		if err := d.points[f.slot].AtScale(scale).Admit(value); err != nil {

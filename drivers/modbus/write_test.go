@@ -116,7 +116,8 @@ func TestExpiredWriteIsNotSent(t *testing.T) {
 		if err := d.Write(ctx, "a", message.IntValue(1)); !errors.Is(err, context.DeadlineExceeded) || errors.Unwrap(err) != nil {
 			s.Errorf("write: %v", err)
 		}
-		if time.Sleep(time.Minute); u.Writes() != 0 {
+		time.Sleep(time.Minute)
+		if u.Writes() != 0 {
 			s.Error("it was sent")
 		}
 	}, overTCP, overRTU)
@@ -161,7 +162,8 @@ func TestLateConfirmationDoesNotConfirmTheNextWrite(t *testing.T) {
 			if function <= 4 {
 				return 0
 			}
-			if writes++; writes == 1 {
+			writes++
+			if writes == 1 {
 				time.Sleep(1500 * time.Millisecond)
 				return 0
 			}
@@ -210,13 +212,15 @@ func TestRenewalRepeatsTheLastWriteAndIsNeverReplayed(t *testing.T) {
 		u.Silence(true) // a hiccup between two renewals
 		time.Sleep(1500 * time.Millisecond)
 		u.Silence(false)
-		if time.Sleep(time.Minute); len(s.writes()) < 6 {
+		time.Sleep(time.Minute)
+		if len(s.writes()) < 6 {
 			s.Error("one failed poll ended the renewals")
 		}
 		u.Silence(true)
 		time.Sleep(time.Minute)
 		u.Silence(false)
-		if s.drain(); len(d.taken("renewal_stopped")) != 1 {
+		s.drain()
+		if len(d.taken("renewal_stopped")) != 1 {
 			s.Error("the end of the renewals was not reported once")
 		}
 		time.Sleep(time.Minute)
@@ -224,7 +228,8 @@ func TestRenewalRepeatsTheLastWriteAndIsNeverReplayed(t *testing.T) {
 		if err := d.WriteRaw(s.Context(), "holding", 0, []uint16{0}); err != nil {
 			s.Error(err)
 		}
-		if time.Sleep(time.Minute); len(s.writes()) != 2 {
+		time.Sleep(time.Minute)
+		if len(s.writes()) != 2 {
 			s.Error("a write was renewed after an outage, or over a raw write")
 		}
 	}, overTCP)

@@ -146,13 +146,16 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	names, values, failures := make([]string, len(sensors)), make([]message.Value, len(sensors)), make([]error, len(sensors))
+	names := make([]string, len(sensors))
+	values := make([]message.Value, len(sensors))
+	failures := make([]error, len(sensors))
 	var reading errgroup.Group
 	reading.SetLimit(atOnce)
 	for i, s := range sensors {
 		names[i] = s.name
 		reading.Go(func() error {
-			if values[i], failures[i] = d.measure(ctx, s); failures[i] != nil {
+			values[i], failures[i] = d.measure(ctx, s)
+			if failures[i] != nil {
 				values[i] = message.BadValue(failures[i].Error())
 			}
 			return ctx.Err()

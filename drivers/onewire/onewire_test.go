@@ -54,7 +54,8 @@ func TestSensorsComeAndGo(t *testing.T) {
 	open := func(points string) *drivertest.Device {
 		return drivertest.Open(t, drivertest.Parse(t, Driver, fmt.Sprintf("{onewire: {dir: %q}, points: {%s}}", dir, points)), drivertest.Host(t))
 	}
-	all, named := open(""), open("f: {id: 28-00000000000A, scale: 1.8, offset: 32}")
+	all := open("")
+	named := open("f: {id: 28-00000000000A, scale: 1.8, offset: 32}")
 	for _, step := range []struct{ remove, all, named string }{
 		{"none", a + "=20 " + b + "=20", "f=68"},
 		{a, a + "=! " + b + "=20", "error: " + a + " is not on the 1-Wire bus"},

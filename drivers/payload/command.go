@@ -171,7 +171,8 @@ func notPlain(r rune) bool {
 // raw returns the number that stands for v, and that number as the layout writes it, if a value can hold it.
 func (c *Command) raw(v message.Value, l layout) (raw *big.Rat, written message.Value, err error) {
 	s := c.Selector
-	if raw, err = s.meaning.Encode(v); err != nil {
+	raw, err = s.meaning.Encode(v)
+	if err != nil {
 		return nil, written, err
 	}
 	if s.Round != nil {

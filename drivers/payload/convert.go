@@ -37,7 +37,8 @@ func (s *Selector) convert(v message.Value) (message.Value, error) {
 	}
 	if !v.IsNumber() || s.As == "base16" {
 		var err error
-		if v, err = s.number(v.String()); err != nil || !v.Good() {
+		v, err = s.number(v.String())
+		if err != nil || !v.Good() {
 			return v, err
 		}
 	}

@@ -23,7 +23,8 @@ func command(t testing.TB, point string) *Command {
 	doc := conf.Parse("test.yaml", []byte("{"+point+"}"))
 	doc.Root().Decode(&p)
 	c := &Command{Selector: p.Selector(doc.Root(), Dialect{}, "", "number"), Allow: p.Allow, Marks: [][]byte{[]byte(";")}}
-	if Declare(c, doc.Root(), p.Command, nil); doc.Err() != nil {
+	Declare(c, doc.Root(), p.Command, nil)
+	if doc.Err() != nil {
 		t.Fatal(doc.Err())
 	}
 	return c
@@ -85,7 +86,8 @@ func TestAValueStaysAValue(t *testing.T) {
 }
 
 func TestWhatIsWrittenReadsBackTheSame(t *testing.T) {
-	random, written := rand.New(rand.NewPCG(3, 4)), 0
+	random := rand.New(rand.NewPCG(3, 4))
+	written := 0
 	for range 2000 {
 		c := command(t, fmt.Sprintf(`command: "{value%s}", scale: %s, offset: %d`,
 			[]string{"", ":d", ":+9.2f", ":012.3f"}[random.IntN(4)], []string{"1", "0.1", "0.25", "-2", "3"}[random.IntN(5)], random.IntN(9)-4))
@@ -130,7 +132,8 @@ func TestFlattenRefusesWhatItCannotName(t *testing.T) {
 }
 
 func FuzzTextCannotLeaveItsPlace(f *testing.F) {
-	plain, quoted := command(f, `command: "{value}", as: text`), command(f, `command: '{"n":{value:json}}', as: text`)
+	plain := command(f, `command: "{value}", as: text`)
+	quoted := command(f, `command: '{"n":{value:json}}', as: text`)
 	f.Add(`a","b":"\`)
 	f.Fuzz(func(t *testing.T, text string) {
 		v := message.TextValue(string([]rune(text)))

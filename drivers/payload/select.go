@@ -133,7 +133,11 @@ func (src *Source) JSON() (any, error) {
 }
 
 // SetJSON makes a part of a document stand for the body.
-func (src *Source) SetJSON(document any) { src.parsed, src.document, src.err = true, document, nil }
+func (src *Source) SetJSON(document any) {
+	src.parsed = true
+	src.document = document
+	src.err = nil
+}
 
 // Read returns the point's value, which is Absent if src does not mention it.
 // With an error, what is there could not be understood, and the value is Bad.
@@ -177,7 +181,8 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 	case s.binary:
 		return s.codec.Decode(src.Raw[*s.At:]), nil
 	case s.To != nil:
-		if end = min(*s.To, src.bodyEnd()); *s.To <= 0 {
+		end = min(*s.To, src.bodyEnd())
+		if *s.To <= 0 {
 			end = src.bodyEnd() + *s.To
 		}
 		if end <= *s.At {

@@ -51,7 +51,8 @@ func NewTemplate(n conf.Node, text []byte, seal Seal, allowed ...string) (t Temp
 		case at[4] >= 0:
 			p.layout = parseLayout(n, string(text[at[4]:at[5]]))
 		}
-		t, text = append(t, p), text[at[1]:]
+		t = append(t, p)
+		text = text[at[1]:]
 	}
 }
 
@@ -68,7 +69,8 @@ func parseLayout(n conf.Node, text string) layout {
 		return layout{}
 	}
 	l := layout{verb: m[4], sign: m[1] != "", zeros: m[2] != ""}
-	if l.width, _ = strconv.Atoi(m[3]); l.verb == "" {
+	l.width, _ = strconv.Atoi(m[3])
+	if l.verb == "" {
 		l.verb = "f"
 		l.places, _ = strconv.Atoi(m[5])
 	}
@@ -90,7 +92,8 @@ func (t Template) Fixed(seal Seal) []byte {
 
 func (t Template) render(seal Seal, value func(layout) ([]byte, error)) (b []byte, _ error) {
 	for _, p := range t {
-		switch b = append(b, p.literal...); {
+		b = append(b, p.literal...)
+		switch {
 		case p.name == "checksum" && seal != nil:
 			b = seal(b)
 		case p.name == "value":

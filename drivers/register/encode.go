@@ -48,7 +48,8 @@ func (c *Codec) ReadsBy(v, factor message.Value) (read, held message.Value, _ er
 	if err := c.EncodeBy(b, v, factor); err != nil {
 		return v, v, err
 	}
-	if held = v; c.IsNumber() {
+	held = v
+	if c.IsNumber() {
 		held = c.scale(c.unpack(c.load(b)>>c.shift&c.mask()), factor)
 	}
 	return c.DecodeBy(b, factor), held, nil
@@ -125,12 +126,14 @@ func (c *Codec) nearestFloat(raw *big.Rat) (bits uint64, fits, exact bool) {
 	want, _ := raw.Float64()
 	single, _ := raw.Float32()
 	stored := want
-	switch bits = math.Float64bits(want); c.size {
+	bits = math.Float64bits(want)
+	switch c.size {
 	case 2:
 		h := float16.Fromfloat32(single)
 		bits, stored = uint64(h.Bits()), float64(h.Float32())
 	case 4:
-		bits, stored = uint64(math.Float32bits(single)), float64(single)
+		bits = uint64(math.Float32bits(single))
+		stored = float64(single)
 	}
 	read := c.unpack(bits)
 	if !read.Good() {
@@ -154,7 +157,8 @@ func (c *Codec) pack(n *big.Int) (bits uint64, fits bool) {
 	}
 	switch x := n.Int64(); c.class {
 	case signMagnitude:
-		if bits = uint64(max(x, -x)); x < 0 {
+		bits = uint64(max(x, -x))
+		if x < 0 {
 			bits |= 1 << (c.width - 1)
 		}
 	case bcd:
@@ -189,7 +193,8 @@ func (c *Codec) encodeText(b []byte, v message.Value) error {
 	data := []byte(v.Text())
 	if c.class == hexText {
 		var err error
-		if data, err = hex.DecodeString(v.Text()); err != nil || len(data) != c.size {
+		data, err = hex.DecodeString(v.Text())
+		if err != nil || len(data) != c.size {
 			return fmt.Errorf("the point takes %d hex digits", 2*c.size)
 		}
 	} else if len(data) > c.size || strings.ContainsRune(v.Text(), 0) {

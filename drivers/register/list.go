@@ -17,7 +17,8 @@ func (f Format) selectList(n conf.Node, c *Codec) {
 	case len(distinct) == 0 || len(distinct) != len(f.BitList) || slices.Max(distinct) >= int(c.width):
 		n.Errorf("`bit_list` takes bits from 0 to %d, each once", c.width-1)
 	default:
-		c.list, c.class = f.BitList, unsigned
+		c.list = f.BitList
+		c.class = unsigned
 	}
 }
 
@@ -38,7 +39,8 @@ func (c *Codec) listBits(bits uint64, v message.Value) (uint64, error) {
 	ok := v.Kind() == message.JSON && json.Unmarshal([]byte(v.Text()), &items) == nil && len(items) == len(c.list)
 	for i := 0; ok && i < len(items); i++ {
 		on, err := Bool(items[i])
-		bits, ok = bits&^(1<<c.list[i])|message.BoolValue(on).Bits()<<c.list[i], err == nil
+		bits = bits&^(1<<c.list[i]) | message.BoolValue(on).Bits()<<c.list[i]
+		ok = err == nil
 	}
 	if !ok {
 		return 0, fmt.Errorf("the point takes a list of %d values, each true or false", len(c.list))

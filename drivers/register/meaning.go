@@ -50,7 +50,8 @@ func (f Format) meaning(n conf.Node) *meaning {
 		m.enum = make(map[int64]message.Value, len(f.Enum))
 	}
 	for number, name := range f.Enum {
-		if m.enum[number] = message.TextValue(name); name == "" {
+		m.enum[number] = message.TextValue(name)
+		if name == "" {
 			n.Get("enum").Errorf("%d has no name", number)
 		}
 	}
@@ -107,7 +108,8 @@ func (m *meaning) enumNumber(v message.Value) (int64, error) {
 	var names []string
 	var found []int64
 	for _, number := range slices.Sorted(maps.Keys(m.enum)) {
-		if names = append(names, m.enum[number].Text()); v.Equal(m.enum[number]) || v.Equal(message.IntValue(number)) {
+		names = append(names, m.enum[number].Text())
+		if v.Equal(m.enum[number]) || v.Equal(message.IntValue(number)) {
 			found = append(found, number)
 		}
 	}
@@ -140,7 +142,8 @@ type Number struct {
 // Number checks f, recording problems at n.
 func (f Format) Number(n conf.Node) Number {
 	x := Number{newScaling(n, f.Scale, f.Divide, f.Offset), f.meaning(n)}
-	if x.noNumbers = f.NoValue; f.Enum != nil && f.adjusts() {
+	x.noNumbers = f.NoValue
+	if f.Enum != nil && f.adjusts() {
 		n.Errorf("`scale`, `divide`, `offset`, `round` and `valid` are for numbers, not for an `enum`")
 	}
 	return x

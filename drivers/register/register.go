@@ -122,7 +122,8 @@ func (f Format) selectBits(n conf.Node, c *Codec) {
 	if f.Bit == nil && f.Bits == 0 {
 		return
 	}
-	shift, width := *cmp.Or(f.Bit, new(0)), cmp.Or(f.Bits, 1)
+	shift := *cmp.Or(f.Bit, new(0))
+	width := cmp.Or(f.Bits, 1)
 	switch {
 	case c.class > boolean:
 		n.Errorf("`bit` and `bits` are for integers, not for a %s", c.name)

@@ -67,7 +67,8 @@ func TestBytesAndValuesCorrespond(t *testing.T) {
 		{"divide: 1000", "04D2", "1.234"}, {"type: uint64, scale: 0.001", "0020000000000001", "9007199254740.993"},
 		{"type: float32, scale: 0.001, offset: 1", "449A5000", "2.2345"}, {"type: float32, scale: 1000", "3DCCCCCD", "100"},
 	} {
-		f, data := codec(t, c[0]), unhex(c[1])
+		f := codec(t, c[0])
+		data := unhex(c[1])
 		if got := string(f.Decode(data).AppendJSON(nil)); got != c[2] {
 			t.Errorf("{%s}: %s decodes to %s, want %s", c[0], c[1], got, c[2])
 		}
@@ -153,7 +154,8 @@ func roundTrip(t *testing.T, kind, order, scaling, exponent uint8, data []byte) 
 		return false
 	}
 	settings := fmt.Sprintf("type: %s, order: %s, %s", typ.name, orders[int(order)%(4-typ.size%2*2)], scalings[int(scaling)%len(scalings)])
-	c, factor := codec(t, settings), PowerOfTen(message.IntValue(int64(exponent%7)-3))
+	c := codec(t, settings)
+	factor := PowerOfTen(message.IntValue(int64(exponent%7) - 3))
 	v := c.DecodeBy(data, factor)
 	if !v.Good() {
 		return false
@@ -165,7 +167,8 @@ func roundTrip(t *testing.T, kind, order, scaling, exponent uint8, data []byte) 
 		t.Fatalf("{%s} × %v: %X is %v, which encodes to %X: %v", settings, factor, data[:typ.size], v, again, err)
 	}
 	want := c.unpack(c.load(data)).Rat()
-	if want.Mul(want, factor.Rat()); c.scaling != nil {
+	want.Mul(want, factor.Rat())
+	if c.scaling != nil {
 		want.Add(want.Mul(want, c.scaling.scale), c.scaling.offset)
 	}
 	if nearest, _ := want.Float64(); v.Rat().Cmp(want) != 0 && (v.Kind() != message.Float64 || !near(v.Float(), nearest)) {
@@ -205,7 +208,8 @@ func FuzzRoundTrip(f *testing.F) {
 func BenchmarkDecode(b *testing.B) {
 	for _, settings := range []string{"type: uint16", "type: int16, scale: 0.1", "type: float32, order: CDAB", "type: float32, scale: 0.001", "type: uint32, valid: {max: 1e9}", "type: string, length: 4"} {
 		b.Run(settings, func(b *testing.B) {
-			c, data := codec(b, settings), unhex("43664A3D")
+			c := codec(b, settings)
+			data := unhex("43664A3D")
 			b.ReportAllocs()
 			for b.Loop() {
 				c.Decode(data)

@@ -56,14 +56,17 @@ func BenchmarkStream(b *testing.B) {
 		b.Run(report, func(b *testing.B) {
 			drivertest.AtSizes(b, 10, func(b *testing.B, n int) {
 				points, line := fieldPoints(n)
-				s, good := parseSpec(b, "report: "+report, points), 0
+				s := parseSpec(b, "report: "+report, points)
+				good := 0
 				d := s.openStream(&drivers.Host{}, drivers.NewFeed("d", message.Normal, func(m *message.Message) { good = drivertest.Good(m) }, slog.New(slog.DiscardHandler)))
 				d.running = true
-				scanner, data := frame.NewScanner(s.framing, false, d.scanned), []byte(line)
+				scanner := frame.NewScanner(s.framing, false, d.scanned)
+				data := []byte(line)
 				for b.Loop() {
 					scanner.Feed(data)
 				}
-				if d.flush(); good != n {
+				d.flush()
+				if good != n {
 					b.Fatalf("%d of %d values are good", good, n)
 				}
 			})

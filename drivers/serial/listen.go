@@ -27,7 +27,8 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 	closeDrain := sync.OnceFunc(func() { _ = drain.Close() })
 	defer closeDrain()
 	defer context.AfterFunc(ctx, closeDrain)()
-	w, buffer := wire{drain, d.trace, d.CharTime()}, make([]byte, 4096)
+	w := wire{drain, d.trace, d.CharTime()}
+	buffer := make([]byte, 4096)
 	// If the line starts quiet, the first byte begins a frame.
 	quiet := adapterLag + 4*w.charTime
 	if d.framing.SilenceEnds {
@@ -95,7 +96,11 @@ func (p *pacer) rest(readAt time.Time) {
 func (d *stream) opened(w wire) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.wire, d.failure, d.validAt, d.received, d.lastReject = w, nil, time.Now(), 0, nil
+	d.wire = w
+	d.failure = nil
+	d.validAt = time.Now()
+	d.received = 0
+	d.lastReject = nil
 	if d.offlineAfter == 0 && d.running {
 		d.feed.Heard()
 	}
@@ -139,6 +144,9 @@ func (d *stream) checkSilence() error {
 		return err
 	}
 	d.fail(err)
-	d.locked(func() { d.validAt, d.received = time.Now(), 0 })
+	d.locked(func() {
+		d.validAt = time.Now()
+		d.received = 0
+	})
 	return nil
 }

@@ -45,7 +45,8 @@ func TestLoadOfAFullLine(t *testing.T) {
 			stream = append(stream, frame(frames)...)
 		}
 		time.Sleep(time.Second)
-		before, began := cpuTime(t, g.Pid), time.Now()
+		before := cpuTime(t, g.Pid)
+		began := time.Now()
 		for at := 0; at < len(stream); at += fifo {
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(max(0, time.Duration(at)*time.Second/bytesPerSecond-time.Since(began))))), nil)
 			_, _ = far.Write(stream[at:min(at+fifo, len(stream))])
@@ -53,7 +54,8 @@ func TestLoadOfAFullLine(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		used := cpuTime(t, g.Pid) - before
 		var status struct{ Devices []struct{ Readings int } }
-		if lab.Must(t, g.Call("status", nil, &status)); status.Devices[0].Readings != frames {
+		lab.Must(t, g.Call("status", nil, &status))
+		if status.Devices[0].Readings != frames {
 			t.Errorf("%s: %d of %d frames were read", name, status.Devices[0].Readings, frames)
 		}
 		lab.Must(t, g.Stop())

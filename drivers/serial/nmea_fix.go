@@ -78,9 +78,11 @@ func (s *sentence) track() {
 		return
 	}
 	s.void = r.lost || !s.measured(9)
-	knots, kmh := 5, 7
+	knots := 5
+	kmh := 7
 	if len(s.fields) == 5 { // the oldest form has no letters for the units
-		knots, kmh = 3, 4
+		knots = 3
+		kmh = 4
 	}
 	if s.get(knots) == "" {
 		s.motion(s.number(kmh), 1)

@@ -186,7 +186,8 @@ func (k sensor) stream(t testing.TB, s *spec, n int) (frames, want []string) {
 		if len(got) != 1 || got[0] == "reject" {
 			t.Fatalf("%s: frame %d gave %q", k.name, i, got)
 		}
-		frames, want = append(frames, k.frame(i)), append(want, got[0])
+		frames = append(frames, k.frame(i))
+		want = append(want, got[0])
 	}
 	return frames, want
 }
@@ -247,7 +248,8 @@ func fuzz(f *testing.F, name string) {
 	f.Add(oldMeter+":154\n"+nmea("GPGGA,1,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,")+nmea("WIMWV,270,T,36,K,A"), uint8(3))
 	f.Fuzz(func(t *testing.T, data string, piece uint8) {
 		data += strings.Join(frames, "")
-		whole, pieces := readings(scan(s, data, len(data), false)), readings(scan(s, data, 1+int(piece), false))
+		whole := readings(scan(s, data, len(data), false))
+		pieces := readings(scan(s, data, 1+int(piece), false))
 		if !slices.Equal(whole, pieces) {
 			t.Fatalf("whole it gave %q, and in pieces %q", whole, pieces)
 		}

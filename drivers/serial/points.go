@@ -81,7 +81,8 @@ func (s *spec) parsePoints(d *drivers.Declaration) {
 			} else if len(request) > 0 {
 				s.ask(request, len(names))
 			}
-			names, s.readers = append(names, p.Name), append(s.readers, r)
+			names = append(names, p.Name)
+			s.readers = append(s.readers, r)
 		}
 	}
 	for _, e := range d.Points.Entries() {
@@ -138,7 +139,8 @@ func (s *spec) streams() bool { return len(s.queries) == 0 && !s.writeOnly() }
 func (s *spec) ask(request []byte, slot int) {
 	i := slices.IndexFunc(s.queries, func(q query) bool { return bytes.Equal(q.request, request) })
 	if i < 0 {
-		i, s.queries = len(s.queries), append(s.queries, query{request: request})
+		i = len(s.queries)
+		s.queries = append(s.queries, query{request: request})
 	}
 	s.queries[i].slots = append(s.queries[i].slots, slot)
 }
@@ -213,7 +215,8 @@ func (c *command) settle(f frame.Frame) (_ outcome, settled bool) {
 	if c.refusal.Matches(f.Body) {
 		return outcome{err: fmt.Errorf("%w: %.60q", drivers.ErrRefused, f.Body)}, true
 	}
-	if settled = c.reply.Matches(f.Body); !settled || c.answer == nil {
+	settled = c.reply.Matches(f.Body)
+	if !settled || c.answer == nil {
 		return outcome{}, settled
 	}
 	v, _ := c.answer.Read(&payload.Source{Raw: f.Raw, Body: f.Body})

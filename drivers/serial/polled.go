@@ -47,7 +47,8 @@ func (b *bus) take(ctx context.Context) error {
 		b.turn.Release(1)
 		return err
 	}
-	b.wire, b.heard = wire{opened, b.trace, b.line.CharTime()}, time.Now()
+	b.wire = wire{opened, b.trace, b.line.CharTime()}
+	b.heard = time.Now()
 	return nil
 }
 
@@ -118,7 +119,8 @@ func (d *polled) Read(ctx context.Context) (*message.Message, error) {
 	for i, q := range d.queries {
 		got, err := d.query(ctx, q)
 		d.feed.Progress()
-		failure, answered = cmp.Or(failure, err), answered || err == nil
+		failure = cmp.Or(failure, err)
+		answered = answered || err == nil
 		if !answered && (i+1 == mostUnanswered || i+1 == len(d.queries)) || err != nil && ctx.Err() != nil {
 			return nil, failure
 		}
@@ -169,7 +171,8 @@ func (d *polled) Ask(ctx context.Context, point string, value message.Value) (no
 	}
 	var got outcome
 	err = d.exchange(ctx, data, func(f frame.Frame) (settled bool, _ error) {
-		if got, settled = c.settle(f); !settled {
+		got, settled = c.settle(f)
+		if !settled {
 			return false, fmt.Errorf("%.40q does not fit `reply`", f.Body)
 		}
 		return true, nil
@@ -235,7 +238,10 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 	if d.Echo {
 		copied.sent = sent
 	}
-	b, done, received, pending := d.bus, false, 0, false
+	b := d.bus
+	done := false
+	received := 0
+	pending := false
 	scanner := frame.NewScanner(d.framing, false, func(f frame.Frame, err error) {
 		if done || !d.Echo && repeats(f, sent) {
 			return
@@ -261,7 +267,8 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 		}
 		if len(data) > 0 {
 			b.heard, data = time.Now(), copied.strip(data)
-			received, pending = received+len(data), true
+			received = received + len(data)
+			pending = true
 			scanner.Feed(data)
 		} else if pending && d.framing.SilenceEnds {
 			pending = false

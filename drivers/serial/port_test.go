@@ -158,7 +158,8 @@ func TestAReadWithoutRunGathersAWholeFix(t *testing.T) {
 
 func TestSensorsShareAPortByTurns(t *testing.T) {
 	t.Parallel()
-	host, path := drivertest.Host(t), filepath.Join(t.TempDir(), "port")
+	host := drivertest.Host(t)
+	path := filepath.Join(t.TempDir(), "port")
 	answer(plug(t, path), func(request string) string { return request + "\r" + ">" + request[1:] + "\r\n" })
 	var reading sync.WaitGroup
 	for unit, echo := range []bool{false, true, false} {
@@ -233,7 +234,8 @@ serial: {PORT, timeout: 20s, request: [0xFF, 1, 0x86, 0, 0, 0, 0, 0, "{checksum}
 points: {co2: {at: 2}}`)
 	go func() {
 		request := make([]byte, 9)
-		if _, _ = io.ReadFull(far, request); string(request) == "\xff\x01\x86\x00\x00\x00\x00\x00\x79" {
+		_, _ = io.ReadFull(far, request)
+		if string(request) == "\xff\x01\x86\x00\x00\x00\x00\x00\x79" {
 			_, _ = io.WriteString(far, "\x00\xff\xff\x86\x02\x60\x47\x00\x00\x00\xd1")
 		}
 	}()

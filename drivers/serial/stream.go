@@ -87,7 +87,8 @@ func (d *stream) locked(f func()) {
 // Run reports the latest values once a period. The first go out as soon as a reading can be whole.
 func (d *stream) Run(ctx context.Context) {
 	d.locked(func() {
-		if d.running = true; d.offlineAfter == 0 && d.wire.port != nil {
+		d.running = true
+		if d.offlineAfter == 0 && d.wire.port != nil {
 			d.feed.Heard()
 		}
 	})
@@ -104,7 +105,8 @@ func (d *stream) Run(ctx context.Context) {
 		}
 		ticker := time.NewTicker(d.poll)
 		for busy := true; busy && ctx.Err() == nil; {
-			if d.locked(func() { busy = d.flush() }); busy {
+			d.locked(func() { busy = d.flush() })
+			if busy {
 				select {
 				case <-ticker.C:
 				case <-ctx.Done():
@@ -133,7 +135,8 @@ func (d *stream) flush() bool {
 		return false
 	}
 	m := d.message(d.feed, d.pending)
-	m.Stamp, d.pending = d.pendingAt, payload.Row{}
+	m.Stamp = d.pendingAt
+	d.pending = payload.Row{}
 	d.feed.Report(m, d.attributes)
 	return true
 }
@@ -141,7 +144,8 @@ func (d *stream) flush() bool {
 func (d *stream) fail(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.failure = err; d.running {
+	d.failure = err
+	if d.running {
 		d.flush()
 		d.feed.Failed(err)
 	}
@@ -201,7 +205,9 @@ func (d *stream) watch(w *watcher) (stop func()) {
 func (d *stream) open(ctx context.Context) (wire, <-chan struct{}, error) {
 	for d.start(); ; {
 		d.mu.Lock()
-		w, failure, changed := d.wire, d.failure, d.changed
+		w := d.wire
+		failure := d.failure
+		changed := d.changed
 		d.mu.Unlock()
 		if w.port != nil {
 			return w, changed, nil
@@ -226,7 +232,8 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 	began := time.Now()
 	stop := d.watch(&watcher{values: func(got payload.Row) {
 		d.merge(&row, got)
-		if someFound(); d.schema != nil && len(row.Names) == len(d.readers) {
+		someFound()
+		if d.schema != nil && len(row.Names) == len(d.readers) {
 			allFound()
 		}
 	}})
@@ -238,7 +245,8 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 		case <-changed:
 		}
 	}
-	if stop(); len(row.Names) > 0 {
+	stop()
+	if len(row.Names) > 0 {
 		return d.message(d.feed, row), nil
 	}
 	d.mu.Lock()
@@ -268,7 +276,8 @@ func (d *stream) Ask(ctx context.Context, point string, value message.Value) (no
 	if err != nil {
 		return none, err
 	}
-	first, waiting := make(chan outcome, 1), true
+	first := make(chan outcome, 1)
+	waiting := true
 	defer d.watch(&watcher{answers: func(f frame.Frame) bool {
 		got, settled := c.settle(f)
 		if settled && waiting {
@@ -278,7 +287,8 @@ func (d *stream) Ask(ctx context.Context, point string, value message.Value) (no
 		return settled
 	}})()
 	gone, err := d.send(ctx, w, data)
-	if d.settled = gone.Add(d.Timeout); err != nil || c.reply.Regexp() == nil {
+	d.settled = gone.Add(d.Timeout)
+	if err != nil || c.reply.Regexp() == nil {
 		return none, err
 	}
 	select {
@@ -294,7 +304,8 @@ func (d *stream) Ask(ctx context.Context, point string, value message.Value) (no
 
 func (d *stream) send(ctx context.Context, w wire, data []byte) (time.Time, error) {
 	d.locked(func() {
-		if d.sent = data; d.Echo {
+		d.sent = data
+		if d.Echo {
 			d.echo = echo{sent: data}
 		}
 	})

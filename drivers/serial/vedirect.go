@@ -155,16 +155,22 @@ func decodeVEDirect(f frame.Frame, row *payload.Row) error {
 
 // victronValue keeps the label and the raw number of a field that is not in the table.
 func victronValue(label, text string) (name string, _ message.Value) {
-	name, places, known := label, 0, false
+	name = label
+	places := 0
+	known := false
 	for i := range victronFields {
 		if f := &victronFields[i]; strings.EqualFold(f.label, label) {
-			name, places, known = f.name, f.places, true
+			name = f.name
+			places = f.places
+			known = true
 			break
 		}
 	}
-	digits, base := text, 10
+	digits := text
+	base := 10
 	if rest, ok := strings.CutPrefix(text, "0x"); ok {
-		digits, base = rest, 16
+		digits = rest
+		base = 16
 	}
 	n, err := strconv.ParseInt(digits, base, 64)
 	switch {

@@ -93,14 +93,17 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestRS485MatchesTheKernelsLayout(t *testing.T) {
-	high, low := RS485{"high", 1500 * time.Microsecond, 0}.kernel(), RS485{RTS: "low"}.kernel()
+	high := RS485{"high", 1500 * time.Microsecond, 0}.kernel()
+	low := RS485{RTS: "low"}.kernel()
 	if unsafe.Sizeof(high) != 32 || high.flags != 0b011 || high.beforeSend != 2 || low.flags != 0b101 {
 		t.Errorf("%+v and %+v", high, low)
 	}
 }
 
 func TestKeepFollowsAnAdapterToItsNewNumber(t *testing.T) {
-	name, opened, failures := filepath.Join(t.TempDir(), "by-id"), make(chan struct{}), make(chan error, 100)
+	name := filepath.Join(t.TempDir(), "by-id")
+	opened := make(chan struct{})
+	failures := make(chan error, 100)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
 	go func() {

@@ -58,7 +58,8 @@ func Read(path string) (Object, error) {
 func ReadAll(paths []string) (files []Object, err error) {
 	files = make([]Object, len(paths))
 	for i, path := range paths {
-		if files[i], err = Read(path); err != nil {
+		files[i], err = Read(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -74,8 +75,10 @@ func Parse(name string, data []byte) (Object, error) {
 	if _, valid, err := transform.Bytes(encoding.UTF8Validator, data); err != nil {
 		return Object{}, fmt.Errorf("%s:%d: the file is not UTF-8; save it as that", name, line(valid))
 	}
-	o, decoder := Object{file: &file{name: name}, used: map[string]bool{}}, json.NewDecoder(bytes.NewReader(data))
-	if decoder.UseNumber(); decoder.Decode(&o.values) != nil {
+	o := Object{file: &file{name: name}, used: map[string]bool{}}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if decoder.Decode(&o.values) != nil {
 		return Object{}, fmt.Errorf("%s: expected a JSON object", name)
 	}
 	return o, nil
@@ -209,7 +212,8 @@ func (o Object) Object(key string) Object { return o.object(key, o.Raw(key)) }
 func (o Object) object(key string, v any) Object {
 	values, ok := v.(map[string]any)
 	if !ok {
-		if values = map[string]any{}; v != nil {
+		values = map[string]any{}
+		if v != nil {
 			o.Errorf(key, "expected an object")
 		}
 	}

@@ -41,7 +41,8 @@ func readLocation(cell string, hex bool) (l location, err error) {
 	if match == nil {
 		return l, errAddress
 	}
-	if l.number, l.digits, err = readAddress(match[1], hex); err != nil {
+	l.number, l.digits, err = readAddress(match[1], hex)
+	if err != nil {
 		return l, err
 	}
 	if match[2] != "" {
@@ -69,12 +70,15 @@ func (m *mapping) location(r row) (location, error) {
 
 func readAddress(text string, hex bool) (number int, digits string, _ error) {
 	if match := addresses().hex.FindStringSubmatch(text); match != nil {
-		text, hex = match[1]+match[2], true
+		text = match[1] + match[2]
+		hex = true
 	}
 	base := 16
-	if text = without(text, " '’"); !hex {
+	text = without(text, " '’")
+	if !hex {
 		// A spreadsheet may have grouped the thousands, or added a fraction of zeros.
-		if text = addresses().fraction.ReplaceAllString(text, ""); numbers().grouped.MatchString(text) {
+		text = addresses().fraction.ReplaceAllString(text, "")
+		if numbers().grouped.MatchString(text) {
 			text = without(text, ".,")
 		}
 		// 1.20E+01 has all its digits, and 4.01E+04 has not.
@@ -167,7 +171,8 @@ func (m *mapping) tablesMatchDigits() bool {
 	for _, r := range m.rows {
 		if l, err := readLocation(m.of(r, addressRole), false); err == nil {
 			table, _, _ := modbus.ParseNumber(l.digits)
-			if seen[table] = true; table != tableOf(m.of(r, tableRole)) {
+			seen[table] = true
+			if table != tableOf(m.of(r, tableRole)) {
 				return false
 			}
 		}
@@ -177,9 +182,12 @@ func (m *mapping) tablesMatchDigits() bool {
 
 // locate gives pt its table and wire address. heading is the table that the last heading named.
 func (m *mapping) locate(pt *point, r row, l location, heading modbus.Table) error {
-	pt.address, pt.bit, pt.half = l.number, l.bit, l.half
+	pt.address = l.number
+	pt.bit = l.bit
+	pt.half = l.half
 	cell := m.of(r, tableRole)
-	if pt.table = tableOf(cell); pt.table == 0 && !blank(cell) {
+	pt.table = tableOf(cell)
+	if pt.table == 0 && !blank(cell) {
 		return fmt.Errorf("`%.30s` is not a table or a function code; if the column is something else, pass --column "+
 			"table=none", cell)
 	}
@@ -192,7 +200,8 @@ func (m *mapping) locate(pt *point, r row, l location, heading modbus.Table) err
 		if err == nil && pt.table != 0 && pt.table != table {
 			err = fmt.Errorf("%s is in the %v table, but its row says %v", number, table, pt.table)
 		}
-		pt.table, pt.address = table, address
+		pt.table = table
+		pt.address = address
 		return err
 	}
 	if m.convention == "from-1" {

@@ -48,7 +48,8 @@ func readCSV(data []byte, given []string) (*sheet, error) {
 			return nil, fmt.Errorf("a line is longer than the limit of %d KiB", maxLine>>10)
 		}
 	}
-	best, bestScore := ',', -1
+	best := ','
+	bestScore := -1
 	for _, delimiter := range ",;\t|" {
 		rows, _ := readRows(text, delimiter, headerRows)
 		_, roles := findHeader(rows, given)

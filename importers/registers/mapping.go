@@ -73,7 +73,8 @@ type draft struct {
 // addSheet adds a sheet's points. source names it in the report.
 func (p *profile) addSheet(source string, s *sheet) (err error) {
 	m := &mapping{profile: p, sheet: s, source: source, unknown: map[string]int{}}
-	if m.meanings, err = parseGlosses(p.Types); err != nil {
+	m.meanings, err = parseGlosses(p.Types)
+	if err != nil {
 		return err
 	}
 	if len(m.rows) == 0 {
@@ -237,7 +238,8 @@ func (m *mapping) doubtOffset() {
 	if !m.has(offsetRole) || m.given(offsetRole) {
 		return
 	}
-	column, whole := m.at[offsetRole], ""
+	column := m.at[offsetRole]
+	whole := ""
 	for _, cell := range m.values(column) {
 		if n, err := readNumber(cell, cmp.Or(m.decimal, "point")); err == nil && (n.Sign() < 0 || !n.IsInt()) {
 			return

@@ -168,7 +168,8 @@ func (m *mapping) looksWide(h *half) bool {
 func (m *mapping) pair(first, second *half) bool {
 	first.paired = true
 	second.paired = true
-	a, b := m.rows[first.index], m.rows[second.index]
+	a := m.rows[first.index]
+	b := m.rows[second.index]
 	switch {
 	case first.explicit || second.explicit:
 	case m.Pairs == "apart" && !m.looksWide(first), !first.terse && (first.leads || halfWords().limit.MatchString(a.text())):
@@ -178,9 +179,11 @@ func (m *mapping) pair(first, second *half) bool {
 		m.doubtfulPairs = append(m.doubtfulPairs, m.label(a))
 		return false
 	}
-	high, low := a, b
+	high := a
+	low := b
 	if second.high {
-		high, low = b, a
+		high = b
+		low = a
 	}
 	if problem := m.unjoinable(high, low); problem != nil {
 		m.rows[first.index].problem = problem
@@ -193,7 +196,8 @@ func (m *mapping) pair(first, second *half) bool {
 
 func (m *mapping) unjoinable(high, low row) error {
 	for _, kind := range []role{unitRole, scaleRole, multiplierRole, divisorRole, exponentRole, offsetRole} {
-		a, b := m.of(high, kind), m.of(low, kind)
+		a := m.of(high, kind)
+		b := m.of(low, kind)
 		if !blank(a) && !blank(b) && !strings.EqualFold(without(a, " "), without(b, " ")) {
 			return fmt.Errorf("lines %d and %d are the words of one value, but one has the %s `%.20s` and the other `%.20s`",
 				high.line, low.line, kind, a, b)

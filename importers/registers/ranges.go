@@ -37,7 +37,8 @@ var spanWords = sync.OnceValue(func() spanPatterns {
 
 // readSpan returns a row's range, or nil, and the columns that it has read in full.
 func (m *mapping) readSpan(r row) (_ *span, read []int) {
-	low, high := m.bound(m.of(r, minRole)), m.bound(m.of(r, maxRole))
+	low := m.bound(m.of(r, minRole))
+	high := m.bound(m.of(r, maxRole))
 	if low != nil || high != nil {
 		s := &span{low: cmp.Or(low, high), high: cmp.Or(high, low), text: m.of(r, minRole) + " to " + m.of(r, maxRole)}
 		if low != nil {

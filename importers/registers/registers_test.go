@@ -136,7 +136,8 @@ func TestRows(t *testing.T) {
 		{"a,0,u16,1,0,1,V,R,0", "", "do not line up"},
 	} {
 		got, notes := imported(header+c[0], Options{Table: "holding"})
-		if got = strings.TrimSpace(strings.TrimPrefix(got, "ok: {holding: 999}")); got != c[1] || !strings.Contains(notes, c[2]) {
+		got = strings.TrimSpace(strings.TrimPrefix(got, "ok: {holding: 999}"))
+		if got != c[1] || !strings.Contains(notes, c[2]) {
 			t.Errorf("%q gave %q and %q, want %q and %q", c[0], got, notes, c[1], c[2])
 		}
 	}

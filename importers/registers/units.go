@@ -55,7 +55,8 @@ func (m *mapping) readUnit(d *draft) error {
 	if _, _, named := readBits(cell); named || blank(cell) || d.length > 0 || m.spanInUnit(d.row) != nil {
 		return nil
 	}
-	if d.enum = enumOf(cell); d.enum != nil {
+	d.enum = enumOf(cell)
+	if d.enum != nil {
 		d.enumColumn = m.at[unitRole]
 		return nil
 	}

@@ -174,7 +174,8 @@ func enumOf(cell string) map[int64]string {
 		maps.DeleteFunc(enum, func(_ int64, name string) bool { return name == "" })
 		return enum
 	}
-	enum, separator := map[int64]string{}, ";"
+	enum = map[int64]string{}
+	separator := ";"
 	if !strings.Contains(cell, separator) {
 		separator = ","
 	}

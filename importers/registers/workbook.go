@@ -204,7 +204,9 @@ var numberFormat = sync.OnceValue(func() *regexp.Regexp {
 func showNumber(n float64, format string) string {
 	var before, digits, after string
 	if match := numberFormat().FindStringSubmatch(format); match != nil {
-		before, digits, after = match[1], match[2], match[3]
+		before = match[1]
+		digits = match[2]
+		after = match[3]
 	}
 	if strings.TrimPrefix(after, `\ `) == "%" {
 		n *= 100

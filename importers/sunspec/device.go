@@ -127,7 +127,8 @@ func fetch(read modbus.RegisterReader, points []*point, held map[*point][]uint16
 	if len(points) == 0 {
 		return nil
 	}
-	first, last := points[0], points[len(points)-1]
+	first := points[0]
+	last := points[len(points)-1]
 	if count := last.address + last.Size - first.address; count <= maxRegisters {
 		values, err := read(first.address, count)
 		switch {

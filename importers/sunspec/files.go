@@ -71,10 +71,12 @@ func parseRepeats(texts []string) (repeats []*repeat, _ error) {
 		r := &repeat{text: text}
 		number := text
 		if name, count, named := strings.Cut(text, "="); named {
-			r.name, number = strings.TrimSpace(name), count
+			r.name = strings.TrimSpace(name)
+			number = count
 		}
 		if model, name, qualified := strings.Cut(r.name, "."); qualified {
-			r.model, r.name = model, name
+			r.model = model
+			r.name = name
 		}
 		count, err := strconv.ParseUint(strings.TrimSpace(number), 10, 16)
 		if err != nil {

@@ -21,7 +21,8 @@ func row(name string, nodes int) string {
 
 // star is a root that leads to a chain for each profile.
 func star(chains int) (files []string) {
-	items, links := []string{"TbDeviceTypeSwitchNode"}, []string{}
+	items := []string{"TbDeviceTypeSwitchNode"}
+	links := []string{}
 	for i := range chains {
 		items = append(items, fmt.Sprintf(`TbRuleChainInputNode Chain%d {"ruleChainId": "id-%[1]d"}`, i))
 		links = append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
@@ -32,7 +33,8 @@ func star(chains int) (files []string) {
 
 // fan is a switch with a save node for each profile.
 func fan(branches int) []string {
-	items, links := []string{"TbDeviceTypeSwitchNode"}, []string{}
+	items := []string{"TbDeviceTypeSwitchNode"}
+	links := []string{}
 	for i := range branches {
 		items, links = append(items, save), append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
 	}

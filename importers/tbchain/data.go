@@ -54,7 +54,8 @@ func (b builder) attributes() error {
 	if b.config.Bool("getLatestValueWithTs", false) && len(b.config.Texts("latestTsKeyNames")) > 0 {
 		return errors.New("`lookup` gives a value without its time")
 	}
-	metadata, optional := b.inMetadata("fetchTo", "fetchToData", false), !b.config.Bool("tellFailureIfAbsent", false)
+	metadata := b.inMetadata("fetchTo", "fetchToData", false)
+	optional := !b.config.Bool("tellFailureIfAbsent", false)
 	var lookups convert.Map
 	for _, list := range [][3]string{
 		{"clientAttributeNames", "cs_", "CLIENT_SCOPE"}, {"sharedAttributeNames", "shared_", "SHARED_SCOPE"},
@@ -124,7 +125,8 @@ func (b builder) changeOriginator() error {
 
 // eachKey runs a statement for each key of the data or metadata that one of the node's patterns matches whole.
 func (b builder) eachKey(metadata bool, statement string) error {
-	pattern, from := "^(?:"+strings.Join(b.config.Texts("keys"), "|")+")$", "msg"
+	pattern := "^(?:" + strings.Join(b.config.Texts("keys"), "|") + ")$"
+	from := "msg"
 	// JavaScript takes each of these, and means something else by it.
 	foreign := slices.ContainsFunc([]string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`}, func(s string) bool { return strings.Contains(pattern, s) })
 	if _, err := regexp.Compile(pattern); err != nil || foreign || strings.Count(pattern, "(?") != strings.Count(pattern, "(?:") {
@@ -150,7 +152,8 @@ func (b builder) deleteKeys() error {
 }
 
 func (b builder) copyKeys() error {
-	if b.changes(b.in.kind, false); b.inMetadata("copyFrom", "fromMetadata", true) {
+	b.changes(b.in.kind, false)
+	if b.inMetadata("copyFrom", "fromMetadata", true) {
 		return b.eachKey(true, "msg[key] = metadata[key]")
 	}
 	return b.eachKey(false, `metadata[key] = typeof msg[key] === "object" ? JSON.stringify(msg[key]) : String(msg[key])`)
@@ -164,7 +167,8 @@ func (b builder) split() error {
 }
 
 func (b builder) delta() error {
-	input, c := literal(b.config.Text("inputValueKey", "pulseCounter")), b.config
+	input := literal(b.config.Text("inputValueKey", "pulseCounter"))
+	c := b.config
 	lines := []string{
 		fmt.Sprintf("var value = Number(msg[%s]), ts = Number(metadata.ts), last = state.last;", input),
 		`if (isNaN(value)) throw new Error("the value is not a number");`,

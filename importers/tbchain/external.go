@@ -51,7 +51,8 @@ func (b builder) call(kind, host string, settings convert.Map) {
 	if b.config.Bool("parseToPlainText", false) || b.config.Bool("trimDoubleQuotes", false) {
 		b.differs("a message that is a string is sent as JSON, not as plain text")
 	}
-	if b.note("calls %s", host); b.in.retried && b.to("failure") == "drop" {
+	b.note("calls %s", host)
+	if b.in.retried && b.to("failure") == "drop" {
 		settings = append(settings, "retries", 10, "backoff", 5*time.Second)
 		b.differs("it tries again 10 times, where the HighPriority queue never gave up")
 	}
@@ -96,7 +97,8 @@ func (b builder) rest() error {
 		headers.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(username+":"+password)))
 	}
 	settings := convert.Map{"url", address, "method", b.config.Text("requestMethod", "POST"), "body", "values", "replace", true}
-	if settings.Set("headers", headers); b.config.Bool("ignoreRequestBody", false) {
+	settings.Set("headers", headers)
+	if b.config.Bool("ignoreRequestBody", false) {
 		settings[5] = "none"
 	}
 	if timeout := b.config.Int("readTimeoutMs", 0, 0, 1<<30); timeout > 0 {
@@ -114,7 +116,8 @@ func (b builder) mqtt() error {
 	settings := convert.Map{"url", map[bool]string{false: "mqtt://", true: "mqtts://"}[b.config.Bool("ssl", false)] + host, "topic", topic}
 	settings.Set("client_id", b.config.Text("clientId", ""))
 	settings.Set("username", username)
-	if settings.Set("password", password); b.config.Bool("retainedMessage", false) {
+	settings.Set("password", password)
+	if b.config.Bool("retainedMessage", false) {
 		settings.Set("retain", true)
 	}
 	b.call("publish", host, settings)

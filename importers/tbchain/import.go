@@ -104,7 +104,8 @@ func importChains(files []convert.Object, o Options) (*convert.Result, error) {
 		if !file.Has("metadata") && !file.Has("nodes") {
 			return nil, fmt.Errorf("%s is no exported rule chain: it has neither `metadata` nor `nodes`", file.File())
 		}
-		if im.load(file); file.Err() != nil {
+		im.load(file)
+		if file.Err() != nil {
 			return nil, file.Err()
 		}
 	}
@@ -125,7 +126,8 @@ func importChains(files []convert.Object, o Options) (*convert.Result, error) {
 }
 
 func (im *importer) load(file convert.Object) {
-	head, body := file.Object("ruleChain"), file
+	head := file.Object("ruleChain")
+	body := file
 	if file.Has("metadata") {
 		body = file.Object("metadata")
 	}
@@ -139,12 +141,14 @@ func (im *importer) load(file convert.Object) {
 	}
 	for _, o := range items {
 		o.Require("type")
-		class, config := o.Text("type", ""), o.Object("configuration")
+		class := o.Text("type", "")
+		config := o.Object("configuration")
 		n := im.addNode(c, o.Text("name", ""), class, config)
 		n.queue, n.targetID = o.Text("queueName", config.Text("queueName", "")), config.Text("ruleChainId", "")
 	}
 	pick := func(o convert.Object, key string) *node {
-		if o.Require(key); len(items) == 0 {
+		o.Require(key)
+		if len(items) == 0 {
 			o.Errorf(key, "the chain has no nodes")
 			return &node{}
 		}
@@ -220,18 +224,21 @@ func (im *importer) resolve() (err error) {
 		}
 	}
 	for id, name := range im.Chains {
-		if byID[id], err = im.find(name); err != nil {
+		byID[id], err = im.find(name)
+		if err != nil {
 			return err
 		}
 	}
 	im.eliminate(links, byID)
 	for _, n := range links {
-		if n.target = byID[n.targetID]; n.target != nil {
+		n.target = byID[n.targetID]
+		if n.target != nil {
 			n.target.callers = append(n.target.callers, n)
 		}
 	}
 	if im.Root != "" {
-		if im.root, err = im.find(im.Root); err == nil && im.root.first == nil {
+		im.root, err = im.find(im.Root)
+		if err == nil && im.root.first == nil {
 			err = fmt.Errorf("%q has no first node, so it cannot be the root", im.root.title)
 		}
 		return err

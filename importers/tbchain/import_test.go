@@ -136,7 +136,8 @@ func (s *site) feed(messages ...string) *site {
 
 func (s *site) want(lines ...string) *site {
 	s.t.Helper()
-	if slices.Sort(s.seen); !slices.Equal(s.seen, slices.Sorted(slices.Values(lines))) {
+	slices.Sort(s.seen)
+	if !slices.Equal(s.seen, slices.Sorted(slices.Values(lines))) {
 		s.t.Errorf("got %q\nwant %q", s.seen, lines)
 	}
 	s.seen = nil

@@ -36,7 +36,8 @@ func (b builder) math() error {
 	var lookups convert.Map
 	var cleanup string
 	for i, argument := range b.config.Objects("arguments") {
-		key, kind := argument.Text("key", ""), argument.Text("type", "")
+		key := argument.Text("key", "")
+		kind := argument.Text("type", "")
 		if hasPattern(key) {
 			return errPattern
 		}
@@ -60,7 +61,8 @@ func (b builder) math() error {
 		if fallback := argument.Number("defaultValue"); fallback.Good() {
 			value += " ?? " + fallback.String()
 		}
-		names, values = append(names, argument.Text("name", "")), append(values, "number("+value+")")
+		names = append(names, argument.Text("name", ""))
+		values = append(values, "number("+value+")")
 	}
 	formula, err := b.formula(names)
 	if err != nil {
@@ -75,7 +77,8 @@ func (b builder) math() error {
 
 func (b builder) mathResult(code string) error {
 	result := b.config.Object("result")
-	key, kind := literal(result.Text("key", "result")), result.Text("type", "MESSAGE_BODY")
+	key := literal(result.Text("key", "result"))
+	kind := result.Text("type", "MESSAGE_BODY")
 	if hasPattern(key) {
 		return errPattern
 	}
@@ -91,13 +94,15 @@ func (b builder) mathResult(code string) error {
 	if kind == "MESSAGE_METADATA" || stored && result.Bool("addToMetadata", false) {
 		code += "metadata[" + key + "] = String(result);\n"
 	}
-	if b.changes(b.in.kind, false); !stored {
+	b.changes(b.in.kind, false)
+	if !stored {
 		b.end("script", script("transform", "%sreturn {msg: msg, metadata: metadata};", code), "success")
 		return nil
 	}
 	msgType := "POST_TELEMETRY_REQUEST"
 	if scope := cmp.Or(result.Text("attributeScope", ""), "SERVER_SCOPE"); kind == "ATTRIBUTE" {
-		if msgType = "POST_ATTRIBUTES_REQUEST"; scope != "CLIENT_SCOPE" {
+		msgType = "POST_ATTRIBUTES_REQUEST"
+		if scope != "CLIENT_SCOPE" {
 			b.differs("the result arrives as a client attribute, since a gateway cannot set %s", scope)
 		}
 	}
@@ -127,25 +132,31 @@ func (b builder) formula(names []string) (string, error) {
 // customFormula rewrites an exp4j expression, token by token.
 func customFormula(formula string, names []string) (string, error) {
 	var js []string
-	afterValue, signed := false, false
+	afterValue := false
+	signed := false
 	for _, token := range formulaToken().FindAllString(formula, -1) {
-		starts, ends := true, true // whether the token starts and ends a value
+		starts := true
+		ends := true // whether the token starts and ends a value
 		switch i := slices.Index(names, token); {
 		case i >= 0:
 			token = fmt.Sprintf("a[%d]", i)
 		case token == "pi" || token == "e":
 			token = "Math." + strings.ToUpper(token)
 		case token == "signum":
-			token, ends = "Math.sign", false
+			token = "Math.sign"
+			ends = false
 		case slices.Contains(functions, token):
-			token, ends = "Math."+token, false
+			token = "Math." + token
+			ends = false
 		case strings.Trim(token[:1], "0123456789.") == "" && token != ".":
 			number, _ := strconv.ParseFloat(token, 64) // a leading 0 would be octal
 			token = fmt.Sprint(number)
 		case token == "(" || token == ")":
-			starts, ends = token == "(", token == ")"
+			starts = token == "("
+			ends = token == ")"
 		case strings.Contains("+-*/%^,", token):
-			starts, ends = false, false
+			starts = false
+			ends = false
 			signed = signed || !afterValue
 			if token == "^" && signed {
 				return "", errors.New("its formula has a sign before a power, which JavaScript reads otherwise; write it with pow()")
@@ -157,7 +168,8 @@ func customFormula(formula string, names []string) (string, error) {
 		if afterValue && starts { // 2x is 2 * x
 			js = append(js, "*")
 		}
-		js, afterValue = append(js, token), ends
+		js = append(js, token)
+		afterValue = ends
 	}
 	return strings.Join(js, " "), nil
 }

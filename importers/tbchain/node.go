@@ -197,7 +197,8 @@ func (b builder) end(kind string, settings any, relations ...string) {
 func (b builder) route(kind string, settings any) {
 	next := []any{}
 	for _, relation := range b.relations {
-		switch relation = strings.ToLower(relation); {
+		relation = strings.ToLower(relation)
+		switch {
 		case relation == "other":
 			b.differs("a result that has no link follows Other")
 		case relation != "failure":
@@ -216,7 +217,8 @@ func keys(pairs []any) (keys []string) {
 
 // pass adds a node that leaves by one relation, whatever the message.
 func (b builder) pass(relation string) {
-	b.only, b.out = relation, func(string) facts { return b.in }
+	b.only = relation
+	b.out = func(string) facts { return b.in }
 	b.step("pass", convert.Flow{}, "success", b.to(relation))
 }
 
@@ -266,7 +268,8 @@ func template(pattern string) (string, error) {
 		if part == "{{" {
 			return `{{ "{{" }}`
 		}
-		root, path := "$meta", []string{part[2 : len(part)-1]}
+		root := "$meta"
+		path := []string{part[2 : len(part)-1]}
 		if part[1] == '[' {
 			root, path = "$env", strings.Split(path[0], ".")
 		}

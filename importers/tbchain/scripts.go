@@ -51,7 +51,8 @@ func (b builder) javascript(jsKey, tbelKey string, stock ...string) (string, err
 			return "", errTBEL
 		}
 		b.note("the stock TBEL script, translated")
-		if source = stock[0]; jsKey == "alarmDetailsBuildJs" {
+		source = stock[0]
+		if jsKey == "alarmDetailsBuildJs" {
 			source = keepDetails
 		}
 	}
@@ -89,7 +90,8 @@ func (b builder) transform() error {
 
 func (b builder) log() error {
 	source, err := b.javascript("jsScript", "tbelScript", stockLog)
-	if b.out = func(string) facts { return b.in }; same(source, stockLog) {
+	b.out = func(string) facts { return b.in }
+	if same(source, stockLog) {
 		b.end("log", convert.Flow{}, "success")
 	} else {
 		b.end("script", script("log", "%s", source), "success")
@@ -103,7 +105,8 @@ func (b builder) generator() error {
 	if count := b.config.Int("msgCount", 0, 0, 1<<31-1); count > 0 {
 		timer.Set("count", count)
 	}
-	id, kind := b.config.Text("originatorId", ""), b.config.Text("originatorType", "")
+	id := b.config.Text("originatorId", "")
+	kind := b.config.Text("originatorType", "")
 	switch name, known := b.Devices[id]; {
 	case known:
 		timer.Set("device", name)
@@ -151,7 +154,8 @@ func (b builder) createAlarm() error {
 	}
 	severity, err := template(b.config.Text("severity", "CRITICAL"))
 	if !hasPattern(severity) {
-		if severity = strings.ToLower(severity); !rules.IsSeverity(severity) {
+		severity = strings.ToLower(severity)
+		if !rules.IsSeverity(severity) {
 			return errors.New("its severity is not one of ThingsBoard's, so it does not start there either")
 		}
 	}
@@ -170,7 +174,9 @@ func (b builder) clearAlarm() error {
 
 // count needs one counter for all devices, so it moves their messages to the gateway, where the timer's are.
 func (b builder) count() error {
-	key, tick, counter := b.config.Text("telemetryPrefix", "messageCount")+"_tidegate", b.unique(b.name+" tick"), b.unique(b.name+" counter")
+	key := b.config.Text("telemetryPrefix", "messageCount") + "_tidegate"
+	tick := b.unique(b.name + " tick")
+	counter := b.unique(b.name + " counter")
 	b.out = func(string) facts { return facts{kind: "telemetry", guarded: true, upToDate: true} }
 	b.note("the count is the gateway's telemetry %s", key)
 	b.step("set", convert.Flow{"device", convert.Code(`{{ "" }}`)}, "success", counter, "failure", "drop")

@@ -77,13 +77,15 @@ func (im *importer) add(d *device, p *point) {
 	if p.send != "never" {
 		d.listed[listing{p.send, p.key}] = len(d.points)
 	}
-	p.name, d.points = d.names.Unique(p.key, "_"), append(d.points, p)
+	p.name = d.names.Unique(p.key, "_")
+	d.points = append(d.points, p)
 }
 
 // bind reports whether this is the first entry of its name. That entry keeps the
 // name even if it is left out, so that a later one cannot write in its place.
 func (d *device) bind(key listing) (first bool) {
-	first, d.bound[key] = !d.bound[key], true
+	first = !d.bound[key]
+	d.bound[key] = true
 	return first
 }
 
@@ -116,13 +118,15 @@ func (d *device) config() (m convert.Map) {
 		if p.writable {
 			settings.Set("writable", true)
 		}
-		if settings.Set("write_with", p.writeWith); slices.Contains(p.shared, p.name) {
+		settings.Set("write_with", p.writeWith)
+		if slices.Contains(p.shared, p.name) {
 			settings.Set("shared", true)
 		}
 		points = append(points, p.name, settings)
 	}
 	m.Set("profile", d.profile)
-	if m.Set(d.connector.kind, d.link); d.poll > 0 {
+	m.Set(d.connector.kind, d.link)
+	if d.poll > 0 {
 		m.Set("poll", d.poll)
 	}
 	m.Set("points", points)
@@ -186,10 +190,12 @@ func (im *importer) rules(d *device) (nodes []convert.Map) {
 		float     bool
 	}
 	var groups []group
-	watched, renames := map[group][]string{}, convert.Flow{}
+	watched := map[group][]string{}
+	renames := convert.Flow{}
 	for _, p := range d.points {
 		if g := (group{p.strategy.period, p.float}); p.send == "" && p.strategy.onChange {
-			if watched[g] = append(watched[g], p.name); len(watched[g]) == 1 {
+			watched[g] = append(watched[g], p.name)
+			if len(watched[g]) == 1 {
 				groups = append(groups, g)
 			}
 		}
@@ -221,7 +227,8 @@ func (im *importer) line(o convert.Object, d *device, baud int) {
 	}
 	letter := strings.ToUpper(o.Text("parity", "N") + "N")[:1]
 	parity, known := map[string]string{"N": "", "E": "even", "O": "odd", "M": "mark", "S": "space"}[letter]
-	if d.link.Set("parity", parity); !known {
+	d.link.Set("parity", parity)
+	if !known {
 		o.Errorf("parity", "expected N, E, O, M or S")
 	}
 	if o.Number("stopbits").Float() > 1 {

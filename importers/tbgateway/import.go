@@ -87,7 +87,8 @@ func translate(files []convert.Object, open func(path string) (convert.Object, e
 func (im *importer) first(file convert.Object) bool {
 	path, _ := filepath.Abs(file.File())
 	seen := im.read[path]
-	if im.read[path] = true; !seen {
+	im.read[path] = true
+	if !seen {
 		im.files = append(im.files, file)
 	}
 	return !seen
@@ -193,7 +194,9 @@ func kindOf(file convert.Object) string {
 // separateProfiles renames each profile that another device is named after. Rules and the
 // uplink take a name for both, which would give that device's methods and filters to the others.
 func (im *importer) separateProfiles() {
-	devices, taken, renamed := map[string]bool{}, maps.Clone(im.names), map[string]string{}
+	devices := map[string]bool{}
+	taken := maps.Clone(im.names)
+	renamed := map[string]string{}
 	for _, d := range im.devices {
 		devices[d.name], taken[d.profile] = true, 1
 	}

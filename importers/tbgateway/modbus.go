@@ -16,7 +16,9 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 	if len(file.Object("slave").Keys()) > 0 {
 		im.Say(convert.NotImported, "connector "+c.name+", slave", "Tidegate is a Modbus client only, and serves no registers")
 	}
-	holder, key, period := file.Object("server"), "devices", []string{"timeseriesPollPeriod", "pollPeriod"}
+	holder := file.Object("server")
+	key := "devices"
+	period := []string{"timeseriesPollPeriod", "pollPeriod"}
 	legacy := len(holder.Keys()) > 0
 	bare := !legacy && !file.Has("master") && file.Has("slaves")
 	if !legacy {
@@ -56,7 +58,8 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 	if im.custom(o, d, " BytesModbusUplinkConverter BytesModbusDownlinkConverter", "converter", "uplink_converter", "downlink_converter") || !s.connect(o) {
 		return
 	}
-	d.reply, d.poll = "result", poll
+	d.reply = "result"
+	d.poll = poll
 	s.swapBytes, s.swapWords = !strings.EqualFold(o.Text("byteOrder", ""), "BIG"), !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
 	if !o.Has("byteOrder") || !o.Has("wordOrder") {
 		im.Say(convert.Note, d.subject(), "byteOrder or wordOrder is not set, and so LITTLE; the points' `order` keeps that")
@@ -95,7 +98,8 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 
 // connect reads the link, and reports whether Tidegate has one like it.
 func (s *slave) connect(o convert.Object) bool {
-	kind, method := strings.ToLower(o.Text("type", "tcp")), strings.ToLower(o.Text("method", ""))
+	kind := strings.ToLower(o.Text("type", "tcp"))
+	method := strings.ToLower(o.Text("method", ""))
 	switch {
 	case len(o.Object("tls").Keys()) > 0 || kind == "tls":
 		s.Say(convert.NotImported, s.subject(), "Tidegate does not speak Modbus over TLS")
@@ -111,7 +115,8 @@ func (s *slave) connect(o convert.Object) bool {
 		s.link.Set("url", cmp.Or(method, "rtu")+"://"+o.Text("port", ""))
 		s.line(o, s.device, 19200)
 	default:
-		if o.Require("host"); method == "rtu" || method == "ascii" {
+		o.Require("host")
+		if method == "rtu" || method == "ascii" {
 			kind = method + "+" + kind
 		}
 		s.link.Set("url", kind+"://"+net.JoinHostPort(o.Text("host", ""), strconv.Itoa(o.Int("port", 502, 1, 65535))))
@@ -123,7 +128,8 @@ func (s *slave) connect(o convert.Object) bool {
 }
 
 func (s *slave) timing(o convert.Object) {
-	timeout, retries := 30*time.Second, 3
+	timeout := 30 * time.Second
+	retries := 3
 	if seconds := o.Number("timeout"); seconds.Float() > 0 {
 		timeout = time.Duration(min(seconds.Float(), 1e6)*1000) * time.Millisecond
 	}
@@ -164,7 +170,8 @@ func (s *slave) entry(o convert.Object, what string) entry {
 	o.Require("tag", "type", "functionCode", "address")
 	e := entry{Object: o, tag: o.Text("tag", ""), kind: strings.ToLower(o.Text("type", "")), function: o.Int("functionCode", 3, 1, 255)}
 	e.count = o.Int(o.First("objectsCount", "registersCount", "registerCount"), 1, 1, 2000)
-	if e.subject = s.subject(strings.TrimSpace(what + " " + e.tag)); what != "" || !strings.Contains(strings.TrimLeft(o.Text("address", ""), "-"), "-") {
+	e.subject = s.subject(strings.TrimSpace(what + " " + e.tag))
+	if what != "" || !strings.Contains(strings.TrimLeft(o.Text("address", ""), "-"), "-") {
 		e.address = o.Int("address", 0, 0, 65535)
 	}
 	return e
@@ -177,12 +184,14 @@ func (s *slave) polled(o convert.Object, send string) {
 		s.Say(convert.NotImported, e.subject, "function %d does not read", e.function)
 		return
 	}
-	last, ranged := e.address, false
+	last := e.address
+	ranged := false
 	if from, to, found := strings.Cut(o.Text("address", ""), "-"); found {
 		var err1, err2 error
 		e.address, err1 = strconv.Atoi(strings.TrimSpace(from))
 		last, err2 = strconv.Atoi(strings.TrimSpace(to))
-		if ranged = true; err1 != nil || err2 != nil || e.address > last || last > 65535 {
+		ranged = true
+		if err1 != nil || err2 != nil || e.address > last || last > 65535 {
 			o.Errorf("address", "expected an address, or a range such as 10-19")
 			return
 		}
@@ -202,8 +211,10 @@ func (s *slave) polled(o convert.Object, send string) {
 	}
 	for offset := model.layout[1].(int) - e.address; e.address <= last; e.address += e.count {
 		p := *model
-		if p.layout = slices.Clone(p.layout); ranged {
-			p.key, p.layout[1] = s.rangeKey(e), e.address+offset
+		p.layout = slices.Clone(p.layout)
+		if ranged {
+			p.key = s.rangeKey(e)
+			p.layout[1] = e.address + offset
 		}
 		s.add(s.device, &p)
 	}
@@ -251,7 +262,8 @@ func (s *slave) target(e entry) *point {
 	}
 	q := same[max(0, slices.IndexFunc(same, func(q *point) bool { return q.name == e.tag }))]
 	if p.writable {
-		q.writable, q.writeWith = true, p.writeWith
+		q.writable = true
+		q.writeWith = p.writeWith
 	}
 	return q
 }

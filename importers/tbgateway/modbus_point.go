@@ -16,7 +16,8 @@ var tables = map[int]string{1: "coil", 2: "discrete", 3: "holding", 4: "input", 
 // point lays out an entry as the Python gateway does, or reports why not and returns nil.
 func (s *slave) point(e entry) *point {
 	p := &point{key: e.tag, layout: convert.Flow{tables[e.function], e.address}, writable: e.writes()}
-	width, err := 1, error(nil)
+	width := 1
+	err := error(nil)
 	switch isBits := slices.Contains([]string{"bit", "bits", "coil", "coils"}, e.kind); {
 	case tables[e.function] == "":
 		err = fmt.Errorf("function %d is not one for coils or registers", e.function)
@@ -72,7 +73,8 @@ var numberClasses = map[string]string{
 // number returns the width in registers.
 func (s *slave) number(e entry, p *point) (int, error) {
 	name := strings.TrimLeft(e.kind, "0123456789")
-	class, size := numberClasses[name], 16*e.count
+	class := numberClasses[name]
+	size := 16 * e.count
 	if digits := strings.TrimSuffix(e.kind, name); digits != "" {
 		size, _ = strconv.Atoi(digits)
 	}
@@ -85,7 +87,8 @@ func (s *slave) number(e entry, p *point) (int, error) {
 	p.layout.Set("type", fmt.Sprint(class, size))
 	switch swapWords := s.swapWords && size > 16; {
 	case size == 8:
-		if p.layout.Set("byte", "high"); e.writes() {
+		p.layout.Set("byte", "high")
+		if e.writes() {
 			s.Say(convert.Differs, e.subject, "the register's low byte is kept, where the Python gateway cleared it")
 		}
 	case s.swapBytes && swapWords:
@@ -95,7 +98,8 @@ func (s *slave) number(e entry, p *point) (int, error) {
 	case swapWords:
 		p.layout.Set("order", "CDAB")
 	}
-	if p.float = class == "float"; p.float && e.writes() {
+	p.float = class == "float"
+	if p.float && e.writes() {
 		p.more.Set("round", 6)
 	} else if e.writes() {
 		s.once("writes", "a value that an integer register cannot hold, such as 2.5, is refused; the Python gateway cut it short")
@@ -105,8 +109,10 @@ func (s *slave) number(e entry, p *point) (int, error) {
 
 // adjust adds the rounding, scaling and variants of a value that is read.
 func (s *slave) adjust(e entry, p *point) {
-	factor, isNumber := 1.0, !e.onBits() && !slices.Contains([]string{"string", "bytes", "bit", "bits"}, e.kind)
-	divider, multiplier := e.Number("divider"), e.Number("multiplier")
+	factor := 1.0
+	isNumber := !e.onBits() && !slices.Contains([]string{"string", "bytes", "bit", "bits"}, e.kind)
+	divider := e.Number("divider")
+	multiplier := e.Number("multiplier")
 	switch wasFloat := p.float; {
 	case !isNumber:
 		if !e.onBits() && (divider.Float() != 1 && divider.Good() || multiplier.Float() != 1 && multiplier.Good()) {
@@ -114,7 +120,8 @@ func (s *slave) adjust(e entry, p *point) {
 		}
 	case divider.Good() && divider.Float() != 0:
 		p.more.Set("divide", divider)
-		factor, p.float = 1/divider.Float(), true
+		factor = 1 / divider.Float()
+		p.float = true
 		s.round(e, p, wasFloat, factor)
 	case multiplier.Good() && multiplier.Float() != 0 && multiplier.Float() != 1:
 		p.more.Set("scale", multiplier)
@@ -137,7 +144,8 @@ func (s *slave) round(e entry, p *point, isFloat bool, factor float64) {
 	s.once("floats", "a float32 is sent in the fewest digits that identify it, as 26976.713 where the Python gateway sent 26976.712891")
 	shift := math.Log10(math.Abs(factor))
 	places := e.Int("round", 6, -18, 18) - int(math.Round(shift))
-	if p.more.Set("round", min(max(places, 0), 18)); math.Abs(shift-math.Round(shift)) > 1e-9 || places < 0 || places > 18 {
+	p.more.Set("round", min(max(places, 0), 18))
+	if math.Abs(shift-math.Round(shift)) > 1e-9 || places < 0 || places > 18 {
 		s.Say(convert.Differs, e.subject, "it is rounded after scaling and not before, so its last digit may differ")
 	}
 }
@@ -197,7 +205,8 @@ func (s *slave) readBits(e entry, p *point) error {
 		list = slices.DeleteFunc(reversedByEight((e.count+7)&^7), func(coil int) bool { return coil >= e.count })
 		s.Say(convert.Differs, e.subject, "the list has all %d coils; the Python gateway lost some", e.count)
 	}
-	if p.layout.Set("bit_list", list); asInt {
+	p.layout.Set("bit_list", list)
+	if asInt {
 		s.Say(convert.Differs, e.subject, "the list holds true and false, not 1 and 0")
 	}
 	return nil
@@ -205,12 +214,14 @@ func (s *slave) readBits(e entry, p *point) error {
 
 func (s *slave) oneBit(e entry, p *point, bit int, asInt bool) {
 	if !e.onBits() {
-		if p.layout.Set("bit", bit); asInt {
+		p.layout.Set("bit", bit)
+		if asInt {
 			p.layout.Set("bits", 1)
 		}
 		return
 	}
-	if p.layout[1] = e.address + bit; asInt {
+	p.layout[1] = e.address + bit
+	if asInt {
 		p.layout.Set("type", "uint16")
 	}
 	if bit >= e.count {

@@ -86,7 +86,9 @@ func (s *sensor) readings(o convert.Object) {
 				kind: entry.Text("type", ""), from: entry.Text("fromDelimiter", ""), until: entry.Text("untilDelimiter", ""),
 				first: entry.Int("fromByte", 0, 0, 4096), last: entry.Int("toByte", 0, -4096, 4096),
 			}
-			p.layout, p.float, s.streams = s.layout(c, s.subject(p.key)), c.kind == "float" || c.kind == "double", true
+			p.layout = s.layout(c, s.subject(p.key))
+			p.float = c.kind == "float" || c.kind == "double"
+			s.streams = true
 			s.add(s.device, p)
 			s.rest(entry, s.subject(p.key), "")
 		}
@@ -95,7 +97,8 @@ func (s *sensor) readings(o convert.Object) {
 		return
 	}
 	// A device has one period, and only the shortest drops nothing that a key was to send.
-	if s.poll = slices.Min(slices.Collect(maps.Keys(periods))); len(periods) > 1 {
+	s.poll = slices.Min(slices.Collect(maps.Keys(periods)))
+	if len(periods) > 1 {
 		s.Say(convert.Differs, s.subject(), "its keys have different report periods, and all are sent as often as the most frequent")
 	}
 }
@@ -122,7 +125,8 @@ type cut struct {
 // layout says where a cut is. The Python gateway's frames include their delimiter, and Tidegate's do not.
 func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
 	as := cmp.Or(map[string]string{"string": "text", "json": "json", "bool": "bool", "int": "number", "float": "number", "double": "number"}[c.kind], "hex")
-	end, toEnd := "$", c.until == ""
+	end := "$"
+	toEnd := c.until == ""
 	if c.until != "" && c.until != s.delimiter {
 		end = "(?:" + regexp.QuoteMeta(strings.TrimSuffix(c.until, s.delimiter)) + "|$)"
 	}
@@ -186,7 +190,8 @@ func (s *sensor) update(o convert.Object) {
 
 func (s *sensor) rpc(o convert.Object) *point {
 	name := o.Text("method", "")
-	subject, layout := s.subject("RPC "+name), convert.Flow{"as", "text", "allow", anyText, "command", "{value}"}
+	subject := s.subject("RPC " + name)
+	layout := convert.Flow{"as", "text", "allow", anyText, "command", "{value}"}
 	switch o.Text("type", "") {
 	case "int":
 		layout = convert.Flow{"type", "uint8", "command", "{value:binary}"}

@@ -18,7 +18,8 @@ func BenchmarkCommandLine(b *testing.B) {
 	for _, l := range []load{{100, 100, time.Hour, mixed}, {1000, 100, time.Hour, mixed}, {2000, 5, time.Hour, integers}, {20000, 5, time.Hour, integers}, {1, 10000, time.Hour, integers}, {10, 10000, time.Hour, integers}} {
 		b.Run(fmt.Sprintf("%dx%d", l.devices, l.points), func(b *testing.B) {
 			var config strings.Builder
-			addresses, points := l.serve(b).addresses, l.pointsYAML()
+			addresses := l.serve(b).addresses
+			points := l.pointsYAML()
 			for i := range l.devices {
 				fmt.Fprintf(&config, "  d%d:\n    poll: %v\n    modbus: {url: \"tcp://%s\", unit: %d}\n%s", i, l.poll, addresses[i], 1+i/200, points)
 			}

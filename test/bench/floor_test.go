@@ -66,11 +66,14 @@ func floorCost(b *testing.B, l load) float64 {
 // run is the least that a gateway can do: poll, print JSON and write it to a socket.
 func (j floorJob) run() {
 	const perRequest = 125
-	out, start := dial(j.Sink), time.Now()
+	out := dial(j.Sink)
+	start := time.Now()
 	var polling sync.WaitGroup
 	for _, address := range j.Devices {
 		polling.Go(func() {
-			conn, request, reply := dial(address), []byte{0, 1, 0, 0, 0, 6, 1, 3, 0, 0, 0, 0}, make([]byte, 9+2*perRequest)
+			conn := dial(address)
+			request := []byte{0, 1, 0, 0, 0, 6, 1, 3, 0, 0, 0, 0}
+			reply := make([]byte, 9+2*perRequest)
 			for text := []byte(nil); ; time.Sleep(j.Poll - time.Since(start)%j.Poll) {
 				text = strconv.AppendInt(append(text[:0], `{"ts":`...), time.Now().UnixMilli(), 10)
 				for first := 0; first < j.Points; first += perRequest {
@@ -107,7 +110,8 @@ func (p *plant) measure(b *testing.B, process *lab.Process) (cost, rate float64)
 	lab.Eventually(b, "polling to begin", func() bool { return p.values.Load() > 0 })
 	time.Sleep(2500 * time.Millisecond)
 	const span = 4 * time.Second
-	cpu, values := process.CPUTime(), p.values.Load()
+	cpu := process.CPUTime()
+	values := p.values.Load()
 	time.Sleep(span)
 	cpu, values = process.CPUTime()-cpu, p.values.Load()-values
 	return float64(cpu) / float64(values), float64(values) / span.Seconds()

@@ -85,7 +85,8 @@ func BenchmarkGateway(b *testing.B) {
 	} {
 		for _, l := range []load{c.load, c.load.times(10)} {
 			b.Run(fmt.Sprintf("%s/%dx%d", c.name, l.devices, l.points), func(b *testing.B) {
-				floor, p := floorCost(b, l), l.serve(b)
+				floor := floorCost(b, l)
+				p := l.serve(b)
 				g := lab.NewGateway(b, "%s%s\nuplinks: {cloud: {%s}}", p.config, c.rules, c.uplink(b)).Start()
 				if c.name == farAway {
 					time.Sleep(30 * time.Second) // for the online events to pass and the window to open

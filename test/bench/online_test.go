@@ -16,7 +16,8 @@ import (
 func BenchmarkComingOnline(b *testing.B) {
 	const devices = 200
 	broker := lab.NewMosquitto(b).Start()
-	cloud, link := lab.NewCloud(b, broker.Address), lab.Relay(b, broker.Address)
+	cloud := lab.NewCloud(b, broker.Address)
+	link := lab.Relay(b, broker.Address)
 	link.Delay(300 * time.Millisecond)
 	var config strings.Builder
 	for i := range devices {
@@ -31,11 +32,13 @@ devices:
 
 	var seen int
 	var worst time.Duration
-	began, heard := time.Now(), map[string]bool{}
+	began := time.Now()
+	heard := map[string]bool{}
 	lab.Eventually(b, "a reading of each device", func() bool {
 		records := cloud.Records()
 		for _, r := range records[seen:] {
-			if worst = max(worst, time.Since(time.UnixMilli(r.TS))); r.Type == "" {
+			worst = max(worst, time.Since(time.UnixMilli(r.TS)))
+			if r.Type == "" {
 				heard[r.Device] = true
 			}
 		}

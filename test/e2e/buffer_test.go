@@ -14,7 +14,8 @@ func TestABacklogFromBeforeTheClockWasSetIsExportedAndDatedAgain(t *testing.T) {
 	device, url := lab.Modbus(t)
 	polls := lab.CountPolls(device, 0)
 	broker := lab.Broker(t)
-	cloud, link := lab.NewCloud(t, broker), lab.Relay(t, broker)
+	cloud := lab.NewCloud(t, broker)
+	link := lab.Relay(t, broker)
 	g := lab.NewGateway(t, `
 devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}

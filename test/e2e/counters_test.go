@@ -99,7 +99,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`
 	g.Start()
 	reached := polls.Load()
 	cloud.Await("the summary after that", func(r lab.Record) bool { return r.Values["e_last"].Int() > reached })
-	last, seen := int64(1), map[int64]bool{}
+	last := int64(1)
+	seen := map[int64]bool{}
 	for _, r := range cloud.Records() {
 		if now := r.Values["e_last"]; now.Good() && !seen[now.Int()] {
 			if sum := r.Values["e_delta_sum"].Int(); sum != now.Int()-last {

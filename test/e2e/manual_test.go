@@ -34,7 +34,8 @@ func TestEveryConfigInTheManualPassesCheck(t *testing.T) {
 		paths, _ := filepath.Glob(filepath.Join(lab.Root(), pattern))
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			if lab.Must(t, err); strings.HasSuffix(path, ".yaml") && !strings.Contains(path, "test.yaml") {
+			lab.Must(t, err)
+			if strings.HasSuffix(path, ".yaml") && !strings.Contains(path, "test.yaml") {
 				configs[string(text)] = path
 			}
 			for _, block := range yamlBlock.FindAllStringSubmatch(string(text), -1) {

@@ -35,7 +35,9 @@ devices:
 
 	// rate is the readings a second that arrive from each unit but the last.
 	rate := func() float64 {
-		from, began, readings := len(cloud.Records()), time.Now(), 0
+		from := len(cloud.Records())
+		began := time.Now()
+		readings := 0
 		time.Sleep(window)
 		for _, r := range cloud.Records()[from:] {
 			if r.Type == "" && r.Device != "d10" {
@@ -45,9 +47,11 @@ devices:
 		return float64(readings) / (units - 1) / time.Since(began).Seconds()
 	}
 	// A request of 8 characters, a reply of 25, and a pause of 3.5 after each.
-	allowed, healthy := 1/(units*40*char).Seconds(), rate()
+	allowed := 1 / (units * 40 * char).Seconds()
+	healthy := rate()
 	bus.Units[units].Silence(true)
-	dying, dead := rate(), rate()
+	dying := rate()
+	dead := rate()
 	t.Logf("the wire allows %.2f polls/s for each unit; all alive: %.2f (%.1f%%)", allowed, healthy, 100*healthy/allowed)
 	t.Logf("one dead: the rest keep %.1f%% in the first %v, and %.1f%% in the next", 100*dying/healthy, window, 100*dead/healthy)
 	if healthy == 0 {

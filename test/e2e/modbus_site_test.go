@@ -22,7 +22,8 @@ func TestLikeMetersGoFromAScanToReadingsWithOneEntry(t *testing.T) {
 	bus.Units[4].Refuse = func(byte, uint16, uint16) byte { return 11 }
 	listener := lab.Listen(t)
 	go bus.Listen(listener)
-	g, url := lab.NewGateway(t, ""), "tcp://"+listener.Addr().String()
+	g := lab.NewGateway(t, "")
+	url := "tcp://" + listener.Addr().String()
 
 	devices, err := g.Command("scan", url, "--units", "1-5", "--timeout", "20s", "--profile", "meter").Output()
 	lab.Must(t, err)

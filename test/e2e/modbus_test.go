@@ -28,7 +28,8 @@ func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 	meter.Set(0, 0x2B85, 0x4366, 215)
 	port, far := lab.SerialLine(t)
 	go (&modbussim.Bus{Units: map[uint8]*modbussim.Device{7: meter}}).Serve(far)
-	g, url := lab.NewGateway(t, ""), "rtu://"+port
+	g := lab.NewGateway(t, "")
+	url := "rtu://" + port
 
 	wantModbusOutput(t, g, "scan "+url+" --units 7 --timeout 20s", `modbus: {url: "`+url+`", baud: 9600, parity: none, unit: 7}`, "found 1 unit")
 	wantModbusOutput(t, g, "scan "+url+" --units 8 --baud 9600 --timeout 5ms", "trying unit 8 at 9600 8N1", "no unit answered")
@@ -55,7 +56,8 @@ func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 
 func TestModbusSurvivesAMissingAndARepluggedAdapter(t *testing.T) {
 	t.Parallel()
-	name, broker := filepath.Join(t.TempDir(), "by-id"), lab.Broker(t)
+	name := filepath.Join(t.TempDir(), "by-id")
+	broker := lab.Broker(t)
 	cloud := lab.NewCloud(t, broker)
 	lab.NewGateway(t, `
 devices: {m: {modbus: {url: "rtu://%s"}, poll: 50ms, points: {n: {holding: 0}}}}

@@ -15,7 +15,8 @@ func TestTwoHundredReloadsLoseNothingAndLeakNothing(t *testing.T) {
 	t.Parallel()
 	kept, keptURL := lab.Modbus(t)
 	changed, changedURL := lab.Modbus(t)
-	keptPolls, changedPolls := lab.CountPolls(kept, 0), lab.CountPolls(changed, 0)
+	keptPolls := lab.CountPolls(kept, 0)
+	changedPolls := lab.CountPolls(changed, 0)
 	broker := lab.Broker(t)
 	cloud := lab.NewCloud(t, broker)
 	g := lab.NewGateway(t, "")
@@ -39,7 +40,8 @@ uplinks:
 	for n := 1; n <= 200; n++ {
 		configure(n)
 		var result edge.Reloaded
-		if lab.Must(t, g.Call("reload", nil, &result)); !result.Changed {
+		lab.Must(t, g.Call("reload", nil, &result))
+		if !result.Changed {
 			t.Fatalf("reload %d changed nothing", n)
 		}
 		keptPolls.AwaitMore(t, 1)

@@ -61,7 +61,8 @@ rules:
 	settled := func(polled uint16, writes int) {
 		t.Helper()
 		lab.Eventually(t, "the writes", func() bool { return device.Get(1) == polled && device.Get(3) == 2 })
-		if polls.AwaitMore(t, 20); device.Writes() != writes || device.Get(2) != 43 {
+		polls.AwaitMore(t, 20)
+		if device.Writes() != writes || device.Get(2) != 43 {
 			t.Fatalf("%d writes, want %d; the point that is not polled holds %d", device.Writes(), writes, device.Get(2))
 		}
 	}

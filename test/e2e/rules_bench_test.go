@@ -61,13 +61,16 @@ type boiler struct {
 
 func timedBoiler(t *testing.T, number int, r *reactions) (address string) {
 	b := &boiler{Listener: lab.Listen(t), reactions: r}
-	device, random, polls := &modbussim.Device{}, rand.New(rand.NewPCG(1, uint64(number))), number
+	device := &modbussim.Device{}
+	random := rand.New(rand.NewPCG(1, uint64(number)))
+	polls := number
 	device.OnRead = func() {
 		for address := uint16(2); address < reactionRegisters; address++ {
 			device.Set(address, device.Get(address)+uint16(random.IntN(3)))
 		}
 		polls++
-		if b.hot = polls%hotEvery == 0; b.hot {
+		b.hot = polls%hotEvery == 0
+		if b.hot {
 			device.Set(0, 90, 1)
 		} else {
 			device.Set(0, 70)
@@ -88,7 +91,8 @@ type timedConn struct {
 }
 
 func (c timedConn) Write(reply []byte) (int, error) {
-	b, now := c.boiler, time.Now()
+	b := c.boiler
+	now := time.Now()
 	b.mu.Lock()
 	switch read := reply[7] == 3; {
 	case read && b.hot:
@@ -99,7 +103,8 @@ func (c timedConn) Write(reply []byte) (int, error) {
 	case !read && b.crossed.IsZero():
 		b.stray++
 	case !read:
-		b.times, b.crossed = append(b.times, now.Sub(b.crossed)), time.Time{}
+		b.times = append(b.times, now.Sub(b.crossed))
+		b.crossed = time.Time{}
 	}
 	b.mu.Unlock()
 	return c.Conn.Write(reply)
@@ -178,7 +183,8 @@ func TestBareInterlock(t *testing.T) {
 		all.Go(func() {
 			reply := make([]byte, 9+2*reactionRegisters)
 			for tick := time.Tick(reactionPoll); err == nil; <-tick {
-				if ask(3, 0, reactionRegisters, reply); reply[10] > 85 {
+				ask(3, 0, reactionRegisters, reply)
+				if reply[10] > 85 {
 					ask(6, 1, 0, reply[:12])
 				}
 			}

@@ -38,7 +38,8 @@ func TestAnInterlockHoldsThroughAnOutageAndARestart(t *testing.T) {
 	device.Set(1, 215, 60)
 	device.Set(3, 1)
 	broker := lab.Broker(t)
-	cloud, link := lab.NewCloud(t, broker), lab.Relay(t, broker)
+	cloud := lab.NewCloud(t, broker)
+	link := lab.Relay(t, broker)
 	g := lab.NewGateway(t, interlockConfig, url, link.Address()).Start()
 	cloud.AwaitOnline(true)
 	cloud.Await("a computed value", func(r lab.Record) bool { return r.Values["temp_f"].String() == "70.7" })
@@ -71,7 +72,8 @@ func TestAnInterlockHoldsThroughAnOutageAndARestart(t *testing.T) {
 	seen := map[uint64]bool{}
 	for _, r := range cloud.Records() {
 		if r.Type == rules.AlarmEvent && !seen[r.Seq] {
-			states, seen[r.Seq] = append(states, r.Values["state"].Text()), true
+			states = append(states, r.Values["state"].Text())
+			seen[r.Seq] = true
 		}
 	}
 	if got := strings.Join(states, " "); got != "created acknowledged cleared" || device.Writes() != 2 {
@@ -114,7 +116,8 @@ func TestAChainAnswersRequestsAndCanBeTraced(t *testing.T) {
 	})
 	lab.Must(t, trace.Stop())
 	var status json.RawMessage
-	if lab.Must(t, g.Call("status", nil, &status)); !strings.Contains(string(status), `"boost.3"`) {
+	lab.Must(t, g.Call("status", nil, &status))
+	if !strings.Contains(string(status), `"boost.3"`) {
 		t.Errorf("status lacks the nodes: %s", status)
 	}
 }

@@ -71,7 +71,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 func TestMQTTDevicesFollowTheirBroker(t *testing.T) {
 	t.Parallel()
 	broker := lab.Broker(t)
-	cloud, site := lab.NewCloud(t, broker), lab.Relay(t, broker)
+	cloud := lab.NewCloud(t, broker)
+	site := lab.Relay(t, broker)
 	g := lab.NewGateway(t, `
 devices:
   rooms: {mqtt: {url: "mqtt://%s", topic: "home/{device}"}}

@@ -82,7 +82,8 @@ func TestDoctorLeavesARunningGatewayAlone(t *testing.T) {
 		return strings.Contains(output, "uplink cloud: connected")
 	})
 	var s struct{ Uplinks []struct{ Connects int } }
-	if lab.Must(t, g.Call("status", nil, &s)); s.Uplinks[0].Connects != 1 {
+	lab.Must(t, g.Call("status", nil, &s))
+	if s.Uplinks[0].Connects != 1 {
 		t.Errorf("the uplink has connected %d times", s.Uplinks[0].Connects)
 	}
 	g.Configure(`devices: {meter: {modbus: {url: "rtu://%s/ttyUSB9"}, points: {n: {holding: 0}}}}`, g.Dir)

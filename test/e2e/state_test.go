@@ -59,7 +59,8 @@ func (m *metered) cutPower() {
 
 // next returns a reading that is made after now.
 func (m *metered) next() lab.Record {
-	after, seen := m.polls.Load()+1, len(m.cloud.Records())
+	after := m.polls.Load() + 1
+	seen := len(m.cloud.Records())
 	var found lab.Record
 	lab.Eventually(m.t, "a new reading", func() bool {
 		return slices.ContainsFunc(m.cloud.Records()[seen:], func(r lab.Record) bool {

@@ -20,7 +20,8 @@ import (
 
 func startThingsBoard(t *testing.T, o tbsim.Options) (_ *tbsim.Server, address string) {
 	o.Login.Username = "tok"
-	server, l := tbsim.New(o), lab.Listen(t)
+	server := tbsim.New(o)
+	l := lab.Listen(t)
 	go server.Serve(l)
 	t.Cleanup(func() {
 		if faults := server.Faults(); len(faults) > 0 {
@@ -46,7 +47,8 @@ func tbAwait(t *testing.T, server *tbsim.Server, device, key, want string) {
 	t.Helper()
 	var got []byte
 	defer func() {
-		if t.Helper(); t.Failed() {
+		t.Helper()
+		if t.Failed() {
 			t.Logf("%s has %s", key, got)
 		}
 	}()
@@ -66,7 +68,8 @@ func tbImport(t *testing.T, args []string, files map[string]string) string {
 	t.Helper()
 	var report bytes.Buffer
 	cmd := exec.Command(lab.Build(t, "tidegate"), append([]string{"import"}, args...)...)
-	cmd.Dir, cmd.Stderr = t.TempDir(), &report
+	cmd.Dir = t.TempDir()
+	cmd.Stderr = &report
 	for name, text := range files {
 		lab.Must(t, os.WriteFile(filepath.Join(cmd.Dir, name), []byte(text), 0o600))
 	}
@@ -90,7 +93,8 @@ func TestThingsBoardLosesNothingThroughARateLimitedDrain(t *testing.T) {
 			server, address := startThingsBoard(t, o)
 			link := lab.Relay(t, address)
 			link.Cut(true)
-			config, polls := "devices:\n", map[string]*lab.Polls{}
+			config := "devices:\n"
+			polls := map[string]*lab.Polls{}
 			for _, name := range []string{"a", "b", "c"} {
 				device, url := lab.Modbus(t)
 				polls[name] = lab.CountPolls(device, 0)

@@ -33,7 +33,8 @@ func pileUp(t *testing.T, g *lab.Gateway, size int64) (count int64) {
 	for i := range names {
 		names[i] = fmt.Sprint("r", i)
 	}
-	schema, r := message.NewSchema(message.Telemetry, names...), rand.New(rand.NewPCG(1, 1))
+	schema := message.NewSchema(message.Telemetry, names...)
+	r := rand.New(rand.NewPCG(1, 1))
 	for b.Stats().Bytes < size {
 		batch := make([]*message.Message, 4000)
 		for i := range batch {
@@ -88,7 +89,8 @@ func TestGibibyteBacklog(t *testing.T) {
 	for step := int64(1); step <= 20; step++ {
 		lab.Eventually(t, "the drain to go on", func() bool { return old.Load() >= count*step/20 })
 	}
-	drained, peak := time.Since(began), peakMiB(t, g.Pid)
+	drained := time.Since(began)
+	peak := peakMiB(t, g.Pid)
 	var stats buffer.Stats
 	lab.Eventually(t, "the space to come back", func() bool { return g.Call("buffer", nil, &stats) == nil && stats.Bytes < 1<<20 })
 	fmt.Printf("1 GiB, %d readings: answering after %.2f s, drained in %.0f s; peak RSS %.1f MiB, %.1f above steady\n", count, opened.Seconds(), drained.Seconds(), peak, peak-steady)

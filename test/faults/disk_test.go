@@ -220,7 +220,9 @@ func TestAReadOnlyDiskStopsNothingAndRecovers(t *testing.T) {
 func TestADiskThatStaysFullActsAsTheCap(t *testing.T) {
 	dir, fill := smallDisk(t)
 	device, url := lab.Modbus(t)
-	polls, s, g := lab.CountPolls(device, 0), newSink(t, nil, nil), lab.NewGateway(t, "")
+	polls := lab.CountPolls(device, 0)
+	s := newSink(t, nil, nil)
+	g := lab.NewGateway(t, "")
 	var points strings.Builder
 	for i := range 120 {
 		fmt.Fprintf(&points, "r%d: {holding: %[1]d}, ", i)

@@ -77,7 +77,8 @@ func (p *plant) drain() {
 
 // missing checks identity and order, and counts the messages that are owed and have not arrived.
 func (p *plant) missing() (count int) {
-	seen, latest := map[uint64]string{}, map[string]int64{}
+	seen := map[uint64]string{}
+	latest := map[string]int64{}
 	records := p.sink.received()
 	for _, r := range records {
 		content := fmt.Sprint(r.Epoch, r.Type, r.Device, r.TS, r.Values["n"])
@@ -87,7 +88,8 @@ func (p *plant) missing() (count int) {
 			}
 			continue
 		}
-		if seen[r.Seq] = content; r.Type != "" || !r.Values["n"].Good() {
+		seen[r.Seq] = content
+		if r.Type != "" || !r.Values["n"].Good() {
 			continue
 		}
 		if r.Values["n"].Int() <= latest[r.Device] {
@@ -167,9 +169,11 @@ func TestLinkCutsLoseNothingAndSetNothingAside(t *testing.T) {
 	var sinks []*sink
 	var config strings.Builder
 	for i := range uplinks {
-		r, due := rand.New(rand.NewPCG(2, uint64(i))), times(300)/uplinks
+		r := rand.New(rand.NewPCG(2, uint64(i)))
+		due := times(300) / uplinks
 		sinks = append(sinks, newSink(t, func(conn net.Conn) net.Conn {
-			if due--; due < 0 {
+			due--
+			if due < 0 {
 				return conn
 			}
 			left := 400 + r.IntN(8000)

@@ -75,7 +75,8 @@ func (s *sink) serve(conn net.Conn, take func([]byte)) {
 		case *packets.Pingreq:
 			answer = &packets.Pingresp{}
 		case *packets.Publish:
-			if answer = (&packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}}); !strings.HasSuffix(p.Topic, "/status") {
+			answer = (&packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}})
+			if !strings.HasSuffix(p.Topic, "/status") {
 				take(p.Payload)
 			}
 		default:
@@ -95,7 +96,8 @@ func send(conn net.Conn, packet packets.Packet) {
 func (s *sink) setDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.down = down; down {
+	s.down = down
+	if down {
 		for conn := range s.conns {
 			_ = conn.Close()
 		}

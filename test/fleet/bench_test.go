@@ -42,7 +42,8 @@ func TestWireBytes(t *testing.T) {
 		poll, linger    string
 	}{{20, 100, "100ms", "1s"}, {20, 100, "100ms", "500ms"}, {20, 100, "100ms", "0s"}, {4, 20, "1s", "500ms"}, {4, 20, "1s", "10s"}} {
 		t.Run(fmt.Sprintf("%dx%d/%s", c.devices, c.points, c.linger), func(t *testing.T) {
-			ca, meter := lab.NewAuthority(t), &link.Meter{}
+			ca := lab.NewAuthority(t)
+			meter := &link.Meter{}
 			h := lab.NewHub(t, ca, "").Start()
 			config := fmt.Sprintf("uplinks: {hub: {grpc: {url: \"grpcs://%s\", token: %q, tls: {ca_file: %q}, linger: %s}}}\nprofiles:\n  meter:\n    poll: %s\n    points:\n",
 				countedRelay(t, h.Address, meter), h.CLI("token", "issue", "lab"), ca.File, c.linger, c.poll)
@@ -74,7 +75,8 @@ func TestWireBytes(t *testing.T) {
 			values0, blocks0, bytes0, began := sample()
 			time.Sleep(9 * time.Second)
 			values, blocks, bytes, ended := sample()
-			perValue, elapsed := (bytes-bytes0)/(values-values0), ended.Sub(began)
+			perValue := (bytes - bytes0) / (values - values0)
+			elapsed := ended.Sub(began)
 			fmt.Printf("| %d devices × %d values every %s | %s | %.2f | %.1f | %.0f |\n", c.devices, c.points, c.poll, c.linger,
 				perValue, (blocks-blocks0)/elapsed.Seconds(), (bytes-bytes0)/elapsed.Hours()*24/1e6)
 			if c.linger == "1s" && perValue > 2 {
@@ -112,7 +114,8 @@ func TestSizing(t *testing.T) {
 
 func (l load) measure(t *testing.T) {
 	var servers []int
-	url, layout := "", "embedded"
+	url := ""
+	layout := "embedded"
 	if l.nodes > 0 {
 		var nodes []*natsNode
 		nodes, url = startNATS(t, l.nodes)
@@ -142,11 +145,13 @@ func (l load) measure(t *testing.T) {
 		counts[5], _ = usage(t, os.Getpid())
 		return counts
 	}
-	before, began := read(), time.Now()
+	before := read()
+	began := time.Now()
 	acks.open.Store(true)
 	time.Sleep(8 * time.Second)
 	acks.open.Store(false)
-	rates, elapsed := read(), time.Since(began)
+	rates := read()
+	elapsed := time.Since(began)
 	for i := range rates {
 		rates[i] = (rates[i] - before[i]) / elapsed.Seconds()
 	}
@@ -180,7 +185,8 @@ func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			spec := grpc.Kind.Parse(doc.Root(), name)
 			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}})
 			for range 5 { // a new cluster may still be settling its routes
-				if conns[i], err = transport.Dial(t.Context(), spec.Route().URL); err == nil {
+				conns[i], err = transport.Dial(t.Context(), spec.Route().URL)
+				if err == nil {
 					break
 				}
 			}
@@ -207,7 +213,8 @@ func (l load) send(ctx context.Context, conn uplink.Conn, gateway int, acks *tal
 	for d := range batch {
 		batch[d] = &message.Message{Schema: message.NewSchema(message.Telemetry, names...), Device: fmt.Sprintf("dev%03d", d), Epoch: 1, Values: make([]message.Value, l.points)}
 	}
-	due, answered := time.Now().Add(l.every*time.Duration(gateway)/time.Duration(l.gateways)), make(chan error, 1)
+	due := time.Now().Add(l.every * time.Duration(gateway) / time.Duration(l.gateways))
+	answered := make(chan error, 1)
 	for poll := 0; link.Sleep(ctx, time.Until(due)) && ctx.Err() == nil; poll, due = poll+1, due.Add(l.every) {
 		began := time.Now()
 		for d, m := range batch {

@@ -12,7 +12,8 @@ func TestTwoClonesThatRunAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
 	ca := lab.NewAuthority(t)
 	h := lab.NewHub(t, ca, "").Start()
-	token, records := h.CLI("token", "issue", "lab"), h.Consume("tidegate.lab.telemetry")
+	token := h.CLI("token", "issue", "lab")
+	records := h.Consume("tidegate.lab.telemetry")
 	const uplink = `uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: 0s}}}`
 	original := lab.NewGateway(t, uplink, h.Address, token, ca.File).Start()
 	lab.Must(t, original.Stop())

@@ -54,7 +54,8 @@ func startNATS(t testing.TB, size int) (nodes []*natsNode, url string) {
 		routes = append(routes, "nats://"+lab.FreeAddress(t))
 	}
 	for i := range size {
-		address, n := lab.FreeAddress(t), &natsNode{t: t, monitor: lab.FreeAddress(t)}
+		address := lab.FreeAddress(t)
+		n := &natsNode{t: t, monitor: lab.FreeAddress(t)}
 		_, port, _ := net.SplitHostPort(address)
 		_, monitorPort, _ := net.SplitHostPort(n.monitor)
 		n.args = []string{"-js", "-sd", t.TempDir(), "-n", fmt.Sprint("n", i), "-a", "127.0.0.1", "-p", port, "-m", monitorPort}
@@ -62,7 +63,8 @@ func startNATS(t testing.TB, size int) (nodes []*natsNode, url string) {
 			n.args = append(n.args, "--cluster_name", "lab", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
 		}
 		n.start()
-		nodes, urls = append(nodes, n), append(urls, "nats://"+address)
+		nodes = append(nodes, n)
+		urls = append(urls, "nats://"+address)
 	}
 	for _, n := range nodes {
 		lab.Eventually(t, "NATS to start", n.healthy)

@@ -19,7 +19,8 @@ func readText(t *testing.T, path string) string {
 // The hub moves from one authority to another, and the gateway follows with a key that it makes itself.
 func TestAuthoritiesAndCertificatesAreRenewedFromAfar(t *testing.T) {
 	t.Parallel()
-	old, next := lab.NewAuthority(t), lab.NewAuthority(t)
+	old := lab.NewAuthority(t)
+	next := lab.NewAuthority(t)
 	both := readText(t, old.File) + readText(t, next.File)
 	clients := filepath.Join(t.TempDir(), "clients.pem")
 	lab.Must(t, os.WriteFile(clients, []byte(both), 0o600))

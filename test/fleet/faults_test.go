@@ -98,10 +98,12 @@ func startPlant(t *testing.T, name string, uplinks string) *plant {
 func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 	chosen := cmp.Or(*seed, rand.Uint64())
 	t.Log("seed", chosen)
-	r, ca := rand.New(rand.NewPCG(chosen, 0)), lab.NewAuthority(t)
+	r := rand.New(rand.NewPCG(chosen, 0))
+	ca := lab.NewAuthority(t)
 	nodes, url := startNATS(t, 3)
 	hubs := []*lab.Hub{lab.NewHub(t, ca, url).Start(), lab.NewHub(t, ca, url).Start()}
-	front, broker := startBalancer(t, hubs), lab.Broker(t)
+	front := startBalancer(t, hubs)
+	broker := lab.Broker(t)
 	witness := lab.NewCloud(t, broker)
 	var plants []*plant
 	for i := range 4 {
@@ -160,7 +162,8 @@ func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 	}
 	stored := hubs[0].Consume("tidegate.*.*")
 	checkStream(t, plants, stored, witness.Records())
-	if dropped += hubs[0].Metric("duplicates_total") + hubs[1].Metric("duplicates_total"); dropped == 0 {
+	dropped += hubs[0].Metric("duplicates_total") + hubs[1].Metric("duplicates_total")
+	if dropped == 0 {
 		t.Error("nothing was ever sent twice, so the run shows nothing about duplicates")
 	}
 	t.Logf("%d faults; %d records, each stored once; the hubs dropped %v repeats", len(faults), len(stored()), dropped)

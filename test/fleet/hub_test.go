@@ -26,7 +26,8 @@ func TestReadingsAndCommandsOutliveALostLinkAndAKilledHub(t *testing.T) {
 	ca := lab.NewAuthority(t)
 	h := lab.NewHub(t, ca, "").Start()
 	device, url := lab.Modbus(t)
-	polls, link := lab.CountPolls(device, 0), lab.Relay(t, h.Address)
+	polls := lab.CountPolls(device, 0)
+	link := lab.Relay(t, h.Address)
 	g := namedGateway(t, name, `
 devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, limit: {holding: 1, writable: true}}}}
 uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: 50ms}}}
@@ -69,7 +70,8 @@ func TestAGatewayRestoredFromABackupLosesNothing(t *testing.T) {
 	ca := lab.NewAuthority(t)
 	h := lab.NewHub(t, ca, "").Start()
 	device, url := lab.Modbus(t)
-	polls, records := lab.CountPolls(device, 0), h.Consume("tidegate.lab.telemetry")
+	polls := lab.CountPolls(device, 0)
+	records := h.Consume("tidegate.lab.telemetry")
 	g := lab.NewGateway(t, `
 devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}}
 uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: 0s}}}

@@ -105,7 +105,8 @@ func TestACommandDoesNotOutliveAStall(t *testing.T) {
 	})
 	scene("that the hub does not wait out", func(t *testing.T, ca *lab.Authority, h *lab.Hub) {
 		c := newCommanded(t, ca, h, h.Connect())
-		taken, resume := h.Metric("commands_total"), c.link.Stall()
+		taken := h.Metric("commands_total")
+		resume := c.link.Stall()
 		answer := c.write(t, 1)
 		lab.Eventually(t, "the hub to take the command", func() bool { return h.Metric("commands_total") > taken })
 		h.Signal(syscall.SIGTERM)

@@ -42,7 +42,8 @@ func field(t *testing.T, output, name string) string {
 	t.Helper()
 	_, rest, _ := strings.Cut(output, name)
 	value, _, _ := strings.Cut(rest, "\n")
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		t.Fatalf("no %s in:\n%s", name, output)
 	}
 	return value
@@ -50,7 +51,8 @@ func field(t *testing.T, output, name string) string {
 
 func TestImageTakesItsConfigAtFirstBoot(t *testing.T) {
 	dir := t.TempDir()
-	first, clone := card{t, dir, filepath.Join(dir, "card.img")}, card{t, dir, filepath.Join(dir, "clone.img")}
+	first := card{t, dir, filepath.Join(dir, "card.img")}
+	clone := card{t, dir, filepath.Join(dir, "clone.img")}
 	sh(t, `test/install/make-image "$1" "$2"`, debian(t), dir)
 	dist(t, dir, "1.0.0", "tidegate")
 	// As Notepad saves them.

@@ -21,7 +21,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s", username: lab, password: "${MQTT_PASS
 // brokerWithPassword starts Mosquitto with a second address, which takes only the user lab.
 func brokerWithPassword(t *testing.T, password string) (open, guarded string) {
 	t.Helper()
-	passwords, guarded := t.TempDir()+"/passwords", lab.FreeAddress(t)
+	passwords := t.TempDir() + "/passwords"
+	guarded := lab.FreeAddress(t)
 	sh(t, `mosquitto_passwd -c -b "$1" lab "$2"`, passwords, password)
 	open = lab.FreeAddress(t)
 	listener := func(address string) string {
@@ -50,7 +51,8 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 		count()
 	}
 	open, guarded := brokerWithPassword(t, "s3cret #1")
-	cloud, link := lab.NewCloud(t, open), lab.Relay(t, guarded)
+	cloud := lab.NewCloud(t, open)
+	link := lab.Relay(t, guarded)
 	config := fmt.Sprintf(siteConfig, url, link.Address())
 	delivered := func() {
 		t.Helper()

@@ -80,9 +80,12 @@ uplinks:
 	pub.Stdin = &requests
 	lab.Must(t, pub.Run())
 	lab.Eventually(t, "every answer", func() bool { return len(cloud.Responses()) >= flood })
-	ids, written, busy := map[string]bool{}, 0, 0
+	ids := map[string]bool{}
+	written := 0
+	busy := 0
 	for _, r := range cloud.Responses() {
-		if ids[string(r.ID)] = true; r.Error == nil {
+		ids[string(r.ID)] = true
+		if r.Error == nil {
 			written++
 		} else if r.Error.Code == command.Busy {
 			busy++

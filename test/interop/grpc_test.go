@@ -26,7 +26,8 @@ func TestAPythonReceiverBuiltFromTheProtoGetsEveryReading(t *testing.T) {
 	if output, err := protoc.CombinedOutput(); err != nil {
 		t.Fatalf("this needs python3-grpcio, python3-grpc-tools and python3-protobuf: %v: %s", err, output)
 	}
-	ca, address := lab.NewAuthority(t), lab.FreeAddress(t)
+	ca := lab.NewAuthority(t)
+	address := lab.FreeAddress(t)
 	cert, key := ca.Issue("receiver")
 	python := exec.Command("/usr/bin/python3", "testdata/grpc_receiver.py", address, "sesame", cert, key)
 	python.Env = append(os.Environ(), "PYTHONPATH="+modules)
@@ -45,7 +46,8 @@ func TestAPythonReceiverBuiltFromTheProtoGetsEveryReading(t *testing.T) {
 		}
 		device.Set(1, 20-n, uint16(ratio>>16), uint16(ratio), 0xFFFF*(n%2), 0xFFFF, 0xFFFF, n, 0x3FB9, 0x9999, 0x9999, 0x999A, 0xC3BC, 0x2200+'a'+n%26)
 	}
-	broker, link := lab.Broker(t), lab.Relay(t, address)
+	broker := lab.Broker(t)
+	link := lab.Relay(t, address)
 	cloud := lab.NewCloud(t, broker)
 	lab.NewGateway(t, `
 devices:

@@ -185,7 +185,8 @@ func TestReadsAndWritesAgreeWithLibmodbus(t *testing.T) {
 			} else {
 				ours, theirs := lab.NullModem(t)
 				lab.LibmodbusRTU(t, theirs)
-				url, link = "rtu://"+ours, []string{"-m", "rtu", "-b", "19200", "-P", "none", ours}
+				url = "rtu://" + ours
+				link = []string{"-m", "rtu", "-b", "19200", "-P", "none", ours}
 			}
 			// mbpoll writes the values, or with none reads half of the cases.
 			half := len(words) / 2

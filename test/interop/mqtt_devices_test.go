@@ -28,7 +28,8 @@ func TestMQTTDevicesOnMosquitto(t *testing.T) {
 
 func testMQTTDevices(t *testing.T, version string) {
 	const burst = 3000
-	site, far := lab.NewMosquitto(t).Start(), lab.NewMosquitto(t).Start()
+	site := lab.NewMosquitto(t).Start()
+	far := lab.NewMosquitto(t).Start()
 	client := func(program string, args ...string) *exec.Cmd {
 		return exec.Command(program, append([]string{"-h", "127.0.0.1", "-p", site.Port, "-q", "1"}, args...)...)
 	}
@@ -42,7 +43,8 @@ devices:
 queue: {normal: 2500}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 `
-	cloud, g := lab.NewCloud(t, far.Address), lab.NewGateway(t, config, site.Address, version, 0, far.Address)
+	cloud := lab.NewCloud(t, far.Address)
+	g := lab.NewGateway(t, config, site.Address, version, 0, far.Address)
 	lab.Must(t, client("mosquitto_pub", "-t", "tank", "-r", "-m", `{"level":71}`).Run())
 	if output, err := g.CLI("read", "tank", "--json"); err != nil || !strings.Contains(output, `{"level":71}`) {
 		t.Fatalf("read without the daemon: %v: %s", err, output)
@@ -55,7 +57,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	lab.Must(t, err)
 	publishing := lab.Start(t, publisher)
 	for n := range burst {
-		if _, _ = fmt.Fprintln(lines, n); n%500 == 0 {
+		_, _ = fmt.Fprintln(lines, n)
+		if n%500 == 0 {
 			cloud.Await("the burst so far", func(r lab.Record) bool { return r.Values["n"].Float() >= float64(n-250) })
 			g.Configure(config, site.Address, version, n+1, far.Address)
 			lab.Must(t, g.Call("reload", nil, nil))

@@ -41,7 +41,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 				g.Start()
 				lab.Eventually(t, "the first readings", func() bool { return len(records()) > 10 })
 			}
-			if lab.Must(t, broker.Stop()); g.Process == nil {
+			lab.Must(t, broker.Stop())
+			if g.Process == nil {
 				g.Start()
 			}
 			polls.AwaitMore(t, 70)

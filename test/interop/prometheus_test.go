@@ -81,7 +81,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 
 // startPrometheus scrapes target, and returns a function that reports whether a query has a result.
 func startPrometheus(t *testing.T, target string) func(query string) bool {
-	dir, address := t.TempDir(), lab.FreeAddress(t)
+	dir := t.TempDir()
+	address := lab.FreeAddress(t)
 	config := fmt.Sprintf(`scrape_configs: [{job_name: tidegate, scrape_interval: 1s, basic_auth: {username: any, password: secret}, static_configs: [{targets: [%q]}]}]`, target)
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
 	lab.Start(t, exec.Command("prometheus", "--config.file", filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path", dir, "--web.listen-address", address))

@@ -135,7 +135,8 @@ uplinks: {cloud: {%s}}
 		t.Logf("the alarm came %v after the link", time.Since(restored))
 		polls.AwaitAll(t, "press", "n", site.records)
 		records := site.records()
-		list, event := records[0], records[1]
+		list := records[0]
+		event := records[1]
 		if list.Type != "alarms" || !strings.Contains(list.Values["alarms"].Text(), `"alarm":"worn"`) || event.Type != "alarm" {
 			t.Errorf("the connection began with %v and %v", list, event)
 		}
@@ -207,7 +208,8 @@ func TestALargeMessageOutlastsTheBrokersOwnTimeOut(t *testing.T) {
 func TestAnUndatedWriteThatIsHeldFor75SecondsIsRefusedWhateverTheKeepalive(t *testing.T) {
 	t.Parallel()
 	broker := lab.NewMosquitto(t).Start()
-	cloud, link := lab.NewCloud(t, broker.Address), lab.Relay(t, broker.Address)
+	cloud := lab.NewCloud(t, broker.Address)
+	link := lab.Relay(t, broker.Address)
 	device, url := lab.Modbus(t)
 	lab.NewGateway(t, `
 devices: {pump: {modbus: {url: %q}, poll: 1h, points: {speed: {holding: 0, writable: true}}}}

@@ -90,7 +90,8 @@ func TestTheUplinkWorksOverEveryScheme(t *testing.T) {
 
 func TestAnUnknownCertificateOrAWrongPasswordKeepsTheDataQueued(t *testing.T) {
 	forEachMQTTVersion(t, func(t *testing.T, version string) {
-		authority, passwords := lab.NewAuthority(t), filepath.Join(t.TempDir(), "passwords")
+		authority := lab.NewAuthority(t)
+		passwords := filepath.Join(t.TempDir(), "passwords")
 		lab.Must(t, exec.Command("mosquitto_passwd", "-c", "-b", passwords, "lab", "right").Run())
 		cert, key := authority.Issue("broker")
 		s := newUplinkSite(t, "certfile "+cert, "keyfile "+key, "password_file "+passwords)
@@ -165,7 +166,8 @@ func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 			}
 			cloud.Await("the wide reading", func(r lab.Record) bool { return r.Device == "wide" && len(r.Values) == 30 })
 			var stats buffer.Stats
-			if lab.Must(t, s.Call("buffer", nil, &stats)); len(stats.Dropped) > 0 || slices.ContainsFunc(s.cloud.Records(), func(r lab.Record) bool { return r.Type == "dropped" }) {
+			lab.Must(t, s.Call("buffer", nil, &stats))
+			if len(stats.Dropped) > 0 || slices.ContainsFunc(s.cloud.Records(), func(r lab.Record) bool { return r.Type == "dropped" }) {
 				t.Errorf("%+v", stats)
 			}
 		})

@@ -40,7 +40,8 @@ func (a *Authority) sign(template *x509.Certificate) (certFile, keyFile string) 
 	Must(a.t, err)
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	if a.key == nil {
-		a.certificate, a.key = template, key
+		a.certificate = template
+		a.key = key
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, a.certificate, &key.PublicKey, a.key)
 	Must(a.t, err)

@@ -59,7 +59,8 @@ func (g *Gateway) Start() *Gateway {
 	g.t.Helper()
 	cmd := g.Command("run")
 	if g.Cgroup != "" {
-		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, g.Cgroup}, cmd.Args...)
+		cmd.Path = "/bin/sh"
+		cmd.Args = append([]string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, g.Cgroup}, cmd.Args...)
 	}
 	g.Process = Start(g.t, cmd)
 	Eventually(g.t, "the gateway to start", func() bool {
@@ -79,7 +80,8 @@ func (g *Gateway) Call(method string, params, result any) error {
 // Modbus starts a simulated Modbus TCP device, and returns it with its URL.
 func Modbus(t testing.TB) (_ *modbussim.Device, url string) {
 	t.Helper()
-	device, listener := &modbussim.Device{}, Listen(t)
+	device := &modbussim.Device{}
+	listener := Listen(t)
 	go device.ServeTCP(listener)
 	return device, "tcp://" + listener.Addr().String()
 }

@@ -91,7 +91,8 @@ func PageOrNothing(url string) string {
 
 // Connect connects to the hub's NATS.
 func (h *Hub) Connect() *nats.Conn {
-	url, err := h.NATS, error(nil)
+	url := h.NATS
+	err := error(nil)
 	if url == "" {
 		url, err = hub.EmbeddedURL(h.Dir)
 		Must(h.t, err)

@@ -32,7 +32,8 @@ func startLibmodbus(t testing.TB, args ...string) {
 	if err != nil {
 		t.Fatalf("libmodbus-dev and pkg-config must be installed: %v", err)
 	}
-	program, source := filepath.Join(t.TempDir(), "libmodbus"), filepath.Join(Root(), "test", "lab", "testdata", "libmodbus_server.c")
+	program := filepath.Join(t.TempDir(), "libmodbus")
+	source := filepath.Join(Root(), "test", "lab", "testdata", "libmodbus_server.c")
 	if output, err := exec.Command("cc", append([]string{"-o", program, source}, strings.Fields(string(flags))...)...).CombinedOutput(); err != nil {
 		t.Fatalf("build the libmodbus server: %v\n%s", err, output)
 	}

@@ -181,7 +181,8 @@ func (c *Cloud) AwaitOnline(online bool) {
 func (c *Cloud) Send(request string) command.Response {
 	c.t.Helper()
 	c.mu.Lock()
-	next, arrival := len(c.responses), c.arrival
+	next := len(c.responses)
+	arrival := c.arrival
 	c.mu.Unlock()
 	Must(c.t, c.Conn.Publish(mqttconn.Publication{Topic: "tidegate/lab/rpc/request", Payload: []byte(request)}, func(error) {}))
 	select {

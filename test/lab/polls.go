@@ -33,7 +33,8 @@ func (p *Polls) AwaitAll(t testing.TB, device, point string, records func() []Re
 	Eventually(t, "the latest poll to arrive", func() bool {
 		return slices.ContainsFunc(records(), func(r Record) bool { return r.Device == device && r.Values[point].Int() >= last })
 	})
-	seen, want := map[uint64]int64{}, int64(1)
+	seen := map[uint64]int64{}
+	want := int64(1)
 	for _, r := range records() {
 		if r.Device != device || r.Type != "" {
 			continue

@@ -11,7 +11,8 @@ import (
 // that a stalled link holds up past its deadline does not run, and that the next does.
 func RefusesAStalledCommand(t testing.TB, address string) {
 	device, url := Modbus(t)
-	cloud, link := NewCloud(t, address), Relay(t, address)
+	cloud := NewCloud(t, address)
+	link := Relay(t, address)
 	NewGateway(t, `
 devices: {meter: {modbus: {url: %q}, poll: 100ms, points: {limit: {holding: 1, writable: true}}}}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}

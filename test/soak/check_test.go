@@ -24,7 +24,9 @@ func checkRecords(t *testing.T, uplink string, counts map[string]int64, records 
 		}
 		return true
 	})
-	seen, last, kinds := map[uint64]bool{}, map[string]int64{}, map[string]int{}
+	seen := map[uint64]bool{}
+	last := map[string]int64{}
+	kinds := map[string]int{}
 	var newest uint64
 	for _, r := range records() {
 		if seen[r.Seq] {
@@ -32,7 +34,9 @@ func checkRecords(t *testing.T, uplink string, counts map[string]int64, records 
 		}
 		seen[r.Seq] = true
 		kinds[r.Type]++
-		n, temp, check := r.Values["n"], r.Values["temp"], r.Values["check"]
+		n := r.Values["n"]
+		temp := r.Values["temp"]
+		check := r.Values["check"]
 		switch {
 		case r.Type == "dropped":
 			t.Errorf("%s: the gateway reports a loss: %v", uplink, r.Values)
@@ -96,7 +100,8 @@ func checkFlat(t *testing.T, samples []metrics.Process) {
 			medians = append(medians, values[len(values)/2])
 		}
 		line := fmt.Sprintf("%s, by fifths of the run: %.1f", c.name, medians)
-		if t.Log(line); medians[4] > medians[1]+c.slack {
+		t.Log(line)
+		if medians[4] > medians[1]+c.slack {
 			t.Errorf("%s grows", c.name)
 		}
 	}

@@ -39,13 +39,19 @@ uplinks:
 `
 
 func TestSoak(t *testing.T) {
-	s, ca := newSite(t), lab.NewAuthority(t)
-	broker, siteBroker := lab.NewMosquitto(t).Start(), lab.NewMosquitto(t).Start()
-	cloud, hub := lab.NewCloud(t, broker.Address), lab.NewHub(t, ca, "").Start()
-	tb, tbListener := tbsim.New(tbsim.Options{Login: tbsim.Login{Username: "soak"}}), lab.Listen(t)
+	s := newSite(t)
+	ca := lab.NewAuthority(t)
+	broker := lab.NewMosquitto(t).Start()
+	siteBroker := lab.NewMosquitto(t).Start()
+	cloud := lab.NewCloud(t, broker.Address)
+	hub := lab.NewHub(t, ca, "").Start()
+	tb := tbsim.New(tbsim.Options{Login: tbsim.Login{Username: "soak"}})
+	tbListener := lab.Listen(t)
 	go tb.Serve(tbListener)
 	links := []*relay.Relay{lab.Relay(t, broker.Address), lab.Relay(t, tbListener.Addr().String()), lab.Relay(t, hub.Address)}
-	token, g, reloads := hub.CLI("token", "issue", "lab"), lab.NewGateway(t, ""), 0
+	token := hub.CLI("token", "issue", "lab")
+	g := lab.NewGateway(t, "")
+	reloads := 0
 	configure := func() {
 		names := append([]string{"$SITE_BROKER", siteBroker.Address, "$POLL", fmt.Sprint(20+reloads%5, "ms"), "$RELOADS", fmt.Sprint(reloads)}, s.settings...)
 		g.Configure("%s"+uplinksConfig, strings.NewReplacer(names...).Replace(devicesConfig),

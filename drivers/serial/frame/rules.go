@@ -117,8 +117,10 @@ func (r *Rules) fail(b []byte, err error) (int, Frame, error) {
 func (r *Rules) cutSized(b []byte, idle bool) (int, Frame, error) {
 	length := r.Length
 	if d := r.Declared; d != nil {
-		if length = d.End; len(b) >= d.End {
-			if length = d.Length(b); length < d.End || length > r.Max {
+		length = d.End
+		if len(b) >= d.End {
+			length = d.Length(b)
+			if length < d.End || length > r.Max {
 				return r.fail(b, fmt.Errorf("a frame gives its length as %d", length))
 			}
 		}
@@ -129,7 +131,8 @@ func (r *Rules) cutSized(b []byte, idle bool) (int, Frame, error) {
 		}
 		return 0, Frame{}, nil
 	}
-	if b = b[:length]; !bytes.HasSuffix(b[:max(0, length-r.trailer())], r.End) {
+	b = b[:length]
+	if !bytes.HasSuffix(b[:max(0, length-r.trailer())], r.End) {
 		return r.fail(b, fmt.Errorf("a frame does not end in %q", r.End))
 	}
 	return r.verify(b, len(r.End))
@@ -144,8 +147,12 @@ func (r *Rules) trailer() int {
 }
 
 func (r *Rules) findEnd(b []byte, from int) (at, size int) {
-	if at, size = bytes.Index(b[from:], r.End), len(r.End); r.Lines {
-		if at, size = bytes.IndexByte(b[from:], '\n'), 1; at >= 0 {
+	at = bytes.Index(b[from:], r.End)
+	size = len(r.End)
+	if r.Lines {
+		at = bytes.IndexByte(b[from:], '\n')
+		size = 1
+		if at >= 0 {
 			b = b[:from+at]
 		}
 		if cr := bytes.IndexByte(b[from:], '\r'); cr >= 0 {

@@ -82,7 +82,8 @@ func (s *Scanner) scan(idle bool) {
 		window := rest[:min(len(rest), s.Max+1)]
 		n, f, err := s.Cut(window, idle && len(window) == len(rest))
 		if len(f.Raw) > s.Max {
-			n, f = 0, Frame{}
+			n = 0
+			f = Frame{}
 		}
 		switch {
 		case n == 0 && len(window) <= s.Max:
@@ -111,7 +112,8 @@ func (s *Scanner) overflow(window []byte) int {
 }
 
 func (s *Scanner) take(f Frame, err error, taken []byte) {
-	incomplete, wasAdrift := errors.Is(err, ErrIncomplete), s.adrift
+	incomplete := errors.Is(err, ErrIncomplete)
+	wasAdrift := s.adrift
 	if incomplete && blank(taken) && s.Recovery != Anywhere {
 		return
 	}
@@ -143,7 +145,8 @@ func blank(b []byte) bool { return len(bytes.Trim(b, " \t\r\n\x00")) == 0 }
 // Seek is the start of a Cut for frames that begin with a mark: it passes over
 // what lies before the first. found says that b starts with the mark.
 func Seek(b, mark []byte, idle bool) (n int, found bool, _ error) {
-	if n = bytes.Index(b, mark); n == 0 {
+	n = bytes.Index(b, mark)
+	if n == 0 {
 		return 0, true, nil
 	} else if n < 0 {
 		for n = max(0, len(b)-len(mark)+1); n < len(b) && (idle || !bytes.HasPrefix(mark, b[n:])); {

@@ -17,7 +17,8 @@ import (
 func Growth(b *testing.B, unit string, usual int, importer func(paths []string) (*convert.Result, error), files func(size int) []string) {
 	for _, size := range []int{usual, 10 * usual} {
 		b.Run(fmt.Sprint(size, " ", unit), func(b *testing.B) {
-			dir, paths := b.TempDir(), []string{}
+			dir := b.TempDir()
+			paths := []string{}
 			for i, text := range files(size) {
 				paths = append(paths, filepath.Join(dir, fmt.Sprint(i, ".json")))
 				lab.Must(b, os.WriteFile(paths[i], []byte(text), 0o600))
@@ -25,7 +26,8 @@ func Growth(b *testing.B, unit string, usual int, importer func(paths []string) 
 			b.ReportAllocs()
 			for b.Loop() {
 				result, err := importer(paths)
-				if lab.Must(b, err); !result.Faithful() {
+				lab.Must(b, err)
+				if !result.Faithful() {
 					b.Fatal(result.Report)
 				}
 				text, err := result.YAML()
