@@ -45,7 +45,8 @@ func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 
 func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) {
 	var params struct {
-		YAML string `json:"yaml"`
+		YAML   string `json:"yaml"`
+		Origin string `json:"config"` // ignored, so that the answer of config.get can be sent back
 		credentialParams
 	}
 	if err := call.Decode(&params); err != nil {

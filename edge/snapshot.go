@@ -153,6 +153,7 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 			Sent: now.BytesSent, Received: now.BytesReceived, SentToday: now.SentToday, ReceivedToday: now.ReceivedToday,
 			Linger:       status.In(now.Linger),
 			TodayPartial: now.TodayPartial,
+			Flapping:     now.Flapping,
 		}
 		if now.Connected && !now.Unanswered.IsZero() {
 			u.Unanswered = status.In(time.Since(now.Unanswered))

@@ -127,11 +127,11 @@ func (c *cli) call() *cobra.Command {
 		Use: "call GATEWAY METHOD [PARAMS]", Short: "Run a command on a gateway, and print its result", Args: cobra.RangeArgs(2, 3),
 		Long: "Run a command on a gateway, and print its result. " + command.ParamsHelp,
 		Example: `  tidegate-hub call plant-7 write '{"device":"boiler-1","point":"setpoint","value":60}'
-  jq -Rs '{yaml: .}' site.yaml | tidegate-hub call plant-7 config.set -`,
+  tidegate-hub call plant-7 config.set @site.yaml`,
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			request := command.Request{ID: message.AppendString(nil, cmp.Or(id, rand.Text())), Method: args[1]}
 			if len(args) == 3 {
-				params, err := command.ParamsArgument(args[2])
+				params, err := command.ParamsArgument(args[1], args[2])
 				if err != nil {
 					return err
 				}

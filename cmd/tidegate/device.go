@@ -54,13 +54,13 @@ func (c *cli) call() *cobra.Command {
 		Use: "call METHOD [PARAMS]", Short: "Run any command on the running gateway, and print its result as JSON", Args: cobra.RangeArgs(1, 2),
 		Long: "Run any command on the running gateway, and print its result as JSON. " + command.ParamsHelp,
 		Example: `  tidegate call logs '{"lines":20}'
-  jq -Rs '{yaml: .}' site.yaml | tidegate call config.set -`,
+  tidegate call config.set @site.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			daemon, err := c.daemon()
 			if err != nil {
 				return err
 			}
-			params, err := command.ParamsArgument(append(args, "null")[1])
+			params, err := command.ParamsArgument(args[0], append(args, "null")[1])
 			if err != nil {
 				return err
 			}

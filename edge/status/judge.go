@@ -113,24 +113,39 @@ func (s *Snapshot) judgeUplinks() {
 	if len(s.Uplinks) == 0 {
 		s.Report(Warning, "No uplink is configured, so messages wait in the buffer", "", "")
 	}
-	for _, u := range s.Uplinks {
-		switch {
-		case u.State == Down:
-			s.Report(Fault, fmt.Sprintf("Uplink %s has been down for %v", u.Name, u.For), u.LastError, u.Hint)
-		case u.Refusing:
-			s.Report(Fault, "Uplink "+u.Name+" is connected, but its server refuses messages", u.LastError, u.Hint)
-		case u.Stalled() && !u.Slow:
-			s.Report(Fault, fmt.Sprintf("Uplink %s is connected, but nothing has been acknowledged for %v", u.Name, u.Unanswered),
-				"", "Check the link, and the server's load and log.")
-		case u.Stalled():
-			s.Report(Warning, fmt.Sprintf("Uplink %s has been held up for %v by a large message or a rate limit", u.Name, u.Unanswered), "", "")
-		case u.State == Connecting:
-			s.Report(Warning, "Uplink "+u.Name+" is connecting", "", "")
-		case s.fallingBehind(u):
-			s.Report(Warning, fmt.Sprintf("Uplink %s is falling behind, with %s waiting", u.Name, Count(u.Backlog, "message")), "",
-				"The link carries less than the devices produce. Poll less often, or add a deadband.")
+	for i, u := range s.Uplinks {
+		p := s.uplinkProblem(u)
+		s.Uplinks[i].Health = p.Level
+		if p.Level != OK {
+			s.Report(p.Level, p.Text, p.Cause, p.Hint)
 		}
 	}
+}
+
+// uplinkProblem returns the worst that is wrong with an uplink. Its level is OK if nothing is.
+func (s *Snapshot) uplinkProblem(u Uplink) Problem {
+	switch {
+	case u.State == Down:
+		text := fmt.Sprintf("Uplink %s has been down for %v", u.Name, u.For)
+		return Problem{Level: Fault, Text: text, Cause: u.LastError, Hint: u.Hint}
+	case u.Refusing:
+		text := "Uplink " + u.Name + " is connected, but its server refuses messages"
+		return Problem{Level: Fault, Text: text, Cause: u.LastError, Hint: u.Hint}
+	case u.Stalled() && !u.Slow:
+		text := fmt.Sprintf("Uplink %s is connected, but nothing has been acknowledged for %v", u.Name, u.Unanswered)
+		return Problem{Level: Fault, Text: text, Hint: "Check the link, and the server's load and log."}
+	case u.Stalled():
+		text := fmt.Sprintf("Uplink %s has been held up for %v by a large message or a rate limit", u.Name, u.Unanswered)
+		return Problem{Level: Warning, Text: text}
+	case u.Flapping:
+		return Problem{Level: Warning, Text: "Uplink " + u.Name + " keeps losing its connection", Cause: u.LastError}
+	case u.State == Connecting:
+		return Problem{Level: Warning, Text: "Uplink " + u.Name + " is connecting"}
+	case s.fallingBehind(u):
+		text := fmt.Sprintf("Uplink %s is falling behind, with %s waiting", u.Name, Count(u.Backlog, "message"))
+		return Problem{Level: Warning, Text: text, Hint: "The link carries less than the devices produce. Poll less often, or add a deadband."}
+	}
+	return Problem{Level: OK}
 }
 
 // fallingBehind asks for a backlog that is large as well as old, since a sensor may date its readings in the past.

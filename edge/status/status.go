@@ -208,6 +208,8 @@ type Uplink struct {
 	// Unanswered is how long messages have been sent with no answer. Slow says that a large one, or a rate limit, accounts for that.
 	Unanswered Seconds `json:"unanswered_s,omitempty"`
 	Slow       bool    `json:"slow,omitempty"`
+	Flapping   bool    `json:"flapping,omitempty"` // its connections keep ending within seconds
+	Health     Level   `json:"health"`             // the level of its problem, or ok
 	Linger     Seconds `json:"linger_s,omitempty"`
 	Connects   int64   `json:"connects"`
 	Delivered  int64   `json:"delivered"`

@@ -37,7 +37,9 @@ type Status struct {
 	// Unanswered is since when messages have been sent with no answer, on this connection or those before it. It is zero if none wait.
 	Unanswered time.Time
 	// Slow says that a large message or a rate limit accounts for Unanswered.
-	Slow     bool
+	Slow bool
+	// Flapping says that the connections before this one each ended within seconds, and that this one has yet to last.
+	Flapping bool
 	Linger   time.Duration // for which normal messages are held back on purpose
 	LastAck  time.Time
 	Connects int64
@@ -89,6 +91,7 @@ func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
 func (d *Delivery) Status() Status {
 	d.mu.Lock()
 	s := d.status
+	s.Flapping = s.Flapping && time.Since(s.Since) < stable
 	if d.progress != nil && !d.interrupted {
 		large, _ := d.progress.Carrying()
 		s.Slow = large > 0 || d.sending.Load()
@@ -215,6 +218,7 @@ func (d *Delivery) up(url link.URL, conn Conn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.progress = conn.Progress()
+	d.status.Flapping = d.brief >= streak
 	d.status.Linger = conn.Limits().Linger
 	d.status.URL, d.status.Connected, d.status.Refusing, d.status.Since = url.Redacted(), true, false, time.Now()
 	if d.status.Connects++; d.mayLog() {

@@ -52,7 +52,7 @@ export function pipeline(s) {
       line(buffer.messages && buffer.oldest_age_s >= 1 ? 'oldest ' + duration(buffer.oldest_age_s) : 'up to date'),
       buffer.until_full_s > 0 && line('full in ' + duration(buffer.until_full_s)), lost > 0 && line(number(lost) + ' lost')),
     flow(Math.max(0, ...uplinks.map(u => u.state === 'connected' ? u.rate : 0))),
-    stage('Uplinks', uplinks.some(u => u.state === 'down') ? 'fault' : connected && connected === uplinks.length ? 'ok' : 'warning',
+    stage('Uplinks', uplinks.some(u => u.health === 'fault') ? 'fault' : connected && uplinks.every(u => u.health === 'ok') ? 'ok' : 'warning',
       number(connected), `of ${uplinks.length} connected`,
       line(bytes(sum(uplinks, u => u.bytes_sent_today)) + ' sent today'), line(number(sum(uplinks, u => u.delivered)) + ' delivered')),
   ];
@@ -67,10 +67,12 @@ const row = (key, name, detail, aside, ...more) => h('div', {key, class: 'row'},
 
 const fact = (name, value) => h('div', {}, h('dt', {}, name), h('dd', {}, value));
 
+const uplinkState = u => u.state === 'connected' && u.health === 'fault' ? 'not delivering' : `${u.state} ${duration(u.state_age_s)}`;
+
 const uplink = u => row(u.name, u.name, u.url,
-  badge({connected: 'ok', down: 'fault'}[u.state] ?? 'warning', `${u.state} ${duration(u.state_age_s)}`),
+  badge(u.health, uplinkState(u)),
   h('dl', {}, fact('Backlog', number(u.backlog)), fact('Sent today', bytes(u.bytes_sent_today)), fact('Last delivery', ago(u.last_ack_age_s))),
-  u.drain && h('div', {class: 'drain'}, meter('', u.drain.done, 'Backlog sent'),
+  u.drain && u.health !== 'fault' && h('div', {class: 'drain'}, meter('', u.drain.done, 'Backlog sent'),
     h('p', {class: 'sub'}, `Catching up: ${percent(u.drain.done)} of ${count(u.drain.from, 'message')} sent`, u.drain.left_s && `, ${duration(u.drain.left_s)} left`)));
 
 const alarm = a => row(JSON.stringify([a.device, a.type]), a.type,
