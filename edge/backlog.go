@@ -14,15 +14,16 @@ type Moved struct {
 
 // serveBuffer adds the methods that are about the buffer.
 func (g *Gateway) serveBuffer() {
-	methods := g.commands.Methods
-	methods["buffer"] = command.Method{Run: func(context.Context, *command.Call) (any, error) { return g.buffer.Stats(), nil }}
-	methods["buffer.replay"] = command.Method{Changes: true, Run: g.replay}
-	methods["buffer.discard"] = command.Method{Changes: true, Needs: command.Config, Run: func(ctx context.Context, call *command.Call) (any, error) {
-		if err := call.Decode(&struct{}{}); err != nil {
-			return nil, err
-		}
-		return g.moved(g.buffer.Discard(ctx))
-	}}
+	g.commands.Handle("buffer", func(context.Context, *command.Call) (any, error) { return g.buffer.Stats(), nil })
+	g.commands.Handle("buffer.replay", g.replay)
+	g.commands.Handle("buffer.discard", g.discard)
+}
+
+func (g *Gateway) discard(ctx context.Context, call *command.Call) (any, error) {
+	if err := call.Decode(&struct{}{}); err != nil {
+		return nil, err
+	}
+	return g.moved(g.buffer.Discard(ctx))
 }
 
 func (g *Gateway) replay(ctx context.Context, call *command.Call) (any, error) {

@@ -16,16 +16,16 @@ func (g *Gateway) serveCommands() {
 	s := g.commands
 	s.Audit = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
 	s.ServeDevices(g.devices)
-	s.Methods["ping"] = command.Method{Run: g.ping}
-	s.Methods["devices"] = command.Method{Run: func(context.Context, *command.Call) (any, error) { return g.devices.describe(), nil }}
-	s.Methods["logs"] = command.Method{Run: g.recentLogs}
-	s.Methods["reload"] = command.Method{Run: g.reloadMethod, Changes: true}
-	s.Methods["restart"] = command.Method{Run: g.restartMethod, Changes: true}
-	s.Methods["config.get"] = command.Method{Run: g.getConfig, Needs: command.Config}
-	s.Methods["config.set"] = command.Method{Run: g.setConfig, Needs: command.Config, Changes: true}
-	s.Methods["config.rollback"] = command.Method{Run: g.rollBackMethod, Needs: command.Config, Changes: true}
-	s.Methods["credentials.set"] = command.Method{Run: g.setCredentials, Needs: command.Config, Changes: true}
-	s.Methods["credentials.request"] = command.Method{Run: g.requestCertificate, Needs: command.Config, Changes: true}
+	s.Handle("ping", g.ping)
+	s.Handle("devices", func(context.Context, *command.Call) (any, error) { return g.devices.describe(), nil })
+	s.Handle("logs", g.recentLogs)
+	s.Handle("reload", g.reloadMethod)
+	s.Handle("restart", g.restartMethod)
+	s.Handle("config.get", g.getConfig)
+	s.Handle("config.set", g.setConfig)
+	s.Handle("config.rollback", g.rollBackMethod)
+	s.Handle("credentials.set", g.setCredentials)
+	s.Handle("credentials.request", g.requestCertificate)
 	g.mux.Handle("POST /rpc", admin.Commands(s))
 }
 

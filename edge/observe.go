@@ -67,7 +67,7 @@ func (g *Gateway) openObserver() {
 		}
 		push(m)
 	}
-	g.commands.Methods["status"] = command.Method{Run: g.statusMethod}
+	g.commands.Handle("status", g.statusMethod)
 	g.mux.HandleFunc("GET /tail", g.serveTail)
 }
 

@@ -68,13 +68,13 @@ func (c *Console) serveOffline() (*command.Service, error) {
 	inForce, _ := config.InForce(local)
 	service := command.NewService("", c.Log)
 	service.ServeDevices(offlineDevices{inForce, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
-	service.Methods["devices"] = command.Method{Run: func(context.Context, *command.Call) (any, error) {
+	service.Handle("devices", func(context.Context, *command.Call) (any, error) {
 		described := make([]command.Device, len(inForce.Devices))
 		for i, d := range inForce.Devices {
 			described[i] = describeDevice(d, everyPoint)
 		}
 		return described, nil
-	}}
+	})
 	service.Audit = func(a command.Audit) {
 		var audits []command.Audit
 		dir := state.Dir(local.StateDir)

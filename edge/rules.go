@@ -29,8 +29,8 @@ func (g *Gateway) openRules(c *config.Config) {
 		Log:   g.log,
 	})
 	g.buffer.KnowAlarms(g.rules.AlarmEvents)
-	g.commands.Methods["alarms"] = command.Method{Run: func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil }}
-	g.commands.Methods["alarm.ack"] = command.Method{Run: g.acknowledgeAlarm, Changes: true}
+	g.commands.Handle("alarms", func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil })
+	g.commands.Handle("alarm.ack", g.acknowledgeAlarm)
 	g.commands.Other = g.ruleMethod
 	g.mux.HandleFunc("GET /trace", g.serveTrace)
 }
@@ -42,7 +42,8 @@ func (g *Gateway) emitForRules(batch []*message.Message) {
 }
 
 func (g *Gateway) writeForRule(ctx context.Context, node, device, point string, value message.Value) error {
-	return ruleWriteError(g.commands.WriteForRule(ctx, node, device, point, value))
+	_, err := g.commands.Write(ctx, command.Rule(node), command.WriteParams{Device: device, Point: point, Value: value})
+	return ruleWriteError(err)
 }
 
 // causedError is an error that also matches a cause that its text leaves out.
@@ -90,11 +91,14 @@ func (g *Gateway) acknowledgeAlarm(ctx context.Context, call *command.Call) (any
 }
 
 // ruleMethod finds the chain that answers a method that the gateway does not have.
-func (g *Gateway) ruleMethod(r *command.Request) (command.Method, bool) {
+func (g *Gateway) ruleMethod(r *command.Request) command.Handler {
 	var named struct{ Device string }
 	_ = json.Unmarshal(r.Params, &named)
 	request := rules.Request{Method: r.Method, Device: cmp.Or(r.Device, named.Device)}
-	return command.Method{Changes: true, Run: func(ctx context.Context, call *command.Call) (any, error) {
+	if !g.rules.Answers(request) {
+		return nil
+	}
+	return func(ctx context.Context, call *command.Call) (any, error) {
 		if _, ok := g.config.Load().Rules.Device(request.Device); !ok && request.Device != "" {
 			return nil, unknownDevice(request.Device, nil)
 		}
@@ -106,7 +110,7 @@ func (g *Gateway) ruleMethod(r *command.Request) (command.Method, bool) {
 			return nil, command.Errorf(command.OutcomeUnknown, "%v", err)
 		}
 		return result, err
-	}}, g.rules.Answers(request)
+	}
 }
 
 // serveTrace streams the steps of messages as lines of JSON.

@@ -16,14 +16,17 @@ type Audit struct {
 	ID     json.RawMessage
 	Method string
 	WriteParams
-	Params string // for methods other than write, config.set and credentials.set
+	Params string // unless they are secret, or WriteParams says it all
 	Error  *Error
 }
 
-func newAudit(call *Call, response Response) Audit {
-	a := Audit{Stamp: clock.Now(), Caller: call.Caller.Name, ID: call.ID, Method: call.Method, WriteParams: call.subject(), Error: response.Error}
-	// A config and credentials hold secrets.
-	if call.Method != "write" && call.Method != "config.set" && call.Method != "credentials.set" {
+func newAudit(call *Call, method Method, response Response) Audit {
+	a := Audit{Stamp: clock.Now(), Caller: call.Caller.Name, ID: call.ID, Method: call.Method, Error: response.Error}
+	if method.Secret {
+		return a
+	}
+	a.WriteParams = call.subject()
+	if method.Name != "write" {
 		a.Params = string(call.Params)
 	}
 	return a

@@ -199,19 +199,6 @@ type Point struct {
 	Max      message.Value `json:"max,omitzero"`
 }
 
-// WriteParams are the parameters of `write`. Its result is the same.
-type WriteParams struct {
-	Device string        `json:"device"`
-	Point  string        `json:"point"`
-	Value  message.Value `json:"value"`
-}
-
-// Written is the result of `write`.
-type Written struct {
-	WriteParams
-	Answer message.Value `json:"answer,omitzero"` // the device's own, if the point has one
-}
-
 // ReadParams are the parameters of `read`. Its result is a telemetry record.
 type ReadParams struct {
 	Device string `json:"device"`

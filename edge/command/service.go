@@ -18,21 +18,17 @@ import (
 // Deadline is how long a command has from when it was sent, as far as that is known, on the monotonic clock.
 const Deadline = 10 * time.Second
 
-// Permission is something that the local file must allow an uplink.
-type Permission string
-
-// The permissions.
-const (
-	Raw    Permission = "raw"
-	Config Permission = "config"
-)
-
 // Caller is who sent a command.
 type Caller struct {
 	Name   string // "cli", "uplink:<name>" or "rule:<node>"
 	Uplink string // set if it came from one
 	Allow  []Permission
 }
+
+const rulePrefix = "rule:"
+
+// Rule is the caller for a rule node.
+func Rule(node string) Caller { return Caller{Name: rulePrefix + node} }
 
 func (c Caller) isRule() bool { return strings.HasPrefix(c.Name, rulePrefix) }
 
@@ -59,34 +55,32 @@ func (c *Call) Decode(into any) error {
 	return nil
 }
 
-// Method is something that can be commanded.
-type Method struct {
-	// Run returns a result that encodes as JSON. An error that is no *Error has the code Failed.
-	Run     func(context.Context, *Call) (any, error)
-	Needs   Permission
-	Changes bool // it is audited, and runs once for each ID
-}
-
 // Service carries out commands. It is safe for concurrent use once its fields are set.
 type Service struct {
-	Methods map[string]Method
-	// Other, if set, finds the method for a request that Methods lacks.
-	Other func(*Request) (Method, bool)
+	// Other, if set, returns the handler for a method that is not listed, or nil.
+	Other func(*Request) Handler
 	Audit func(Audit)
 
+	devices Devices
 	journal *journal
 	log     *slog.Logger
 	closing context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	intakes map[string]*intake // by caller
+	mu       sync.Mutex
+	handlers map[string]Handler // by method
+	intakes  map[string]*intake // by caller
 }
 
 // NewService returns a service that remembers IDs in stateDir, unless that is empty.
 func NewService(stateDir string, log *slog.Logger) *Service {
-	s := &Service{Methods: map[string]Method{}, journal: openJournal(stateDir, log), log: log, intakes: map[string]*intake{}}
+	s := &Service{
+		journal:  openJournal(stateDir, log),
+		log:      log,
+		handlers: map[string]Handler{},
+		intakes:  map[string]*intake{},
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	return s
 }
@@ -123,17 +117,19 @@ func (s *Service) Do(ctx context.Context, caller Caller, r Request) Response {
 }
 
 func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Response {
-	method, ok := s.Methods[call.Method]
-	if !ok && s.Other != nil && call.Invalid == nil {
-		method, ok = s.Other(&call.Request)
-	}
-	switch {
-	case call.Invalid != nil:
+	if call.Invalid != nil {
 		return Response{ID: call.ID, Error: call.Invalid}
-	case !ok:
-		return call.fail(Errorf(UnknownMethod, "unknown method `%.60s`%s", call.Method, conf.Suggest(call.Method, s.methodNames())))
-	case !method.Changes:
-		return s.run(ctx, call, method, arrived)
+	}
+	method, _ := Lookup(call.Method)
+	if err := call.checkScope(method); err != nil {
+		return call.fail(err)
+	}
+	handler := s.handler(&call.Request)
+	if handler == nil {
+		return call.fail(Errorf(UnknownMethod, "unknown method `%.60s`%s", call.Method, conf.Suggest(call.Method, s.handledNames())))
+	}
+	if !method.Changes {
+		return s.run(ctx, call, method, handler, arrived)
 	}
 	once := call.ID != nil && !call.Retained
 	if once {
@@ -141,23 +137,15 @@ func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Res
 			return response
 		}
 	}
-	response := s.run(ctx, call, method, arrived)
+	response := s.run(ctx, call, method, handler, arrived)
 	if once {
 		s.journal.finish(call, response)
 	}
-	s.Audit(newAudit(call, response))
+	s.Audit(newAudit(call, method, response))
 	return response
 }
 
-func (s *Service) methodNames() (names []string) {
-	for name := range s.Methods {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
-}
-
-func (s *Service) run(ctx context.Context, call *Call, method Method, arrived time.Time) Response {
+func (s *Service) run(ctx context.Context, call *Call, method Method, handler Handler, arrived time.Time) Response {
 	deadline, err := call.deadline(arrived)
 	switch {
 	case call.Retained:
@@ -166,12 +154,12 @@ func (s *Service) run(ctx context.Context, call *Call, method Method, arrived ti
 		return call.fail(call.forbidden(method.Needs))
 	case err != nil:
 		return call.fail(err)
-	case s.closing.Err() != nil && !call.Caller.isRule():
+	case s.closing.Err() != nil:
 		return call.fail(errStopping)
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	result, err := method.Run(ctx, call)
+	result, err := handler(ctx, call)
 	if err != nil {
 		return call.fail(err)
 	}
@@ -220,11 +208,14 @@ func (c *Call) deadline(arrived time.Time) (time.Time, error) {
 }
 
 func (c *Call) fail(err error) Response {
+	return Response{ID: c.ID, Error: publicError(err)}
+}
+
+// publicError is err with a code, and without secrets.
+func publicError(err error) *Error {
 	e, ok := errors.AsType[*Error](err)
 	if !ok {
 		e = &Error{Failed, err.Error()}
 	}
-	hidden := *e
-	hidden.Message = secret.Hide(e.Message)
-	return Response{ID: c.ID, Error: &hidden}
+	return &Error{e.Code, secret.Hide(e.Message)}
 }

@@ -139,7 +139,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"id":1,"method":"raw.write","params":{"table":"coil","address":1,"values":[1]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s := serve(t, "", &pump{})
-		delete(s.Methods, "read")
+		s.Handle("read", nil)
 		s.Audit = func(a Audit) {
 			if event := a.Event().AppendJSON(nil); !json.Valid(event) {
 				t.Errorf("the audit is %s", event)

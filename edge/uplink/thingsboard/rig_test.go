@@ -102,14 +102,15 @@ func (r *rig) open() {
 	log := slog.New(slog.DiscardHandler)
 	s := command.NewService(r.dir, log)
 	s.Audit = func(command.Audit) {}
-	answer := func(result string) command.Method {
-		return command.Method{Run: func(context.Context, *command.Call) (any, error) { return json.RawMessage(result), nil }}
+	answer := func(result string) command.Handler {
+		return func(context.Context, *command.Call) (any, error) { return json.RawMessage(result), nil }
 	}
-	s.Methods["ping"], s.Methods["status"] = answer(`{}`), answer(`"`+strings.Repeat("x", 70_000)+`"`)
-	s.Methods["read"] = answer(`{"values":{"temp":21.5},"errors":{"setpoint":"timeout"}}`)
-	s.Methods["logs"] = answer(`["level=INFO msg=up","level=ERROR msg=down"]`)
-	s.Methods["write"] = command.Method{Run: r.write, Changes: true}
-	s.Methods["raw.write"] = command.Method{Run: r.write, Changes: true, Needs: command.Raw}
+	s.Handle("ping", answer(`{}`))
+	s.Handle("status", answer(`"`+strings.Repeat("x", 70_000)+`"`))
+	s.Handle("read", answer(`{"values":{"temp":21.5},"errors":{"setpoint":"timeout"}}`))
+	s.Handle("logs", answer(`["level=INFO msg=up","level=ERROR msg=down"]`))
+	s.Handle("write", r.write)
+	s.Handle("raw.write", r.write)
 	r.commands, r.transport = s, spec.Open(uplink.Env{
 		Gateway: r.name, Log: log, Backlog: func() int64 { return 7 }, State: state.Dir(r.dir).Sub("tb"),
 		Submit: func(request command.Request, reply func(command.Response)) {

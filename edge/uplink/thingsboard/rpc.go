@@ -3,7 +3,6 @@ package thingsboard
 import (
 	"encoding/json"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -24,16 +23,6 @@ type rpc struct {
 type shape func(command.Response) any
 
 type object = map[string]any
-
-var (
-	// harmless methods change nothing, so repeats need not be told apart.
-	harmless = []string{"ping", "status", "devices", "read", "alarms", "logs", "buffer", "config.get", "raw.read"}
-	// gatewayOnly methods are refused on a child, whose users may have no right to the gateway.
-	gatewayOnly = []string{
-		"status", "devices", "alarms", "logs", "reload", "restart", "buffer", "buffer.replay", "buffer.discard",
-		"config.get", "config.set", "config.rollback", "credentials.set", "credentials.request",
-	}
-)
 
 func (c *conn) childRPC(m mqttconn.Incoming) error {
 	var call struct {
@@ -70,7 +59,8 @@ func (c *conn) gatewayRPC(id string, m mqttconn.Incoming) {
 // submit always replies, since the server repeats a call until it has an answer.
 func (c *conn) submit(device string, r rpc, request command.Request, shape shape, envelope func(data any) (topic string, payload any)) {
 	acknowledged := func() {}
-	if request.Invalid == nil && !slices.Contains(harmless, request.Method) {
+	// Repeats of a method that changes nothing need not be told apart.
+	if method, _ := command.Lookup(request.Method); request.Invalid == nil && method.Changes {
 		call := c.pending.identify(c, device, r)
 		request.ID, acknowledged = call.requestID(), call.acknowledged
 	}
@@ -126,17 +116,10 @@ func (r rpc) request(device string) command.Request {
 	return command.Request{Method: r.Method, Params: r.Params, Device: device}
 }
 
-// translate turns a child's RPC into a command that can reach no other device.
+// translate turns a child's RPC into a command addressed to it, which the command path lets reach nothing else.
 func (d description) translate(device string, r rpc) (command.Request, shape) {
 	if m, ok := d.Methods[r.Method]; ok {
 		return m.request(device, r.Params), d.pointReply(m)
-	}
-	subject := struct{ Device string }{device} // decoded as the command will decode it
-	switch _ = json.Unmarshal(r.Params, &subject); {
-	case subject.Device != device:
-		return refuse(command.Forbidden, "a call to a device cannot name another `device`; send it to the gateway"), plain
-	case slices.Contains(gatewayOnly, r.Method):
-		return refuse(command.Forbidden, "send `"+r.Method+"` to the gateway, not to a device"), plain
 	}
 	return r.request(device), plain
 }
