@@ -31,3 +31,37 @@ func TestANodesStateIsBoundedOverAllItsDevices(t *testing.T) {
 		e.Close()
 	}
 }
+
+// A reload kills the process, so calls are made twice. Each must still count once, and in order.
+func TestScriptsCountEachReadingOnceThroughReloadsAndAnotherDevicesOverruns(t *testing.T) {
+	const chains = `
+main:
+- script: {timeout: 1s, transform: "state.count = (state.count || 0) + 1; msg.count = state.count; return {msg: msg};"}
+- script: {timeout: 20ms, filter: "for (;;) {}"}
+  for: d0
+- script: {timeout: 1s, transform: "return [{msg: msg}, {msg: {count: msg.count, n: -msg.n}}];"}`
+	site := benchSite(5, 1)
+	r := &recorder{}
+	p := mustCompile(t, chains, site)
+	e := New(p, r.host())
+	const rounds = 60
+	for round := range int64(rounds) {
+		for _, d := range site.Devices {
+			process(e, reading(d.Name, round+1, 0))
+		}
+		if round%20 == 0 {
+			e.Swap(p)
+		}
+	}
+	eventually(t, func() bool { return len(strings.Fields(r.values(message.Telemetry, "n"))) == 2*rounds*len(site.Devices) })
+	e.Close()
+	seen := map[string]int64{}
+	for _, m := range r.emitted {
+		count := seen[m.Device]/2 + 1
+		n := count * (1 - seen[m.Device]%2*2)
+		if m.Get("count").Int() != count || m.Get("n").Int() != n {
+			t.Fatalf("%s sent %s where count %d and n %d were due", m.Device, m.AppendJSON(nil), count, n)
+		}
+		seen[m.Device]++
+	}
+}

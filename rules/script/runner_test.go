@@ -229,7 +229,7 @@ func TestEverNewNamesReachTheScript(t *testing.T) {
 	for i := range 3 * maxSchemas {
 		name := fmt.Sprint("n", i*i%(maxSchemas*5))
 		row := Row{message.NewSchema(message.Telemetry, name), []message.Value{message.IntValue(1)}}
-		if result, err := r.Run(t.Context(), Call{Function: f, Message: Message{Row: row}}); err != nil || result.Value.Text() != name {
+		if result, err := r.Run(t.Context(), Call{Function: f, Message: Message{Row: row}, Urgent: true}); err != nil || result.Value.Text() != name {
 			t.Fatalf("for %s it saw %v, %v", name, result.Value, err)
 		}
 	}

@@ -116,19 +116,27 @@ func (c timedConn) Write(reply []byte) (int, error) {
 // client with 20 boilers of its own shows how much of that is the machine's.
 func TestRuleReactionTime(t *testing.T) { timeReactions(t, "", "") }
 
-// TestRuleReactionTimeBesideAnEndlessScript adds devices whose script never returns. There are
-// enough of them that one is always running, although each rests after it has been stopped.
 func TestRuleReactionTimeBesideAnEndlessScript(t *testing.T) {
+	timeReactionsBeside(t, `{script: {transform: "for (;;) {}", timeout: 1s}}`)
+}
+
+func TestRuleReactionTimeBesideAnEndlessExpression(t *testing.T) {
+	timeReactionsBeside(t, `{filter: "let ns = 1..5000; count(ns, count(ns, count(ns, # > n) > 0) > 0) > 0"}`)
+}
+
+// timeReactionsBeside adds devices whose one node never returns. There are enough
+// of them that one is always running, although a script rests after it has been stopped.
+func timeReactionsBeside(t *testing.T, node string) {
 	_, url := lab.Modbus(t)
 	var devices strings.Builder
 	for i := range 12 {
 		fmt.Fprintf(&devices, "  endless%d: {chain: endless, poll: 50ms, modbus: {url: %q}, points: {n: {holding: 0}}}\n", i, url)
 	}
-	nodes := timeReactions(t, devices.String(), `  endless: [{script: {transform: "for (;;) {}", timeout: 1s}}]`)
-	script := nodes[len(nodes)-1]
-	t.Logf("the script failed %d messages: %s", script.Failures, script.LastError)
-	if script.Failures == 0 {
-		t.Error("the script never ran")
+	nodes := timeReactions(t, devices.String(), "  endless: ["+node+"]")
+	endless := nodes[len(nodes)-1]
+	t.Logf("the endless node failed %d messages: %s", endless.Failures, endless.LastError)
+	if endless.Failures == 0 {
+		t.Error("it never ran")
 	}
 }
 
