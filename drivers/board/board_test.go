@@ -29,19 +29,33 @@ func read(t *testing.T, entry string, files map[string]string) string {
 
 func TestMeasures(t *testing.T) {
 	pi := map[string]string{
-		"sys/class/thermal/thermal_zone0/type": "battery\n", "sys/class/thermal/thermal_zone0/temp": "20000\n",
-		"sys/class/thermal/thermal_zone1/type": "cpu-thermal\n", "sys/class/thermal/thermal_zone1/temp": "48686\n",
-		"sys/class/hwmon/hwmon1/name": "rpi_volt\n", "sys/class/hwmon/hwmon1/in0_lcrit_alarm": "1\n",
-		"proc/loadavg": "0.25 0.10 0.05 1/120 900\n", "proc/uptime": "3600.75 7000.00\n",
-		"proc/meminfo": "MemTotal:         409600 kB\nMemFree:           10240 kB\nMemAvailable:     307200 kB\n",
+		"sys/class/thermal/thermal_zone0/type":   "battery\n",
+		"sys/class/thermal/thermal_zone0/temp":   "20000\n",
+		"sys/class/thermal/thermal_zone1/type":   "cpu-thermal\n",
+		"sys/class/thermal/thermal_zone1/temp":   "48686\n",
+		"sys/class/hwmon/hwmon1/name":            "rpi_volt\n",
+		"sys/class/hwmon/hwmon1/in0_lcrit_alarm": "1\n",
+		"proc/loadavg":                           "0.25 0.10 0.05 1/120 900\n",
+		"proc/uptime":                            "3600.75 7000.00\n",
+		"proc/meminfo": "MemTotal:         409600 kB\nMemFree:           10240 kB\n" +
+			"MemAvailable:     307200 kB\n",
 	}
 	for _, c := range []struct {
 		entry string
 		files map[string]string
 		want  string
 	}{
-		{"board: {disk: /nowhere}", pi, "cpu_temp=48.7 load=0.25 memory_used=25 memory_available=300 disk_used=! disk_free=! disk_read_only=! under_voltage=true uptime=3600"},
-		{"board: {disk: /nowhere}", nil, "load=! memory_used=! memory_available=! disk_used=! disk_free=! disk_read_only=! uptime=!"},
+		{
+			"board: {disk: /nowhere}",
+			pi,
+			"cpu_temp=48.7 load=0.25 memory_used=25 memory_available=300 disk_used=! disk_free=! disk_read_only=! " +
+				"under_voltage=true uptime=3600",
+		},
+		{
+			"board: {disk: /nowhere}",
+			nil,
+			"load=! memory_used=! memory_available=! disk_used=! disk_free=! disk_read_only=! uptime=!",
+		},
 		{"points: {temp: {from: cpu_temp}, disk_read_only: {}}", nil, "temp=! disk_read_only=false"},
 	} {
 		if got := read(t, c.entry, c.files); got != c.want {
@@ -54,7 +68,8 @@ func TestMeasures(t *testing.T) {
 func TestAStateDirectoryYetToBeMadeHasItsParentsDisk(t *testing.T) {
 	host := drivertest.Host(t)
 	host.Home = t.TempDir() + "/not/yet"
-	if got := drivertest.Open(t, drivertest.Parse(t, Driver, "points: {disk_read_only: {}}"), host).Now(); got != "disk_read_only=false" {
+	got := drivertest.Open(t, drivertest.Parse(t, Driver, "points: {disk_read_only: {}}"), host).Now()
+	if got != "disk_read_only=false" {
 		t.Error(got)
 	}
 }
@@ -65,10 +80,17 @@ func TestADiskThatStoppedAfterAnErrorIsReadOnly(t *testing.T) {
 	if err := unix.Stat(dir, &stat); err != nil {
 		t.Fatal(err)
 	}
-	const mounts = "20 1 999:1 / /other rw - ext4 /dev/sdb1 rw,emergency_ro\n21 1 %d:%d / / rw,noatime shared:1 - ext4 /dev/root %s\n"
-	for options, want := range map[string]bool{"rw,errors=remount-ro": false, "rw,errors=remount-ro,emergency_ro": true, "rw,shutdown": true} {
-		files := map[string]string{"proc/self/mountinfo": fmt.Sprintf(mounts, unix.Major(stat.Dev), unix.Minor(stat.Dev), options)}
-		if got := read(t, "{board: {disk: "+dir+"}, points: {disk_read_only: {}}}", files); got != fmt.Sprint("disk_read_only=", want) {
+	const mounts = "20 1 999:1 / /other rw - ext4 /dev/sdb1 rw,emergency_ro\n" +
+		"21 1 %d:%d / / rw,noatime shared:1 - ext4 /dev/root %s\n"
+	for options, want := range map[string]bool{
+		"rw,errors=remount-ro":              false,
+		"rw,errors=remount-ro,emergency_ro": true,
+		"rw,shutdown":                       true,
+	} {
+		files := map[string]string{"proc/self/mountinfo": fmt.Sprintf(mounts,
+			unix.Major(stat.Dev), unix.Minor(stat.Dev), options)}
+		got := read(t, "{board: {disk: "+dir+"}, points: {disk_read_only: {}}}", files)
+		if got != fmt.Sprint("disk_read_only=", want) {
 			t.Errorf("%s: got %s", options, got)
 		}
 	}

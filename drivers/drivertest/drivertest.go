@@ -22,8 +22,13 @@ func Check(driver drivers.Driver, entry string) (drivers.Spec, error) {
 	doc := conf.Parse("test.yaml", []byte(entry))
 	root := doc.Root()
 	d := &drivers.Declaration{
-		Name: "d", At: root, Settings: root.Get(driver.Name), Points: root.Get("points"),
-		Poll: time.Second, PollGiven: root.Get("poll").Present(), Memos: drivers.Memos{},
+		Name:      "d",
+		At:        root,
+		Settings:  root.Get(driver.Name),
+		Points:    root.Get("points"),
+		Poll:      time.Second,
+		PollGiven: root.Get("poll").Present(),
+		Memos:     drivers.Memos{},
 	}
 	root.Get("poll").Decode(&d.Poll)
 	spec := driver.Parse(d)
@@ -96,7 +101,10 @@ func (d *Device) Start() *Device {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { d.Run(ctx) })
-	d.Halt = func() { cancel(); running.Wait() }
+	d.Halt = func() {
+		cancel()
+		running.Wait()
+	}
 	return d
 }
 
@@ -120,7 +128,8 @@ func (d *Device) Await(what string, done func() bool) {
 	d.t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(2 * time.Millisecond) {
 		if sent := d.Sent(); time.Now().After(deadline) {
-			d.t.Fatalf("gave up waiting for %s; the device's last error is %q, and it sent %q", what, d.Feed.Status().LastError, sent[max(0, len(sent)-20):])
+			d.t.Fatalf("gave up waiting for %s; the device's last error is %q, and it sent %q",
+				what, d.Feed.Status().LastError, sent[max(0, len(sent)-20):])
 		}
 	}
 }

@@ -55,9 +55,15 @@ type totalsKey string
 // Open only looks the lines up, which keeps those of the device that it replaces held.
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{
-		spec: s, host: host, feed: feed, oneShot: host.Store == nil, opened: s.kernel.now(),
-		changes: make(chan change, changeQueue), users: make([]user, len(s.points)),
-		lines: make([]*line, len(s.points)), releases: make([]func(), len(s.points)),
+		spec:     s,
+		host:     host,
+		feed:     feed,
+		oneShot:  host.Store == nil,
+		opened:   s.kernel.now(),
+		changes:  make(chan change, changeQueue),
+		users:    make([]user, len(s.points)),
+		lines:    make([]*line, len(s.points)),
+		releases: make([]func(), len(s.points)),
 	}
 	if !d.oneShot && slices.ContainsFunc(s.points, func(p point) bool { return p.role == counter }) {
 		d.totals, d.releaseTotals = drivers.Share(host, totalsKey(s.name), func() *totals {
@@ -96,7 +102,9 @@ func (d *device) locate(slot int, list func() ([]chip, error)) error {
 	if err != nil {
 		return cmp.Or(listErr, err)
 	}
-	d.lines[slot], d.releases[slot] = drivers.Share(d.host, at, func() *line { return &line{kernel: d.kernel, at: at, log: d.host.Log} })
+	d.lines[slot], d.releases[slot] = drivers.Share(d.host, at, func() *line {
+		return &line{kernel: d.kernel, at: at, log: d.host.Log}
+	})
 	return nil
 }
 
@@ -172,9 +180,11 @@ func (d *device) sample() ([]message.Value, error) {
 		}
 		value, err := d.readLine(slot, chips)
 		if err != nil {
-			value, failure = message.BadValue(err.Error()), cmp.Or(failure, err)
+			value = message.BadValue(err.Error())
+			failure = cmp.Or(failure, err)
 		}
-		values[slot], working = value, working || err == nil
+		values[slot] = value
+		working = working || err == nil
 	}
 	if !working {
 		return nil, failure
@@ -263,13 +273,15 @@ func (p *point) checkOneShot(ctx context.Context, on bool) error {
 	if on == p.Safe || p.Pulse > 0 && (!limited || time.Until(deadline) > p.Pulse) {
 		return nil
 	}
-	return errors.New("the gateway is not running, and nothing else would hold the line once this command ends; start it and try again")
+	return errors.New("the gateway is not running, and nothing else would hold the line once this command ends; " +
+		"start it and try again")
 }
 
 // forget drops a line whose chip has gone, since it may return under another number.
 func (d *device) forget(slot int) {
 	d.releases[slot]()
-	d.lines[slot], d.releases[slot] = nil, nil
+	d.lines[slot] = nil
+	d.releases[slot] = nil
 }
 
 // Close lets go of the lines first, so that their last pulses are in the totals.

@@ -57,12 +57,14 @@ func find(chips []chip, chipName, line string) (address, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return address{}, fmt.Errorf("%s could be line %d of %s or line %d of %s; give its `chip` and number", line, found[0].offset, found[0].chip, found[1].offset, found[1].chip)
+		return address{}, fmt.Errorf("%s could be line %d of %s or line %d of %s; give its `chip` and number",
+			line, found[0].offset, found[0].chip, found[1].offset, found[1].chip)
 	case len(chips) == 0:
 		return address{}, errors.New("there is no GPIO chip (/dev/gpiochip*)")
 	case !matched:
 		return address{}, fmt.Errorf("there is no GPIO chip `%s`%s", chipName, conf.Suggest(chipName, labels))
 	default:
-		return address{}, fmt.Errorf("there is no line `%s`%s", line, conf.Suggest(line, slices.DeleteFunc(names, func(s string) bool { return s == "" })))
+		return address{}, fmt.Errorf("there is no line `%s`%s",
+			line, conf.Suggest(line, slices.DeleteFunc(names, func(s string) bool { return s == "" })))
 	}
 }

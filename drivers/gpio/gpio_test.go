@@ -107,9 +107,13 @@ func (l *fakeLine) close() {
 
 func (f *fake) drive(offset int, high bool) {
 	var l *fakeLine
-	f.do(func() { f.high[offset], l = high, f.held[offset] })
+	f.do(func() {
+		f.high[offset] = high
+		l = f.held[offset]
+	})
 	if l != nil {
-		if value := high != l.mode.invert; l.mode.edges == "both" || l.mode.edges == map[bool]string{true: "rising", false: "falling"}[value] {
+		value := high != l.mode.invert
+		if l.mode.edges == "both" || l.mode.edges == map[bool]string{true: "rising", false: "falling"}[value] {
 			l.listen(edge{value, f.now(), 1})
 		}
 	}
@@ -231,7 +235,8 @@ func TestAPulseEndsWhateverHappensMeanwhile(t *testing.T) {
 func TestACommandWithoutTheDaemonLeavesOutputsAlone(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.host = &drivers.Host{Log: slog.New(slog.DiscardHandler)}
-		s.Device = s.open("in: {line: L0}, out: {line: L1, writable: true, initial: true}, n: {line: L2, count: both, debounce: 0}, r: {rate: n}")
+		s.Device = s.open("in: {line: L0}, out: {line: L1, writable: true, initial: true}, n: {line: L2, count: both, " +
+			"debounce: 0}, r: {rate: n}")
 		if s.write(true) == nil {
 			t.Error("a state that nothing would hold was written")
 		}
@@ -262,7 +267,10 @@ func TestAChipThatGoesAndReturns(t *testing.T) {
 		for _, absent := range []bool{false, true, false} {
 			was := s.Feed.Status().State
 			s.do(func() { s.absent = absent })
-			s.Await("a change of state", func() bool { time.Sleep(time.Second); return s.Feed.Status().State != was })
+			s.Await("a change of state", func() bool {
+				time.Sleep(time.Second)
+				return s.Feed.Status().State != was
+			})
 		}
 		s.Expect("offline", "online", "a=false n=!", "offline", "online", "a=false n=!")
 	})
@@ -296,7 +304,11 @@ func TestTotalsSurviveAndRatesFollowThePulses(t *testing.T) {
 
 // restartOn opens the points again in another process.
 func (s *site) restartOn(store *state.Store, points string) *site {
-	again := &site{fake: &fake{began: time.Now()}, t: s.t, host: &drivers.Host{Log: s.host.Log, State: s.host.State, Store: store}}
+	again := &site{
+		fake: &fake{began: time.Now()},
+		t:    s.t,
+		host: &drivers.Host{Log: s.host.Log, State: s.host.State, Store: store},
+	}
 	again.Device = again.open(points)
 	return again
 }
@@ -309,15 +321,28 @@ func TestLinesAreFoundOnEveryPi(t *testing.T) {
 		}
 		return lines
 	}
-	pi4 := []chip{{"/dev/gpiochip0", "pinctrl-bcm2711", names(58, map[int]string{2: "SDA1", 17: "GPIO17"})}, {"/dev/gpiochip1", "raspberrypi-exp-gpio", []string{"BT_ON"}}}
-	pi5 := []chip{{"/dev/gpiochip0", "gpio-brcmstb@107d508500", []string{"WAKE", "GPIO17"}}, {"/dev/gpiochip4", "pinctrl-rp1", names(54, map[int]string{17: "PIN11", 40: "WAKE"})}}
+	pi4 := []chip{
+		{"/dev/gpiochip0", "pinctrl-bcm2711", names(58, map[int]string{2: "SDA1", 17: "GPIO17"})},
+		{"/dev/gpiochip1", "raspberrypi-exp-gpio", []string{"BT_ON"}},
+	}
+	pi5 := []chip{
+		{"/dev/gpiochip0", "gpio-brcmstb@107d508500", []string{"WAKE", "GPIO17"}},
+		{"/dev/gpiochip4", "pinctrl-rp1", names(54, map[int]string{17: "PIN11", 40: "WAKE"})},
+	}
 	for _, c := range []struct {
 		chips            []chip
 		chip, line, want string
 	}{
-		{pi4, "", "GPIO17", "{/dev/gpiochip0 17}"}, {pi4, "", "GPIO2", "{/dev/gpiochip0 2}"}, {pi4, "", "BT_ON", "{/dev/gpiochip1 0}"},
-		{pi5, "", "GPIO17", "{/dev/gpiochip4 17}"}, {pi5, "pinctrl-rp1", "WAKE", "{/dev/gpiochip4 40}"}, {pi5, "gpiochip0", "1", "{/dev/gpiochip0 1}"},
-		{pi5, "", "WAKE", "could be"}, {pi4, "", "gpio17", "did you mean `GPIO17`"}, {pi4, "gpiochip1", "1", "no line"}, {pi4, "rp1", "1", "no GPIO chip `rp1`"},
+		{pi4, "", "GPIO17", "{/dev/gpiochip0 17}"},
+		{pi4, "", "GPIO2", "{/dev/gpiochip0 2}"},
+		{pi4, "", "BT_ON", "{/dev/gpiochip1 0}"},
+		{pi5, "", "GPIO17", "{/dev/gpiochip4 17}"},
+		{pi5, "pinctrl-rp1", "WAKE", "{/dev/gpiochip4 40}"},
+		{pi5, "gpiochip0", "1", "{/dev/gpiochip0 1}"},
+		{pi5, "", "WAKE", "could be"},
+		{pi4, "", "gpio17", "did you mean `GPIO17`"},
+		{pi4, "gpiochip1", "1", "no line"},
+		{pi4, "rp1", "1", "no GPIO chip `rp1`"},
 	} {
 		if got := fmt.Sprint(find(c.chips, c.chip, c.line)); !strings.Contains(got, c.want) {
 			t.Errorf("%s %s: got %s, want %s", c.chip, c.line, got, c.want)

@@ -106,10 +106,16 @@ func (m mode) config(level bool) (c uapi.LineConfig) {
 		on   bool
 		flag uapi.LineFlag
 	}{
-		{m.output, uapi.LineFlagOutput}, {!m.output, uapi.LineFlagInput}, {m.invert, uapi.LineFlagActiveLow},
-		{m.drive == "open-drain", uapi.LineFlagOpenDrain}, {m.drive == "open-source", uapi.LineFlagOpenSource},
-		{m.pull == "up", uapi.LineFlagBiasPullUp}, {m.pull == "down", uapi.LineFlagBiasPullDown}, {m.pull == "none", uapi.LineFlagBiasDisabled},
-		{m.edges == "rising" || m.edges == "both", uapi.LineFlagEdgeRising}, {m.edges == "falling" || m.edges == "both", uapi.LineFlagEdgeFalling},
+		{m.output, uapi.LineFlagOutput},
+		{!m.output, uapi.LineFlagInput},
+		{m.invert, uapi.LineFlagActiveLow},
+		{m.drive == "open-drain", uapi.LineFlagOpenDrain},
+		{m.drive == "open-source", uapi.LineFlagOpenSource},
+		{m.pull == "up", uapi.LineFlagBiasPullUp},
+		{m.pull == "down", uapi.LineFlagBiasPullDown},
+		{m.pull == "none", uapi.LineFlagBiasDisabled},
+		{m.edges == "rising" || m.edges == "both", uapi.LineFlagEdgeRising},
+		{m.edges == "falling" || m.edges == "both", uapi.LineFlagEdgeFalling},
 	} {
 		if option.on {
 			c.Flags |= option.flag

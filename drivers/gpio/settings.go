@@ -109,7 +109,12 @@ func readsAs(v message.Value) (read, held message.Value, _ error) {
 
 func parsePoint(e conf.Entry, device settings) point {
 	n := e.Value
-	p := point{pointSettings: pointSettings{Chip: device.Chip, Debounce: 10 * time.Millisecond, Per: time.Second, Idle: 5 * time.Minute}}
+	p := point{pointSettings: pointSettings{
+		Chip:     device.Chip,
+		Debounce: 10 * time.Millisecond,
+		Per:      time.Second,
+		Idle:     5 * time.Minute,
+	}}
 	ok := n.Decode(&p.pointSettings)
 	p.Declare(e)
 	if !ok {
@@ -134,9 +139,11 @@ func parsePoint(e conf.Entry, device settings) point {
 	case p.role != rate && p.Line == "":
 		n.Errorf("`line` is missing")
 	case numberErr == nil && p.Chip == "":
-		n.Get("line").Errorf("a bare number could be a header pin or a line; write GPIO%s for a Raspberry Pi's line of that number, or give the `chip`", p.Line)
+		n.Get("line").Errorf("a bare number could be a header pin or a line; "+
+			"write GPIO%s for a Raspberry Pi's line of that number, or give the `chip`", p.Line)
 	case p.role == counter && !n.Get("debounce").Present():
-		n.Errorf("a counter needs `debounce`: about 10ms for a contact, which bounces, or 0 for an electronic output, whose pulses may be shorter than that")
+		n.Errorf("a counter needs `debounce`: about 10ms for a contact, which bounces, or 0 for an electronic output, " +
+			"whose pulses may be shorter than that")
 	case p.Writable && p.role != output:
 		n.Errorf("%s cannot be written", roles[p.role].name)
 	case p.Min.Good() || p.Max.Good():

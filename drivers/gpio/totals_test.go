@@ -54,7 +54,9 @@ func TestAfterAPowerCutATotalDoesNotFallAndSaysThatItIsAnEstimate(t *testing.T) 
 		again.check("", "kwh=0.25")
 		again.pulses(151, time.Second)
 		again.check("", "kwh=0.251")
-		events := slices.DeleteFunc(slices.Clone(again.Messages()), func(m *message.Message) bool { return m.Schema.Type != "total_estimated" })
+		events := slices.DeleteFunc(slices.Clone(again.Messages()), func(m *message.Message) bool {
+			return m.Schema.Type != "total_estimated"
+		})
 		if len(events) != 1 || events[0].Get("counted").String() != "0.1" || events[0].Get("shown").String() != "0.25" {
 			t.Errorf("events: %v", events)
 		}

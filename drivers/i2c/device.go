@@ -28,7 +28,8 @@ func openBus(number int) (i2c.BusCloser, error) {
 	path := busPath(number)
 	switch err := unix.Access(path, unix.R_OK|unix.W_OK); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("there is no %s; turn I2C on (dtparam=i2c_arm=on on a Raspberry Pi) and load the i2c-dev module", path)
+		return nil, fmt.Errorf("there is no %s; turn I2C on (dtparam=i2c_arm=on on a Raspberry Pi) and load the i2c-dev module",
+			path)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("%s: permission denied; the user must be in the group that owns it, usually i2c", path)
 	}
@@ -114,7 +115,8 @@ func (d *device) tx(write, read []byte) error {
 	case err == nil:
 		return nil
 	case strings.HasSuffix(err.Error(), unix.EREMOTEIO.Error()), strings.HasSuffix(err.Error(), unix.ENXIO.Error()):
-		return busError{fmt.Errorf("no acknowledgement from 0x%02X on bus %d; check the wiring and the address", d.Address, d.Bus)}
+		return busError{fmt.Errorf("no acknowledgement from 0x%02X on bus %d; check the wiring and the address",
+			d.Address, d.Bus)}
 	case strings.HasSuffix(err.Error(), unix.EOPNOTSUPP.Error()):
 		return busError{fmt.Errorf("bus %d does not do plain I2C transfers; it may be for SMBus only", d.Bus)}
 	}

@@ -48,7 +48,8 @@ func exampleProfile(t *testing.T, name string) drivers.Spec {
 // 0x92 is the datasheet's CRC of 0xBEEF.
 func TestTheSHT3xProfile(t *testing.T) {
 	measure := tx(0x44, "\x24\x00", "")
-	d := play(t, exampleProfile(t, "sht3x"), measure, tx(0x44, "", "\x66\x66\x93\xff\xff\xac"), measure, tx(0x44, "", "\xbe\xef\x92\xbe\xee\x92"))
+	d := play(t, exampleProfile(t, "sht3x"), measure, tx(0x44, "", "\x66\x66\x93\xff\xff\xac"),
+		measure, tx(0x44, "", "\xbe\xef\x92\xbe\xee\x92"))
 	if got := d.Now(); got != "temp=25 humidity=100" {
 		t.Error(got)
 	}
@@ -88,7 +89,8 @@ points:
 }
 
 func TestAMissingBusIsOffline(t *testing.T) {
-	d := drivertest.Open(t, drivertest.Parse(t, Driver, "{i2c: {bus: 1023, address: 0x48}, points: {t: {}}}"), drivertest.Host(t)).Start()
+	d := drivertest.Open(t, drivertest.Parse(t, Driver, "{i2c: {bus: 1023, address: 0x48}, points: {t: {}}}"),
+		drivertest.Host(t)).Start()
 	d.Expect("offline")
 	if got := d.Feed.Status().LastError; !strings.Contains(got, "no /dev/i2c-1023") {
 		t.Error(got)

@@ -131,7 +131,8 @@ type place struct {
 	address string // host:port, or the path of a port
 }
 
-var errURL = errors.New("expected tcp://host:port, rtu+tcp://host:port, rtu:///dev/ttyUSB0 or ascii:///dev/ttyUSB0 (or udp://, rtu+udp://, ascii+tcp://, ascii+udp://)")
+var errURL = errors.New("expected tcp://host:port, rtu+tcp://host:port, " +
+	"rtu:///dev/ttyUSB0 or ascii:///dev/ttyUSB0 (or udp://, rtu+udp://, ascii+tcp://, ascii+udp://)")
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (u *URL) UnmarshalText(text []byte) error {
@@ -142,7 +143,8 @@ func (u *URL) UnmarshalText(text []byte) error {
 		if both {
 			return errURL
 		}
-		frames, network = framingNames[mbap], frames
+		network = frames
+		frames = framingNames[mbap]
 	case framingNames[mbap]:
 		return errURL
 	}
@@ -152,7 +154,8 @@ func (u *URL) UnmarshalText(text []byte) error {
 		return errURL
 	case network == "" && !both:
 		if !path.IsAbs(rest) {
-			return fmt.Errorf("a serial port takes three slashes, as in %[1]s:///dev/ttyUSB0, and a converter %[1]s+tcp://host:port", frames)
+			return fmt.Errorf("a serial port takes three slashes, as in %[1]s:///dev/ttyUSB0, "+
+				"and a converter %[1]s+tcp://host:port", frames)
 		}
 		if strings.Contains(rest, "?") {
 			return errors.New("line settings have keys of their own, such as `baud`")

@@ -18,7 +18,8 @@ func scattered(points int) string {
 	address := 0
 	var text strings.Builder
 	for i := range points {
-		fmt.Fprintf(&text, "p%d: {holding: %d, %s},", i, address, []string{"type: int16, scale: 0.1", "type: float32, order: CDAB", "type: uint32", "bit: 2"}[random.IntN(4)])
+		fmt.Fprintf(&text, "p%d: {holding: %d, %s},", i, address,
+			[]string{"type: int16, scale: 0.1", "type: float32, order: CDAB", "type: uint32", "bit: 2"}[random.IntN(4)])
 		address += 2 + random.IntN(2)*random.IntN(8)
 	}
 	return text.String()
@@ -35,8 +36,10 @@ func BenchmarkPoll(b *testing.B) {
 				}
 				defer listener.Close()
 				go (&modbussim.Bus{Framing: framing, Units: map[uint8]*modbussim.Device{1: {}}}).Listen(listener)
-				_, all := declare(fmt.Sprintf("d: {modbus: {url: '%s://%s', timeout: 1m}, points: {%s}}", scheme, listener.Addr(), scattered(points)))
-				d := all[0].Spec.Open(&drivers.Host{}, drivers.NewFeed("d", 0, func(*message.Message) {}, slog.Default())).(*device)
+				_, all := declare(fmt.Sprintf("d: {modbus: {url: '%s://%s', timeout: 1m}, points: {%s}}",
+					scheme, listener.Addr(), scattered(points)))
+				d := all[0].Spec.Open(&drivers.Host{},
+					drivers.NewFeed("d", 0, func(*message.Message) {}, slog.Default())).(*device)
 				defer d.Close()
 				b.ReportAllocs()
 				for b.Loop() {

@@ -24,7 +24,8 @@ points: {speed: {holding: 0, scale: 10, round: 0, writable: true, min: 12, max: 
 func TestARenewalStopsIfANewScaleWouldTakeItPastItsBounds(t *testing.T) {
 	onSite(t, func(s *site) {
 		u := s.unit(1)
-		d := s.open("", "limit: {holding: 0, exponent_from: sf, round: 0, writable: true, max: 95, renew: 5s}, sf: {holding: 1, type: int16}")
+		d := s.open("",
+			"limit: {holding: 0, exponent_from: sf, round: 0, writable: true, max: 95, renew: 5s}, sf: {holding: 1, type: int16}")
 		d.start()
 		d.wantWrite("limit", "95", nil)
 		u.Set(1, 1)

@@ -43,7 +43,8 @@ func (c *call) ruleOutBroadcast(written span) error {
 	if c.caller.Err() != nil {
 		return c.caller.Err()
 	}
-	return fmt.Errorf("nothing was written, because unit 0 gave no data (%w), so it may be a converter, and %s", err, whyBroadcast)
+	return fmt.Errorf("nothing was written, because unit 0 gave no data (%w), so it may be a converter, and %s",
+		err, whyBroadcast)
 }
 
 // broadcast sends requests that no unit answers, and leaves the units `timeout` to carry out each.

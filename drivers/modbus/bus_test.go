@@ -89,14 +89,18 @@ func TestConverterExceptionsMeanTheUnitIsOfflineNotTheLink(t *testing.T) {
 	for _, code := range []byte{10, 11} {
 		onSite(t, func(s *site) {
 			s.unit(1)
-			s.unit(2, func(byte, uint16, uint16) byte { time.Sleep(500 * time.Millisecond); return code })
+			s.unit(2, func(byte, uint16, uint16) byte {
+				time.Sleep(500 * time.Millisecond)
+				return code
+			})
 			good := s.open("", "a: {holding: 0}", "poll: 10s")
 			gone := s.open("unit: 2", "a: {holding: 0}", "poll: 10s")
 			good.start()
 			gone.start()
 			got := readings([]*subject{good, gone}, 24*time.Hour)
 			events := gone.taken(message.Offline)
-			if got[0] < 8639 || got[1] != 0 || len(events) != 1 || s.dialled() != 1 || !strings.Contains(show(events[0]), "converter") {
+			if got[0] < 8639 || got[1] != 0 || len(events) != 1 ||
+				s.dialled() != 1 || !strings.Contains(show(events[0]), "converter") {
 				s.Errorf("readings %v, %d offline events, %d connections", got, len(events), s.dialled())
 			}
 		}, overTCP)
@@ -155,7 +159,10 @@ func TestHighLaneGoesFirst(t *testing.T) {
 
 func TestStopFinishesThePollOnTheWireAndEndsTheRest(t *testing.T) {
 	onSite(t, func(s *site) {
-		s.unit(1, func(byte, uint16, uint16) byte { time.Sleep(400 * time.Millisecond); return 0 })
+		s.unit(1, func(byte, uint16, uint16) byte {
+			time.Sleep(400 * time.Millisecond)
+			return 0
+		})
 		first := s.open("", "a: {holding: 0}, b: {input: 0}")
 		second := s.open("", "a: {holding: 9}")
 		stopFirst := first.start()
@@ -169,7 +176,8 @@ func TestStopFinishesThePollOnTheWireAndEndsTheRest(t *testing.T) {
 		}
 		stopFirst()
 		if got := first.taken(message.Telemetry); len(got) != 1 || show(got[0]) != "a=0 b=0" || len(second.run.Messages()) != 0 {
-			s.Errorf("%d readings from the poll on the wire, and %d messages from the waiting one", len(got), len(second.run.Messages()))
+			s.Errorf("%d readings from the poll on the wire, and %d messages from the waiting one",
+				len(got), len(second.run.Messages()))
 		}
 		s.wantRequests("3:0+1 4:0+1")
 	}, overTCP, overRTU)
@@ -211,7 +219,14 @@ func TestGapsAndSettleTimeAreKept(t *testing.T) {
 			least = serialport.Line{}.CharTime() * 7 / 2
 		}
 		for i, r := range s.drain() {
-			if want := []time.Duration{2 * time.Second, 20 * time.Millisecond, 100 * time.Millisecond, least, 100 * time.Millisecond}[i]; r.at.Sub(began) != want {
+			want := []time.Duration{
+				2 * time.Second,
+				20 * time.Millisecond,
+				100 * time.Millisecond,
+				least,
+				100 * time.Millisecond,
+			}[i]
+			if r.at.Sub(began) != want {
 				s.Errorf("request %d came after %v, want %v", i, r.at.Sub(began), want)
 			}
 			began = r.at
@@ -320,7 +335,10 @@ func TestTraceShowsTheBytes(t *testing.T) {
 		s.bus.trace = &trace
 		s.unit(17).Set(107, 0xAE41, 0x5652, 0x4340)
 		s.open("unit: 17", "a: {register: 40108, type: hex, length: 6}").wantRead("a=ae4156524340")
-		for _, want := range []string{"/dev/ttyTEST > 11 03 00 6B 00 03 76 87\n", "/dev/ttyTEST < 11 03 06 AE 41 56 52 43 40 49 AD\n"} {
+		for _, want := range []string{
+			"/dev/ttyTEST > 11 03 00 6B 00 03 76 87\n",
+			"/dev/ttyTEST < 11 03 06 AE 41 56 52 43 40 49 AD\n",
+		} {
 			if !strings.Contains(trace.String(), want) {
 				s.Errorf("the trace lacks %q:\n%s", want, &trace)
 			}

@@ -41,7 +41,10 @@ func newCall(b *bus, l *Link, t ticket, markers []span) *call {
 
 // begin waits for the bus. If it succeeds, end must follow.
 func (c *call) begin(ctx context.Context) error {
-	c.ctx, c.caller, c.patience, c.retries = ctx, ctx, c.Timeout, c.Link.retries()
+	c.ctx = ctx
+	c.caller = ctx
+	c.patience = c.Timeout
+	c.retries = c.Link.retries()
 	c.probing = false
 	c.exclusive = false
 	c.sent = false

@@ -33,7 +33,8 @@ func checkAgreement(sharing []drivers.Declared) {
 		case s.URL.Serial() && s.RS485 != first.RS485:
 			d.Settings.Errorf("`%s` has other `rs485` settings for the same port", first.name)
 		case s.URL.Serial() && s.Line != first.Line:
-			d.Settings.Warnf("this device uses %v and `%s` uses %v on the same port, which will be reopened at each change", s.Line, first.name, first.Line)
+			d.Settings.Warnf("this device uses %v and `%s` uses %v on the same port, which will be reopened at each change",
+				s.Line, first.name, first.Line)
 		}
 	}
 }
@@ -51,7 +52,8 @@ func checkTwins(sharing []drivers.Declared) {
 		}
 		others := byUnit[int(s.Unit)]
 		if i := slices.IndexFunc(others, same); i >= 0 {
-			d.Settings.Warnf("`%s` has the same addresses of unit %d on this bus, so both are one device; if they are two, give each its `unit`", others[i].name, s.Unit)
+			d.Settings.Warnf("`%s` has the same addresses of unit %d on this bus, so both are one device; "+
+				"if they are two, give each its `unit`", others[i].name, s.Unit)
 		} else {
 			byUnit[int(s.Unit)] = append(others, s)
 		}
@@ -73,17 +75,19 @@ func checkLoad(sharing []drivers.Declared) {
 		}
 		if len(sharing) > 1 {
 			extra := max(0, s.UnitGap-s.Gap)
-			load = load + extra.Seconds()/s.tick.Seconds()
-			round = round + extra
+			load += extra.Seconds()/s.tick.Seconds()
+			round += extra
 		}
 		for _, b := range s.blocks {
 			if period := s.periods[b.fields[0].group]; period != 0 {
-				load, round = load+s.readTime(b.span).Seconds()/period.Seconds(), round+s.readTime(b.span)
+				load += s.readTime(b.span).Seconds()/period.Seconds()
+				round += s.readTime(b.span)
 			}
 		}
 	}
 	if load > 1 {
-		sharing[0].At.Warnf("the polls on %s need %.0f%% of what %v can carry, so some will be skipped; reading everything once takes about %v. Raise `poll` or `baud`, or give slow points a `poll` of their own",
+		sharing[0].At.Warnf("the polls on %s need %.0f%% of what %v can carry, so some will be skipped; "+
+			"reading everything once takes about %v. Raise `poll` or `baud`, or give slow points a `poll` of their own",
 			first.URL.address, 100*load, first.Line, round.Round(time.Millisecond))
 	}
 }

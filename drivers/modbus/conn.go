@@ -42,7 +42,8 @@ func dial(ctx context.Context, l *Link) (conn, error) {
 		}
 		return descriptor{port}, nil
 	}
-	socket, err := (&net.Dialer{Timeout: min(max(l.Timeout, time.Second), 15*time.Second)}).DialContext(ctx, l.URL.network, l.URL.address)
+	socket, err := (&net.Dialer{Timeout: min(max(l.Timeout, time.Second), 15*time.Second)}).DialContext(ctx,
+		l.URL.network, l.URL.address)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,12 @@ func (d *device) Close() { d.release() }
 
 // BusUse implements drivers.OnBus.
 func (d *device) BusUse() drivers.BusUse {
-	return drivers.BusUse{Name: d.URL.address, Busy: d.bus.used(), Requests: d.bus.requests.Load(), Failures: d.bus.failures.Load()}
+	return drivers.BusUse{
+		Name:     d.URL.address,
+		Busy:     d.bus.used(),
+		Requests: d.bus.requests.Load(),
+		Failures: d.bus.failures.Load(),
+	}
 }
 
 // command runs use with the bus to itself, ahead of polls.

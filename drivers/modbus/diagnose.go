@@ -23,7 +23,8 @@ func (e *oddReply) Unwrap() error { return errGarbled }
 func (e *oddReply) Error() string { return fmt.Sprintf("%v (%s): %s", errGarbled, e.got, e.advice()) }
 
 func (e *oddReply) advice() string {
-	return fmt.Sprintf("%s; if all its replies are so, set `%s`", strings.Join(e.seen, ", and "), strings.Join(e.added, "` and `"))
+	return fmt.Sprintf("%s; if all its replies are so, set `%s`",
+		strings.Join(e.seen, ", and "), strings.Join(e.added, "` and `"))
 }
 
 // remedy is a change to one setting, and the oddity that it is for.
@@ -151,7 +152,8 @@ func diagnose(l *Link, r *request, got []byte, transaction uint16) error {
 	case body != nil:
 		why = mismatch(r, body)
 	case l.URL.framing == mbap:
-		why = fmt.Sprintf("it is not a whole Modbus TCP frame; a converter that passes bytes through needs rtu+%s://", l.URL.network)
+		why = fmt.Sprintf("it is not a whole Modbus TCP frame; a converter that passes bytes through needs rtu+%s://",
+			l.URL.network)
 	case l.URL.framing == rtu && r.mayBegin(got) && len(got) < rtu.size(r.replySize()):
 		why = "it was cut short; check the wiring, or raise `timeout`"
 	case l.URL.framing == rtu:
@@ -175,7 +177,8 @@ func mismatch(r *request, body []byte) string {
 	case body[1] != r.function, r.answeredBy(body):
 		return "it does not answer the request; " + otherMaster
 	case r.writes():
-		return "it confirms another address, count or value than was written; the device may have limited the value, or " + otherMaster
+		return "it confirms another address, count or value than was written; the device may have limited the value, or " +
+			otherMaster
 	}
 	sizes := fmt.Sprintf("it has %d bytes of data, not %d", held, wanted)
 	switch {

@@ -81,11 +81,13 @@ func (b *bus) silence(c *call) error {
 		advice = "replies are arriving late, so raise `timeout`"
 	case !b.heard.IsZero():
 	case l.URL.Serial():
-		advice = fmt.Sprintf("check `unit`, the line settings (%v) and that A and B are not swapped, or run `tidegate scan`", l.Line)
+		advice = fmt.Sprintf("check `unit`, the line settings (%v) and that A and B are not swapped, or run `tidegate scan`",
+			l.Line)
 	case l.URL.framing == mbap:
 		advice = fmt.Sprintf("check `unit`; a converter that passes bytes through needs rtu+%s://", l.URL.network)
 	default:
-		advice = fmt.Sprintf("check `unit` and the converter's line settings; one that speaks Modbus TCP needs %s://", l.URL.network)
+		advice = fmt.Sprintf("check `unit` and the converter's line settings; one that speaks Modbus TCP needs %s://",
+			l.URL.network)
 	}
 	return fmt.Errorf("%w: no reply from unit %d in %v; %s", errSilent, l.Unit, l.Timeout, advice)
 }

@@ -37,7 +37,8 @@ func fuzzCut(f *testing.F, framing modbussim.Framing, cut func([]byte) ([]byte, 
 		got := b[:size]
 		want := framing.Frame(b, body)
 		if framing == modbussim.ASCII {
-			got, want = bytes.ToUpper(bytes.TrimRight(got, "\r\n")), bytes.TrimRight(want, "\r\n")
+			got = bytes.ToUpper(bytes.TrimRight(got, "\r\n"))
+			want = bytes.TrimRight(want, "\r\n")
 		}
 		if len(body) < 3 || !bytes.Equal(got, want) {
 			t.Fatalf("% X was taken for % X", got, want)
@@ -72,7 +73,8 @@ func FuzzExchange(f *testing.F) {
 			}
 			want := s.Framing.Frame([]byte{0, 1}, []byte{1, 3, 2, byte(values[0] >> 8), byte(values[0])})
 			if s.Framing == modbussim.ASCII {
-				reply, want = bytes.ToUpper(reply), bytes.TrimSpace(want)
+				reply = bytes.ToUpper(reply)
+				want = bytes.TrimSpace(want)
 			}
 			// A retry after "busy" has a later transaction id.
 			if s.Framing == modbussim.TCP {

@@ -81,9 +81,12 @@ func (e *end) Read(b []byte) (int, error) {
 
 func (e *end) ReadWaiting(b []byte) (int, error) { return e.in.take(b) }
 func (e *end) Write(b []byte) (int, error)       { return e.out.put(b, false) }
-func (e *end) SetDeadline(t time.Time) error     { e.deadline = t; return nil }
-func (e *end) Undelivered() bool                 { return false }
-func (e *end) Abort()                            { _ = e.Close() }
+func (e *end) SetDeadline(t time.Time) error {
+	e.deadline = t
+	return nil
+}
+func (e *end) Undelivered() bool { return false }
+func (e *end) Abort()            { _ = e.Close() }
 
 func (e *end) Close() error {
 	_, _ = e.in.put(nil, true)
@@ -213,7 +216,14 @@ func declare(text string) (*conf.Document, []drivers.Declared) {
 	memos := drivers.Memos{}
 	var all []drivers.Declared
 	for _, e := range doc.Root().Entries() {
-		d := &drivers.Declaration{Name: e.Name, At: e.Key, Settings: e.Value.Get("modbus"), Points: e.Value.Get("points"), Poll: time.Second, Memos: memos}
+		d := &drivers.Declaration{
+			Name:     e.Name,
+			At:       e.Key,
+			Settings: e.Value.Get("modbus"),
+			Points:   e.Value.Get("points"),
+			Poll:     time.Second,
+			Memos:    memos,
+		}
 		e.Value.Get("poll").Decode(&d.Poll)
 		if e.Value.Get("high").Present() {
 			d.Lane = message.High
@@ -235,7 +245,8 @@ type subject struct {
 // open takes the device's `modbus` keys less its URL, its points, and any more keys of its own.
 func (s *site) open(settings, points string, more ...string) *subject {
 	s.Helper()
-	doc, all := declare(fmt.Sprintf("d: {modbus: {url: %q, %s}, points: {%s}, %s}", s.url, settings, points, strings.Join(more, ", ")))
+	doc, all := declare(fmt.Sprintf("d: {modbus: {url: %q, %s}, points: {%s}, %s}",
+		s.url, settings, points, strings.Join(more, ", ")))
 	if err := doc.Err(); err != nil {
 		s.Fatal(err)
 	}
@@ -302,7 +313,13 @@ func (d *subject) wantWrite(point, valueJSON string, want error) {
 }
 
 func outcome(err error) error {
-	for _, known := range []error{nil, drivers.ErrOutcomeUnknown, drivers.ErrRefused, drivers.ErrInvalidValue, drivers.ErrNotWritable} {
+	for _, known := range []error{
+		nil,
+		drivers.ErrOutcomeUnknown,
+		drivers.ErrRefused,
+		drivers.ErrInvalidValue,
+		drivers.ErrNotWritable,
+	} {
 		if errors.Is(err, known) {
 			return known
 		}

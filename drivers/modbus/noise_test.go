@@ -113,7 +113,10 @@ func (s *site) spoil(seed uint64, echo bool) *badLine {
 			break
 		}
 	}
-	s.Cleanup(func() { time.Sleep(time.Minute); close(done) })
+	s.Cleanup(func() {
+		time.Sleep(time.Minute)
+		close(done)
+	})
 	s.Deliver = func(w io.Writer, request, reply []byte) {
 		unit := request[0]
 		switch s.Framing {
@@ -136,7 +139,8 @@ func (s *site) pollBadLine(seed uint64, echo bool, polls int, careless bool) (re
 	line := s.spoil(seed, echo)
 	var devices []*subject
 	for unit := range 2 {
-		devices = append(devices, s.open(fmt.Sprintf("unit: %d, timeout: 100ms", unit+1), "a: {holding: 0, type: uint32}, b: {holding: 1000, type: uint32}"))
+		devices = append(devices, s.open(fmt.Sprintf("unit: %d, timeout: 100ms", unit+1),
+			"a: {holding: 0, type: uint32}, b: {holding: 1000, type: uint32}"))
 		devices[unit].polling.anyReply = careless
 	}
 	for poll := range polls {
@@ -170,7 +174,13 @@ func TestNoWrongValueOnABadLine(t *testing.T) {
 		url   string
 		echo  bool
 		polls int
-	}{{overRTU, false, 35_000}, {overRTU, true, 35_000}, {overRaw, true, 10_000}, {overASCII, true, 10_000}, {overTCP, false, 10_000}} {
+	}{
+		{overRTU, false, 35_000},
+		{overRTU, true, 35_000},
+		{overRaw, true, 10_000},
+		{overASCII, true, 10_000},
+		{overTCP, false, 10_000},
+	} {
 		onSite(t, func(s *site) {
 			if read, wrong := s.pollBadLine(uint64(seed), c.echo, c.polls, false); wrong > 0 || read < 2*c.polls*80/100 {
 				s.Error("a value was wrong, or too few were read")
@@ -225,7 +235,10 @@ func TestNoFalseOutcomeOnABadLine(t *testing.T) {
 func TestUnitSlowerThanItsTimeoutGivesNoValue(t *testing.T) {
 	for _, delay := range []time.Duration{1100 * time.Millisecond, 2500 * time.Millisecond, 6 * time.Second} {
 		onSite(t, func(s *site) {
-			s.unit(1, func(byte, uint16, uint16) byte { time.Sleep(delay); return 0 }).Set(0, 1)
+			s.unit(1, func(byte, uint16, uint16) byte {
+				time.Sleep(delay)
+				return 0
+			}).Set(0, 1)
 			d := s.open("", "a: {holding: 0}, b: {holding: 1000}")
 			stop := d.start()
 			time.Sleep(10 * time.Minute)

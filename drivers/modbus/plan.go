@@ -61,7 +61,8 @@ func (p *profile) plan(lessons []lesson) (blocks []block) {
 		if i > 0 {
 			before := sorted[i-1]
 			count, gap := p.of(f.table)
-			if before.group == f.group && before.table == f.table && reach.distance(next) <= gap && reach.union(next).count <= count &&
+			if before.group == f.group && before.table == f.table &&
+				reach.distance(next) <= gap && reach.union(next).count <= count &&
 				lessons[f.slot]&(startsBlock|alone) == 0 && lessons[before.slot]&alone == 0 {
 				reach = reach.union(next)
 				continue
@@ -109,7 +110,8 @@ func (p *profile) block(fields []*field, lessons []lesson) block {
 	own := b.span
 	for _, f := range fields {
 		b.bridged = b.bridged || own.distance(f.span) > 0
-		own, b.span = own.union(f.span), b.union(p.reach(f, lessons))
+		own = own.union(f.span)
+		b.span = b.union(p.reach(f, lessons))
 	}
 	b.bridged = b.bridged || own != b.span
 	return b

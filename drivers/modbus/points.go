@@ -204,7 +204,8 @@ func (d *pointSettings) placeBits(n conf.Node, f *field, s shape) {
 		n.Errorf("a coil or discrete input is a bool; `type: uint16` sends it as 0 or 1")
 		return
 	case d.BitList != nil:
-		d.Type, f.count = "uint64", slices.Max(append([]int{0}, d.BitList...))+1
+		d.Type = "uint64"
+		f.count = slices.Max(append([]int{0}, d.BitList...)) + 1
 	case d.Type == "" || d.Type == "bool":
 		d.Type = "uint64"
 		d.Bit = new(0)
@@ -224,7 +225,9 @@ func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
 	if d.Rising {
 		f.counting = &counter.Settings{MaxRate: d.MaxRate, ResetAfter: d.ResetAfter}
 	}
-	f.renew, f.skipUnchanged, f.writeWith = d.Renew, d.SkipUnchanged, cmp.Or(d.WriteWith, s.writeWith)
+	f.renew = d.Renew
+	f.skipUnchanged = d.SkipUnchanged
+	f.writeWith = cmp.Or(d.WriteWith, s.writeWith)
 	switch {
 	case d.Writable && !f.table.Writable():
 		n.Errorf("only holding registers and coils can be `writable`")

@@ -75,7 +75,8 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 	if len(p.refused) > 0 && time.Since(r.warned) > forgetAfter {
 		slot := p.refused[0]
 		r.warned = time.Now()
-		r.log.Warn("the device refuses points", "count", len(p.refused), "first", r.points[slot].Name, "reason", p.values[slot].Text())
+		r.log.Warn("the device refuses points", "count", len(p.refused),
+			"first", r.points[slot].Name, "reason", p.values[slot].Text())
 	}
 	return p.values, err
 }
@@ -142,7 +143,8 @@ func (p *reading) fetch(b *block) (whole bool, err error) {
 		return false, nil
 	case refused:
 		return false, p.bisect(b, err)
-	case b.bridged && !p.proven[b.span] && p.call.caller.Err() == nil && (unanswered(err) || errors.Is(err, errLost) || errors.Is(err, noTarget)):
+	case b.bridged && !p.proven[b.span] && p.call.caller.Err() == nil &&
+		(unanswered(err) || errors.Is(err, errLost) || errors.Is(err, noTarget)):
 		return false, p.unbridge(b)
 	}
 	return false, err
@@ -219,7 +221,9 @@ func (p *reading) request(s span) ([]byte, error) {
 	data, err := p.call.read(s)
 	if _, refused := refusal(err); !p.answered && (err == nil || refused) {
 		p.answered = true
-		p.call.patience, p.call.retries, p.call.probing = p.call.Timeout, p.call.Link.retries(), false
+		p.call.patience = p.call.Timeout
+		p.call.retries = p.call.Link.retries()
+		p.call.probing = false
 	}
 	return data, err
 }
@@ -235,7 +239,8 @@ func (p *reading) succeed(b *block) {
 		delete(p.resting, b.span)
 	}
 	if slot := b.fields[0].slot; p.lessons != nil && p.lessons[slot]&alone != 0 {
-		p.lessons[slot], p.changed = 0, true
+		p.lessons[slot] = 0
+		p.changed = true
 		// The device may have woken, so the others need not wait.
 		for _, r := range p.resting {
 			r.until = time.Time{}
@@ -247,7 +252,7 @@ func (p *reading) fail(b *block, why message.Value) {
 	now := time.Now()
 	r := p.restOf(b)
 	if r == nil {
-		r = (&rest{since: now})
+		r = &rest{since: now}
 		if p.resting == nil {
 			p.resting = map[span]*rest{}
 		}

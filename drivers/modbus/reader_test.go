@@ -37,12 +37,14 @@ func TestPointsDecodeFromTheirSettings(t *testing.T) {
   high: {holding: 4, type: int8, byte: high}, low: {holding: 4, type: uint8, byte: low}, bit: {holding: 4, bit: 15}, field: {holding: 4, bit: 1, bits: 3},
   text: {holding: 5, type: string, length: 4}, none: {holding: 7, type: int16, scale: 0.1, no_value: 0x8000},
   coil: {register: 00001, enum: {0: shut, 1: open}}, number: {register: 10010, type: uint16}, list: {coil: 0, bit_list: [9, 1, 0]}`,
-		).wantRead("device=21.5 own=21.5 high=-128 low=254 bit=true field=7 text=Hi! none=bad coil=open number=1 list=[true,false,true]")
+		).wantRead("device=21.5 own=21.5 high=-128 low=254 bit=true field=7 text=Hi! none=bad coil=open number=1 " +
+			"list=[true,false,true]")
 	}, everyFraming...)
 }
 
 func TestPlanBridgesOnlyGapsThatAreCheaperThanARequest(t *testing.T) {
-	const points = "a: {holding: 0}, b: {holding: 10, type: uint32}, c: {holding: 40}, d: {holding: 124, type: uint32}, e: {input: 1}"
+	const points = "a: {holding: 0}, b: {holding: 10, type: uint32}, c: {holding: 40}, d: {holding: 124, type: uint32}, " +
+		"e: {input: 1}"
 	for _, c := range []struct{ url, settings, want string }{
 		{overTCP, "", "3:0+41 3:124+2 4:1+1"},
 		{overTCP, "baud: 9600", "3:0+12 3:40+1 3:124+2 4:1+1"},
@@ -117,9 +119,11 @@ func TestPlannerKeepsEveryReadablePoint(t *testing.T) {
 			for i, address := range random.Perm(150)[:1+random.IntN(80)] {
 				at := uint16(2 * address)
 				u.Set(at, 1, at)
-				points, want = append(points, fmt.Sprintf("p%d: {holding: %d, type: uint32}", i, at)), append(want, fmt.Sprintf("p%d=%d", i, 1<<16+int(at)))
+				points = append(points, fmt.Sprintf("p%d: {holding: %d, type: uint32}", i, at))
+				want = append(want, fmt.Sprintf("p%d=%d", i, 1<<16+int(at)))
 				if slices.Contains(holes, at) || slices.Contains(holes, at+1) {
-					want[i], bad = fmt.Sprintf("p%d=bad", i), bad+1
+					want[i] = fmt.Sprintf("p%d=bad", i)
+					bad = bad + 1
 				}
 			}
 			d := s.open("", strings.Join(points, ", "))
@@ -228,7 +232,9 @@ func TestScaleBeyondARefusedGapIsStillApplied(t *testing.T) {
 func TestPointsKeepTheirOwnPeriodsAndAttributesGoOnChange(t *testing.T) {
 	onSite(t, func(s *site) {
 		u := s.unit(1)
-		d := s.open("", "fast: {holding: 0, poll: 100ms}, usual: {holding: 1}, slow: {holding: 2, poll: 10s}, model: {holding: 3, send: attribute}, cmd: {holding: 9, send: never}")
+		d := s.open("",
+			"fast: {holding: 0, poll: 100ms}, usual: {holding: 1}, slow: {holding: 2, poll: 10s}, model: {holding: 3, "+
+				"send: attribute}, cmd: {holding: 9, send: never}")
 		d.start()
 		time.Sleep(50 * time.Second)
 		u.Set(3, 7)

@@ -127,7 +127,8 @@ func (r *requirements) unmet(in *replies) message.Value {
 			continue
 		}
 		if got.refusal != nil {
-			return message.BadValue(fmt.Sprintf("it requires `%s`, and the device refuses %v: %v", point.name, point.read, got.refusal))
+			return message.BadValue(fmt.Sprintf("it requires `%s`, and the device refuses %v: %v",
+				point.name, point.read, got.refusal))
 		}
 		if data := point.bytesIn(got.span, got.data); !point.codec.Decode(data).Good() {
 			return message.BadValue(point.explain(data))
@@ -145,7 +146,8 @@ func (r *requirement) explain(data []byte) string {
 	if r.codec.Size() == 1 {
 		held = fmt.Sprint(data[0])
 	}
-	return fmt.Sprintf("it requires `%s` to %s, and %v holds %s; the profile may not fit the device", r.name, wanted, r.span, held)
+	return fmt.Sprintf("it requires `%s` to %s, and %v holds %s; the profile may not fit the device",
+		r.name, wanted, r.span, held)
 }
 
 // checkRequirements reads what f requires, ahead of a write.

@@ -29,7 +29,8 @@ func TestPointsHaveNoValueAndTakeNoWriteUnlessTheirHeaderIsThere(t *testing.T) {
 
 				u.Set(100, header...)
 				m, err := d.Read(s.Context())
-				if err != nil || !strings.HasSuffix(show(m), "near=bad far=bad") || !strings.Contains(m.Values[3].Text(), "it requires `") {
+				if err != nil || !strings.HasSuffix(show(m), "near=bad far=bad") ||
+					!strings.Contains(m.Values[3].Text(), "it requires `") {
 					s.Errorf("read %v, %v", m.Values, err)
 				}
 				d.wantWrite("near", "2", errNotSent)

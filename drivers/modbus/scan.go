@@ -156,7 +156,8 @@ func (s *scanner) sunSpecModels(c *call) []Model {
 func (s *scanner) reportLate(line serialport.Line) {
 	for _, unit := range s.Units {
 		if delay, heard := s.bus.delay[unit]; heard && !s.found[unit] {
-			s.found[unit], s.good[line] = true, true
+			s.found[unit] = true
+			s.good[line] = true
 			s.Report(Finding{Unit: unit, Line: line, Valid: true, Delay: delay})
 		}
 	}

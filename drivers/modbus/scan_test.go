@@ -13,7 +13,12 @@ import (
 )
 
 func (s *site) scan(lines ...serialport.Line) (found []string) {
-	scan := Scan{Link: Link{Timeout: 100 * time.Millisecond}, Lines: lines, Table: Holding, Progress: func(serialport.Line, uint8, int, int) {}}
+	scan := Scan{
+		Link:     Link{Timeout: 100 * time.Millisecond},
+		Lines:    lines,
+		Table:    Holding,
+		Progress: func(serialport.Line, uint8, int, int) {},
+	}
 	_ = scan.URL.UnmarshalText([]byte(s.url))
 	for unit := range uint8(247) {
 		scan.Units = append(scan.Units, unit+1)
@@ -58,7 +63,10 @@ func TestScanFindsUnitsAndTheirLineSettings(t *testing.T) {
 func TestScanBehindAConverterFindsSlowUnitsAndNoPhantoms(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.unit(1, func(byte, uint16, uint16) byte { return 11 })
-		s.unit(20, func(byte, uint16, uint16) byte { time.Sleep(150 * time.Millisecond); return 0 })
+		s.unit(20, func(byte, uint16, uint16) byte {
+			time.Sleep(150 * time.Millisecond)
+			return 0
+		})
 		s.unit(30)
 		if got, want := s.scan(), []string{"20 9600 8N1 []", "30 9600 8N1 []"}; !slices.Equal(got, want) {
 			s.Errorf("found %q, want %q", got, want)

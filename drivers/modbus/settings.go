@@ -98,7 +98,11 @@ func (l *Link) readTime(s span) time.Duration {
 
 // readLimits bridges a gap if reading it takes less time than another request would.
 func (s *settings) readLimits() limits {
-	l := limits{registers: cmp.Or(s.MaxRegisters, maxReadRegisters), bits: cmp.Or(s.MaxBits, maxReadBits), registerGap: maxReadRegisters}
+	l := limits{
+		registers:   cmp.Or(s.MaxRegisters, maxReadRegisters),
+		bits:        cmp.Or(s.MaxBits, maxReadBits),
+		registerGap: maxReadRegisters,
+	}
 	if s.URL.framing != mbap || s.Baud != 0 {
 		empty := s.readTime(span{table: Holding})
 		l.registerGap = int(empty / (s.readTime(span{Holding, 0, 1}) - empty))

@@ -93,9 +93,11 @@ func TestDevicesOnOneBusMustAgree(t *testing.T) {
 		{"url: 'rtu://" + port + "'", "url: 'rtu://" + alias + "'", "give both the same name"},
 		{"url: 'rtu:///dev/x'", "url: 'rtu:///dev/x', baud: 9600, parity: none", ""},
 	} {
-		wantProblem(t, fmt.Sprintf("a: {modbus: {%s}, points: {p: {holding: 0}}}\nb: {modbus: {%s}, points: {p: {holding: 1}}}", c[0], c[1]), c[2])
+		wantProblem(t, fmt.Sprintf("a: {modbus: {%s}, points: {p: {holding: 0}}}\nb: {modbus: {%s}, points: {p: {holding: 1}}}",
+			c[0], c[1]), c[2])
 	}
-	const twins = "a: {modbus: {url: 'tcp://h'}, points: {p: {holding: 0}}}\nb: {modbus: {url: 'tcp://h'%s}, points: {p: {holding: 0}}}"
+	const twins = "a: {modbus: {url: 'tcp://h'}, points: {p: {holding: 0}}}\n" +
+		"b: {modbus: {url: 'tcp://h'%s}, points: {p: {holding: 0}}}"
 	wantProblem(t, fmt.Sprintf(twins, ""), "warning: `a` has the same addresses of unit 1")
 	wantProblem(t, fmt.Sprintf(twins, ", unit: 2"), "")
 }

@@ -133,12 +133,15 @@ func (q *turns) pass() {
 	now := q.since.Add(held)
 	q.reassure(now)
 	for r := range was {
-		q.streak[r], q.lead[r] = 0, max(0, q.lead[r]-held)
+		q.streak[r] = 0
+		q.lead[r] = max(0, q.lead[r]-held)
 	}
 	if q.anyWaiting(was+1, ranks) {
-		q.streak[was], q.lead[was] = q.streak[was]+1, q.lead[was]+held
+		q.streak[was] = q.streak[was] + 1
+		q.lead[was] += held
 	} else {
-		q.streak[was], q.lead[was] = 0, 0
+		q.streak[was] = 0
+		q.lead[was] = 0
 	}
 	for r := range ranks {
 		spent := q.streak[r] >= maxStreak || q.lead[r] > maxLead

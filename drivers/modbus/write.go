@@ -195,7 +195,8 @@ func (c *call) write(s span, values []uint16, with string) error {
 		case err == nil:
 			c.dropDeadline()
 		case i > 0:
-			return fmt.Errorf("%w: only %d of %d addresses are known to be written: %w", drivers.ErrOutcomeUnknown, i, s.count, err)
+			return fmt.Errorf("%w: only %d of %d addresses are known to be written: %w",
+				drivers.ErrOutcomeUnknown, i, s.count, err)
 		case !c.sent && c.caller.Err() != nil:
 			return c.caller.Err()
 		case !c.sent:

@@ -28,11 +28,30 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
   bit: {holding: 10, bit: 0, writable: true}, field: {holding: 10, bit: 4, bits: 4, writable: true}, half: {holding: 11, type: int8, byte: low, writable: true},
   pct: {holding: 20, exponent_from: sf, writable: true}, sf: {holding: 21, type: int16},
   coil: {coil: 1, writable: true}, list: {coil: 5, bit_list: [2, 0], writable: true}`)
-		for _, w := range [][2]string{{"t", "-21.5"}, {"f", "21.5"}, {"s", `"abc"`}, {"bit", "true"}, {"field", "5"}, {"half", "-2"}, {"pct", "12.34"}, {"coil", "1"}, {"list", "[true,false]"}} {
+		for _, w := range [][2]string{
+			{"t", "-21.5"},
+			{"f", "21.5"},
+			{"s", `"abc"`},
+			{"bit", "true"},
+			{"field", "5"},
+			{"half", "-2"},
+			{"pct", "12.34"},
+			{"coil", "1"},
+			{"list", "[true,false]"},
+		} {
 			d.wantWrite(w[0], w[1], nil)
 		}
 		d.wantRead("t=-21.5 f=21.5 s=abc bit=true field=5 half=-2 pct=12.34 sf=-2 coil=true list=[true,false]")
-		for address, want := range map[uint16]uint16{0: 0xFF29, 1: 0, 2: 0x41AC, 3: 0x6162, 4: 0x6300, 10: 0xF051, 11: 0xABFE, 20: 1234} {
+		for address, want := range map[uint16]uint16{
+			0:  0xFF29,
+			1:  0,
+			2:  0x41AC,
+			3:  0x6162,
+			4:  0x6300,
+			10: 0xF051,
+			11: 0xABFE,
+			20: 1234,
+		} {
 			if u.Get(address) != want {
 				s.Errorf("register %d is %04X, want %04X", address, u.Get(address), want)
 			}
@@ -41,7 +60,17 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 			s.Error("the list changed a coil that is not in it, or missed one that is")
 		}
 		s.drain()
-		for _, w := range [][2]string{{"t", "3276.8"}, {"t", "1.25"}, {"t", `"1"`}, {"field", "16"}, {"half", "128"}, {"pct", "-1"}, {"coil", "2"}, {"s", `"abcdef"`}, {"list", "[true]"}} {
+		for _, w := range [][2]string{
+			{"t", "3276.8"},
+			{"t", "1.25"},
+			{"t", `"1"`},
+			{"field", "16"},
+			{"half", "128"},
+			{"pct", "-1"},
+			{"coil", "2"},
+			{"s", `"abcdef"`},
+			{"list", "[true]"},
+		} {
 			d.wantWrite(w[0], w[1], drivers.ErrInvalidValue)
 		}
 		d.wantWrite("sf", "1", drivers.ErrNotWritable)
@@ -72,8 +101,14 @@ func TestWriteFunctionIsSelectable(t *testing.T) {
 
 func TestWriteSaysWhatBecameOfItAndIsSentOnce(t *testing.T) {
 	for code, want := range map[byte]error{
-		1: drivers.ErrRefused, 2: drivers.ErrRefused, 6: drivers.ErrRefused, 10: drivers.ErrRefused,
-		4: drivers.ErrOutcomeUnknown, 5: drivers.ErrOutcomeUnknown, 11: drivers.ErrOutcomeUnknown, modbussim.Ignore: drivers.ErrOutcomeUnknown,
+		1:                drivers.ErrRefused,
+		2:                drivers.ErrRefused,
+		6:                drivers.ErrRefused,
+		10:               drivers.ErrRefused,
+		4:                drivers.ErrOutcomeUnknown,
+		5:                drivers.ErrOutcomeUnknown,
+		11:               drivers.ErrOutcomeUnknown,
+		modbussim.Ignore: drivers.ErrOutcomeUnknown,
 	} {
 		onSite(t, func(s *site) {
 			s.unit(1, missing(code, 0))
@@ -87,7 +122,8 @@ func TestWriteSaysWhatBecameOfItAndIsSentOnce(t *testing.T) {
 func TestHalfAWriteIsUnknown(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.unit(1, func(_ byte, address, _ uint16) byte { return byte(2 * address) })
-		s.open("write_with: single", "a: {holding: 0, type: uint32, writable: true}").wantWrite("a", "1", drivers.ErrOutcomeUnknown)
+		s.open("write_with: single", "a: {holding: 0, type: uint32, writable: true}").
+			wantWrite("a", "1", drivers.ErrOutcomeUnknown)
 	}, overTCP)
 }
 
@@ -145,7 +181,9 @@ func TestEchoIsNeverAConfirmation(t *testing.T) {
 				}
 				return 0
 			})
-			d := s.open(settings, "taken: {holding: 0, writable: true}, ignored: {holding: 1, writable: true}, refused: {holding: 2, writable: true}")
+			d := s.open(settings,
+				"taken: {holding: 0, writable: true}, ignored: {holding: 1, writable: true}, refused: {holding: 2, "+
+					"writable: true}")
 			d.wantWrite("ignored", "1", drivers.ErrOutcomeUnknown)
 			d.wantWrite("refused", "1", drivers.ErrRefused)
 			d.wantWrite("taken", "1", nil)
@@ -178,7 +216,9 @@ func TestLateConfirmationDoesNotConfirmTheNextWrite(t *testing.T) {
 func TestSkipUnchangedSparesTheFlash(t *testing.T) {
 	onSite(t, func(s *site) {
 		u := s.unit(1)
-		d := s.open("", "a: {holding: 0, writable: true, skip_unchanged: true}, c: {coil: 0, writable: true, skip_unchanged: true}, reset: {holding: 1, writable: true}")
+		d := s.open("",
+			"a: {holding: 0, writable: true, skip_unchanged: true}, c: {coil: 0, writable: true, skip_unchanged: true}, "+
+				"reset: {holding: 1, writable: true}")
 		for range 3 {
 			d.wantWrite("a", "5", nil)
 			d.wantWrite("c", "true", nil)

@@ -74,7 +74,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		var p pointSettings
 		e.CheckName("point")
 		if e.Value.Decode(&p) && !isThermometer(strings.ToLower(p.ID)) {
-			e.Value.Get("id").Errorf("`id` must be a thermometer's, as the kernel writes it: 28-0316a2790aff, or one that starts with 10, 22 or 42")
+			e.Value.Get("id").Errorf("`id` must be a thermometer's, as the kernel writes it: 28-0316a2790aff, " +
+				"or one that starts with 10, 22 or 42")
 		}
 		if !p.Scale.Good() {
 			p.Unit = cmp.Or(p.Unit, "°C")
@@ -131,7 +132,8 @@ func (d *device) list() ([]sensor, error) {
 		case len(d.found) < mostFound:
 			d.found = append(d.found, s)
 		default:
-			d.feed.Reject(fmt.Errorf("%s is not read, since %d sensors have been found before it; list them in `points`", s.id, mostFound))
+			d.feed.Reject(fmt.Errorf("%s is not read, since %d sensors have been found before it; list them in `points`",
+				s.id, mostFound))
 		}
 	}
 	if len(d.found) == 0 {

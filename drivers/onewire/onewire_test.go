@@ -52,7 +52,8 @@ func TestSensorsComeAndGo(t *testing.T) {
 		_ = os.WriteFile(filepath.Join(dir, id, "w1_slave"), []byte(file("40014b467fff1010")), 0o600)
 	}
 	open := func(points string) *drivertest.Device {
-		return drivertest.Open(t, drivertest.Parse(t, Driver, fmt.Sprintf("{onewire: {dir: %q}, points: {%s}}", dir, points)), drivertest.Host(t))
+		return drivertest.Open(t,
+			drivertest.Parse(t, Driver, fmt.Sprintf("{onewire: {dir: %q}, points: {%s}}", dir, points)), drivertest.Host(t))
 	}
 	all := open("")
 	named := open("f: {id: 28-00000000000A, scale: 1.8, offset: 32}")

@@ -47,7 +47,8 @@ func (b *Bytes) appendText(n conf.Node, text string) {
 			n.Errorf(`%.8q does not start with a byte; use characters up to \xFF, and \\ for a backslash`, text)
 			return
 		}
-		*b, text = append(*b, byte(r)), rest
+		*b = append(*b, byte(r))
+		text = rest
 	}
 }
 

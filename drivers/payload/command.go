@@ -222,7 +222,8 @@ func (l layout) number(r *big.Rat) (string, error) {
 	// Noise lies beside a short number. A third does not.
 	size, _ := written.Float64()
 	if places, _ := written.FloatPrec(); max(miss, -miss) > min(1e-15*size, 1e-9) || miss != 0 && places > 9 {
-		return "", fmt.Errorf("%s cannot be written exactly with %d decimals", strings.TrimRight(r.FloatString(maxPlaces+3), "0"), l.places)
+		return "", fmt.Errorf("%s cannot be written exactly with %d decimals",
+			strings.TrimRight(r.FloatString(maxPlaces+3), "0"), l.places)
 	}
 	switch {
 	case l.free():

@@ -82,7 +82,9 @@ func (p *Path) UnmarshalText(text []byte) error {
 			ok = ok && err == nil
 		default:
 			end := strings.IndexAny(rest+".", ".[")
-			step, rest, ok = rest[:end], rest[end:], end > 0
+			step = rest[:end]
+			rest = rest[end:]
+			ok = end > 0
 		}
 		if !ok {
 			return errors.New(`expected a path such as meter.phases[0].volts, with ["a.b"] for a key that holds a dot`)
@@ -97,7 +99,8 @@ func (p Path) In(document any) (_ any, found bool) {
 	for _, step := range p {
 		switch container := document.(type) {
 		case map[string]any:
-			if document, found = container[step]; !found {
+			document, found = container[step]
+			if !found {
 				return nil, false
 			}
 		case []any:

@@ -90,7 +90,8 @@ func TestWhatIsWrittenReadsBackTheSame(t *testing.T) {
 	written := 0
 	for range 2000 {
 		c := command(t, fmt.Sprintf(`command: "{value%s}", scale: %s, offset: %d`,
-			[]string{"", ":d", ":+9.2f", ":012.3f"}[random.IntN(4)], []string{"1", "0.1", "0.25", "-2", "3"}[random.IntN(5)], random.IntN(9)-4))
+			[]string{"", ":d", ":+9.2f", ":012.3f"}[random.IntN(4)],
+			[]string{"1", "0.1", "0.25", "-2", "3"}[random.IntN(5)], random.IntN(9)-4))
 		v := message.DecimalValue(random.Int64N(20001)-10000, random.IntN(3))
 		if text, err := c.Render(v); err == nil {
 			written++
@@ -106,7 +107,17 @@ func TestWhatIsWrittenReadsBackTheSame(t *testing.T) {
 
 func TestPaths(t *testing.T) {
 	document, _ := ParseJSON([]byte(`{"a":{"b":[1,{"c":2}]},"x.y":3,"$v":4}`))
-	for text, want := range map[string]string{"a.b[1].c": "2", "$.a.b.0": "1", `["x.y"]`: "3", "$v": "4", "a.b[2]": "null", "a.b": `[1,{"c":2}]`, "a..b": "error", "a[x]": "error", `["a`: "error"} {
+	for text, want := range map[string]string{
+		"a.b[1].c": "2",
+		"$.a.b.0":  "1",
+		`["x.y"]`:  "3",
+		"$v":       "4",
+		"a.b[2]":   "null",
+		"a.b":      `[1,{"c":2}]`,
+		"a..b":     "error",
+		"a[x]":     "error",
+		`["a`:      "error",
+	} {
 		var p Path
 		got := "error"
 		if p.UnmarshalText([]byte(text)) == nil {
@@ -123,7 +134,11 @@ func TestFlattenRefusesWhatItCannotName(t *testing.T) {
 	for i := range MaxValues + 1 {
 		many = append(many, fmt.Sprintf(`"k%d":1`, i))
 	}
-	for text, want := range map[string]string{`{"a.b":1,"a":{"b":2}}`: "two values", `{"a\u001b":1}`: "cannot name", "{" + strings.Join(many, ",") + "}": "over 1000"} {
+	for text, want := range map[string]string{
+		`{"a.b":1,"a":{"b":2}}`:             "two values",
+		`{"a\u001b":1}`:                     "cannot name",
+		"{" + strings.Join(many, ",") + "}": "over 1000",
+	} {
 		document, _ := ParseJSON([]byte(text))
 		if err := new(Row).Flatten("", document); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %q", text, err, want)
@@ -137,7 +152,8 @@ func FuzzTextCannotLeaveItsPlace(f *testing.F) {
 	f.Add(`a","b":"\`)
 	f.Fuzz(func(t *testing.T, text string) {
 		v := message.TextValue(string([]rune(text)))
-		if b, err := plain.Render(v); err == nil && slices.ContainsFunc(b, func(c byte) bool { return c <= ' ' || c > 'z' || c == ';' || c == '"' }) {
+		if b, err := plain.Render(v); err == nil &&
+			slices.ContainsFunc(b, func(c byte) bool { return c <= ' ' || c > 'z' || c == ';' || c == '"' }) {
 			t.Fatalf("wrote %q", b)
 		}
 		if b, err := quoted.Render(v); err == nil {

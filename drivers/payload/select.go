@@ -68,7 +68,8 @@ type Selector struct {
 func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selector {
 	s := &Selector{Field: f, dialect: dialect, unit: unit}
 	s.binary = f.As == "" && f.Equals == "" && f.Match.re == nil && (f.At != nil || f.Type != "" && !f.Given())
-	if places := []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil}; len(slices.DeleteFunc(places, func(given bool) bool { return !given })) > 1 {
+	places := []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil}
+	if len(slices.DeleteFunc(places, func(given bool) bool { return !given })) > 1 {
 		n.Errorf("a point takes only one of `from`, `json`, `field` and `at`")
 	}
 	if f.To != nil && (f.At == nil || s.binary || f.Length != 0 || *f.To > 0 && *f.To <= *f.At) {
@@ -84,10 +85,12 @@ func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selec
 	case f.Numeric():
 		usual = "number"
 	}
-	s.As, s.meaning = cmp.Or(f.As, usual), f.Number(n)
+	s.As = cmp.Or(f.As, usual)
+	s.meaning = f.Number(n)
 	switch {
 	case f.Type != "" || f.Order != "" || f.Bit != nil || f.Bits != 0 || f.BitList != nil:
-		n.Errorf("`type`, `order`, `bit`, `bits` and `bit_list` are for a binary field, which has only `at`; for text use `as`: number, text, bool, base16, hex or json")
+		n.Errorf("`type`, `order`, `bit`, `bits` and `bit_list` are for a binary field, which has only `at`; " +
+			"for text use `as`: number, text, bool, base16, hex or json")
 	case f.Length != 0 && f.At == nil:
 		n.Errorf("`length` goes with `at`")
 	case f.Numeric() && s.As != "number" && s.As != "base16":

@@ -28,7 +28,9 @@ type layout struct {
 
 var (
 	placeholder   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{([a-z]+)(?::([\w.+%-]*))?\}`) })
-	layoutPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\+?)(0?)(\d{0,2})(?:([dxX])|\.(\d{1,2})f)$`) })
+	layoutPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(\+?)(0?)(\d{0,2})(?:([dxX])|\.(\d{1,2})f)$`)
+	})
 )
 
 // NewTemplate finds the placeholders in text, and records any but the allowed ones at n.
@@ -65,7 +67,8 @@ func parseLayout(n conf.Node, text string) layout {
 	}
 	m := layoutPattern().FindStringSubmatch(text)
 	if m == nil {
-		n.Errorf("`%s` is not a layout; use one such as {value:.1f}, {value:04d}, {value:02X}, {value:json} or {value:binary}", text)
+		n.Errorf("`%s` is not a layout; use one such as {value:.1f}, {value:04d}, {value:02X}, {value:json} or {value:binary}",
+			text)
 		return layout{}
 	}
 	l := layout{verb: m[4], sign: m[1] != "", zeros: m[2] != ""}

@@ -130,7 +130,8 @@ func (c *Codec) nearestFloat(raw *big.Rat) (bits uint64, fits, exact bool) {
 	switch c.size {
 	case 2:
 		h := float16.Fromfloat32(single)
-		bits, stored = uint64(h.Bits()), float64(h.Float32())
+		bits = uint64(h.Bits())
+		stored = float64(h.Float32())
 	case 4:
 		bits = uint64(math.Float32bits(single))
 		stored = float64(single)
@@ -144,7 +145,9 @@ func (c *Codec) nearestFloat(raw *big.Rat) (bits uint64, fits, exact bool) {
 	}
 	// More digits than the shortest form has are fine, as long as all of them are right.
 	places, _ := raw.FloatPrec()
-	return bits, true, stored == want || new(big.Rat).SetFloat64(stored).FloatString(places) == raw.FloatString(places) && places > 0 || math.Abs(read.Float()-want) <= 1e-15*math.Abs(want)
+	return bits, true, stored == want ||
+		new(big.Rat).SetFloat64(stored).FloatString(places) == raw.FloatString(places) && places > 0 ||
+		math.Abs(read.Float()-want) <= 1e-15*math.Abs(want)
 }
 
 // pack is the inverse of unpack, for whole numbers.

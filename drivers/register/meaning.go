@@ -43,7 +43,9 @@ func (f Format) adjusts() bool {
 
 func (f Format) meaning(n conf.Node) *meaning {
 	m := &meaning{valid: f.Valid, round: f.Round}
-	if low, high := f.Valid.Min, f.Valid.Max; low.Good() && !low.IsNumber() || high.Good() && !high.IsNumber() || low.Float() > high.Float() {
+	low := f.Valid.Min
+	high := f.Valid.Max
+	if low.Good() && !low.IsNumber() || high.Good() && !high.IsNumber() || low.Float() > high.Float() {
 		n.Get("valid").Errorf("`min` and `max` must be numbers, with `min` the lower")
 	}
 	if f.Enum != nil {

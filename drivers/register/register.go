@@ -54,13 +54,36 @@ var types = [...]struct {
 	class class
 	size  int
 }{
-	{"uint16", unsigned, 2}, {"uint8", unsigned, 1}, {"uint24", unsigned, 3}, {"uint32", unsigned, 4}, {"uint48", unsigned, 6}, {"uint64", unsigned, 8},
-	{"int16", signed, 2}, {"int8", signed, 1}, {"int24", signed, 3}, {"int32", signed, 4}, {"int48", signed, 6}, {"int64", signed, 8},
-	{"float16", float, 2}, {"float32", float, 4}, {"float64", float, 8},
-	{"bool", boolean, 2}, {"string", text, 0}, {"hex", hexText, 0},
-	{"bcd8", bcd, 1}, {"bcd16", bcd, 2}, {"bcd32", bcd, 4}, {"bcd48", bcd, 6}, {"bcd64", bcd, 8},
-	{"mod10k32", mod10k, 4}, {"mod10k48", mod10k, 6}, {"mod10k64", mod10k, 8},
-	{"signmag8", signMagnitude, 1}, {"signmag16", signMagnitude, 2}, {"signmag32", signMagnitude, 4}, {"signmag64", signMagnitude, 8},
+	{"uint16", unsigned, 2},
+	{"uint8", unsigned, 1},
+	{"uint24", unsigned, 3},
+	{"uint32", unsigned, 4},
+	{"uint48", unsigned, 6},
+	{"uint64", unsigned, 8},
+	{"int16", signed, 2},
+	{"int8", signed, 1},
+	{"int24", signed, 3},
+	{"int32", signed, 4},
+	{"int48", signed, 6},
+	{"int64", signed, 8},
+	{"float16", float, 2},
+	{"float32", float, 4},
+	{"float64", float, 8},
+	{"bool", boolean, 2},
+	{"string", text, 0},
+	{"hex", hexText, 0},
+	{"bcd8", bcd, 1},
+	{"bcd16", bcd, 2},
+	{"bcd32", bcd, 4},
+	{"bcd48", bcd, 6},
+	{"bcd64", bcd, 8},
+	{"mod10k32", mod10k, 4},
+	{"mod10k48", mod10k, 6},
+	{"mod10k64", mod10k, 8},
+	{"signmag8", signMagnitude, 1},
+	{"signmag16", signMagnitude, 2},
+	{"signmag32", signMagnitude, 4},
+	{"signmag64", signMagnitude, 8},
 }
 
 // Codec is a checked Format. It is immutable.
@@ -83,8 +106,12 @@ func Plain(typeName, order string) Codec {
 		}
 	}
 	return Codec{
-		class: t.class, size: t.size, name: t.name, width: uint8(8 * t.size),
-		swapBytes: order == "BADC" || order == "DCBA", swapWords: order == "CDAB" || order == "DCBA",
+		class:     t.class,
+		size:      t.size,
+		name:      t.name,
+		width:     uint8(8 * t.size),
+		swapBytes: order == "BADC" || order == "DCBA",
+		swapWords: order == "CDAB" || order == "DCBA",
 	}
 }
 
@@ -130,7 +157,8 @@ func (f Format) selectBits(n conf.Node, c *Codec) {
 	case shift+width > int(c.width):
 		n.Errorf("a %s has only bits 0 to %d", c.name, c.width-1)
 	default:
-		c.shift, c.width = uint8(shift), uint8(width)
+		c.shift = uint8(shift)
+		c.width = uint8(width)
 		if f.Bits == 0 {
 			c.class = boolean
 		}

@@ -49,7 +49,9 @@ func exactScaling(n conf.Node, scale, divide, offset message.Value) *Scaling {
 	times, timesFits := mantissa(s.scale, s.places)
 	plus, plusFits := mantissa(s.offset, s.places)
 	if timesFits && plusFits {
-		s.times, s.plus, s.limit = times, plus, (math.MaxInt64-max(plus, -plus))/max(times, -times)
+		s.times = times
+		s.plus = plus
+		s.limit = (math.MaxInt64 - max(plus, -plus)) / max(times, -times)
 	}
 	return s
 }
@@ -71,7 +73,8 @@ func (s *Scaling) Apply(raw message.Value) message.Value {
 	if n := raw.Int(); raw.Kind() == message.Int && n <= s.limit && n >= -s.limit {
 		return decimal(n*s.times+s.plus, s.places)
 	}
-	if n, places, ok := digits(raw); ok && n <= s.limit/2 && n >= -s.limit/2 && s.limit > 0 && places+s.places <= message.MaxPlaces {
+	if n, places, ok := digits(raw); ok && n <= s.limit/2 && n >= -s.limit/2 &&
+		s.limit > 0 && places+s.places <= message.MaxPlaces {
 		if plus, fits := product(s.plus, int64(math.Pow10(places))); fits {
 			return decimal(n*s.times+plus, places+s.places)
 		}

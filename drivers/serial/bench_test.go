@@ -58,7 +58,9 @@ func BenchmarkStream(b *testing.B) {
 				points, line := fieldPoints(n)
 				s := parseSpec(b, "report: "+report, points)
 				good := 0
-				d := s.openStream(&drivers.Host{}, drivers.NewFeed("d", message.Normal, func(m *message.Message) { good = drivertest.Good(m) }, slog.New(slog.DiscardHandler)))
+				d := s.openStream(&drivers.Host{}, drivers.NewFeed("d", message.Normal, func(m *message.Message) {
+					good = drivertest.Good(m)
+				}, slog.New(slog.DiscardHandler)))
 				d.running = true
 				scanner := frame.NewScanner(s.framing, false, d.scanned)
 				data := []byte(line)

@@ -21,14 +21,26 @@ type namedObject struct{ code, name, unit string }
 
 // obis names the measurements that most electricity meters have.
 var obis = []namedObject{
-	{"1-0:1.8.0", "energy_import", "kWh"}, {"1-0:1.8.1", "energy_import_t1", "kWh"}, {"1-0:1.8.2", "energy_import_t2", "kWh"},
-	{"1-0:2.8.0", "energy_export", "kWh"}, {"1-0:2.8.1", "energy_export_t1", "kWh"}, {"1-0:2.8.2", "energy_export_t2", "kWh"},
+	{"1-0:1.8.0", "energy_import", "kWh"},
+	{"1-0:1.8.1", "energy_import_t1", "kWh"},
+	{"1-0:1.8.2", "energy_import_t2", "kWh"},
+	{"1-0:2.8.0", "energy_export", "kWh"},
+	{"1-0:2.8.1", "energy_export_t1", "kWh"},
+	{"1-0:2.8.2", "energy_export_t2", "kWh"},
 	{"1-0:1.7.0", "power_import", "kW"},
-	{"1-0:21.7.0", "power_import_l1", "kW"}, {"1-0:41.7.0", "power_import_l2", "kW"}, {"1-0:61.7.0", "power_import_l3", "kW"},
+	{"1-0:21.7.0", "power_import_l1", "kW"},
+	{"1-0:41.7.0", "power_import_l2", "kW"},
+	{"1-0:61.7.0", "power_import_l3", "kW"},
 	{"1-0:2.7.0", "power_export", "kW"},
-	{"1-0:22.7.0", "power_export_l1", "kW"}, {"1-0:42.7.0", "power_export_l2", "kW"}, {"1-0:62.7.0", "power_export_l3", "kW"},
-	{"1-0:32.7.0", "voltage_l1", "V"}, {"1-0:52.7.0", "voltage_l2", "V"}, {"1-0:72.7.0", "voltage_l3", "V"},
-	{"1-0:31.7.0", "current_l1", "A"}, {"1-0:51.7.0", "current_l2", "A"}, {"1-0:71.7.0", "current_l3", "A"},
+	{"1-0:22.7.0", "power_export_l1", "kW"},
+	{"1-0:42.7.0", "power_export_l2", "kW"},
+	{"1-0:62.7.0", "power_export_l3", "kW"},
+	{"1-0:32.7.0", "voltage_l1", "V"},
+	{"1-0:52.7.0", "voltage_l2", "V"},
+	{"1-0:72.7.0", "voltage_l3", "V"},
+	{"1-0:31.7.0", "current_l1", "A"},
+	{"1-0:51.7.0", "current_l2", "A"},
+	{"1-0:71.7.0", "current_l3", "A"},
 }
 
 func findObject(table []namedObject, code string) (namedObject, bool) {

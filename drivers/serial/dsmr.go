@@ -20,12 +20,21 @@ import (
 
 // dsmrObjects are those of a P1 telegram that have a name.
 var dsmrObjects = slices.Concat([]namedObject{
-	{"1-3:0.2.8", "version", ""}, {"0-0:96.1.4", "version_be", ""}, {"0-0:1.0.0", "time", ""},
-	{"0-0:96.1.1", "meter_id", ""}, {"0-0:96.14.0", "tariff", ""},
+	{"1-3:0.2.8", "version", ""},
+	{"0-0:96.1.4", "version_be", ""},
+	{"0-0:1.0.0", "time", ""},
+	{"0-0:96.1.1", "meter_id", ""},
+	{"0-0:96.14.0", "tariff", ""},
 }, obis, []namedObject{
-	{"1-0:32.32.0", "sags_l1", ""}, {"1-0:52.32.0", "sags_l2", ""}, {"1-0:72.32.0", "sags_l3", ""},
-	{"1-0:32.36.0", "swells_l1", ""}, {"1-0:52.36.0", "swells_l2", ""}, {"1-0:72.36.0", "swells_l3", ""},
-	{"0-0:96.7.21", "power_failures", ""}, {"0-0:96.7.9", "long_power_failures", ""}, {"0-0:96.3.10", "breaker", ""},
+	{"1-0:32.32.0", "sags_l1", ""},
+	{"1-0:52.32.0", "sags_l2", ""},
+	{"1-0:72.32.0", "sags_l3", ""},
+	{"1-0:32.36.0", "swells_l1", ""},
+	{"1-0:52.36.0", "swells_l2", ""},
+	{"1-0:72.36.0", "swells_l3", ""},
+	{"0-0:96.7.21", "power_failures", ""},
+	{"0-0:96.7.9", "long_power_failures", ""},
+	{"0-0:96.3.10", "breaker", ""},
 })
 
 func dsmrFormat() *format {
@@ -68,7 +77,8 @@ func cutDSMR(b []byte, idle bool) (int, frame.Frame, error) {
 	case digits == 0 && (bytes.Contains(body, []byte("1-3:0.2.8(")) || bytes.Contains(body, []byte("0-0:96.1.4("))):
 		return 1, frame.Frame{}, fmt.Errorf("%w: this version of telegram must have one", frame.ErrChecksum)
 	case digits > 0 && (err != nil || uint32(given) != crc.Sum(b[:end])):
-		return 1, frame.Frame{}, fmt.Errorf("%w: the telegram says %q and sums to %04X", frame.ErrChecksum, trailer[:digits], crc.Sum(b[:end]))
+		return 1, frame.Frame{}, fmt.Errorf("%w: the telegram says %q and sums to %04X",
+			frame.ErrChecksum, trailer[:digits], crc.Sum(b[:end]))
 	}
 	return end + digits, frame.Frame{Raw: b[:end+digits], Body: body}, nil
 }

@@ -51,13 +51,19 @@ func checkFormat(t *testing.T, settings string, cases []formatCase) {
 
 func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
 	twoMeters := func(first, second string) string {
-		return telegram("0-1:24.1.0(007)", "0-1:24.2.1("+first+"W)(00001.000*m3)", "0-2:24.1.0(007)", "0-2:24.2.1("+second+"W)(00002.000*m3)")
+		return telegram("0-1:24.1.0(007)", "0-1:24.2.1("+first+"W)(00001.000*m3)",
+			"0-2:24.1.0(007)", "0-2:24.2.1("+second+"W)(00002.000*m3)")
 	}
 	const all = "gas: {}, gas1: {}, gas2: {}"
 	checkFormat(t, "format: dsmr", []formatCase{
 		{"an empty slot", all, capture(t, "dsmr-empty-slot.txt"), "gas=512.345 gas2=512.345"},
 		{"a replaced meter", all, capture(t, "dsmr-replaced-meter.txt"), "gas=512.345 gas1=2.5 gas2=512.345"},
-		{"by its code", `old: {from: "0-1:24.2.1"}, new: {from: "0-2:24.2.1"}`, capture(t, "dsmr-empty-slot.txt"), "old=! new=512.345"},
+		{
+			"by its code",
+			`old: {from: "0-1:24.2.1"}, new: {from: "0-2:24.2.1"}`,
+			capture(t, "dsmr-empty-slot.txt"),
+			"old=! new=512.345",
+		},
 		{"only an empty slot", "gas: {}", telegram("0-1:24.1.0(003)", "0-1:24.2.1(700101010000W)(00000000)"), "gas=!"},
 		{
 			"only a silent meter", "gas: {}",
@@ -69,7 +75,8 @@ func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
 		},
 		{
 			"two that report, until one falls silent", "water: {}",
-			twoMeters("261201100000", "261201100100") + twoMeters("261201110000", "261201100100") + twoMeters("261201110000", "261201200000"),
+			twoMeters("261201100000", "261201100100") + twoMeters("261201110000", "261201100100") +
+				twoMeters("261201110000", "261201200000"),
 			"water=1|water=1|water=1",
 		},
 	})
@@ -114,8 +121,18 @@ func TestTheValidityOfAFixCarriesAcrossSentences(t *testing.T) {
 		{"denied afterwards", points, gga("100000", "1") + void, "fix=true altitude=100|fix=false speed=! altitude=!"},
 		{"joined at the track", points, track + void, "fix=false speed=!"},
 		{"nothing but tracks", points, track + track + nmea("GPVTG,90.0,88.0,10.0,18.5"), "speed=37.04|speed=18.52"},
-		{"two dimensions", "altitude: {}", gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"), "altitude=!|altitude=100"},
-		{"an altitude in feet", "altitude: {}", nmea("GPGGA,1,5000.0000,N,00800.0000,E,1,10,2.0,100.0,F,47.0,F,,"), "altitude=30.48"},
+		{
+			"two dimensions",
+			"altitude: {}",
+			gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"),
+			"altitude=!|altitude=100",
+		},
+		{
+			"an altitude in feet",
+			"altitude: {}",
+			nmea("GPGGA,1,5000.0000,N,00800.0000,E,1,10,2.0,100.0,F,47.0,F,,"),
+			"altitude=30.48",
+		},
 		{"a depth in feet", "", nmea("SDDBT,10.0,f,,M,,F"), "depth=3.048"},
 	})
 }
@@ -133,16 +150,19 @@ func TestLinky(t *testing.T) {
 		{"a damaged group", "", capture(t, "linky.bin"), "EAST=2500100 SINSTS=420|reject|EAST=2500101"},
 		{
 			// The check of the last group is a space.
-			"historic", "", tic(historicGroup("ADCO 012345678901"), "OPTARIF HC.. <", "ISOUSC 45 ?", "MOTDETAT 000000 B", "PTEC HP..  "),
+			"historic", "",
+			tic(historicGroup("ADCO 012345678901"), "OPTARIF HC.. <", "ISOUSC 45 ?", "MOTDETAT 000000 B", "PTEC HP..  "),
 			`ADCO="012345678901" OPTARIF="HC.." ISOUSC=45 MOTDETAT="000000" PTEC="HP.."`,
 		},
 		{
 			"standard", "",
-			tic(standardGroup("DATE\tH261201101507\t"), standardGroup("NGTF\t   H PLEINE/CREUSE "), standardGroup("SMAXSN\tE260701071500\t04375")),
+			tic(standardGroup("DATE\tH261201101507\t"), standardGroup("NGTF\t   H PLEINE/CREUSE "),
+				standardGroup("SMAXSN\tE260701071500\t04375")),
 			`DATE="2026-12-01T10:15:07+01:00" NGTF="H PLEINE/CREUSE" SMAXSN=4375 SMAXSN_time="2026-07-01T07:15:00+02:00"`,
 		},
 		{
-			"with a meter's own checks", "", tic("URMS1\t235\tD", "PCOUP\t09\t\"", "NJOURF+1\t00\tB", "CCASN-1\tE200426173000\t02662\t_"),
+			"with a meter's own checks", "",
+			tic("URMS1\t235\tD", "PCOUP\t09\t\"", "NJOURF+1\t00\tB", "CCASN-1\tE200426173000\t02662\t_"),
 			`URMS1=235 PCOUP=9 NJOURF+1=0 CCASN-1=2662 CCASN-1_time="2020-04-26T17:30:00+02:00"`,
 		},
 		{"a clock in doubt", "", tic(standardGroup("DATE\th261201101507\t")), "DATE=!"},
@@ -158,7 +178,8 @@ func TestIEC62056Telegrams(t *testing.T) {
 	household := pushed("1-0:0.0.0*255(0012345)", "1-0:1.8.0*255(00004100.2500001*kWh)", "1-0:1.7.0*255(000747.85*W)",
 		"1-0:16.7.0*255(-000012.50*W)", "1-0:96.5.5*255(80)")
 	const householdReading = `meter_id="0012345" energy_import=4100.2500001 power_import=0.74785 1-0:16.7.0=-12.5`
-	checked := readout("F.F(00000000)", "1.8.1(0012.5*kWh)1.8.1*01(0011.0*kWh)", "1.6.0(04.37*kW)(2612010715)", "0.3.0(500*Imp/kWh)")
+	checked := readout("F.F(00000000)", "1.8.1(0012.5*kWh)1.8.1*01(0011.0*kWh)",
+		"1.6.0(04.37*kW)(2612010715)", "0.3.0(500*Imp/kWh)")
 	checkFormat(t, "format: iec62056-21", []formatCase{
 		{"with no check", "", household, householdReading},
 		{"a status, declared", `status: {from: "1-0:96.5.5"}`, household, `status="80"`},

@@ -42,8 +42,12 @@ type checksumSettings struct {
 func (s *frameSettings) format(n conf.Node) *format {
 	sized := s.Length > 0 || s.LengthField != nil
 	r := frame.Rules{
-		Start: s.Start, End: s.End, Length: s.Length, SilenceEnds: s.Silence > 0, Max: cmp.Or(s.Max, max(4096, s.Length)),
-		Lines: len(s.End) == 0 && !sized && s.Silence == 0,
+		Start:       s.Start,
+		End:         s.End,
+		Length:      s.Length,
+		SilenceEnds: s.Silence > 0,
+		Max:         cmp.Or(s.Max, max(4096, s.Length)),
+		Lines:       len(s.End) == 0 && !sized && s.Silence == 0,
 	}
 	f := &format{marks: [][]byte{s.Start, s.End}, gap: cmp.Or(s.Silence, s.Timeout), offlineAfter: 2 * time.Minute}
 	if l := s.LengthField; l != nil {

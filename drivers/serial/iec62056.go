@@ -60,7 +60,8 @@ func cutIEC(b []byte, idle bool) (int, frame.Frame, error) {
 	case !whole:
 		return 0, frame.Frame{}, nil
 	case !bytes.HasPrefix(b[len(body)+2:], []byte(strings.TrimSuffix(trailer, "?"))):
-		return 1, frame.Frame{}, errors.New("a telegram does not end as IEC 62056-21 has it; if a CRC follows its `!`, use `format: dsmr`")
+		return 1, frame.Frame{},
+			errors.New("a telegram does not end as IEC 62056-21 has it; if a CRC follows its `!`, use `format: dsmr`")
 	}
 	xor, _ := checksum.Named("xor8")
 	if start >= 0 && xor.Sum(b[start+2:end]) != 0 {

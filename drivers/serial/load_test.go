@@ -48,7 +48,8 @@ func TestLoadOfAFullLine(t *testing.T) {
 		before := cpuTime(t, g.Pid)
 		began := time.Now()
 		for at := 0; at < len(stream); at += fifo {
-			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(max(0, time.Duration(at)*time.Second/bytesPerSecond-time.Since(began))))), nil)
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(max(0,
+				time.Duration(at)*time.Second/bytesPerSecond-time.Since(began))))), nil)
 			_, _ = far.Write(stream[at:min(at+fifo, len(stream))])
 		}
 		time.Sleep(100 * time.Millisecond)

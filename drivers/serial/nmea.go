@@ -29,10 +29,23 @@ func nmeaFormat() *format {
 		offlineAfter: 10 * time.Second,
 		scattered:    true,
 		points: []drivers.Point{
-			{Name: "fix"}, {Name: "latitude", Unit: "°"}, {Name: "longitude", Unit: "°"}, {Name: "altitude", Unit: "m"},
-			{Name: "speed", Unit: "km/h"}, {Name: "course", Unit: "°"}, {Name: "satellites"}, {Name: "hdop"}, {Name: "time"},
-			{Name: "heading", Unit: "°"}, {Name: "heading_magnetic", Unit: "°"}, {Name: "depth", Unit: "m"}, {Name: "water_temp", Unit: "°C"},
-			{Name: "wind_angle", Unit: "°"}, {Name: "wind_speed", Unit: "m/s"}, {Name: "true_wind_angle", Unit: "°"}, {Name: "true_wind_speed", Unit: "m/s"},
+			{Name: "fix"},
+			{Name: "latitude", Unit: "°"},
+			{Name: "longitude", Unit: "°"},
+			{Name: "altitude", Unit: "m"},
+			{Name: "speed", Unit: "km/h"},
+			{Name: "course", Unit: "°"},
+			{Name: "satellites"},
+			{Name: "hdop"},
+			{Name: "time"},
+			{Name: "heading", Unit: "°"},
+			{Name: "heading_magnetic", Unit: "°"},
+			{Name: "depth", Unit: "m"},
+			{Name: "water_temp", Unit: "°C"},
+			{Name: "wind_angle", Unit: "°"},
+			{Name: "wind_speed", Unit: "m/s"},
+			{Name: "true_wind_angle", Unit: "°"},
+			{Name: "true_wind_speed", Unit: "m/s"},
 		},
 	}
 }
@@ -88,9 +101,11 @@ func (s *sentence) instrument(kind string) {
 		if s.get(2) == "T" {
 			prefix = "true_"
 		}
-		angle, speed := s.number(1), s.windSpeed()
+		angle := s.number(1)
+		speed := s.windSpeed()
 		if s.get(5) != "A" {
-			angle, speed = register.NoValue, register.NoValue
+			angle = register.NoValue
+			speed = register.NoValue
 		}
 		s.row.Add(prefix+"wind_angle", angle)
 		s.row.Add(prefix+"wind_speed", speed)
@@ -130,7 +145,8 @@ func (s *sentence) degrees(i int, limit float64, positive, negative string) mess
 		return v
 	}
 	whole := math.Floor(v.Float() / 100)
-	minutes, side := v.Float()-100*whole, s.get(i+1)
+	minutes := v.Float() - 100*whole
+	side := s.get(i + 1)
 	angle := whole + minutes/60
 	if whole < 0 || minutes < 0 || minutes >= 60 || angle > limit || side != positive && side != negative {
 		s.err = fmt.Errorf("%.20q is not a position", s.get(i)+","+side)

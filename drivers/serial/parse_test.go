@@ -78,12 +78,14 @@ func blockEndingIn(sum byte) (text, reading string) {
 }
 
 func dust(pm int) string {
-	return sealed("sum16", "BM\x00\x1c"+strings.Repeat("\x00", 8)+string([]byte{byte(pm >> 8), byte(pm)})+strings.Repeat("\x01", 16))
+	return sealed("sum16",
+		"BM\x00\x1c"+strings.Repeat("\x00", 8)+string([]byte{byte(pm >> 8), byte(pm)})+strings.Repeat("\x01", 16))
 }
 
 const (
-	dustFrame  = "frame: {start: [0x42, 0x4D], length_field: {at: 2, type: uint16, plus: 4}, checksum: {type: sum16}}"
-	oldMeter   = "/KFM5KAIFA\r\n\r\n1-0:1.8.1(00123.456*kWh)\r\n0-1:24.1.0(3)\r\n0-1:24.3.0(240131180000)(00)(60)(1)(0-1:24.2.1)(m3)\r\n(00042.125)\r\n!\r\n"
+	dustFrame = "frame: {start: [0x42, 0x4D], length_field: {at: 2, type: uint16, plus: 4}, checksum: {type: sum16}}"
+	oldMeter  = "/KFM5KAIFA\r\n\r\n1-0:1.8.1(00123.456*kWh)\r\n0-1:24.1.0(3)\r\n" +
+		"0-1:24.3.0(240131180000)(00)(60)(1)(0-1:24.2.1)(m3)\r\n(00042.125)\r\n!\r\n"
 	oldReading = `energy_import_t1=123.456 gas=42.125 gas_time="2024-01-31T18:00:00"`
 )
 
@@ -93,48 +95,162 @@ func TestFramesBecomeReadings(t *testing.T) {
 	solar := block("PID\t0xA053", "V\t13250", "I\t-1500", "LOAD\tON", "H19\t1234", "OR\t0x00000004", "SOC\t---", "NEW\t7")
 	solarReading := `product_id="0xA053" voltage=13.25 current=-1.5 load=true yield_total=12.34 off_reason=4 state_of_charge=! NEW=7`
 	for name, c := range map[string]struct{ settings, points, stream, want string }{
-		"any line end":                   {"", "n: {}", "1\r2\n3\r\n\r\n-4.50\n", "n=1|n=2|n=3|n=-4.5"},
-		"text between offsets":           {"", "a: {at: 1, to: -2, as: number}, b: {at: 0, to: 9, as: hex}", "T21.5\xc3\xa9\nT1\n", `a=21.5 b="5432312e35c3a9"|a=! b="5431"`},
-		"a line with no end":             {"", "n: {}", "1\n23.", "n=1|reject"},
-		"an overlong line":               {"frame: {max: 8}", "n: {}", "1\n" + strings.Repeat("7", 30) + "\n2\n", "n=1|reject|n=2"},
-		"an end of two bytes":            {`frame: {end: '\r\n'}`, "n: {as: text}", "a\nb\r\nc\r\n", `n="a\nb"|n="c"`},
-		"a frame cut short":              {"frame: {start: 2, end: 3}", "n: {}", "\x021\x03\x0299\x022\x03junk\x023\x03", "n=1|reject|n=2|reject|n=3"},
-		"one mark for both":              {`frame: {start: "~", end: "~"}`, "n: {}", "~1~2~~3~", "n=1|n=2|n=3"},
-		"a checksum like the end":        {"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1}}", "n: {}", "\x0212\x03\x03\x0255\x01\x03\x0277\x00\x03", "n=12|reject|n=77"},
-		"a checksum after the end":       {"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1, after_end: true}}", "n: {}", "\x0212\x03\x00\x0213\x03\x00", "n=12|reject"},
-		"a checksum in hex":              {`frame: {checksum: {type: sum8, hex: true, skip: 1}}`, "n: {}", "99*72\n98*72\n55*6a\n", "n=99|reject|n=55"},
-		"a false start with a long size": {dustFrame, "pm: {at: 12}", "BM\x01\x00" + dust(35) + dust(0x424D), "reject|pm=35|pm=16973"},
-		"a length and a checksum alone":  {"frame: {length: 4, checksum: {type: crc16-modbus}}", "n: {at: 0}", "\x09" + sealed("crc16-modbus", "\x01\x02"), "reject|n=258"},
-		"silence":                        {"frame: {silence: 20ms}", "n: {as: hex}", "\x00\n\xff", `n="000aff"`},
-		"kinds of binary frame":          {"frame: {start: 0xAA, length: 3}", "a: {prefix: [0xAA, 1], at: 2, type: int8}, b: {prefix: [0xAA, 2], at: 2, type: uint8, bit: 7}", "\xaa\x01\xff\xaa\x02\x80", "a=-1|b=true"},
-		"named groups":                   {`match: 'T=(?P<t>\S+)( H=(?P<h>\S+))?', ignore: '^#'`, "t: {scale: 0.1}", "# v1\nT=215 H=40\nT=x H=41\nT=1\nboot\n", "t=21.5 h=40|t=! h=41|t=0.1|reject"},
+		"any line end": {"", "n: {}", "1\r2\n3\r\n\r\n-4.50\n", "n=1|n=2|n=3|n=-4.5"},
+		"text between offsets": {
+			"",
+			"a: {at: 1, to: -2, as: number}, b: {at: 0, to: 9, as: hex}",
+			"T21.5\xc3\xa9\nT1\n",
+			`a=21.5 b="5432312e35c3a9"|a=! b="5431"`,
+		},
+		"a line with no end": {"", "n: {}", "1\n23.", "n=1|reject"},
+		"an overlong line": {
+			"frame: {max: 8}",
+			"n: {}",
+			"1\n" + strings.Repeat("7", 30) + "\n2\n",
+			"n=1|reject|n=2",
+		},
+		"an end of two bytes": {`frame: {end: '\r\n'}`, "n: {as: text}", "a\nb\r\nc\r\n", `n="a\nb"|n="c"`},
+		"a frame cut short": {
+			"frame: {start: 2, end: 3}",
+			"n: {}",
+			"\x021\x03\x0299\x022\x03junk\x023\x03",
+			"n=1|reject|n=2|reject|n=3",
+		},
+		"one mark for both": {`frame: {start: "~", end: "~"}`, "n: {}", "~1~2~~3~", "n=1|n=2|n=3"},
+		"a checksum like the end": {
+			"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1}}",
+			"n: {}",
+			"\x0212\x03\x03\x0255\x01\x03\x0277\x00\x03",
+			"n=12|reject|n=77",
+		},
+		"a checksum after the end": {
+			"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1, after_end: true}}",
+			"n: {}",
+			"\x0212\x03\x00\x0213\x03\x00",
+			"n=12|reject",
+		},
+		"a checksum in hex": {
+			`frame: {checksum: {type: sum8, hex: true, skip: 1}}`,
+			"n: {}",
+			"99*72\n98*72\n55*6a\n",
+			"n=99|reject|n=55",
+		},
+		"a false start with a long size": {
+			dustFrame,
+			"pm: {at: 12}",
+			"BM\x01\x00" + dust(35) + dust(0x424D),
+			"reject|pm=35|pm=16973",
+		},
+		"a length and a checksum alone": {
+			"frame: {length: 4, checksum: {type: crc16-modbus}}",
+			"n: {at: 0}",
+			"\x09" + sealed("crc16-modbus", "\x01\x02"),
+			"reject|n=258",
+		},
+		"silence": {"frame: {silence: 20ms}", "n: {as: hex}", "\x00\n\xff", `n="000aff"`},
+		"kinds of binary frame": {
+			"frame: {start: 0xAA, length: 3}",
+			"a: {prefix: [0xAA, 1], at: 2, type: int8}, b: {prefix: [0xAA, 2], at: 2, type: uint8, bit: 7}",
+			"\xaa\x01\xff\xaa\x02\x80",
+			"a=-1|b=true",
+		},
+		"named groups": {
+			`match: 'T=(?P<t>\S+)( H=(?P<h>\S+))?', ignore: '^#'`,
+			"t: {scale: 0.1}",
+			"# v1\nT=215 H=40\nT=x H=41\nT=1\nboot\n",
+			"t=21.5 h=40|t=! h=41|t=0.1|reject",
+		},
 		"a scale": {"", "w: {field: 3, unit: kg, bad: '^OL'}, stable: {field: 1, equals: ST}",
-			"ST,GS,+  12.50kg\r\nUS,GS,-   0.20 kg\r\nOL,GS,+9999.99kg\r\nST,GS,+  12.50lb\r\n", "w=12.5 stable=true|w=-0.2 stable=false|w=! stable=false|w=! stable=true"},
-		"decimal commas":  {`split: ";", decimal_comma: true`, "a: {field: 1}, b: {field: -1}", "1,5;x;1.000\n", "a=1.5 b=!"},
-		"rounding":        {"", "n: {divide: 3, round: 1, valid: {max: 5}, no_value: [0]}", "10\n16\n0.0\n", "n=3.3|n=!|n=!"},
-		"names":           {"", "n: {enum: {1: eco, 15: boost}}", "1.0\n1.5\n7\n", `n="eco"|n="1.5"|n="7"`},
-		"a stray comma":   {"", "n: {}", "21,5\n", "reject"},
-		"fixed columns":   {"frame: {start: 2, end: 3}", "a: {at: 1, length: 2, as: base16}, b: {at: 3, as: text}", "\x021Fok\x03", `a=31 b="ok"`},
-		"any JSON":        {"format: json", "", `{"b":{"c":null},"a":18446744073709551615,"l":[1]}` + "\n[1]\n{\"a\":\n", "a=18446744073709551615 b.c=! l=[1]|reject|reject"},
-		"JSON by path":    {"format: json", `on: {}, v: {json: "p[1].v", scale: 2}`, `{"on":true,"p":[{},{"v":"1.5"}]}` + "\n", "on=true v=3"},
-		"a fix":           {"format: nmea", "", nmea("GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D"), `fix=true latitude=-33.8585 longitude=151.215 speed=18.52 course=84.4 time="2024-02-29T08:15:30.5Z"`},
-		"a height":        {"format: nmea", "", nmea("GPGGA,081530,0000.0600,N,00030.0000,W,1,08,0.9,-5.4,M,46.9,M,,"), "fix=true latitude=0.001 longitude=-0.5 satellites=8 hdop=0.9 altitude=-5.4"},
-		"a void position": {"format: nmea", "", nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"), "fix=false latitude=! longitude=! speed=! course=! time=!"},
-		"dead reckoning":  {"format: nmea", "lat: {from: latitude}", nmea("GPGGA,081530,4807.038,N,01131.000,E,6,00,,,M,,M,,") + nmea("GPGSV,1,1,00"), "lat=!"},
-		"bad sentences": {"format: nmea", "", "$GPHDT,1.0,T*00\r\n$GPHDT,2.0,T\r\n" + nmea("GPGLL,4861.0,N,01131.0,E,081530,A") + "$GPRMC,08" + nmea("HEHDT,3.0,T"),
+			"ST,GS,+  12.50kg\r\nUS,GS,-   0.20 kg\r\nOL,GS,+9999.99kg\r\nST,GS,+  12.50lb\r\n",
+			"w=12.5 stable=true|w=-0.2 stable=false|w=! stable=false|w=! stable=true"},
+		"decimal commas": {`split: ";", decimal_comma: true`, "a: {field: 1}, b: {field: -1}", "1,5;x;1.000\n", "a=1.5 b=!"},
+		"rounding":       {"", "n: {divide: 3, round: 1, valid: {max: 5}, no_value: [0]}", "10\n16\n0.0\n", "n=3.3|n=!|n=!"},
+		"names":          {"", "n: {enum: {1: eco, 15: boost}}", "1.0\n1.5\n7\n", `n="eco"|n="1.5"|n="7"`},
+		"a stray comma":  {"", "n: {}", "21,5\n", "reject"},
+		"fixed columns": {
+			"frame: {start: 2, end: 3}",
+			"a: {at: 1, length: 2, as: base16}, b: {at: 3, as: text}",
+			"\x021Fok\x03",
+			`a=31 b="ok"`,
+		},
+		"any JSON": {
+			"format: json",
+			"",
+			`{"b":{"c":null},"a":18446744073709551615,"l":[1]}` + "\n[1]\n{\"a\":\n",
+			"a=18446744073709551615 b.c=! l=[1]|reject|reject",
+		},
+		"JSON by path": {
+			"format: json",
+			`on: {}, v: {json: "p[1].v", scale: 2}`,
+			`{"on":true,"p":[{},{"v":"1.5"}]}` + "\n",
+			"on=true v=3",
+		},
+		"a fix": {
+			"format: nmea",
+			"",
+			nmea("GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D"),
+			`fix=true latitude=-33.8585 longitude=151.215 speed=18.52 course=84.4 time="2024-02-29T08:15:30.5Z"`,
+		},
+		"a height": {
+			"format: nmea",
+			"",
+			nmea("GPGGA,081530,0000.0600,N,00030.0000,W,1,08,0.9,-5.4,M,46.9,M,,"),
+			"fix=true latitude=0.001 longitude=-0.5 satellites=8 hdop=0.9 altitude=-5.4",
+		},
+		"a void position": {
+			"format: nmea",
+			"",
+			nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"),
+			"fix=false latitude=! longitude=! speed=! course=! time=!",
+		},
+		"dead reckoning": {
+			"format: nmea",
+			"lat: {from: latitude}",
+			nmea("GPGGA,081530,4807.038,N,01131.000,E,6,00,,,M,,M,,") + nmea("GPGSV,1,1,00"),
+			"lat=!",
+		},
+		"bad sentences": {"format: nmea", "",
+			"$GPHDT,1.0,T*00\r\n$GPHDT,2.0,T\r\n" + nmea("GPGLL,4861.0,N,01131.0,E,081530,A") + "$GPRMC,08" + nmea("HEHDT,3.0,T"),
 			"reject|reject|reject|reject|heading=3"},
-		"wind": {"format: nmea", "", nmea("WIMWV,270,T,36,K,A") + nmea("WIMWV,0,R,0,N,V"), "true_wind_angle=270 true_wind_speed=10|wind_angle=! wind_speed=!"},
-		"a telegram": {"format: dsmr", "", telegram("1-3:0.2.8(50)", "0-0:96.1.1(4142)", "1-0:1.8.0(001234567*Wh)", "1-0:32.7.0(230.1*V)", "1-0:14.7.0(49.98*Hz)", "1-0:1.7.0(1*A)",
-			"0-2:24.1.0(007)", "0-2:24.2.1(240131180000W)(00012.500*m3)", "0-1:24.1.0(003)", "0-1:24.2.1(632525252525W)(00000.000)"),
+		"wind": {
+			"format: nmea",
+			"",
+			nmea("WIMWV,270,T,36,K,A") + nmea("WIMWV,0,R,0,N,V"),
+			"true_wind_angle=270 true_wind_speed=10|wind_angle=! wind_speed=!",
+		},
+		"a telegram": {"format: dsmr", "", telegram("1-3:0.2.8(50)", "0-0:96.1.1(4142)",
+			"1-0:1.8.0(001234567*Wh)", "1-0:32.7.0(230.1*V)", "1-0:14.7.0(49.98*Hz)", "1-0:1.7.0(1*A)",
+			"0-2:24.1.0(007)",
+			"0-2:24.2.1(240131180000W)(00012.500*m3)", "0-1:24.1.0(003)", "0-1:24.2.1(632525252525W)(00000.000)"),
 			`reject|version=50 meter_id="AB" energy_import=1234.567 voltage_l1=230.1 1-0:14.7.0=49.98 power_import=! gas=! gas_time=! water=12.5 water_time="2024-01-31T18:00:00"`},
 		"a changed telegram": {"format: dsmr", "", strings.Replace(telegram("1-0:32.7.0(230.1*V)"), "230", "231", 1), "reject"},
 		"a lost CRC":         {"format: dsmr", "", "/X\r\n\r\n1-3:0.2.8(42)\r\n!\r\n", "reject"},
-		"an old telegram":    {"format: dsmr", "", oldMeter[:30] + oldMeter + strings.Replace(oldMeter, "123.4", "1#3.4", 1), "reject|" + oldReading + "|reject"},
-		"spliced telegrams":  {"format: dsmr", "", oldMeter[:40] + oldMeter[14:], "reject"},
-		"a block":            {"format: vedirect", "", solar, solarReading},
-		"HEX messages":       {"format: vedirect", "", ":A0102000543\n" + solar[:1] + ":154\n" + solar[1:20] + ":51641F9\n" + solar[20:] + ":154\n", solarReading},
-		"awkward checksums":  {"format: vedirect", "", colon + cr + ":154\n" + colon, colonReading + "|" + crReading + "|" + colonReading},
-		"damaged blocks":     {"format: vedirect", "", strings.Replace(solar, "13250", "13251", 1) + solar[:30] + solar[:len(solar)-1] + solar, "reject|reject|reject|" + solarReading},
+		"an old telegram": {
+			"format: dsmr",
+			"",
+			oldMeter[:30] + oldMeter + strings.Replace(oldMeter, "123.4", "1#3.4", 1),
+			"reject|" + oldReading + "|reject",
+		},
+		"spliced telegrams": {"format: dsmr", "", oldMeter[:40] + oldMeter[14:], "reject"},
+		"a block":           {"format: vedirect", "", solar, solarReading},
+		"HEX messages": {
+			"format: vedirect",
+			"",
+			":A0102000543\n" + solar[:1] + ":154\n" + solar[1:20] + ":51641F9\n" + solar[20:] + ":154\n",
+			solarReading,
+		},
+		"awkward checksums": {
+			"format: vedirect",
+			"",
+			colon + cr + ":154\n" + colon,
+			colonReading + "|" + crReading + "|" + colonReading,
+		},
+		"damaged blocks": {
+			"format: vedirect",
+			"",
+			strings.Replace(solar, "13250", "13251", 1) + solar[:30] + solar[:len(solar)-1] + solar,
+			"reject|reject|reject|" + solarReading,
+		},
 	} {
 		s := parseSpec(t, c.settings, c.points)
 		for _, piece := range []int{1, 7, len(c.stream)} {
@@ -153,10 +269,34 @@ type sensor struct {
 }
 
 var sensors = []sensor{
-	{"fields", "", "a: {field: 1}, b: {field: 2, scale: 0.1}, c: {field: 3}", false, func(n int) string { return fmt.Sprintf("%d,%d,-%d.5\r\n", 1000+n, n*7, n) }},
-	{"match", `match: '^T=(?P<t>\S+) RH=(?P<h>\S+)$'`, "", false, func(n int) string { return fmt.Sprintf("T=%d.5 RH=%d\n", n, n%100) }},
-	{"json", "format: json", "", false, func(n int) string { return fmt.Sprintf(`{"t":%d.5,"air":{"rh":%d,"ok":true}}`+"\n", n, n%100) }},
-	{"marks", "frame: {start: 2, end: 3, checksum: {type: crc16-xmodem}}", "n: {}", true, func(n int) string { return sealed("crc16-xmodem", fmt.Sprintf("\x02%08d", n)) + "\x03" }},
+	{
+		"fields",
+		"",
+		"a: {field: 1}, b: {field: 2, scale: 0.1}, c: {field: 3}",
+		false,
+		func(n int) string { return fmt.Sprintf("%d,%d,-%d.5\r\n", 1000+n, n*7, n) },
+	},
+	{
+		"match",
+		`match: '^T=(?P<t>\S+) RH=(?P<h>\S+)$'`,
+		"",
+		false,
+		func(n int) string { return fmt.Sprintf("T=%d.5 RH=%d\n", n, n%100) },
+	},
+	{
+		"json",
+		"format: json",
+		"",
+		false,
+		func(n int) string { return fmt.Sprintf(`{"t":%d.5,"air":{"rh":%d,"ok":true}}`+"\n", n, n%100) },
+	},
+	{
+		"marks",
+		"frame: {start: 2, end: 3, checksum: {type: crc16-xmodem}}",
+		"n: {}",
+		true,
+		func(n int) string { return sealed("crc16-xmodem", fmt.Sprintf("\x02%08d", n)) + "\x03" },
+	},
 	{"binary", dustFrame, "pm: {at: 12}, count: {at: 16}", true, dust},
 	{"nmea", "format: nmea", "", true, func(n int) string {
 		return nmea(fmt.Sprintf("GNRMC,081530.00,A,4807.%05d,N,01131.00042,E,0.%03d,84.4,290224,,,A,V", n, n%1000))
@@ -169,13 +309,16 @@ var sensors = []sensor{
 		return telegram(lines...)
 	}},
 	{"iec62056-21", "format: iec62056-21", "", false, func(n int) string {
-		return readout("0.0.0(00123456)", fmt.Sprintf("1.8.0(%06d.5*kWh)", n), "2.8.0(000012.0*kWh)", "1.6.0(04.37*kW)(2612010715)")
+		return readout("0.0.0(00123456)", fmt.Sprintf("1.8.0(%06d.5*kWh)", n),
+			"2.8.0(000012.0*kWh)", "1.6.0(04.37*kW)(2612010715)")
 	}},
 	{"linky", "format: linky", "", false, func(n int) string {
-		return tic(standardGroup("DATE\tH261201101507\t"), standardGroup(fmt.Sprintf("EAST\t%09d", n)), standardGroup("SINSTS\t00420"))
+		return tic(standardGroup("DATE\tH261201101507\t"),
+			standardGroup(fmt.Sprintf("EAST\t%09d", n)), standardGroup("SINSTS\t00420"))
 	}},
 	{"vedirect", "format: vedirect", "", true, func(n int) string {
-		return block("PID\t0xA053", "FW\t159", fmt.Sprint("V\t", 12000+n), "I\t620", "VPV\t33580", "PPV\t8", "CS\t3", "ERR\t0", "LOAD\tON", "H19\t8272", "HSDS\t27")
+		return block("PID\t0xA053", "FW\t159", fmt.Sprint("V\t", 12000+n), "I\t620",
+			"VPV\t33580", "PPV\t8", "CS\t3", "ERR\t0", "LOAD\tON", "H19\t8272", "HSDS\t27")
 	}},
 }
 
@@ -233,7 +376,8 @@ func TestDamageCostsOnlyTheFramesThatItTouches(t *testing.T) {
 		got := readings(scan(s, strings.Join(frames, ""), 1+random.IntN(100), true))
 		for i := range max(len(got), len(want)) {
 			if i >= min(len(got), len(want)) || got[i] != want[i] {
-				t.Fatalf("%s: %d readings for %d intact frames; they differ from %q and %q", k.name, len(got), len(want), got[i:min(i+1, len(got))], want[i:min(i+1, len(want))])
+				t.Fatalf("%s: %d readings for %d intact frames; they differ from %q and %q",
+					k.name, len(got), len(want), got[i:min(i+1, len(got))], want[i:min(i+1, len(want))])
 			}
 		}
 	}
@@ -278,18 +422,31 @@ func FuzzSealed(f *testing.F) {
 	}
 	f.Add("1.6.0*255(04.37*kW)(26-12-01 07:15)F.F(00)")
 	f.Add("SMAXSN\tE260701071500\t04375")
-	for _, seed := range []string{"GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D", "WIMWV,270,T,36,K,A", oldMeter[14 : len(oldMeter)-5], "V\t1\r\nOR\t0x1"} {
+	for _, seed := range []string{
+		"GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D",
+		"WIMWV,270,T,36,K,A",
+		oldMeter[14 : len(oldMeter)-5],
+		"V\t1\r\nOR\t0x1",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		streams := []string{nmea(body), telegram(body), block(body), readout(body), tic(standardGroup(body)), tic(historicGroup(body))}
+		streams := []string{
+			nmea(body),
+			telegram(body),
+			block(body),
+			readout(body),
+			tic(standardGroup(body)),
+			tic(historicGroup(body)),
+		}
 		for i, stream := range streams {
 			frame.NewScanner(specs[i].framing, false, func(f frame.Frame, err error) {
 				var row payload.Row
 				if err != nil || specs[i].newParser(func(error) {}).read(f, nil, &row) != nil {
 					return
 				}
-				if names := slices.Compact(slices.Sorted(slices.Values(row.Names))); len(names) != len(row.Names) || slices.ContainsFunc(names, func(n string) bool { return !conf.ValidName(n) }) {
+				names := slices.Compact(slices.Sorted(slices.Values(row.Names)))
+				if len(names) != len(row.Names) || slices.ContainsFunc(names, func(n string) bool { return !conf.ValidName(n) }) {
 					t.Fatalf("%q gave the names %q", stream, row.Names)
 				}
 				if latitude := row.Get("latitude").Float(); i == 0 && max(latitude, -latitude) > 90 {

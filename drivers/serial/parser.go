@@ -119,6 +119,7 @@ func (p *parser) merge(into *payload.Row, from payload.Row) {
 		}
 	}
 	if leftOut {
-		p.reject(fmt.Errorf("a reading would hold over %d values or %d KiB, and the rest were left out", payload.MaxValues, maxMergedText>>10))
+		p.reject(fmt.Errorf("a reading would hold over %d values or %d KiB, and the rest were left out",
+			payload.MaxValues, maxMergedText>>10))
 	}
 }

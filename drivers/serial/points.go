@@ -127,7 +127,8 @@ func (s *spec) checkPoints(d *drivers.Declaration, request []byte) {
 	case len(request) > 0 && len(s.readers) == 0:
 		d.At.Errorf("there is a `request`, but no point to read from its reply")
 	case asked == 0 && !s.writeOnly() && s.framing.Recovery == frame.AfterSilence && !s.framing.SilenceEnds:
-		d.Settings.Get("frame").Errorf("a length alone cannot show where a frame begins; add its `start`, its `checksum` or the `silence` between frames")
+		d.Settings.Get("frame").Errorf("a length alone cannot show where a frame begins; " +
+			"add its `start`, its `checksum` or the `silence` between frames")
 	}
 }
 
@@ -195,12 +196,17 @@ func (s *spec) parseCommand(n conf.Node, p *pointSettings, selector *payload.Sel
 	case p.Answer != nil && p.Answer.From != "":
 		n.Get("answer").Errorf("an answer is read from the frame itself; use `match`, `field`, `json` or `at` in place of `from`")
 	case given:
-		c := &command{reply: p.Reply, refusal: p.Refusal, Command: payload.Command{Selector: selector, Allow: p.Allow, Marks: s.marks, Seal: s.seal}}
+		c := &command{
+			reply:   p.Reply,
+			refusal: p.Refusal,
+			Command: payload.Command{Selector: selector, Allow: p.Allow, Marks: s.marks, Seal: s.seal},
+		}
 		payload.Declare(&c.Command, n, p.Command, p.Commands)
 		if p.Answer != nil {
 			c.answer = p.Answer.Selector(n.Get("answer"), s.Dialect, "", "text")
 		}
-		s.commands[p.Name], s.declared[len(s.declared)-1].ReadsAs = c, c.ReadsAs
+		s.commands[p.Name] = c
+		s.declared[len(s.declared)-1].ReadsAs = c.ReadsAs
 	}
 }
 
@@ -221,7 +227,8 @@ func (c *command) settle(f frame.Frame) (_ outcome, settled bool) {
 	}
 	v, _ := c.answer.Read(&payload.Source{Raw: f.Raw, Body: f.Body})
 	if !v.Good() {
-		return outcome{err: fmt.Errorf("%w: the reply %.60q does not hold the point's `answer`", drivers.ErrOutcomeUnknown, f.Body)}, true
+		return outcome{err: fmt.Errorf("%w: the reply %.60q does not hold the point's `answer`",
+			drivers.ErrOutcomeUnknown, f.Body)}, true
 	}
 	return outcome{answer: v}, true
 }

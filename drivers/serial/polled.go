@@ -204,7 +204,8 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 		return err
 	}
 	if err := d.await(ctx, data, gone.Add(d.Timeout), take); err != nil {
-		d.prepared, b.settled = nil, time.Now().Add(d.Timeout)
+		d.prepared = nil
+		b.settled = time.Now().Add(d.Timeout)
 		if time.Since(b.heard) > serialport.HungAfter {
 			b.Close()
 		}
@@ -254,7 +255,8 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 			d.feed.Reject(err)
 		}
 	})
-	for !done && ctx.Err() == nil && (time.Now().Before(deadline) || pending && d.framing.SilenceEnds && time.Since(deadline) < d.gap) {
+	for !done && ctx.Err() == nil &&
+		(time.Now().Before(deadline) || pending && d.framing.SilenceEnds && time.Since(deadline) < d.gap) {
 		// Short waits notice the end of ctx.
 		until := time.Now().Add(min(time.Until(deadline), 100*time.Millisecond))
 		if pending && d.framing.SilenceEnds {
@@ -266,8 +268,9 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 			return err
 		}
 		if len(data) > 0 {
-			b.heard, data = time.Now(), copied.strip(data)
-			received = received + len(data)
+			b.heard = time.Now()
+			data = copied.strip(data)
+			received += len(data)
 			pending = true
 			scanner.Feed(data)
 		} else if pending && d.framing.SilenceEnds {

@@ -28,7 +28,10 @@ func plug(t testing.TB, path string) *os.File {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = far.Close(), near.Close() })
+	t.Cleanup(func() {
+		_ = far.Close()
+		_ = near.Close()
+	})
 	_ = os.Remove(path)
 	if err := os.Symlink(near.Name(), path); err != nil {
 		t.Fatal(err)
@@ -121,7 +124,8 @@ func TestAPortThatIsMissingSilentOrUnpluggedComesBack(t *testing.T) {
 
 func TestAFastSensorGivesItsLatestValuesOnce(t *testing.T) {
 	t.Parallel()
-	d, far := connect(t, `{poll: 1h, serial: {PORT}, points: {n: {match: 'n=(\d+)'}, id: {match: 'id=(\w+)', as: text, send: attribute}}}`)
+	d, far := connect(t,
+		`{poll: 1h, serial: {PORT}, points: {n: {match: 'n=(\d+)'}, id: {match: 'id=(\w+)', as: text, send: attribute}}}`)
 	awaitOpen(d.Start())
 	_, _ = io.WriteString(far, "id=A7 n=1\n")
 	d.Expect("online", `attributes id="A7"`, "n=1")
@@ -148,7 +152,8 @@ func TestAReadWithoutRunGathersAWholeFix(t *testing.T) {
 	d, far := connect(t, "{serial: {PORT, format: nmea}, points: {speed: {}, altitude: {}}}")
 	go func() {
 		for err := error(nil); err == nil; time.Sleep(5 * time.Millisecond) {
-			_, err = io.WriteString(far, nmea("GPVTG,1,T,,M,1.0,N,1.9,K,A")+nmea("GPGGA,1,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,"))
+			_, err = io.WriteString(far,
+				nmea("GPVTG,1,T,,M,1.0,N,1.9,K,A")+nmea("GPGGA,1,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,"))
 		}
 	}()
 	if got := d.Now(); got != "speed=1.852 altitude=545.4" || len(d.Sent()) > 0 {
@@ -163,7 +168,8 @@ func TestSensorsShareAPortByTurns(t *testing.T) {
 	answer(plug(t, path), func(request string) string { return request + "\r" + ">" + request[1:] + "\r\n" })
 	var reading sync.WaitGroup
 	for unit, echo := range []bool{false, true, false} {
-		d := open(t, host, path, fmt.Sprintf(`{serial: {PORT, timeout: 20s, echo: %v, request: "#%d\r"}, points: {n: {match: '^.(\d)', as: text}, whole: {as: text}}}`, echo, unit))
+		d := open(t, host, path,
+			fmt.Sprintf(`{serial: {PORT, timeout: 20s, echo: %v, request: "#%d\r"}, points: {n: {match: '^.(\d)', as: text}, whole: {as: text}}}`, echo, unit))
 		reading.Go(func() {
 			for range 10 {
 				if got, want := d.Now(), fmt.Sprintf(`n="%d" whole=">%[1]d"`, unit); got != want {
@@ -177,7 +183,8 @@ func TestSensorsShareAPortByTurns(t *testing.T) {
 
 func TestALateReplyIsNotTakenForTheNext(t *testing.T) {
 	t.Parallel()
-	d, far := connect(t, `{serial: {PORT, timeout: 1s, setup: "INIT\r"}, points: {volts: {request: "V?\r"}, amps: {request: "A?\r"}}}`)
+	d, far := connect(t,
+		`{serial: {PORT, timeout: 1s, setup: "INIT\r"}, points: {volts: {request: "V?\r"}, amps: {request: "A?\r"}}}`)
 	requests := answer(far, func(request string) string {
 		if request == "V?" {
 			time.Sleep(1100 * time.Millisecond)
@@ -197,7 +204,9 @@ func TestWritesSayWhatBecameOfThem(t *testing.T) {
 	for name, request := range map[string]string{"stream": "", "asked": `request: "R\r"`} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d, far := connect(t, `{serial: {PORT, timeout: 20s, `+request+`}, points: {n: {}, sp: {writable: true, command: "SET {value:.1f}\r", reply: '^(OK|SET)', refusal: ERR}}}`)
+			d, far := connect(t,
+				`{serial: {PORT, timeout: 20s, `+request+
+					`}, points: {n: {}, sp: {writable: true, command: "SET {value:.1f}\r", reply: '^(OK|SET)', refusal: ERR}}}`)
 			requests := answer(far, func(request string) string {
 				return request + "\r" + map[string]string{"SET 1.0": "17\nOK\n", "SET 2.0": "ERR 4\n"}[request]
 			})
@@ -258,10 +267,17 @@ func TestAWriteGivesTheDevicesAnswer(t *testing.T) {
 			d, far := connect(t, `{serial: {PORT, timeout: 20s}, points: {`+readings+
 				`sp: {writable: true, command: "SET {value}\r", reply: '^OK', refusal: '^ERR', answer: {match: 'OK (.*)', as: number}}}}`)
 			answer(far, func(request string) string {
-				return "17\n" + map[string]string{"SET 1": "OK 1.5\n", "SET 2": "ERR 4\n", "SET 3": "OK busy\n", "SET 4": "OK 0\n"}[request]
+				return "17\n" +
+					map[string]string{"SET 1": "OK 1.5\n", "SET 2": "ERR 4\n", "SET 3": "OK busy\n", "SET 4": "OK 0\n"}[request]
 			})
-			for i, want := range []outcome{{answer: message.DecimalValue(15, 1)}, {err: drivers.ErrRefused}, {err: drivers.ErrOutcomeUnknown}, {answer: message.IntValue(0)}} {
-				if got, err := d.Device.(drivers.Asker).Ask(t.Context(), "sp", message.IntValue(int64(i+1))); !errors.Is(err, want.err) || !got.Equal(want.answer) {
+			for i, want := range []outcome{
+				{answer: message.DecimalValue(15, 1)},
+				{err: drivers.ErrRefused},
+				{err: drivers.ErrOutcomeUnknown},
+				{answer: message.IntValue(0)},
+			} {
+				got, err := d.Device.(drivers.Asker).Ask(t.Context(), "sp", message.IntValue(int64(i+1)))
+				if !errors.Is(err, want.err) || !got.Equal(want.answer) {
 					t.Errorf("writing %d: got %v and %v, want %v", i+1, got, err, want)
 				}
 			}

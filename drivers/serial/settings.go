@@ -165,7 +165,8 @@ func checkPorts(devices []drivers.Declared) {
 		if o := other.Spec.(*spec); s.streams() || o.streams() {
 			d.At.Errorf("`%s` uses %s too; only sensors that have a `request` can share a port", other.Name, s.Port)
 		} else if s.Line != o.Line {
-			d.At.Errorf("`%s` uses %s at %v, and this device at %v; their line settings must be the same", other.Name, s.Port, o.Line, s.Line)
+			d.At.Errorf("`%s` uses %s at %v, and this device at %v; their line settings must be the same",
+				other.Name, s.Port, o.Line, s.Line)
 		}
 	}
 }

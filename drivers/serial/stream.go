@@ -60,8 +60,12 @@ type watcher struct {
 
 func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 	d := &stream{
-		parser: s.newParser(feed.Reject), feed: feed, trace: host.Trace,
-		turn: semaphore.NewWeighted(1), changed: make(chan struct{}), arrived: make(chan struct{}, 1),
+		parser:  s.newParser(feed.Reject),
+		feed:    feed,
+		trace:   host.Trace,
+		turn:    semaphore.NewWeighted(1),
+		changed: make(chan struct{}),
+		arrived: make(chan struct{}, 1),
 	}
 	var ctx context.Context
 	ctx, d.stop = context.WithCancel(context.Background())
@@ -92,7 +96,10 @@ func (d *stream) Run(ctx context.Context) {
 			d.feed.Heard()
 		}
 	})
-	defer d.locked(func() { d.flush(); d.running = false })
+	defer d.locked(func() {
+		d.flush()
+		d.running = false
+	})
 	d.start()
 	for {
 		select {

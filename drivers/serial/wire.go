@@ -145,5 +145,6 @@ func (s *spec) silence(waited time.Duration, received int, lastReject error) err
 	case lastReject == nil:
 		lastReject = frame.ErrTooLong
 	}
-	return fmt.Errorf("%d bytes received on %s in %v, but no valid frame (%w); check the framing, and that the sensor uses %v", received, s.Port, waited, lastReject, s.Line)
+	return fmt.Errorf("%d bytes received on %s in %v, but no valid frame (%w); check the framing, and that the sensor uses %v",
+		received, s.Port, waited, lastReject, s.Line)
 }

@@ -34,7 +34,8 @@ func (p *Port) Drain() (*Drain, error) {
 	d := &Drain{Port: Port{path: p.path, file: os.NewFile(uintptr(own), p.path)}}
 	gate, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err == nil {
-		err = cmp.Or(unix.SetNonblock(own, true), unix.SetNonblock(gate, true), unix.EpollCtl(gate, unix.EPOLL_CTL_ADD, own, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
+		err = cmp.Or(unix.SetNonblock(own, true), unix.SetNonblock(gate, true),
+			unix.EpollCtl(gate, unix.EPOLL_CTL_ADD, own, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
 		d.gate = os.NewFile(uintptr(gate), p.path)
 	}
 	if err != nil {
@@ -65,8 +66,10 @@ func (d *Drain) await() error {
 	var failure error
 	err = raw.Read(func(gate uintptr) (done bool) {
 		if !armed {
-			armed, failure = true, d.control(func(fd int) error {
-				return unix.EpollCtl(int(gate), unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+			armed = true
+			failure = d.control(func(fd int) error {
+				return unix.EpollCtl(int(gate), unix.EPOLL_CTL_MOD, fd,
+					&unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
 			})
 		}
 		n, _ := unix.EpollWait(int(gate), make([]unix.EpollEvent, 1), 0)

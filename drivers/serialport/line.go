@@ -34,7 +34,10 @@ type RS485 struct {
 
 // Filled returns l with its defaults filled in, so that equal lines compare equal.
 func (l Line) Filled() Line {
-	l.Baud, l.DataBits, l.Parity, l.StopBits = cmp.Or(l.Baud, 9600), cmp.Or(l.DataBits, 8), cmp.Or(l.Parity, "none"), cmp.Or(l.StopBits, 1)
+	l.Baud = cmp.Or(l.Baud, 9600)
+	l.DataBits = cmp.Or(l.DataBits, 8)
+	l.Parity = cmp.Or(l.Parity, "none")
+	l.StopBits = cmp.Or(l.StopBits, 1)
 	return l
 }
 
@@ -57,7 +60,11 @@ func (l Line) CharTime() time.Duration {
 func (l Line) mode() *serial.Mode {
 	l = l.Filled()
 	mode := &serial.Mode{BaudRate: l.Baud, DataBits: l.DataBits, Parity: map[string]serial.Parity{
-		"none": serial.NoParity, "even": serial.EvenParity, "odd": serial.OddParity, "mark": serial.MarkParity, "space": serial.SpaceParity,
+		"none":  serial.NoParity,
+		"even":  serial.EvenParity,
+		"odd":   serial.OddParity,
+		"mark":  serial.MarkParity,
+		"space": serial.SpaceParity,
 	}[l.Parity]}
 	if l.StopBits == 2 {
 		mode.StopBits = serial.TwoStopBits

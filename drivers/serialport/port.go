@@ -117,7 +117,11 @@ const (
 
 func (r RS485) kernel() kernelRS485 {
 	milliseconds := func(d time.Duration) uint32 { return uint32((d + time.Millisecond - 1) / time.Millisecond) }
-	k := kernelRS485{flags: rs485Enabled | rs485RTSOnSend, beforeSend: milliseconds(r.BeforeSend), afterSend: milliseconds(r.AfterSend)}
+	k := kernelRS485{
+		flags:      rs485Enabled | rs485RTSOnSend,
+		beforeSend: milliseconds(r.BeforeSend),
+		afterSend:  milliseconds(r.AfterSend),
+	}
 	if r.RTS == "low" {
 		k.flags = rs485Enabled | rs485RTSAfterSend
 	}
@@ -128,7 +132,8 @@ func (r RS485) apply(fd int) error {
 	want := r.kernel()
 	got := want // the kernel writes back what it could do
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCSRS485, uintptr(unsafe.Pointer(&got))); errno != 0 {
-		return fmt.Errorf("its driver has no RS-485 mode (%w); USB adapters switch direction by themselves, so remove `rs485`", errno)
+		return fmt.Errorf("its driver has no RS-485 mode (%w); USB adapters switch direction by themselves, so remove `rs485`",
+			errno)
 	}
 	if got.flags&want.flags != want.flags {
 		return fmt.Errorf("its driver cannot hold RTS %s while sending", r.RTS)

@@ -53,7 +53,8 @@ func TestBytesPassUnchangedAtTheSetSpeed(t *testing.T) {
 		}
 	}
 	_ = port.control(func(fd int) error {
-		if settings, err := unix.IoctlGetTermios(fd, unix.TCGETS); err != nil || settings.Cflag&unix.CBAUD != unix.B19200 || settings.Cflag&unix.CSTOPB == 0 {
+		settings, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		if err != nil || settings.Cflag&unix.CBAUD != unix.B19200 || settings.Cflag&unix.CSTOPB == 0 {
 			t.Errorf("the line is %+v: %v", settings, err)
 		}
 		return nil
@@ -66,7 +67,8 @@ func TestReadEndsAtItsDeadlineAndOnUnplugging(t *testing.T) {
 	if _, err := port.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("read: %v", err)
 	}
-	_, _ = port.SetReadDeadline(time.Time{}), far.Close()
+	_ = port.SetReadDeadline(time.Time{})
+	_ = far.Close()
 	_, errRead := port.Read(make([]byte, 1))
 	if _, err := port.Write([]byte{1}); !errors.Is(errRead, ErrUnplugged) || !errors.Is(err, ErrUnplugged) {
 		t.Errorf("read: %v; write: %v", errRead, err)
@@ -75,7 +77,12 @@ func TestReadEndsAtItsDeadlineAndOnUnplugging(t *testing.T) {
 
 func TestOpenSaysWhatIsWrong(t *testing.T) {
 	held, port, _ := open(t, Line{})
-	for name, want := range map[string]error{held: ErrBusy, held + "-2": ErrMissing, t.TempDir(): ErrNotSerial, os.DevNull: ErrNotSerial} {
+	for name, want := range map[string]error{
+		held:        ErrBusy,
+		held + "-2": ErrMissing,
+		t.TempDir(): ErrNotSerial,
+		os.DevNull:  ErrNotSerial,
+	} {
 		if _, err := Open(name, Line{}); !errors.Is(err, want) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v, want %v", name, err, want)
 		}

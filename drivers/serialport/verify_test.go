@@ -25,7 +25,8 @@ func TestSettingsThatAPortDropsAreNamedButAPseudoTerminalStaysUsable(t *testing.
 			if err != nil {
 				t.Errorf("%v: %v", c.line, err)
 			}
-		} else if !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "disable-bt") {
+		} else if !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), c.want) ||
+			!strings.Contains(err.Error(), "disable-bt") {
 			t.Errorf("%v: got %v, want %q and the overlay", c.line, err, c.want)
 		}
 	}

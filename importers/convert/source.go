@@ -93,7 +93,8 @@ func (o Object) Err() error { return errors.Join(o.file.errors...) }
 // Errorf records a mistake at a key.
 func (o Object) Errorf(key, format string, args ...any) {
 	if len(o.file.errors) < 20 {
-		o.file.errors = append(o.file.errors, fmt.Errorf("%s: %s", strings.TrimSuffix(o.file.name+": "+o.at(key), ": "), fmt.Sprintf(format, args...)))
+		o.file.errors = append(o.file.errors,
+			fmt.Errorf("%s: %s", strings.TrimSuffix(o.file.name+": "+o.at(key), ": "), fmt.Sprintf(format, args...)))
 	}
 }
 

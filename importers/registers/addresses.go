@@ -131,7 +131,10 @@ func (m *mapping) findConvention() {
 		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(header, w) })
 	}
 	some := func(is func(location) bool) bool { return slices.ContainsFunc(decimal, is) }
-	numbered := !some(func(l location) bool { _, _, err := modbus.ParseNumber(l.digits); return err != nil })
+	numbered := !some(func(l location) bool {
+		_, _, err := modbus.ParseNumber(l.digits)
+		return err != nil
+	})
 	switch {
 	case m.convention != "":
 	case lettered != "":

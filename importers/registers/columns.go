@@ -145,7 +145,8 @@ func (m *mapping) findColumns() error {
 		}
 	}
 	if len(candidates[addressRole]) == 0 && !m.has(addressRole) {
-		candidates[addressRole], candidates[offsetRole] = candidates[offsetRole], nil
+		candidates[addressRole] = candidates[offsetRole]
+		candidates[offsetRole] = nil
 	}
 	m.chooseNames(candidates[nameRole])
 	for _, h := range headers[1:] {

@@ -48,7 +48,8 @@ func (m *mapping) unsettled() error {
 		}
 		m.questions = append(m.questions, fmt.Sprintf("these do not say how a value is stored: %s. For each, pass "+
 			"--type WORD=TYPE, such as --type '%.30s=int16', "+
-			"with :CDAB for an order or *0.1 for a scale after it if need be; or WORD=skip", strings.Join(listed, ", "), words[0]))
+			"with :CDAB for an order or *0.1 for a scale after it if need be; or WORD=skip",
+			strings.Join(listed, ", "), words[0]))
 	}
 	if len(m.questions) == 0 {
 		return nil

@@ -46,7 +46,12 @@ func TestOtherMarksOfAValuesParts(t *testing.T) {
 	join := holding
 	join.Pairs = "join"
 	for _, marks := range [][2]string{
-		{" upper", " lower"}, {"_upper", "_lower"}, {"_high", "_low"}, {" MSR", " LSR"}, {" HW", " LW"}, {"[31:16]", "[15:0]"},
+		{" upper", " lower"},
+		{"_upper", "_lower"},
+		{"_high", "_low"},
+		{" MSR", " LSR"},
+		{" HW", " LW"},
+		{"[31:16]", "[15:0]"},
 		{" (most significant)", " (least significant)"},
 	} {
 		rows := "E" + marks[0] + ";0;u16;Wh\nE" + marks[1] + ";1;u16;Wh"

@@ -48,7 +48,10 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 			{pattern: compile(`(?i:\bmultiply(?: \pL+){0,3} (?:by|with)) NUMBER`), anySize: true},
 			{pattern: compile(`(?i:\bdivided by) NUMBER`), style: withTimes, inverse: true, anySize: true},
 			{pattern: compile(`(?i:\bmultiplied (?:by|with)) NUMBER`), style: withTimes, anySize: true},
-			{pattern: compile(`(?i:\b(?:resolution|auflösung|lsb|units of)(?: of| is)?)[ :=]+NUMBER ?(?:UNIT)?END`), anySize: true},
+			{
+				pattern: compile(`(?i:\b(?:resolution|auflösung|lsb|units of)(?: of| is)?)[ :=]+NUMBER ?(?:UNIT)?END`),
+				anySize: true,
+			},
 			{pattern: compile(`NUMBER ?(?P<unit>[\pL°%℃]*) ?(?i:/|per )(?i:bit|lsb|digit|count)\b`), anySize: true},
 			{pattern: compile(`(?i:\b(?:units?|einheit)) ?[:=] ?NUMBER ?(?:UNIT)?END`), style: inUnit},
 			{pattern: compile(`(?:^|[(\[]|\b(?i:in|units?) )FRACTION ?(?:UNIT)?(?:$|[)\];,]|\.$| \(| (?i:steps|units|` +
@@ -99,8 +102,12 @@ func (m *mapping) readStatement(text string) statement {
 	s := statement{rest: text}
 	if match := phrases().tenths.FindStringSubmatch(text); match != nil {
 		places := map[string]int{
-			"tenth": 1, "hundredth": 2, "thousandth": 3,
-			"zehntel": 1, "hundertstel": 2, "tausendstel": 3,
+			"tenth":       1,
+			"hundredth":   2,
+			"thousandth":  3,
+			"zehntel":     1,
+			"hundertstel": 2,
+			"tausendstel": 3,
 		}[strings.ToLower(match[1]+match[2])]
 		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
 	}

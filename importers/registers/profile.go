@@ -133,8 +133,13 @@ func (pt *point) check() error {
 func checkPoints(entries ...string) error {
 	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n  "+strings.Join(entries, "\n  ")))
 	root := doc.Root()
-	modbus.Driver.Parse(&drivers.Declaration{At: root, Settings: root.Get("settings"), Points: root.Get("points"),
-		Poll: time.Second, Memos: drivers.Memos{}})
+	modbus.Driver.Parse(&drivers.Declaration{
+		At:       root,
+		Settings: root.Get("settings"),
+		Points:   root.Get("points"),
+		Poll:     time.Second,
+		Memos:    drivers.Memos{},
+	})
 	if problems, ok := errors.AsType[conf.Problems](doc.Err()); ok {
 		return errors.New(problems[0].Text)
 	}

@@ -34,9 +34,14 @@ func TestFilesAsPeopleSaveThemGiveTheSameProfile(t *testing.T) {
 	windows, _ := charmap.Windows1252.NewEncoder().String(clean)
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(swap(",", "\t", "\n", "\r\n"))
 	for name, text := range map[string]string{
-		"clean": clean, "Windows-1252": windows, "UTF-16 with tabs": utf16, "byte-order mark": "\uFEFF" + clean, "CR": swap("\n", "\r"),
+		"clean":                         clean,
+		"Windows-1252":                  windows,
+		"UTF-16 with tabs":              utf16,
+		"byte-order mark":               "\uFEFF" + clean,
+		"CR":                            swap("\n", "\r"),
 		"semicolons and decimal commas": "sep=;\n" + swap(",", ";", ".", ","),
-		"title and empty rows":          "Heat meter: address list, type 2,,,,,\n\n,,,,,\n" + swap("kWh\n", "kWh\n,,,,,\n\nSettings,,,,,\n"),
+		"title and empty rows": "Heat meter: address list, type 2,,,,,\n\n,,,,,\n" +
+			swap("kWh\n", "kWh\n,,,,,\n\nSettings,,,,,\n"),
 		"padding and quotes":            swap(",10,", `, "10" ,`, ",0.1,", ",\u00A00.1 ,", "Name", " NAME "),
 		"full-width characters":         swap("0.1", "０.１", "input", "ｉｎｐｕｔ"),
 		"UTF-8 after much ASCII":        strings.Repeat("Title", 400) + "\n" + clean,
@@ -47,13 +52,15 @@ func TestFilesAsPeopleSaveThemGiveTheSameProfile(t *testing.T) {
 		"hex":                           swap(",0,", ",0x0000,", ",10,", ",000AH,", "1299", "0x513"),
 		"hex by header":                 swap("Address", "Address (hex)", ",10,", ",A,", "1299", "513"),
 		"register numbers":              swap(",0,", ",30001,", ",10,", ",30011,", "1299", "41300"),
-		"six digits and no table":       swap("Table,", "", ",0,input", ",300001", ",10,input", ",300011", "1299,holding", "401300"),
-		"spreadsheet numbers":           swap(",0,", ",0.0,", "1299", `"1,299"`, "0.001", "1.00E-03", ",1,", ",1.00,"),
-		"function codes":                swap("Table", "FC", "input", "0x04", "holding", "03/06/16"),
-		"Modicon prefixes":              swap("input", "3xxxx", "holding", "4xxxx"),
-		"Modicon prefixes among words":  swap("input", "Input (3X)", "holding", "4x register"),
-		"scale in the unit":             swap("Scale,", "", "0.1,", "0.1 ", "0.001,", "0.001", ",1,", ","),
-		"tables as headings":            swap("Table,Type,Scale,Unit\n", "Type,Scale,Unit\nInput registers\n", "Setpoint", "Holding registers\nSetpoint", "input,", "", "holding,", ""),
+		"six digits and no table": swap("Table,", "", ",0,input",
+			",300001", ",10,input", ",300011", "1299,holding", "401300"),
+		"spreadsheet numbers":          swap(",0,", ",0.0,", "1299", `"1,299"`, "0.001", "1.00E-03", ",1,", ",1.00,"),
+		"function codes":               swap("Table", "FC", "input", "0x04", "holding", "03/06/16"),
+		"Modicon prefixes":             swap("input", "3xxxx", "holding", "4xxxx"),
+		"Modicon prefixes among words": swap("input", "Input (3X)", "holding", "4x register"),
+		"scale in the unit":            swap("Scale,", "", "0.1,", "0.1 ", "0.001,", "0.001", ",1,", ","),
+		"tables as headings": swap("Table,Type,Scale,Unit\n", "Type,Scale,Unit\nInput registers\n",
+			"Setpoint", "Holding registers\nSetpoint", "input,", "", "holding,", ""),
 	} {
 		if got, notes := imported(text, Options{}); got != cleanPoints {
 			t.Errorf("%s:\n%s\n%s", name, got, notes)
@@ -63,7 +70,11 @@ func TestFilesAsPeopleSaveThemGiveTheSameProfile(t *testing.T) {
 
 func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 	wire := Options{Addresses: "wire", Table: "holding"}
-	with := func(change func(*Options)) Options { o := wire; change(&o); return o }
+	with := func(change func(*Options)) Options {
+		o := wire
+		change(&o)
+		return o
+	}
 	columns := func(c ...string) Options { return with(func(o *Options) { o.Columns = c }) }
 	for _, c := range []struct {
 		text, flag string
@@ -73,24 +84,74 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 		{"name,address\na,40001", "--addresses register", Options{Addresses: "register"}, "a: {holding: 0}"},
 		{"name,address\na,40001", "--addresses wire", wire, "a: {holding: 40001}"},
 		{"name,address,table\na,5,coil", "--addresses from-1", Options{Addresses: "from-1"}, "a: {coil: 4}"},
-		{"name,address,table\na,0000,coil\nb,0010,coil", "--addresses hex", Options{Addresses: "hex"}, "a: {coil: 0}\nb: {coil: 16}"},
+		{
+			"name,address,table\na,0000,coil\nb,0010,coil",
+			"--addresses hex",
+			Options{Addresses: "hex"},
+			"a: {coil: 0}\nb: {coil: 16}",
+		},
 		{"name,address,table\na,0,coil\nb,1F,coil", "--addresses hex", Options{Addresses: "hex"}, "a: {coil: 0}\nb: {coil: 31}"},
 		{"name,address\na,0", "--table", wire, "a: {holding: 0}"},
-		{"name,address,register\na,0,1", "--column address=2 or --column address=3", columns("address=Register"), "a: {holding: 1}"},
+		{
+			"name,address,register\na,0,1",
+			"--column address=2 or --column address=3",
+			columns("address=Register"),
+			"a: {holding: 1}",
+		},
 		{"name,address,offset\na,0,0\nb,1,1", "--column offset=none", columns("offset=none"), "a: {holding: 0}\nb: {holding: 1}"},
 		{"name,address,offset\na,0,40", "--column offset=3", columns("offset=3"), "a: {holding: 0, offset: 40}"},
 		{"name,address,register type\na,0,4", "--column table=3", columns("table=3"), "a: {input: 0}"},
-		{"name,address,type\na,0,u16[4]", "--type 'u16[4]=", with(func(o *Options) { o.Types = []string{"u16[4]=uint64"} }), "a: {holding: 0, type: uint64}"},
+		{
+			"name,address,type\na,0,u16[4]",
+			"--type 'u16[4]=",
+			with(func(o *Options) { o.Types = []string{"u16[4]=uint64"} }),
+			"a: {holding: 0, type: uint64}",
+		},
 		{"a,7,int16", "--column address=NUMBER", columns("name=1", "address=2", "type=3"), "a: {holding: 7, type: int16}"},
 		{"name,address,gain\na,0,10", "divisor=3", columns("divisor=gain"), "a: {holding: 0, divide: 10}"},
 		{"name,address,scale\na,0,-2", "exponent=3", columns("exponent=3"), "a: {holding: 0, scale: 0.01}"},
-		{"name;address;multiplier\na;0;1,500", "--decimal", with(func(o *Options) { o.Decimal = "comma" }), "a: {holding: 0, scale: 1.5}"},
-		{"name;address;multiplier\na;0;1.500", "--decimal", with(func(o *Options) { o.Decimal = "comma" }), "a: {holding: 0, scale: 1500}"},
-		{"name,address,type\na,0,T2", "--type 'T2=", with(func(o *Options) { o.Types = []string{"t2=int32:CDAB*0.1"} }), "a: {holding: 0, type: int32, order: CDAB, scale: 0.1}"},
-		{"name,address,type\na,0,INT", "--type 'INT=", with(func(o *Options) { o.Types = []string{"INT=int16"} }), "a: {holding: 0, type: int16}"},
-		{"name,address,type\na,0,string[8]", "--strings", with(func(o *Options) { o.Strings = "registers" }), "a: {holding: 0, type: string, length: 16}"},
-		{"name,address,type,endian\na,0,float,little", "--order", with(func(o *Options) { o.Order = "cdab" }), "a: {holding: 0, type: float32, order: CDAB}"},
-		{"name,address,type\na,0x1,byte\nb,0x1.b8,byte", "--b8", with(func(o *Options) { o.B8 = "high" }), "a: {holding: 1, type: uint8, byte: low}\nb: {holding: 1, type: uint8, byte: high}"},
+		{
+			"name;address;multiplier\na;0;1,500",
+			"--decimal",
+			with(func(o *Options) { o.Decimal = "comma" }),
+			"a: {holding: 0, scale: 1.5}",
+		},
+		{
+			"name;address;multiplier\na;0;1.500",
+			"--decimal",
+			with(func(o *Options) { o.Decimal = "comma" }),
+			"a: {holding: 0, scale: 1500}",
+		},
+		{
+			"name,address,type\na,0,T2",
+			"--type 'T2=",
+			with(func(o *Options) { o.Types = []string{"t2=int32:CDAB*0.1"} }),
+			"a: {holding: 0, type: int32, order: CDAB, scale: 0.1}",
+		},
+		{
+			"name,address,type\na,0,INT",
+			"--type 'INT=",
+			with(func(o *Options) { o.Types = []string{"INT=int16"} }),
+			"a: {holding: 0, type: int16}",
+		},
+		{
+			"name,address,type\na,0,string[8]",
+			"--strings",
+			with(func(o *Options) { o.Strings = "registers" }),
+			"a: {holding: 0, type: string, length: 16}",
+		},
+		{
+			"name,address,type,endian\na,0,float,little",
+			"--order",
+			with(func(o *Options) { o.Order = "cdab" }),
+			"a: {holding: 0, type: float32, order: CDAB}",
+		},
+		{
+			"name,address,type\na,0x1,byte\nb,0x1.b8,byte",
+			"--b8",
+			with(func(o *Options) { o.B8 = "high" }),
+			"a: {holding: 1, type: uint8, byte: low}\nb: {holding: 1, type: uint8, byte: high}",
+		},
 	} {
 		if got, why := imported(c.text, Options{}); got != "" || !strings.Contains(why, c.flag) {
 			t.Errorf("%q gave %q and %q, want a mention of %s", c.text, got, why, c.flag)
@@ -141,17 +202,21 @@ func TestRows(t *testing.T) {
 			t.Errorf("%q gave %q and %q, want %q and %q", c[0], got, notes, c[1], c[2])
 		}
 	}
-	if got, _ := imported("name,address,fc,r/w\na,0,3,RW\nb,1,4,RW\nc,2,3,R", Options{Writable: true}); got != "a: {holding: 0, writable: true}\nb: {input: 1}\nc: {holding: 2}" {
+	if got, _ := imported("name,address,fc,r/w\na,0,3,RW\nb,1,4,RW\nc,2,3,R",
+		Options{Writable: true}); got != "a: {holding: 0, writable: true}\nb: {input: 1}\nc: {holding: 2}" {
 		t.Errorf("with --writable: %s", got)
 	}
-	if got, notes := imported("device,m,1\npoll,input_register,0,2,BE_LE\nref,volts,6,float32,r,V,0.5", Options{}); got != "volts: {input: 6, type: float32, order: CDAB, scale: 0.5, unit: V}" {
+	if got, notes := imported("device,m,1\npoll,input_register,0,2,BE_LE\nref,volts,6,float32,r,V,0.5",
+		Options{}); got != "volts: {input: 6, type: float32, order: CDAB, scale: 0.5, unit: V}" {
 		t.Errorf("modpoll: %s %s", got, notes)
 	}
 }
 
 func TestUnusableFilesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "empty", "\xd0\xcf\x11\xe0\x00": "save the sheet as CSV", "name,address": "no rows",
+		"":                     "empty",
+		"\xd0\xcf\x11\xe0\x00": "save the sheet as CSV",
+		"name,address":         "no rows",
 		"device,m,1\npoll,coil,0,1\nref,a,0,bool\nrfe,b,1,bool":          "not `rfe`",
 		strings.Repeat(",", maxLine+1):                                   "limit of 64 KiB",
 		"name,address,table\n\"a,0,coil\nb,1,coil\nc,2,coil\n":           "quote is not closed",
@@ -165,7 +230,15 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 
 // wantUsable checks that whatever is printed is a profile that the driver takes whole.
 func wantUsable(t *testing.T, text string) {
-	o := Options{Addresses: "wire", Table: "holding", Strings: "bytes", InUnit: "divide", Times: "divide", Pairs: "join", Writable: true}
+	o := Options{
+		Addresses: "wire",
+		Table:     "holding",
+		Strings:   "bytes",
+		InUnit:    "divide",
+		Times:     "divide",
+		Pairs:     "join",
+		Writable:  true,
+	}
 	if points, _ := imported(text, o); points != "" {
 		if err := checkPoints(strings.Split(points, "\n")...); err != nil {
 			t.Fatalf("%v in\n%s", err, points)
@@ -176,7 +249,8 @@ func wantUsable(t *testing.T, text string) {
 func FuzzImport(f *testing.F) {
 	f.Add(clean)
 	f.Add("name;register;type;size;bit;unit;values\na;0x1~0x2.b3;string[2];2;1;0,1V;0=a,1=b")
-	f.Add("name;address;type;scale;unit;range;notes\na H;1;u16;1/3;V*10;0~30 (0,0~3,0);10 = 1.0\na L;2;4bit;10;Bit1;±0;divide by 3")
+	f.Add("name;address;type;scale;unit;range;notes\na H;1;u16;1/3;V*10;0~30 (0,0~3,0);10 = 1.0\n" +
+		"a L;2;4bit;10;Bit1;±0;divide by 3")
 	f.Fuzz(wantUsable)
 }
 
@@ -188,7 +262,8 @@ func BenchmarkImport(b *testing.B) {
 				text = fmt.Appendf(text, "Value %d;0x%X;%s;0,1;V;R\n", i%400, 2*i, []string{"U16", "S32", "FLOAT"}[i%3])
 			}
 			for b.Loop() {
-				if result, err := Import([]File{{"map.csv", text}}, Options{Table: "input"}); err != nil || result.Points != rows {
+				result, err := Import([]File{{"map.csv", text}}, Options{Table: "input"})
+				if err != nil || result.Points != rows {
 					b.Fatal(err)
 				}
 			}
@@ -206,8 +281,14 @@ func TestAFileMayEndInItsOnlyUnusualCharacter(t *testing.T) {
 
 func TestOnlyAHeadingAboutATableNamesOne(t *testing.T) {
 	for heading, want := range map[string]string{
-		"Cooling coil": "input", "Holding torque": "input", "Digital input settings": "input",
-		"Coils": "coil", "# Coils (read/write)": "coil", "2. Holding registers": "holding", "Settings (FC 03)": "holding", "Settings 4xxxx": "holding",
+		"Cooling coil":           "input",
+		"Holding torque":         "input",
+		"Digital input settings": "input",
+		"Coils":                  "coil",
+		"# Coils (read/write)":   "coil",
+		"2. Holding registers":   "holding",
+		"Settings (FC 03)":       "holding",
+		"Settings 4xxxx":         "holding",
 	} {
 		if got, notes := imported("name,address\nInput registers\n"+heading+"\na,0", Options{}); got != "a: {"+want+": 0}" {
 			t.Errorf("after %q: %s %s", heading, got, notes)

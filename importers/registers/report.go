@@ -69,7 +69,8 @@ func (m *mapping) reviewOtherColumns() {
 		}
 		unused = append(unused, label)
 		kind, _ := roleOf(m.header.cell(column))
-		if slices.Contains(m.unused, column) || m.given(kind) && kind != typeRole || kind == scaleRole && m.given(multiplierRole) {
+		if slices.Contains(m.unused, column) || m.given(kind) && kind != typeRole ||
+			kind == scaleRole && m.given(multiplierRole) {
 			continue
 		}
 		if sample := m.suspect(column, values); sample != "" {

@@ -51,7 +51,8 @@ func TestAScaleOrSignWithoutDigits(t *testing.T) {
 		"half degrees", "sign is inverted", "ten times the actual value", "Q8 fixed point", "format XXX.X", "unit is mV",
 		"in millivolts", "divide by ten", "zehnfacher Wert",
 	} {
-		wantOutcomes(t, header, holding, []outcome{{"a;0;u16;V;" + note, "a: {holding: 0, unit: V}", "not applied to `a`: `" + note}})
+		wantOutcomes(t, header, holding,
+			[]outcome{{"a;0;u16;V;" + note, "a: {holding: 0, unit: V}", "not applied to `a`: `" + note}})
 	}
 	wantOutcomes(t, header, holding, []outcome{
 		{"a;0;u16;V;in Zehntel Volt", "a: {holding: 0, scale: 0.1, unit: V}", ""},

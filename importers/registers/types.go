@@ -206,7 +206,8 @@ func (m *mapping) lengthFromType(pt *point, cell string) error {
 	case "bytes":
 		pt.length = n
 	default:
-		m.ask("the length in a type such as string[8] may be in registers or in bytes. Pass --strings registers or --strings bytes")
+		m.ask("the length in a type such as string[8] may be in registers or in bytes. " +
+			"Pass --strings registers or --strings bytes")
 	}
 	return nil
 }

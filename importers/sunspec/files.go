@@ -15,7 +15,8 @@ func FromFiles(definitions []*Definition, bases []int, repeats []string, o Optio
 	if len(bases) != len(definitions) {
 		return nil, errors.New("where a model lies differs between devices. Give the device's URL, " +
 			"or pass --base with the wire address " +
-			"of each model's ID register, which `tidegate scan` shows. Model 1 is usually at 40002, and the next at 40069 or 40070")
+			"of each model's ID register, which `tidegate scan` shows. " +
+			"Model 1 is usually at 40002, and the next at 40069 or 40070")
 	}
 	counts, err := parseRepeats(repeats)
 	if err != nil {

@@ -111,7 +111,8 @@ func (l *layout) addGroup(g *group, prefix string, outer *scope) error {
 func (l *layout) addPoint(d *pointDefinition, prefix string, names *scope) error {
 	t, known := dataTypes[d.Type]
 	if !known || d.Size < 1 || d.Size > 1<<16 || t.size != 0 && t.size != d.Size {
-		return fmt.Errorf("point %.60q has an unknown type, or the wrong size for it: %.20q of %d registers", d.Name, d.Type, d.Size)
+		return fmt.Errorf("point %.60q has an unknown type, or the wrong size for it: %.20q of %d registers",
+			d.Name, d.Type, d.Size)
 	}
 	p := &point{pointDefinition: d, name: prefix + d.Name, address: l.end}
 	l.end += d.Size

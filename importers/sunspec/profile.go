@@ -130,8 +130,10 @@ func (p *profile) keys(m *model, pt *point) []string {
 
 // headerKeys are for the ID, the length and the counts. The ID requires the others, and so stands for them all.
 func headerKeys(m *model, pt *point) []string {
-	id, length := m.points[0], m.points[1]
-	send, requires := "attribute", convert.Quote(id.name)
+	id := m.points[0]
+	length := m.points[1]
+	send := "attribute"
+	requires := convert.Quote(id.name)
 	switch pt {
 	case length:
 		send = "never"

@@ -76,7 +76,8 @@ func TestEachCountIsGivenByItself(t *testing.T) {
 		"NPt=-1":                   "--repeat takes counts",
 		"NCrv=65535,NPt=65535":     "more than 20000",
 	} {
-		wantParts(t, addresses(FromFiles([]*Definition{definition(t, 64002)}, []int{0}, strings.Split(repeats, ","), Options{})), want)
+		wantParts(t, addresses(FromFiles([]*Definition{definition(t, 64002)}, []int{0}, strings.Split(repeats, ","), Options{})),
+			want)
 	}
 	wantParts(t, addresses(FromFiles([]*Definition{definition(t, 64003)}, []int{0}, []string{"2"}, Options{})), "input_2_A@5")
 }

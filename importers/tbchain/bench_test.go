@@ -36,7 +36,8 @@ func fan(branches int) []string {
 	items := []string{"TbDeviceTypeSwitchNode"}
 	links := []string{}
 	for i := range branches {
-		items, links = append(items, save), append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
+		items = append(items, save)
+		links = append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
 	}
 	return []string{export("Root", strings.Join(links, ","), items...)}
 }

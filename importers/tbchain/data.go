@@ -58,8 +58,10 @@ func (b builder) attributes() error {
 	optional := !b.config.Bool("tellFailureIfAbsent", false)
 	var lookups convert.Map
 	for _, list := range [][3]string{
-		{"clientAttributeNames", "cs_", "CLIENT_SCOPE"}, {"sharedAttributeNames", "shared_", "SHARED_SCOPE"},
-		{"serverAttributeNames", "ss_", "SERVER_SCOPE"}, {"latestTsKeyNames", "", ""},
+		{"clientAttributeNames", "cs_", "CLIENT_SCOPE"},
+		{"sharedAttributeNames", "shared_", "SHARED_SCOPE"},
+		{"serverAttributeNames", "ss_", "SERVER_SCOPE"},
+		{"latestTsKeyNames", "", ""},
 	} {
 		for _, key := range b.config.Texts(list[0]) {
 			if hasPattern(key) {
@@ -128,7 +130,9 @@ func (b builder) eachKey(metadata bool, statement string) error {
 	pattern := "^(?:" + strings.Join(b.config.Texts("keys"), "|") + ")$"
 	from := "msg"
 	// JavaScript takes each of these, and means something else by it.
-	foreign := slices.ContainsFunc([]string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`}, func(s string) bool { return strings.Contains(pattern, s) })
+	foreign := slices.ContainsFunc([]string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`}, func(s string) bool {
+		return strings.Contains(pattern, s)
+	})
 	if _, err := regexp.Compile(pattern); err != nil || foreign || strings.Count(pattern, "(?") != strings.Count(pattern, "(?:") {
 		return errors.New("its keys use Java's own regular expressions")
 	}
@@ -161,7 +165,9 @@ func (b builder) copyKeys() error {
 
 func (b builder) split() error {
 	b.changes(b.in.kind, true)
-	b.step("script", script("filter", "if (!Array.isArray(msg)) throw new Error(\"the message is not an array\");\nreturn msg.length > 0;"), "false", "drop", "failure", b.to("failure"))
+	b.step("script",
+		script("filter", "if (!Array.isArray(msg)) throw new Error(\"the message is not an array\");\nreturn msg.length > 0;"),
+		"false", "drop", "failure", b.to("failure"))
 	b.end("script", script("transform", "return msg.map(function (item) { return {msg: item}; });"), "success")
 	return nil
 }
@@ -191,7 +197,8 @@ func (b builder) delta() error {
 	}
 	b.note("the first delta after a restart is 0")
 	b.changes(b.in.kind, false)
-	b.step("script", script("filter", `return msgType === "POST_TELEMETRY_REQUEST" && msg[%s] !== undefined;`, input), "false", b.to("other"), "failure", b.to("failure"))
+	b.step("script", script("filter", `return msgType === "POST_TELEMETRY_REQUEST" && msg[%s] !== undefined;`, input),
+		"false", b.to("other"), "failure", b.to("failure"))
 	b.end("script", script("transform", "%s\nreturn {msg: msg};", strings.Join(lines, "\n")), "success")
 	return nil
 }

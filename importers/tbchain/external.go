@@ -25,7 +25,8 @@ func (b builder) rpcRequest() error {
 	}
 	if b.takesRequests() {
 		b.commands = true
-		b.differs("only methods that neither the gateway nor its uplink has come this way, so the nodes before it do not guard `write`")
+		b.differs("only methods that neither the gateway nor its uplink has come this way, " +
+			"so the nodes before it do not guard `write`")
 	}
 	if b.links != nil {
 		b.differs("the request goes on, not the device's reply")
@@ -113,7 +114,12 @@ func (b builder) mqtt() error {
 	topic, err := template(b.config.Text("topicPattern", ""))
 	username, password, loginErr := b.login()
 	host := net.JoinHostPort(b.config.Text("host", "localhost"), strconv.Itoa(b.config.Int("port", 1883, 1, 65535)))
-	settings := convert.Map{"url", map[bool]string{false: "mqtt://", true: "mqtts://"}[b.config.Bool("ssl", false)] + host, "topic", topic}
+	settings := convert.Map{
+		"url",
+		map[bool]string{false: "mqtt://", true: "mqtts://"}[b.config.Bool("ssl", false)] + host,
+		"topic",
+		topic,
+	}
 	settings.Set("client_id", b.config.Text("clientId", ""))
 	settings.Set("username", username)
 	settings.Set("password", password)

@@ -131,7 +131,11 @@ func (im *importer) load(file convert.Object) {
 	if file.Has("metadata") {
 		body = file.Object("metadata")
 	}
-	c := &chain{file: file.File(), root: head.Bool("root", false), id: cmp.Or(head.Object("id").Text("id", ""), body.Object("ruleChainId").Text("id", ""))}
+	c := &chain{
+		file: file.File(),
+		root: head.Bool("root", false),
+		id:   cmp.Or(head.Object("id").Text("id", ""), body.Object("ruleChainId").Text("id", "")),
+	}
 	c.title = head.Text("name", strings.TrimSuffix(filepath.Base(c.file), filepath.Ext(c.file)))
 	im.chains = append(im.chains, c)
 	items := body.Objects("nodes")
@@ -144,7 +148,8 @@ func (im *importer) load(file convert.Object) {
 		class := o.Text("type", "")
 		config := o.Object("configuration")
 		n := im.addNode(c, o.Text("name", ""), class, config)
-		n.queue, n.targetID = o.Text("queueName", config.Text("queueName", "")), config.Text("ruleChainId", "")
+		n.queue = o.Text("queueName", config.Text("queueName", ""))
+		n.targetID = config.Text("ruleChainId", "")
 	}
 	pick := func(o convert.Object, key string) *node {
 		o.Require(key)
@@ -172,7 +177,14 @@ func (im *importer) addNode(c *chain, title, class string, config convert.Object
 	if strings.HasPrefix(class, ownClasses) {
 		class = class[strings.LastIndexByte(class, '.')+1:]
 	}
-	n := &node{chain: c, title: title, class: class, name: im.unique(cmp.Or(title, class)), config: config, status: convert.Imported}
+	n := &node{
+		chain:  c,
+		title:  title,
+		class:  class,
+		name:   im.unique(cmp.Or(title, class)),
+		config: config,
+		status: convert.Imported,
+	}
 	c.nodes = append(c.nodes, n)
 	return n
 }
@@ -186,7 +198,8 @@ func (n *node) connect(relation string, to *node) {
 		n.relations = append(n.relations, relation)
 	}
 	if !slices.Contains(n.links[key], to.name) {
-		n.links[key], to.inputs = append(n.links[key], to.name), append(to.inputs, input{key, n})
+		n.links[key] = append(n.links[key], to.name)
+		to.inputs = append(to.inputs, input{key, n})
 	}
 }
 
@@ -216,10 +229,12 @@ func (im *importer) resolve() (err error) {
 		if c.id != "" {
 			byID[c.id] = c
 		}
-		links = append(links, slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.class != "TbRuleChainInputNode" })...)
+		links = append(links,
+			slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.class != "TbRuleChainInputNode" })...)
 	}
 	for _, n := range links {
-		if i := slices.IndexFunc(im.chains, func(c *chain) bool { return c != n.chain && strings.EqualFold(c.title, n.title) }); i >= 0 && byID[n.targetID] == nil {
+		i := slices.IndexFunc(im.chains, func(c *chain) bool { return c != n.chain && strings.EqualFold(c.title, n.title) })
+		if i >= 0 && byID[n.targetID] == nil {
 			byID[n.targetID] = im.chains[i]
 		}
 	}
@@ -263,11 +278,14 @@ func (im *importer) eliminate(links []*node, byID map[string]*chain) {
 	open := slices.DeleteFunc(slices.Clone(links), func(n *node) bool { return byID[n.targetID] != nil })
 	known := slices.Collect(maps.Values(byID))
 	candidates := slices.DeleteFunc(slices.Clone(im.chains), func(c *chain) bool {
-		return c.first == nil || c.id != "" || slices.Contains(known, c) || slices.ContainsFunc(open, func(n *node) bool { return n.chain == c })
+		return c.first == nil || c.id != "" || slices.Contains(known, c) ||
+			slices.ContainsFunc(open, func(n *node) bool { return n.chain == c })
 	})
-	if len(candidates) == 1 && len(open) > 0 && !slices.ContainsFunc(open, func(n *node) bool { return n.targetID != open[0].targetID }) {
+	if len(candidates) == 1 && len(open) > 0 &&
+		!slices.ContainsFunc(open, func(n *node) bool { return n.targetID != open[0].targetID }) {
 		byID[open[0].targetID] = candidates[0]
-		im.Say(convert.Note, "chain "+open[0].targetID, "taken to be %q, the only one that it can be among these files; --chain says otherwise", candidates[0].title)
+		im.Say(convert.Note, "chain "+open[0].targetID,
+			"taken to be %q, the only one that it can be among these files; --chain says otherwise", candidates[0].title)
 	}
 }
 
@@ -280,7 +298,8 @@ func (im *importer) assemble() {
 	}
 	for _, c := range im.chains {
 		for i, n := range c.nodes {
-			im.Say(n.status, fmt.Sprintf("%s, node %d %q (%s)", c.title, i, n.title, n.class), "%s", strings.Join(n.remarks, "; "))
+			im.Say(n.status, fmt.Sprintf("%s, node %d %q (%s)", c.title, i, n.title, n.class), "%s",
+				strings.Join(n.remarks, "; "))
 		}
 		for _, n := range c.order {
 			for _, p := range n.parts {
@@ -295,7 +314,8 @@ func (im *importer) assemble() {
 	im.Config = convert.Map{"rules", rules}
 	slices.Sort(im.shared)
 	if im.shared != nil {
-		im.Say(convert.Note, "uplink", "add `shared_attributes: [%s]` to the thingsboard uplink, so that it fetches them", strings.Join(slices.Compact(im.shared), ", "))
+		im.Say(convert.Note, "uplink", "add `shared_attributes: [%s]` to the thingsboard uplink, so that it fetches them",
+			strings.Join(slices.Compact(im.shared), ", "))
 	}
 }
 

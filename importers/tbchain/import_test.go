@@ -30,18 +30,21 @@ func export(name, links string, nodes ...string) string {
 		if settings == "" {
 			settings = "}"
 		}
-		items = append(items, fmt.Sprintf(`{"type": "%sx.%s", "name": %q, "configuration": {%s}`, ownClasses, class, title, settings))
+		items = append(items,
+			fmt.Sprintf(`{"type": "%sx.%s", "name": %q, "configuration": {%s}`, ownClasses, class, title, settings))
 	}
 	for link := range strings.SplitSeq(links, ",") {
 		if words := strings.Fields(link); len(words) > 0 {
-			connections = append(connections, fmt.Sprintf(`{"fromIndex": %s, "toIndex": %s, "type": %q}`, words[0], words[len(words)-1], strings.Join(words[1:len(words)-1], " ")))
+			connections = append(connections, fmt.Sprintf(`{"fromIndex": %s, "toIndex": %s, "type": %q}`,
+				words[0], words[len(words)-1], strings.Join(words[1:len(words)-1], " ")))
 		}
 	}
 	first := "0"
 	if strings.HasPrefix(nodes[0], "TbMsgGeneratorNode") {
 		first = "null"
 	}
-	return fmt.Sprintf(`{"ruleChain": {"name": %q}, "metadata": {"firstNodeIndex": %s, "nodes": [%s], "connections": [%s]}}`, name, first, strings.Join(items, ","), strings.Join(connections, ","))
+	return fmt.Sprintf(`{"ruleChain": {"name": %q}, "metadata": {"firstNodeIndex": %s, "nodes": [%s], "connections": [%s]}}`,
+		name, first, strings.Join(items, ","), strings.Join(connections, ","))
 }
 
 func js(class, source string) string { return class + ` {"jsScript": ` + literal(source) + `}` }
@@ -94,7 +97,11 @@ devices:
   b: {modbus: {url: "tcp://localhost", unit: 2}, points: {t: {holding: 0}}}`), config.Whole)
 	lab.Must(t, err)
 	s := &site{t: t, report: report, faithful: faithful}
-	s.Simulation = rules.Simulate(c.Rules, rules.Host{Log: slog.New(slog.DiscardHandler), Emit: s.emit, Write: s.write}, time.UnixMilli(1000), s)
+	s.Simulation = rules.Simulate(c.Rules, rules.Host{
+		Log:   slog.New(slog.DiscardHandler),
+		Emit:  s.emit,
+		Write: s.write,
+	}, time.UnixMilli(1000), s)
 	return s
 }
 
@@ -104,7 +111,8 @@ func (s *site) emit(batch []*message.Message) {
 		if m.Schema.Type == "alarm" {
 			values = fmt.Appendf(nil, "%v %v %v %v", m.Get("alarm"), m.Get("state"), m.Get("severity"), m.Get("details"))
 		}
-		s.seen = append(s.seen, strings.TrimSuffix(fmt.Sprintf("%s %s %s @%d", m.Schema.Type, m.Device, values, m.Stamp.Unix), " @1000"))
+		s.seen = append(s.seen,
+			strings.TrimSuffix(fmt.Sprintf("%s %s %s @%d", m.Schema.Type, m.Device, values, m.Stamp.Unix), " @1000"))
 	}
 }
 
@@ -153,30 +161,48 @@ func (s *site) says(faithful bool, parts ...string) *site {
 }
 
 func TestSavingSendsOnceAndNothingElseDoes(t *testing.T) {
-	run(t, Options{}, export("Root", "0 Post telemetry 1, 0 Post attributes 2, 1 True 3, 3 Success 4, 3 Success 5, 2 Success 4, 0 RPC Request to Device 6, 0 Other 7",
-		"TbMsgTypeSwitchNode", js("TbJsFilterNode", "return msg.t < 80;"), "TbMsgAttributesNode", save, "TbMsgPushToCloudNode", save, "TbSendRPCRequestNode",
-		`TbLogNode {"scriptLang": "TBEL", "tbelScript": `+literal("// stock\n"+stockLog)+`}`)).
+	run(t, Options{},
+		export("Root", "0 Post telemetry 1, 0 Post attributes 2, 1 True 3, 3 Success 4, 3 Success 5, 2 Success 4, "+
+			"0 RPC Request to Device 6, 0 Other 7",
+			"TbMsgTypeSwitchNode", js("TbJsFilterNode", "return msg.t < 80;"),
+			"TbMsgAttributesNode", save, "TbMsgPushToCloudNode", save, "TbSendRPCRequestNode",
+			`TbLogNode {"scriptLang": "TBEL", "tbelScript": `+literal("// stock\n"+stockLog)+`}`)).
 		says(true, `imported Root, node 7 "" (TbLogNode): the stock TBEL script`).
-		feed(`telemetry a {"t":1}`, `telemetry a {"t":99}`, `attributes a {"fw":"x"}`, `shared_attributes a {"max":1}`, `offline a {}`).
+		feed(`telemetry a {"t":1}`, `telemetry a {"t":99}`, `attributes a {"fw":"x"}`,
+			`shared_attributes a {"max":1}`, `offline a {}`).
 		want(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`, `offline a {}`)
 }
 
 func TestASaveNodeTakesOnlyItsOwnType(t *testing.T) {
 	run(t, Options{}, export("Root", "0 Failure 1", "TbMsgAttributesNode", save)).
-		feed(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`, `shared_attributes a {"max":1}`).want(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`)
+		feed(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`, `shared_attributes a {"max":1}`).
+		want(`telemetry a {"t":1}`, `attributes a {"fw":"x"}`)
 }
 
 func TestNodesThatChangeAReading(t *testing.T) {
 	for _, c := range [][]string{
 		{js("TbTransformMsgNode", "msg.f = msg.t * 2; return {msg: msg};"), `telemetry a {"t":5,"tag":"b","f":10}`},
-		{js("TbTransformMsgNode", "return {msg: [{ts: 7, values: {x: 1}}, {x: 2}]};"), `telemetry a {"x":1} @7`, `telemetry a {"x":2}`},
+		{
+			js("TbTransformMsgNode", "return {msg: [{ts: 7, values: {x: 1}}, {x: 2}]};"),
+			`telemetry a {"x":1} @7`,
+			`telemetry a {"x":2}`,
+		},
 		{js("TbTransformMsgNode", "return {msg: {}};")},
 		{js("TbTransformMsgNode", "throw 1;")},
 		{`TbDeleteKeysNode {"fromMetadata": false, "keys": ["ta.", "x"]}`, `telemetry a {"t":5}`},
 		{`TbCopyKeysNode {"copyFrom": "METADATA", "keys": ["deviceT.*"]}`, `telemetry a {"t":5,"tag":"b","deviceType":"meter"}`},
-		{`TbGetOriginatorFieldsNode {"dataMapping": {"name": "n", "type": "p"}, "fetchTo": "DATA"}`, `telemetry a {"t":5,"tag":"b","n":"a","p":"meter"}`},
-		{`TbChangeOriginatorNode {"originatorSource": "ENTITY", "entityType": "DEVICE", "entityNamePattern": "$[tag]-${deviceName}"}`, `telemetry b-a {"t":5,"tag":"b"}`},
-		{`TbMathNode {"operation": "DIV", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}, {"type": "CONSTANT", "key": 2}], "result": {"type": "MESSAGE_BODY", "key": "t"}}`, `telemetry a {"t":2,"tag":"b"}`},
+		{
+			`TbGetOriginatorFieldsNode {"dataMapping": {"name": "n", "type": "p"}, "fetchTo": "DATA"}`,
+			`telemetry a {"t":5,"tag":"b","n":"a","p":"meter"}`,
+		},
+		{
+			`TbChangeOriginatorNode {"originatorSource": "ENTITY", "entityType": "DEVICE", "entityNamePattern": "$[tag]-${deviceName}"}`,
+			`telemetry b-a {"t":5,"tag":"b"}`,
+		},
+		{
+			`TbMathNode {"operation": "DIV", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}, {"type": "CONSTANT", "key": 2}], "result": {"type": "MESSAGE_BODY", "key": "t"}}`,
+			`telemetry a {"t":2,"tag":"b"}`,
+		},
 		{`TbMathNode {"operation": "CUSTOM", "customFunction": "2x^2 / sqrt(y) + 0.005", "arguments": [{"name": "x", "type": "MESSAGE_BODY", "key": "t"},
 			{"name": "y", "type": "ATTRIBUTE", "attributeScope": "SHARED_SCOPE", "key": "y", "defaultValue": 4}], "result": {"type": "TIME_SERIES", "key": "r", "resultValuePrecision": 2}}`,
 			`telemetry a {"r":25.01}`, `telemetry a {"t":5,"tag":"b"}`},
@@ -199,23 +225,28 @@ func TestNodesThatDecide(t *testing.T) {
 		{js("TbJsFilterNode", "return msg.u || false;"), "Failure"},
 	} {
 		t.Run(strings.Fields(c[0])[0], func(t *testing.T) {
-			run(t, Options{}, export("Root", "0 "+c[1]+" 1", c[0], save)).says(true).feed(`telemetry a {"t":1,"u":2}`, `telemetry b {"t":1}`).want(`telemetry a {"t":1,"u":2}`)
+			run(t, Options{}, export("Root", "0 "+c[1]+" 1", c[0], save)).says(true).
+				feed(`telemetry a {"t":1,"u":2}`, `telemetry b {"t":1}`).want(`telemetry a {"t":1,"u":2}`)
 		})
 	}
-	run(t, Options{}, export("Root", "0 Device 1, 1 False 2, 2 True 3, 3 default 4", "TbOriginatorTypeSwitchNode", `TbOriginatorTypeFilterNode {"originatorTypes": ["ASSET"]}`,
+	run(t, Options{}, export("Root", "0 Device 1, 1 False 2, 2 True 3, 3 default 4", "TbOriginatorTypeSwitchNode",
+		`TbOriginatorTypeFilterNode {"originatorTypes": ["ASSET"]}`,
 		`TbMsgTypeFilterNode {"messageTypes": ["POST_TELEMETRY_REQUEST"]}`, "TbDeviceTypeSwitchNode", save)).
 		feed(`telemetry a {"t":1}`, `telemetry b {"t":1}`).want(`telemetry b {"t":1}`)
 }
 
 func TestAlarmsOnASharedLimit(t *testing.T) {
 	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 True 3, 2 False 4, 3 Created 5, 5 Success 6", save,
-		`TbGetAttributesNode {"sharedAttributeNames": ["max"], "tellFailureIfAbsent": true}`, js("TbJsFilterNode", "return msg.t > metadata.shared_max;"),
+		`TbGetAttributesNode {"sharedAttributeNames": ["max"], "tellFailureIfAbsent": true}`,
+		js("TbJsFilterNode", "return msg.t > metadata.shared_max;"),
 		`TbCreateAlarmNode {"alarmType": "Hot ${deviceName}", "severity": "MAJOR", "alarmDetailsBuildJs": "return {t: msg.t};"}`,
-		`TbClearAlarmNode {"alarmType": "Hot ${deviceName}", "scriptLang": "TBEL", "alarmDetailsBuildTbel": `+literal(stockDetails[0])+`}`,
+		`TbClearAlarmNode {"alarmType": "Hot ${deviceName}", "scriptLang": "TBEL", "alarmDetailsBuildTbel": `+
+			literal(stockDetails[0])+`}`,
 		js("TbTransformMsgNode", "return {msg: {method: 'ON', params: true}};"), "TbSendRPCRequestNode")).
 		says(true, "shared_attributes: [max]").
 		feed(`telemetry a {"t":90}`).want(`telemetry a {"t":90}`).
-		feed(`shared_attributes a {"max":80}`, `telemetry a {"t":90}`).want(`telemetry a {"t":90}`, `alarm a Hot a created major {"t":90}`, "write a ON true").
+		feed(`shared_attributes a {"max":80}`, `telemetry a {"t":90}`).
+		want(`telemetry a {"t":90}`, `alarm a Hot a created major {"t":90}`, "write a ON true").
 		feed(`telemetry a {"t":70}`).want(`telemetry a {"t":70}`, `alarm a Hot a cleared major {"t":90}`)
 }
 
@@ -224,7 +255,8 @@ func TestStockTBELIsTranslatedAndNoOther(t *testing.T) {
 		return class + ` {"scriptLang": "TBEL", "jsScript": "throw 1;", "tbelScript": ` + literal(source) + `}`
 	}
 	chain := func(filter string) string {
-		return export("Root", "0 Success 1, 1 two 2, 2 True 3", tbel("TbTransformMsgNode", stockTransform), tbel("TbJsSwitchNode", stockSwitch), tbel("TbJsFilterNode", filter), save)
+		return export("Root", "0 Success 1, 1 two 2, 2 True 3", tbel("TbTransformMsgNode", stockTransform),
+			tbel("TbJsSwitchNode", stockSwitch), tbel("TbJsFilterNode", filter), save)
 	}
 	run(t, Options{}, chain("return msg.temperature>20;\r\n")).says(true).
 		feed(`telemetry a {"temperature":21}`, `telemetry a {"temperature":20}`).want(`telemetry a {"temperature":21}`)
@@ -236,7 +268,8 @@ func TestStockTBELIsTranslatedAndNoOther(t *testing.T) {
 }
 
 func TestAnAlarmNodeSavesNoReading(t *testing.T) {
-	run(t, Options{}, export("Root", "", `TbCreateAlarmNode {"alarmType": "A", "alarmDetailsBuildJs": "return 1;"}`)).feed(`telemetry a {"t":1}`).want("alarm a A created critical 1")
+	run(t, Options{}, export("Root", "", `TbCreateAlarmNode {"alarmType": "A", "alarmDetailsBuildJs": "return 1;"}`)).
+		feed(`telemetry a {"t":1}`).want("alarm a A created critical 1")
 }
 
 func TestAChainThatReadsThePreviousValueIsNotImported(t *testing.T) {
@@ -292,11 +325,13 @@ func TestANodeThatNothingReachesIsNotCalledImported(t *testing.T) {
 	} {
 		run(t, Options{}, export("Root", links, gate, save, alarm)).says(false, unreached)
 	}
-	run(t, Options{}, export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'INACTIVITY_EVENT';"), save, alarm)).
+	run(t, Options{},
+		export("Root", "0 False 1, 0 True 2", js("TbJsFilterNode", "return msgType === 'INACTIVITY_EVENT';"), save, alarm)).
 		says(false, "INACTIVITY_EVENT arises only on the server")
 	run(t, Options{}, export("Root", "", save), export("Alarms", "", alarm)).says(false, "differs Alarms: nothing leads to it")
 
-	root := export("Root", "0 Post telemetry 1, 0 Inactivity Event 2", "TbMsgTypeSwitchNode", save, `TbRuleChainInputNode Alarms {"ruleChainId": "id"}`)
+	root := export("Root", "0 Post telemetry 1, 0 Inactivity Event 2", "TbMsgTypeSwitchNode", save,
+		`TbRuleChainInputNode Alarms {"ruleChainId": "id"}`)
 	run(t, Options{}, root, export("Alarms", "", alarm)).says(false, `not imported Alarms, node 0 "quiet"`)
 }
 
@@ -307,26 +342,35 @@ func TestAScriptThatWaitsForADisconnectGetsIt(t *testing.T) {
 }
 
 func TestNodesWithMemory(t *testing.T) {
-	run(t, Options{}, export("Root", "0 Success 1, 0 Other 1", `CalculateDeltaNode {"inputValueKey": "t", "outputValueKey": "d", "round": 1}`, save)).
+	run(t, Options{}, export("Root", "0 Success 1, 0 Other 1",
+		`CalculateDeltaNode {"inputValueKey": "t", "outputValueKey": "d", "round": 1}`, save)).
 		feed(`telemetry a {"t":1}`, `telemetry a {"t":1.25}`, `telemetry a {"t":0}`, `telemetry a {"u":1}`).
 		want(`telemetry a {"t":1,"d":0}`, `telemetry a {"t":1.25,"d":0.3}`, `telemetry a {"u":1}`)
-	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 Success 3", js("TbTransformMsgNode", "return {msg: msg.list};"), "TbSplitArrayMsgNode",
+	run(t, Options{}, export("Root", "0 Success 1, 1 Success 2, 2 Success 3",
+		js("TbTransformMsgNode", "return {msg: msg.list};"), "TbSplitArrayMsgNode",
 		`TbGetAttributesNode {"clientAttributeNames": ["none"]}`, save)).
-		feed(`telemetry a {"list":[{"t":1},{"t":2}]}`, `telemetry a {"list":[]}`).want(`telemetry a {"t":1}`, `telemetry a {"t":2}`)
+		feed(`telemetry a {"list":[{"t":1},{"t":2}]}`, `telemetry a {"list":[]}`).
+		want(`telemetry a {"t":1}`, `telemetry a {"t":2}`)
 
 	for node, want := range map[string][]string{
-		`TbMsgCountNode {"interval": 2, "telemetryPrefix": "n"}`:     {`telemetry  {"n_tidegate":3} @3000`, `telemetry  {"n_tidegate":0} @5000`},
+		`TbMsgCountNode {"interval": 2, "telemetryPrefix": "n"}`: {
+			`telemetry  {"n_tidegate":3} @3000`,
+			`telemetry  {"n_tidegate":0} @5000`,
+		},
 		`TbMsgDeduplicationNode {"interval": 2, "strategy": "LAST"}`: {`telemetry a {"t":2}`, `telemetry b {"t":3}`},
-		`TbMsgDelayNode {"periodInSeconds": 2}`:                      {`telemetry a {"t":1}`, `telemetry a {"t":2}`, `telemetry b {"t":3}`},
+		`TbMsgDelayNode {"periodInSeconds": 2}`: {`telemetry a {"t":1}`,
+			`telemetry a {"t":2}`, `telemetry b {"t":3}`},
 	} {
-		s := run(t, Options{}, export("Root", "0 Success 1", node, save)).feed(`telemetry a {"t":1}`, `telemetry a {"t":2}`, `telemetry b {"t":3}`).want()
+		s := run(t, Options{}, export("Root", "0 Success 1", node, save)).
+			feed(`telemetry a {"t":1}`, `telemetry a {"t":2}`, `telemetry b {"t":3}`).want()
 		s.Advance(5500)
 		s.want(want...)
 	}
 }
 
 func TestAGenerator(t *testing.T) {
-	chain := export("Emulator", "0 Success 1", `TbMsgGeneratorNode Probe {"msgCount": 2, "periodInSeconds": 1, "originatorType": "DEVICE", "originatorId": "id-1",
+	chain := export("Emulator", "0 Success 1",
+		`TbMsgGeneratorNode Probe {"msgCount": 2, "periodInSeconds": 1, "originatorType": "DEVICE", "originatorId": "id-1",
 		"jsScript": "return {msg: {n: (prevMsg.n || 0) + 1}, msgType: 'POST_TELEMETRY_REQUEST'};"}`, save)
 	run(t, Options{}, chain).says(false, "--device id-1=NAME", "readings go upstream as they are")
 	s := run(t, Options{Devices: map[string]string{"id-1": "probe"}}, chain).says(true)
@@ -337,7 +381,8 @@ func TestAGenerator(t *testing.T) {
 func TestLinksBetweenChains(t *testing.T) {
 	root := export("Root", "0 Big 1", `TbRuleChainInputNode sort {"ruleChainId": "id-1"}`, save)
 	sub := func(name string) string {
-		return export(name, "0 True 1, 0 False 2", js("TbJsFilterNode", "return msg.t > 5;"), "TbRuleChainOutputNode big", "TbRuleChainOutputNode small")
+		return export(name, "0 True 1, 0 False 2", js("TbJsFilterNode", "return msg.t > 5;"),
+			"TbRuleChainOutputNode big", "TbRuleChainOutputNode small")
 	}
 	other := export("Other", "", save)
 	for _, s := range []*site{
@@ -350,21 +395,27 @@ func TestLinksBetweenChains(t *testing.T) {
 	run(t, Options{}, root, sub("X")).says(true)
 	run(t, Options{}, root, sub("X"), other).says(false, "--chain id-1=NAME")
 	run(t, Options{}, sub("X")).says(false, "no reading goes upstream").feed(`telemetry a {"t":9}`).want()
-	old := strings.Replace(export("Root", "", save), `"connections"`, `"ruleChainConnections": [{"fromIndex": 0, "type": "Success", "targetRuleChainId": {"id": "id-1"}}], "connections"`, 1)
+	old := strings.Replace(export("Root", "", save), `"connections"`,
+		`"ruleChainConnections": [{"fromIndex": 0, "type": "Success", "targetRuleChainId": {"id": "id-1"}}], "connections"`, 1)
 	run(t, Options{}, old, other).says(true).feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
 }
 
 func TestCallsAreOffUntilAllowed(t *testing.T) {
-	chain := export("Root", "0 Success 1", `TbRestApiCallNode {"restEndpointUrlPattern": "http://api.example/v1/${deviceName}", "requestMethod": "PUT",
+	chain := export("Root", "0 Success 1",
+		`TbRestApiCallNode {"restEndpointUrlPattern": "http://api.example/v1/${deviceName}", "requestMethod": "PUT",
 		"credentials": {"type": "basic", "username": "u", "password": "p"}}`, save)
 	run(t, Options{}, chain).says(false, "api.example, and is off").feed(`telemetry a {"t":1}`).want()
-	run(t, Options{Network: true}, chain).says(true).feed(`telemetry a {"t":1}`).want(`PUT http://api.example/v1/a Basic dTpw {"t":1}`, `telemetry a {"answer":42}`)
+	run(t, Options{Network: true}, chain).says(true).feed(`telemetry a {"t":1}`).
+		want(`PUT http://api.example/v1/a Basic dTpw {"t":1}`, `telemetry a {"answer":42}`)
 }
 
 func TestARequestIsAnswered(t *testing.T) {
-	s := run(t, Options{}, export("Root", "0 RPC Request to Device 1, 1 Success 2", "TbMsgTypeSwitchNode", js("TbTransformMsgNode", "return {msg: {echo: msg.params}};"), "TbSendRPCReplyNode"))
+	s := run(t, Options{}, export("Root", "0 RPC Request to Device 1, 1 Success 2", "TbMsgTypeSwitchNode",
+		js("TbTransformMsgNode", "return {msg: {echo: msg.params}};"), "TbSendRPCReplyNode"))
 	var got string
-	s.Ask(rules.Request{Device: "a", Method: "hello", Params: message.IntValue(5)}, func(v message.Value, err error) { got = fmt.Sprint(v, err) })
+	s.Ask(rules.Request{Device: "a", Method: "hello", Params: message.IntValue(5)}, func(v message.Value, err error) {
+		got = fmt.Sprint(v, err)
+	})
 	if got != `{"echo":5} <nil>` {
 		t.Errorf("got %s", got)
 	}
@@ -374,7 +425,8 @@ func TestAGuardOnRequestsIsNeverPassedOverInSilence(t *testing.T) {
 	const request, warning = "TbSendRPCRequestNode", "the nodes before it do not guard `write`"
 	for _, chain := range []string{
 		export("Root", "0 True 1", js("TbJsFilterNode", "return msg.params === true;"), request),
-		export("Root", "0 True 1, 1 Success 2", `TbMsgTypeFilterNode {"messageTypes": ["`+requestType+`"]}`, js("TbTransformMsgNode", "return {msg: msg};"), request),
+		export("Root", "0 True 1, 1 Success 2", `TbMsgTypeFilterNode {"messageTypes": ["`+requestType+`"]}`,
+			js("TbTransformMsgNode", "return {msg: msg};"), request),
 	} {
 		s := run(t, Options{}, chain).says(false, warning)
 		s.Ask(rules.Request{Device: "a", Method: "ON", Params: message.BoolValue(true)}, func(message.Value, error) {})
@@ -383,9 +435,11 @@ func TestAGuardOnRequestsIsNeverPassedOverInSilence(t *testing.T) {
 }
 
 func TestMathTakesOnlyNumbersAndKeepsTheirDigits(t *testing.T) {
-	run(t, Options{}, export("Root", "0 Success 1", `TbMathNode {"operation": "ABS", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}],
+	run(t, Options{},
+		export("Root", "0 Success 1", `TbMathNode {"operation": "ABS", "arguments": [{"type": "MESSAGE_BODY", "key": "t"}],
 		"result": {"type": "MESSAGE_BODY", "key": "t", "resultValuePrecision": 2}}`, save)).
-		feed(`telemetry a {"t":true}`, `telemetry a {"t":" "}`, `telemetry a {"t":[]}`, `telemetry a {"t":"-1.005"}`, `telemetry a {"t":-1234567890123456}`).
+		feed(`telemetry a {"t":true}`, `telemetry a {"t":" "}`, `telemetry a {"t":[]}`,
+			`telemetry a {"t":"-1.005"}`, `telemetry a {"t":-1234567890123456}`).
 		want(`telemetry a {"t":1.01}`, `telemetry a {"t":1234567890123456}`)
 }
 
@@ -400,8 +454,10 @@ func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
 		`TbDeleteKeysNode {"keys": ["(?i)t"]}`:                         "Java's own",
 		`TbMathNode {"operation": "CUSTOM", "customFunction": "-2^2"}`: "a sign before a power",
 	} {
-		run(t, Options{}, export("Root", "0 True 1, 0 Success 1, 1 Success 2", node, js("TbTransformMsgNode", "return {msg: {method: 'ON', params: true}};"), "TbSendRPCRequestNode")).
-			says(false, "not imported Root, node 0", why, "(TbTransformMsgNode): no message reaches it").feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
+		run(t, Options{}, export("Root", "0 True 1, 0 Success 1, 1 Success 2", node,
+			js("TbTransformMsgNode", "return {msg: {method: 'ON', params: true}};"), "TbSendRPCRequestNode")).
+			says(false, "not imported Root, node 0", why, "(TbTransformMsgNode): no message reaches it").
+			feed(`telemetry a {"t":9}`).want(`telemetry a {"t":9}`)
 	}
 }
 
@@ -421,7 +477,8 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	for class := range translators {
-		f.Add(export("R", "0 Success 1, 1 Failure 2", save, class+` x {"jsScript": "return 1;", "operation": "CUSTOM", "customFunction": "2(pi)", "ruleChainId": "i"}`, save))
+		f.Add(export("R", "0 Success 1, 1 Failure 2", save,
+			class+` x {"jsScript": "return 1;", "operation": "CUSTOM", "customFunction": "2(pi)", "ruleChainId": "i"}`, save))
 	}
 	converttest.Fuzz(f, func(file convert.Object) (*convert.Result, error) {
 		return importChains([]convert.Object{file}, Options{Network: true})

@@ -14,15 +14,21 @@ import (
 )
 
 // functions are those that JavaScript's Math has under the same name.
-var functions = strings.Fields("sin sinh cos cosh tan tanh acos asin atan atan2 exp expm1 sqrt cbrt hypot log log2 log10 log1p ceil floor abs min max pow")
+var functions = strings.Fields("sin sinh cos cosh tan tanh acos asin atan atan2 exp expm1 sqrt cbrt hypot log log2 log10 " +
+	"log1p ceil floor abs min max pow")
 
 // operations are the others, over the arguments a[0] and a[1].
 var operations = map[string]string{
-	"ADD": "a[0] + a[1]", "SUB": "a[0] - a[1]", "MULT": "a[0] * a[1]", "DIV": "a[0] / a[1]",
+	"ADD":       "a[0] + a[1]",
+	"SUB":       "a[0] - a[1]",
+	"MULT":      "a[0] * a[1]",
+	"DIV":       "a[0] / a[1]",
 	"FLOOR_DIV": "Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
 	"FLOOR_MOD": "Math.trunc(a[0]) - Math.trunc(a[1]) * Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
 	"GET_EXP":   "Math.max(Math.floor(Math.log2(Math.abs(a[0]))), -1023)",
-	"SIGNUM":    "Math.sign(a[0])", "RAD": "a[0] / 180 * Math.PI", "DEG": "a[0] * 180 / Math.PI",
+	"SIGNUM":    "Math.sign(a[0])",
+	"RAD":       "a[0] / 180 * Math.PI",
+	"DEG":       "a[0] * 180 / Math.PI",
 }
 
 // asNumber fails where ThingsBoard does. Number alone would make 0 of null and of blank text, and 1 of true.
@@ -41,7 +47,11 @@ func (b builder) math() error {
 		if hasPattern(key) {
 			return errPattern
 		}
-		value := map[string]string{"CONSTANT": literal(key), "MESSAGE_BODY": "msg[" + literal(key) + "]", "MESSAGE_METADATA": "metadata[" + literal(key) + "]"}[kind]
+		value := map[string]string{
+			"CONSTANT":         literal(key),
+			"MESSAGE_BODY":     "msg[" + literal(key) + "]",
+			"MESSAGE_METADATA": "metadata[" + literal(key) + "]",
+		}[kind]
 		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
 			return fmt.Errorf("unknown type of argument %q", kind)
 		} else if value == "" {
@@ -71,8 +81,10 @@ func (b builder) math() error {
 	if lookups != nil {
 		b.before("lookup", lookups)
 	}
-	return b.mathResult(asNumber + fmt.Sprintf("var a = [%s], result = %s;\n%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
-		strings.Join(values, ", "), formula, cleanup))
+	return b.mathResult(asNumber +
+		fmt.Sprintf("var a = [%s], result = %s;\n"+
+			"%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
+			strings.Join(values, ", "), formula, cleanup))
 }
 
 func (b builder) mathResult(code string) error {
@@ -110,8 +122,12 @@ func (b builder) mathResult(code string) error {
 	if kind == "TIME_SERIES" {
 		b.sendsUpstream()
 	}
-	b.before("script", script("transform", "%sreturn [{msg: {%s: result}, metadata: {mathResult: \"yes\"}, msgType: %q}, {msg: msg, metadata: metadata}];", code, key, msgType))
-	b.step("script", script("filter", `return metadata.mathResult === "yes";`), "true", send, "false", b.to("success"), "failure", "drop")
+	b.before("script",
+		script("transform",
+			"%sreturn [{msg: {%s: result}, metadata: {mathResult: \"yes\"}, msgType: %q}, {msg: msg, metadata: metadata}];",
+			code, key, msgType))
+	b.step("script", script("filter", `return metadata.mathResult === "yes";`),
+		"true", send, "false", b.to("success"), "failure", "drop")
 	b.aside(send, "send", convert.Flow{}, "success", "drop")
 	return nil
 }
@@ -159,7 +175,8 @@ func customFormula(formula string, names []string) (string, error) {
 			ends = false
 			signed = signed || !afterValue
 			if token == "^" && signed {
-				return "", errors.New("its formula has a sign before a power, which JavaScript reads otherwise; write it with pow()")
+				return "", errors.New("its formula has a sign before a power, which JavaScript reads otherwise; " +
+					"write it with pow()")
 			}
 			token = strings.ReplaceAll(token, "^", "**")
 		default:

@@ -271,7 +271,8 @@ func template(pattern string) (string, error) {
 		root := "$meta"
 		path := []string{part[2 : len(part)-1]}
 		if part[1] == '[' {
-			root, path = "$env", strings.Split(path[0], ".")
+			root = "$env"
+			path = strings.Split(path[0], ".")
 		}
 		for _, key := range path {
 			root += "[" + literal(key) + "]"

@@ -35,12 +35,15 @@ var scriptToken = sync.OnceValue(func() *regexp.Regexp {
 // same reports whether two scripts differ only in spacing and comments.
 func same(a, b string) bool {
 	tokens := func(source string) []string {
-		return slices.DeleteFunc(scriptToken().FindAllString(source, -1), func(token string) bool { return strings.HasPrefix(token, "//") })
+		return slices.DeleteFunc(scriptToken().FindAllString(source, -1), func(token string) bool {
+			return strings.HasPrefix(token, "//")
+		})
 	}
 	return slices.Equal(tokens(a), tokens(b))
 }
 
-var errTBEL = errors.New("its script is TBEL, which gives other results than JavaScript without any error; rewrite it in JavaScript and export again")
+var errTBEL = errors.New("its script is TBEL, which gives other results than JavaScript without any error; " +
+	"rewrite it in JavaScript and export again")
 
 // javascript returns the node's script. TBEL is taken only if it is one of stock.
 func (b builder) javascript(jsKey, tbelKey string, stock ...string) (string, error) {
@@ -159,7 +162,8 @@ func (b builder) createAlarm() error {
 			return errors.New("its severity is not one of ThingsBoard's, so it does not start there either")
 		}
 	}
-	if b.config.Bool("propagate", false) || b.config.Bool("propagateToOwner", false) || b.config.Bool("propagateToTenant", false) {
+	if b.config.Bool("propagate", false) || b.config.Bool("propagateToOwner", false) ||
+		b.config.Bool("propagateToTenant", false) {
 		b.note("propagation is left to the server")
 	}
 	b.end("raise_alarm", slices.Insert(settings, 2, "severity", any(severity)), "created", "updated")
@@ -192,7 +196,12 @@ func (b builder) delay() error {
 	if b.config.Bool("useMetadataPeriodInSecondsPatterns", false) {
 		return errPattern
 	}
-	b.end("delay", convert.Flow{"period", b.seconds("periodInSeconds", 60), "limit", b.config.Int("maxPendingMsgs", 1000, 1, 1<<30)}, "success")
+	b.end("delay", convert.Flow{
+		"period",
+		b.seconds("periodInSeconds", 60),
+		"limit",
+		b.config.Int("maxPendingMsgs", 1000, 1, 1<<30),
+	}, "success")
 	return nil
 }
 
@@ -205,6 +214,7 @@ func (b builder) deduplicate() error {
 	}
 	b.changes("", true)
 	b.before("collect", append(settings, "limit", b.config.Int("maxPendingMsgs", 100, 1, 1<<30)))
-	b.end("script", script("transform", "return {msgType: %s};", literal(b.config.Text("outMsgType", "POST_TELEMETRY_REQUEST"))), "success")
+	b.end("script",
+		script("transform", "return {msgType: %s};", literal(b.config.Text("outMsgType", "POST_TELEMETRY_REQUEST"))), "success")
 	return nil
 }

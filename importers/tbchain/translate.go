@@ -122,7 +122,10 @@ func (b builder) save(kind string) {
 	}
 	nested := kind == "telemetry" && b.in.reshaped
 	if fail := b.to("failure"); nested {
-		b.step("script", script("filter", `return msgType === "POST_TELEMETRY_REQUEST" && typeof msg === "object" && Object.keys(msg).length > 0;`), "false", fail, "failure", fail)
+		b.step("script",
+			script("filter",
+				`return msgType === "POST_TELEMETRY_REQUEST" && typeof msg === "object" && Object.keys(msg).length > 0;`),
+			"false", fail, "failure", fail)
 	} else if b.in.kind != kind {
 		b.step("filter", convert.Code("$type == "+literal(kind)), "false", fail, "failure", fail)
 	}
@@ -176,7 +179,9 @@ var messageTypes = []messageType{
 }
 
 func typeOf(labelOrName string) (messageType, bool) {
-	i := slices.IndexFunc(messageTypes, func(t messageType) bool { return strings.EqualFold(t.label, labelOrName) || t.name == labelOrName })
+	i := slices.IndexFunc(messageTypes, func(t messageType) bool {
+		return strings.EqualFold(t.label, labelOrName) || t.name == labelOrName
+	})
 	if i < 0 {
 		return messageType{}, false
 	}
@@ -242,7 +247,8 @@ func (b builder) typeSwitch() error {
 	}
 	b.step("switch", convert.Code("$type"), append(next, "other", b.to("other"), "failure", b.to("failure"))...)
 	if shared != "" {
-		b.aside(shared, "script", script("filter", `return msgType === "ATTRIBUTES_UPDATED";`), "true", b.to("attributes updated"), "false", b.to("attributes deleted"), "failure", "drop")
+		b.aside(shared, "script", script("filter", `return msgType === "ATTRIBUTES_UPDATED";`),
+			"true", b.to("attributes updated"), "false", b.to("attributes deleted"), "failure", "drop")
 	}
 	return nil
 }

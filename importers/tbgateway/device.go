@@ -39,16 +39,26 @@ type point struct {
 }
 
 func (im *importer) newDevice(o convert.Object, name, profile string, c connector) *device {
-	d := &device{name: im.names.Unique(name, " "), sentAs: name, connector: c, names: convert.Names{}, listed: map[listing]int{}, bound: map[listing]bool{}}
+	d := &device{
+		name:      im.names.Unique(name, " "),
+		sentAs:    name,
+		connector: c,
+		names:     convert.Names{},
+		listed:    map[listing]int{},
+		bound:     map[listing]bool{},
+	}
 	if profile != "default" {
 		d.profile = profile
 	}
 	if im.madeUp[name] {
 		// The server's calls to this device would reach that entry.
-		o.Errorf("", "the device %q has the name that a second entry for another device was given; move it above that entry", name)
+		o.Errorf("", "the device %q has the name that a second entry for another device was given; move it above that entry",
+			name)
 	} else if d.name != name {
 		im.madeUp[d.name] = true
-		im.Say(convert.Differs, d.subject(), "a second entry for %q: its readings are sent under that name, but its RPC methods and shared attributes are on %q", name, d.name)
+		im.Say(convert.Differs, d.subject(),
+			"a second entry for %q: its readings are sent under that name, but its RPC methods and shared attributes are on %q",
+			name, d.name)
 	}
 	return d
 }
@@ -71,7 +81,8 @@ func (im *importer) add(d *device, p *point) {
 	im.points++
 	if i, twice := d.listed[listing{p.send, p.key}]; twice {
 		im.Say(convert.Note, d.subject(p.key), "it is listed twice; the last entry counts")
-		p.name, d.points[i] = d.points[i].name, p
+		p.name = d.points[i].name
+		d.points[i] = p
 		return
 	}
 	if p.send != "never" {
@@ -91,9 +102,11 @@ func (d *device) bind(key listing) (first bool) {
 
 // share makes a shared attribute set a point, unless an earlier entry has the name.
 func (im *importer) share(d *device, attribute string, target func() *point) {
-	im.once("attributeUpdates", "a shared attribute is written when it is set, and at a connect only if it differs from the last one written")
+	im.once("attributeUpdates",
+		"a shared attribute is written when it is set, and at a connect only if it differs from the last one written")
 	if !d.bind(listing{"attributeUpdates", attribute}) {
-		im.Say(convert.NotImported, d.subject("attribute update "+attribute), "an attribute sets one point, that of its first entry")
+		im.Say(convert.NotImported, d.subject("attribute update "+attribute),
+			"an attribute sets one point, that of its first entry")
 	} else if p := target(); p != nil {
 		p.shared = append(p.shared, attribute)
 	}

@@ -17,17 +17,24 @@ func (im *importer) gateway(file convert.Object) strategy {
 	tb.Require("host")
 	login, secure := im.login(tb)
 	scheme := map[bool]string{false: "mqtt://", true: "mqtts://"}[secure]
-	im.uplink = append(convert.Map{"url", scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535)))}, login...)
+	im.uplink = append(convert.Map{
+		"url",
+		scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535))),
+	}, login...)
 	im.uplink.Set("limits", limits(tb))
 	im.statistics(tb.Object("statistics"))
 	inherited := im.strategy(tb, strategy{})
-	im.Say(convert.Note, "thingsboard", "the login is written into the config, so keep that private; TB_GW_* variables, which would override the file, have not been read")
+	im.Say(convert.Note, "thingsboard",
+		"the login is written into the config, so keep that private; "+
+			"TB_GW_* variables, which would override the file, have not been read")
 	for _, feature := range [][3]string{
 		{"", "remoteShell", "Tidegate has no remote shell"},
 		{"deviceFiltering", "enable", "only the devices in the config are read"},
 		{"checkingDeviceActivity", "checkDeviceInactivity", "a device is disconnected when it goes offline"},
 	} {
-		if holder := tb; feature[0] == "" && holder.Bool(feature[1], false) || feature[0] != "" && holder.Object(feature[0]).Bool(feature[1], false) {
+		holder := tb
+		if feature[0] == "" && holder.Bool(feature[1], false) ||
+			feature[0] != "" && holder.Object(feature[0]).Bool(feature[1], false) {
 			im.Say(convert.NotImported, "thingsboard."+strings.Trim(feature[0]+"."+feature[1], "."), "%s", feature[2])
 		}
 	}
@@ -37,17 +44,20 @@ func (im *importer) gateway(file convert.Object) strategy {
 			"the uplink has `allow: [config]`, which lets the RPC methods config.get and config.set read and replace this config")
 	}
 	if !tb.Bool("syncDevicesSharedAttributesOnConnect", true) {
-		im.Say(convert.Differs, "thingsboard.syncDevicesSharedAttributesOnConnect", "shared attributes are fetched at each connect, and written if they have changed")
+		im.Say(convert.Differs, "thingsboard.syncDevicesSharedAttributesOnConnect",
+			"shared attributes are fetched at each connect, and written if they have changed")
 	}
 	im.rest(tb, "thingsboard", "Tidegate sizes its own batches, uses QoS 1 and follows renames",
-		"qos", "maxPayloadSizeBytes", "minPackSendDelayMS", "minPackSizeToSend", "checkConnectorsConfigurationInSeconds", "handleDeviceRenaming", "ts")
+		"qos", "maxPayloadSizeBytes", "minPackSendDelayMS", "minPackSizeToSend",
+		"checkConnectorsConfigurationInSeconds", "handleDeviceRenaming", "ts")
 	if file.Object("grpc").Bool("enabled", false) {
 		im.Say(convert.NotImported, "grpc", "connectors in other processes cannot attach")
 	}
 	for _, entry := range file.Objects("connectors") {
 		im.listedConnector(entry, inherited)
 	}
-	im.rest(file, filepath.Base(file.File()), "Tidegate has its own buffer on disk, and does not take over the old one's backlog", "storage")
+	im.rest(file, filepath.Base(file.File()),
+		"Tidegate has its own buffer on disk, and does not take over the old one's backlog", "storage")
 	return inherited
 }
 
@@ -58,7 +68,8 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 		im.refuseKind(c)
 		return
 	}
-	if class := entry.Text("class", ""); class != "" && !strings.HasSuffix(class, "SerialConnector") && !strings.HasSuffix(class, "ModbusConnector") {
+	class := entry.Text("class", "")
+	if class != "" && !strings.HasSuffix(class, "SerialConnector") && !strings.HasSuffix(class, "ModbusConnector") {
 		im.connectors++
 		im.Say(convert.NotImported, "connector "+c.name, "its class %s is Python code", class)
 		return
@@ -108,10 +119,12 @@ func (im *importer) login(tb convert.Object) (login convert.Map, secure bool) {
 	}
 	login.Set("tls", tls)
 	if security.Bool("insecure", false) {
-		im.Say(convert.Differs, security.Path+".insecure", "the server's certificate is always verified; set `tls.server_name` if it names another host")
+		im.Say(convert.Differs, security.Path+".insecure",
+			"the server's certificate is always verified; set `tls.server_name` if it names another host")
 	}
 	secure = security.Bool("tls", false) || tls != nil
-	im.rest(security, security.Path, "they belong to another kind of login, or only served the Python gateway", "accessToken", "clientId", "username", "password", "checkCertPeriod", "certificateDaysLeft")
+	im.rest(security, security.Path, "they belong to another kind of login, or only served the Python gateway",
+		"accessToken", "clientId", "username", "password", "checkCertPeriod", "certificateDaysLeft")
 	return login, secure
 }
 
@@ -125,7 +138,8 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 	case strings.Contains(kind, "BASIC"):
 		provision.Set("credentials", "basic")
 	case strings.Contains(kind, "X509"):
-		im.Say(convert.Differs, o.Path+".type", "a token is registered; for a certificate, set `credentials: x509` and name it under `tls`")
+		im.Say(convert.Differs, o.Path+".type",
+			"a token is registered; for a certificate, set `credentials: x509` and name it under `tls`")
 	}
 	if given, err := im.open(beside(o, ".credentials")); err == nil {
 		login.Set("token", given.Text("accessToken", ""))
@@ -137,7 +151,8 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 		im.Say(convert.Note, o.Path, "the gateway has been provisioned already, so the login is that in .credentials")
 		return login
 	}
-	im.Say(convert.Note, o.Path, "no login was found in .credentials; if the gateway's device exists already, replace `provision` with its credentials")
+	im.Say(convert.Note, o.Path,
+		"no login was found in .credentials; if the gateway's device exists already, replace `provision` with its credentials")
 	// The Python gateway sends each device's name as it is.
 	return convert.Map{"provision", provision, "device_name", "{device}"}
 }

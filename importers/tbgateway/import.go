@@ -51,7 +51,13 @@ func Import(paths []string) (*convert.Result, error) {
 
 // translate calls open for each file that the given ones name.
 func translate(files []convert.Object, open func(path string) (convert.Object, error)) (*convert.Result, error) {
-	im := &importer{open: open, read: map[string]bool{}, names: convert.Names{}, madeUp: map[string]bool{}, said: map[string]bool{}}
+	im := &importer{
+		open:   open,
+		read:   map[string]bool{},
+		names:  convert.Names{},
+		madeUp: map[string]bool{},
+		said:   map[string]bool{},
+	}
 	var main, connectors []convert.Object
 	for _, file := range files {
 		if file.Has("thingsboard") {
@@ -68,7 +74,9 @@ func translate(files []convert.Object, open func(path string) (convert.Object, e
 		inherited = im.gateway(main[0])
 	} else {
 		im.uplink = convert.Map{"url", "mqtt://localhost:1883", "token", "YOUR_ACCESS_TOKEN"}
-		im.Say(convert.Note, "uplinks", "without tb_gateway.json the `url` and `token` are placeholders; fill them in, and keep the rest, which holds the RPC methods")
+		im.Say(convert.Note, "uplinks",
+			"without tb_gateway.json the `url` and `token` are placeholders; "+
+				"fill them in, and keep the rest, which holds the RPC methods")
 	}
 	for _, file := range connectors {
 		if im.first(file) {
@@ -123,11 +131,13 @@ func (im *importer) rest(o convert.Object, subject, why string, needless ...stri
 // connectorFile takes a connector in any of its forms. What c leaves empty is found from the file.
 func (im *importer) connectorFile(file convert.Object, c connector) {
 	if file.Has("configurationJson") {
-		c.name, c.kind = file.Text("name", c.name), strings.ToLower(file.Text("type", c.kind))
+		c.name = file.Text("name", c.name)
+		c.kind = strings.ToLower(file.Text("type", c.kind))
 		c.strategy = im.strategy(file, c.strategy)
 		file.Ignore("configuration")
 		im.connectorFile(file.Object("configurationJson"), c)
-		im.rest(file, "connector "+c.name, "they only served the Python gateway", "logLevel", "configVersion", "ts", "id", "class", "key", "enableRemoteLogging", "mode", "sendDataOnlyOnChange")
+		im.rest(file, "connector "+c.name, "they only served the Python gateway", "logLevel",
+			"configVersion", "ts", "id", "class", "key", "enableRemoteLogging", "mode", "sendDataOnlyOnChange")
 		return
 	}
 	if wrapped := slices.DeleteFunc(file.Keys(), func(key string) bool {
@@ -185,7 +195,8 @@ func kindOf(file convert.Object) string {
 	if file.Has("master") || file.Has("slaves") || file.Has("slave") || server["devices"] != nil {
 		return "modbus"
 	}
-	if slices.ContainsFunc(file.Objects("devices"), func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }) {
+	if slices.ContainsFunc(file.Objects("devices"),
+		func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }) {
 		return "serial"
 	}
 	return ""
@@ -198,12 +209,15 @@ func (im *importer) separateProfiles() {
 	taken := maps.Clone(im.names)
 	renamed := map[string]string{}
 	for _, d := range im.devices {
-		devices[d.name], taken[d.profile] = true, 1
+		devices[d.name] = true
+		taken[d.profile] = 1
 	}
 	for _, d := range im.devices {
 		if devices[d.profile] && d.profile != d.name && renamed[d.profile] == "" {
 			renamed[d.profile] = taken.Unique(d.profile+" type", " ")
-			im.Say(convert.Differs, "type "+d.profile, "a device has that name too, so the profile is %q; the server's devices keep the type that they have", renamed[d.profile])
+			im.Say(convert.Differs, "type "+d.profile,
+				"a device has that name too, so the profile is %q; the server's devices keep the type that they have",
+				renamed[d.profile])
 		}
 	}
 	for _, d := range im.devices {
@@ -218,7 +232,8 @@ func (im *importer) assemble() {
 	declared := map[string]bool{"": true}
 	for _, d := range im.devices {
 		if !declared[d.profile] {
-			declared[d.profile], profiles = true, append(profiles, d.profile, convert.Flow{})
+			declared[d.profile] = true
+			profiles = append(profiles, d.profile, convert.Flow{})
 		}
 		devices.Set(d.name, d.config())
 		settings.Set(d.name, d.uplinkSettings())
@@ -246,7 +261,8 @@ func (im *importer) sumUp() {
 			"it has the gateway's own name, so the two would keep evicting each other on the server; rename one")
 	}
 	if im.working < im.connectors {
-		im.Say(convert.NotImported, "connectors", "%d of %d are left out, and their devices will not be read", im.connectors-im.working, im.connectors)
+		im.Say(convert.NotImported, "connectors", "%d of %d are left out, and their devices will not be read",
+			im.connectors-im.working, im.connectors)
 	} else if len(im.devices) == 0 {
 		im.Say(convert.NotImported, "connectors", "there are none, so the config has no devices; give their files too")
 	}

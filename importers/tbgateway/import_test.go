@@ -49,12 +49,14 @@ func want(t *testing.T, files []string, parts ...string) {
 
 // master is a connector with one device, and one point besides those in more.
 func master(more string) []string {
-	return []string{"modbus.json", `{"master": {"slaves": [{"host": "::1", "port": 502, "type": "tcp", "method": "socket", "unitId": 1, "deviceName": "D", "pollPeriod": 1000,
+	return []string{"modbus.json",
+		`{"master": {"slaves": [{"host": "::1", "port": 502, "type": "tcp", "method": "socket", "unitId": 1, "deviceName": "D", "pollPeriod": 1000,
 		"attributes": [{"tag": "id", "type": "16uint", "functionCode": 4, "objectsCount": 1, "address": 99}], ` + more + `}]}}`}
 }
 
 func item(kind string, function, count int, more string) string {
-	return fmt.Sprintf(`[{"tag": "p", "type": %q, "functionCode": %d, "objectsCount": %d, "address": 10%s}]`, kind, function, count, more)
+	return fmt.Sprintf(`[{"tag": "p", "type": %q, "functionCode": %d, "objectsCount": %d, "address": 10%s}]`,
+		kind, function, count, more)
 }
 
 func TestOrders(t *testing.T) {
@@ -71,33 +73,40 @@ func TestOrders(t *testing.T) {
 
 func TestReads(t *testing.T) {
 	for entry, expected := range map[string]string{
-		item("16INT", 4, 2, ""):                                                  "p: {input: 10, type: int16}",
-		item("long", 3, 4, `, "multiplier": 3`):                                  "p: {holding: 10, type: int64, scale: 3}",
-		item("8int", 3, 1, `, "divider": 3, "multiplier": 2`):                    "p: {holding: 10, type: int8, byte: high, divide: 3}",
-		item("float", 3, 2, ""):                                                  "type: float32, round: 6}",
-		item("32float", 3, 2, `, "round": 1, "divider": 100`):                    "divide: 100, round: 3}",
-		item("bytes", 3, 3, ""):                                                  "type: hex, length: 6}",
-		item("bit", 3, 1, ""):                                                    "p: {holding: 10, bit: 7}",
-		item("bits", 3, 16, `, "bit": 9`):                                        "p: {holding: 10, bit: 1, bits: 1}",
-		item("bits", 3, 3, `, "bit": 9`):                                         "p: {holding: 10, bit: 7, bits: 1}",
-		item("bits", 3, 10, ""):                                                  "bit_list: [14, 15, 0, 1, 2, 3, 4, 5, 6, 7]}",
-		item("bits", 2, 1, `, "bitTargetType": "int"`):                           "p: {discrete: 10, type: uint16}",
-		item("bits", 1, 4, `, "bit": 0`):                                         "p: {coil: 13, type: uint16}",
-		item("bits", 1, 16, ""):                                                  "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8]}",
-		item("bits", 1, 10, ""):                                                  "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 9, 8]}",
-		item("16int", 3, 1, `, "variants": {"1": "${ON}"}`):                      `enum: {'1': '$${ON}'}`,
-		item("bits", 1, 1, `, "variants": {"True": "on", "False": "off"}`):       `enum: {'0': off, '1': on}`,
-		item("32int", 3, 2, `, "address": "10-13"`):                              "p_10: {holding: 10, type: int32}\n      p_12: {holding: 12, type: int32}\n      id:",
+		item("16INT", 4, 2, ""):                 "p: {input: 10, type: int16}",
+		item("long", 3, 4, `, "multiplier": 3`): "p: {holding: 10, type: int64, scale: 3}",
+		item("8int", 3, 1,
+			`, "divider": 3, "multiplier": 2`): "p: {holding: 10, type: int8, byte: high, divide: 3}",
+		item("float", 3, 2, ""):                               "type: float32, round: 6}",
+		item("32float", 3, 2, `, "round": 1, "divider": 100`): "divide: 100, round: 3}",
+		item("bytes", 3, 3, ""):                               "type: hex, length: 6}",
+		item("bit", 3, 1, ""):                                 "p: {holding: 10, bit: 7}",
+		item("bits", 3, 16, `, "bit": 9`):                     "p: {holding: 10, bit: 1, bits: 1}",
+		item("bits", 3, 3, `, "bit": 9`):                      "p: {holding: 10, bit: 7, bits: 1}",
+		item("bits", 3, 10, ""):                               "bit_list: [14, 15, 0, 1, 2, 3, 4, 5, 6, 7]}",
+		item("bits", 2, 1, `, "bitTargetType": "int"`):        "p: {discrete: 10, type: uint16}",
+		item("bits", 1, 4, `, "bit": 0`):                      "p: {coil: 13, type: uint16}",
+		item("bits", 1, 16,
+			""): "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8]}",
+		item("bits", 1, 10, ""):                                            "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 9, 8]}",
+		item("16int", 3, 1, `, "variants": {"1": "${ON}"}`):                `enum: {'1': '$${ON}'}`,
+		item("bits", 1, 1, `, "variants": {"True": "on", "False": "off"}`): `enum: {'0': off, '1': on}`,
+		item("32int", 3, 2, `, "address": "10-13"`): "p_10: {holding: 10, type: int32}\n" +
+			"      p_12: {holding: 12, type: int32}\n      id:",
 		item("bits", 1, 1, `, "address": "4-5", "tag": "u${unitId}c${address}"`): "u1c5: {coil: 5}",
 		item("16int", 3, 1, `, "tag": "id"`):                                     "- rename: {id_2: id}",
-		item("32int", 3, 1, ""):                                                  `not imported device "D", p: a 32int does not fit`,
-		item("16int", 1, 1, ""):                                                  `not imported device "D", p: coils cannot be`,
-		item("64int", 3, 4, `, "address": 65534`):                                `not imported device "D", p: it runs past`,
-		item("16int", 3, 1, `, "offset": 5`):                                     `not imported device "D", p: offset`,
-		item("16int", 3, 1, `, "divider": 2, "variants": {"1.5": "x"}`):          `differs device "D", p: its variants are left out`,
-		item("16int", 3, 1, `, "reportStrategy": {"type": "ON_CHANGE"}`):         "- on_change: {points: [p], heartbeat: 0s}",
-		item("32float", 3, 2, `, "reportStrategy": {"type": "ON_CHANGE_OR_REPORT_PERIOD", "reportPeriod": 5000}`): "- deadband: {points: [p], heartbeat: 5s, by: 0.001}",
-		item("16int", 3, 1, `, "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": 9000}`):             "type: int16, poll: 9s}",
+		item("32int", 3, 1,
+			""): `not imported device "D", p: a 32int does not fit`,
+		item("16int", 1, 1, ""):                   `not imported device "D", p: coils cannot be`,
+		item("64int", 3, 4, `, "address": 65534`): `not imported device "D", p: it runs past`,
+		item("16int", 3, 1, `, "offset": 5`):      `not imported device "D", p: offset`,
+		item("16int", 3, 1,
+			`, "divider": 2, "variants": {"1.5": "x"}`): `differs device "D", p: its variants are left out`,
+		item("16int", 3, 1, `, "reportStrategy": {"type": "ON_CHANGE"}`): "- on_change: {points: [p], heartbeat: 0s}",
+		item("32float", 3, 2,
+			`, "reportStrategy": {"type": "ON_CHANGE_OR_REPORT_PERIOD", "reportPeriod": 5000}`): "- deadband: {points: [p], heartbeat: 5s, by: 0.001}",
+		item("16int", 3, 1,
+			`, "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": 9000}`): "type: int16, poll: 9s}",
 	} {
 		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", "timeseries": `+entry), expected)
 	}
@@ -105,13 +114,19 @@ func TestReads(t *testing.T) {
 
 func TestWritesOpenOnlyWhatWasWritable(t *testing.T) {
 	for lists, expected := range map[string][]string{
-		`"rpc": ` + item("16int", 16, 1, ""): {"p: {holding: 10, type: int16, send: never, writable: true, write_with: multiple}", "p: {write: p}"},
-		`"rpc": ` + item("16int", 3, 1, ""):  {"p: {holding: 10, type: int16, send: never}", "p: {read: p}"},
-		`"rpc": ` + item("32int", 6, 2, ""):  {"write_with: single}", "wrote only the first"},
-		`"rpc": ` + item("bits", 15, 2, ""):  {"bit_list: [7, 6], send: never", "also cleared their neighbours"},
-		`"timeseries": ` + item("bits", 1, 1, "") + `, "attributeUpdates": ` + item("bits", 5, 1, ""): {"p: {coil: 10, writable: true, shared: true}"},
-		`"timeseries": ` + item("16int", 3, 1, `, "divider": 10`) + `, "attributeUpdates": ` + item("16int", 6, 1, `, "divider": 10`): {
-			"p: {holding: 10, type: int16, divide: 10}", "p_2: {holding: 10, type: int16, send: never, writable: true}", "shared:\n            p: p_2",
+		`"rpc": ` + item("16int", 16, 1, ""): {
+			"p: {holding: 10, type: int16, send: never, writable: true, write_with: multiple}",
+			"p: {write: p}",
+		},
+		`"rpc": ` + item("16int", 3, 1, ""): {"p: {holding: 10, type: int16, send: never}", "p: {read: p}"},
+		`"rpc": ` + item("32int", 6, 2, ""): {"write_with: single}", "wrote only the first"},
+		`"rpc": ` + item("bits", 15, 2, ""): {"bit_list: [7, 6], send: never", "also cleared their neighbours"},
+		`"timeseries": ` + item("bits", 1, 1, "") + `, "attributeUpdates": ` +
+			item("bits", 5, 1, ""): {"p: {coil: 10, writable: true, shared: true}"},
+		`"timeseries": ` + item("16int", 3, 1, `, "divider": 10`) +
+			`, "attributeUpdates": ` + item("16int", 6, 1, `, "divider": 10`): {
+			"p: {holding: 10, type: int16, divide: 10}",
+			"p_2: {holding: 10, type: int16, send: never, writable: true}", "shared:\n            p: p_2",
 		},
 	} {
 		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", `+lists), expected...)
@@ -146,7 +161,10 @@ func TestWhatAnotherKeyOverridesIsListed(t *testing.T) {
 	}
 	want(t, with(`"server": {}`), `imported device "D"`, "poll: 1s", "left out timeseriesPollPeriod")
 	want(t, with(`"server": {"parity": "E", "devices": []}`), "not imported connector modbus: master", "used 8N1")
-	want(t, []string{"s.json", `{"devices": [{"name": "S", "port": "/dev/ttyS0", "baudrate": 300, "timeseries": [{"key": "a"}], "telemetry": [{"key": "b"}]}]}`},
+	want(t, []string{
+		"s.json",
+		`{"devices": [{"name": "S", "port": "/dev/ttyS0", "baudrate": 300, "timeseries": [{"key": "a"}], "telemetry": [{"key": "b"}]}]}`,
+	},
 		`not imported device "S": telemetry`)
 }
 
@@ -165,10 +183,15 @@ thingsboard:
 connectors:
   - {name: Plant, type: modbus, configuration: modbus.json}
   - {name: Cell, type: opcua, configuration: opcua.json}`}, master(`"timeseries": `+item("16int", 3, 1, ""))...),
-		"url: mqtts://tb.example:8883", "password: a$${B}", "devices: {points: '100:1,'}", "statistics: 0s", "connector: Plant", "- on_change:",
-		"not imported thingsboard.remoteShell", "not imported thingsboard.statistics: commands", "not imported thingsboard: mystery", "not imported connector Cell", "differs thingsboard.security.insecure")
+		"url: mqtts://tb.example:8883", "password: a$${B}", "devices: {points: '100:1,'}",
+		"statistics: 0s", "connector: Plant", "- on_change:",
+		"not imported thingsboard.remoteShell", "not imported thingsboard.statistics: commands",
+		"not imported thingsboard: mystery", "not imported connector Cell", "differs thingsboard.security.insecure")
 
-	provisioned := []string{"tb_gateway.json", `{"thingsboard": {"host": "h", "provisioning": {"type": "MQTT_BASIC", "provisionDeviceKey": "k", "provisionDeviceSecret": "s"}}}`}
+	provisioned := []string{
+		"tb_gateway.json",
+		`{"thingsboard": {"host": "h", "provisioning": {"type": "MQTT_BASIC", "provisionDeviceKey": "k", "provisionDeviceSecret": "s"}}}`,
+	}
 	want(t, provisioned, "credentials: basic", "device_name: '{device}'")
 	want(t, append(provisioned, ".credentials", `{"accessToken": "given"}`), "token: given")
 }
@@ -176,7 +199,8 @@ connectors:
 func TestTwoEntriesForOneDevice(t *testing.T) {
 	files := master(`"unitId": 2`)
 	device := strings.TrimSuffix(strings.TrimPrefix(files[1], `{"master": {"slaves": [`), "]}}")
-	want(t, []string{"m.json", `{"master": {"slaves": [` + device + "," + device + "," + device + "]}}"}, "- set: {device: D}\n    for: [D 3]", `differs device "D 2"`)
+	want(t, []string{"m.json", `{"master": {"slaves": [` + device + "," + device + "," + device + "]}}"},
+		"- set: {device: D}\n    for: [D 3]", `differs device "D 2"`)
 }
 
 func TestOneDevicesMethodsNeverReachAnother(t *testing.T) {
@@ -196,38 +220,48 @@ func TestOneDevicesMethodsNeverReachAnother(t *testing.T) {
 
 func TestAConnectorThatIsSwitchedOffStaysOff(t *testing.T) {
 	connector := `{"type": "modbus", "configurationJson": ` + master(`"attributeUpdates": ` + item("16int", 6, 1, ""))[1] + "}"
-	yaml, report, err := run(t, "c.json", `{"active_connectors": ["On"], "Off": `+connector+`, "On": `+strings.Replace(connector, `"D"`, `"E"`, 1)+"}")
+	yaml, report, err := run(t, "c.json",
+		`{"active_connectors": ["On"], "Off": `+connector+`, "On": `+strings.Replace(connector, `"D"`, `"E"`, 1)+"}")
 	lab.Must(t, err)
-	if strings.Contains(yaml, "  D:") || !strings.Contains(yaml, "  E:") || !strings.Contains(report, "not imported connector Off") {
+	if strings.Contains(yaml, "  D:") || !strings.Contains(yaml, "  E:") ||
+		!strings.Contains(report, "not imported connector Off") {
 		t.Errorf("got:\n%s%s", yaml, report)
 	}
 }
 
 func TestSerial(t *testing.T) {
-	want(t, []string{"s.json", `{"devices": [{"name": "S", "type": "scale", "port": "/dev/ttyUSB0", "baudrate": 2400, "delimiter": ";",
+	want(t, []string{"s.json",
+		`{"devices": [{"name": "S", "type": "scale", "port": "/dev/ttyUSB0", "baudrate": 2400, "delimiter": ";",
 		"telemetry": [{"key": "kg", "type": "float", "untilDelimiter": "k"}, {"key": "raw", "type": "x", "fromByte": 1, "toByte": 3}, {"key": "t", "type": "int", "fromDelimiter": "T="}],
 		"attributes": [{"key": "id", "type": "string", "fromByte": 4, "toByte": -3}],
 		"attributeUpdates": [{"attributeOnPlatform": "tare", "stringToDevice": "${deviceName} ${tare}\\\n"}],
 		"serverSideRpc": [{"method": "say", "type": "string"}]},
 		{"name": "Own", "port": "/dev/ttyUSB1", "converter": "MyConverter"}]}`},
-		"profile: scale", "kg: {match: '(?s)^(.*?)(?:k|$)', as: number}", "raw: {at: 1, to: 3, as: hex}", "t: {match: '(?s)T=(.*?)$', as: number}",
-		"id: {at: 4, to: -2, as: text, send: attribute}", `command: "S {value}\\x5C\n", writable: true, shared: true}`, "say: {write: say}",
+		"profile: scale", "kg: {match: '(?s)^(.*?)(?:k|$)', as: number}",
+		"raw: {at: 1, to: 3, as: hex}", "t: {match: '(?s)T=(.*?)$', as: number}",
+		"id: {at: 4, to: -2, as: text, send: attribute}",
+		`command: "S {value}\\x5C\n", writable: true, shared: true}`, "say: {write: say}",
 		`not imported device "Own": its converter MyConverter is Python code`)
 }
 
 // serial is a connector with one device.
 func serial(more string) []string {
-	return []string{"s.json", `{"devices": [{"name": "S", "port": "/dev/ttyUSB0", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter", ` + more + `}]}`}
+	return []string{
+		"s.json",
+		`{"devices": [{"name": "S", "port": "/dev/ttyUSB0", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter", ` + more + `}]}`,
+	}
 }
 
 func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
 	const methods = `"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 0.5}, {"method": "ask"}]`
-	want(t, serial(methods), "reply: '(?s).', answer: {at: 2, as: number}, writable: true}", "silence: 500ms}, timeout: 500ms}", "ask: {write: ask}")
+	want(t, serial(methods),
+		"reply: '(?s).', answer: {at: 2, as: number}, writable: true}", "silence: 500ms}, timeout: 500ms}", "ask: {write: ask}")
 	want(t, serial(strings.Replace(methods, "0.5", "60", 1)), "timeout: 9s}", `differs device "S", RPC ask: it waits 9s`)
 
 	yaml, report, err := run(t, serial(methods+`, "telemetry": [{"key": "kg", "type": "float"}]`)...)
 	lab.Must(t, err)
-	if strings.Contains(yaml, "writable") || !strings.Contains(report, `not imported device "S", RPC ask: nothing in the file tells its reply`) ||
+	if strings.Contains(yaml, "writable") ||
+		!strings.Contains(report, `not imported device "S", RPC ask: nothing in the file tells its reply`) ||
 		!strings.Contains(report, "writable: true, reply: PATTERN, answer: {at: 2, as: number}}}") {
 		t.Errorf("got:\n%s%s", yaml, report)
 	}
@@ -236,10 +270,14 @@ func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
 func TestWhatChangesInASerialDeviceIsReported(t *testing.T) {
 	const every = `, "type": "int", "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": `
 	for more, expected := range map[string][]string{
-		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`:                                                                       {"a: {at: 4, to: 6, as: number}"},
-		`"telemetry": [{"key": "a"}]`:                                                                                                                  {`differs device "S", a: it ends before the frame's delimiter`},
-		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every + `9000}}]`:                                                                {"poll: 2s", `differs device "S": its keys have different`},
-		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`:                                                                   {"offline_after: 0s}\n    points:", `differs device "S": its keys have different`},
+		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`: {"a: {at: 4, to: 6, as: number}"},
+		`"telemetry": [{"key": "a"}]`:                                            {`differs device "S", a: it ends before the frame's delimiter`},
+		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every +
+			`9000}}]`: {"poll: 2s", `differs device "S": its keys have different`},
+		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`: {
+			"offline_after: 0s}\n    points:",
+			`differs device "S": its keys have different`,
+		},
 		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`:                                                                   {`differs device "S", attribute update a: its text has no ${a}`},
 		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "{value} ${a}"}, {"attributeOnPlatform": "b", "stringToDevice": "${b}"}]`: {`not imported device "S", attribute update a`, "points: 1,"},
 		`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`:                                                                               {`differs device "S": its RPC methods write`},
@@ -258,8 +296,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		`{"master": {"slaves": [{}]}}`: "master.slaves[0].unitId: is missing",
 		master(`"unitId": 300`)[1]:     "unitId: expected a whole number from 0 to 255",
 		master(`"timeseries": {}`)[1]:  "timeseries: expected a list",
-		master(`"timeseries": ` + item("16int", 3, 1, `, "divider": "0,1"`))[1]:                                                              `divider: "0,1" is not a number`,
-		master(`"timeseries": ` + item("16int", 3, 1, `, "address": "9-2"`))[1]:                                                              "a range such as",
+		master(`"timeseries": ` +
+			item("16int", 3, 1, `, "divider": "0,1"`))[1]: `divider: "0,1" is not a number`,
+		master(`"timeseries": ` + item("16int", 3, 1,
+			`, "address": "9-2"`))[1]: "a range such as",
 		`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}}, "connectors": [{"type": "modbus", "configuration": "gone.json"}]}`: "gone.json: no such file",
 	} {
 		if _, _, err := run(t, "c.json", text); err == nil || !strings.Contains(err.Error(), expected) {
@@ -286,7 +326,8 @@ func TestBitsAreWrittenToARegister(t *testing.T) {
 		item("bit", 16, 1, ""):          "p: {holding: 10, type: bool, send: never, writable: true, write_with: multiple}",
 		item("bit", 6, 1, `, "bit": 3`): "ignores `bit` in a write",
 		item("bits", 6, 2, ""):          "p: {holding: 10, bit_list: [8, 9], send: never, writable: true}",
-		item("bits", 16, 18, ""):        "type: uint32, bit_list: [24, 25, 26, 27, 28, 29, 30, 31, 16, 17, 18, 19, 20, 21, 22, 23, 8, 9], ",
+		item("bits", 16, 18,
+			""): "type: uint32, bit_list: [24, 25, 26, 27, 28, 29, 30, 31, 16, 17, 18, 19, 20, 21, 22, 23, 8, 9], ",
 	} {
 		want(t, master(`"rpc": `+entry), expected, "p: {write: p}")
 		want(t, master(`"attributeUpdates": `+entry), strings.TrimSuffix(expected, "}"), "shared: true}")
@@ -297,7 +338,10 @@ func TestAConnectorMayBeABareListOfSlaves(t *testing.T) {
 	files := master(`"rpc": []`)
 	files[1] = strings.TrimSuffix(strings.TrimPrefix(files[1], `{"master": `), "}")
 	want(t, files, "id: {input: 99", `imported device "D"`)
-	want(t, append([]string{"tb_gateway.json", mainFile("", `{"name": "M", "type": "modbus", "configuration": "modbus.json"}`)}, files...), "id: {input: 99")
+	want(t, append([]string{
+		"tb_gateway.json",
+		mainFile("", `{"name": "M", "type": "modbus", "configuration": "modbus.json"}`),
+	}, files...), "id: {input: 99")
 }
 
 func mainFile(more, connectors string) string {
@@ -306,7 +350,8 @@ func mainFile(more, connectors string) string {
 
 func TestWhatIsDroppedIsSummedUp(t *testing.T) {
 	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "opcua"}, {"name": "B", "type": "ble"}`
-	want(t, append([]string{"tb_gateway.json", mainFile("", connectors)}, master(`"rpc": []`)...), "not imported connectors: 2 of 3 are left out")
+	want(t, append([]string{"tb_gateway.json", mainFile("", connectors)}, master(`"rpc": []`)...),
+		"not imported connectors: 2 of 3 are left out")
 	want(t, []string{"tb_gateway.json", mainFile("", "")}, "not imported connectors: there are none")
 	want(t, master(`"type": " tcp "`), "not imported device \"D\": its `type` is \" tcp \"", "1 of 1 are left out")
 	want(t, []string{"m.json", `{"master": {"slaves": []}}`}, "it has no device that can be imported")
@@ -314,7 +359,8 @@ func TestWhatIsDroppedIsSummedUp(t *testing.T) {
 
 func TestRemoteConfigurationAllowsTheConfigCommands(t *testing.T) {
 	want(t, []string{"tb_gateway.json", mainFile(`, "remoteConfiguration": true`, "")}, "  tb:\n    allow: [config]\n")
-	if yaml, _, err := run(t, "tb_gateway.json", mainFile(`, "remoteConfiguration": false`, "")); err != nil || strings.Contains(yaml, "allow") {
+	yaml, _, err := run(t, "tb_gateway.json", mainFile(`, "remoteConfiguration": false`, ""))
+	if err != nil || strings.Contains(yaml, "allow") {
 		t.Errorf("got %v and:\n%s", err, yaml)
 	}
 }

@@ -26,7 +26,9 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 		key = "slaves"
 		period = []string{"pollPeriod", "timeseriesPollPeriod"}
 	} else if holder.Text("bytesize", "8")+holder.Text("parity", "N")+holder.Text("stopbits", "1") != "8N1" {
-		im.Say(convert.Differs, "connector "+c.name, "its devices take the server's bytesize, parity and stopbits; the Python gateway 3.8 did not hand those down, and used 8N1")
+		im.Say(convert.Differs, "connector "+c.name,
+			"its devices take the server's bytesize, parity and stopbits; "+
+				"the Python gateway 3.8 did not hand those down, and used 8N1")
 	}
 	devices := holder.Objects(key)
 	if bare {
@@ -34,7 +36,8 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 	}
 	for _, o := range devices {
 		if legacy {
-			o.Inherit(holder, "host", "port", "type", "method", "timeout", "byteOrder", "wordOrder", "retries", "baudrate", "bytesize", "parity", "stopbits")
+			o.Inherit(holder, "host", "port", "type", "method", "timeout", "byteOrder",
+				"wordOrder", "retries", "baudrate", "bytesize", "parity", "stopbits")
 		}
 		im.modbusDevice(o, c, time.Duration(max(1, o.Int(o.First(period...), 5000, 0, 1<<31-1)))*time.Millisecond)
 	}
@@ -54,19 +57,28 @@ type slave struct {
 func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Duration) {
 	o.Require("deviceName", "unitId", "port")
 	d := im.newDevice(o, o.Text("deviceName", ""), o.Text("deviceType", "default"), c)
-	s := &slave{importer: im, device: d, unit: o.Int("unitId", 1, 0, 255), strategy: im.strategy(o, c.strategy), alike: map[string][]*point{}}
-	if im.custom(o, d, " BytesModbusUplinkConverter BytesModbusDownlinkConverter", "converter", "uplink_converter", "downlink_converter") || !s.connect(o) {
+	s := &slave{
+		importer: im,
+		device:   d,
+		unit:     o.Int("unitId", 1, 0, 255),
+		strategy: im.strategy(o, c.strategy),
+		alike:    map[string][]*point{},
+	}
+	if im.custom(o, d, " BytesModbusUplinkConverter BytesModbusDownlinkConverter",
+		"converter", "uplink_converter", "downlink_converter") || !s.connect(o) {
 		return
 	}
 	d.reply = "result"
 	d.poll = poll
-	s.swapBytes, s.swapWords = !strings.EqualFold(o.Text("byteOrder", ""), "BIG"), !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
+	s.swapBytes = !strings.EqualFold(o.Text("byteOrder", ""), "BIG")
+	s.swapWords = !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
 	if !o.Has("byteOrder") || !o.Has("wordOrder") {
 		im.Say(convert.Note, d.subject(), "byteOrder or wordOrder is not set, and so LITTLE; the points' `order` keeps that")
 	}
 	for _, key := range []string{"byteOrder", "wordOrder"} {
 		if order := o.Text(key, "BIG"); !strings.EqualFold(order, "BIG") && !strings.EqualFold(order, "LITTLE") {
-			im.Say(convert.Note, d.subject(), "its %s is %q, which the Python gateway takes as LITTLE; the points' `order` keeps that", key, order)
+			im.Say(convert.Note, d.subject(),
+				"its %s is %q, which the Python gateway takes as LITTLE; the points' `order` keeps that", key, order)
 		}
 	}
 	for _, entry := range o.Objects("timeseries") {
@@ -90,9 +102,12 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 		e := s.entry(entry, "RPC")
 		im.method(d, e.tag, map[bool]string{false: "read", true: "write"}[e.writes()], func() *point { return s.target(e) })
 	}
-	im.once("RPC get, set and modbus_*", "these reach any register, and are not carried over; raw.read and raw.write do that once the uplink has `allow: [raw]`")
-	im.rest(o, d.subject(), "Tidegate paces its own reconnects, and the Python gateway ignores the others", "connectAttemptTimeMs", "connectAttemptCount",
-		"waitAfterFailedAttemptsMs", "retryOnEmpty", "retryOnInvalid", "sendDataOnlyOnChange", "attributesPollPeriod", "timeseriesPollPeriod", "pollPeriod", "strict", "name")
+	im.once("RPC get, set and modbus_*",
+		"these reach any register, and are not carried over; raw.read and raw.write do that once the uplink has `allow: [raw]`")
+	im.rest(o, d.subject(), "Tidegate paces its own reconnects, and the Python gateway ignores the others",
+		"connectAttemptTimeMs", "connectAttemptCount",
+		"waitAfterFailedAttemptsMs", "retryOnEmpty", "retryOnInvalid", "sendDataOnlyOnChange",
+		"attributesPollPeriod", "timeseriesPollPeriod", "pollPeriod", "strict", "name")
 	im.keep(d)
 }
 
@@ -104,7 +119,8 @@ func (s *slave) connect(o convert.Object) bool {
 	case len(o.Object("tls").Keys()) > 0 || kind == "tls":
 		s.Say(convert.NotImported, s.subject(), "Tidegate does not speak Modbus over TLS")
 		return false
-	case !slices.Contains([]string{"", "socket", "rtu", "ascii"}, method), kind == "serial" && method == "socket", kind != "serial" && kind != "tcp" && kind != "udp":
+	case !slices.Contains([]string{"", "socket", "rtu", "ascii"}, method),
+		kind == "serial" && method == "socket", kind != "serial" && kind != "tcp" && kind != "udp":
 		s.Say(convert.NotImported, s.subject(), "its `type` is %q and its `method` %q; a link is \"tcp\" or \"udp\" with "+
 			"\"socket\", \"rtu\" or \"ascii\", or \"serial\" with one of the last two", kind, method)
 		return false
@@ -168,7 +184,12 @@ func (e entry) onBits() bool { return e.function <= 2 || e.function == 5 || e.fu
 
 func (s *slave) entry(o convert.Object, what string) entry {
 	o.Require("tag", "type", "functionCode", "address")
-	e := entry{Object: o, tag: o.Text("tag", ""), kind: strings.ToLower(o.Text("type", "")), function: o.Int("functionCode", 3, 1, 255)}
+	e := entry{
+		Object:   o,
+		tag:      o.Text("tag", ""),
+		kind:     strings.ToLower(o.Text("type", "")),
+		function: o.Int("functionCode", 3, 1, 255),
+	}
 	e.count = o.Int(o.First("objectsCount", "registersCount", "registerCount"), 1, 1, 2000)
 	e.subject = s.subject(strings.TrimSpace(what + " " + e.tag))
 	if what != "" || !strings.Contains(strings.TrimLeft(o.Text("address", ""), "-"), "-") {
@@ -200,7 +221,8 @@ func (s *slave) polled(o convert.Object, send string) {
 	if model == nil {
 		return
 	}
-	model.send, model.strategy = send, s.importer.strategy(o, s.strategy)
+	model.send = send
+	model.strategy = s.importer.strategy(o, s.strategy)
 	s.adjust(e, model)
 	if period := model.strategy.period; period > s.poll && !model.strategy.onChange {
 		model.more.Set("poll", period)
@@ -225,7 +247,8 @@ func (s *slave) rangeKey(e entry) string {
 	if !strings.Contains(e.tag, "address") {
 		e.tag += "_${address}"
 	}
-	return strings.NewReplacer("${address}", strconv.Itoa(e.address), "${unitId}", strconv.Itoa(s.unit), "${functionCode}", strconv.Itoa(e.function),
+	return strings.NewReplacer("${address}", strconv.Itoa(e.address), "${unitId}",
+		strconv.Itoa(s.unit), "${functionCode}", strconv.Itoa(e.function),
 		"${type}", e.Text("type", ""), "${objectsCount}", strconv.Itoa(e.count)).Replace(e.tag)
 }
 

@@ -11,7 +11,16 @@ import (
 	"tidegate/importers/convert"
 )
 
-var tables = map[int]string{1: "coil", 2: "discrete", 3: "holding", 4: "input", 5: "coil", 6: "holding", 15: "coil", 16: "holding"}
+var tables = map[int]string{
+	1:  "coil",
+	2:  "discrete",
+	3:  "holding",
+	4:  "input",
+	5:  "coil",
+	6:  "holding",
+	15: "coil",
+	16: "holding",
+}
 
 // point lays out an entry as the Python gateway does, or reports why not and returns nil.
 func (s *slave) point(e entry) *point {
@@ -23,7 +32,8 @@ func (s *slave) point(e entry) *point {
 		err = fmt.Errorf("function %d is not one for coils or registers", e.function)
 	case e.function == 5:
 		if !isBits {
-			s.Say(convert.Differs, e.subject, "true or 1 sets the coil, where the Python gateway took the top bit of a %s", e.kind)
+			s.Say(convert.Differs, e.subject, "true or 1 sets the coil, where the Python gateway took the top bit of a %s",
+				e.kind)
 		}
 	case isBits && e.writes():
 		width, err = s.writtenBits(e, p)
@@ -32,7 +42,8 @@ func (s *slave) point(e entry) *point {
 	case e.onBits():
 		err = fmt.Errorf("coils cannot be a %s", e.kind)
 	case e.kind == "string" || e.kind == "bytes":
-		width, err = e.count, s.text(e, p)
+		width = e.count
+		err = s.text(e, p)
 	default:
 		width, err = s.number(e, p)
 	}
@@ -45,7 +56,8 @@ func (s *slave) point(e entry) *point {
 	}
 	if e.function == 6 && width > 1 {
 		p.writeWith = "single"
-		s.Say(convert.Differs, e.subject, "all %d registers are written, one at a time; the Python gateway wrote only the first", width)
+		s.Say(convert.Differs, e.subject, "all %d registers are written, one at a time; the Python gateway wrote only the first",
+			width)
 	} else if e.function >= 15 && width == 1 {
 		p.writeWith = "multiple"
 	}
@@ -66,8 +78,18 @@ func (s *slave) text(e entry, p *point) error {
 }
 
 var numberClasses = map[string]string{
-	"int": "int", "integer": "int", "long": "int", "word": "int", "dword": "int", "dword/integer": "int",
-	"uint": "uint", "unsigned": "uint", "unsigned int": "uint", "unsigned integer": "uint", "float": "float", "double": "float",
+	"int":              "int",
+	"integer":          "int",
+	"long":             "int",
+	"word":             "int",
+	"dword":            "int",
+	"dword/integer":    "int",
+	"uint":             "uint",
+	"unsigned":         "uint",
+	"unsigned int":     "uint",
+	"unsigned integer": "uint",
+	"float":            "float",
+	"double":           "float",
 }
 
 // number returns the width in registers.
@@ -125,7 +147,8 @@ func (s *slave) adjust(e entry, p *point) {
 		s.round(e, p, wasFloat, factor)
 	case multiplier.Good() && multiplier.Float() != 0 && multiplier.Float() != 1:
 		p.more.Set("scale", multiplier)
-		factor, p.float = multiplier.Float(), p.float || multiplier.Places() > 0
+		factor = multiplier.Float()
+		p.float = p.float || multiplier.Places() > 0
 		fallthrough
 	default:
 		s.round(e, p, wasFloat, factor)
@@ -141,7 +164,8 @@ func (s *slave) round(e entry, p *point, isFloat bool, factor float64) {
 	if !isFloat {
 		return
 	}
-	s.once("floats", "a float32 is sent in the fewest digits that identify it, as 26976.713 where the Python gateway sent 26976.712891")
+	s.once("floats",
+		"a float32 is sent in the fewest digits that identify it, as 26976.713 where the Python gateway sent 26976.712891")
 	shift := math.Log10(math.Abs(factor))
 	places := e.Int("round", 6, -18, 18) - int(math.Round(shift))
 	p.more.Set("round", min(max(places, 0), 18))
@@ -154,7 +178,8 @@ func (s *slave) variants(e entry, p *point, variants convert.Object, plain bool)
 	var enum convert.Flow
 	for _, key := range variants.Keys() {
 		raw := strings.NewReplacer("True", "1", "False", "0").Replace(key)
-		if _, err := strconv.ParseInt(raw, 10, 64); err != nil || !plain || slices.Contains(p.layout, "length") || slices.Contains(p.layout, "bit_list") {
+		_, err := strconv.ParseInt(raw, 10, 64)
+		if err != nil || !plain || slices.Contains(p.layout, "length") || slices.Contains(p.layout, "bit_list") {
 			s.Say(convert.Differs, e.subject, "its variants are left out, since only an unscaled integer or a bit can have names")
 			return
 		}
@@ -191,7 +216,8 @@ func (s *slave) readBits(e entry, p *point) error {
 	}
 	single := e.count == 1 || e.Has("bit")
 	if !e.onBits() || e.count > 1 {
-		s.once("bits", "the Python gateway numbers bits in its own way (one bit of a register is bit 7, and coils come backwards); `bit` and `bit_list` keep its values, so check them against the manual")
+		s.once("bits", "the Python gateway numbers bits in its own way (one bit of a register is bit 7, "+
+			"and coils come backwards); `bit` and `bit_list` keep its values, so check them against the manual")
 	}
 	if single {
 		index := min(e.Int("bit", 0, 0, 2000), len(list)-1)
@@ -225,7 +251,8 @@ func (s *slave) oneBit(e entry, p *point, bit int, asInt bool) {
 		p.layout.Set("type", "uint16")
 	}
 	if bit >= e.count {
-		s.Say(convert.Differs, e.subject, "`bit` picks coil %d, which the Python gateway did not read and always sent as 0", e.address+bit)
+		s.Say(convert.Differs, e.subject, "`bit` picks coil %d, which the Python gateway did not read and always sent as 0",
+			e.address+bit)
 	}
 }
 
@@ -241,13 +268,15 @@ func (s *slave) writtenBits(e entry, p *point) (int, error) {
 		p.layout.Set("type", "bool")
 		if e.Has("bit") {
 			e.Ignore("bit")
-			s.Say(convert.Note, e.subject, "the Python gateway ignores `bit` in a write, and sets the whole register to 0 or 1; so does this point")
+			s.Say(convert.Note, e.subject,
+				"the Python gateway ignores `bit` in a write, and sets the whole register to 0 or 1; so does this point")
 		}
 		s.once("bit writes", "one bit that is written to a register sets all of it to 0 or 1, and any other number is refused")
 		return 1, nil
 	}
 	if e.count%16 != 0 {
-		s.Say(convert.Differs, e.subject, "only the %d bits are written, where the Python gateway also cleared their neighbours", e.count)
+		s.Say(convert.Differs, e.subject, "only the %d bits are written, where the Python gateway also cleared their neighbours",
+			e.count)
 	}
 	if e.onBits() {
 		p.layout.Set("bit_list", reversedByEight(e.count))

@@ -34,8 +34,10 @@ type sensor struct {
 }
 
 func (im *importer) serialDevice(o convert.Object, c connector) {
-	d := im.newDevice(o, o.Text(o.First("deviceName", "name"), "SerialDevice"), o.Text(o.First("deviceType", "type"), "default"), c)
-	if im.custom(o, d, " SerialUplinkConverter SerialDownlinkConverter CustomSerialUplinkConverter", "converter", "uplink_converter", "downlink_converter") {
+	d := im.newDevice(o, o.Text(o.First("deviceName", "name"), "SerialDevice"),
+		o.Text(o.First("deviceType", "type"), "default"), c)
+	if im.custom(o, d, " SerialUplinkConverter SerialDownlinkConverter CustomSerialUplinkConverter",
+		"converter", "uplink_converter", "downlink_converter") {
 		return
 	}
 	if !o.Has("converter") && !o.Has("uplink_converter") {
@@ -55,7 +57,8 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 		im.method(d, entry.Text("method", ""), "write", func() *point { return s.rpc(entry) })
 	}
 	if d.methods != nil && !o.Has("downlink_converter") {
-		im.Say(convert.Differs, d.subject(), "its RPC methods write; the Python gateway refused them, since it has no downlink_converter")
+		im.Say(convert.Differs, d.subject(),
+			"its RPC methods write; the Python gateway refused them, since it has no downlink_converter")
 	}
 	d.link.Set("port", o.Text("port", "/dev/ttyUSB0"))
 	im.line(o, d, 9600)
@@ -65,7 +68,8 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 	} else if s.wait > 0 {
 		d.link.Set("timeout", s.wait)
 	}
-	im.rest(o, d.subject(), "they only served the Python gateway's serial library", "timeout", "writeTimeout", "interByteTimeout", "exclusive")
+	im.rest(o, d.subject(),
+		"they only served the Python gateway's serial library", "timeout", "writeTimeout", "interByteTimeout", "exclusive")
 	im.keep(d)
 }
 
@@ -83,8 +87,11 @@ func (s *sensor) readings(o convert.Object) {
 				periods[p.strategy.period] = true
 			}
 			c := cut{
-				kind: entry.Text("type", ""), from: entry.Text("fromDelimiter", ""), until: entry.Text("untilDelimiter", ""),
-				first: entry.Int("fromByte", 0, 0, 4096), last: entry.Int("toByte", 0, -4096, 4096),
+				kind:  entry.Text("type", ""),
+				from:  entry.Text("fromDelimiter", ""),
+				until: entry.Text("untilDelimiter", ""),
+				first: entry.Int("fromByte", 0, 0, 4096),
+				last:  entry.Int("toByte", 0, -4096, 4096),
 			}
 			p.layout = s.layout(c, s.subject(p.key))
 			p.float = c.kind == "float" || c.kind == "double"
@@ -99,7 +106,8 @@ func (s *sensor) readings(o convert.Object) {
 	// A device has one period, and only the shortest drops nothing that a key was to send.
 	s.poll = slices.Min(slices.Collect(maps.Keys(periods)))
 	if len(periods) > 1 {
-		s.Say(convert.Differs, s.subject(), "its keys have different report periods, and all are sent as often as the most frequent")
+		s.Say(convert.Differs, s.subject(),
+			"its keys have different report periods, and all are sent as often as the most frequent")
 	}
 }
 
@@ -124,7 +132,14 @@ type cut struct {
 
 // layout says where a cut is. The Python gateway's frames include their delimiter, and Tidegate's do not.
 func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
-	as := cmp.Or(map[string]string{"string": "text", "json": "json", "bool": "bool", "int": "number", "float": "number", "double": "number"}[c.kind], "hex")
+	as := cmp.Or(map[string]string{
+		"string": "text",
+		"json":   "json",
+		"bool":   "bool",
+		"int":    "number",
+		"float":  "number",
+		"double": "number",
+	}[c.kind], "hex")
 	end := "$"
 	toEnd := c.until == ""
 	if c.until != "" && c.until != s.delimiter {
@@ -133,7 +148,8 @@ func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
 	switch {
 	case c.from != "" && as == "number" && strings.Trim(c.from, " +-0123456789") != "":
 		layout.Set("match", convert.Code("(?s)"+regexp.QuoteMeta(c.from)+"(.*?)"+end))
-		s.Say(convert.Differs, subject, "the number follows fromDelimiter; the Python gateway kept that text, and so never sent the point")
+		s.Say(convert.Differs, subject,
+			"the number follows fromDelimiter; the Python gateway kept that text, and so never sent the point")
 	case c.from != "":
 		layout.Set("match", convert.Code("(?s)("+regexp.QuoteMeta(c.from)+".*?)"+end))
 	case c.until != "":
@@ -146,7 +162,9 @@ func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
 		s.Say(convert.Differs, subject, "it ends before the frame's delimiter, which the Python gateway kept")
 	}
 	if as == "bool" {
-		s.once("serial bool", "1, true, on and yes are true, their opposites false, and anything else an error; the Python gateway took any number but 0, and of words only true")
+		s.once("serial bool",
+			"1, true, on and yes are true, their opposites false, and anything else an error; "+
+				"the Python gateway took any number but 0, and of words only true")
 	}
 	layout.Set("as", as)
 	return layout
@@ -171,7 +189,8 @@ func (s *sensor) update(o convert.Object) {
 	o.Require(key, "stringToDevice")
 	attribute := o.Text(key, "")
 	subject := s.subject("attribute update " + attribute)
-	text := strings.NewReplacer("${deviceName}", s.sentAs, "${deviceType}", cmp.Or(s.profile, "default")).Replace(o.Text("stringToDevice", ""))
+	text := strings.NewReplacer("${deviceName}", s.sentAs, "${deviceType}", cmp.Or(s.profile, "default")).
+		Replace(o.Text("stringToDevice", ""))
 	parts := strings.Split(text, "${"+attribute+"}")
 	s.share(s.device, attribute, func() *point {
 		if slices.ContainsFunc(parts, payload.HasPlaceholder) {
@@ -179,7 +198,8 @@ func (s *sensor) update(o convert.Object) {
 			return nil
 		}
 		if len(parts) == 1 {
-			s.Say(convert.Differs, subject, "its text has no ${%s}, so it is sent only when the attribute is set to true", attribute)
+			s.Say(convert.Differs, subject, "its text has no ${%s}, so it is sent only when the attribute is set to true",
+				attribute)
 		} else {
 			s.once("serial attributeUpdates", "a bool is written as true or false, where the Python gateway wrote True or False")
 		}
@@ -195,11 +215,14 @@ func (s *sensor) rpc(o convert.Object) *point {
 	switch o.Text("type", "") {
 	case "int":
 		layout = convert.Flow{"type", "uint8", "command", "{value:binary}"}
-		s.Say(convert.Differs, subject, "it sends one byte and refuses a value over 255; the Python gateway sent as many bytes as the value needed, so set `type` to the device's width")
+		s.Say(convert.Differs, subject,
+			"it sends one byte and refuses a value over 255; "+
+				"the Python gateway sent as many bytes as the value needed, so set `type` to the device's width")
 	case "float", "double":
 		layout = convert.Flow{"type", "float32", "command", "{value:binary}"}
 		layout.Set("order", s.order)
-		s.Say(convert.Differs, subject, "it sends four bytes; the Python gateway sent eight if the value needed them, so set `type` to the device's width")
+		s.Say(convert.Differs, subject,
+			"it sends four bytes; the Python gateway sent eight if the value needed them, so set `type` to the device's width")
 	default:
 		s.once("serial text", "written text cannot hold control characters; put a line end in the point's `command`")
 	}
@@ -209,9 +232,16 @@ func (s *sensor) rpc(o convert.Object) *point {
 	switch {
 	case answers && s.streams:
 		// The Python gateway takes the next frame, so a reading may become the reply, and the reply a reading.
-		s.Say(convert.NotImported, subject, "nothing in the file tells its reply from the device's readings. With a pattern that does, add the point %s, "+
-			"that pattern as the device's `ignore`, and %s under its `methods` in the uplink, with `reply: success`",
-			convert.Flow{name, append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject))}.Text(), convert.Flow{name, convert.Flow{"write", name}}.Text())
+		s.Say(convert.NotImported, subject,
+			"nothing in the file tells its reply from the device's readings. With a pattern that does, add the point %s, "+
+				"that pattern as the device's `ignore`, and %s under its `methods` in the uplink, with `reply: success`",
+			convert.Flow{
+				name,
+				append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject)),
+			}.Text(), convert.Flow{
+				name,
+				convert.Flow{"write", name},
+			}.Text())
 		return nil
 	case answers:
 		layout = append(layout, "reply", anyFrame, "answer", s.answer(o, subject))
@@ -222,11 +252,16 @@ func (s *sensor) rpc(o convert.Object) *point {
 
 // answer says how the reply to a method is read.
 func (s *sensor) answer(o convert.Object, subject string) convert.Flow {
-	c := cut{kind: o.Text("responseType", ""), first: o.Int("responseFromByte", 0, 0, 4096), last: o.Int("responseToByte", 0, -4096, 4096)}
+	c := cut{
+		kind:  o.Text("responseType", ""),
+		first: o.Int("responseFromByte", 0, 0, 4096),
+		last:  o.Int("responseToByte", 0, -4096, 4096),
+	}
 	if o.Text("responseUntilDelimiter", "") != "" {
 		s.Say(convert.Note, subject, "left out responseUntilDelimiter: the Python gateway ignores it")
 	} else if c == (cut{}) {
-		s.Say(convert.Differs, subject, "it answers with the reply in hex; the Python gateway answered with an error, since it has no responseType")
+		s.Say(convert.Differs, subject,
+			"it answers with the reply in hex; the Python gateway answered with an error, since it has no responseType")
 	}
 	return s.layout(c, subject)
 }

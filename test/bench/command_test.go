@@ -31,10 +31,13 @@ func BenchmarkWriteDuringADrain(b *testing.B) {
 	arrivals := make(chan []byte, 16)
 	var url link.URL
 	lab.Must(b, url.UnmarshalText([]byte("mqtt://"+broker.Address)))
-	cloud, err := mqttconn.Dial(b.Context(), url, mqttconn.Options{Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Hour}, Handle: func(m mqttconn.Incoming) {
-		m.Ack()
-		arrivals <- m.Payload
-	}})
+	cloud, err := mqttconn.Dial(b.Context(), url, mqttconn.Options{
+		Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Hour},
+		Handle: func(m mqttconn.Incoming) {
+			m.Ack()
+			arrivals <- m.Payload
+		},
+	})
 	lab.Must(b, err)
 	defer cloud.Abort()
 	lab.Must(b, cloud.Subscribe(b.Context(), "tidegate/lab/rpc/response"))
@@ -45,7 +48,8 @@ func BenchmarkWriteDuringADrain(b *testing.B) {
 	var waits []time.Duration
 	began := time.Now()
 	for id := 0; id%10 != 0 || g.Snapshot().Uplinks[0].Backlog > 1000; id++ {
-		request := fmt.Appendf(nil, `{"id":%d,"method":"write","params":{"device":"d%d","point":"r1","value":%[1]d}}`, id, id%steady.devices)
+		request := fmt.Appendf(nil, `{"id":%d,"method":"write","params":{"device":"d%d","point":"r1","value":%[1]d}}`,
+			id, id%steady.devices)
 		sent := time.Now()
 		lab.Must(b, cloud.Publish(mqttconn.Publication{Topic: "tidegate/lab/rpc/request", Payload: request}, func(error) {}))
 		var response command.Response
@@ -86,7 +90,12 @@ func fill(b *testing.B, g *lab.Gateway, bytes int64) {
 			for j := range values {
 				values[j] = message.IntValue(rand.Int64N(1 << 16))
 			}
-			batch[i] = &message.Message{Schema: schema, Device: fmt.Sprint("d", i%steady.devices), Values: values, Stamp: clock.Now()}
+			batch[i] = &message.Message{
+				Schema: schema,
+				Device: fmt.Sprint("d", i%steady.devices),
+				Values: values,
+				Stamp:  clock.Now(),
+			}
 		}
 		log.Append(batch)
 	}

@@ -56,7 +56,8 @@ func floorCost(b *testing.B, l load) float64 {
 	job, err := json.Marshal(floorJob{sink.Addr().String(), p.addresses, l.points, l.poll})
 	lab.Must(b, err)
 	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.Stdin = append(os.Environ(), "BENCH_FLOOR=1"), bytes.NewReader(job)
+	cmd.Env = append(os.Environ(), "BENCH_FLOOR=1")
+	cmd.Stdin = bytes.NewReader(job)
 	floor := lab.Start(b, cmd)
 	defer floor.Kill()
 	floors[key], _ = p.measure(b, floor)
@@ -113,6 +114,7 @@ func (p *plant) measure(b *testing.B, process *lab.Process) (cost, rate float64)
 	cpu := process.CPUTime()
 	values := p.values.Load()
 	time.Sleep(span)
-	cpu, values = process.CPUTime()-cpu, p.values.Load()-values
+	cpu = process.CPUTime() - cpu
+	values = p.values.Load() - values
 	return float64(cpu) / float64(values), float64(values) / span.Seconds()
 }

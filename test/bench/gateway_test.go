@@ -25,7 +25,8 @@ func mosquitto311(b *testing.B) string {
 func mosquittoTLS(b *testing.B) string {
 	ca := lab.NewAuthority(b)
 	cert, key := ca.Issue("broker")
-	return fmt.Sprintf(`mqtt: {url: "mqtts://%s", tls: {ca_file: %q}}`, lab.NewMosquitto(b, "certfile "+cert, "keyfile "+key).Start().Address, ca.File)
+	return fmt.Sprintf(`mqtt: {url: "mqtts://%s", tls: {ca_file: %q}}`,
+		lab.NewMosquitto(b, "certfile "+cert, "keyfile "+key).Start().Address, ca.File)
 }
 
 func mosquittoFarAway(b *testing.B) string {
@@ -47,7 +48,8 @@ func thingsBoard(b *testing.B) string {
 func hub(b *testing.B) string {
 	ca := lab.NewAuthority(b)
 	h := lab.NewHub(b, ca, "").Start()
-	return fmt.Sprintf(`grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, h.CLI("token", "issue", "lab"), ca.File)
+	return fmt.Sprintf(`grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`,
+		h.Address, h.CLI("token", "issue", "lab"), ca.File)
 }
 
 const farAway = "600ms-round-trip"

@@ -85,7 +85,8 @@ func (l load) serve(t testing.TB) *plant {
 		} else {
 			p.addresses = append(p.addresses, p.endpoint(t, l))
 		}
-		fmt.Fprintf(&config, "  d%d: {profile: meter, modbus: {url: \"tcp://%s\", unit: %d, timeout: 10s}}\n", i, p.addresses[i], 1+i/200)
+		fmt.Fprintf(&config, "  d%d: {profile: meter, modbus: {url: \"tcp://%s\", unit: %d, timeout: 10s}}\n",
+			i, p.addresses[i], 1+i/200)
 	}
 	p.config = config.String()
 	return p
@@ -103,7 +104,8 @@ func (p *plant) endpoint(t testing.TB, l load) string {
 		words := make([]uint16, count+1)
 		for i := 0; i < int(count); i += 2 {
 			bits := math.Float32bits(float32(200 + i%50 + rand.IntN(4000)/1000))
-			words[i], words[i+1] = uint16(bits>>16), uint16(rand.Uint32())
+			words[i] = uint16(bits >> 16)
+			words[i+1] = uint16(rand.Uint32())
 		}
 		device.Set(address, words[:count]...)
 		return 0

@@ -62,7 +62,8 @@ uplinks:
 
 // wander keeps each of a device's first registers moving around a level, unless that has been changed.
 func wander(device *modbussim.Device, levels ...int32) []atomic.Int32 {
-	held, began := make([]atomic.Int32, len(levels)), time.Now()
+	held := make([]atomic.Int32, len(levels))
+	began := time.Now()
 	device.OnRead = func() {
 		for i, level := range levels {
 			phase := time.Since(began).Seconds()/float64(4+3*i) + float64(level)
@@ -139,7 +140,9 @@ func TestThePageFollowsThePlant(t *testing.T) {
 	pump.Silence(false)
 	temp.Store(700)
 	b.see("#verdict", "Everything is working")
-	if foreign := run[[]string](b, `performance.getEntriesByType('resource').map(e => e.name).filter(url => !url.startsWith(location.origin))`); len(foreign) > 0 {
+	foreign := run[[]string](b,
+		`performance.getEntriesByType('resource').map(e => e.name).filter(url => !url.startsWith(location.origin))`)
+	if len(foreign) > 0 {
 		t.Errorf("the page loaded %q", foreign)
 	}
 }
@@ -212,10 +215,12 @@ rules:
 	b.see(`[data-node="main.1"]`, "failed")
 	b.see(`[data-node="complain.1"]`, "dropped")
 	b.see("#verdict", "Rule node main.1 is failing")
-	if labels := run[string](b, `[...document.querySelectorAll('.graph text')].map(e => e.textContent).sort().join()`); labels != "cold,failure,failure,other,warm" {
+	labels := run[string](b, `[...document.querySelectorAll('.graph text')].map(e => e.textContent).sort().join()`)
+	if labels != "cold,failure,failure,other,warm" {
 		t.Errorf("the edges are labelled %s", labels)
 	}
-	if places := run[int](b, `new Set([...document.querySelectorAll('.node')].map(e => [e.offsetLeft, e.offsetTop].join())).size`); places != 7 {
+	places := run[int](b, `new Set([...document.querySelectorAll('.node')].map(e => [e.offsetLeft, e.offsetTop].join())).size`)
+	if places != 7 {
 		t.Errorf("7 nodes are in %d places", places)
 	}
 	if run[bool](b, `[...document.querySelectorAll('.graph path')].some(path =>

@@ -47,13 +47,20 @@ func wantCode(t *testing.T, r command.Response, want command.Code) {
 func TestRefusedCommandsSayWhyAndWriteNothing(t *testing.T) {
 	_, device, cloud := startBoiler(t)
 	for request, want := range map[string]command.Code{
-		writeRequest("a", "temp", "1", ""):                                                                        command.NotWritable,
-		writeRequest("b", "setpoint", "91", ""):                                                                   command.InvalidValue,
-		writeRequest("c", "setpoint", "null", ""):                                                                 command.InvalidValue,
-		writeRequest("d", "setpoin", "1", ""):                                                                     command.UnknownPoint,
-		writeRequest("e", "setpoint", "1", fmt.Sprintf(`,"expires":%d`, time.Now().UnixMilli()-1)):                command.Expired,
-		writeRequest("f", "setpoint", "1", `,"expiry":1`):                                                         command.BadRequest,
-		writeRequest("g", "setpoint", `"`+strings.Repeat("x", 2<<20)+`"`, ""):                                     command.TooLarge,
+		writeRequest("a", "temp", "1",
+			""): command.NotWritable,
+		writeRequest("b", "setpoint", "91",
+			""): command.InvalidValue,
+		writeRequest("c", "setpoint", "null",
+			""): command.InvalidValue,
+		writeRequest("d", "setpoin", "1",
+			""): command.UnknownPoint,
+		writeRequest("e", "setpoint", "1",
+			fmt.Sprintf(`,"expires":%d`, time.Now().UnixMilli()-1)): command.Expired,
+		writeRequest("f", "setpoint", "1",
+			`,"expiry":1`): command.BadRequest,
+		writeRequest("g", "setpoint", `"`+strings.Repeat("x", 2<<20)+`"`,
+			""): command.TooLarge,
 		`{"id":"h","method":"read","params":{"device":"kettle"}}`:                                                 command.UnknownDevice,
 		`{"id":"i","method":"raw.write","params":{"device":"boiler","table":"holding","address":0,"values":[1]}}`: command.Forbidden,
 		`{"id":"j","method":"raw.read","params":{"device":"boiler","table":"holding","address":0}}`:               command.Forbidden,
@@ -68,8 +75,11 @@ func TestRefusedCommandsSayWhyAndWriteNothing(t *testing.T) {
 	if device.Writes() != 0 {
 		t.Errorf("the device got %d writes", device.Writes())
 	}
-	audit := cloud.Await("the audit of a refusal", func(r lab.Record) bool { return r.Type == "audit" && r.Values["id"].Text() == "a" })
-	if got := fmt.Sprint(audit.Device, audit.Values["caller"], audit.Values["point"], audit.Values["value"], audit.Values["result"]); got != "boileruplink:cloud temp 1 not_writable" {
+	audit := cloud.Await("the audit of a refusal", func(r lab.Record) bool {
+		return r.Type == "audit" && r.Values["id"].Text() == "a"
+	})
+	got := fmt.Sprint(audit.Device, audit.Values["caller"], audit.Values["point"], audit.Values["value"], audit.Values["result"])
+	if got != "boileruplink:cloud temp 1 not_writable" {
 		t.Errorf("the audit says %s", got)
 	}
 }
@@ -99,7 +109,9 @@ func TestAnUnansweredWriteHasAnUnknownOutcomeAndIsNotReplayed(t *testing.T) {
 	request := writeRequest("a1", "setpoint", "60", "")
 	wantCode(t, cloud.Send(request), command.OutcomeUnknown)
 	device.Silence(false)
-	lab.Eventually(t, "the device to answer again", func() bool { return cloud.Call("read", command.ReadParams{Device: "boiler"}).Error == nil })
+	lab.Eventually(t, "the device to answer again", func() bool {
+		return cloud.Call("read", command.ReadParams{Device: "boiler"}).Error == nil
+	})
 	wantCode(t, cloud.Send(request), command.OutcomeUnknown)
 	if device.Writes() != 1 {
 		t.Errorf("the device got %d writes", device.Writes())
@@ -109,7 +121,12 @@ func TestAnUnansweredWriteHasAnUnknownOutcomeAndIsNotReplayed(t *testing.T) {
 func TestEveryQueryAnswersWithoutASecret(t *testing.T) {
 	g, _, cloud := startBoiler(t)
 	for method, want := range map[string]string{
-		"ping": `"name":"lab"`, "status": `"boiler"`, "devices": `"writable":true,"min":-5,"max":90`, "logs": "starting", "alarms": "[]", "reload": `"changed":false`,
+		"ping":    `"name":"lab"`,
+		"status":  `"boiler"`,
+		"devices": `"writable":true,"min":-5,"max":90`,
+		"logs":    "starting",
+		"alarms":  "[]",
+		"reload":  `"changed":false`,
 	} {
 		if got := string(cloud.Call(method, nil).JSON()); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %s, want %s", method, got, want)
@@ -139,7 +156,8 @@ func TestRestartAnswersAndComesBack(t *testing.T) {
 func TestAWriteWithNoDaemonIsCheckedAndAuditedLater(t *testing.T) {
 	g, device, cloud := startBoiler(t)
 	lab.Must(t, g.Stop())
-	if output, err := g.CLI("write", "boiler", "setpoint", "-6"); err == nil || !strings.Contains(output, "below the minimum of -5") {
+	if output, err := g.CLI("write", "boiler", "setpoint", "-6"); err == nil ||
+		!strings.Contains(output, "below the minimum of -5") {
 		t.Errorf("got %v: %s", err, output)
 	}
 	if output, err := g.CLI("write", "boiler", "setpoint", "-4.5"); err != nil || int16(device.Get(1)) != -45 {
@@ -150,7 +168,8 @@ func TestAWriteWithNoDaemonIsCheckedAndAuditedLater(t *testing.T) {
 	}
 	g.Start()
 	cloud.Await("the audit", func(r lab.Record) bool {
-		return r.Type == "audit" && r.Values["caller"].Text() == "cli" && r.Values["value"].String() == "-4.5" && r.Values["result"].Text() == "ok"
+		return r.Type == "audit" && r.Values["caller"].Text() == "cli" &&
+			r.Values["value"].String() == "-4.5" && r.Values["result"].Text() == "ok"
 	})
 }
 

@@ -20,7 +20,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 
 func TestASpikeIsOneBadReadingAndBooksNothing(t *testing.T) {
 	t.Parallel()
-	counts := slices.Concat([]uint32{150000, 150001, 13257201}, slices.Repeat([]uint32{150001}, 10), []uint32{150002, 150004, 150006})
+	counts := slices.Concat([]uint32{150000, 150001, 13257201},
+		slices.Repeat([]uint32{150001}, 10), []uint32{150002, 150004, 150006})
 	device, url := lab.Modbus(t)
 	var reads atomic.Int64
 	device.OnRead = func() {
@@ -53,7 +54,9 @@ func TestADropoutAndACorrectedScaleBookNothing(t *testing.T) {
 		from := len(cloud.Records())
 		var same []lab.Record
 		lab.Eventually(t, "readings of the value", func() bool {
-			same = slices.DeleteFunc(slices.Clone(cloud.Records()[from:]), func(r lab.Record) bool { return r.Values["e"].Float() != value })
+			same = slices.DeleteFunc(slices.Clone(cloud.Records()[from:]), func(r lab.Record) bool {
+				return r.Values["e"].Float() != value
+			})
 			return len(same) > 15
 		})
 		if got := same[len(same)-1].Values["e_total"]; got.Float() != total {

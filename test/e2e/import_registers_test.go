@@ -26,7 +26,8 @@ func TestImportedMapsReadTrueValues(t *testing.T) {
 		g := lab.NewGateway(t, "")
 		path, err := filepath.Abs("../../importers/registers/testdata/" + c.file)
 		lab.Must(t, err)
-		profile, err := g.Command("import", "registers", path, "--addresses", "wire", "--table", "holding", "--name", "map").Output()
+		profile, err := g.Command("import", "registers", path, "--addresses",
+			"wire", "--table", "holding", "--name", "map").Output()
 		lab.Must(t, err)
 		g.Configure("%sdevices: {m: {profile: map, modbus: {url: %q, timeout: 20s}}}", profile, url)
 		wantModbusOutput(t, g, "read m", c.want)

@@ -43,7 +43,13 @@ func newScriptedSite(t *testing.T, script, timeout string) *scriptedSite {
 	boiler, boilerURL := lab.Modbus(t)
 	boiler.Set(0, 20, 1)
 	broker := lab.Broker(t)
-	s := &scriptedSite{meter: meter, boiler: boiler, polls: lab.CountPolls(meter, 0), cloud: lab.NewCloud(t, broker), broker: broker}
+	s := &scriptedSite{
+		meter:  meter,
+		boiler: boiler,
+		polls:  lab.CountPolls(meter, 0),
+		cloud:  lab.NewCloud(t, broker),
+		broker: broker,
+	}
 	s.Gateway = lab.NewGateway(t, scriptedConfig, meterURL, boilerURL, script, timeout, broker)
 	return s
 }
@@ -58,8 +64,16 @@ func TestARunawayScriptFailsOnlyItsOwnMessages(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ script, timeout, reason string }{
 		"one endless step": {"msg.big = String(10n ** BigInt(msg.exp))", "100ms", "ran past its time limit"},
-		"one huge step":    {"var s = 'x'.repeat(msg.exp ? 1e5 : 1); msg.big = s.replace(/x/g, s).length", "1s", "passed its memory limit"},
-		"hoarding":         {"if (msg.exp) (globalThis.history ??= []).push('x'.repeat(1e3).repeat(1e3))", "1s", "cleared: history"},
+		"one huge step": {
+			"var s = 'x'.repeat(msg.exp ? 1e5 : 1); msg.big = s.replace(/x/g, s).length",
+			"1s",
+			"passed its memory limit",
+		},
+		"hoarding": {
+			"if (msg.exp) (globalThis.history ??= []).push('x'.repeat(1e3).repeat(1e3))",
+			"1s",
+			"cleared: history",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScriptedSite(t, c.script, c.timeout)

@@ -14,8 +14,14 @@ import (
 
 func TestTheDemoDeliversEverything(t *testing.T) {
 	t.Parallel()
-	output, err := exec.Command(lab.Build(t, "tidegate-demo"), "-gateway", lab.Build(t, "tidegate"), "-period", "100ms").CombinedOutput()
-	for _, want := range []string{"Status page:  http://127.0.0.1:", `"alarm":"overheat"`, `"result":{"device":"boiler"`, "readings arrived, in order"} {
+	output, err := exec.Command(lab.Build(t, "tidegate-demo"), "-gateway",
+		lab.Build(t, "tidegate"), "-period", "100ms").CombinedOutput()
+	for _, want := range []string{
+		"Status page:  http://127.0.0.1:",
+		`"alarm":"overheat"`,
+		`"result":{"device":"boiler"`,
+		"readings arrived, in order",
+	} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("want %s, got %v:\n%s", want, err, output)
 		}
@@ -23,8 +29,9 @@ func TestTheDemoDeliversEverything(t *testing.T) {
 }
 
 var (
-	yamlBlock = regexp.MustCompile("(?ms)^```yaml\n((?:#[^\n]*\n)*(?:gateway|profiles|devices|rules|queue|buffer|uplinks|http):.*?)^```")
-	variable  = regexp.MustCompile(`\$\{(\w+)\}`)
+	yamlBlock = regexp.MustCompile("(?ms)^```yaml\n((?:#[^\n]*\n" +
+		")*(?:gateway|profiles|devices|rules|queue|buffer|uplinks|http):.*?)^```")
+	variable = regexp.MustCompile(`\$\{(\w+)\}`)
 )
 
 // The files that an example names are on the user's machine, so only problems with them are excused.

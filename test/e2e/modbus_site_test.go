@@ -30,7 +30,8 @@ func TestLikeMetersGoFromAScanToReadingsWithOneEntry(t *testing.T) {
 	if !strings.Contains(string(devices), "unit: [1-3, 5]") {
 		t.Fatalf("scan printed %s", devices)
 	}
-	const profile = "profiles: {meter: {modbus: {timeout: 20s}, points: {volts: {input: 0, scale: 0.1, unit: V}, amps: {input: 1}}}}"
+	const profile = "profiles: {meter: {modbus: {timeout: 20s}, points: {volts: {input: 0, scale: 0.1, unit: V}, " +
+		"amps: {input: 1}}}}"
 	lab.Must(t, os.WriteFile(filepath.Join(g.Dir, "meter.yaml"), []byte(profile), 0o600))
 	g.Configure("include: meter.yaml\n%s", devices)
 	read := func() {
@@ -102,7 +103,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	cloud.Await("the sleep", func(r lab.Record) bool { return r.Type == "offline" && r.Values["asleep"].Bool() })
 	var s status.Snapshot
 	lab.Must(t, g.Call("status", nil, &s))
-	if s.Health == status.Fault || s.Devices[0].State != status.Asleep || !strings.Contains(string(s.Metrics()), "tidegate_healthy 1") {
+	if s.Health == status.Fault || s.Devices[0].State != status.Asleep ||
+		!strings.Contains(string(s.Metrics()), "tidegate_healthy 1") {
 		t.Errorf("the site is %s, with the device %s: %v", s.Health, s.Devices[0].State, s.Problems)
 	}
 	wantModbusOutput(t, g, "status", "0 of 1 online, 1 asleep")

@@ -31,16 +31,19 @@ func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 	g := lab.NewGateway(t, "")
 	url := "rtu://" + port
 
-	wantModbusOutput(t, g, "scan "+url+" --units 7 --timeout 20s", `modbus: {url: "`+url+`", baud: 9600, parity: none, unit: 7}`, "found 1 unit")
+	wantModbusOutput(t, g, "scan "+url+" --units 7 --timeout 20s",
+		`modbus: {url: "`+url+`", baud: 9600, parity: none, unit: 7}`, "found 1 unit")
 	wantModbusOutput(t, g, "scan "+url+" --units 8 --baud 9600 --timeout 5ms", "trying unit 8 at 9600 8N1", "no unit answered")
-	wantModbusOutput(t, g, "raw "+url+" --unit 7 --register 40001 --trace --timeout 20s", "0 40001 2B85 11141", "0 float32 9.468925e-13 230.17", "> 07 03 00 00 00 02 C4 6D")
+	wantModbusOutput(t, g, "raw "+url+" --unit 7 --register 40001 --trace --timeout 20s",
+		"0 40001 2B85 11141", "0 float32 9.468925e-13 230.17", "> 07 03 00 00 00 02 C4 6D")
 	wantModbusOutput(t, g, "raw "+url+" --unit 8 --holding 0 --timeout 5ms", "timeout: no reply from unit 8")
 	if meter.Writes() != 0 {
 		t.Error("commissioning wrote to the device")
 	}
 
 	sheet := filepath.Join(g.Dir, "meter.csv")
-	lab.Must(t, os.WriteFile(sheet, []byte("Meter\r\n\r\nRegister;Name;Format;Faktor;R/W\r\n40001;volts;FLOAT;;R\r\n40003;limit;U16;0,1;R/W\r\n"), 0o600))
+	lab.Must(t, os.WriteFile(sheet,
+		[]byte("Meter\r\n\r\nRegister;Name;Format;Faktor;R/W\r\n40001;volts;FLOAT;;R\r\n40003;limit;U16;0,1;R/W\r\n"), 0o600))
 	wantModbusOutput(t, g, "import registers "+sheet, "--addresses register")
 	profile, err := g.Command("import", "registers", sheet, "--addresses", "register", "--order", "CDAB", "--writable").Output()
 	lab.Must(t, err)
@@ -89,5 +92,6 @@ func TestModbusFramingMismatchIsNamed(t *testing.T) {
 			}(conn)
 		}
 	}()
-	wantModbusOutput(t, lab.NewGateway(t, ""), "raw --holding 0 --timeout 20s tcp://"+listener.Addr().String(), "try rtu+tcp://"+listener.Addr().String())
+	wantModbusOutput(t, lab.NewGateway(t, ""), "raw --holding 0 --timeout 20s tcp://"+listener.Addr().String(),
+		"try rtu+tcp://"+listener.Addr().String())
 }

@@ -35,7 +35,8 @@ func TestPublishKeepsAValueInsideItsTopicLevel(t *testing.T) {
 	config := "devices:\n"
 	zones := []string{"hall?%é", "a/b", "+", "#"}
 	for i, zone := range zones {
-		config += fmt.Sprintf("  d%d: {modbus: {url: %q}, poll: 20ms, points: {n: {holding: 0}, zone: {holding: 0, enum: {7: %q}}}}\n", i, url, zone)
+		config += fmt.Sprintf("  d%d: {modbus: {url: %q}, poll: 20ms, points: {n: {holding: 0}, zone: {holding: 0, "+
+			"enum: {7: %q}}}}\n", i, url, zone)
 	}
 	g := lab.NewGateway(t, `%s
 rules:

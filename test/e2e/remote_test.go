@@ -212,7 +212,9 @@ func TestARollbackRestoresTotalsAndAlarms(t *testing.T) {
 			end(s)
 			s.wantVerdict("rolled_back", "")
 			s.device.Set(0, 5100)
-			reading := s.Await("a reading", func(r lab.Record) bool { return r.Device == "boiler" && r.Values["temp"].Int() == 5100 })
+			reading := s.Await("a reading", func(r lab.Record) bool {
+				return r.Device == "boiler" && r.Values["temp"].Int() == 5100
+			})
 			lab.Must(t, s.Gateway.Call("alarms", nil, &after))
 			if sum := reading.Values["sum"].Float(); sum != 5010 || len(after) != 1 || after[0] != before[0] {
 				t.Errorf("the total is %v, and the alarms went from %v to %v", sum, before, after)

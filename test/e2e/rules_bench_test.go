@@ -44,7 +44,8 @@ func (r *reactions) report(t *testing.T, who string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.missed+r.stray > 0 || len(r.times) == 0 {
-		t.Fatalf("%s: %d crossings led to a write and %d to none, and %d writes had no cause", who, len(r.times), r.missed, r.stray)
+		t.Fatalf("%s: %d crossings led to a write and %d to none, and %d writes had no cause",
+			who, len(r.times), r.missed, r.stray)
 	}
 	slices.Sort(r.times)
 	at := func(percent int) time.Duration { return r.times[(len(r.times)-1)*percent/100].Round(time.Microsecond) }
@@ -151,7 +152,9 @@ func timeReactions(t *testing.T, otherDevices, otherChain string) []status.Node 
 		fmt.Fprintf(&config, "  d%d: {profile: p, modbus: {url: 'tcp://%s'}}\n", i, timedBoiler(t, i, &gateway))
 		addresses = append(addresses, timedBoiler(t, i, &bare))
 	}
-	fmt.Fprintf(&config, "profiles:\n  p:\n    poll: %v\n    points:\n      temp: {holding: 0}\n      pump: {holding: 1, writable: true}\n", reactionPoll)
+	fmt.Fprintf(&config,
+		"profiles:\n  p:\n    poll: %v\n    points:\n      temp: {holding: 0}\n      pump: {holding: 1, writable: true}\n",
+		reactionPoll)
 	for address := 2; address < reactionRegisters; address++ {
 		fmt.Fprintf(&config, "      r%d: {holding: %[1]d}\n", address)
 	}

@@ -62,7 +62,8 @@ func TestAnInterlockHoldsThroughAnOutageAndARestart(t *testing.T) {
 	cloud.AwaitOnline(true)
 	var alarm rules.Alarm
 	lab.Must(t, cloud.Call("alarm.ack", map[string]string{"device": "boiler", "type": "overheat"}).Decode(&alarm))
-	if refused := cloud.Call("alarm.ack", map[string]string{"device": "boiler", "type": "cold"}).Error; !alarm.Acknowledged || refused == nil || refused.Code != command.UnknownAlarm {
+	refused := cloud.Call("alarm.ack", map[string]string{"device": "boiler", "type": "cold"}).Error
+	if !alarm.Acknowledged || refused == nil || refused.Code != command.UnknownAlarm {
 		t.Errorf("acknowledged %+v, refused %v", alarm, refused)
 	}
 	device.Set(1, 700)
@@ -92,7 +93,8 @@ func TestAChainAnswersRequestsAndCanBeTraced(t *testing.T) {
 	cloud.Await("a reading", func(r lab.Record) bool { return r.Type == "" })
 
 	for range 2 { // a repeated id runs once
-		if r := cloud.Send(`{"id":"b1","method":"boost","params":{"device":"boiler","by":5}}`); string(r.Result) != "65" || device.Get(2) != 65 {
+		r := cloud.Send(`{"id":"b1","method":"boost","params":{"device":"boiler","by":5}}`)
+		if string(r.Result) != "65" || device.Get(2) != 65 {
 			t.Errorf("answered %s with the setpoint at %d", r.JSON(), device.Get(2))
 		}
 	}
@@ -112,7 +114,8 @@ func TestAChainAnswersRequestsAndCanBeTraced(t *testing.T) {
 
 	trace := lab.Start(t, g.Command("trace", "boiler"))
 	lab.Eventually(t, "a traced reading", func() bool {
-		return strings.Contains(trace.Output(), "→ success  temp_f=70.7") && strings.Contains(trace.Output(), "boiler  buffered {")
+		return strings.Contains(trace.Output(), "→ success  temp_f=70.7") &&
+			strings.Contains(trace.Output(), "boiler  buffered {")
 	})
 	lab.Must(t, trace.Stop())
 	var status json.RawMessage

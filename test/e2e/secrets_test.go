@@ -86,8 +86,11 @@ uplinks:
   away: {mqtt: {url: "mqtt://%s"}}
 `, url, lab.FreeAddress(t)).Start()
 	for _, args := range [][]string{
-		{"read", "panel"}, {"read", "panel", "--json"}, {"call", "read", `{"device":"panel"}`},
-		{"buffer", "export"}, {"buffer", "export", "--format", "csv"},
+		{"read", "panel"},
+		{"read", "panel", "--json"},
+		{"call", "read", `{"device":"panel"}`},
+		{"buffer", "export"},
+		{"buffer", "export", "--format", "csv"},
 	} {
 		var output string
 		lab.Eventually(t, "the text in "+strings.Join(args, " "), func() bool {
@@ -141,7 +144,8 @@ func TestAConfigFitsInMemoryOrIsRefused(t *testing.T) {
 	}
 	for name, text := range map[string]string{"aliases": byAliases.String(), "overrides": byOverrides.String()} {
 		answer := cloud.Call("config.set", map[string]string{"yaml": text + uplinks})
-		if answer.Error == nil || answer.Error.Code != command.InvalidConfig || !strings.Contains(answer.Error.Message, "too large for") {
+		if answer.Error == nil || answer.Error.Code != command.InvalidConfig ||
+			!strings.Contains(answer.Error.Message, "too large for") {
 			t.Errorf("%s: got %.300s", name, answer.JSON())
 		}
 	}

@@ -21,7 +21,10 @@ func TestSerialSensorsWithAndWithoutTheDaemon(t *testing.T) {
 	port := func(sensor func(io.ReadWriter)) string {
 		far, near, err := pty.Open()
 		lab.Must(t, err)
-		t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+		t.Cleanup(func() {
+			_ = near.Close()
+			_ = far.Close()
+		})
 		go sensor(far)
 		return near.Name()
 	}
@@ -81,13 +84,18 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 `, site.Address(), broker).Start()
 	await := func(kind, device string, after uint64) uint64 {
 		t.Helper()
-		return cloud.Await(device+" "+kind, func(r lab.Record) bool { return r.Type == kind && r.Device == device && r.Seq > after }).Seq
+		return cloud.Await(device+" "+kind, func(r lab.Record) bool {
+			return r.Type == kind && r.Device == device && r.Seq > after
+		}).Seq
 	}
 	var seq uint64
 	for range 2 {
 		site.Cut(false)
 		seq = await("online", "rooms", seq)
-		lab.Must(t, cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{Topic: "home/hall", Payload: []byte(`{"temp":19.5}`)}))
+		lab.Must(t, cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{
+			Topic:   "home/hall",
+			Payload: []byte(`{"temp":19.5}`),
+		}))
 		seq = await("", "rooms/hall", seq)
 		site.Cut(true)
 		seq = await("offline", "rooms/hall", seq)
@@ -105,7 +113,8 @@ func TestTheBoardReportsItsDiskFromTheFirstStart(t *testing.T) {
 
 func TestDigitsAreNotWrittenAsOtherText(t *testing.T) {
 	t.Parallel()
-	g := lab.NewGateway(t, `devices: {sign: {mqtt: {url: "mqtt://%s"}, points: {label: {as: text, writable: true, publish: sign}}}}`, lab.Broker(t))
+	g := lab.NewGateway(t,
+		`devices: {sign: {mqtt: {url: "mqtt://%s"}, points: {label: {as: text, writable: true, publish: sign}}}}`, lab.Broker(t))
 	awaitCLI(t, g, "write sign label 007", 1, "takes text")
 	awaitCLI(t, g, `write sign label "007"`, 0, `wrote "007"`)
 }
@@ -152,7 +161,9 @@ func TestKnownFormatsReachTheCloudAndSoDoTheirRejects(t *testing.T) {
 	g := lab.NewGateway(t, "devices:\n%suplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}", devices.String(), broker).Start()
 	for _, c := range captures {
 		name, want, _ := strings.Cut(c.want, "=")
-		cloud.Await(c.device+" "+c.want, func(r lab.Record) bool { return r.Device == c.device && r.Values[name].String() == want })
+		cloud.Await(c.device+" "+c.want, func(r lab.Record) bool {
+			return r.Device == c.device && r.Values[name].String() == want
+		})
 	}
 	cloud.Await("the damaged group to be reported", func(r lab.Record) bool {
 		return r.Type == "rejected" && r.Device == "linky" && strings.Contains(r.Values["reason"].Text(), "bad checksum")

@@ -49,26 +49,31 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	awaitCLI(t, g, "status", 3, "tidegate is not running")
 
 	page := g.Start().Snapshot().Page
-	awaitCLI(t, g, "status", 0, `lab: WARNING`, `boiler has 1 point with no value\s+flow: not a finite number`, `cloud +connected`, `boiler +online`, `BUS +LOAD`)
+	awaitCLI(t, g, "status", 0, `lab: WARNING`,
+		`boiler has 1 point with no value\s+flow: not a finite number`, `cloud +connected`, `boiler +online`, `BUS +LOAD`)
 	awaitCLI(t, g, "status boil*", 0, `temp +21.5 °C .* good`, `flow +- .* bad not a finite number`)
 	awaitCLI(t, g, "status bolier", 3, "unknown device `bolier`.*boiler")
 	device.Set(0, 900, 0, 0)
-	awaitCLI(t, g, "status --json", 0, `"alarms":\[{"device":"boiler","type":"hot","severity":"major"`, `"bytes_sent_today":[1-9]`, `"rss_bytes":[1-9]`)
+	awaitCLI(t, g, "status --json", 0,
+		`"alarms":\[{"device":"boiler","type":"hot","severity":"major"`, `"bytes_sent_today":[1-9]`, `"rss_bytes":[1-9]`)
 	if code, body := lab.Fetch(t, page+"healthz"); code != http.StatusOK {
 		t.Errorf("/healthz: %d %s", code, body)
 	}
 
 	device.Silence(true)
 	link.Cut(true)
-	awaitCLI(t, g, "status", 1, `lab: FAULT`, `Uplink cloud has been down`, `Device boiler has been offline for .*\s+timeout: .*\s+Check `, `Buffer +[1-9]\d* messages? waiting.*oldest`)
+	awaitCLI(t, g, "status", 1, `lab: FAULT`, `Uplink cloud has been down`,
+		`Device boiler has been offline for .*\s+timeout: .*\s+Check `, `Buffer +[1-9]\d* messages? waiting.*oldest`)
 	awaitCLI(t, g, "status boiler", 1, `temp +90 °C .* stale`)
-	if code, body := lab.Fetch(t, page+"healthz"); code != http.StatusServiceUnavailable || !strings.Contains(body, "fault: Device boiler") {
+	if code, body := lab.Fetch(t, page+"healthz"); code != http.StatusServiceUnavailable ||
+		!strings.Contains(body, "fault: Device boiler") {
 		t.Errorf("/healthz: %d %s", code, body)
 	}
 	if code, body := lab.Fetch(t, page+"livez"); code != http.StatusOK {
 		t.Errorf("/livez: %d %s", code, body)
 	}
-	if _, body := lab.Fetch(t, page+"metrics"); !strings.Contains(body, `tidegate_device_up{device="boiler",driver="modbus"} 0`) || !strings.Contains(body, "\ntidegate_healthy 0") {
+	if _, body := lab.Fetch(t, page+"metrics"); !strings.Contains(body,
+		`tidegate_device_up{device="boiler",driver="modbus"} 0`) || !strings.Contains(body, "\ntidegate_healthy 0") {
 		t.Errorf("/metrics:\n%s", body)
 	}
 
@@ -89,7 +94,8 @@ profiles: {p: {poll: 20ms, modbus: {url: %q, timeout: 500ms}, points: {n: {holdi
 devices: {a: {profile: p}, b: {profile: p, modbus: {unit: 2}}}
 `, url).Start()
 	awaitCLI(t, g, "tail b -p n -n 2", 0, `^(\d\d:\d\d:\d\d\.\d{3}  b  n=7\n){2}$`)
-	awaitCLI(t, g, "tail a --json -n 1", 0, `^{"device":"a","ts":\d+,.*"seq":\d+,"values":{"n":7,"label":"\\u001b\[2J[ -~]*"}}\n$`)
+	awaitCLI(t, g, "tail a --json -n 1", 0,
+		`^{"device":"a","ts":\d+,.*"seq":\d+,"values":{"n":7,"label":"\\u001b\[2J[ -~]*"}}\n$`)
 	awaitCLI(t, g, "tail c", 1, "unknown device `c`")
 	for _, args := range [][]string{{"tail", "-n", "3"}, {"status", "a"}, {"status", "a", "--json"}} {
 		if output, _ := g.CLI(args...); strings.ContainsAny(output, "\x1b\u009b") || !strings.Contains(output, "[2J") {
@@ -104,7 +110,8 @@ devices: {a: {profile: p}, b: {profile: p, modbus: {unit: 2}}}
 		return strings.Contains(events.Output(), `method="reload"`)
 	})
 	lab.Must(t, g.Stop())
-	if err := events.Wait(); err == nil || strings.Contains(events.Output(), "n=7") || !strings.Contains(events.Output(), "the gateway has stopped") {
+	err := events.Wait()
+	if err == nil || strings.Contains(events.Output(), "n=7") || !strings.Contains(events.Output(), "the gateway has stopped") {
 		t.Errorf("%v after:\n%s", err, events.Output())
 	}
 }
@@ -114,24 +121,31 @@ func TestAnUplinkGetsAShortStatusUnlessItAsksForMore(t *testing.T) {
 	_, url := lab.Modbus(t)
 	var devices strings.Builder
 	for i := range 60 {
-		fmt.Fprintf(&devices, "  d%02d: {modbus: {url: %q, unit: %d, timeout: 30s}, poll: 1h, points: {n: {holding: 0}}}\n", i, url, i+1)
+		fmt.Fprintf(&devices, "  d%02d: {modbus: {url: %q, unit: %d, timeout: 30s}, poll: 1h, points: {n: {holding: 0}}}\n",
+			i, url, i+1)
 	}
 	broker := lab.Broker(t)
 	cloud := lab.NewCloud(t, broker)
-	g := lab.NewGateway(t, "devices:\n%s  gone: {modbus: {url: \"tcp://%s\"}, points: {n: {holding: 0}}}\nuplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}",
+	g := lab.NewGateway(t,
+		"devices:\n%s  gone: {modbus: {url: \"tcp://%s\"}, points: {n: {holding: 0}}}\n"+
+			"uplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}",
 		devices.String(), lab.FreeAddress(t), broker).Start()
 	cloud.AwaitOnline(true)
-	lab.Eventually(t, "every device's first poll", func() bool { return g.Snapshot().Counts == status.Counts{Devices: 61, Online: 60, Offline: 1} })
+	lab.Eventually(t, "every device's first poll", func() bool {
+		return g.Snapshot().Counts == status.Counts{Devices: 61, Online: 60, Offline: 1}
+	})
 
 	ask := func(params status.Params) (s status.Snapshot, text json.RawMessage) {
 		lab.Must(t, cloud.Call("status", params).Decode(&text))
 		lab.Must(t, json.Unmarshal(text, &s))
 		return s, text
 	}
-	if s, text := ask(status.Params{}); !s.Shortened || len(text) > 8<<10 || s.Devices[0].Name != "gone" || s.Counts.Devices != 61 || strings.Contains(string(text), `"values"`) {
+	if s, text := ask(status.Params{}); !s.Shortened || len(text) > 8<<10 || s.Devices[0].Name != "gone" ||
+		s.Counts.Devices != 61 || strings.Contains(string(text), `"values"`) {
 		t.Errorf("%d bytes: %s", len(text), text)
 	}
-	if s, text := ask(status.Params{Values: []string{"d59"}}); s.Devices[0].Name != "d59" || s.Devices[0].Values[0].Quality != status.Good {
+	if s, text := ask(status.Params{Values: []string{"d59"}}); s.Devices[0].Name != "d59" ||
+		s.Devices[0].Values[0].Quality != status.Good {
 		t.Errorf("%s", text)
 	}
 	if s, text := ask(status.Params{All: true}); s.Shortened || len(s.Devices) != 61 {

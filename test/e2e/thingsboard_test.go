@@ -84,7 +84,11 @@ func tbImport(t *testing.T, args []string, files map[string]string) string {
 func TestThingsBoardLosesNothingThroughARateLimitedDrain(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]tbsim.Options{
-		"reported":       {MaxPayload: 4096, Devices: tbsim.Limits{Messages: "10:1", Telemetry: "10:1,600:60", Points: "2000:1"}, Gateway: tbsim.Limits{Messages: "20:1", Telemetry: "5:1"}},
+		"reported": {
+			MaxPayload: 4096,
+			Devices:    tbsim.Limits{Messages: "10:1", Telemetry: "10:1,600:60", Points: "2000:1"},
+			Gateway:    tbsim.Limits{Messages: "20:1", Telemetry: "5:1"},
+		},
 		"unreported":     {Tenant: tbsim.Limits{Telemetry: "12:1"}},
 		"unreported 4.2": {Tenant: tbsim.Limits{Telemetry: "12:1"}, Old: true},
 	} {
@@ -98,16 +102,21 @@ func TestThingsBoardLosesNothingThroughARateLimitedDrain(t *testing.T) {
 			for _, name := range []string{"a", "b", "c"} {
 				device, url := lab.Modbus(t)
 				polls[name] = lab.CountPolls(device, 0)
-				config += fmt.Sprintf("  %s: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, x: {holding: 1}}}\n", name, url)
+				config += fmt.Sprintf("  %s: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, x: {holding: 1}}}\n",
+					name, url)
 			}
-			g := lab.NewGateway(t, "%suplinks: {tb: {thingsboard: {url: \"mqtt://%s\", token: tok}}}", config, link.Address()).Start()
+			g := lab.NewGateway(t, "%suplinks: {tb: {thingsboard: {url: \"mqtt://%s\", token: tok}}}",
+				config, link.Address()).Start()
 			polls["a"].AwaitMore(t, 200)
 			link.Cut(false)
 			lab.Eventually(t, "the drain to begin", func() bool { return server.Device("a").Latest("n") != nil })
 			polls["a"].AwaitMore(t, 100)
 			for name, p := range polls {
 				last := p.Load()
-				lab.Eventually(t, "the backlog of "+name, func() bool { n, _ := server.Device(name).Latest("n").(int64); return n >= last })
+				lab.Eventually(t, "the backlog of "+name, func() bool {
+					n, _ := server.Device(name).Latest("n").(int64)
+					return n >= last
+				})
 				arrived := slices.Collect(maps.Values(server.Device(name).Series["n"]))
 				for n := range last {
 					if !slices.Contains(arrived, any(n+1)) {
@@ -143,7 +152,8 @@ uplinks: {tb: {thingsboard: {url: "mqtt://%s", token: tok}}}`, url, address).Sta
 	last := polls.Load()
 	lab.Eventually(t, "later readings, and word of the refused one", func() bool {
 		n, _ := server.Device("good").Latest("n").(int64)
-		return n > last && strings.Contains(fmt.Sprintf("%s", server.Device("").Latest("event_set_aside")), fmt.Sprintf("%#x", code))
+		return n > last &&
+			strings.Contains(fmt.Sprintf("%s", server.Device("").Latest("event_set_aside")), fmt.Sprintf("%#x", code))
 	})
 	lab.Must(t, g.Stop())
 }
@@ -156,9 +166,11 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	device.SetBit(0, true)
 	port := func(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
 	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
-		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + port(address) + `, "security": {"accessToken": "tok"},
+		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` +
+			port(address) + `, "security": {"accessToken": "tok"},
 			"remoteConfiguration": true}, "connectors": [{"name": "Plant", "type": "modbus", "configuration": "plant.json"}]}`,
-		"plant.json": `{"master": {"slaves": [{"host": "127.0.0.1", "port": ` + port(url) + `, "type": "tcp", "method": "socket", "unitId": 1,
+		"plant.json": `{"master": {"slaves": [{"host": "127.0.0.1", "port": ` +
+			port(url) + `, "type": "tcp", "method": "socket", "unitId": 1,
 			"deviceName": "Pump 1", "deviceType": "pump", "pollPeriod": 20,
 			"timeseries": [
 				{"tag": "total", "type": "32uint", "functionCode": 3, "objectsCount": 2, "address": 0},
@@ -177,7 +189,13 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 				{"tag": "getRaw", "type": "16uint", "functionCode": 3, "objectsCount": 1, "address": 1}]}]}}`,
 	})
 	lab.NewGateway(t, "%s", config).Start()
-	for key, want := range map[string]string{"total": fmt.Sprint(0x04030201), "flag": "true", "temp": "21.5", "coils": "[false,false,true]", "connectorName": `"Plant"`} {
+	for key, want := range map[string]string{
+		"total":         fmt.Sprint(0x04030201),
+		"flag":          "true",
+		"temp":          "21.5",
+		"coils":         "[false,false,true]",
+		"connectorName": `"Plant"`,
+	} {
 		tbAwait(t, server, "Pump 1", key, want)
 	}
 	for _, c := range [][4]string{
@@ -221,9 +239,11 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 		}
 	}()
 	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
-		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` + address[strings.LastIndexByte(address, ':')+1:] + `, "security": {"accessToken": "tok"}},
+		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` +
+			address[strings.LastIndexByte(address, ':')+1:] + `, "security": {"accessToken": "tok"}},
 			"connectors": [{"type": "serial", "configuration": "serial.json"}]}`,
-		"serial.json": `{"devices": [{"name": "Scale", "port": "` + port + `", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",
+		"serial.json": `{"devices": [{"name": "Scale", "port": "` + port +
+			`", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",
 			"attributeUpdates": [{"attributeOnPlatform": "price", "stringToDevice": "{\"é\":\n$${price}}?"}],
 			"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "string", "responseTimeoutSec": 3},
 				{"method": "weigh", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 3}, {"method": "tell"}]}]}`,
@@ -264,17 +284,20 @@ func TestAnImportedChainRunsOnTheGateway(t *testing.T) {
 		{"type": "@filter.TbJsFilterNode", "name": "Hot?", "configuration": {"jsScript": "return msg.temp > metadata.shared_max;"}},
 		{"type": "@action.TbCreateAlarmNode", "name": "Raise", "configuration": {"alarmType": "Hot", "severity": "MAJOR", "alarmDetailsBuildJs": "return {};"}},
 		{"type": "@transform.TbTransformMsgNode", "name": "Record", "configuration": {"jsScript": "return {msg: [{device: 'siren', values: {on: true}}]};"}},
-		{"type": "@mqtt.TbMqttNode", "name": "Tell", "configuration": {"topicPattern": "tidegate/lab/telemetry", "host": "`+host+`", "port": `+port+`}}],
+		{"type": "@mqtt.TbMqttNode", "name": "Tell", "configuration": {"topicPattern": "tidegate/lab/telemetry", "host": "`+
+		host+`", "port": `+port+`}}],
 	"connections": [{"fromIndex": 0, "toIndex": 1, "type": "Post telemetry"}, {"fromIndex": 1, "toIndex": 2, "type": "Success"}, {"fromIndex": 2, "toIndex": 3, "type": "Success"},
 		{"fromIndex": 3, "toIndex": 4, "type": "True"}, {"fromIndex": 4, "toIndex": 5, "type": "Created"}, {"fromIndex": 5, "toIndex": 6, "type": "Success"}]}}`, "@", "org.thingsboard.rule.engine.")
 	server.Share("boiler", "max", "80")
 	lab.NewGateway(t, `%s
 devices: {boiler: {modbus: {url: %q}, poll: 20ms, points: {temp: {holding: 0}}}}
 uplinks: {tb: {thingsboard: {url: "mqtt://%s", token: tok, shared_attributes: [max]}}}`,
-		tbImport(t, []string{"tb-rule-chain", "--allow-network", "root.json"}, map[string]string{"root.json": chain}), url, address).Start()
+		tbImport(t, []string{"tb-rule-chain", "--allow-network", "root.json"}, map[string]string{"root.json": chain}),
+		url, address).Start()
 	tbAwait(t, server, "boiler", "temp", "90")
 	lab.Eventually(t, "the alarm", func() bool {
-		return strings.Contains(fmt.Sprintf("%s", server.Device("boiler").Latest("alarm_Hot")), `"state":"created","severity":"major"`)
+		return strings.Contains(fmt.Sprintf("%s", server.Device("boiler").Latest("alarm_Hot")),
+			`"state":"created","severity":"major"`)
 	})
 	lab.Eventually(t, "the publication", func() bool {
 		return slices.ContainsFunc(cloud.Records(), func(r lab.Record) bool { return r.Device == "siren" })

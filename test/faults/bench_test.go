@@ -27,7 +27,10 @@ import (
 
 // pileUp fills a gateway's buffer with readings of random numbers, which do not compress, and returns how many.
 func pileUp(t *testing.T, g *lab.Gateway, size int64) (count int64) {
-	b, err := buffer.Open(g.StateDir, buffer.Settings{MaxSize: 2 << 30, Sync: time.Second}, []string{"cloud"}, slog.New(slog.DiscardHandler))
+	b, err := buffer.Open(g.StateDir, buffer.Settings{
+		MaxSize: 2 << 30,
+		Sync:    time.Second,
+	}, []string{"cloud"}, slog.New(slog.DiscardHandler))
 	lab.Must(t, err)
 	names := make([]string, 100)
 	for i := range names {
@@ -38,7 +41,12 @@ func pileUp(t *testing.T, g *lab.Gateway, size int64) (count int64) {
 	for b.Stats().Bytes < size {
 		batch := make([]*message.Message, 4000)
 		for i := range batch {
-			batch[i] = &message.Message{Schema: schema, Device: "old", Stamp: clock.Now(), Values: make([]message.Value, len(names))}
+			batch[i] = &message.Message{
+				Schema: schema,
+				Device: "old",
+				Stamp:  clock.Now(),
+				Values: make([]message.Value, len(names)),
+			}
 			for j := range names {
 				batch[i].Values[j] = message.IntValue(r.Int64())
 			}
@@ -68,7 +76,9 @@ func TestGibibyteBacklog(t *testing.T) {
 		old.Add(int64(bytes.Count(payload, []byte(`"old"`))))
 	})
 	var config strings.Builder
-	fmt.Fprintf(&config, "buffer: {max_size: 2GiB}\nuplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}\nprofiles:\n  meter:\n    poll: 100ms\n    points:\n", s.address)
+	fmt.Fprintf(&config,
+		"buffer: {max_size: 2GiB}\nuplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}\nprofiles:\n  meter:\n    poll: 100ms\n"+
+			"    points:\n", s.address)
 	for i := range 100 {
 		fmt.Fprintf(&config, "      r%d: {holding: %[1]d}\n", i)
 	}
@@ -92,8 +102,11 @@ func TestGibibyteBacklog(t *testing.T) {
 	drained := time.Since(began)
 	peak := peakMiB(t, g.Pid)
 	var stats buffer.Stats
-	lab.Eventually(t, "the space to come back", func() bool { return g.Call("buffer", nil, &stats) == nil && stats.Bytes < 1<<20 })
-	fmt.Printf("1 GiB, %d readings: answering after %.2f s, drained in %.0f s; peak RSS %.1f MiB, %.1f above steady\n", count, opened.Seconds(), drained.Seconds(), peak, peak-steady)
+	lab.Eventually(t, "the space to come back", func() bool {
+		return g.Call("buffer", nil, &stats) == nil && stats.Bytes < 1<<20
+	})
+	fmt.Printf("1 GiB, %d readings: answering after %.2f s, drained in %.0f s; peak RSS %.1f MiB, %.1f above steady\n",
+		count, opened.Seconds(), drained.Seconds(), peak, peak-steady)
 	if old.Load() != count {
 		t.Errorf("%d readings arrived", old.Load())
 	}
@@ -157,7 +170,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, url, s.address)
 		t.Fatalf("%d alarms and %d answers arrived", len(alarms), len(answers))
 	}
 	fmt.Printf("the slowest of %d alarms took %.2f s and of %d answers %.2f s, while the link carried %.0f kbit/s\n",
-		len(alarms), slices.Max(alarms).Seconds(), len(answers), slices.Max(answers).Seconds(), float64(carried)*8/1000/span.Seconds())
+		len(alarms), slices.Max(alarms).Seconds(), len(answers),
+		slices.Max(answers).Seconds(), float64(carried)*8/1000/span.Seconds())
 }
 
 // ping sends a command whose id is the time.

@@ -133,7 +133,8 @@ func TestPowerCutsLoseNothingThatWasCommitted(t *testing.T) {
 
 func TestControlWithoutSyncLosesMessagesInPowerCuts(t *testing.T) {
 	dir := t.TempDir()
-	run(t, "go", "build", "-C", lab.Root(), "-buildvcs=false", "-ldflags", "-X tidegate/buffer.noSync=control", "-o", dir, "./cmd/tidegate")
+	run(t, "go", "build", "-C", lab.Root(), "-buildvcs=false", "-ldflags",
+		"-X tidegate/buffer.noSync=control", "-o", dir, "./cmd/tidegate")
 	t.Setenv("TIDEGATE_BIN", dir)
 	if p, _ := cutPower(t, 3); p.missing() == 0 {
 		t.Error("nothing was lost, so the power cuts prove nothing")
@@ -157,7 +158,9 @@ func smallDisk(t *testing.T) (dir string, fill func(bool)) {
 func (p *plant) awaitStorage(state string, after int) {
 	p.t.Helper()
 	lab.Eventually(p.t, "the disk to be reported as "+state, func() bool {
-		return slices.ContainsFunc(p.sink.received()[after:], func(r lab.Record) bool { return r.Type == "storage" && r.Values["state"].Text() == state })
+		return slices.ContainsFunc(p.sink.received()[after:], func(r lab.Record) bool {
+			return r.Type == "storage" && r.Values["state"].Text() == state
+		})
 	})
 }
 
@@ -196,7 +199,8 @@ func TestAReadOnlyDiskStopsNothingAndRecovers(t *testing.T) {
 	p.meter.AwaitMore(t, 30)
 	lab.Must(t, p.Stop())
 	run(t, "mount", "-o", "remount,ro", dir)
-	if output, err := p.CLI("buffer", "export", "--state-dir", p.StateDir); err != nil || strings.Count(output, `"device":"meter"`) < 29 {
+	if output, err := p.CLI("buffer", "export", "--state-dir", p.StateDir); err != nil ||
+		strings.Count(output, `"device":"meter"`) < 29 {
 		t.Errorf("export from a read-only card: %v\n%s", err, output)
 	}
 	p.sink.setDown(false)
@@ -205,7 +209,9 @@ func TestAReadOnlyDiskStopsNothingAndRecovers(t *testing.T) {
 	p.meter.AwaitMore(t, 30)
 	last := p.meter.Load()
 	lab.Eventually(t, "live readings", func() bool {
-		return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool { return r.Device == "meter" && r.Values["n"].Int() >= last })
+		return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool {
+			return r.Device == "meter" && r.Values["n"].Int() >= last
+		})
 	})
 	if output, _ := p.CLI("status"); !strings.Contains(output, "FAULT") || !strings.Contains(output, "read-only file system") {
 		t.Errorf("status says: %s", output)
@@ -228,13 +234,16 @@ func TestADiskThatStaysFullActsAsTheCap(t *testing.T) {
 		fmt.Fprintf(&points, "r%d: {holding: %[1]d}, ", i)
 	}
 	g.StateDir = filepath.Join(dir, "state")
-	g.Configure("devices: {meter: {modbus: {url: %q}, poll: 1ms, points: {%s}}}\nuplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}\nbuffer: {sync: 20ms}", url, &points, s.address)
+	g.Configure("devices: {meter: {modbus: {url: %q}, poll: 1ms, points: {%s}}}\n"+
+		"uplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}\nbuffer: {sync: 20ms}", url, &points, s.address)
 	s.setDown(true)
 	g.Start()
 	polls.AwaitMore(t, 2000)
 	fill(true)
 	var stats buffer.Stats
-	lab.Eventually(t, "the oldest segment to make way", func() bool { return g.Call("buffer", nil, &stats) == nil && stats.Dropped["disk_failed"] > 0 })
+	lab.Eventually(t, "the oldest segment to make way", func() bool {
+		return g.Call("buffer", nil, &stats) == nil && stats.Dropped["disk_failed"] > 0
+	})
 	last := polls.Load()
 	s.setDown(false)
 	lab.Eventually(t, "the backlog to drain", func() bool {

@@ -27,7 +27,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 `, url, broker)
 		write := func() {
 			cloud.AwaitOnline(true)
-			lab.Must(t, cloud.Send(`{"id":"a1","method":"write","params":{"device":"pump","point":"speed","value":7}}`).Decode(nil))
+			lab.Must(t, cloud.Send(`{"id":"a1","method":"write","params":{"device":"pump","point":"speed","value":7}}`).
+				Decode(nil))
 			_ = g.Stop() // which fails on a full disk
 			cloud.AwaitOnline(false)
 		}

@@ -70,7 +70,9 @@ func (p *plant) drain() {
 	p.Start()
 	for _, device := range []string{"meter", "door"} {
 		lab.Eventually(p.t, "the backlog to drain", func() bool {
-			return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool { return r.Device == device && r.Seq>>runBits >= uint64(len(p.owed)) })
+			return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool {
+				return r.Device == device && r.Seq>>runBits >= uint64(len(p.owed))
+			})
 		})
 	}
 }
@@ -181,7 +183,8 @@ func TestLinkCutsLoseNothingAndSetNothingAside(t *testing.T) {
 		}, nil))
 		fmt.Fprintf(&config, "  u%d: {mqtt: {url: \"mqtt://%s\", keepalive: 2s}}\n", i, sinks[i].address)
 	}
-	g := lab.NewGateway(t, "devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}}\nuplinks:\n%s", url, &config).Start()
+	g := lab.NewGateway(t, "devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}}\nuplinks:\n%s",
+		url, &config).Start()
 	for _, s := range sinks {
 		lab.Eventually(t, "a connection that lasts", func() bool {
 			s.mu.Lock()
@@ -195,5 +198,6 @@ func TestLinkCutsLoseNothingAndSetNothingAside(t *testing.T) {
 	if output, _ := g.CLI("buffer"); strings.Contains(output, "set aside") {
 		t.Error(output)
 	}
-	t.Logf("%d connections were broken, %d in mid-stream and the rest by a missing answer; %d polls reached every uplink", times(300), cuts.Load(), polls.Load())
+	t.Logf("%d connections were broken, %d in mid-stream and the rest by a missing answer; %d polls reached every uplink",
+		times(300), cuts.Load(), polls.Load())
 }

@@ -129,7 +129,9 @@ func (s *remoteSite) running() (text, origin string) {
 
 // wantWorking checks that the hub can still configure the gateway, and gets its readings.
 func (s *remoteSite) wantWorking() {
-	lab.Eventually(s.t, "config.get through the hub", func() bool { return s.hub.Command("call", "lab", "config.get").Run() == nil })
+	lab.Eventually(s.t, "config.get through the hub", func() bool {
+		return s.hub.Command("call", "lab", "config.get").Run() == nil
+	})
 	n := s.meter.Get(0) + 1
 	s.meter.Set(0, n)
 	lab.Eventually(s.t, "a new reading at the hub", func() bool {
@@ -204,7 +206,8 @@ func (s *remoteSite) verdict(method string, params map[string]any, trialSeconds 
 	}
 	lab.Eventually(s.t, "a verdict after "+output, func() bool {
 		for _, r := range s.records()[seen:] {
-			state, reason = r.Values["state"].Text(), r.Values["reason"].Text()
+			state = r.Values["state"].Text()
+			reason = r.Values["reason"].Text()
 			if r.Type == "config" && (state == "accepted" || state == "rolled_back") {
 				return true
 			}

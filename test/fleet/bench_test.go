@@ -40,12 +40,19 @@ func TestWireBytes(t *testing.T) {
 	for _, c := range []struct {
 		devices, points int
 		poll, linger    string
-	}{{20, 100, "100ms", "1s"}, {20, 100, "100ms", "500ms"}, {20, 100, "100ms", "0s"}, {4, 20, "1s", "500ms"}, {4, 20, "1s", "10s"}} {
+	}{
+		{20, 100, "100ms", "1s"},
+		{20, 100, "100ms", "500ms"},
+		{20, 100, "100ms", "0s"},
+		{4, 20, "1s", "500ms"},
+		{4, 20, "1s", "10s"},
+	} {
 		t.Run(fmt.Sprintf("%dx%d/%s", c.devices, c.points, c.linger), func(t *testing.T) {
 			ca := lab.NewAuthority(t)
 			meter := &link.Meter{}
 			h := lab.NewHub(t, ca, "").Start()
-			config := fmt.Sprintf("uplinks: {hub: {grpc: {url: \"grpcs://%s\", token: %q, tls: {ca_file: %q}, linger: %s}}}\nprofiles:\n  meter:\n    poll: %s\n    points:\n",
+			config := fmt.Sprintf("uplinks: {hub: {grpc: {url: \"grpcs://%s\", token: %q, tls: {ca_file: %q}, linger: %s}}}\n"+
+				"profiles:\n  meter:\n    poll: %s\n    points:\n",
 				countedRelay(t, h.Address, meter), h.CLI("token", "issue", "lab"), ca.File, c.linger, c.poll)
 			for i := range c.points {
 				config += fmt.Sprintf("      r%d: {holding: %[1]d}\n", i)
@@ -69,7 +76,8 @@ func TestWireBytes(t *testing.T) {
 				lab.Eventually(t, "a block", func() bool { return h.Metric("values_total") > before+float64(c.points) })
 				time.Sleep(200 * time.Millisecond)
 				metric := h.Scrape()
-				return metric("values_total"), metric("blocks_total"), float64(meter.Sent.Load() + meter.Received.Load()), time.Now()
+				return metric("values_total"), metric("blocks_total"),
+					float64(meter.Sent.Load() + meter.Received.Load()), time.Now()
 			}
 			sample()
 			values0, blocks0, bytes0, began := sample()
@@ -83,7 +91,8 @@ func TestWireBytes(t *testing.T) {
 				t.Error("that is over the target of 2 bytes per value")
 			}
 			cpu, rss := usage(t, g.Pid)
-			t.Logf("the gateway: %.2f µs of CPU per value, start included; peak RSS %.1f MiB; %.2f bytes per value with the handshake and schemas", cpu/values*1e6, rss, bytes/values)
+			t.Logf("the gateway: %.2f µs of CPU per value, start included; peak RSS %.1f MiB; "+
+				"%.2f bytes per value with the handshake and schemas", cpu/values*1e6, rss, bytes/values)
 		})
 	}
 }
@@ -97,7 +106,9 @@ type load struct {
 
 // TestSizing prints the fleet guide's table.
 func TestSizing(t *testing.T) {
-	fmt.Print("| Gateways | Block | NATS | Values/s | Blocks/s | Ack p99, ms | Hub cores | Hub MiB | NATS cores | NATS MiB | Load cores | Stored bytes per value |\n", strings.Repeat("|---", 12), "|\n")
+	fmt.Print("| Gateways | Block | NATS | Values/s | Blocks/s | Ack p99, "+
+		"ms | Hub cores | Hub MiB | NATS cores | NATS MiB | Load cores | Stored bytes per value |\n",
+		strings.Repeat("|---", 12), "|\n")
 	for _, l := range []load{
 		{2000, 4, 20, 10 * time.Second, 1},
 		{8000, 4, 20, 10 * time.Second, 1},
@@ -139,7 +150,9 @@ func (l load) measure(t *testing.T) {
 	time.Sleep(max(l.every, 3*time.Second))
 	read := func() (counts [6]float64) {
 		metric := h.Scrape()
-		counts[0], counts[1], counts[2] = metric("values_total"), metric("blocks_total"), metric("stored_bytes_total")
+		counts[0] = metric("values_total")
+		counts[1] = metric("blocks_total")
+		counts[2] = metric("stored_bytes_total")
 		counts[3], _ = usage(t, h.Pid)
 		counts[4], _ = usage(t, servers...)
 		counts[5], _ = usage(t, os.Getpid())
@@ -165,7 +178,8 @@ func (l load) measure(t *testing.T) {
 		pace = fmt.Sprint("every ", l.every)
 	}
 	fmt.Printf("| %d | %d values, %s | %s | %.0f | %.0f | %d | %.2f | %.0f | %.2f | %.0f | %.2f | %.1f |\n",
-		l.gateways, l.devices*l.points, pace, layout, rates[0], rates[1], acks.p99().Milliseconds(), rates[3], hubRSS, rates[4], natsRSS, rates[5], rates[2]/rates[0])
+		l.gateways, l.devices*l.points, pace, layout, rates[0], rates[1], acks.p99().Milliseconds(),
+		rates[3], hubRSS, rates[4], natsRSS, rates[5], rates[2]/rates[0])
 }
 
 func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn {
@@ -181,7 +195,8 @@ func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			if err != nil {
 				return err
 			}
-			doc := conf.Parse("load.yaml", fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
+			doc := conf.Parse("load.yaml",
+				fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
 			spec := grpc.Kind.Parse(doc.Root(), name)
 			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}})
 			for range 5 { // a new cluster may still be settling its routes
@@ -211,14 +226,20 @@ func (l load) send(ctx context.Context, conn uplink.Conn, gateway int, acks *tal
 	}
 	batch := make([]*message.Message, l.devices)
 	for d := range batch {
-		batch[d] = &message.Message{Schema: message.NewSchema(message.Telemetry, names...), Device: fmt.Sprintf("dev%03d", d), Epoch: 1, Values: make([]message.Value, l.points)}
+		batch[d] = &message.Message{
+			Schema: message.NewSchema(message.Telemetry, names...),
+			Device: fmt.Sprintf("dev%03d", d),
+			Epoch:  1,
+			Values: make([]message.Value, l.points),
+		}
 	}
 	due := time.Now().Add(l.every * time.Duration(gateway) / time.Duration(l.gateways))
 	answered := make(chan error, 1)
 	for poll := 0; link.Sleep(ctx, time.Until(due)) && ctx.Err() == nil; poll, due = poll+1, due.Add(l.every) {
 		began := time.Now()
 		for d, m := range batch {
-			m.Seq, m.Stamp.Unix = uint64(poll*l.devices+d+1), began.UnixMilli()
+			m.Seq = uint64(poll*l.devices + d + 1)
+			m.Stamp.Unix = began.UnixMilli()
 			for address := range m.Values {
 				m.Values[address] = message.IntValue(int64(register(gateway*l.devices+d, poll, address)))
 			}

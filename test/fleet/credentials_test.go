@@ -26,7 +26,8 @@ func TestAuthoritiesAndCertificatesAreRenewedFromAfar(t *testing.T) {
 	lab.Must(t, os.WriteFile(clients, []byte(both), 0o600))
 	h := lab.NewHub(t, old, "", "--client-ca", clients).Start()
 	cert, key := old.Issue("lab")
-	const config = "uplinks: {hub: {allow: [config], grpc: {url: 'grpcs://%s', tls: {ca_file: %q, cert_file: %q, key_file: %q}}}}\n%s"
+	const config = "uplinks: {hub: {allow: [config], grpc: {url: 'grpcs://%s', tls: {ca_file: %q, cert_file: %q, " +
+		"key_file: %q}}}}\n%s"
 	g := lab.NewGateway(t, config, h.Address, old.File, cert, key, "").Start()
 	awaitGateway(t, h)
 	events := h.Consume("tidegate.lab.events")

@@ -87,7 +87,8 @@ func startPlant(t *testing.T, name string, uplinks string) *plant {
 	for _, lane := range []string{"normal", "high"} {
 		device, url := lab.Modbus(t)
 		p.polls[name+"-"+lane] = lab.CountPolls(device, 0)
-		config += fmt.Sprintf("  %s-%s: {priority: %[2]s, modbus: {url: %q, timeout: 30s}, poll: 20ms, points: {n: {holding: 0}}}\n", name, lane, url)
+		config += fmt.Sprintf("  %s-%s: {priority: %[2]s, modbus: {url: %q, timeout: 30s}, poll: 20ms, "+
+			"points: {n: {holding: 0}}}\n", name, lane, url)
 	}
 	p.Gateway = namedGateway(t, name, "%s", config).Start()
 	return p
@@ -174,7 +175,9 @@ func checkStream(t *testing.T, plants []*plant, stored func() []lab.Record, witn
 		for device, polls := range p.polls {
 			latest := polls.Load()
 			lab.Eventually(t, "the latest poll of "+device, func() bool {
-				return slices.ContainsFunc(stored(), func(r lab.Record) bool { return r.Device == device && r.Values["n"].Int() > latest })
+				return slices.ContainsFunc(stored(), func(r lab.Record) bool {
+					return r.Device == device && r.Values["n"].Int() > latest
+				})
 			})
 		}
 	}
@@ -197,7 +200,8 @@ func checkStream(t *testing.T, plants []*plant, stored func() []lab.Record, witn
 				}
 				n := r.Values["n"].Int()
 				if n <= previous || n > previous+1 && !slices.Contains(p.killed[device], n-1) {
-					t.Fatalf("poll %d of %s follows poll %d; its gateway was killed after %v", n, device, previous, p.killed[device])
+					t.Fatalf("poll %d of %s follows poll %d; its gateway was killed after %v",
+						n, device, previous, p.killed[device])
 				}
 				previous = n
 			}

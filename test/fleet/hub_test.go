@@ -33,7 +33,9 @@ devices: {meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, limit
 uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: 50ms}}}
 `, url, link.Address(), h.CLI("token", "issue", name), ca.File).Start()
 	awaitRecords := func() {
-		lab.Eventually(t, "records to be stored", func() bool { return h.Metric("gateways") == 1 && h.Metric("records_total") > 20 })
+		lab.Eventually(t, "records to be stored", func() bool {
+			return h.Metric("gateways") == 1 && h.Metric("records_total") > 20
+		})
 	}
 
 	awaitRecords()
@@ -57,7 +59,8 @@ uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger:
 	if device.Get(1) != 60 || device.Writes() != 1 {
 		t.Errorf("the register holds %d after %d writes", device.Get(1), device.Writes())
 	}
-	if output, err := h.Command("call", name, "write", `{"device":"meter","point":"n","value":1}`).CombinedOutput(); err == nil || !strings.Contains(string(output), "not_writable") {
+	output, err := h.Command("call", name, "write", `{"device":"meter","point":"n","value":1}`).CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "not_writable") {
 		t.Errorf("%v: %s", err, output)
 	}
 	lab.Start(t, h.Command("tail", name)).AwaitOutput(t, `{"gateway":"Werk 7.süd","device":"meter",`)
@@ -143,11 +146,13 @@ func TestTokensAndCertificatesMayBeSavedOnWindows(t *testing.T) {
 		lab.Must(t, err)
 		lab.Must(t, os.WriteFile(path, []byte("\uFEFF"+strings.ReplaceAll(string(pem), "\n", "\r\n")), 0o600))
 	}
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(h.Start().CLI("token", "issue", "lab") + "\r\n")
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().
+		String(h.Start().CLI("token", "issue", "lab") + "\r\n")
 	lab.Must(t, err)
 	token := filepath.Join(t.TempDir(), "token")
 	lab.Must(t, os.WriteFile(token, []byte(utf16), 0o600))
-	g := lab.NewGateway(t, `uplinks: {hub: {grpc: {url: "grpcs://%s", token_file: %q, tls: {ca_file: %q}}}}`, h.Address, token, ca.File).Start()
+	g := lab.NewGateway(t, `uplinks: {hub: {grpc: {url: "grpcs://%s", token_file: %q, tls: {ca_file: %q}}}}`,
+		h.Address, token, ca.File).Start()
 	g.AwaitOutput(t, "uplink is connected")
 }
 
@@ -162,7 +167,12 @@ uplinks:
   misnamed: {grpc: {url: "grpcs://%[1]s", tls: {ca_file: %[2]q, server_name: other.example}}}
   bare:     {grpc: {url: "grpcs://%[1]s", tls: {ca_file: %[2]q}}}
 `, h.Address, ca.File, lab.NewAuthority(t).File).Start()
-	for _, reason := range []string{"use grpcs://", "unknown authority", "other.example", "neither a token nor a client certificate"} {
+	for _, reason := range []string{
+		"use grpcs://",
+		"unknown authority",
+		"other.example",
+		"neither a token nor a client certificate",
+	} {
 		g.AwaitOutput(t, reason)
 	}
 }
@@ -248,7 +258,8 @@ func TestTheHubRefusesWhatIsUnsafeOrUnclear(t *testing.T) {
 		"token isue lab": `unknown command "isue"`,
 		"run --listen 127.0.0.1:0 --nats-port " + taken[strings.IndexByte(taken, ':')+1:]: "address already in use",
 	} {
-		if output, err := h.Command(strings.Fields(args)...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) || strings.Contains(string(output), "cret") {
+		output, err := h.Command(strings.Fields(args)...).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), want) || strings.Contains(string(output), "cret") {
 			t.Errorf("%s: %v: %s", args, err, output)
 		}
 	}

@@ -56,7 +56,10 @@ func TestImageTakesItsConfigAtFirstBoot(t *testing.T) {
 	sh(t, `test/install/make-image "$1" "$2"`, debian(t), dir)
 	dist(t, dir, "1.0.0", "tidegate")
 	// As Notepad saves them.
-	for name, text := range map[string]string{"tidegate.yaml.txt": droppedConfig, "secrets.yaml": "MQTT_PASSWORD: tr0ub4dor-and-3\n"} {
+	for name, text := range map[string]string{
+		"tidegate.yaml.txt": droppedConfig,
+		"secrets.yaml":      "MQTT_PASSWORD: tr0ub4dor-and-3\n",
+	} {
 		lab.Must(t, os.WriteFile(filepath.Join(dir, name), []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600))
 	}
 	sh(t, `cd "$1"; unshare -n 1.0.0/prepare-image card.img 1.0.0/*.deb tidegate.yaml.txt secrets.yaml`, dir)
@@ -66,7 +69,8 @@ func TestImageTakesItsConfigAtFirstBoot(t *testing.T) {
 	result := first.fat("mtype", "::tidegate-result.txt")
 	t.Log(result)
 	contains(t, result, "INSTALLED: Tidegate 1.0.0", "Erased from this partition: secrets.yaml, tidegate.yaml.txt",
-		"uplink cloud: connected", "port /dev/ttyS1: the user tidegate may open it", "port /dev/ttyS0: it is the kernel's serial console")
+		"uplink cloud: connected", "port /dev/ttyS1: the user tidegate may open it",
+		"port /dev/ttyS0: it is the kernel's serial console")
 	if files := first.fat("mdir", "-b", "::"); files != "::/tidegate-result.txt" {
 		t.Errorf("the FAT partition holds:\n%s", files)
 	}

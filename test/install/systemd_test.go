@@ -63,8 +63,10 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	t.Log("it starts on install, without privileges")
 	c.run("dpkg -i /srv/1.0.0/tidegate_*.deb")
 	contains(t, c.run("systemctl is-enabled tidegate; systemctl is-active tidegate"), "enabled\nactive")
-	contains(t, c.run("id tidegate; cat /proc/"+c.show("MainPID")+"/status"), "(dialout)", "(gpio)", "(i2c)", "CapEff:\t0000000000000000", "Seccomp:\t2")
-	if complaints := c.run("systemd-analyze verify --man=no tidegate.service tidegate-provision.service tidegate-report.service"); complaints != "" {
+	contains(t, c.run("id tidegate; cat /proc/"+c.show("MainPID")+"/status"),
+		"(dialout)", "(gpio)", "(i2c)", "CapEff:\t0000000000000000", "Seccomp:\t2")
+	complaints := c.run("systemd-analyze verify --man=no tidegate.service tidegate-provision.service tidegate-report.service")
+	if complaints != "" {
 		t.Error(complaints)
 	}
 	t.Log(c.run("systemd-analyze security --threshold=20 tidegate >/tmp/score; tail -1 /tmp/score"))
@@ -72,7 +74,8 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	t.Log("a first config that is bad stops a start for good")
 	c.write("/etc/tidegate/tidegate.yaml", "bufer: {}\n")
 	_, _ = c.try("systemctl restart tidegate")
-	contains(t, c.run("systemctl show tidegate -p SubState -p ExecMainStatus -p StatusText"), "SubState=failed", "ExecMainStatus=78", "bufer")
+	contains(t, c.run("systemctl show tidegate -p SubState -p ExecMainStatus -p StatusText"),
+		"SubState=failed", "ExecMainStatus=78", "bufer")
 	contains(t, c.run("journalctl --sync; journalctl -u tidegate -p err..err -n 5"), "did you mean `buffer`")
 	c.write("/etc/tidegate/tidegate.yaml", "")
 	c.run("systemctl start tidegate")
@@ -134,13 +137,15 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 		defer answering.Unlock()
 		c.await("NRestarts", "2")
 	}()
-	contains(t, c.run("journalctl --sync; journalctl -u tidegate -p err"), "Watchdog timeout", `a poll of device \"meter\" has been running`)
+	contains(t, c.run("journalctl --sync; journalctl -u tidegate -p err"), "Watchdog timeout",
+		`a poll of device \"meter\" has been running`)
 	after := polls.Load()
 	cloud.Await("a reading after the restart", func(r lab.Record) bool { return r.Values["n"].Int() > after+5 })
 
 	t.Log("a purge leaves nothing")
 	c.run("dpkg --purge tidegate")
-	if left := c.run("find /etc /usr /var/lib /run/tidegate* -name '*tidegate*' ! -name tidegate.service.d 2>/dev/null || true"); left != "" {
+	left := c.run("find /etc /usr /var/lib /run/tidegate* -name '*tidegate*' ! -name tidegate.service.d 2>/dev/null || true")
+	if left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
 	if units := c.run("systemctl list-units --all --no-legend 'tidegate*'"); units != "" {
@@ -152,9 +157,11 @@ func TestSystemdTarballAndHub(t *testing.T) {
 	c := boot(t)
 	dist(t, c.root+"/srv", "1.0.0", "tidegate-slim tidegate-hub")
 	c.run("cd /srv; tar xf 1.0.0/tidegate-slim_*.tar.gz; tidegate-slim_*/install")
-	contains(t, c.run("systemctl is-enabled tidegate; systemctl is-active tidegate; command -v tidegate; tidegate call ping"), "enabled\nactive\n/usr/local/bin/tidegate", "1.0.0")
+	contains(t, c.run("systemctl is-enabled tidegate; systemctl is-active tidegate; command -v tidegate; tidegate call ping"),
+		"enabled\nactive\n/usr/local/bin/tidegate", "1.0.0")
 
-	c.write("/etc/tidegate-hub/hub.env", fmt.Sprintf("TIDEGATE_HUB_LISTEN=%s\nTIDEGATE_HUB_NATS_PORT=%s\n", lab.FreeAddress(t), strings.TrimPrefix(lab.FreeAddress(t), "127.0.0.1:")))
+	c.write("/etc/tidegate-hub/hub.env", fmt.Sprintf("TIDEGATE_HUB_LISTEN=%s\nTIDEGATE_HUB_NATS_PORT=%s\n",
+		lab.FreeAddress(t), strings.TrimPrefix(lab.FreeAddress(t), "127.0.0.1:")))
 	c.run("dpkg -i /srv/1.0.0/tidegate-hub_*.deb; systemctl is-active tidegate-hub; systemctl reload tidegate-hub")
 	c.run("tidegate-hub token issue plant-7")
 	t.Log(c.run("systemd-analyze security --threshold=20 tidegate-hub >/tmp/score; tail -1 /tmp/score"))

@@ -20,7 +20,8 @@ func TestMosquittoPubWritesALibmodbusRegisterAndReadsItBack(t *testing.T) {
 	publish := func(request string, flags ...string) command.Response {
 		t.Helper()
 		next := len(cloud.Responses())
-		args := append([]string{"-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-t", "tidegate/lab/rpc/request", "-m", request}, flags...)
+		args := append([]string{"-h", "127.0.0.1", "-p", broker.Port, "-q",
+			"1", "-t", "tidegate/lab/rpc/request", "-m", request}, flags...)
 		lab.Must(t, exec.Command("mosquitto_pub", args...).Run())
 		lab.Eventually(t, "an answer", func() bool { return len(cloud.Responses()) > next })
 		return cloud.Responses()[next]
@@ -92,7 +93,8 @@ uplinks:
 		}
 	}
 	if len(ids) != flood || busy == 0 || written != device.Writes() {
-		t.Errorf("%d requests were answered, %d as busy and %d as written; the device got %d writes", len(ids), busy, written, device.Writes())
+		t.Errorf("%d requests were answered, %d as busy and %d as written; the device got %d writes",
+			len(ids), busy, written, device.Writes())
 	}
 	polls.AwaitMore(t, 1)
 	polls.AwaitAll(t, "plc", "n", cloud.Records)

@@ -44,7 +44,8 @@ func TestAPythonReceiverBuiltFromTheProtoGetsEveryReading(t *testing.T) {
 		if n%5 == 0 {
 			ratio = math.Float32bits(float32(math.NaN()))
 		}
-		device.Set(1, 20-n, uint16(ratio>>16), uint16(ratio), 0xFFFF*(n%2), 0xFFFF, 0xFFFF, n, 0x3FB9, 0x9999, 0x9999, 0x999A, 0xC3BC, 0x2200+'a'+n%26)
+		device.Set(1, 20-n, uint16(ratio>>16), uint16(ratio), 0xFFFF*(n%2), 0xFFFF,
+			0xFFFF, n, 0x3FB9, 0x9999, 0x9999, 0x999A, 0xC3BC, 0x2200+'a'+n%26)
 	}
 	broker := lab.Broker(t)
 	link := lab.Relay(t, address)
@@ -78,7 +79,9 @@ uplinks:
 		}
 		return records
 	}
-	lab.Eventually(t, "the reply to the ping", func() bool { return strings.Contains(receiver.Output(), `{"id":"p","result":{"name":"lab"`) })
+	lab.Eventually(t, "the reply to the ping", func() bool {
+		return strings.Contains(receiver.Output(), `{"id":"p","result":{"name":"lab"`)
+	})
 	polls.AwaitMore(t, 60)
 	link.Cut(true)
 	polls.AwaitMore(t, 20)

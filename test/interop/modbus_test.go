@@ -58,9 +58,15 @@ func modbusCases() []modbusCase {
 	cases := []modbusCase{{"string", "ABCD", 0, "Tidegate"}}
 	for _, order := range []string{"ABCD", "CDAB", "BADC", "DCBA"} {
 		for _, c := range []modbusCase{
-			{kind: "uint16", value: uint16(0xF102)}, {kind: "int16", value: int16(-259)}, {kind: "uint32", value: uint32(0xF1020304)}, {kind: "int32", value: int32(-16909060)},
-			{kind: "uint64", value: uint64(0xF102030405060709)}, {kind: "int64", value: int64(-0x0102030405060709)},
-			{kind: "float16", value: float32(-21.5)}, {kind: "float32", value: float32(230.17)}, {kind: "float64", value: -1234.567890123},
+			{kind: "uint16", value: uint16(0xF102)},
+			{kind: "int16", value: int16(-259)},
+			{kind: "uint32", value: uint32(0xF1020304)},
+			{kind: "int32", value: int32(-16909060)},
+			{kind: "uint64", value: uint64(0xF102030405060709)},
+			{kind: "int64", value: int64(-0x0102030405060709)},
+			{kind: "float16", value: float32(-21.5)},
+			{kind: "float32", value: float32(230.17)},
+			{kind: "float64", value: -1234.567890123},
 		} {
 			cases = append(cases, modbusCase{c.kind, order, 4 * len(cases), c.value})
 		}
@@ -76,10 +82,13 @@ func startModbusGateway(t *testing.T, url string) (*lab.Gateway, *lab.Process) {
 		if c.kind == "string" {
 			format += ", length: 8"
 		}
-		fmt.Fprintf(&points, "      %s: {input: %d, %s}\n      set_%[1]s: {holding: %[2]d, %[3]s, writable: true, send: never}\n", c.name(), c.address, format)
+		fmt.Fprintf(&points,
+			"      %s: {input: %d, %s}\n      set_%[1]s: {holding: %[2]d, %[3]s, writable: true, send: never}\n",
+			c.name(), c.address, format)
 	}
 	broker := lab.NewMosquitto(t).Start()
-	subscriber := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "tidegate/lab/telemetry"))
+	subscriber := lab.Start(t,
+		exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "tidegate/lab/telemetry"))
 	return lab.NewGateway(t, `
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 devices:

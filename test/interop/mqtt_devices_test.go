@@ -82,7 +82,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	if output, err := g.CLI("write", "meter", "sp", `a"b`); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	if output, err := client("mosquitto_sub", "-t", "set/meter", "-C", "1", "-W", "60").Output(); string(output) != `{"sp":"a\"b"}`+"\n" {
+	if output, err := client("mosquitto_sub", "-t", "set/meter", "-C",
+		"1", "-W", "60").Output(); string(output) != `{"sp":"a\"b"}`+"\n" {
 		t.Errorf("the write was published as %s (%v)", output, err)
 	}
 	site.Kill()
@@ -96,7 +97,8 @@ func TestALiveMessageIsAReadingEvenIfItIsToBeRetained(t *testing.T) {
 	t.Parallel()
 	broker := lab.NewMosquitto(t).Start()
 	publish := func(payload string) {
-		lab.Must(t, exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-r", "-t", "site/tank", "-m", payload).Run())
+		lab.Must(t, exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p",
+			broker.Port, "-q", "1", "-r", "-t", "site/tank", "-m", payload).Run())
 	}
 	publish(`{"level":1}`)
 	cloud := lab.NewCloud(t, broker.Address)

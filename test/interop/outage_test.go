@@ -20,9 +20,11 @@ func TestEveryReadingArrivesOnceMosquittoIsBack(t *testing.T) {
 			polls := lab.CountPolls(device, 0)
 			broker := lab.NewMosquitto(t).Start()
 			// The subscriber's session outlasts the broker, and mosquitto_sub reconnects by itself.
-			sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-c", "-i", "cloud", "-t", "tidegate/lab/telemetry"))
+			sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p",
+				broker.Port, "-q", "1", "-c", "-i", "cloud", "-t", "tidegate/lab/telemetry"))
 			lab.Eventually(t, "the subscription", func() bool {
-				return exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "tidegate/lab/telemetry", "-m", "[]").Run() == nil && sub.Output() != ""
+				return exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t",
+					"tidegate/lab/telemetry", "-m", "[]").Run() == nil && sub.Output() != ""
 			})
 			records := func() (all []lab.Record) {
 				for line := range strings.Lines(sub.Output()) {

@@ -85,7 +85,8 @@ func startPrometheus(t *testing.T, target string) func(query string) bool {
 	address := lab.FreeAddress(t)
 	config := fmt.Sprintf(`scrape_configs: [{job_name: tidegate, scrape_interval: 1s, basic_auth: {username: any, password: secret}, static_configs: [{targets: [%q]}]}]`, target)
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	lab.Start(t, exec.Command("prometheus", "--config.file", filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path", dir, "--web.listen-address", address))
+	lab.Start(t, exec.Command("prometheus", "--config.file", filepath.Join(dir, "prometheus.yml"),
+		"--storage.tsdb.path", dir, "--web.listen-address", address))
 	lab.AwaitPort(t, address)
 	return func(query string) bool {
 		code, body := lab.Fetch(t, "http://"+address+"/api/v1/query?query="+url.QueryEscape(query))

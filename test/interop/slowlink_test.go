@@ -86,7 +86,11 @@ func TestOneLargeMessageCrossesASlowLink(t *testing.T) {
 		_, _ = rand.Read(noise)
 		picture := base64.StdEncoding.EncodeToString(noise)
 		camera := lab.NewCloud(t, local.Address).Conn
-		lab.Must(t, camera.PublishWait(t.Context(), mqttconn.Publication{Topic: "cam/picture", Payload: []byte(picture), Retain: true}))
+		lab.Must(t, camera.PublishWait(t.Context(), mqttconn.Publication{
+			Topic:   "cam/picture",
+			Payload: []byte(picture),
+			Retain:  true,
+		}))
 		site.link.Throttle(56_000 / 8)
 		g := lab.NewGateway(t, `
 devices: {cam: {mqtt: {url: "mqtt://%s", topic: cam/picture, retained: true}}}
@@ -104,7 +108,9 @@ uplinks: {cloud: {%s}}
 		}
 		if site.records != nil {
 			lab.Eventually(t, "the picture", func() bool {
-				return slices.ContainsFunc(site.records(), func(r lab.Record) bool { return r.Values["picture"].Text() == picture })
+				return slices.ContainsFunc(site.records(), func(r lab.Record) bool {
+					return r.Values["picture"].Text() == picture
+				})
 			})
 		}
 	})
@@ -126,7 +132,8 @@ uplinks: {cloud: {%s}}
 		restored := time.Now()
 		if site.board != nil {
 			lab.Eventually(t, "the list and the alarm", func() bool {
-				return site.board.Device("").Latest("event_alarms") != nil && site.board.Device("press").Latest("alarm_worn") != nil
+				return site.board.Device("").Latest("event_alarms") != nil &&
+					site.board.Device("press").Latest("alarm_worn") != nil
 			})
 			t.Logf("the alarm came %v after the link", time.Since(restored))
 			return
@@ -196,7 +203,8 @@ func TestALargeMessageOutlastsTheBrokersOwnTimeOut(t *testing.T) {
 		lab.Must(t, s.cloud.Conn.PublishWait(t.Context(), retained))
 		link := lab.Relay(t, s.address)
 		link.Throttle(64_000 / 8)
-		s.devices = fmt.Sprintf("devices: {cam: {mqtt: {url: \"mqtt://%s\", topic: cam/picture, retained: true}}}\n", s.broker.Address)
+		s.devices = fmt.Sprintf("devices: {cam: {mqtt: {url: \"mqtt://%s\", topic: cam/picture, retained: true}}}\n",
+			s.broker.Address)
 		s.use(`url: "ws://%s", version: %q, keepalive: 2s`, link.Address(), version).Start()
 		s.cloud.Await("the picture", func(r lab.Record) bool { return r.Values["picture"].Text() == picture })
 		if u := snapshot(t, s.Gateway).Uplinks[0]; u.Connects > 2 {
@@ -219,7 +227,10 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s", keepalive: 1h}}}
 	time.Sleep(2 * time.Second) // for the first reading to be acknowledged
 	resume := link.Stall()
 	write := `{"id":1,"method":"write","params":{"device":"pump","point":"speed","value":7}}`
-	lab.Must(t, cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{Topic: "tidegate/lab/rpc/request", Payload: []byte(write)}))
+	lab.Must(t, cloud.Conn.PublishWait(t.Context(), mqttconn.Publication{
+		Topic:   "tidegate/lab/rpc/request",
+		Payload: []byte(write),
+	}))
 	time.Sleep(75 * time.Second)
 	resume()
 	lab.Eventually(t, "the answer", func() bool { return len(cloud.Responses()) > 0 })

@@ -30,7 +30,10 @@ type uplinkSite struct {
 func newUplinkSite(t *testing.T, lines ...string) *uplinkSite {
 	t.Parallel()
 	s := &uplinkSite{t: t, address: lab.FreeAddress(t), Gateway: lab.NewGateway(t, "")}
-	s.broker = lab.NewMosquitto(t, append([]string{"listener " + strings.TrimPrefix(s.address, "127.0.0.1:") + " 127.0.0.1", "socket_domain ipv4"}, lines...)...).Start()
+	s.broker = lab.NewMosquitto(t, append([]string{
+		"listener " + strings.TrimPrefix(s.address, "127.0.0.1:") + " 127.0.0.1",
+		"socket_domain ipv4",
+	}, lines...)...).Start()
 	lab.AwaitPort(t, s.address)
 	s.cloud = lab.NewCloud(t, s.broker.Address)
 	device, url := lab.Modbus(t)
@@ -72,13 +75,15 @@ func TestTheUplinkWorksOverEveryScheme(t *testing.T) {
 				}
 				cert, key := authority.Issue("lab")
 				s := newUplinkSite(t, lines...)
-				s.use(`url: "%s://%s/mqtt?token=hunter2", version: %q, tls: {ca_file: %q, cert_file: %q, key_file: %q}`, scheme, s.address, version, authority.File, cert, key).Start()
+				s.use(`url: "%s://%s/mqtt?token=hunter2", version: %q, tls: {ca_file: %q, cert_file: %q, key_file: %q}`,
+					scheme, s.address, version, authority.File, cert, key).Start()
 				s.cloud.AwaitOnline(true)
 				s.awaitAll()
 				if response := s.cloud.Call("ping", nil); response.Error != nil {
 					t.Error(response.Error)
 				}
-				if status, _ := s.CLI("status", "--json"); !strings.Contains(status, s.address+"/mqtt") || strings.Contains(status+s.Output(), "hunter2") {
+				status, _ := s.CLI("status", "--json")
+				if !strings.Contains(status, s.address+"/mqtt") || strings.Contains(status+s.Output(), "hunter2") {
 					t.Errorf("want the URL without its token, got %s", status)
 				}
 				s.Kill()
@@ -112,7 +117,8 @@ func TestAnUnknownCertificateOrAWrongPasswordKeepsTheDataQueued(t *testing.T) {
 
 func TestAnAccessRuleThatRefusesTelemetryKeepsItQueued(t *testing.T) {
 	rules := filepath.Join(t.TempDir(), "acl")
-	const allowed = "topic readwrite #\nuser lab\ntopic readwrite tidegate/lab/rpc/#\ntopic write tidegate/lab/status\ntopic write tidegate/lab/events\n"
+	const allowed = "topic readwrite #\nuser lab\ntopic readwrite tidegate/lab/rpc/#\ntopic write tidegate/lab/status\n" +
+		"topic write tidegate/lab/events\n"
 	lab.Must(t, os.WriteFile(rules, []byte(allowed), 0o600))
 	// With no limit on its queue, Mosquitto 2.0.11 hangs up after each refusal.
 	s := newUplinkSite(t, "acl_file "+rules, "max_queued_messages 100000")
@@ -139,7 +145,11 @@ func TestAnAccessRuleThatRefusesTelemetryKeepsItQueued(t *testing.T) {
 
 func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 	t.Parallel()
-	for _, test := range []struct{ version, limit string }{{"5", "max_packet_size"}, {"3.1.1", "max_packet_size"}, {"5", "message_size_limit"}} {
+	for _, test := range []struct{ version, limit string }{
+		{"5", "max_packet_size"},
+		{"3.1.1", "max_packet_size"},
+		{"5", "message_size_limit"},
+	} {
 		t.Run(test.version+"_"+test.limit, func(t *testing.T) {
 			s := newUplinkSite(t, test.limit+" 2000")
 			_, url := lab.Modbus(t)
@@ -153,7 +163,8 @@ func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 			s.use(`url: "mqtt://%s", version: %q`, s.address, test.version).Signal(syscall.SIGHUP)
 			s.awaitAll()
 			s.cloud.Await("the report", func(r lab.Record) bool { return r.Type == "set_aside" && r.Values["count"].Int() == 1 })
-			if output, err := s.CLI("buffer", "export", "--set-aside"); err != nil || strings.Count(output, "\n") != 1 || !strings.Contains(output, `"device":"wide"`) {
+			if output, err := s.CLI("buffer", "export", "--set-aside"); err != nil ||
+				strings.Count(output, "\n") != 1 || !strings.Contains(output, `"device":"wide"`) {
 				t.Fatalf("%v: %s", err, output)
 			}
 
@@ -167,7 +178,8 @@ func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 			cloud.Await("the wide reading", func(r lab.Record) bool { return r.Device == "wide" && len(r.Values) == 30 })
 			var stats buffer.Stats
 			lab.Must(t, s.Call("buffer", nil, &stats))
-			if len(stats.Dropped) > 0 || slices.ContainsFunc(s.cloud.Records(), func(r lab.Record) bool { return r.Type == "dropped" }) {
+			if len(stats.Dropped) > 0 ||
+				slices.ContainsFunc(s.cloud.Records(), func(r lab.Record) bool { return r.Type == "dropped" }) {
 				t.Errorf("%+v", stats)
 			}
 		})
@@ -209,12 +221,15 @@ func TestClonesThatEvictEachOtherAreToldWhy(t *testing.T) {
 
 func TestTheAzurePresetUsesItsTopics(t *testing.T) {
 	s := newUplinkSite(t)
-	subscriber := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", s.broker.Port, "-v", "-t", "devices/lab/messages/events/#"))
+	subscriber := lab.Start(t,
+		exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", s.broker.Port, "-v", "-t", "devices/lab/messages/events/#"))
 	s.use(`url: "mqtt://%s", preset: azure, sas_key: c2VjcmV0`, s.address).Start()
 	for _, kind := range []string{"telemetry [{", "response {"} {
 		lab.Eventually(t, kind, func() bool {
-			_ = exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", s.broker.Port, "-t", "devices/lab/messages/devicebound/%24.mid=1", "-m", `{"id":1,"method":"ping"}`).Run()
-			return strings.Contains(subscriber.Output(), "devices/lab/messages/events/$.ct=application%2Fjson&$.ce=utf-8&kind="+kind)
+			_ = exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", s.broker.Port, "-t",
+				"devices/lab/messages/devicebound/%24.mid=1", "-m", `{"id":1,"method":"ping"}`).Run()
+			return strings.Contains(subscriber.Output(),
+				"devices/lab/messages/events/$.ct=application%2Fjson&$.ce=utf-8&kind="+kind)
 		})
 	}
 	if !strings.Contains(s.broker.Output(), "u'127.0.0.1/lab/?api-version=2021-04-12'") {

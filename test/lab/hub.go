@@ -43,7 +43,8 @@ func (h *Hub) Command(args ...string) *exec.Cmd {
 
 // Launch starts the hub, and does not wait for it.
 func (h *Hub) Launch() {
-	args := []string{"run", "--listen", h.Address, "--metrics", h.Metrics, "--nats-port", "0", "--tls-cert", h.Cert, "--tls-key", h.Key}
+	args := []string{"run", "--listen", h.Address, "--metrics", h.Metrics,
+		"--nats-port", "0", "--tls-cert", h.Cert, "--tls-key", h.Key}
 	h.Process = Start(h.t, h.Command(append(args, h.flags...)...))
 }
 
@@ -107,7 +108,8 @@ func (h *Hub) Connect() *nats.Conn {
 func (h *Hub) Consume(subject string) func() []Record {
 	js, err := jetstream.New(h.Connect())
 	Must(h.t, err)
-	consumer, err := js.OrderedConsumer(h.t.Context(), hub.DataStream, jetstream.OrderedConsumerConfig{FilterSubjects: []string{subject}})
+	consumer, err := js.OrderedConsumer(h.t.Context(), hub.DataStream,
+		jetstream.OrderedConsumerConfig{FilterSubjects: []string{subject}})
 	Must(h.t, err)
 	var mu sync.Mutex
 	var records []Record

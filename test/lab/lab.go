@@ -53,7 +53,8 @@ func Build(t testing.TB, program string) string {
 		defer lock.Close()
 		_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/"+program)
-		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+		cmd.Dir = Root()
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", program, err, output)
 		}

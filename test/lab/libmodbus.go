@@ -34,7 +34,8 @@ func startLibmodbus(t testing.TB, args ...string) {
 	}
 	program := filepath.Join(t.TempDir(), "libmodbus")
 	source := filepath.Join(Root(), "test", "lab", "testdata", "libmodbus_server.c")
-	if output, err := exec.Command("cc", append([]string{"-o", program, source}, strings.Fields(string(flags))...)...).CombinedOutput(); err != nil {
+	if output, err := exec.Command("cc",
+		append([]string{"-o", program, source}, strings.Fields(string(flags))...)...).CombinedOutput(); err != nil {
 		t.Fatalf("build the libmodbus server: %v\n%s", err, output)
 	}
 	server := Start(t, exec.Command(program, args...))

@@ -106,7 +106,10 @@ func NewCloud(t testing.TB, address string) *Cloud {
 	var url link.URL
 	Must(t, url.UnmarshalText([]byte("mqtt://"+address)))
 	var err error
-	c.Conn, err = mqttconn.Dial(t.Context(), url, mqttconn.Options{Settings: mqttconn.Settings{ClientID: fmt.Sprintf("cloud-%p", c), Keepalive: time.Hour}, Handle: c.handle})
+	c.Conn, err = mqttconn.Dial(t.Context(), url, mqttconn.Options{
+		Settings: mqttconn.Settings{ClientID: fmt.Sprintf("cloud-%p", c), Keepalive: time.Hour},
+		Handle:   c.handle,
+	})
 	Must(t, err)
 	t.Cleanup(c.Conn.Abort)
 	Must(t, c.Conn.Subscribe(t.Context(), "tidegate/lab/#"))

@@ -49,6 +49,7 @@ func (p *Polls) AwaitAll(t testing.TB, device, point string, records func() []Re
 		if n != want {
 			t.Fatalf("poll %d of %s arrived where %d was due", n, device, want)
 		}
-		seen[r.Seq], want = n, want+1
+		seen[r.Seq] = n
+		want = want + 1
 	}
 }

@@ -16,7 +16,10 @@ func SerialLine(t testing.TB) (port string, far *os.File) {
 	far, near, err := pty.Open()
 	Must(t, err)
 	// The near end stays open, or the far one would fail whenever nobody has the port.
-	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+	t.Cleanup(func() {
+		_ = near.Close()
+		_ = far.Close()
+	})
 	_, err = term.MakeRaw(int(near.Fd()))
 	Must(t, err)
 	return near.Name(), far

@@ -46,7 +46,8 @@ func checkRecords(t *testing.T, uplink string, counts map[string]int64, records 
 			if n.Int() != last[r.Device]+1 {
 				t.Errorf("%s: %s went from %d to %d", uplink, r.Device, last[r.Device], n.Int())
 			}
-			last[r.Device], newest = n.Int(), r.Seq
+			last[r.Device] = n.Int()
+			newest = r.Seq
 		}
 	}
 	for seq := records()[0].Seq; seq < newest-100; seq++ {

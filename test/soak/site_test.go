@@ -100,11 +100,15 @@ func newSite(t *testing.T) *site {
 	probes := t.TempDir()
 	lab.Must(t, os.Mkdir(filepath.Join(probes, "28-0316a2790aff"), 0o700))
 	const scratchpad = "72 01 4b 46 7f ff 0e 10 57"
-	lab.Must(t, os.WriteFile(filepath.Join(probes, "28-0316a2790aff", "w1_slave"), []byte(scratchpad+" : crc=57 YES\n"+scratchpad+" t=23125\n"), 0o600))
-	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(200 + 300*rand.IntN(2)) }))
+	lab.Must(t, os.WriteFile(filepath.Join(probes, "28-0316a2790aff", "w1_slave"),
+		[]byte(scratchpad+" : crc=57 YES\n"+scratchpad+" t=23125\n"), 0o600))
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(200 + 300*rand.IntN(2))
+	}))
 	t.Cleanup(hook.Close)
 	s.settings = []string{
-		"$COUNTER", fmt.Sprintf("%q", counterURL), "$SCALE", scalePort, "$BOILER", s.boilerLink.Address(), "$BUS", bus, "$PROBES", probes, "$HOOK", hook.URL,
+		"$COUNTER", fmt.Sprintf("%q", counterURL), "$SCALE", scalePort, "$BOILER",
+		s.boilerLink.Address(), "$BUS", bus, "$PROBES", probes, "$HOOK", hook.URL,
 	}
 	return s
 }
@@ -117,7 +121,10 @@ func (s *site) count(t *testing.T, room *mqttconn.Conn) {
 		for link.Sleep(ctx, 50*time.Millisecond) {
 			_, err := fmt.Fprintf(s.scale, "\x02N=%d\x03", s.counts["scale"].Add(1))
 			if err == nil {
-				err = room.Publish(mqttconn.Publication{Topic: "site/room", Payload: fmt.Appendf(nil, `{"n":%d}`, s.counts["room"].Add(1))}, func(error) {})
+				err = room.Publish(mqttconn.Publication{
+					Topic:   "site/room",
+					Payload: fmt.Appendf(nil, `{"n":%d}`, s.counts["room"].Add(1)),
+				}, func(error) {})
 			}
 			if err != nil {
 				t.Error(err)

@@ -53,7 +53,14 @@ func TestSoak(t *testing.T) {
 	g := lab.NewGateway(t, "")
 	reloads := 0
 	configure := func() {
-		names := append([]string{"$SITE_BROKER", siteBroker.Address, "$POLL", fmt.Sprint(20+reloads%5, "ms"), "$RELOADS", fmt.Sprint(reloads)}, s.settings...)
+		names := append([]string{
+			"$SITE_BROKER",
+			siteBroker.Address,
+			"$POLL",
+			fmt.Sprint(20+reloads%5, "ms"),
+			"$RELOADS",
+			fmt.Sprint(reloads),
+		}, s.settings...)
 		g.Configure("%s"+uplinksConfig, strings.NewReplacer(names...).Replace(devicesConfig),
 			links[0].Address(), 60+reloads/7, links[1].Address(), links[2].Address(), token, ca.File)
 	}
@@ -109,7 +116,8 @@ func TestSoak(t *testing.T) {
 	if peak := g.PeakRSS(); peak > memoryCap {
 		t.Errorf("the resident set reached %d MiB", peak>>20)
 	}
-	t.Logf("%v, %d faults and commands, %d reloads, %d messages, peak RSS %.1f MiB", *length, faults, reloads, g.Snapshot().Flow.Buffered, float64(g.PeakRSS())/(1<<20))
+	t.Logf("%v, %d faults and commands, %d reloads, %d messages, peak RSS %.1f MiB",
+		*length, faults, reloads, g.Snapshot().Flow.Buffered, float64(g.PeakRSS())/(1<<20))
 	lab.Must(t, g.Stop())
 }
 

@@ -58,7 +58,8 @@ func bootGuest(t *testing.T) {
 	lab.Must(t, err)
 	dir := t.TempDir()
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "init"), []byte(guestInit), 0o755))
-	pack := exec.Command("sh", "-ec", `cp "$1" test; cp "$2" "$3"/*.ko "$(command -v busybox)" .; ls init test tidegate busybox *.ko | cpio --quiet -o -H newc >initrd`,
+	pack := exec.Command("sh", "-ec",
+		`cp "$1" test; cp "$2" "$3"/*.ko "$(command -v busybox)" .; ls init test tidegate busybox *.ko | cpio --quiet -o -H newc >initrd`,
 		"sh", self, lab.Build(t, "tidegate"), kernel)
 	pack.Dir = dir
 	if output, err := pack.CombinedOutput(); err != nil {
@@ -66,10 +67,13 @@ func bootGuest(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
-	console, err := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(dir, "initrd"), "-append", "console=ttyS0 quiet panic=-1").CombinedOutput()
+	console, err := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg",
+		"-m", "768", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio",
+		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(dir, "initrd"),
+		"-append", "console=ttyS0 quiet panic=-1").CombinedOutput()
 	t.Logf("%s", console)
-	if err != nil || !strings.Contains(string(console), "guest exit status 0") || !strings.Contains(string(console), "--- PASS: TestGPIO/") {
+	if err != nil || !strings.Contains(string(console), "guest exit status 0") ||
+		!strings.Contains(string(console), "--- PASS: TestGPIO/") {
 		t.Fatalf("the test failed in the guest: %v", err)
 	}
 }
@@ -156,7 +160,8 @@ func reload(t *testing.T, g *lab.Gateway, format string, args ...any) {
 }
 
 func testPulses(t *testing.T) {
-	const meter, config = pin(17), "devices: {meter: {gpio: {}, poll: %s, points: {total: {line: GPIO17, count: rising, debounce: 0}, hertz: {rate: total}}}}"
+	const meter, config = pin(17), "devices: {meter: {gpio: {}, poll: %s, points: {total: {line: GPIO17, count: rising, " +
+		"debounce: 0}, hertz: {rate: total}}}}"
 	g := lab.NewGateway(t, config, "1s").Start()
 	awaitValue(t, g, "meter", "total", "0")
 	meter.pulse(t, 1000)
@@ -167,7 +172,10 @@ func testPulses(t *testing.T) {
 
 	// The line and its count carry on through reloads.
 	pulsing := make(chan struct{})
-	go func() { defer close(pulsing); meter.pulse(t, 1000) }()
+	go func() {
+		defer close(pulsing)
+		meter.pulse(t, 1000)
+	}()
 	for i := range 5 {
 		reload(t, g, config, fmt.Sprint(2+i, "s"))
 	}
@@ -188,7 +196,8 @@ func testPulses(t *testing.T) {
 }
 
 func testRelay(t *testing.T) {
-	const relay, config = pin(18), "devices: {%s: {gpio: {}, poll: %s, points: {pump: {line: GPIO18, invert: true, writable: true}}}}"
+	const relay, config = pin(18), "devices: {%s: {gpio: {}, poll: %s, points: {pump: {line: GPIO18, invert: true, " +
+		"writable: true}}}}"
 	relay.set(t, true) // the board's resistor, which holds the relay off
 	levels := traceLevels(t)
 	expect := func(after, want string, high bool) {
@@ -225,12 +234,16 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, broker).Start()
 	readings := func() (records []lab.Record, levels []bool) {
 		for _, r := range cloud.Records() {
 			if r.Type == "" && !slices.ContainsFunc(records, func(seen lab.Record) bool { return seen.Seq == r.Seq }) {
-				records, levels = append(records, r), append(levels, r.Values["open"].Bool())
+				records = append(records, r)
+				levels = append(levels, r.Values["open"].Bool())
 			}
 		}
 		return records, levels
 	}
-	lab.Eventually(t, "the first reading", func() bool { records, _ := readings(); return len(records) > 0 })
+	lab.Eventually(t, "the first reading", func() bool {
+		records, _ := readings()
+		return len(records) > 0
+	})
 
 	// The contact bounces, and both changes are over before the gateway sees either.
 	g.Signal(syscall.SIGSTOP)
@@ -243,7 +256,10 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, broker).Start()
 	resumed := time.Now().UnixMilli()
 	g.Signal(syscall.SIGCONT)
 
-	lab.Eventually(t, "both changes", func() bool { records, _ := readings(); return len(records) >= 3 })
+	lab.Eventually(t, "both changes", func() bool {
+		records, _ := readings()
+		return len(records) >= 3
+	})
 	records, levels := readings()
 	if !slices.Equal(levels, []bool{true, false, true}) {
 		t.Fatalf("got %v, want the pull-up's level and one change each way", levels)
@@ -267,7 +283,8 @@ devices:
       typo:   {line: GPIO99}`)
 	var record lab.Record
 	lab.Must(t, json.Unmarshal([]byte(run(t, g, "read", "io", "--json")), &record))
-	if record.Values["button"].String() != "false" || record.Errors["pump"] == "" || !strings.Contains(record.Errors["typo"], "no line `GPIO99`") {
+	if record.Values["button"].String() != "false" || record.Errors["pump"] == "" ||
+		!strings.Contains(record.Errors["typo"], "no line `GPIO99`") {
 		t.Errorf("read gave %+v", record)
 	}
 	if output, err := g.CLI("write", "io", "pump", "true"); err == nil || !strings.Contains(output, "not running") {
