@@ -10,14 +10,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"tidegate/internal/message"
 	pb "tidegate/internal/wire/tidegatev1"
 )
 
 const (
-	// deadline is how long after its clock_ms a gateway may begin a command.
-	deadline = 10 * time.Second
-	// replyTimeout allows as long again for the link.
-	replyTimeout = 2 * deadline
+	// replyTimeout allows a command its deadline, and as long again for the link.
+	replyTimeout = 2 * message.CommandDeadline
 	// ticketHeader asks for a ticket if it is newTicket, and otherwise holds one. A ticket
 	// is a hub's id and age, and shows that the command that bears it was sent after that moment.
 	ticketHeader, newTicket = "Tidegate-Ticket", "new"
@@ -60,7 +59,7 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	case !known:
 		c.fail(request, "expired", "the ticket is not from the hub that now holds the gateway; the command was not sent")
 		return
-	case time.Since(sent) >= deadline:
+	case time.Since(sent) >= message.CommandDeadline:
 		c.fail(request, "expired", fmt.Sprintf("the command may have waited %v for a stalled hub or NATS, which is past its deadline; it was not sent", time.Since(sent).Round(time.Second)))
 		return
 	case c.closed:
@@ -122,11 +121,13 @@ func (c *commands) next() *pb.ConnectResponse {
 	defer c.mu.Unlock()
 	for len(c.queue) > 0 {
 		next := c.queue[0]
-		if c.queue = c.queue[1:]; c.pending[next.GetCommand().Id] != nil {
+		c.queue = c.queue[1:]
+		if c.pending[next.GetCommand().Id] != nil {
 			return next
 		}
 	}
-	c.queue, c.sending = nil, false
+	c.queue = nil
+	c.sending = false
 	return nil
 }
 
@@ -163,11 +164,12 @@ func (c *commands) close() {
 	for _, p := range c.pending {
 		p.timer.Stop()
 		c.hub.serving.Go(func() {
-			time.Sleep(time.Until(p.sent.Add(deadline)))
+			time.Sleep(time.Until(p.sent.Add(message.CommandDeadline)))
 			c.fail(p.request, "outcome_unknown", "the gateway disconnected, and may or may not have run the command")
 		})
 	}
-	c.closed, c.pending = true, nil
+	c.closed = true
+	c.pending = nil
 }
 
 // fail answers in the gateway's stead, in its form.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"tidegate/internal/message"
 )
 
 // Whereabouts is a gateway's last known connection.
@@ -50,7 +52,8 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 			return fmt.Errorf("%s: %w", subject, err)
 		}
 		g := found[lastName(subject)]
-		if g.Name = lastName(subject); strings.HasPrefix(subject, credentialsOf) {
+		g.Name = lastName(subject)
+		if strings.HasPrefix(subject, credentialsOf) {
 			g.Tokens = len(entry.Tokens)
 		} else {
 			g.Whereabouts = entry.Whereabouts
@@ -69,7 +72,8 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 			continue // the entry only revokes certificates
 		}
 		if _, asked := hubs[g.Hub]; g.Online && !asked {
-			if hubs[g.Hub], err = f.hubState(ctx, g.Hub); err != nil {
+			hubs[g.Hub], err = f.hubState(ctx, g.Hub)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -181,7 +185,7 @@ func (f *Fleet) Call(ctx context.Context, gateway string, request []byte) ([]byt
 		defer cancel()
 		return f.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: Subject(gateway, rpc), Header: nats.Header{ticketHeader: {ticket}}, Data: data})
 	}
-	reply, err := ask(newTicket, nil, deadline)
+	reply, err := ask(newTicket, nil, message.CommandDeadline)
 	if err == nil {
 		reply, err = ask(string(reply.Data), request, replyTimeout+natsTimeout)
 	} else if !errors.Is(err, nats.ErrNoResponders) {

@@ -16,7 +16,7 @@ import (
 	"tidegate/edge"
 	"tidegate/edge/config"
 	"tidegate/internal/conf"
-	"tidegate/internal/service"
+	"tidegate/internal/systemd"
 )
 
 // exitBadConfig is EX_CONFIG, which tells a service manager that restarting cannot help.
@@ -45,11 +45,11 @@ func (c *cli) runGateway(signalled context.Context) error {
 	ctx, end := context.WithCancel(context.Background())
 	defer end()
 	context.AfterFunc(signalled, func() {
-		service.Stopping()
+		systemd.Stopping()
 		end()
 	})
-	log := slog.New(service.LogHandler())
-	if limit := service.LimitMemory(); service.Journaled() {
+	log := slog.New(systemd.LogHandler())
+	if limit := systemd.LimitMemory(); systemd.Journaled() {
 		log.Info("memory", "soft_limit", conf.Size(limit))
 	}
 	g, err := edge.Open(c.configPath, log.Handler())
@@ -59,15 +59,15 @@ func (c *cli) runGateway(signalled context.Context) error {
 	// The watchdog is fed until Run returns, since a stop takes time too.
 	running, stop := context.WithCancel(context.Background())
 	defer stop()
-	go service.Watch(running, g.Stuck, log)
+	go systemd.Watch(running, g.Stuck, log)
 	return g.Run(ctx, func() {
-		service.Ready()
-		go service.Describe(ctx, g.Summary)
+		systemd.Ready()
+		go systemd.Describe(ctx, g.Summary)
 		go func() {
 			for range hangups {
-				service.Reloading()
+				systemd.Reloading()
 				_ = g.Reload(ctx)
-				service.Ready()
+				systemd.Ready()
 			}
 		}()
 	})
@@ -77,7 +77,7 @@ func explainStart(err error) error {
 	if _, bad := errors.AsType[config.BadFileError](err); bad {
 		return exitError{exitBadConfig, err}
 	}
-	if errors.Is(err, syscall.EROFS) && service.Journaled() {
+	if errors.Is(err, syscall.EROFS) && systemd.Journaled() {
 		return fmt.Errorf("%w; the service may write only to /var/lib/tidegate, "+
 			"unless `systemctl edit tidegate` adds the state_dir to ReadWritePaths=", err)
 	}
@@ -86,11 +86,11 @@ func explainStart(err error) error {
 
 // reported hands the reason for a failure to systemd, and returns what is left to print.
 func reported(err error) error {
-	if err == nil || !service.Journaled() {
+	if err == nil || !systemd.Journaled() {
 		return err
 	}
-	service.Status(err.Error())
-	log := slog.New(service.LogHandler())
+	systemd.Status(err.Error())
+	log := slog.New(systemd.LogHandler())
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		log.Error(line)
 	}
@@ -104,7 +104,7 @@ func reexec() error {
 	if err != nil {
 		return err
 	}
-	service.Reloading()
+	systemd.Reloading()
 	signal.Ignore(syscall.SIGHUP) // or one would end the new program before it listens for them
 	return syscall.Exec(program, os.Args, os.Environ())
 }

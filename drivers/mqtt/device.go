@@ -56,8 +56,7 @@ func (s *spec) filters() (filters []topic) {
 
 func (s *spec) subscribesTo(name string) bool {
 	return slices.ContainsFunc(s.subscriptions, func(sub subscription) bool {
-		_, _, ok := sub.topic.match(name)
-		return ok
+		return mqttconn.Matches(sub.filter, name)
 	})
 }
 
@@ -99,10 +98,10 @@ func (d *device) linked(err error) {
 func (d *device) receive(in mqttconn.Incoming, r *receipt) {
 	for i := range d.subscriptions {
 		sub := &d.subscriptions[i]
-		id, point, ok := sub.topic.match(in.Topic)
-		if !ok {
+		if !mqttconn.Matches(sub.filter, in.Topic) {
 			continue
 		}
+		id, point := sub.topic.placeholders(in.Topic)
 		if d.trace != nil {
 			drivers.Tracef(d.trace, "< %+q %+.1000q", in.Topic, in.Payload)
 		}

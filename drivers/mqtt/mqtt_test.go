@@ -163,7 +163,7 @@ func TestEveryWantedTopicMatchesExactlyOneSubscription(t *testing.T) {
 		}
 		name := draw("a", "b", "$s").String()
 		matching := func(filters []topic) int {
-			return len(slices.DeleteFunc(slices.Clone(filters), func(f topic) bool { _, _, ok := f.match(name); return !ok }))
+			return len(slices.DeleteFunc(slices.Clone(filters), func(f topic) bool { return !mqttconn.Matches(f.String(), name) }))
 		}
 		if n := matching(cover(wanted)); n > 1 || n == 0 && matching(wanted) > 0 {
 			t.Fatalf("%s matches %d of %v, the cover of %v", name, n, cover(wanted), wanted)

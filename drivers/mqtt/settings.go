@@ -70,6 +70,7 @@ type spec struct {
 // subscription is a topic, and the slots that its messages fill.
 type subscription struct {
 	topic    topic
+	filter   string // topic, with + for each placeholder
 	slots    []int
 	presence bool // it is the availability topic
 }
@@ -113,6 +114,9 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	}
 	if s.Availability != nil {
 		s.subscriptions = slices.Insert(s.subscriptions, 0, subscription{topic: s.Availability.Topic, presence: true})
+	}
+	for i, sub := range s.subscriptions {
+		s.subscriptions[i].filter = sub.topic.filter().String()
 	}
 	s.many = s.Device != nil || slices.ContainsFunc(s.subscriptions, func(sub subscription) bool { return sub.topic.has(deviceLevel) })
 	s.checkTopics(d)

@@ -55,31 +55,21 @@ func wild(level string) bool {
 	return level == "+" || level == "#" || level == deviceLevel || level == pointLevel
 }
 
-// match returns what the placeholders stand for. Several {device} levels are joined with slashes.
-func (t topic) match(name string) (device, point string, ok bool) {
-	if wild(t[0]) && strings.HasPrefix(name, "$") {
-		return "", "", false
-	}
-	more := true
+// placeholders returns what they stand for in a name that matches t. Several {device} levels are joined with slashes.
+func (t topic) placeholders(name string) (device, point string) {
 	for _, want := range t {
-		if want == "#" {
-			return device, point, true
-		} else if !more {
-			return "", "", false
-		}
 		var level string
-		switch level, name, more = strings.Cut(name, "/"); {
+		level, name, _ = strings.Cut(name, "/")
+		switch {
 		case want == deviceLevel && device == "":
 			device = level
 		case want == deviceLevel:
 			device += "/" + level
 		case want == pointLevel:
 			point = level
-		case want != "+" && want != level:
-			return "", "", false
 		}
 	}
-	return device, point, !more
+	return device, point
 }
 
 // stem is the levels before the first wildcard, each with a slash after it.

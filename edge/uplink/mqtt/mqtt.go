@@ -47,7 +47,8 @@ func (t *transport) presence(online bool) mqttconn.Publication {
 func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err error) {
 	c := &conn{transport: t, connected: make(chan struct{}), greeted: make(chan struct{}), maxPayload: math.MaxInt32}
 	options := t.options
-	options.Meter, options.Handle = t.env.Meter, c.handle
+	options.Meter = t.env.Meter
+	options.Handle = c.handle
 	options.Commands = t.Topics.Request != off
 	if t.Topics.Status != off {
 		options.Will = new(t.presence(false))
@@ -59,7 +60,8 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 		options.Password = sasToken(url.Hostname(), options.ClientID, t.key, time.Now().Add(tokenLifetime))
 	}
 	c.Conn, err = mqttconn.Dial(ctx, url, options)
-	if close(c.connected); err != nil {
+	close(c.connected)
+	if err != nil {
 		return nil, err
 	}
 	if t.MaxMessageSize > 0 {
@@ -153,16 +155,18 @@ func (c *conn) Probe(ctx context.Context, m *message.Message, size int) error {
 func (c *conn) handle(m mqttconn.Incoming) {
 	defer m.Ack()
 	// An empty message is someone clearing a retained command.
-	if len(m.Payload) == 0 || c.Topics.Request == off || !matches(c.Topics.Request, m.Topic) {
+	if len(m.Payload) == 0 || c.Topics.Request == off || !mqttconn.Matches(c.Topics.Request, m.Topic) {
 		return
 	}
 	request := command.Parse(m.Payload)
-	request.Retained, request.Sent = m.Retained, m.Sent
+	request.Retained = m.Retained
+	request.Sent = m.Sent
 	c.env.Submit(request, c.reply)
 }
 
 func (c *conn) reply(response command.Response) {
-	if <-c.connected; c.Conn == nil {
+	<-c.connected
+	if c.Conn == nil {
 		return
 	}
 	limit := cmp.Or(int(c.MaxMessageSize), math.MaxInt32)

@@ -78,7 +78,7 @@ func parse(n conf.Node, gateway string) uplink.Spec {
 	}
 	s.Topics = s.Topics.or(topics{prefix + "telemetry", prefix + "events", prefix + "status", prefix + "rpc/request", prefix + "rpc/response"})
 	for _, topic := range []string{s.Topics.Telemetry, s.Topics.Events, s.Topics.Status, s.Topics.Response} {
-		if s.Topics.Request != off && topic != off && matches(s.Topics.Request, topic) {
+		if s.Topics.Request != off && topic != off && mqttconn.Matches(s.Topics.Request, topic) {
 			n.Get("topics").Errorf("`request` also matches `%s`, so the gateway would take its own messages for commands", topic)
 			break
 		}
@@ -86,7 +86,8 @@ func parse(n conf.Node, gateway string) uplink.Spec {
 	s.Retain = cmp.Or(s.Retain, new(true))
 	if s.SASKey != "" {
 		var err error
-		if s.key, err = base64.StdEncoding.DecodeString(string(s.SASKey)); err != nil {
+		s.key, err = base64.StdEncoding.DecodeString(string(s.SASKey))
+		if err != nil {
 			n.Get("sas_key").Errorf("`sas_key` must be the device's key alone, in base64, and not a whole connection string")
 		} else if s.Preset != "azure" || s.Password != "" {
 			n.Get("sas_key").Errorf("`sas_key` needs `preset: azure`, and takes the place of `password`")
@@ -149,19 +150,6 @@ func checkTopic(n conf.Node, topic string, filter bool) {
 		}
 		return
 	}
-}
-
-func matches(filter, topic string) bool {
-	want, have := strings.Split(filter, "/"), strings.Split(topic, "/")
-	for i, level := range want {
-		if level == "#" {
-			return true
-		}
-		if i == len(have) || level != "+" && level != have[i] {
-			return false
-		}
-	}
-	return len(want) == len(have)
 }
 
 // sasToken signs an Azure IoT Hub device's resource until expiry.
