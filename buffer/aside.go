@@ -76,12 +76,14 @@ func (b *Buffer) emptyAside(ctx context.Context, take func(*message.Message)) er
 	defer b.replaying.Unlock()
 	l := b.lanes[aside]
 	b.mu.Lock()
-	after, end := l.floor, l.newest
+	after := l.floor
+	end := l.newest
 	b.mu.Unlock()
 	err := b.Flush()
 	for r := new(reader); err == nil && after < end && ctx.Err() == nil; {
 		var e extract
-		if e, err = b.readAfter(r, l, after); err != nil {
+		e, err = b.readAfter(r, l, after)
+		if err != nil {
 			break
 		}
 		b.mu.Lock()

@@ -15,7 +15,8 @@ func meters(devices, rounds int) (batch []*message.Message) {
 	for i := range names {
 		names[i] = fmt.Sprint("point_", i)
 	}
-	schema, r := message.NewSchema(message.Telemetry, names...), rand.New(rand.NewPCG(1, 2))
+	schema := message.NewSchema(message.Telemetry, names...)
+	r := rand.New(rand.NewPCG(1, 2))
 	for round := range rounds {
 		for d := range devices {
 			m := &message.Message{Schema: schema, Device: fmt.Sprint("meter-", d), Stamp: clock.Now(), Seq: uint64(len(batch) + 1)}

@@ -90,7 +90,8 @@ func (s *scratch) decode(block []byte) (_ []*message.Message, err error) {
 	if !ok || block[0] != format {
 		return nil, errDamaged
 	}
-	if s.plain, err = decompressor().DecodeAll(block[1:], s.plain[:0]); err != nil {
+	s.plain, err = decompressor().DecodeAll(block[1:], s.plain[:0])
+	if err != nil {
 		return nil, errDamaged
 	}
 	d := decoder{data: s.plain, cells: s.cells}

@@ -103,7 +103,8 @@ func (b *Buffer) Append(batch []*message.Message) {
 	var receipts []func()
 	for _, m := range batch {
 		if m.Receipt != nil {
-			receipts, m.Receipt = append(receipts, m.Receipt), nil
+			receipts = append(receipts, m.Receipt)
+			m.Receipt = nil
 		}
 	}
 	b.mu.Lock()
@@ -115,7 +116,8 @@ func (b *Buffer) Append(batch []*message.Message) {
 }
 
 func (b *Buffer) appendLocked(batch ...*message.Message) {
-	now, began := time.Now(), b.seq
+	now := time.Now()
+	began := b.seq
 	urgent := false
 	for _, m := range batch {
 		if m.IsCarrier() {
@@ -181,9 +183,11 @@ func (b *Buffer) secure(l *lane) {
 	if err := l.mirror.update(l, b.saved.stamp()); err != nil {
 		b.log.Warn("cannot mirror the newest messages on tmpfs, so a crash would lose those not yet on disk", "error", err)
 	}
-	limit, reason := stalledTailBytes, reasonSlowDisk
+	limit := stalledTailBytes
+	reason := reasonSlowDisk
 	if b.disk.err != nil {
-		limit, reason = failingTailBytes, reasonDisk
+		limit = failingTailBytes
+		reason = reasonDisk
 	}
 	for l.bytes > limit {
 		m := l.tail[0].message
@@ -197,7 +201,8 @@ func (b *Buffer) touch(urgent bool) {
 	if b.idle || urgent && b.disk.err == nil {
 		signal(b.wake)
 	}
-	b.idle, b.used = false, true
+	b.idle = false
+	b.used = true
 }
 
 func signal(c chan struct{}) {

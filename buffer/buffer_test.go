@@ -72,9 +72,12 @@ func TestACommitDoesNotChaseWhatArrivesDuringIt(t *testing.T) {
 	s := newSite(t, "cloud")
 	s.store(1, 10)
 	s.add(message.Normal, 10, 10)
-	due, free, arrivals := s.seq, s.free, 0
+	due := s.seq
+	free := s.free
+	arrivals := 0
 	s.free = func(dir string) int64 { // called after each transaction
-		if arrivals++; arrivals < 10 {
+		arrivals++
+		if arrivals < 10 {
 			s.add(message.Normal, 1, 10)
 		}
 		return free(dir)
@@ -142,7 +145,8 @@ func TestTheCapDropsTheOldestReadingsAndKeepsAlarms(t *testing.T) {
 		s.store(1, 2000)
 		seenLive = append(seenLive, s.wantOnly("live", s.made-9, s.made)...)
 	}
-	stats, use := s.Stats(), s.diskUse()
+	stats := s.Stats()
+	use := s.diskUse()
 	numbers, events := s.drain("dead")
 	oldest := numbers[0]
 	if !slices.Equal(numbers, append(span(oldest, s.made), span(1, 5)...)) || use < 700<<10 {
@@ -251,7 +255,8 @@ func TestStartsOnAnUnwritableDiskNeverReuseAnIdentity(t *testing.T) {
 	for _, start := range []func(){unwritable, unwritable, s.open, unwritable, s.open} {
 		start()
 		m := s.reading(message.Normal, 0)
-		if s.Append([]*message.Message{m}); seen[identity{m.Epoch, m.Seq}] {
+		s.Append([]*message.Message{m})
+		if seen[identity{m.Epoch, m.Seq}] {
 			t.Fatalf("%v %d was used twice", m.Epoch, m.Seq)
 		}
 		seen[identity{m.Epoch, m.Seq}] = true
@@ -271,7 +276,8 @@ func TestALostLedgerKeepsTheBacklogUnderANewEpoch(t *testing.T) {
 			s := newSite(t, "cloud")
 			s.store(2, 0)
 			s.add(message.Normal, 5, 0)
-			before, path := s.epoch, filepath.Join(s.dir, ledgerName)
+			before := s.epoch
+			path := filepath.Join(s.dir, ledgerName)
 			data, _ := os.ReadFile(path)
 			s.must(spoil(path, data))
 			s.crash()

@@ -69,7 +69,8 @@ func (c *Cursor) peek(name message.Lane, want int) ([]*message.Message, error) {
 		if err != nil {
 			return nil, err
 		}
-		if seen += bytes; !more {
+		seen += bytes
+		if !more {
 			break
 		}
 	}
@@ -78,12 +79,16 @@ func (c *Cursor) peek(name message.Lane, want int) ([]*message.Message, error) {
 
 // readMore adds a block, or a block's worth of the tail, to the view.
 func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
-	b, l, v := c.buffer, c.buffer.lanes[name], &c.views[name]
+	b := c.buffer
+	l := c.buffer.lanes[name]
+	v := &c.views[name]
 	b.mu.Lock()
-	from, known := max(c.read[name], c.acked[name]), len(v.messages)
+	from := max(c.read[name], c.acked[name])
+	known := len(v.messages)
 	through := max(from, l.released())
 	if s := l.holding(from); s == nil {
-		if v.messages, bytes = l.take(v.messages, from, blockBytes); bytes > 0 {
+		v.messages, bytes = l.take(v.messages, from, blockBytes)
+		if bytes > 0 {
 			last := v.messages[len(v.messages)-1].Seq
 			through, more = last, last < l.released()
 		}
@@ -98,7 +103,9 @@ func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
 			bytes += m.Size()
 		}
 		// A new array lets go of the messages that have been passed, and of their blocks.
-		v.messages, through, more = slices.Concat(v.messages, e.messages), e.through, true
+		v.messages = slices.Concat(v.messages, e.messages)
+		through = e.through
+		more = true
 		b.mu.Lock()
 		if e.lost.Count > 0 {
 			b.reportDamage(l, s, e.through, e.lost)
@@ -124,7 +131,8 @@ func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
 // sift keeps those of the view's messages from index known on that are for
 // this uplink, and fixes their dates.
 func (c *Cursor) sift(l *lane, v *view, known int) (save bool) {
-	b, kept := c.buffer, v.messages[:known]
+	b := c.buffer
+	kept := v.messages[:known]
 	for _, m := range v.messages[known:] {
 		if !m.GoesTo(c.name) {
 			if m.Seq > l.orphans && b.orphaned(m) {
@@ -139,7 +147,8 @@ func (c *Cursor) sift(l *lane, v *view, known int) (save bool) {
 			m, changed = b.fixDate(m)
 			save = save || changed
 		}
-		kept, c.given[l.id] = append(kept, m), m.Seq
+		kept = append(kept, m)
+		c.given[l.id] = m.Seq
 	}
 	clear(v.messages[len(kept):])
 	v.messages = kept
@@ -150,7 +159,8 @@ func (c *Cursor) sift(l *lane, v *view, known int) (save bool) {
 func (c *Cursor) Advance(name message.Lane, n int) {
 	v := &c.views[name]
 	if n == len(v.messages) {
-		v.messages, v.bytes = nil, 0
+		v.messages = nil
+		v.bytes = 0
 		return
 	}
 	for _, m := range v.messages[:n] {
@@ -164,7 +174,8 @@ func (c *Cursor) Rewind(name message.Lane) {
 	c.buffer.mu.Lock()
 	defer c.buffer.mu.Unlock()
 	c.read[name], c.given[name] = 0, 0
-	c.views[name].messages, c.views[name].bytes = nil, 0
+	c.views[name].messages = nil
+	c.views[name].bytes = 0
 }
 
 // Ack records that the lane has been delivered up to seq.

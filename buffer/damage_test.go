@@ -34,8 +34,10 @@ func TestDamageCostsOnlyTheBlocksThatItTouches(t *testing.T) {
 	for name, harm := range harms {
 		for seed := range uint64(8) {
 			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
-				s, sealed := newSite(t, "a", "b"), seed%2 == 0
-				if s.store(40, 500); sealed {
+				s := newSite(t, "a", "b")
+				sealed := seed%2 == 0
+				s.store(40, 500)
+				if sealed {
 					s.must(s.Close())
 				}
 				s.powerOff()
@@ -50,7 +52,8 @@ func TestDamageCostsOnlyTheBlocksThatItTouches(t *testing.T) {
 					t.Fatalf("%d and %d readings survived", len(numbers), len(again))
 				}
 				// Only a segment that a crash left unsealed can have lost an unknown number.
-				missing, loss := int64(410-len(numbers)), reported(events, message.Dropped, reasonDamaged, "")
+				missing := int64(410 - len(numbers))
+				loss := reported(events, message.Dropped, reasonDamaged, "")
 				if missing > 0 && len(events) == 0 || loss.Count > missing || sealed && loss.Count != missing {
 					t.Fatalf("%d are missing, and %d events report %+v", missing, len(events), loss)
 				}
@@ -60,7 +63,8 @@ func TestDamageCostsOnlyTheBlocksThatItTouches(t *testing.T) {
 					}
 				}
 				s.drain("a")
-				if s.must(s.Close()); missing > 0 && len(s.files("damaged")) != 1 || len(s.files("normal")) > 0 {
+				s.must(s.Close())
+				if missing > 0 && len(s.files("damaged")) != 1 || len(s.files("normal")) > 0 {
 					t.Errorf("kept %v and %v", s.files("damaged"), s.files("normal"))
 				}
 			})

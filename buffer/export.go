@@ -72,7 +72,8 @@ func asText(s string) string {
 		if strings.ContainsRune("=+-@", r) && strings.ContainsRune(";\t\n", previous) {
 			guarded.WriteByte('\'')
 		}
-		if guarded.WriteRune(r); r != ' ' && r != '"' {
+		guarded.WriteRune(r)
+		if r != ' ' && r != '"' {
 			previous = r
 		}
 	}

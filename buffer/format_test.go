@@ -153,7 +153,8 @@ func TestCSVCellsStayText(t *testing.T) {
 	s.must(err)
 	var got []string
 	for _, row := range rows[1:] {
-		if got = append(got, strings.Join(row[6:], "|")); row[0] != "2027-01-15T08:00:00.000Z" || row[5] != "'=cmd()" {
+		got = append(got, strings.Join(row[6:], "|"))
+		if row[0] != "2027-01-15T08:00:00.000Z" || row[5] != "'=cmd()" {
 			t.Errorf("row %q", row)
 		}
 	}

@@ -23,7 +23,8 @@ func TestACopyOfTheStateNeverRepeatsAnIdentity(t *testing.T) {
 		s.add(message.Normal, 5, 0)
 		s.crash()
 		for _, m := range s.receive("cloud", message.Normal) {
-			id, n := identity{m.Epoch, m.Seq}, m.Get("n").Int()
+			id := identity{m.Epoch, m.Seq}
+			n := m.Get("n").Int()
 			if first, seen := readings[id]; seen && first != n {
 				t.Fatalf("readings %d and %d are both %v", first, n, id)
 			}
@@ -56,7 +57,8 @@ func TestAlarmEventsKeepTheirOrderInALaneAndEpochOfTheirOwn(t *testing.T) {
 	s.crash()
 	s.raise("created")
 	s.restart()
-	alarms, readings := s.receive("cloud", message.Alarm), s.receive("cloud", message.High)
+	alarms := s.receive("cloud", message.Alarm)
+	readings := s.receive("cloud", message.High)
 	if got := alarmStates(alarms); !slices.Equal(got, []string{"created", "cleared", "created"}) || len(readings) != 3 {
 		t.Fatalf("alarms %v and %d readings", got, len(readings))
 	}

@@ -37,12 +37,14 @@ func (v *View) Stats() Stats { return v.buffer.Stats() }
 // high lane first, or else with those that were set aside. damaged is about how
 // many it could not read.
 func (v *View) Each(setAside bool, use func(*message.Message) error) (damaged int64, _ error) {
-	b, logs := v.buffer, message.BufferLanes[:]
+	b := v.buffer
+	logs := message.BufferLanes[:]
 	if setAside {
 		logs = []message.Lane{aside}
 	}
 	for _, id := range logs {
-		l, r := b.lanes[id], new(reader)
+		l := b.lanes[id]
+		r := new(reader)
 		for _, t := range v.found.torn {
 			if t.lane == l && t.truncated {
 				damaged += max(1, int64(t.newest.count)-t.segment.Count)
@@ -58,7 +60,8 @@ func (v *View) Each(setAside bool, use func(*message.Message) error) (damaged in
 					return damaged, err
 				}
 			}
-			after, damaged = e.through, damaged+e.lost.Count
+			after = e.through
+			damaged = damaged + e.lost.Count
 		}
 	}
 	return damaged, nil

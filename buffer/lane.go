@@ -81,7 +81,9 @@ type entry struct {
 
 func (l *lane) append(m *message.Message, at time.Time) {
 	e := entry{m, m.Size(), at}
-	l.tail, l.bytes, l.newest = append(l.tail, e), l.bytes+e.size, m.Seq
+	l.tail = append(l.tail, e)
+	l.bytes = l.bytes + e.size
+	l.newest = m.Seq
 }
 
 // after is the index of the first entry of the tail past seq.
@@ -110,7 +112,8 @@ func (l *lane) take(into []*message.Message, seq uint64, limit int) (_ []*messag
 		if e.message.Seq > released || bytes > 0 && bytes+e.size > limit {
 			break
 		}
-		into, bytes = append(into, e.message), bytes+e.size
+		into = append(into, e.message)
+		bytes = bytes + e.size
 	}
 	return into, bytes
 }
@@ -152,7 +155,8 @@ func (l *lane) backlog(seq uint64) (held message.Loss) {
 		held = merge(held, s.after(seq))
 	}
 	if tail := l.tail[l.after(seq):]; len(tail) > 0 {
-		first, last := tail[0].message.Stamp.Unix, tail[len(tail)-1].message.Stamp.Unix
+		first := tail[0].message.Stamp.Unix
+		last := tail[len(tail)-1].message.Stamp.Unix
 		held = merge(held, message.Loss{Count: int64(len(tail)), From: min(first, last), To: max(first, last)})
 	}
 	return held

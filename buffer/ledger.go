@@ -132,7 +132,9 @@ func (b *Buffer) saveLedger(when occasion) error {
 	b.saving.Lock()
 	defer b.saving.Unlock()
 	b.mu.Lock()
-	old, next, pending := b.saved, b.snapshot(when == closing), b.pendingReports()
+	old := b.saved
+	next := b.snapshot(when == closing)
+	pending := b.pendingReports()
 	moved := next.Floor != old.Floor || !maps.Equal(next.Cursors, old.Cursors)
 	due := !next.sameTerms(old) || when == retrying || moved && (when >= flushing || time.Since(b.savedAt) >= ledgerPeriod)
 	b.ledgerLags = moved && !due
@@ -150,13 +152,16 @@ func (b *Buffer) saveLedger(when occasion) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.saved, b.savedAt = next, time.Now()
+	b.saved = next
+	b.savedAt = time.Now()
 	return nil
 }
 
 func (b *Buffer) copyLedger(l ledger, onDisk message.Epoch, pending []report) {
-	l.Former, l.Pending = onDisk, pending
-	data, path := l.encode(), filepath.Join(b.mirrorDir, ledgerName)
+	l.Former = onDisk
+	l.Pending = pending
+	data := l.encode()
+	path := filepath.Join(b.mirrorDir, ledgerName)
 	if !bytes.Equal(data, b.copied) && makePrivate(b.mirrorDir) == nil && os.WriteFile(path+".new", data, 0o600) == nil && os.Rename(path+".new", path) == nil {
 		b.copied = data
 	}

@@ -102,11 +102,13 @@ func (b *Buffer) nextDue() (wait time.Duration, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// While messages flow the timer stays set, which spares Append a wake-up each.
-	b.idle, b.used = !b.used, false
+	b.idle = !b.used
+	b.used = false
 	wait = time.Duration(1<<63 - 1)
 	due := func(applies bool, period time.Duration, since time.Time) {
 		if applies {
-			wait, ok = min(wait, max(period-time.Since(since), time.Millisecond)), true
+			wait = min(wait, max(period-time.Since(since), time.Millisecond))
+			ok = true
 		}
 	}
 	if b.disk.err != nil {
@@ -203,9 +205,11 @@ func (b *Buffer) commit(l *lane, when occasion) error {
 func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int64) {
 	b.mu.Lock()
 	var total summary
-	room, maxBytes := b.segmentBytes(), int64(b.settings.MaxSize)
+	room := b.segmentBytes()
+	maxBytes := int64(b.settings.MaxSize)
 	if s := l.active(); s != nil {
-		total, room = s.summary, room-s.size
+		total = s.summary
+		room = room - s.size
 	}
 	b.mu.Unlock()
 	for after := uint64(0); after < through && (bytes == 0 || bytes < room); {
@@ -232,7 +236,8 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 		for _, m := range batch {
 			total.add(m)
 		}
-		blocks, bytes = append(blocks, block{data, total}), bytes+int64(len(data))
+		blocks = append(blocks, block{data, total})
+		bytes = bytes + int64(len(data))
 	}
 	return blocks, bytes
 }
@@ -244,7 +249,8 @@ func (b *Buffer) write(l *lane, blocks []block) (err error) {
 	b.mu.Unlock()
 	fresh := s == nil
 	if fresh {
-		if s, err = createSegment(l.dir, blocks[0].total.first); err != nil {
+		s, err = createSegment(l.dir, blocks[0].total.first)
+		if err != nil {
 			return err
 		}
 	}
@@ -252,7 +258,8 @@ func (b *Buffer) write(l *lane, blocks []block) (err error) {
 		_ = s.remove("")
 		return err
 	}
-	size, free := s.fileSize(), b.free(l.dir)
+	size := s.fileSize()
+	free := b.free(l.dir)
 
 	b.mu.Lock()
 	if fresh {
@@ -266,7 +273,8 @@ func (b *Buffer) write(l *lane, blocks []block) (err error) {
 	// After a failed sync nothing says which of a file's pages are on disk, so it takes no more.
 	s.size, s.writable = size, err == nil && size < b.segmentBytes()
 	b.growth.wrote(b.diskBytes(), free)
-	total, writable := s.summary, s.writable
+	total := s.summary
+	writable := s.writable
 	b.mu.Unlock()
 	if !writable {
 		s.seal(total)

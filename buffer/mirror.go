@@ -86,7 +86,8 @@ func (m *mirror) update(l *lane, epoch message.Epoch) error {
 	}
 	m.close()
 	first := m.failed.IsZero()
-	if m.failed = time.Now(); !first {
+	m.failed = time.Now()
+	if !first {
 		return nil
 	}
 	return err
@@ -104,32 +105,38 @@ func (m *mirror) rotate(oldest, next uint64) (err error) {
 		return err
 	}
 	path := filepath.Join(m.dir, fmt.Sprintf("%s-%016x", m.name, next))
-	if m.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	m.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
 		return err
 	}
 	if n := len(m.files); n == 0 || m.files[n-1].path != path {
 		m.files = append(m.files, mirrorFile{path, next})
 	}
-	m.size, m.encoder.schemas = 0, nil
+	m.size = 0
+	m.encoder.schemas = nil
 	return nil
 }
 
 // write writes one record, of as many entries as make a block.
 func (m *mirror) write(entries []entry, epoch message.Epoch, floor uint64) error {
-	e, last := &m.encoder, m.through
+	e := &m.encoder
+	last := m.through
 	e.data = append(e.data[:0], 0, 0, 0, 0, format)
 	e.int(int64(epoch))
 	e.int(int64(floor))
 	for bytes := 0; len(entries) > 0 && bytes < blockBytes; entries = entries[1:] {
 		e.series([]*message.Message{entries[0].message})
-		bytes, last = bytes+entries[0].size, entries[0].message.Seq
+		bytes = bytes + entries[0].size
+		last = entries[0].message.Seq
 	}
 	binary.BigEndian.PutUint32(e.data, uint32(len(e.data)+crc32.Size))
 	e.data = appendChecksum(e.data)
 	if _, err := m.file.Write(e.data); err != nil {
 		return err
 	}
-	m.size, m.through, m.files[len(m.files)-1].last = m.size+len(e.data), last, last
+	m.size = m.size + len(e.data)
+	m.through = last
+	m.files[len(m.files)-1].last = last
 	return nil
 }
 
@@ -172,7 +179,8 @@ func restoreRecords(l *lane, data []byte, ours func(message.Epoch) bool) (found 
 			break
 		}
 		d.data, data = record[5:], data[length:]
-		epoch, floor := message.Epoch(d.int()), uint64(d.int())
+		epoch := message.Epoch(d.int())
+		floor := uint64(d.int())
 		messages, err := d.messages()
 		if err != nil || !ours(epoch) {
 			break
@@ -182,7 +190,8 @@ func restoreRecords(l *lane, data []byte, ours func(message.Epoch) bool) (found 
 				l.append(m, time.Time{})
 			}
 		}
-		l.floor, found = max(l.floor, floor), true
+		l.floor = max(l.floor, floor)
+		found = true
 		l.trim(l.floor)
 	}
 	return found

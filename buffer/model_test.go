@@ -59,7 +59,8 @@ func TestModel(t *testing.T) {
 			if seed%2 == 1 && d > 0 {
 				t.Errorf("%d messages were dropped under a cap that was never reached", d)
 			}
-			dropped, excused = dropped+d, excused+e
+			dropped = dropped + d
+			excused = excused + e
 		})
 	}
 	if dropped == 0 || excused == 0 {
@@ -120,7 +121,8 @@ func (m *model) append(lane message.Lane) {
 }
 
 func (m *model) send(name string, lane message.Lane) {
-	c, s := m.Cursor(name), m.servers[name]
+	c := m.Cursor(name)
+	s := m.servers[name]
 	batch, err := c.Peek(lane)
 	m.must(err)
 	if len(batch) > 0 {
@@ -151,11 +153,14 @@ func (m *model) hangUp(name string) {
 }
 
 func (m *model) arrive(name string, got *message.Message) {
-	s, id, record := m.servers[name], identity{got.Epoch, got.Seq}, string(got.AppendJSON(nil))
+	s := m.servers[name]
+	id := identity{got.Epoch, got.Seq}
+	record := string(got.AppendJSON(nil))
 	if earlier, used := m.names[id]; used && earlier != record {
 		m.t.Fatalf("%v names two messages", id)
 	}
-	if m.names[id] = record; got.Schema.Type != message.Telemetry {
+	m.names[id] = record
+	if got.Schema.Type != message.Telemetry {
 		s.reports[id] = got
 		return
 	}
@@ -187,7 +192,8 @@ func (m *model) verify() (dropped, excused int) {
 				m.t.Fatalf("unexpected event %s", event.AppendJSON(nil))
 			}
 			loss := reported([]*message.Message{event}, message.Dropped, reasonFull, name)
-			ranges, unclaimed = append(ranges, loss), unclaimed+loss.Count
+			ranges = append(ranges, loss)
+			unclaimed = unclaimed + loss.Count
 		}
 		for i, want := range m.appended {
 			switch n, ts := int64(i+1), want.Stamp.Unix; {
@@ -195,7 +201,8 @@ func (m *model) verify() (dropped, excused int) {
 			case m.excused[n]:
 				excused++
 			case unclaimed > 0 && slices.ContainsFunc(ranges, func(l message.Loss) bool { return l.From <= ts && ts <= l.To }):
-				unclaimed, dropped = unclaimed-1, dropped+1
+				unclaimed = unclaimed - 1
+				dropped = dropped + 1
 			default:
 				m.t.Fatalf("%s never got message %d, and was not told", name, n)
 			}

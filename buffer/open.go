@@ -75,7 +75,8 @@ func load(stateDir string, log *slog.Logger, now func() clock.Stamp) (_ *Buffer,
 		dir: filepath.Join(stateDir, "buffer"), mirrorDir: mirrorDir(stateDir), log: log, now: now, free: freeBytes, boot: now().Boot, wake: make(chan struct{}, 1),
 		cursors: map[string]*Cursor{}, gone: map[string]position{}, boots: map[uint64]boot{}, pending: map[cause]message.Loss{}, dropped: map[string]int64{},
 	}
-	if b.saved, found.ledger = readLedger(b.dir); errors.Is(found.ledger, errNewerFormat) {
+	b.saved, found.ledger = readLedger(b.dir)
+	if errors.Is(found.ledger, errNewerFormat) {
 		return nil, found, found.ledger
 	}
 	for i := range b.lanes {
@@ -145,7 +146,8 @@ func (l *lane) list(found *findings) error {
 		if !ok || f.IsDir() {
 			continue
 		}
-		if s.size = s.fileSize(); s.last == 0 {
+		s.size = s.fileSize()
+		if s.last == 0 {
 			c, unreadable := s.recoverSummary()
 			if unreadable != nil {
 				err = unreadable
@@ -154,7 +156,8 @@ func (l *lane) list(found *findings) error {
 			found.torn = append(found.torn, torn{l, s, c})
 		}
 		if s.last > l.newest {
-			l.segments, l.newest = append(l.segments, s), s.last
+			l.segments = append(l.segments, s)
+			l.newest = s.last
 		} else {
 			found.useless = append(found.useless, s)
 		}
@@ -176,7 +179,8 @@ func (b *Buffer) repair(found findings) {
 	}
 	b.reportUnsaved()
 	for _, t := range found.torn {
-		s, l := t.segment, t.lane
+		s := t.segment
+		l := t.lane
 		// A write that a crash cut short has lost nothing if the mirror or a later segment has its messages.
 		if cut := t.newest.last > l.newest; cut || t.truncated {
 			lost := message.Loss{From: s.To, To: b.now().Unix}

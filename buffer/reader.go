@@ -90,7 +90,8 @@ func (s *segment) recoverSummary() (contents, error) {
 		return contents{truncated: !errors.Is(err, fs.ErrNotExist)}, nil
 	}
 	defer file.Close()
-	c, first := scan(file, s.size), s.first
+	c := scan(file, s.size)
+	first := s.first
 	for i, pieces := range c.blocks {
 		if s.Count > 0 && i < len(c.blocks)-1 {
 			continue
@@ -99,7 +100,9 @@ func (s *segment) recoverSummary() (contents, error) {
 		for _, m := range messages {
 			s.add(m)
 		}
-		s.first, s.last, s.Count = first, pieces[0].last, int64(pieces[0].count)
+		s.first = first
+		s.last = pieces[0].last
+		s.Count = int64(pieces[0].count)
 	}
 	return c, nil
 }

@@ -33,7 +33,8 @@ func (b *Buffer) dated(m *message.Message) *message.Message {
 		return m
 	}
 	redated := *m
-	redated.Stamp.Unix, redated.Stamp.Unsynced = known.Origin+m.Stamp.Mono, false
+	redated.Stamp.Unix = known.Origin + m.Stamp.Mono
+	redated.Stamp.Unsynced = false
 	return &redated
 }
 
@@ -43,7 +44,8 @@ func (b *Buffer) fixDate(m *message.Message) (_ *message.Message, save bool) {
 	b.learnClock()
 	id := m.Stamp.Boot
 	known := b.boots[id]
-	if m = b.dated(m); !m.Stamp.Unsynced {
+	m = b.dated(m)
+	if !m.Stamp.Unsynced {
 		return m, b.saved.Boots[id].Origin == 0
 	}
 	if id != b.boot || m.Seq <= known.Sent[m.Lane] {

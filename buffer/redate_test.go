@@ -11,7 +11,8 @@ import (
 // bootIn1970 cuts the power, and starts with a clock that is not set.
 func (s *site) bootIn1970() {
 	s.powerOff()
-	s.clock.Unix, s.clock.Unsynced = 0, true
+	s.clock.Unix = 0
+	s.clock.Unsynced = true
 	s.open()
 }
 

@@ -72,7 +72,8 @@ func (b *Buffer) Watch(see func([]*message.Message)) {
 }
 
 func (b *Buffer) announce(event *message.Message) {
-	if b.appendLocked(event); b.watcher != nil {
+	b.appendLocked(event)
+	if b.watcher != nil {
 		b.watcher([]*message.Message{event})
 	}
 }
@@ -225,10 +226,12 @@ func (b *Buffer) noteDisk(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d := &b.disk
-	d.err, d.triedAt = err, time.Now()
+	d.err = err
+	d.triedAt = time.Now()
 	switch {
 	case err != nil && !d.open && time.Since(d.announced) > quietPeriod:
-		d.open, d.announced = true, time.Now()
+		d.open = true
+		d.announced = time.Now()
 		b.log.Error("cannot write the buffer; messages are held in memory and still sent", "error", err)
 		b.announce(storageEvent("failing", err))
 	case err == nil && d.open:

@@ -41,7 +41,8 @@ type contents struct {
 func scan(file io.ReaderAt, size int64) (c contents) {
 	var pieces []piece
 	var metas int
-	le, buf := binary.LittleEndian, make([]byte, (1+maxOverflow)*pageBytes)
+	le := binary.LittleEndian
+	buf := make([]byte, (1+maxOverflow)*pageBytes)
 	for at := int64(0); at < size; at += pageBytes {
 		n, _ := file.ReadAt(buf[:pageBytes], at)
 		if n < metaHighWater+8 {

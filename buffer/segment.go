@@ -218,7 +218,8 @@ func (s *segment) openBlockAfter(seq uint64) (data []byte) {
 		return s.db.View(func(tx *bbolt.Tx) error {
 			c := tx.Bucket(bucketName).Cursor()
 			for k, piece, ok := parsePiece(c.Seek(key{last: seq + 1}.bytes())); ok; k, piece, ok = parsePiece(c.Next()) {
-				if data = append(data, piece...); k.index+1 == k.pieces {
+				data = append(data, piece...)
+				if k.index+1 == k.pieces {
 					break
 				}
 			}

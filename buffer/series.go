@@ -107,7 +107,10 @@ type decoder struct {
 	failed  bool
 }
 
-func (d *decoder) fail() { d.data, d.failed = nil, true }
+func (d *decoder) fail() {
+	d.data = nil
+	d.failed = true
+}
 
 func (d *decoder) int() int64 {
 	n, size := binary.Varint(d.data)
@@ -160,14 +163,17 @@ func (d *decoder) schema() *message.Schema {
 func (d *decoder) messages() (messages []*message.Message, _ error) {
 	for room := int64(messageBytes + blockBytes); len(d.data) > 0 || messages == nil; {
 		above := &message.Message{Device: d.text(), Schema: d.schema()}
-		height, width := d.count(), len(above.Schema.Names)
-		if room -= int64(height) * (144 + 16*int64(width)); height == 0 || room < 0 {
+		height := d.count()
+		width := len(above.Schema.Names)
+		room -= int64(height) * (144 + 16*int64(width))
+		if height == 0 || room < 0 {
 			return nil, errDamaged
 		}
 		rows := make([]message.Message, height)
 		for i := range rows {
 			rows[i] = d.row(above)
-			above, messages = &rows[i], append(messages, &rows[i])
+			above = &rows[i]
+			messages = append(messages, &rows[i])
 		}
 		table, err := d.table(height, width)
 		if err != nil || d.failed {
@@ -203,7 +209,8 @@ func (d *decoder) row(above *message.Message) message.Message {
 
 func (d *decoder) table(height, width int) ([]message.Value, error) {
 	c := &d.cells
-	c.Forms, c.Deltas = c.Forms[:0], c.Deltas[:0]
+	c.Forms = c.Forms[:0]
+	c.Deltas = c.Deltas[:0]
 	for n := d.count(); n > 0 && len(c.Forms) < 2*height*width; n-- {
 		c.Forms = append(c.Forms, uint32(d.int()))
 	}

@@ -89,7 +89,8 @@ func (s *site) crash() {
 func (s *site) powerOff() {
 	s.abandon()
 	s.must(os.RemoveAll(s.mirrorDir))
-	s.clock.Boot, s.clock.Mono = s.clock.Boot+1, 0
+	s.clock.Boot = s.clock.Boot + 1
+	s.clock.Mono = 0
 }
 
 func (s *site) restart() {

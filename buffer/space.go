@@ -68,8 +68,10 @@ func (b *Buffer) removeSpent(floors position, all bool) error {
 
 func (b *Buffer) removeOldest(l *lane) error {
 	b.mu.Lock()
-	s, maxBytes := l.segments[0], int64(b.settings.MaxSize)
-	keep, damagedBytes := b.keepFor(s), b.damagedBytes
+	s := l.segments[0]
+	maxBytes := int64(b.settings.MaxSize)
+	keep := b.keepFor(s)
+	damagedBytes := b.damagedBytes
 	s.writable = false
 	b.mu.Unlock()
 	if err := s.remove(keep); err != nil {
@@ -106,7 +108,8 @@ func (b *Buffer) makeRoom(need int64) (evicted bool, _ error) {
 	b.mu.Unlock()
 	for !over {
 		b.mu.Lock()
-		fits, l := b.diskBytes()+need <= limit, b.victim()
+		fits := b.diskBytes()+need <= limit
+		l := b.victim()
 		b.mu.Unlock()
 		if fits || l == nil {
 			break
@@ -122,7 +125,8 @@ func (b *Buffer) makeRoom(need int64) (evicted bool, _ error) {
 // shrink evicts one segment if the buffer is over its cap, so that commits go on meanwhile.
 func (b *Buffer) shrink() error {
 	b.mu.Lock()
-	over, l := b.diskBytes() > int64(b.settings.MaxSize)-overheadBytes, b.victim()
+	over := b.diskBytes() > int64(b.settings.MaxSize)-overheadBytes
+	l := b.victim()
 	b.mu.Unlock()
 	if !over || l == nil {
 		return nil
@@ -157,7 +161,8 @@ func (b *Buffer) yieldToFullDisk() bool {
 func (b *Buffer) evict(l *lane, reason string) error {
 	b.mu.Lock()
 	s := l.segments[0]
-	total, after := s.summary, l.floor
+	total := s.summary
+	after := l.floor
 	s.writable = false
 	b.mu.Unlock()
 	// Nothing may be counted as lost on a disk that will not let it be deleted.

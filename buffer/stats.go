@@ -34,10 +34,13 @@ type growth struct {
 
 // wrote leaves out the first writes, which pay for a new file's fixed pages.
 func (g *growth) wrote(bytes, free int64) {
-	if g.writes++; g.writes <= 2 {
-		g.since, g.from = time.Now(), bytes
+	g.writes++
+	if g.writes <= 2 {
+		g.since = time.Now()
+		g.from = bytes
 	}
-	g.to, g.free = bytes, free
+	g.to = bytes
+	g.free = free
 }
 
 func (g *growth) until(room int64) time.Duration {

@@ -12,8 +12,10 @@ import (
 func (b *Buffer) Configure(settings Settings, uplinks []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	old, added := b.cursors, false
-	b.settings, b.cursors = settings, map[string]*Cursor{}
+	old := b.cursors
+	added := false
+	b.settings = settings
+	b.cursors = map[string]*Cursor{}
 	for _, name := range uplinks {
 		if old[name] != nil {
 			b.cursors[name] = old[name]

@@ -38,7 +38,8 @@ func TestARemovedUplinksBacklogIsReportedOnce(t *testing.T) {
 	if got := reported(s.wantOnly("kept", 1, 30), message.Dropped, reasonRemoved, "removed"); got != lossOf(1, 33) {
 		t.Errorf("reported %+v", got)
 	}
-	if s.must(s.Close()); len(s.files("normal")) > 0 {
+	s.must(s.Close())
+	if len(s.files("normal")) > 0 {
 		t.Error("its backlog is still on disk")
 	}
 }
@@ -47,7 +48,8 @@ func TestADeadUplinkHoldsNothingThatIsNotItsOwn(t *testing.T) {
 	s := newSite(t, "live", "dead")
 	s.add(message.Normal, 10, 0, "live")
 	s.wantOnly("live", 1, 10)
-	if s.must(s.Flush()); s.Stats().Messages > 0 || len(s.files("normal")) > 0 {
+	s.must(s.Flush())
+	if s.Stats().Messages > 0 || len(s.files("normal")) > 0 {
 		t.Errorf("%+v", s.Stats())
 	}
 }

@@ -63,7 +63,8 @@ func OpenFleet(ctx context.Context, nc *nats.Conn) (*Fleet, error) {
 		return nil, err
 	}
 	f := &Fleet{nc: nc, js: js, writers: semaphore.NewWeighted(maxWriters)}
-	if f.data, err = js.Stream(ctx, DataStream); err == nil {
+	f.data, err = js.Stream(ctx, DataStream)
+	if err == nil {
 		f.registry, err = js.Stream(ctx, registryStream)
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -78,7 +79,8 @@ func OpenFleet(ctx context.Context, nc *nats.Conn) (*Fleet, error) {
 // CreateFleet is OpenFleet for a hub: it creates the streams if need be.
 func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, error) {
 	var major, minor int
-	if _, _ = fmt.Sscanf(nc.ConnectedServerVersion(), "%d.%d", &major, &minor); nc.IsConnected() && major*1000+minor < 2011 {
+	_, _ = fmt.Sscanf(nc.ConnectedServerVersion(), "%d.%d", &major, &minor)
+	if nc.IsConnected() && major*1000+minor < 2011 {
 		return nil, fmt.Errorf("%w: it is version %s, and dropping duplicates needs 2.11 or later", ErrUnsuitable, nc.ConnectedServerVersion())
 	}
 	js, err := jetstream.New(nc)
@@ -203,7 +205,8 @@ func update[T any](ctx context.Context, f *Fleet, subject string, change func(*T
 		if err != nil {
 			return err
 		}
-		if _, err = f.publishAfter(ctx, &nats.Msg{Subject: subject, Data: data}, subject, revision); !overtaken(err) {
+		_, err = f.publishAfter(ctx, &nats.Msg{Subject: subject, Data: data}, subject, revision)
+		if !overtaken(err) {
 			return err
 		}
 	}

@@ -110,7 +110,8 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 		}
 		defer func() { _ = subscription.Unsubscribe() }()
 	}
-	server, checks := h.newServer(security), health.NewServer()
+	server := h.newServer(security)
+	checks := health.NewServer()
 	healthpb.RegisterHealthServer(server, checks)
 	served := make(chan error, 1)
 	go func() {
@@ -228,7 +229,8 @@ func (h *Hub) forget(s *session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.count--
-	if h.sessions[s.gateway] = slices.DeleteFunc(h.sessions[s.gateway], func(other *session) bool { return other == s }); len(h.sessions[s.gateway]) == 0 {
+	h.sessions[s.gateway] = slices.DeleteFunc(h.sessions[s.gateway], func(other *session) bool { return other == s })
+	if len(h.sessions[s.gateway]) == 0 {
 		delete(h.sessions, s.gateway)
 	}
 }

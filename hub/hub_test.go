@@ -69,7 +69,8 @@ type testHub struct {
 
 func (s *site) hub(limits Limits) *testHub {
 	nc := must(nats.Connect(s.nats.URL))
-	h, listener := New(must(OpenFleet(s.t.Context(), nc)), limits, quiet), must(Listen(s.t.Context(), "127.0.0.1:0"))
+	h := New(must(OpenFleet(s.t.Context(), nc)), limits, quiet)
+	listener := must(Listen(s.t.Context(), "127.0.0.1:0"))
 	stopped := make(chan error)
 	go func() { stopped <- h.Run(s.t.Context(), listener, nil) }()
 	client := must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
@@ -154,7 +155,9 @@ func readings(epoch message.Epoch, lane message.Lane, seqs ...uint64) (batch []*
 
 func note(seq uint64, text string) *message.Message {
 	m := message.NewEvent("note", "", message.Normal, message.TextField("text", text))
-	m.Epoch, m.Seq, m.Stamp.Unix = 1, seq, 1000
+	m.Epoch = 1
+	m.Seq = seq
+	m.Stamp.Unix = 1000
 	return m
 }
 
@@ -255,7 +258,8 @@ func TestNothingIsAcknowledgedWhileTheStreamIsFull(t *testing.T) {
 func TestAGatewayCanOnlyBeItself(t *testing.T) {
 	s := newSite(t)
 	h := s.hub(DefaultLimits)
-	a, b := must(s.Issue(t.Context(), "a")), must(s.Issue(t.Context(), "b"))
+	a := must(s.Issue(t.Context(), "a"))
+	b := must(s.Issue(t.Context(), "b"))
 	live := must(h.dial("b", b))
 	_, err := h.dial("b", a)
 	wantStatus(t, err, codes.PermissionDenied, `credentials are for "a", but it is named "b"`)
@@ -273,7 +277,8 @@ func TestAGatewayCanOnlyBeItself(t *testing.T) {
 func TestRevokingATokenEndsOnlyItsStream(t *testing.T) {
 	s := newSite(t)
 	h := s.hub(DefaultLimits)
-	old, token := must(s.Issue(t.Context(), "g")), must(s.Issue(t.Context(), "g"))
+	old := must(s.Issue(t.Context(), "g"))
+	token := must(s.Issue(t.Context(), "g"))
 	c := must(h.dial("g", token))
 	must(0, s.Revoke(t.Context(), "g", must(s.Tokens(t.Context(), "g"))[0].ID()))
 	_, err := h.dial("g", old)
@@ -309,9 +314,11 @@ func TestNamesStayOneTokenOfASubject(t *testing.T) {
 
 func TestACommandReachesTheHubThatHoldsTheGateway(t *testing.T) {
 	s := newSite(t)
-	first, second := s.hub(DefaultLimits), s.hub(DefaultLimits)
+	first := s.hub(DefaultLimits)
+	second := s.hub(DefaultLimits)
 	first.connect("g")
-	other, c := first.connect("*"), second.connect("g")
+	other := first.connect("*")
+	c := second.connect("g")
 	eventually(t, "the first hub to let go", func() bool { return first.counts.gateways.Load() == 1 })
 	must(0, first.fleet.nc.Flush())
 	answers := make(chan string)
@@ -343,7 +350,8 @@ func TestACommandReachesTheHubThatHoldsTheGateway(t *testing.T) {
 func TestACallIsDatedByItsTicket(t *testing.T) {
 	s := newSite(t)
 	h := s.hub(DefaultLimits)
-	c, requests := h.connect("g"), must(s.nc.SubscribeSync("tidegate.g.rpc"))
+	c := h.connect("g")
+	requests := must(s.nc.SubscribeSync("tidegate.g.rpc"))
 	go func() { _, _ = s.Call(t.Context(), "g", []byte("{}")) }()
 	sent := must(c.Recv())
 	c.reply(sent.GetCommand().Id, "{}")
@@ -387,7 +395,8 @@ func TestLimits(t *testing.T) {
 	_, err := small.dial("b", must(s.Issue(t.Context(), "b")))
 	wantStatus(t, err, codes.ResourceExhausted, "limit of 1 gateways")
 	for seq := uint64(1); small.counts.throttledNanos.Load() == 0; seq++ {
-		if must(c.deliver(note(1, strings.Repeat("x", 15<<10)))); seq > 1000 {
+		must(c.deliver(note(1, strings.Repeat("x", 15<<10))))
+		if seq > 1000 {
 			t.Fatal("the gateway was never slowed down")
 		}
 	}

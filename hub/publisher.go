@@ -63,12 +63,15 @@ func (p *publisher) refresh(ctx context.Context) error {
 
 // store returns once JetStream holds all of a block's messages. It reports how many bytes it published.
 func (p *publisher) store(ctx context.Context, messages []*message.Message) (bytes int, _ error) {
-	progress, failures := time.Now(), 0
+	progress := time.Now()
+	failures := 0
 	for len(messages) > 0 {
 		n, size, err := p.storeSome(ctx, messages)
-		messages, bytes = messages[n:], bytes+size
+		messages = messages[n:]
+		bytes = bytes + size
 		if err == nil {
-			progress, failures = time.Now(), 0
+			progress = time.Now()
+			failures = 0
 			continue
 		}
 		if _, final := errors.AsType[refusal](err); final || ctx.Err() != nil {
@@ -128,7 +131,8 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	if err != nil {
 		return 0, 0, err
 	}
-	p.positions, p.previous = next, sequence
+	p.positions = next
+	p.previous = sequence
 	p.counts.published(n, values, len(*buffer))
 	return n, len(*buffer), nil
 }

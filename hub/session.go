@@ -169,7 +169,8 @@ func (s *session) greet() error {
 	s.silence.keepalive = min(time.Duration(hello.KeepaliveSeconds)*time.Second, time.Hour)
 	err = update(s.ctx, s.hub.fleet, presenceOf+escape(s.gateway), func(p *presence) error {
 		p.Whereabouts = Whereabouts{Online: true, Since: time.Now().UTC(), Hub: s.hub.id, Address: s.address, Version: fmt.Sprintf("%.60s", hello.Version)}
-		p.Session, s.publisher.positions = s.id, p.Positions
+		p.Session = s.id
+		s.publisher.positions = p.Positions
 		return nil
 	})
 	if err != nil {
@@ -247,7 +248,8 @@ func (s *session) exchange() error {
 	s.sending.Unlock()
 	for err == nil && s.ctx.Err() == nil {
 		var request *pb.ConnectRequest
-		if request, err = s.receive(); err == nil {
+		request, err = s.receive()
+		if err == nil {
 			err = s.handle(request)
 		}
 	}
@@ -279,10 +281,12 @@ func (s *session) handle(request *pb.ConnectRequest) (err error) {
 		s.commands.reply(body.Reply)
 	case *pb.ConnectRequest_Block:
 		var work int
-		if work, err = s.store(body.Block); err != nil {
+		work, err = s.store(body.Block)
+		if err != nil {
 			return s.decline(err)
 		}
-		cost, s.stored = max(cost, work), s.stored+1
+		cost = max(cost, work)
+		s.stored = s.stored + 1
 		err = s.acknowledge()
 	default:
 		err = s.acknowledge()

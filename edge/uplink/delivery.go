@@ -99,7 +99,8 @@ func (d *Delivery) Status() Status {
 	d.mu.Unlock()
 	s.BytesSent, s.BytesReceived = d.env.Meter.Sent.Load(), d.env.Meter.Received.Load()
 	today := d.traffic.update(d.now())
-	s.SentToday, s.ReceivedToday = today.Sent, today.Received
+	s.SentToday = today.Sent
+	s.ReceivedToday = today.Received
 	s.TodayPartial = today.partial
 	return s
 }
@@ -121,10 +122,13 @@ func (d *Delivery) Run(ctx context.Context) {
 				backoff.Reset()
 			}
 			// A server that connects but takes nothing is as good as away.
-			if fruitless++; s.acks > 0 || s.sends == 0 {
-				first, fruitless = 0, 0
+			fruitless++
+			if s.acks > 0 || s.sends == 0 {
+				first = 0
+				fruitless = 0
 			} else if fruitless >= streak {
-				first, fruitless = index+1, 0
+				first = index + 1
+				fruitless = 0
 			}
 			if index == 0 && s.acks > 0 {
 				d.returnAfter = minReturn
@@ -135,7 +139,8 @@ func (d *Delivery) Run(ctx context.Context) {
 		}
 		d.down(err)
 		if errors.Is(err, errReturning) {
-			first, d.returnAfter = 0, min(2*d.returnAfter, maxReturn)
+			first = 0
+			d.returnAfter = min(2*d.returnAfter, maxReturn)
 		} else if !backoff.Wait(ctx) {
 			return
 		}
@@ -184,7 +189,8 @@ func (d *Delivery) serve(ctx context.Context, s *session, index int) error {
 		looking.Go(func() { d.lookBack(s, d.urls[:index]) })
 	}
 	err := s.run(ctx)
-	if d.brief++; time.Since(s.began) > stable || !s.hungUp || s.suspicious {
+	d.brief++
+	if time.Since(s.began) > stable || !s.hungUp || s.suspicious {
 		d.brief = 0
 	}
 	if d.brief >= streak {
@@ -208,7 +214,8 @@ func (d *Delivery) lookBack(s *session, earlier []link.URL) {
 // mayLog allows a few lines in each period, so that a flapping link does not fill the log.
 func (d *Delivery) mayLog() bool {
 	if time.Since(d.loggedAt) > logPeriod {
-		d.logged, d.loggedAt = 0, time.Now()
+		d.logged = 0
+		d.loggedAt = time.Now()
 	}
 	d.logged++
 	return d.logged <= 12
@@ -220,8 +227,12 @@ func (d *Delivery) up(url link.URL, conn Conn) {
 	d.progress = conn.Progress()
 	d.status.Flapping = d.brief >= streak
 	d.status.Linger = conn.Limits().Linger
-	d.status.URL, d.status.Connected, d.status.Refusing, d.status.Since = url.Redacted(), true, false, time.Now()
-	if d.status.Connects++; d.mayLog() {
+	d.status.URL = url.Redacted()
+	d.status.Connected = true
+	d.status.Refusing = false
+	d.status.Since = time.Now()
+	d.status.Connects++
+	if d.mayLog() {
 		d.env.Log.Info("uplink is connected", "url", d.status.URL, "connects", d.status.Connects)
 	}
 }
@@ -235,7 +246,9 @@ func (d *Delivery) down(err error) {
 		if d.mayLog() {
 			d.env.Log.Warn("uplink is down; messages wait in the buffer", "reason", err)
 		}
-		d.status.Connected, d.status.Refusing, d.status.Since = false, false, time.Now()
+		d.status.Connected = false
+		d.status.Refusing = false
+		d.status.Since = time.Now()
 	}
 	d.status.LastError = err.Error()
 }
@@ -247,7 +260,8 @@ func (d *Delivery) refused(err error) {
 	if d.status.LastError != err.Error() && d.mayLog() {
 		d.env.Log.Warn("the server refuses messages; they wait in the buffer", "reason", err)
 	}
-	d.status.LastError, d.status.Refusing = err.Error(), d.status.Connected
+	d.status.LastError = err.Error()
+	d.status.Refusing = d.status.Connected
 }
 
 // relented records that no lane is refused any longer.

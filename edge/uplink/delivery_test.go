@@ -17,7 +17,8 @@ var errAway = errors.New("connection refused")
 func TestAnAlarmOvertakesADrainOnASlowLink(t *testing.T) {
 	for _, trip := range []time.Duration{20 * time.Millisecond, 150 * time.Millisecond, 700 * time.Millisecond} {
 		inWorld(t, func(w *world) {
-			w.rate, w.trip = 256_000/8, trip
+			w.rate = 256_000 / 8
+			w.trip = trip
 			w.add(message.Normal, 4000, 1200)
 			began := time.Now()
 			w.start()
@@ -70,7 +71,8 @@ func TestLimitsOnRateAndFlightsAreHonoured(t *testing.T) {
 				var sends, bytes int
 				for _, sent := range log[i:] {
 					if sent.at.Sub(first.at) < 990*time.Millisecond {
-						sends, bytes = sends+1, bytes+sent.bytes
+						sends = sends + 1
+						bytes = bytes + sent.bytes
 					}
 				}
 				if sends > test.sends || bytes > test.bytes || first.bytes > test.limits.Bytes {
@@ -97,7 +99,8 @@ func TestLingerGathersReadingsButNotAlarms(t *testing.T) {
 			t.Fatalf("%d transmissions", len(log))
 		}
 		w.add(message.Normal, 5, 0)
-		if w.pass(9 * time.Second); len(w.log()) != 2 {
+		w.pass(9 * time.Second)
+		if len(w.log()) != 2 {
 			t.Error("the next readings did not wait")
 		}
 		w.stop()
@@ -111,7 +114,8 @@ func TestASendThatWaitsIsNoMissingAcknowledgement(t *testing.T) {
 		w.add(message.Normal, 3, 10_000)
 		w.start()
 		w.pass(10 * time.Minute)
-		if w.wantAllBut(); w.Status().Connects != 1 {
+		w.wantAllBut()
+		if w.Status().Connects != 1 {
 			t.Errorf("%+v", w.Status())
 		}
 	})
@@ -122,7 +126,8 @@ func TestAHalfOpenLinkIsNoticed(t *testing.T) {
 		w.judge = func(transmission) error { return errSilence }
 		w.add(message.Normal, 10, 0)
 		w.start()
-		if w.pass(10 * time.Minute); w.Status().LastError != errNoAck.Error() || w.Status().Connects < 14 {
+		w.pass(10 * time.Minute)
+		if w.Status().LastError != errNoAck.Error() || w.Status().Connects < 14 {
 			t.Errorf("%+v", w.Status())
 		}
 		w.set(func() { w.judge = func(transmission) error { return nil } })
@@ -138,7 +143,8 @@ func TestReconnectsArePromptAndThenOnceAMinute(t *testing.T) {
 		w.pass(2 * time.Hour)
 		w.stop()
 		for i, at := range w.dials[1:] {
-			away, wait := w.dials[i].Sub(w.dials[0]), at.Sub(w.dials[i])
+			away := w.dials[i].Sub(w.dials[0])
+			wait := at.Sub(w.dials[i])
 			if away < 20*time.Second && wait > 2500*time.Millisecond || away > 10*time.Minute && (wait < 45*time.Second || wait > 75*time.Second) {
 				t.Errorf("waited %v after %v away", wait, away)
 			}
@@ -163,13 +169,15 @@ func TestAFallbackIsUsedAndLeft(t *testing.T) {
 			fault(w, &broken)
 			w.add(message.Normal, 1, 0)
 			w.start()
-			if w.pass(10 * time.Minute); w.arrival(1).host != "third" {
+			w.pass(10 * time.Minute)
+			if w.arrival(1).host != "third" {
 				t.Errorf("%s: %+v", name, w.Status())
 			}
 			w.set(func() { broken = false })
 			w.pass(3 * time.Minute)
 			w.add(message.Normal, 1, 0)
-			if w.pass(time.Second); w.arrival(2).host != "main" || w.Status().URL != "test://main" {
+			w.pass(time.Second)
+			if w.arrival(2).host != "main" || w.Status().URL != "test://main" {
 				t.Errorf("%s: %+v", name, w.Status())
 			}
 		})
@@ -214,7 +222,8 @@ func TestAMendableRefusalKeepsItsLaneQueuedAndTheOtherFlowing(t *testing.T) {
 			w.judge = func(transmission) error { return nil }
 		})
 		w.pass(80 * time.Second)
-		if w.wantAllBut(); w.Status().Connects != 1 || w.Status().LastError != "not authorized" || w.Status().Refusing {
+		w.wantAllBut()
+		if w.Status().Connects != 1 || w.Status().LastError != "not authorized" || w.Status().Refusing {
 			t.Errorf("%+v", w.Status())
 		}
 	})
@@ -272,7 +281,8 @@ func TestNothingIsSetAsideWhenTheMessageIsNotAtFault(t *testing.T) {
 		"a link that mostly drops":             flaky(0.6),
 		"a server that hangs up on everything": flaky(1),
 		"a link that drops after 30 kB": func(t transmission) error {
-			if left -= t.bytes; left < 0 {
+			left -= t.bytes
+			if left < 0 {
 				left = 30_000
 				return errHangUp
 			}
@@ -294,7 +304,8 @@ func TestNothingIsSetAsideWhenTheMessageIsNotAtFault(t *testing.T) {
 
 func TestABacklogWaitsBrieflyForTheClockButAlarmsDoNot(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.unsynced, w.reach = true, func(string) error { return errAway }
+		w.unsynced = true
+		w.reach = func(string) error { return errAway }
 		w.start()
 		w.add(message.Normal, 1, 0)
 		w.add(message.High, 1, 0)
@@ -313,11 +324,13 @@ func TestTheDaysBytesSurviveARestartAndEndAtMidnight(t *testing.T) {
 			w.stop()
 			w.start()
 			w.add(message.Normal, 1, 5000)
-			if w.pass(time.Hour); w.Status().SentToday != want || w.Status().BytesSent != 5000 {
+			w.pass(time.Hour)
+			if w.Status().SentToday != want || w.Status().BytesSent != 5000 {
 				t.Errorf("%+v", w.Status())
 			}
 		}
-		if w.pass(23 * time.Hour); w.Status().SentToday != 0 {
+		w.pass(23 * time.Hour)
+		if w.Status().SentToday != 0 {
 			t.Errorf("%+v", w.Status())
 		}
 	})

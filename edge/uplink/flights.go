@@ -52,10 +52,13 @@ type allowance struct {
 func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a allowance, until time.Time) {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
-	l, t := &s.lanes[lane], &s.trouble
+	l := &s.lanes[lane]
+	t := &s.trouble
 	if l.rewind && len(l.flights) == 0 {
 		s.cursor.Rewind(lane)
-		l.rewind, l.sorter, s.linger.sent = false, sorter{}, 0
+		l.rewind = false
+		l.sorter = sorter{}
+		s.linger.sent = 0
 		_, pending = s.cursor.Pending(lane)
 	}
 	if !pending {
@@ -72,7 +75,9 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
 	}
 	// A lane's window counts only the lanes that go before it, and each of those has a place that it cannot take.
-	count, load, places := s.inFlight(), 0, limits.InFlight
+	count := s.inFlight()
+	load := 0
+	places := limits.InFlight
 	for _, other := range message.BufferLanes {
 		if other >= lane {
 			load += s.lanes[other].bytes
@@ -107,14 +112,20 @@ func (s *session) launch(f *flight) {
 func (s *session) launched(f *flight, batch, passed []*message.Message, sent Sent, err error) {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
-	f.Sent, f.at, f.delivered, f.sent = sent, time.Now(), s.window.delivered, true
-	f.last, f.passes, f.reach = passed[len(passed)-1].Seq, len(passed), batch[len(batch)-1].Seq
+	f.Sent = sent
+	f.at = time.Now()
+	f.delivered = s.window.delivered
+	f.sent = true
+	f.last = passed[len(passed)-1].Seq
+	f.passes = len(passed)
+	f.reach = batch[len(batch)-1].Seq
 	if len(batch) == 1 {
 		f.only = batch[0]
 	}
 	s.lanes[f.lane].bytes += sent.Bytes
 	if err != nil {
-		f.void, f.answered = true, false
+		f.void = true
+		f.answered = false
 	}
 	s.advance(f.lane)
 }
@@ -122,7 +133,9 @@ func (s *session) launched(f *flight, batch, passed []*message.Message, sent Sen
 func (s *session) answer(f *flight, refusal error) {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
-	f.answered, f.refusal, s.answeredAt = true, refusal, time.Now()
+	f.answered = true
+	f.refusal = refusal
+	s.answeredAt = time.Now()
 	s.wasRefused = s.wasRefused || refusal != nil
 	if f.at.After(s.newestAnswered) {
 		s.newestAnswered = f.at
@@ -135,7 +148,8 @@ func (s *session) advance(lane message.Lane) {
 	l := &s.lanes[lane]
 	for len(l.flights) > 0 && l.flights[0].sent && l.flights[0].answered {
 		f := l.flights[0]
-		l.flights, l.bytes = slices.Delete(l.flights, 0, 1), l.bytes-f.Bytes
+		l.flights = slices.Delete(l.flights, 0, 1)
+		l.bytes = l.bytes - f.Bytes
 		s.gotAnswer(s.answeredAt, s.inFlight() > 0)
 		switch {
 		case f.void:
@@ -172,7 +186,8 @@ func (s *session) accept(f *flight) {
 	s.window.acknowledge(f.Bytes, f.delivered, s.answeredAt.Sub(f.at))
 	s.trouble.proven = max(s.trouble.proven, f.Bytes)
 	s.trouble.passed(f.lane, f.last)
-	if s.acks++; l.refusing {
+	s.acks++
+	if l.refusing {
 		l.refusing = false
 		l.backoff.Reset()
 		if !slices.ContainsFunc(s.lanes[:], func(other laneState) bool { return other.refusing }) {
@@ -201,7 +216,8 @@ func (s *session) probeFailed(lane message.Lane, err error) error {
 	s.flightMu.Lock()
 	defer s.flightMu.Unlock()
 	s.sends++
-	s.suspicious, s.trouble.evidence = true, 0
+	s.suspicious = true
+	s.trouble.evidence = 0
 	if _, ok := errors.AsType[*Refusal](err); ok {
 		s.trouble.suspect = nil
 		return nil
@@ -266,12 +282,14 @@ func (s *session) review() {
 		}
 		s.lanes[i].flights = nil
 	}
-	if s.suspicious = s.suspicious || s.wasRefused; !s.hungUp || s.wasRefused || len(unanswered) == 0 {
+	s.suspicious = s.suspicious || s.wasRefused
+	if !s.hungUp || s.wasRefused || len(unanswered) == 0 {
 		s.trouble.evidence = 0
 		return
 	}
 	var guilty *flight
-	if s.suspicious, guilty = s.trouble.hungUp(unanswered, s.acks > 0); guilty != nil {
+	s.suspicious, guilty = s.trouble.hungUp(unanswered, s.acks > 0)
+	if guilty != nil {
 		s.setAside(guilty, "the server hangs up on this message and takes others")
 	}
 }

@@ -251,7 +251,8 @@ func (c *fakeConn) Send(ctx context.Context, batch []*message.Message, maxBytes 
 		if t.bytes > 0 && t.bytes+bytes > maxBytes {
 			break
 		}
-		t.messages, t.bytes = append(t.messages, m), t.bytes+bytes
+		t.messages = append(t.messages, m)
+		t.bytes = t.bytes + bytes
 	}
 	c.env.Meter.Sent.Add(int64(t.bytes))
 	sent := time.Now()

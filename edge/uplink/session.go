@@ -103,7 +103,8 @@ func (s *session) run(stop context.Context) error {
 	watcher.Wait()
 	err := context.Cause(s.ctx)
 	if ended, ok := errors.AsType[hangUp](err); ok {
-		s.hungUp, err = true, ended.error
+		s.hungUp = true
+		err = ended.error
 	}
 	s.review()
 	s.standing.connectionEnded(s.hungUp)
@@ -142,7 +143,8 @@ func (s *session) watch(stop context.Context) {
 
 // sendNext sends one batch, high lane first, if one may go. Otherwise wake, if set, is when to try again.
 func (s *session) sendNext() (sent bool, wake time.Time, _ error) {
-	limits, now := s.conn.Limits(), time.Now()
+	limits := s.conn.Limits()
+	now := time.Now()
 	if now.Before(s.nextSend) {
 		return false, s.nextSend, nil
 	}
@@ -204,7 +206,8 @@ func (s *session) held(limits Limits, newest uint64, now time.Time) (until time.
 
 // send sends the first message of view, and those that can go with it.
 func (s *session) send(view []*message.Message, share allowance, limits Limits) error {
-	f, batch := &flight{lane: view[0].Lane}, view
+	f := &flight{lane: view[0].Lane}
+	batch := view
 	sorter := &s.lanes[f.lane].sorter
 	if limits.Separate {
 		batch = sorter.pick(view, !share.careful)
@@ -216,14 +219,16 @@ func (s *session) send(view []*message.Message, share allowance, limits Limits) 
 		if err := probe(s.ctx, p, batch[0], share.suspect.Bytes, share.proven); err != nil {
 			return s.probeFailed(f.lane, err)
 		}
-		batch, f.probed = batch[:1], true
+		batch = batch[:1]
+		f.probed = true
 	}
 	s.launch(f)
 	began := time.Now()
 	s.sending.Store(true)
 	sent, err := s.conn.Send(s.ctx, batch, share.bytes, func(err error) { s.answer(f, err) })
 	s.sending.Store(false)
-	if s.sends++; err != nil && sent.Messages == 0 {
+	s.sends++
+	if err != nil && sent.Messages == 0 {
 		// The connection broke under the batch, whose extent is then not known.
 		s.launched(f, batch, batch[:1], Sent{Messages: len(batch), Bytes: share.bytes}, err)
 		return err

@@ -31,7 +31,8 @@ func (s *sorter) pick(view []*message.Message, overtake bool) []*message.Message
 	if !overtake {
 		return view[:run]
 	}
-	picked, overtaken := slices.Clone(view[:run]), map[string]bool{} // by device
+	picked := slices.Clone(view[:run])
+	overtaken := map[string]bool{} // by device
 	for _, m := range view[run:] {
 		switch {
 		case kind(m) != wanted:

@@ -26,7 +26,8 @@ func (w *world) addMixed(r *rand.Rand, count int) {
 // deliveries are in order within each kind and device. It counts the repeats.
 func (w *world) wantSorted() (repeats int) {
 	w.t.Helper()
-	seen, last := map[uint64]bool{}, map[string]uint64{}
+	seen := map[uint64]bool{}
+	last := map[string]uint64{}
 	for _, t := range w.log() {
 		for _, m := range t.messages {
 			if kind(m) != kind(t.messages[0]) {
@@ -50,7 +51,9 @@ func (w *world) wantSorted() (repeats int) {
 
 func TestEventsBetweenReadingsDoNotSplitBatches(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.limits.Separate, w.limits.InFlight, w.trip = true, 18, 600*time.Millisecond
+		w.limits.Separate = true
+		w.limits.InFlight = 18
+		w.trip = 600 * time.Millisecond
 		for device := range 200 {
 			w.addOf("online", device)
 			w.addOf(message.Telemetry, device)
@@ -67,8 +70,10 @@ func TestEventsBetweenReadingsDoNotSplitBatches(t *testing.T) {
 func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
 	for seed := range uint64(10) {
 		inWorld(t, func(w *world) {
-			faults, records := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
-			w.limits.Separate, w.trip = true, time.Millisecond
+			faults := rand.New(rand.NewPCG(seed, 1))
+			records := rand.New(rand.NewPCG(seed, 2))
+			w.limits.Separate = true
+			w.trip = time.Millisecond
 			w.rate, w.judge = 1e6, func(transmission) error { return map[bool]error{true: errHangUp}[faults.IntN(20) == 0] }
 			w.start()
 			for range 20 {

@@ -63,10 +63,12 @@ func (t *traffic) update(now clock.Stamp) day {
 	if number := now.Unix / (24 * time.Hour).Milliseconds(); !now.Unsynced && number != t.today.Day {
 		t.today = day{Day: number}
 	}
-	sent, received := t.meter.Sent.Load(), t.meter.Received.Load()
+	sent := t.meter.Sent.Load()
+	received := t.meter.Received.Load()
 	t.today.Sent += sent - t.sent
 	t.today.Received += received - t.received
-	t.sent, t.received = sent, received
+	t.sent = sent
+	t.received = received
 	return t.today
 }
 

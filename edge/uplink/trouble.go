@@ -42,7 +42,9 @@ func (t *trouble) careful() bool { return t.through != [len(t.through)]uint64{} 
 // limit applies the ceiling to a batch size.
 func (t *trouble) limit(bytes int) int {
 	if t.ceiling > 0 && !t.careful() && time.Since(t.ceilingAt) > regrowPeriod {
-		if t.ceiling, t.ceilingAt = 2*t.ceiling, time.Now(); t.ceiling > maxWindow {
+		t.ceiling = 2 * t.ceiling
+		t.ceilingAt = time.Now()
+		if t.ceiling > maxWindow {
 			t.ceiling = 0
 		}
 	}
@@ -55,7 +57,8 @@ func (t *trouble) limit(bytes int) int {
 // watch sends one batch at a time until f has been passed.
 func (t *trouble) watch(f *flight) {
 	if !t.careful() {
-		t.formerCeiling, t.messages = t.ceiling, 0
+		t.formerCeiling = t.ceiling
+		t.messages = 0
 	}
 	t.through[f.lane] = max(t.through[f.lane], f.reach)
 }
@@ -64,7 +67,9 @@ func (t *trouble) watch(f *flight) {
 func (t *trouble) halve(f *flight) {
 	t.watch(f)
 	if f.Messages > 1 {
-		t.messages, t.ceiling, t.ceilingAt = f.Messages/2, max(1, f.Bytes/2), time.Now()
+		t.messages = f.Messages / 2
+		t.ceiling = max(1, f.Bytes/2)
+		t.ceilingAt = time.Now()
 	}
 }
 
@@ -74,7 +79,8 @@ func (t *trouble) passed(lane message.Lane, seq uint64) {
 		t.through[lane] = 0
 	}
 	if t.suspect != nil && t.suspect.lane == lane && seq >= t.suspect.reach {
-		t.suspect, t.evidence = nil, 0
+		t.suspect = nil
+		t.evidence = 0
 	}
 }
 
@@ -103,7 +109,8 @@ func (t *trouble) hungUp(flights []*flight, progress bool) (suspicious bool, gui
 		t.strikes = 0
 		return false, nil
 	}
-	if t.strikes++; t.strikes >= 2 {
+	t.strikes++
+	if t.strikes >= 2 {
 		t.strikes = 0
 		for _, f := range flights {
 			t.watch(f)
@@ -119,11 +126,13 @@ func (t *trouble) accuse(f *flight) (guilty *flight) {
 		return nil
 	}
 	if !t.suspects(f.lane, f.reach) {
-		t.suspect, t.evidence = f, 0
+		t.suspect = f
+		t.evidence = 0
 		t.watch(f)
 		return nil
 	}
-	if t.evidence++; !f.probed || time.Since(f.at) > prompt {
+	t.evidence++
+	if !f.probed || time.Since(f.at) > prompt {
 		t.evidence = 0
 		return nil
 	}
@@ -149,7 +158,8 @@ func probe(ctx context.Context, p Prober, m *message.Message, suspectBytes, prov
 	for range 8 + rand.N(16) + min(2*suspectBytes/max(size, 1), 200) {
 		ctx, cancel := context.WithTimeout(ctx, ackTimeout+link.SlowestCrossing(size))
 		err := p.Probe(ctx, m, size)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 	}

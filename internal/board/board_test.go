@@ -13,7 +13,8 @@ type files map[string]string
 
 func idOf(t *testing.T, layers ...files) string {
 	t.Helper()
-	root, all := t.TempDir(), files{}
+	root := t.TempDir()
+	all := files{}
 	for _, layer := range layers {
 		maps.Copy(all, layer)
 	}

@@ -81,7 +81,8 @@ func (c *clock) check(now Stamp) bool {
 	// A saved time is restored early in the boot, so a later step comes from a real source.
 	stepped := differ(now.Origin(), c.origin)
 	if stepped || now.Mono-c.checked >= recheck {
-		c.origin, c.checked = now.Origin(), now.Mono
+		c.origin = now.Origin()
+		c.checked = now.Mono
 		if c.host.vouches(now.Time(), stepped) {
 			c.trusted.Store(true)
 			// The clock may have been set just after this stamp was taken.

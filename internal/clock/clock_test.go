@@ -27,7 +27,9 @@ func pi(synced *bool, more ...string) host {
 
 func TestWhichClocksAreTrustedAtTheStart(t *testing.T) {
 	const rtc = "sys/class/rtc/rtc0/since_epoch"
-	no, yes, right := new(false), new(true), fmt.Sprintln(today.Unix())
+	no := new(false)
+	yes := new(true)
+	right := fmt.Sprintln(today.Unix())
 	for name, test := range map[string]struct {
 		host host
 		now  time.Time
@@ -70,7 +72,8 @@ func TestAClockBecomesTrusted(t *testing.T) {
 		c := newClock(pi(&synced), Stamp{Unix: now})
 		synced = true
 		c.stamp(now+recheck, recheck)
-		if synced = false; c.stamp(now+5000, 5000).Unsynced {
+		synced = false
+		if c.stamp(now+5000, 5000).Unsynced {
 			t.Error("not trusted")
 		}
 	})
@@ -78,10 +81,12 @@ func TestAClockBecomesTrusted(t *testing.T) {
 		first := Stamp{Unix: now, Mono: 7000, Boot: 1}
 		c := newClock(pi(new(false)), first)
 		c.resume(2, now-7000, first)
-		if c.resume(1, now-70_000, first); c.trusted.Load() {
+		c.resume(1, now-70_000, first)
+		if c.trusted.Load() {
 			t.Error("another boot or origin was accepted")
 		}
-		if c.resume(1, now-7001, first); !c.trusted.Load() {
+		c.resume(1, now-7001, first)
+		if !c.trusted.Load() {
 			t.Error("not trusted")
 		}
 	})
@@ -92,7 +97,8 @@ func TestAClockBecomesTrusted(t *testing.T) {
 		if !c.stamp(now+1e6, 1).Unsynced || os.WriteFile(h.marker, nil, 0o600) != nil {
 			t.Error("trusted without the marker")
 		}
-		if c.stamp(now+1e6+2000, 2001); !c.trusted.Load() {
+		c.stamp(now+1e6+2000, 2001)
+		if !c.trusted.Load() {
 			t.Error("not trusted")
 		}
 	})

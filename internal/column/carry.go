@@ -33,10 +33,13 @@ func (c Cells) eachColumn(rows, columns int, visit func(col int, deltas []int64)
 				if len(c.Forms) < 2 {
 					return
 				}
-				form, left, c.Forms = c.Forms[0], c.Forms[1], c.Forms[2:]
+				form = c.Forms[0]
+				left = c.Forms[1]
+				c.Forms = c.Forms[2:]
 			}
 			run := min(due, left)
-			due, left = due-run, left-run
+			due = due - run
+			left = left - run
 			if kind := message.Kind(form & 15); kind >= message.Bool && kind <= message.Float64 {
 				numbers += int(run)
 			}

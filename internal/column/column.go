@@ -26,7 +26,9 @@ var ErrMalformed = errors.New("malformed columns")
 
 // Encode replaces c with the values of rows, which must share a schema.
 func (c *Cells) Encode(rows []*message.Message) {
-	c.Forms, c.Deltas, c.Texts = c.Forms[:0], c.Deltas[:0], c.Texts[:0]
+	c.Forms = c.Forms[:0]
+	c.Deltas = c.Deltas[:0]
+	c.Texts = c.Texts[:0]
 	for col := range rows[0].Values {
 		var above uint64
 		for _, row := range rows {
@@ -60,7 +62,9 @@ func (c Cells) Decode(rows, columns int) ([]message.Value, error) {
 				if len(c.Forms) < 2 || c.Forms[1] == 0 {
 					return nil, ErrMalformed
 				}
-				form, left, c.Forms = c.Forms[0], c.Forms[1], c.Forms[2:]
+				form = c.Forms[0]
+				left = c.Forms[1]
+				c.Forms = c.Forms[2:]
 			}
 			left--
 			ok := false
@@ -133,7 +137,8 @@ func Group(messages []*message.Message) [][]*message.Message {
 	for _, m := range messages {
 		i, ok := index[key{m.Device, m.Schema}]
 		if !ok {
-			i, series = len(series), append(series, nil)
+			i = len(series)
+			series = append(series, nil)
 			index[key{m.Device, m.Schema}] = i
 		}
 		series[i] = append(series[i], m)

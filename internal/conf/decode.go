@@ -114,9 +114,11 @@ func (n Node) decode(v reflect.Value, f Field) {
 	case reflect.Map:
 		v.Set(reflect.MakeMap(v.Type()))
 		for _, e := range n.Entries() {
-			key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			key := reflect.New(v.Type().Key()).Elem()
+			value := reflect.New(v.Type().Elem()).Elem()
 			before := n.doc.errorCount
-			if e.Key.decode(key, Field{}); n.doc.errorCount == before && v.MapIndex(key).IsValid() {
+			e.Key.decode(key, Field{})
+			if n.doc.errorCount == before && v.MapIndex(key).IsValid() {
 				e.Key.Errorf("`%s` is another way to write a key that is already set", e.Name)
 			}
 			e.Value.decode(value, f)
@@ -148,7 +150,8 @@ func (n Node) decodeKnown(into any, f Field) bool {
 	case *Size:
 		*p, _ = within(n, f, "a size such as 512KiB or 1GiB", readSize)
 	case *Code:
-		if *p = Code(n.y.Value); n.IsMapping() || n.IsList() {
+		*p = Code(n.y.Value)
+		if n.IsMapping() || n.IsList() {
 			n.expected("text; put it in quotes")
 		}
 	case *Secret:

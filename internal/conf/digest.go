@@ -22,7 +22,8 @@ func (n Node) Digest() Digest {
 // appendPlain writes y without its layout. A collection is written as its own
 // digest, so that text is never longer than the widest one needs.
 func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
-	if y = resolve(y); y.Kind != yaml.ScalarNode {
+	y = resolve(y)
+	if y.Kind != yaml.ScalarNode {
 		start := len(text)
 		text = append(text, byte(y.Kind))
 		for _, child := range y.Content {
@@ -31,9 +32,11 @@ func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
 		sum := sha256.Sum256(text[start:])
 		return append(append(text[:start], '('), sum[:]...)
 	}
-	tag, value := y.ShortTag(), y.Value
+	tag := y.ShortTag()
+	value := y.Value
 	if secret, ok := d.secrets[placeOf(y)]; ok {
-		tag, value = "secret", secret
+		tag = "secret"
+		value = secret
 	} else if unused, ok := d.Kept[value]; ok {
 		value = unused
 	}

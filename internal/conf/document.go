@@ -209,7 +209,8 @@ func syntaxHint(data []byte, line int) string {
 
 func bounded(y *yaml.Node, depth int, budget *int) bool {
 	y = resolve(y)
-	if *budget -= 1 + len(y.Value)/256; *budget < 0 || depth > maxDepth {
+	*budget -= 1 + len(y.Value)/256
+	if *budget < 0 || depth > maxDepth {
 		return false
 	}
 	return !slices.ContainsFunc(y.Content, func(child *yaml.Node) bool { return !bounded(child, depth+1, budget) })

@@ -16,7 +16,8 @@ func TestReleaseFreesTheTreeAndKeepsWhatRedactionNeeds(t *testing.T) {
 	}{})
 	leaf := weak.Make(login.Get("password").y)
 	doc.Release()
-	if runtime.GC(); leaf.Value() != nil {
+	runtime.GC()
+	if leaf.Value() != nil {
 		t.Error("a node that was kept holds on to the tree")
 	}
 	runtime.KeepAlive(login)

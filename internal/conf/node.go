@@ -107,13 +107,15 @@ func Suggest(name string, known []string) string {
 	if len(completions) > 1 && len(completions) <= 32 {
 		return "; expected one of: " + strings.Join(completions, ", ")
 	}
-	best, bestDistance := "", min(len(name)/3+2, 5)
+	best := ""
+	bestDistance := min(len(name)/3+2, 5)
 	for _, k := range known {
 		if max(len(k)-len(name), len(name)-len(k)) >= bestDistance {
 			continue
 		}
 		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(k)); d < bestDistance {
-			best, bestDistance = k, d
+			best = k
+			bestDistance = d
 		}
 	}
 	switch {
@@ -249,7 +251,8 @@ func (n Node) Over(base Node, depth int) Node {
 func Shared[K comparable, V any](n Node, key K, build func() V) V {
 	v, ok := n.doc.shared[key].(V)
 	if before := n.doc.errorCount; !ok {
-		if v = build(); n.doc.errorCount == before {
+		v = build()
+		if n.doc.errorCount == before {
 			n.doc.shared[key] = v
 		}
 	}

@@ -77,7 +77,8 @@ type redactor struct {
 
 // findByKey follows aliases, since a secret's anchor may lie under any key.
 func (r *redactor) findByKey(y *yaml.Node, parent, key string) {
-	switch y = resolve(y); y.Kind {
+	y = resolve(y)
+	switch y.Kind {
 	case yaml.ScalarNode:
 		if isSecretKey(parent, key) && (Node{y: y}).Present() {
 			r.byKey[y] = true
@@ -98,7 +99,9 @@ func (r *redactor) findByKey(y *yaml.Node, parent, key string) {
 }
 
 func (r *redactor) replace(y *yaml.Node, path []string) {
-	y.HeadComment, y.LineComment, y.FootComment = "", "", ""
+	y.HeadComment = ""
+	y.LineComment = ""
+	y.FootComment = ""
 	for i, child := range y.Content {
 		step := strconv.Itoa(i)
 		if y.Kind == yaml.MappingNode {

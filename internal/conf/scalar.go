@@ -106,7 +106,8 @@ func parse[T any](n Node, what string, read func(string) (T, bool)) (value T, ok
 	if !ok {
 		return value, false
 	}
-	if value, ok = read(strings.TrimSpace(text)); !ok {
+	value, ok = read(strings.TrimSpace(text))
+	if !ok {
 		n.expected(what)
 	}
 	return value, ok

@@ -30,7 +30,8 @@ func (n Node) lookup(name string, file *variables) (string, bool) {
 	if value, ok := os.LookupEnv(name); ok {
 		return value, true
 	}
-	credentials, path := os.Getenv("CREDENTIALS_DIRECTORY"), n.doc.path(SecretsFile)
+	credentials := os.Getenv("CREDENTIALS_DIRECTORY")
+	path := n.doc.path(SecretsFile)
 	if value, ok := credential(credentials, name); ok {
 		return value, true
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 func TestWhereAVariableComesFrom(t *testing.T) {
-	dir, credentials := t.TempDir(), t.TempDir()
+	dir := t.TempDir()
+	credentials := t.TempDir()
 	t.Setenv("CREDENTIALS_DIRECTORY", credentials)
 	put := func(dir, name, text string) {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

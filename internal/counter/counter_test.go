@@ -46,7 +46,8 @@ func (m *meter) read(v message.Value) {
 
 // restart passes the counter through its stored form.
 func (m *meter) restart(reboot bool) {
-	store, key := state.NewStore(), state.Key{Name: "counter"}
+	store := state.NewStore()
+	key := state.Key{Name: "counter"}
 	store.Put(key, &m.counter)
 	m.counter = Counter{}
 	store.Load(key, &m.counter)

@@ -271,7 +271,8 @@ func (c *Counter) leaveTrack() {
 
 // returned reports whether the excursion is the former track again, and what to book if so.
 func (c *Counter) returned(s *Settings) (change message.Value, ok bool) {
-	e, f := &c.doubt, &c.former
+	e := &c.doubt
+	f := &c.former
 	if !f.value.Good() || e.readings == 0 {
 		return change, false
 	}
@@ -280,7 +281,8 @@ func (c *Counter) returned(s *Settings) (change message.Value, ok bool) {
 		return change, false
 	}
 	along := s.distance(f.value, e.first, f.limit)
-	rise, jump := along.Float(), math.Abs(exact.Sub(e.first, c.last).Float())
+	rise := along.Float()
+	jump := math.Abs(exact.Sub(e.first, c.last).Float())
 	expected := max(f.limit, leeway*f.pace*float64(e.began-f.at), jump/leeway)
 	if rise < 0 || rise >= jump || rise > expected {
 		return change, false

@@ -50,7 +50,8 @@ func shortest(f float64, size int) (d decimal, ok bool) {
 			pointed = true
 			continue
 		}
-		if d.digits = d.digits*10 + int64(c-'0'); pointed {
+		d.digits = d.digits*10 + int64(c-'0')
+		if pointed {
 			d.places++
 		}
 	}
@@ -207,7 +208,8 @@ func Pow(a, b message.Value) message.Value {
 	if b.Kind() != message.Int || magnitude(b.Int()) > 64 || rounded(a) || Sign(a) == 0 && b.Int() < 0 {
 		return message.Float64Value(math.Pow(a.Float(), b.Float()))
 	}
-	r, n := a.Rat(), new(big.Int).SetUint64(magnitude(b.Int()))
+	r := a.Rat()
+	n := new(big.Int).SetUint64(magnitude(b.Int()))
 	r.SetFrac(new(big.Int).Exp(r.Num(), n, nil), new(big.Int).Exp(r.Denom(), n, nil))
 	if b.Int() < 0 {
 		r.Inv(r)
@@ -279,7 +281,8 @@ func Round(v message.Value, places int, way Rounding) message.Value {
 		rest := d.digits % unit
 		return decimal{d.digits/unit + way.step(cmp.Compare(rest, 0), cmp.Compare(2*magnitude(rest), uint64(unit))), places}.value()
 	}
-	r, unit := v.Rat(), big.NewInt(powers[places])
+	r := v.Rat()
+	unit := big.NewInt(powers[places])
 	digits, rest := new(big.Int).QuoRem(new(big.Int).Mul(r.Num(), unit), r.Denom(), new(big.Int))
 	digits.Add(digits, big.NewInt(way.step(rest.Sign(), rest.Lsh(rest, 1).CmpAbs(r.Denom()))))
 	return FromRat(r.SetFrac(digits, unit), places == 0)
@@ -292,7 +295,8 @@ func Apart(a, b, gap message.Value) bool {
 	}
 	if a.Kind() == message.Float32 && b.Kind() == message.Float32 {
 		// Printing a float32 moves it by under 1e-7 of its size, which matters only near the edge.
-		x, y := float64(math.Float32frombits(uint32(a.Bits()))), float64(math.Float32frombits(uint32(b.Bits())))
+		x := float64(math.Float32frombits(uint32(a.Bits())))
+		y := float64(math.Float32frombits(uint32(b.Bits())))
 		if over := math.Abs(x-y) - gap.Float(); math.Abs(over) > (math.Abs(x)+math.Abs(y))*1e-7+1e-37 {
 			return over > 0
 		}

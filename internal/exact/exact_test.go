@@ -48,7 +48,8 @@ func TestArithmeticAgreesWithBigRationals(t *testing.T) {
 		cases = 1000
 	}
 	for range cases {
-		a, b := random(r), random(r)
+		a := random(r)
+		b := random(r)
 		if got, want := Compare(a, b), a.Rat().Cmp(b.Rat()); got != want {
 			t.Fatalf("Compare(%v, %v) = %d", a, b, got)
 		}
@@ -65,7 +66,8 @@ func TestArithmeticAgreesWithBigRationals(t *testing.T) {
 			if name == "/" && Sign(b) == 0 {
 				continue
 			}
-			got, want := op.ours(a, b), op.theirs(new(big.Rat), a.Rat(), b.Rat())
+			got := op.ours(a, b)
+			want := op.theirs(new(big.Rat), a.Rat(), b.Rat())
 			if nearest, _ := want.Float64(); fits(want) && got.Rat().Cmp(want) != 0 || !fits(want) && got.Float() != nearest {
 				t.Fatalf("%v %s %v = %v, want %s", a, name, b, got, want.FloatString(25))
 			}

@@ -48,7 +48,8 @@ func AppendArray(b []byte, messages []*Message, limit int) (_ []byte, n int) {
 	b = append(b, '[')
 	for ; n < len(messages); n++ {
 		before := len(b)
-		if b = append(messages[n].AppendJSON(b), ','); len(b) > limit && n > 0 {
+		b = append(messages[n].AppendJSON(b), ',')
+		if len(b) > limit && n > 0 {
 			b = b[:before]
 			break
 		}
@@ -164,7 +165,8 @@ func AppendString(b []byte, s string) []byte {
 func appendDecimal(b []byte, mantissa int64, places int) []byte {
 	magnitude := uint64(mantissa)
 	if mantissa < 0 {
-		b, magnitude = append(b, '-'), -magnitude
+		b = append(b, '-')
+		magnitude = -magnitude
 	}
 	unit := uint64(math.Pow10(places))
 	b = strconv.AppendUint(b, magnitude/unit, 10)

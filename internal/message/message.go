@@ -111,7 +111,8 @@ func IntField(name string, n int64) Field { return Field{name, IntValue(n)} }
 
 // NewEvent returns a message of the given type, stamped now.
 func NewEvent(eventType, device string, lane Lane, fields ...Field) *Message {
-	names, values := make([]string, len(fields)), make([]Value, len(fields))
+	names := make([]string, len(fields))
+	values := make([]Value, len(fields))
 	for i, f := range fields {
 		names[i], values[i] = f.Name, f.Value
 	}
@@ -127,9 +128,12 @@ type Loss struct {
 // Add counts m as lost.
 func (l *Loss) Add(m *Message) {
 	if l.Count == 0 {
-		l.From, l.To = m.Stamp.Unix, m.Stamp.Unix
+		l.From = m.Stamp.Unix
+		l.To = m.Stamp.Unix
 	}
-	l.Count, l.From, l.To = l.Count+1, min(l.From, m.Stamp.Unix), max(l.To, m.Stamp.Unix)
+	l.Count = l.Count + 1
+	l.From = min(l.From, m.Stamp.Unix)
+	l.To = max(l.To, m.Stamp.Unix)
 }
 
 // Event reports the loss upstream.

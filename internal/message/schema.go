@@ -56,7 +56,8 @@ func NewSchema(messageType string, names ...string) *Schema {
 		s.Names[i], s.keys[i], s.slots[name] = name, string(append(AppendString(nil, name), ':')), i
 	}
 	if interned.schemas == nil || interned.bytes > internLimit {
-		interned.schemas, interned.bytes = map[string]*Schema{}, 0
+		interned.schemas = map[string]*Schema{}
+		interned.bytes = 0
 	}
 	interned.schemas[string(key)] = s
 	interned.bytes += len(key) + 64*(len(names)+1)

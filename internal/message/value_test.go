@@ -33,7 +33,8 @@ func TestValuesPrintExactly(t *testing.T) {
 func TestDecimalsAgreeWithBigRat(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
-		mantissa, places := int64(random.Uint64())>>random.IntN(64), random.IntN(MaxPlaces+1)
+		mantissa := int64(random.Uint64()) >> random.IntN(64)
+		places := random.IntN(MaxPlaces + 1)
 		v := DecimalValue(mantissa, places)
 		want := new(big.Rat).SetFrac(big.NewInt(mantissa), new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(places)), nil))
 		if back, err := ParseNumber(v.String()); err != nil || v.Rat().Cmp(want) != 0 || !back.Equal(v) {

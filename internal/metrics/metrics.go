@@ -39,10 +39,12 @@ func (p *Page) declare(name, help, kind string, labels []string) *Family {
 // Add adds a sample, with any text as the value of each declared label.
 // Families may be filled in any order.
 func (f *Family) Add(value float64, labelValues ...string) {
-	b, separator := append(f.samples, f.name...), byte('{')
+	b := append(f.samples, f.name...)
+	separator := byte('{')
 	for i, label := range f.labels {
 		b = append(append(append(b, separator), label...), `="`...)
-		b, separator = append(appendEscaped(b, labelValues[i], `\"`), '"'), ','
+		b = append(appendEscaped(b, labelValues[i], `\"`), '"')
+		separator = ','
 	}
 	if len(f.labels) > 0 {
 		b = append(b, '}')

@@ -8,7 +8,8 @@ import (
 
 func TestPageGroupsFamiliesAndEscapesText(t *testing.T) {
 	var p Page
-	up, reads := p.Gauge("up", "A \"path\\\"\nand more.", "device", "lane"), p.Counter("reads_total", "Reads.")
+	up := p.Gauge("up", "A \"path\\\"\nand more.", "device", "lane")
+	reads := p.Counter("reads_total", "Reads.")
 	p.Gauge("unused", "Has no sample.")
 	up.Add(1, "a\"} 1\nevil{x=\"\\", "high")
 	reads.Add(1 << 53)

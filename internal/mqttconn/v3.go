@@ -89,7 +89,8 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 			return fmt.Errorf("%w (%w)", errHungUp, err)
 		}
 	}
-	c.client, c.Version = s, "3.1.1"
+	c.client = s
+	c.Version = "3.1.1"
 	go s.confirm()
 	return nil
 }

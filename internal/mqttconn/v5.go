@@ -67,7 +67,8 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	case err != nil:
 		return err
 	}
-	c.client, c.Version = s, "5"
+	c.client = s
+	c.Version = "5"
 	if p := ack.Properties; p != nil {
 		c.Limits.NoRetain = !p.RetainAvailable
 		if p.ServerKeepAlive != nil {

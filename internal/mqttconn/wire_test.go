@@ -30,7 +30,8 @@ func FuzzWire(f *testing.F) {
 			if seen[0]>>4 == publishPacket {
 				messages++
 			}
-			seen, sent = seen[1+n+len(body):], sent[min(len(sent), 1+m+int(sentLength)):]
+			seen = seen[1+n+len(body):]
+			sent = sent[min(len(sent), 1+m+int(sentLength)):]
 		}
 		if len(w.lag.sent) != messages {
 			t.Fatalf("%d dates for %d messages", len(w.lag.sent), messages)

@@ -128,7 +128,9 @@ func (s *Store) Sync(ctx context.Context) error {
 	s.mu.Unlock()
 	for {
 		s.mu.Lock()
-		ended, progress, err := s.backlog.ended, s.backlog.progress, s.backlog.err
+		ended := s.backlog.ended
+		progress := s.backlog.progress
+		err := s.backlog.err
 		s.mu.Unlock()
 		if err != nil || ended >= wanted {
 			return err

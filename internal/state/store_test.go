@@ -147,7 +147,8 @@ func TestACrashLosesNoChangeAndCostsTheCardNothing(t *testing.T) {
 		}
 		b.Put(of("b"), &figure{n: 1})
 		b.Put(of("b"), nil)
-		if synctest.Wait(); b.cardBytes() != nil {
+		synctest.Wait()
+		if b.cardBytes() != nil {
 			t.Error("the card was written")
 		}
 		if info, _ := os.Stat(b.journal.path); info.Size() > 2*journalSlack {
@@ -384,7 +385,8 @@ func (b *board) publish(p *pulses) (shown int64, estimated, waited bool) {
 func TestATotalNeverFallsAndSaysWhenItIsAnEstimate(t *testing.T) {
 	for seed := range uint64(10) {
 		onBoard(t, func(b *board) {
-			r, p := rand.New(rand.NewPCG(seed, 1)), &pulses{}
+			r := rand.New(rand.NewPCG(seed, 1))
+			p := &pulses{}
 			var last, rate int64
 			estimates := 0
 			for range 3000 {

@@ -33,7 +33,8 @@ var errState = fmt.Errorf("the stream's schemas and series are over the limit of
 
 // Decode returns the messages of a block, which it uses up.
 func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
-	count, lane := len(b.Series), slices.Index(lanes[:], b.Lane)
+	count := len(b.Series)
+	lane := slices.Index(lanes[:], b.Lane)
 	switch {
 	case lane < 0:
 		return nil, fmt.Errorf("unknown lane %d", b.Lane)
@@ -55,7 +56,8 @@ func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
 		if step := b.SeqDeltas[i]; step == 0 || step > maxSeq-seq {
 			return nil, errors.New("sequence numbers must rise, and stay below 2^53")
 		}
-		seq, ts = seq+b.SeqDeltas[i], ts+b.TsDeltas[i]
+		seq = seq + b.SeqDeltas[i]
+		ts = ts + b.TsDeltas[i]
 		s := &d.series[index]
 		columns := len(s.carry)
 		messages[i] = message.Message{
@@ -63,7 +65,9 @@ func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
 			Stamp: clock.Stamp{Unix: ts, Unsynced: len(b.TsUnsynced) > 0 && b.TsUnsynced[i]},
 			Lane:  message.Lane(lane), Epoch: message.Epoch(b.Epoch), Seq: seq,
 		}
-		if s.rows, s.values = s.rows-1, s.values[columns:]; s.rows == 0 {
+		s.rows = s.rows - 1
+		s.values = s.values[columns:]
+		if s.rows == 0 {
 			s.values = nil
 		}
 	}
@@ -75,7 +79,8 @@ func (d *Decoder) define(b *pb.Block) error {
 		*d = Decoder{}
 	}
 	for _, s := range b.NewSchemas {
-		if d.state += schemaCost(s); d.state > maxState {
+		d.state += schemaCost(s)
+		if d.state > maxState {
 			return errState
 		}
 		schema := message.NewSchema(s.Type, s.Names...)
@@ -91,7 +96,8 @@ func (d *Decoder) define(b *pb.Block) error {
 			return fmt.Errorf("schema %d has not been defined", s.Schema)
 		}
 		schema := d.schemas[s.Schema]
-		if d.state += seriesCost(s, len(schema.Names)); d.state > maxState {
+		d.state += seriesCost(s, len(schema.Names))
+		if d.state > maxState {
 			return errState
 		}
 		d.series = append(d.series, receivedSeries{device: s.Device, schema: schema, carry: make(column.Carry, len(schema.Names))})
@@ -107,10 +113,12 @@ func (d *Decoder) readTables(b *pb.Block) error {
 			return fmt.Errorf("series %d has not been defined", index)
 		}
 		s := &d.series[index]
-		if cells += len(s.carry); cells > MaxCells {
+		cells += len(s.carry)
+		if cells > MaxCells {
 			return fmt.Errorf("the block is over the limit of %d cells", MaxCells)
 		}
-		if s.rows++; s.rows == 1 {
+		s.rows++
+		if s.rows == 1 {
 			tables = append(tables, s)
 		}
 	}
@@ -121,7 +129,8 @@ func (d *Decoder) readTables(b *pb.Block) error {
 		cells := column.Cells{Forms: b.Tables[i].Forms, Deltas: b.Tables[i].Deltas, Texts: b.Tables[i].Texts}
 		s.carry.Add(cells, s.rows)
 		var err error
-		if s.values, err = cells.Decode(s.rows, len(s.carry)); err != nil {
+		s.values, err = cells.Decode(s.rows, len(s.carry))
+		if err != nil {
 			return fmt.Errorf("the table of %.60q: %w", s.device, err)
 		}
 	}

@@ -39,22 +39,32 @@ type sentSeries struct {
 func (e *Encoder) Encode(batch []*message.Message, wantBytes, maxBytes int) *pb.Block {
 	b := &pb.Block{Lane: lanes[batch[0].Lane], Epoch: uint32(batch[0].Epoch)}
 	// The half that is left is more than one block can add.
-	if b.Forget = e.state > maxState/2; b.Forget || e.series == nil {
-		e.schemas, e.series, e.state = map[*message.Schema]uint32{}, map[seriesKey]*sentSeries{}, 0
+	b.Forget = e.state > maxState/2
+	if b.Forget || e.series == nil {
+		e.schemas = map[*message.Schema]uint32{}
+		e.series = map[seriesKey]*sentSeries{}
+		e.state = 0
 	}
 	var tables []*sentSeries
-	above, size, bound, cells, state := &message.Message{}, 32, 32, 0, e.state
+	above := &message.Message{}
+	size := 32
+	bound := 32
+	cells := 0
+	state := e.state
 	for i, m := range batch[:min(len(batch), MaxRecords)] {
 		s := e.series[seriesKey{m.Device, m.Schema}]
 		likely, most := e.size(m, s)
-		size, bound, cells = size+likely, bound+most, cells+len(m.Values)
+		size = size + likely
+		bound = bound + most
+		cells = cells + len(m.Values)
 		if i > 0 && (size > wantBytes || bound > maxBytes || cells > blockCells || m.Epoch != above.Epoch || e.state-state > maxState/8) {
 			break
 		}
 		if s == nil {
 			s = e.define(b, m)
 		}
-		if s.rows = append(s.rows, m); len(s.rows) == 1 {
+		s.rows = append(s.rows, m)
+		if len(s.rows) == 1 {
 			tables = append(tables, s)
 		}
 		b.Series = append(b.Series, s.index)
@@ -84,7 +94,8 @@ func (e *Encoder) size(m *message.Message, s *sentSeries) (likely, most int) {
 	if s != nil && len(s.rows) > 0 {
 		above = s.rows[len(s.rows)-1].Values
 	}
-	exact, before := 0, message.Value{}
+	exact := 0
+	before := message.Value{}
 	for i, v := range m.Values {
 		var register uint64
 		if above != nil {

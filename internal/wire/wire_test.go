@@ -71,10 +71,14 @@ func randomMessages(r *rand.Rand, count int) (messages []*message.Message) {
 	schemas := []*message.Schema{
 		message.NewSchema(message.Telemetry, "a", "b", "c", "d", "e"), message.NewSchema("alarm", "süd", "\xff"), message.NewSchema("online"),
 	}
-	epoch, seq, lane := message.Epoch(r.Uint32()), uint64(0), message.Lanes[r.IntN(2)]
+	epoch := message.Epoch(r.Uint32())
+	seq := uint64(0)
+	lane := message.Lanes[r.IntN(2)]
 	for range count {
-		if seq += 1 + r.Uint64N(1<<r.IntN(30)); r.IntN(100) == 0 {
-			epoch, seq = message.Epoch(r.Uint32()), 1
+		seq += 1 + r.Uint64N(1<<r.IntN(30))
+		if r.IntN(100) == 0 {
+			epoch = message.Epoch(r.Uint32())
+			seq = 1
 		}
 		m := &message.Message{
 			Schema: schemas[r.IntN(3)], Device: []string{"", "boiler", "d\xc3"}[r.IntN(3)], Epoch: epoch, Seq: seq, Lane: lane,
@@ -147,7 +151,8 @@ func TestBlocksComeCloseToTheWantedSize(t *testing.T) {
 	} {
 		var e Encoder
 		for _, m := range messages {
-			m.Epoch, m.Seq = 1, 1
+			m.Epoch = 1
+			m.Seq = 1
 		}
 		for len(messages) > 0 {
 			block := e.Encode(messages, want, 1<<20)
@@ -173,7 +178,8 @@ func TestEverChangingSchemasStayWithinTheReceiversLimit(t *testing.T) {
 	forgot := 0
 	for len(messages) > 0 {
 		block := cross(t, &e, &d, messages, 1<<30)
-		if messages = messages[len(block.Series):]; block.Forget {
+		messages = messages[len(block.Series):]
+		if block.Forget {
 			forgot++
 		}
 	}
@@ -246,14 +252,16 @@ func FuzzDecode(f *testing.F) {
 
 // walk is ten polls of each device, whose 50 points wander as decimals, floats and counters.
 func walk(devices int) (messages []*message.Message) {
-	r, names := rand.New(rand.NewPCG(1, 2)), make([]string, 50)
+	r := rand.New(rand.NewPCG(1, 2))
+	names := make([]string, 50)
 	for i := range names {
 		names[i] = fmt.Sprint("point_", i)
 	}
 	schema := message.NewSchema(message.Telemetry, names...)
 	for i := range 10 * devices {
 		m := row(schema, uint64(i+1))
-		m.Device, m.Stamp.Unix = fmt.Sprint("meter-", i%devices), 1.7e12+int64(i)
+		m.Device = fmt.Sprint("meter-", i%devices)
+		m.Stamp.Unix = 1.7e12 + int64(i)
 		for col := range names {
 			n := int64(1000*col + r.IntN(20))
 			m.Values = append(m.Values, []message.Value{message.DecimalValue(n, 1), message.Float32Value(float32(n) / 7), message.IntValue(int64(i))}[col%3])

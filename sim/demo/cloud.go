@@ -31,7 +31,8 @@ func subscribe(ctx context.Context, broker string, out io.Writer) (_ *cloud, err
 	if err := url.UnmarshalText([]byte("mqtt://" + broker)); err != nil {
 		return nil, err
 	}
-	if c.conn, err = mqttconn.Dial(ctx, url, mqttconn.Options{Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Minute}, Handle: c.handle}); err != nil {
+	c.conn, err = mqttconn.Dial(ctx, url, mqttconn.Options{Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Minute}, Handle: c.handle})
+	if err != nil {
 		return nil, err
 	}
 	return c, c.conn.Subscribe(ctx, "tidegate/demo/#")
@@ -47,17 +48,20 @@ func (c *cloud) handle(m mqttconn.Incoming) {
 		Values       json.RawMessage
 	}
 	topic := path.Base(m.Topic)
-	if c.answered = c.answered || topic == "response"; c.quiet {
+	c.answered = c.answered || topic == "response"
+	if c.quiet {
 		return
 	}
 	if json.Unmarshal(m.Payload, &records) != nil {
 		fmt.Fprintf(c.out, "  %-8s %-9s %s\n", "", topic, m.Payload)
 	}
 	for _, r := range records {
-		kind, read := r.Type, time.UnixMilli(r.TS)
+		kind := r.Type
+		read := time.UnixMilli(r.TS)
 		if kind == "" {
 			var values struct{ Poll int64 }
-			if _ = json.Unmarshal(r.Values, &values); values.Poll <= c.last {
+			_ = json.Unmarshal(r.Values, &values)
+			if values.Poll <= c.last {
 				continue // sent again because the cut took its acknowledgement
 			}
 			kind, c.last, c.missing = "reading", values.Poll, c.missing+values.Poll-c.last-1

@@ -98,7 +98,8 @@ func (b *Bus) next(in *bufio.Reader) (frame, body []byte, err error) {
 	if _, err := io.ReadFull(in, frame); err != nil {
 		return nil, nil, err
 	}
-	if body = frame[6:]; b.Framing == RTU {
+	body = frame[6:]
+	if b.Framing == RTU {
 		body = frame[:size-2]
 	}
 	if string(b.Framing.Frame(frame, body)) != string(frame) {

@@ -99,7 +99,8 @@ func (d *Device) carryOut(pdu []byte) []byte {
 	if len(pdu) < 5 {
 		return []byte{function | 0x80, 3}
 	}
-	address, count := binary.BigEndian.Uint16(pdu[1:]), binary.BigEndian.Uint16(pdu[3:])
+	address := binary.BigEndian.Uint16(pdu[1:])
+	count := binary.BigEndian.Uint16(pdu[3:])
 	if d.Refuse != nil {
 		if code := d.Refuse(function, address, count); code == Ignore {
 			return nil

@@ -57,7 +57,8 @@ func (r *Relay) Connections() int {
 func (r *Relay) Cut(cut bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cut = cut; cut {
+	r.cut = cut
+	if cut {
 		for conn := range r.conns {
 			_ = conn.Close()
 		}

@@ -107,7 +107,8 @@ func (s *session) own(topic string, payload []byte) outcome {
 	}
 	var r struct{ Method, SharedKeys string }
 	_ = json.Unmarshal(payload, &r)
-	kind, id := topic[:strings.LastIndexByte(topic, '/')+1], topic[strings.LastIndexByte(topic, '/')+1:]
+	kind := topic[:strings.LastIndexByte(topic, '/')+1]
+	id := topic[strings.LastIndexByte(topic, '/')+1:]
 	n, err := strconv.ParseInt(id, 10, 32)
 	switch {
 	case err != nil:
@@ -139,7 +140,8 @@ func (s *session) own(topic string, payload []byte) outcome {
 func (l Limits) report() object {
 	report := object{}
 	for key, limit := range map[string]string{"messages": l.Messages, "telemetryMessages": l.Telemetry, "telemetryDataPoints": l.Points} {
-		if report[key] = limit; limit == "" {
+		report[key] = limit
+		if limit == "" {
 			report[key] = nil
 		}
 	}
@@ -273,7 +275,8 @@ type entry struct {
 }
 
 func (s *session) store(name, kind string, payload []byte) outcome {
-	entries, points := []entry{{}}, 0
+	entries := []entry{{}}
+	points := 0
 	into := any(&entries[0].Values)
 	if kind == "telemetry" {
 		into = &entries
@@ -285,7 +288,8 @@ func (s *session) store(name, kind string, payload []byte) outcome {
 		if _, bad := e.Values[s.options.Reject]; bad {
 			return rejected
 		}
-		if points += len(e.Values); len(e.Values) == 0 || kind == "telemetry" && e.TS == 0 {
+		points += len(e.Values)
+		if len(e.Values) == 0 || kind == "telemetry" && e.TS == 0 {
 			s.fault("an entry without values or a time: %.200s", payload)
 		}
 	}

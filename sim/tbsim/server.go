@@ -256,9 +256,11 @@ func (s *Server) Call(name, method, params string) *Call {
 }
 
 func (s *Server) call(name, method string, params json.RawMessage) *Call {
-	d, reply := s.device(name), make(chan string, 1)
+	d := s.device(name)
+	reply := make(chan string, 1)
 	c := &Call{Reply: reply, reply: reply, id: d.nextRPC, method: method, params: params}
-	d.nextRPC, d.pending = d.nextRPC+1, append(d.pending, c)
+	d.nextRPC = d.nextRPC + 1
+	d.pending = append(d.pending, c)
 	if l := s.listener(name); l != nil {
 		l.deliver(name, c)
 	}
@@ -268,8 +270,10 @@ func (s *Server) call(name, method string, params json.RawMessage) *Call {
 // Share sets a shared attribute to a JSON value, or deletes it if that is empty.
 func (s *Server) Share(name, key, value string) {
 	defer s.lock()()
-	d, data := s.device(name), object{key: json.RawMessage(value)}
-	if d.shared[key] = json.RawMessage(value); value == "" {
+	d := s.device(name)
+	data := object{key: json.RawMessage(value)}
+	d.shared[key] = json.RawMessage(value)
+	if value == "" {
 		delete(d.shared, key)
 		data = object{"deleted": []string{key}}
 	}
@@ -327,7 +331,8 @@ func newMeter(limits string) (m meter) {
 func (m meter) take(n int) bool {
 	now := time.Now()
 	for _, b := range m {
-		b.tokens, b.at = min(b.capacity, b.tokens+now.Sub(b.at).Seconds()*b.capacity/b.seconds), now
+		b.tokens = min(b.capacity, b.tokens+now.Sub(b.at).Seconds()*b.capacity/b.seconds)
+		b.at = now
 		if b.tokens < float64(n) {
 			return false
 		}

@@ -140,7 +140,8 @@ func (s *session) connect(p *packets.Connect) {
 	if p.ProtocolVersion != 5 {
 		s.fault("MQTT version %d, on which an acknowledgement can mean a refusal", p.ProtocolVersion)
 	}
-	if s.provisioning = p.Username == "provision" || p.ClientID == "provision"; !s.provisioning {
+	s.provisioning = p.Username == "provision" || p.ClientID == "provision"
+	if !s.provisioning {
 		if !s.admits(p) {
 			s.send(&packets.Connack{ReasonCode: 0x87, Properties: &packets.Properties{}})
 			s.close()
@@ -171,7 +172,8 @@ func (s *session) subscribe(p *packets.Subscribe) {
 	ack := &packets.Suback{PacketID: p.PacketID, Properties: &packets.Properties{}}
 	for _, sub := range p.Subscriptions {
 		reason := min(sub.QoS, 1)
-		if s.filters[sub.Topic] = slices.Contains(grantable, sub.Topic); !s.filters[sub.Topic] {
+		s.filters[sub.Topic] = slices.Contains(grantable, sub.Topic)
+		if !s.filters[sub.Topic] {
 			s.fault("subscribed to %s", sub.Topic)
 			reason = 0x8F
 		}
@@ -206,7 +208,8 @@ func (s *session) provision(payload []byte) {
 		Gateway                                                                bool
 	}
 	_ = json.Unmarshal(payload, &r)
-	login, answer := &s.options.Login, object{"status": "SUCCESS", "credentialsType": r.CredentialsType}
+	login := &s.options.Login
+	answer := object{"status": "SUCCESS", "credentialsType": r.CredentialsType}
 	certificate, _ := pem.Decode([]byte(r.Hash))
 	switch key := s.options.ProvisionKey; {
 	case key == "" || r.ProvisionDeviceKey != key || r.ProvisionDeviceSecret != key:
@@ -222,9 +225,11 @@ func (s *session) provision(payload []byte) {
 		*login = Login{ClientID: r.ClientID, Username: r.Username, Password: r.Password}
 		answer["credentialsValue"] = object{"clientId": r.ClientID, "userName": r.Username, "password": r.Password}
 	case r.CredentialsType == "X509_CERTIFICATE" && certificate != nil:
-		login.Certificate, answer["credentialsValue"] = certificate.Bytes, r.Hash
+		login.Certificate = certificate.Bytes
+		answer["credentialsValue"] = r.Hash
 	default:
-		login.Username, answer["credentialsValue"] = r.Token, r.Token
+		login.Username = r.Token
+		answer["credentialsValue"] = r.Token
 	}
 	if answer["status"] == "SUCCESS" {
 		s.provisioned = true

@@ -49,7 +49,8 @@ func parse(raw json.RawMessage) any {
 	parts := numberParts.FindStringSubmatch(text)
 	if parts == nil {
 		var v any
-		if _ = json.Unmarshal(raw, &v); raw[0] == '{' || raw[0] == '[' {
+		_ = json.Unmarshal(raw, &v)
+		if raw[0] == '{' || raw[0] == '[' {
 			return raw
 		}
 		return v

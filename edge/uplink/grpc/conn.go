@@ -135,7 +135,8 @@ func (c *conn) acknowledge(blocks, hubMs uint64) {
 	}
 	n := max(blocks, c.acked) - c.acked
 	answered := c.waiting[:n]
-	c.waiting, c.acked = c.waiting[n:], c.acked+n
+	c.waiting = c.waiting[n:]
+	c.acked = c.acked + n
 	if n > 0 {
 		c.transit.answered(hubMs, answered[n-1].sent)
 		c.progress.Answered(answered[n-1].sent)
@@ -200,7 +201,8 @@ func (c *conn) keepAlive() {
 	var asked time.Time
 	for wait := c.Keepalive; link.Sleep(c.ctx, wait); {
 		c.mu.Lock()
-		heard, busy := c.heard, len(c.waiting) > 0
+		heard := c.heard
+		busy := len(c.waiting) > 0
 		c.mu.Unlock()
 		switch silence := time.Since(heard); {
 		case silence < c.Keepalive:

@@ -41,7 +41,8 @@ func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 		reply(command.Response{ID: r.ID, Result: r.Params})
 	}}
 	h.conn = newConn(&transport{&spec{settings: settings{Keepalive: time.Minute}}, env}, nil)
-	h.conn.stream, h.conn.maxMessage = h, 1000
+	h.conn.stream = h
+	h.conn.maxMessage = 1000
 	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))
 	go h.conn.receive(link.URL{})
 	go h.conn.keepAlive()
@@ -101,7 +102,8 @@ func TestAcknowledgementsAreCumulativeAndCannotRunAhead(t *testing.T) {
 			h.deliver(t, "a")
 		}
 		for _, step := range [][2]int{{0, 0}, {2, 2}, {1, 2}, {4, 2}} {
-			if h.ack(uint64(step[0]), 0); len(h.answers) != step[1] {
+			h.ack(uint64(step[0]), 0)
+			if len(h.answers) != step[1] {
 				t.Fatalf("%d answers after an ack of %d", len(h.answers), step[0])
 			}
 		}
@@ -139,7 +141,8 @@ func TestAnOversizeMessageIsRefusedAndTheStreamGoesOn(t *testing.T) {
 
 func TestAQuietLinkIsTestedAndADeadOneDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, began := newFakeHub(t), time.Now()
+		h := newFakeHub(t)
+		began := time.Now()
 		for i := range 3 {
 			if ping := <-h.up; ping.Body != nil || time.Since(began) != time.Duration(i+1)*time.Minute {
 				t.Fatalf("%v after %v", ping, time.Since(began))
@@ -148,7 +151,8 @@ func TestAQuietLinkIsTestedAndADeadOneDropped(t *testing.T) {
 				h.ack(0, 0)
 			}
 		}
-		if <-h.conn.Done(); !errors.Is(h.conn.Err(), errSilent) || time.Since(began) != 3*time.Minute+answerTimeout {
+		<-h.conn.Done()
+		if !errors.Is(h.conn.Err(), errSilent) || time.Since(began) != 3*time.Minute+answerTimeout {
 			t.Fatal(h.conn.Err(), time.Since(began))
 		}
 	})
@@ -180,13 +184,15 @@ func TestTimeOnTheWayComesOffACommandsDeadline(t *testing.T) {
 	// For a day, the hub's clock runs 200 ppm slow, 200 ppm fast or 1% fast.
 	for _, tick := range []uint64{49_990, 50_010, 50_500} {
 		synctest.Test(t, func(t *testing.T) {
-			h, clock := newFakeHub(t), uint64(welcomeMs)
+			h := newFakeHub(t)
+			clock := uint64(welcomeMs)
 			for block := range uint64(24 * 72) {
 				time.Sleep(50 * time.Second)
 				clock += tick
 				h.deliver(t, "a")
 				h.ack(block+1, clock)
-				if <-h.up; <-h.answers != nil {
+				<-h.up
+				if <-h.answers != nil {
 					t.Fatal("the block was refused")
 				}
 			}

@@ -20,7 +20,8 @@ func (t *transit) answered(hubMs uint64, asked time.Time) {
 	}
 	// A bound in the future shows that the hub's clock has run fast.
 	if bound := t.earliest(hubMs); t.hubMs == 0 || asked.After(bound) || bound.After(time.Now()) {
-		t.hubMs, t.asked = hubMs, asked
+		t.hubMs = hubMs
+		t.asked = asked
 	}
 }
 

@@ -73,17 +73,20 @@ func (c *conn) refresh() (devices []command.Device, removed []string) {
 	defer c.mu.Unlock()
 	present := make(map[string]bool, len(devices))
 	for _, d := range devices {
-		if present[d.Name] = true; c.children[d.Name] == nil {
+		present[d.Name] = true
+		if c.children[d.Name] == nil {
 			c.children[d.Name] = &child{}
 		}
-		ch, now := c.children[d.Name], c.describe(d)
+		ch := c.children[d.Name]
+		now := c.describe(d)
 		ch.description, ch.stale = now, ch.stale || !maps.Equal(ch.Shared, now.Shared)
 	}
 	for name, ch := range c.children {
 		switch {
 		case present[name]:
 		case ch.configured:
-			ch.description, removed = description{}, append(removed, name)
+			ch.description = description{}
+			removed = append(removed, name)
 		case ch.attempt == nil && time.Since(ch.active) > c.timing.quiet:
 			delete(c.children, name)
 		}

@@ -71,7 +71,8 @@ func TestARedeliveredRPCRunsOnce(t *testing.T) {
 			r.Ignore(topicRPC)
 			call := r.Call("boiler", "set", "60")
 			r.awaitTopic("ignored "+topicRPC, 1)
-			if r.Ignore(""); restart {
+			r.Ignore("")
+			if restart {
 				r.stop()
 			}
 			if got := r.dial().reply(call); got != "60" {

@@ -54,12 +54,14 @@ func tally(table map[string]*traffic, key string, t traffic) {
 func (d *dashboard) count(p *parcel) {
 	t := traffic{parcels: 1, bytes: int64(len(p.body)), telemetry: int64(p.points)}
 	if p.attributes {
-		t.attributes, t.telemetry = t.telemetry, 0
+		t.attributes = t.telemetry
+		t.telemetry = 0
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.all == nil || len(d.all) >= maxRemembered {
-		d.period, d.all = map[string]*traffic{}, map[string]*traffic{}
+		d.period = map[string]*traffic{}
+		d.all = map[string]*traffic{}
 	}
 	tally(d.period, p.device, t)
 	tally(d.all, p.device, t)
@@ -77,7 +79,8 @@ func (c *conn) connectors() map[string]string {
 func byConnector(devices map[string]*traffic, connectors map[string]string) (each map[string]*traffic, sum traffic) {
 	each = map[string]*traffic{}
 	for device, connector := range connectors {
-		if tally(each, connector, traffic{}); devices[device] != nil {
+		tally(each, connector, traffic{})
+		if devices[device] != nil {
 			each[connector].add(*devices[device])
 		}
 	}
@@ -145,7 +148,9 @@ func (c *conn) sendOwn(batch ...*message.Message) {
 }
 
 func (c *conn) statistics() *message.Message {
-	host, connectors, d := readHost(string(c.env.State)), c.connectors(), &c.dashboard
+	host := readHost(string(c.env.State))
+	connectors := c.connectors()
+	d := &c.dashboard
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	each, sum := byConnector(d.period, connectors)
@@ -191,7 +196,8 @@ func (c *conn) logLines() (batch []*message.Message) {
 	defer d.mu.Unlock()
 	lines = lines[slices.Index(lines, d.lastLine)+1:]
 	for i, line := range lines {
-		if d.lastLine = line; strings.Contains(line, "level=ERROR") {
+		d.lastLine = line
+		if strings.Contains(line, "level=ERROR") {
 			d.errors++
 		}
 		if c.Logs {
@@ -220,7 +226,8 @@ type host struct {
 // readHost leaves at 0 what a sandbox hides.
 func readHost(stateDir string) (h host) {
 	for i, ticks := range procNumbers("/proc/stat", "cpu ", 8) {
-		if h.cpu.all += ticks; i != 3 && i != 4 { // idle and waiting for I/O
+		h.cpu.all += ticks
+		if i != 3 && i != 4 { // idle and waiting for I/O
 			h.cpu.busy += ticks
 		}
 	}
@@ -230,7 +237,8 @@ func readHost(stateDir string) (h host) {
 	h.resident = uint64(metrics.ReadProcess().RSS)
 	var fs unix.Statfs_t
 	_ = unix.Statfs(state.Nearest(stateDir), &fs)
-	h.disk, h.diskFree = fs.Blocks*uint64(fs.Bsize), fs.Bavail*uint64(fs.Bsize)
+	h.disk = fs.Blocks * uint64(fs.Bsize)
+	h.diskFree = fs.Bavail * uint64(fs.Bsize)
 	return h
 }
 
@@ -239,7 +247,8 @@ func procNumbers(path, mark string, n int) []uint64 {
 	data, _ := os.ReadFile(path)
 	_, rest, _ := strings.Cut(string(data), mark)
 	line, _, _ := strings.Cut(rest, "\n")
-	numbers, fields := make([]uint64, n), strings.Fields(line)
+	numbers := make([]uint64, n)
+	fields := strings.Fields(line)
 	for i := range min(n, len(fields)) {
 		numbers[i], _ = strconv.ParseUint(fields[i], 10, 64)
 	}

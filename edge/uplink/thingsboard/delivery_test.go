@@ -198,7 +198,8 @@ func TestUnreportedLimitsSlowADrainAndLoseNothing(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	r := newRig(t, tbsim.Options{Reject: "poison", MaxDevices: 2}, "").dial()
-	good, huge := at(1, "telemetry", "meter", "kw", 1), at(2, "telemetry", "meter", "text", strings.Repeat("x", 70_000))
+	good := at(1, "telemetry", "meter", "kw", 1)
+	huge := at(2, "telemetry", "meter", "text", strings.Repeat("x", 70_000))
 	if n, err := r.send(good, huge, good); n != 1 || err != nil {
 		t.Errorf("the run before an oversize value: %d, %v", n, err)
 	}
@@ -295,7 +296,8 @@ func TestDashboardKeys(t *testing.T) {
 	}
 	lab.Eventually(t, "statistics", func() bool {
 		for _, v := range r.Device("").Series["connectorsStats"] {
-			if lab.Must(t, json.Unmarshal(v.(json.RawMessage), &plant)); plant.Plant.ConvertersTsProduced == 2 {
+			lab.Must(t, json.Unmarshal(v.(json.RawMessage), &plant))
+			if plant.Plant.ConvertersTsProduced == 2 {
 				return true
 			}
 		}
@@ -316,7 +318,8 @@ func TestABudgetUsesFourFifthsOfEveryBucket(t *testing.T) {
 		lab.Must(t, limit.Telemetry.UnmarshalText([]byte("10:1; 300:60,0:0,")))
 		var b budget
 		b.set(limit)
-		began, n := time.Now(), 0
+		began := time.Now()
+		n := 0
 		for ; time.Since(began) < 10*time.Minute; n++ {
 			lab.Must(t, b.spend(t.Context(), dataCost(1)))
 		}
@@ -329,7 +332,9 @@ func TestABudgetUsesFourFifthsOfEveryBucket(t *testing.T) {
 func BenchmarkPack(b *testing.B) {
 	for _, width := range []int{100, 1000} {
 		b.Run(fmt.Sprint(width, " points"), func(b *testing.B) {
-			batch, p, values := backlog(30, width), newPacker(), 0
+			batch := backlog(30, width)
+			p := newPacker()
+			values := 0
 			for b.Loop() {
 				n, _ := p.pack(batch, bounds{sendBytes, 65000, math.MaxInt32, math.MaxInt32})
 				values += n * width

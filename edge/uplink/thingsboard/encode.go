@@ -48,7 +48,11 @@ type fields struct {
 	longest int
 }
 
-func (f *fields) reset() { f.text, f.ends, f.longest = f.text[:0], f.ends[:0], 0 }
+func (f *fields) reset() {
+	f.text = f.text[:0]
+	f.ends = f.ends[:0]
+	f.longest = 0
+}
 
 // start is where field i begins.
 func (f *fields) start(i int) int {

@@ -101,7 +101,10 @@ func newPacker() *packer {
 
 // pack takes a run from the start of batch. An error says that the first message can never be sent.
 func (p *packer) pack(batch []*message.Message, b bounds) (count int, err error) {
-	p.bounds, p.parcels, p.size, p.points = b, p.parcels[:0], 0, 0
+	p.bounds = b
+	p.parcels = p.parcels[:0]
+	p.size = 0
+	p.points = 0
 	clear(p.filling)
 	clear(p.presence)
 	for _, m := range batch {
@@ -112,7 +115,8 @@ func (p *packer) pack(batch []*message.Message, b bounds) (count int, err error)
 			}
 			return 1, fmt.Errorf("a value of %d bytes is over the server's limit of %d", p.fields.longest, b.packet-entryOverhead)
 		}
-		p.size, p.points = p.size+len(p.fields.text)+entryOverhead, p.points+len(p.fields.ends)
+		p.size = p.size + len(p.fields.text) + entryOverhead
+		p.points = p.points + len(p.fields.ends)
 		// Stopping at a bucket's worth keeps a wait for tokens short, so that alarms get their turn.
 		if count > 0 && (p.size > b.bytes || p.points > b.devicePoints) {
 			break
@@ -168,7 +172,8 @@ func (p *packer) encode(m *message.Message) address {
 		f.addValues(m)
 		return address{m.Device, true}
 	case message.Telemetry:
-		if f.addValues(m); m.Stamp.Unsynced && len(f.ends) > 0 {
+		f.addValues(m)
+		if m.Stamp.Unsynced && len(f.ends) > 0 {
 			f.add("ts_unsynced", message.BoolValue(true))
 		}
 		return address{device: m.Device}
@@ -230,7 +235,9 @@ func (p *packer) placeAttributes() {
 func (p *packer) place(to address, ts int64) {
 	f := &p.fields
 	for from := 0; from < len(f.ends); {
-		into, start, left := p.parcel(to), f.start(from), len(f.ends)-from
+		into := p.parcel(to)
+		start := f.start(from)
+		left := len(f.ends) - from
 		room := min(p.packet, p.bytes) - entryOverhead - len(into.body)
 		n := min(sort.SearchInts(f.ends[from:], start+room+1), p.bounds.points(to.device)-into.points)
 		if n < left && into.points > 0 {
@@ -245,7 +252,8 @@ func (p *packer) place(to address, ts int64) {
 			into.body = strconv.AppendInt(append(into.body, `{"ts":`...), ts, 10)
 			into.body = append(append(append(into.body, `,"values":{`...), run...), "}},"...)
 		}
-		into.points, from = into.points+n, from+n
+		into.points = into.points + n
+		from = from + n
 	}
 }
 

@@ -89,7 +89,8 @@ func (p *pendingCalls) prune(c *conn) {
 func (p *pendingCalls) expire(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.prune(c); p.dirty {
+	p.prune(c)
+	if p.dirty {
 		p.save()
 	}
 }
@@ -97,7 +98,8 @@ func (p *pendingCalls) expire(c *conn) {
 func (p *pendingCalls) save() {
 	var open []*pendingCall
 	for _, call := range p.calls {
-		if call.stored = call.answered.Load() == nil; call.stored {
+		call.stored = call.answered.Load() == nil
+		if call.stored {
 			open = append(open, call)
 		}
 	}

@@ -68,7 +68,8 @@ func (t *transport) credentials() (own credentials, _ error) {
 	if err := t.env.State.Load(credentialsFile, &own); err != nil || own.Name == name {
 		return own, err
 	}
-	switch own = (credentials{Name: name}); t.Provision.Credentials {
+	own = (credentials{Name: name})
+	switch t.Provision.Credentials {
 	case "x509":
 	case "basic":
 		own.ClientID, own.Username, own.Password = rand.Text(), rand.Text(), rand.Text()
@@ -98,7 +99,8 @@ func (t *transport) provisionRequest(own *credentials) []byte {
 func (t *transport) provision(ctx context.Context, url link.URL, o mqttconn.Options, own *credentials) error {
 	answers := make(chan []byte, 1)
 	o.Username, o.TLSConfig = "provision", o.TLSConfig.Clone()
-	o.TLSConfig.Certificates, o.TLSConfig.ClientSessionCache = nil, nil // the server does not know the certificate yet
+	o.TLSConfig.Certificates = nil
+	o.TLSConfig.ClientSessionCache = nil // the server does not know the certificate yet
 	o.Handle = func(m mqttconn.Incoming) {
 		select {
 		case answers <- m.Payload:

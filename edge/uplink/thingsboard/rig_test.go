@@ -44,7 +44,8 @@ type rig struct {
 func newRig(t *testing.T, o tbsim.Options, settings string) *rig {
 	t.Parallel()
 	if !strings.Contains(settings, "provision") && o.Login.Username == "" {
-		o.Login.Username, settings = "tok", "token: tok\n"+settings
+		o.Login.Username = "tok"
+		settings = "token: tok\n" + settings
 	}
 	l := lab.Listen(t)
 	return startRig(t, o, l, "url: mqtt://"+l.Addr().String()+"\n"+settings)
@@ -132,14 +133,16 @@ func (r *rig) write(_ context.Context, call *command.Call) (any, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.writes = append(r.writes, p.Device+"."+p.Point+"="+p.Value.String()); r.failure != nil {
+	r.writes = append(r.writes, p.Device+"."+p.Point+"="+p.Value.String())
+	if r.failure != nil {
 		return nil, r.failure
 	}
 	return p, nil
 }
 
 func (r *rig) tryDial() (err error) {
-	if r.hangUp(); r.transport == nil {
+	r.hangUp()
+	if r.transport == nil {
 		r.open()
 	}
 	r.conn, err = r.transport.Dial(r.t.Context(), r.transport.URL)
@@ -196,7 +199,8 @@ func (r *rig) wantWrites(want ...string) {
 	r.t.Helper()
 	r.reply(r.Call("boiler", "ping", "{}"))
 	r.locked(func() {
-		if r.t.Helper(); !slices.Equal(r.writes, want) {
+		r.t.Helper()
+		if !slices.Equal(r.writes, want) {
 			r.t.Fatalf("writes: got %q, want %q", r.writes, want)
 		}
 	})

@@ -46,7 +46,8 @@ func (c *conn) gatewayRPC(id string, m mqttconn.Incoming) {
 	err := json.Unmarshal(m.Payload, &r)
 	n, idErr := strconv.ParseInt(id, 10, 32)
 	r.ID = int32(n)
-	request, shape := refuse(command.BadRequest, "expected an id and a JSON object with `method` and `params`"), plain
+	request := refuse(command.BadRequest, "expected an id and a JSON object with `method` and `params`")
+	shape := plain
 	if m.TooLarge {
 		request = refuse(command.TooLarge, "the request is over the limit of 1 MiB")
 	} else if err == nil && idErr == nil {
@@ -62,7 +63,8 @@ func (c *conn) submit(device string, r rpc, request command.Request, shape shape
 	// Repeats of a method that changes nothing need not be told apart.
 	if method, _ := command.Lookup(request.Method); request.Invalid == nil && method.Changes {
 		call := c.pending.identify(c, device, r)
-		request.ID, acknowledged = call.requestID(), call.acknowledged
+		request.ID = call.requestID()
+		acknowledged = call.acknowledged
 	}
 	c.env.Submit(request, func(response command.Response) {
 		topic, data := envelope(shape(response))
@@ -143,8 +145,10 @@ func (d description) pointReply(m method) shape {
 			Values        map[string]message.Value
 			Errors        map[string]string
 		}
-		if _ = r.Decode(&result); r.Error == nil && m.Read != "" {
-			if result.Value = result.Values[m.Read]; !result.Value.Good() {
+		_ = r.Decode(&result)
+		if r.Error == nil && m.Read != "" {
+			result.Value = result.Values[m.Read]
+			if !result.Value.Good() {
 				r.Error = command.Errorf(command.DeviceError, "`%s` has no value: %s", m.Read, result.Errors[m.Read])
 			}
 		}

@@ -38,7 +38,8 @@ type sharedValues struct {
 
 func loadShared(file document) *sharedValues {
 	s := &sharedValues{file: file}
-	if file.load(&s.written); s.written == nil {
+	file.load(&s.written)
+	if s.written == nil {
 		s.written = map[string]map[string]message.Value{}
 	}
 	return s
@@ -142,7 +143,8 @@ func (c *conn) fetched(id string, payload []byte) error {
 		return err
 	}
 	if n, err := strconv.ParseInt(id, 10, 32); err == nil {
-		answer.ID, answer.Values = int32(n), answer.Shared
+		answer.ID = int32(n)
+		answer.Values = answer.Shared
 	}
 	c.mu.Lock()
 	f, asked := c.fetches[answer.ID]
@@ -154,7 +156,8 @@ func (c *conn) fetched(id string, payload []byte) error {
 	if len(f.keys) == 1 && answer.Value.Good() {
 		answer.Values = map[string]message.Value{f.keys[0]: answer.Value}
 	}
-	values, known := map[string]message.Value{}, c.shared.keys(f.device)
+	values := map[string]message.Value{}
+	known := c.shared.keys(f.device)
 	for _, key := range f.keys {
 		switch v := answer.Values[key]; {
 		case f.overtaken[key]:

@@ -35,10 +35,12 @@ type placing struct {
 // of returns the time to send m with.
 func (t *timeline) of(m *message.Message, s series) int64 {
 	if t.latest == nil || len(t.latest) >= maxRemembered || len(t.moved) >= maxRemembered {
-		t.latest, t.moved = map[series][]placing{}, map[uint64]int64{}
+		t.latest = map[series][]placing{}
+		t.moved = map[uint64]int64{}
 	}
 	s.lane = m.Lane
-	recent, ts := t.latest[s], m.Stamp.Unix
+	recent := t.latest[s]
+	ts := m.Stamp.Unix
 	if len(recent) > 0 && m.Seq <= recent[len(recent)-1].Seq {
 		if moved, ok := t.moved[m.Seq]; ok {
 			return moved
@@ -59,7 +61,8 @@ func (t *timeline) of(m *message.Message, s series) int64 {
 	if ts != m.Stamp.Unix {
 		t.moved[m.Seq] = ts
 	}
-	if recent = slices.DeleteFunc(recent, func(p placing) bool { return p.Schema == m.Schema }); len(recent) == maxShapes {
+	recent = slices.DeleteFunc(recent, func(p placing) bool { return p.Schema == m.Schema })
+	if len(recent) == maxShapes {
 		recent = slices.Delete(recent, 0, 1)
 	}
 	t.latest[s] = append(recent, placing{m, ts})

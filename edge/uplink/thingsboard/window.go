@@ -33,9 +33,11 @@ func (w *window) await(ctx context.Context, level int, patience time.Duration, p
 	var since time.Time
 	for before := int64(-1); ; {
 		w.mu.Lock()
-		used, answered := w.used, w.answered
+		used := w.used
+		answered := w.answered
 		if used > level && w.sunk == nil {
-			w.sunk, w.level = make(chan struct{}), level
+			w.sunk = make(chan struct{})
+			w.level = level
 		}
 		sunk := w.sunk
 		w.level = max(w.level, level)
@@ -62,7 +64,8 @@ func (w *window) leave() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.answered++
-	if w.used--; w.sunk != nil && w.used <= w.level {
+	w.used--
+	if w.sunk != nil && w.used <= w.level {
 		close(w.sunk)
 		w.sunk = nil
 	}
