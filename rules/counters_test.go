@@ -89,7 +89,8 @@ func TestAReadingThatAReloadHasOvertakenIsNoBaseline(t *testing.T) {
 
 func TestAPeriodOutlastsARebootIfTheClockIsTrusted(t *testing.T) {
 	for _, trusted := range []bool{true, false} {
-		l := newLife(mustCompile(t, "main: [{delta: {point: n}}, {window: {every: 1m, points: {n_delta: sum}}}, {keep: [n_delta_sum, partial]}]", polled("a")))
+		const chains = "main: [{delta: {point: n}}, {window: {every: 1m, points: {n_delta: sum}}}, {keep: [n_delta_sum, partial]}]"
+		l := newLife(mustCompile(t, chains, polled("a")))
 		for n := range 60 {
 			l.Feed(reading("a", int64(n), 0))
 			if n == 29 {
@@ -174,4 +175,20 @@ func TestNodesThatHoldMessagesHaveOneBoundForAllTheirDevices(t *testing.T) {
 			t.Errorf("%s: %d messages came out", node, len(l.emitted))
 		}
 	}
+}
+
+func TestADeviceThatARollbackBringsBackIsNotBilledTwice(t *testing.T) {
+	const chains = "main: [{window: {every: 1m, points: {n: sum}}}, {keep: [n_sum, partial]}]"
+	l := newLife(mustCompile(t, chains, polled("a")))
+	l.read("a", 5, 0)
+	l.BeginTrial()
+	l.reload(mustCompile(t, chains, polled("b")))
+	l.pass(time.Second)
+	l.reload(mustCompile(t, chains, polled("a")))
+	l.RollBackTrial()
+	l.read("a", 2, 0)
+	l.pass(2 * time.Minute)
+	l.read("a", 1, 0)
+	expect(t, l.values(message.Telemetry, "n_sum"), "5 2")
+	expect(t, l.values(message.Telemetry, "partial"), "true true")
 }

@@ -41,6 +41,7 @@ type device struct {
 	gates  map[*instance]*gate
 	// outages counts its offline events, so that nodes can tell a break in its readings.
 	outages int
+	periods int // that windows have open for it
 
 	// These change as soon as a message comes in, even if it then waits in its line.
 	polled      recent
@@ -78,14 +79,14 @@ func (e *Engine) sweepDevices() {
 	e.sweepAt = len(e.devices) + sweepAbove/2
 }
 
-// forgettable reports whether d has been offline for a while, and has no message on its way.
+// forgettable reports whether d has been offline for a while, and has no message on its way and no period open.
 func (d *device) forgettable(now int64) bool {
 	for lane := range d.lines {
 		if d.lines[lane].paused+len(d.lines[lane].waiting)+len(d.exits[lane]) > 0 {
 			return false
 		}
 	}
-	return d.outages > 0 && d.lastOffline >= d.polled.at && now-d.lastOffline > freshFor.Milliseconds()
+	return d.periods == 0 && d.outages > 0 && d.lastOffline >= d.polled.at && now-d.lastOffline > freshFor.Milliseconds()
 }
 
 func (d *device) locate(p *Program) {

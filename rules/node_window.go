@@ -93,14 +93,30 @@ func (n *window) record(w *worker, in *instance, d *device) *windowRecord {
 	return r
 }
 
-// start takes up the periods that an earlier process left open.
+// openPeriods is the devices for which a window has a period open.
+type openPeriods map[*device]bool
+
+// start takes up the periods that an earlier process left open. At a reload it ends those
+// of devices that have left the config, which a device that came back would otherwise find too.
 func (n *window) start(w *worker, in *instance) {
-	if started := ownOf[bool](in); !*started {
-		*started = true
-		for _, d := range w.keptDevices(in) {
-			n.resume(w, in, d)
-			w.carryChanges(nil, len(w.spawned))
+	open := ownOf[openPeriods](in)
+	for d := range *open {
+		if !d.gone {
+			continue
 		}
+		w.at(w.now.Mono, in, func(w *worker, _ bool) {
+			if p := kept[windowRecord](w, in, d).open; p != nil {
+				n.close(w, in, d, w.now.Mono < p.end.Mono)
+			}
+		})
+	}
+	if *open != nil {
+		return
+	}
+	*open = openPeriods{}
+	for _, d := range w.keptDevices(in) {
+		n.resume(w, in, d)
+		w.carryChanges(nil, len(w.spawned))
 	}
 }
 
@@ -112,7 +128,6 @@ func (n *window) resume(w *worker, in *instance, d *device) {
 	if r.open == nil {
 		return
 	}
-	in.waiting.Add(1)
 	due := r.open.end.Mono + n.lateness()
 	if !timed {
 		due = w.now.Mono
@@ -219,13 +234,15 @@ func (n *window) begin(w *worker, f *flight, r *windowRecord) {
 		lane: f.Lane, uplinks: f.Uplinks, callers: f.callers.identities(),
 	}
 	r.lost = false
-	f.node.waiting.Add(1)
 	// The wait past the end is for readings that are as late as this one, or a little more.
 	n.closeAt(w, f.node, f.device, w.now.Mono+min(end.Mono-f.at, 2*n.every)+n.lateness())
 }
 
 func (n *window) closeAt(w *worker, in *instance, d *device, due int64) {
 	p := kept[windowRecord](w, in, d).open
+	(*ownOf[openPeriods](in))[d] = true
+	d.periods++
+	in.waiting.Add(1)
 	w.at(due, in, func(w *worker, early bool) {
 		cut := early && w.now.Mono < p.end.Mono
 		// A stop leaves the period for the next start to go on with.
@@ -240,6 +257,8 @@ func (n *window) close(w *worker, in *instance, d *device, cut bool) {
 	r := n.record(w, in, d)
 	p := r.open
 	r.open = nil
+	delete(*ownOf[openPeriods](in), d)
+	d.periods--
 	in.waiting.Add(-1)
 	// Without this, a power cut could make the period come out a second time.
 	if n.every >= state.CheckpointPeriod.Milliseconds() {
