@@ -102,7 +102,7 @@ type heldSlots struct {
 
 // takeSlot returns an unused slot of the node.
 func takeSlot(in *instance) int {
-	s := ownOf[heldSlots](in)
+	s := &in.slots
 	if len(s.free) == 0 {
 		s.next++
 		return s.next - 1
@@ -121,7 +121,7 @@ func (w *worker) storeHeld(f *flight, slot int, due int64, count int) {
 	if w.host.Store == nil {
 		return
 	}
-	slots := ownOf[heldSlots](f.node)
+	slots := &f.node.slots
 	slots.serial++
 	h := &heldMessage{
 		serial: slots.serial, taken: w.now, wait: due - w.now.Mono, age: w.now.Mono - f.born, count: count, device: f.Device,
@@ -136,7 +136,7 @@ func (w *worker) storeHeld(f *flight, slot int, due int64, count int) {
 
 // forgetHeld has the records in slots deleted together with whatever comes of f, which is leaving its node.
 func (w *worker) forgetHeld(f *flight, used ...int) {
-	slots := ownOf[heldSlots](f.node)
+	slots := &f.node.slots
 	slots.free = append(slots.free, used...)
 	if w.host.Store == nil {
 		return
@@ -159,7 +159,7 @@ type restoredMessage struct {
 
 // restoreHeld returns the messages that a node was holding at a crash, in their order. It does so once.
 func (w *worker) restoreHeld(in *instance) (restored []restoredMessage) {
-	slots := ownOf[heldSlots](in)
+	slots := &in.slots
 	if slots.restored {
 		return nil
 	}

@@ -27,6 +27,8 @@ const (
 	maxAnswer = 1 << 20
 	// maxExchanges bounds the messages that wait for each device.
 	maxExchanges = 1000
+	// slowExchange is the milliseconds after which a request counts as held up, and the readings behind it are stored.
+	slowExchange = 1000
 )
 
 type httpSettings struct {
@@ -81,6 +83,7 @@ func parseHTTP(d *draft, at conf.Node) step {
 // httpLine is one device's requests.
 type httpLine struct {
 	running int
+	began   int64 // when the last request did
 	waiting []exchange
 }
 
@@ -89,6 +92,20 @@ type exchange struct {
 	request  *http.Request
 	deadline int64 // for its turn
 	bytes    int
+	slots    []int // of its stored copy, if it has one
+}
+
+var errInterrupted = errors.New("the gateway crashed while the message waited")
+
+// start lets the readings that were waiting at a crash go on. Their requests are not made, since one may have been already.
+func (n *httpNode) start(w *worker, in *instance) {
+	for _, r := range w.restoreHeld(in) {
+		w.at(w.now.Mono, in, func(w *worker, _ bool) {
+			r.flight.early = true
+			w.forgetHeld(r.flight, r.slot)
+			w.spawn(r.flight, n.answered(w, r.flight, nil, errInterrupted))
+		})
+	}
 }
 
 func (n *httpNode) run(w *worker, f *flight) outcome {
@@ -109,7 +126,17 @@ func (n *httpNode) run(w *worker, f *flight) outcome {
 	}
 	w.keepPlace(f)
 	f.node.waiting.Add(1)
-	line.waiting = append(line.waiting, exchange{f, request, w.now.Mono + n.patience().Milliseconds(), bytes})
+	x := exchange{flight: f, request: request, deadline: w.now.Mono + n.patience().Milliseconds(), bytes: bytes}
+	if !f.side && line.running == n.Burst && w.now.Mono-line.began >= slowExchange {
+		x.slots = []int{takeSlot(f.node)}
+		w.storeHeld(f, x.slots[0], x.deadline, 1)
+		// The copy is saved at once, and not when f has had its turn to be buffered.
+		if f.Changes != nil {
+			w.out = append(w.out, message.Carrier(f.Device, f.Lane, f.Changes))
+			f.Changes = nil
+		}
+	}
+	line.waiting = append(line.waiting, x)
 	n.serve(w, line)
 	return taken
 }
@@ -178,6 +205,7 @@ func (n *httpNode) serve(w *worker, line *httpLine) {
 			continue
 		}
 		line.running++
+		line.began = w.now.Mono
 		e := w.Engine
 		publisher, _ := x.flight.node.own.(*publisher)
 		e.launch(func(ctx context.Context) func(*worker) {
@@ -212,6 +240,9 @@ func (n *httpNode) exchange(ctx context.Context, e *Engine, request *http.Reques
 func (n *httpNode) end(w *worker, x exchange, a *answer, err error) {
 	x.flight.node.waiting.Add(-1)
 	x.flight.node.held -= x.bytes
+	if x.slots != nil {
+		w.forgetHeld(x.flight, x.slots...)
+	}
 	w.spawn(x.flight, n.answered(w, x.flight, a, err))
 }
 

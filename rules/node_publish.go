@@ -71,6 +71,7 @@ func checkTopic(u *url.URL) error {
 
 // start gives the node its connection, which lasts through reloads that leave the node alone.
 func (n *publishNode) start(w *worker, in *instance) {
+	n.httpNode.start(w, in)
 	if in.own != nil {
 		return
 	}

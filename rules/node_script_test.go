@@ -53,7 +53,9 @@ main:
 			e.Swap(p)
 		}
 	}
-	eventually(t, func() bool { return len(strings.Fields(r.values(message.Telemetry, "n"))) == 2*rounds*len(site.Devices) })
+	eventually(t, func() bool {
+		return len(strings.Fields(r.values(message.Telemetry, "n"))) == 2*rounds*len(site.Devices)
+	})
 	e.Close()
 	seen := map[string]int64{}
 	for _, m := range r.emitted {

@@ -6,6 +6,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // outage answers requests, except during a time.
@@ -38,5 +41,28 @@ func TestRetriesCarryEveryMessageThroughAnOutage(t *testing.T) {
 			t.Errorf("%d requests arrived: %+v", server.answered, s)
 		}
 		e.Close()
+	})
+}
+
+func TestReadingsThatWaitOutAnOutageOutlastACrash(t *testing.T) {
+	p := mustCompile(t, `main: [{total: {point: n, of: value}}, {http: {url: "http://192.0.2.1/", retries: 10}}]`, plant)
+	synctest.Test(t, func(t *testing.T) {
+		p.nodes[1].step.(*httpNode).transport = &outage{to: time.Now().Add(time.Hour)}
+		before := &recorder{store: state.NewStore()}
+		crashed := New(p, before.host())
+		for n := range int64(4) {
+			process(crashed, reading("a", n, 0))
+			time.Sleep(2 * time.Second)
+		}
+		after := &recorder{store: before.store.AfterCrash()}
+		crashed.Close()
+		for range 2 {
+			New(p, after.host()).Close()
+		}
+		expect(t, after.values(message.Telemetry, "n_total"), "1 3 6")
+		expect(t, before.values(message.Telemetry, "n_total"), "0 1 3 6")
+		if left := before.store.Keys(heldOwner); left != nil {
+			t.Errorf("a clean stop left %v", left)
+		}
 	})
 }

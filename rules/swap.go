@@ -21,6 +21,7 @@ type instance struct {
 	links   map[string][]*instance
 	retired bool
 	held    int // the bytes of the messages that wait in it
+	slots   heldSlots
 
 	messages, failures, dropped, waiting, nanoseconds atomic.Int64
 	lastError                                         atomic.Pointer[string]
