@@ -15,6 +15,7 @@ func (f *Feed) Report(m *message.Message, attributes []string) {
 		f.Reading(m)
 		return
 	}
+	f.remember(m)
 	parts := f.split(m, attributes)
 	if len(parts) == 0 {
 		m.Settle()
@@ -28,7 +29,7 @@ func (f *Feed) Report(m *message.Message, attributes []string) {
 				}
 			}
 		}
-		f.Reading(part)
+		f.relay(part)
 	}
 }
 

@@ -1,11 +1,13 @@
 package drivers
 
 import (
+	"cmp"
 	"log/slog"
 	"sync"
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
 )
@@ -25,6 +27,7 @@ type Status struct {
 	State     State
 	Since     time.Time // of the last change of State
 	LastGood  time.Time
+	OfflineAt int64 // when it last went offline or to sleep, on the monotonic clock; at first latest.Never
 	LastError string
 	Readings  int64
 	Failures  int64
@@ -34,6 +37,9 @@ type Status struct {
 	LastReject   time.Time
 	RejectReason string // of the last reject
 }
+
+// maxKeptText bounds the bytes of long texts among the latest values of a feed and its members.
+const maxKeptText = 2 << 20
 
 // Feed takes one device's results. It turns them into messages, and changes of
 // health into one event and one log line each. It is safe for concurrent use.
@@ -45,6 +51,13 @@ type Feed struct {
 
 	sleepLimit *sleepLimit // nil if the device never sleeps
 
+	declared *message.Schema
+	latest   *latest.Values
+	budget   *latest.Budget
+	changed  func()
+	members  memberFeeds
+	entry    *Feed // set in a member
+
 	mu         sync.Mutex
 	status     Status
 	busySince  time.Time                // when the poll in progress began
@@ -55,22 +68,34 @@ type Feed struct {
 
 // NewFeed returns a feed that hands messages to push, which must not block.
 func NewFeed(device string, lane message.Lane, push func(*message.Message), log *slog.Logger) *Feed {
-	return &Feed{device: device, lane: lane, push: push, log: log.With("device", device), status: Status{State: Starting, Since: time.Now()}}
+	budget := latest.NewBudget(maxKeptText)
+	return &Feed{
+		device:  device,
+		lane:    lane,
+		push:    push,
+		log:     log.With("device", device),
+		latest:  latest.New(nil, budget),
+		budget:  budget,
+		changed: func() {},
+		status:  Status{State: Starting, Since: time.Now(), OfflineAt: latest.Never},
+	}
 }
 
-// Member returns a feed for one of the devices that f's stands for. All that it sends counts as f's readings.
-func (f *Feed) Member(device string, log *slog.Logger) *Feed {
-	member := NewFeed(device, f.lane, f.Reading, log)
-	member.sleepLimit = f.sleepLimit
-	return member
+// Declare names the points that the device, and each of its members, is known to have. Call it before the feed is used.
+func (f *Feed) Declare(points []Point) {
+	f.declared = Schema(points)
+	f.latest = latest.New(f.declared, f.budget)
 }
 
-// Forget ends a member's feed, so that nothing more is said of its device.
-func (f *Feed) Forget() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.wake()
-}
+// OnChange has changed called when a member comes or goes, and when a point is new or has
+// its first good value. changed must not block or use a feed. Call OnChange before the feed is used.
+func (f *Feed) OnChange(changed func()) { f.changed = changed }
+
+// Name is the device's name.
+func (f *Feed) Name() string { return f.device }
+
+// Latest is what the device last said of each point, attributes included.
+func (f *Feed) Latest() *latest.Values { return f.latest }
 
 // Log is the device's logger.
 func (f *Feed) Log() *slog.Logger { return f.log }
@@ -84,6 +109,22 @@ func (f *Feed) Message(schema *message.Schema, values []message.Value) *message.
 func (f *Feed) Reading(m *message.Message) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.remember(m)
+	f.send(m)
+}
+
+// remember keeps the values of a reading.
+func (f *Feed) remember(m *message.Message) {
+	if m.Schema.Type != message.Telemetry && m.Schema.Type != message.Attributes {
+		return
+	}
+	if f.latest.Put(m, cmp.Or(m.Received, m.Stamp.Mono), nil) {
+		f.changed()
+	}
+}
+
+// send counts m as a reading, and passes it on. The caller holds f.mu.
+func (f *Feed) send(m *message.Message) {
 	f.revive()
 	f.status.Readings++
 	f.status.LastGood = time.Now()
@@ -136,7 +177,11 @@ func (f *Feed) goOffline(reason string) {
 // enter sends its event in the device's own lane, so that it keeps its place among the readings.
 func (f *Feed) enter(state State, event string, fields ...message.Field) {
 	f.status.State, f.status.Since = state, time.Now()
-	f.push(message.NewEvent(event, f.device, f.lane, fields...))
+	m := message.NewEvent(event, f.device, f.lane, fields...)
+	if event == message.Offline {
+		f.status.OfflineAt = m.Stamp.Mono
+	}
+	f.push(m)
 }
 
 // Status returns the device's health.

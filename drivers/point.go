@@ -15,6 +15,7 @@ type Point struct {
 	Min      message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
 	Max      message.Value `yaml:"max,number" doc:"Highest value that may be written."`
 	Shared   bool          `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
+	Kind     Kind          // may be empty
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
 	ReadsAs ReadsAs // may be nil

@@ -70,10 +70,8 @@ type Program struct {
 	places map[string]int
 	roots  []*node // by place
 
-	answerers  []*node         // the rpc nodes
-	remembers  bool            // some node asks for latest values
-	wanted     map[string]bool // the values that a lookup or a write may ask for
-	remembered bool            // some node asks for computed ones too
+	answerers []*node         // the rpc nodes
+	wanted    map[string]bool // the values that a lookup or a write may ask for
 }
 
 // node is a compiled node. It is immutable once Compile has returned.

@@ -1,11 +1,9 @@
 package rules
 
 import (
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 )
 
@@ -16,12 +14,8 @@ const SharedAttributes = "shared_attributes"
 const (
 	// maxUndeclared bounds the devices that rules can make up.
 	maxUndeclared = 10_000
-	// maxRemembered bounds the attributes of a device, and its values that are not in its last message.
+	// maxRemembered bounds the attributes of a device.
 	maxRemembered = 4096
-	// maxUnwanted is the longest text that is remembered although no rule asks for it.
-	maxUnwanted = 256
-	// maxFreeRow is the most values of a message that are remembered so, if the config does not bound their names.
-	maxFreeRow = 32
 	// sweepAbove is the number of devices outside the config from which those that are offline are forgotten.
 	sweepAbove = 2000
 )
@@ -44,11 +38,12 @@ type device struct {
 	periods int // that windows have open for it
 
 	// These change as soon as a message comes in, even if it then waits in its line.
-	polled      recent
+	polled      *latest.Values
+	polledAt    int64
 	lastOffline int64
 
 	attributes
-	made recent // what rules have buffered for it
+	made *latest.Values // what rules have buffered for it
 }
 
 func (e *Engine) device(name string) *device {
@@ -73,6 +68,7 @@ func (e *Engine) sweepDevices() {
 	for name, d := range e.devices {
 		if _, named := p.places[name]; !named && d.forgettable(e.now.Mono) {
 			d.gone = true
+			e.forgetValues(d)
 			delete(e.devices, name)
 		}
 	}
@@ -86,7 +82,7 @@ func (d *device) forgettable(now int64) bool {
 			return false
 		}
 	}
-	return d.periods == 0 && d.outages > 0 && d.lastOffline >= d.polled.at && now-d.lastOffline > freshFor.Milliseconds()
+	return d.periods == 0 && d.outages > 0 && d.lastOffline >= d.polledAt && now-d.lastOffline > freshFor.Milliseconds()
 }
 
 func (d *device) locate(p *Program) {
@@ -95,7 +91,7 @@ func (d *device) locate(p *Program) {
 	d.profile = declared.Profile
 	d.declared = ok
 	d.freeForm = !ok || declared.More
-	d.maxAge = 3*declared.Poll + freshFor
+	d.maxAge = latest.MaxAge(declared.Poll)
 }
 
 // stateOf returns what a node keeps for a device.
@@ -116,7 +112,7 @@ func isAttributes(m *message.Message) bool {
 func (e *Engine) note(d *device, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
-		d.polled.add(d, m, e.receivedAt(m), e.running.Load().Program)
+		e.notePolled(d, m)
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
@@ -132,103 +128,12 @@ func (e *Engine) note(d *device, m *message.Message) {
 
 // noteBuffered lets lookups find what rules have made.
 func (w *worker) noteBuffered(f *flight) {
-	isTelemetry := f.Schema.Type == message.Telemetry
-	if f.Schema.Type != message.Attributes && (!isTelemetry || !w.running.Load().remembered) {
-		return
-	}
-	d := f.device
-	if isTelemetry {
-		d.made.add(d, f.Message, w.receivedAt(f.Message), w.running.Load().Program)
-	} else {
+	switch f.Schema.Type {
+	case message.Telemetry:
+		w.noteMade(f.device, f.Message)
+	case message.Attributes:
 		w.noteSentAttributes(f)
 	}
 }
 
-// sample is a value with the monotonic time of its reading.
-type sample struct {
-	value message.Value
-	at    int64
-}
-
-// recent holds the latest of each value. For a device that sends the same
-// values each time, that is just its last row.
-type recent struct {
-	schema *message.Schema
-	values []message.Value
-	at     int64
-	older  map[string]sample
-}
-
 func isAbsent(v message.Value) bool { return v.Kind() == message.Absent }
-
-// add takes in a message. Of the values that the program never asks for, it holds on only to short ones of this message.
-func (r *recent) add(d *device, m *message.Message, at int64, p *Program) {
-	if !p.remembers {
-		r.older = nil
-	} else if r.schema != nil && (r.schema != m.Schema || slices.ContainsFunc(m.Values, isAbsent)) {
-		r.keepOlder(p)
-	}
-	r.schema = m.Schema
-	r.values = m.Values
-	r.at = at
-	if d.freeForm && len(m.Values) > maxFreeRow {
-		r.keepOlder(p)
-		r.schema = nil
-		r.values = nil
-		return
-	}
-	copied := false
-	for slot, v := range m.Values {
-		if len(v.Text()) <= maxUnwanted || p.wanted[m.Schema.Names[slot]] {
-			continue
-		}
-		if !copied {
-			r.values = slices.Clone(m.Values)
-			copied = true
-		}
-		r.values[slot] = message.Value{}
-	}
-}
-
-func (r *recent) keepOlder(p *Program) {
-	for slot, v := range r.values {
-		name := r.schema.Names[slot]
-		if isAbsent(v) || !p.wanted[name] {
-			continue
-		}
-		if r.older == nil {
-			r.older = map[string]sample{}
-		}
-		r.older[name] = sample{v, r.at}
-	}
-}
-
-func (r *recent) get(name string) sample {
-	if r.schema != nil {
-		if slot, ok := r.schema.Slot(name); ok && !isAbsent(r.values[slot]) {
-			return sample{r.values[slot], r.at}
-		}
-	}
-	return r.older[name]
-}
-
-var errOffline = errors.New("the device is offline")
-
-// usable returns an error unless a sample of d may be acted on. A maxAge of 0 stands for the device's own.
-func (d *device) usable(s sample, now int64, maxAge time.Duration) error {
-	if maxAge == 0 {
-		maxAge = d.maxAge
-	}
-	switch age := time.Duration(now-s.at) * time.Millisecond; {
-	case isAbsent(s.value):
-		return errors.New("there is no value yet")
-	case !s.value.Good():
-		return errors.New(s.value.Text())
-	case s.at <= d.lastOffline:
-		return errOffline
-	case age > maxAge:
-		return fmt.Errorf("the value is over %v old", maxAge)
-	default:
-		return nil
-	}
-}

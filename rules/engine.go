@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 	"tidegate/rules/formula"
@@ -32,6 +33,8 @@ type Host struct {
 	// Scale, if set, returns without waiting the last value read from a point
 	// that scales another, which need not be in any message. It is Absent if there is none.
 	Scale func(device, point string) message.Value
+	// PointsChanged, if set, is told when a value that leaves the rules is new to its device. It must not block.
+	PointsChanged func()
 	// State is where the first release kept its files.
 	State state.Dir
 	// Store, if set, holds what must outlast the process. Changes to it leave through Emit, with their messages.
@@ -49,7 +52,9 @@ type Engine struct {
 	running    atomic.Pointer[running]
 	tracers    atomic.Pointer[[]*Tracer]
 	alarms     alarmTable
-	sim        *Simulation // nil on the real clock
+	made       sync.Map       // *latest.Values by device, for other goroutines
+	budget     *latest.Budget // has no room for long texts that no node asks for
+	sim        *Simulation    // nil on the real clock
 	scripts    *script.Runner
 	evaluators *formula.Pool
 	batch      []*message.Message // Serve's, when there are no rules
@@ -98,6 +103,7 @@ func New(p *Program, host Host) *Engine { return newEngine(p, host, nil) }
 
 func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 	e := &Engine{host: host, sim: sim, devices: map[string]*device{}, points: map[pointKey]*pointLine{}}
+	e.budget = latest.NewBudget(0)
 	e.departed = map[string]int64{}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.pauseCtx, e.cancelPauses = context.WithCancelCause(context.Background())

@@ -2,13 +2,13 @@ package rules
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 )
 
@@ -43,7 +43,6 @@ func parseLookup(d *draft, at conf.Node) step {
 			d.makes(e.Key, e.Name)
 		}
 		if l.Point != "" {
-			d.c.remembers = true
 			d.c.wanted[l.Point] = true
 			d.c.lookups = append(d.c.lookups, lookedUp{d, e.Value.Get("point"), l})
 		}
@@ -83,7 +82,6 @@ func (a *analysis) checkLookups() {
 		if l.Device != nil && (moves || l.knownDevice(l.at, *l.Device)) {
 			places = set{}.with(a.place(*l.Device))
 		}
-		a.remembered = a.remembered || places.empty() || !places.without(declared[l.Point]).empty()
 		if !places.and(declared[l.Point].or(free).or(a.others)).empty() || made[l.Point] || opaque {
 			continue
 		}
@@ -120,7 +118,7 @@ func (all lookups) run(w *worker, f *flight) outcome {
 func (l *lookup) find(w *worker, d *device) (message.Value, error) {
 	if l.Device != nil {
 		if d = w.devices[*l.Device]; d == nil {
-			return message.Value{}, errors.New("there is no value yet")
+			return message.Value{}, latest.ErrNoValue
 		}
 	}
 	if l.Point == "" {
@@ -132,9 +130,5 @@ func (l *lookup) find(w *worker, d *device) (message.Value, error) {
 		}
 		return message.Value{}, fmt.Errorf("there is no attribute `%s`", l.Attribute)
 	}
-	s := d.polled.get(l.Point)
-	if isAbsent(s.value) {
-		s = d.made.get(l.Point)
-	}
-	return s.value, d.usable(s, w.now.Mono, l.MaxAge)
+	return d.fresh(l.Point, w.now.Mono, l.MaxAge)
 }

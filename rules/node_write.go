@@ -92,7 +92,6 @@ func parseWrite(d *draft, at conf.Node) step {
 		d.knownDevice(at.Get("device"), s.Device)
 	}
 	d.write = &writeTarget{at.Get("point"), s.Device, point, s.Value}
-	d.c.remembers = true
 	d.describe("%s %s = %s", s.Device, s.Point, shown)
 	return n
 }
@@ -240,15 +239,15 @@ func (l *pointLine) known(target *device, point string) (written, polled message
 	if l.sentAt > target.lastOffline {
 		written = l.written
 	}
-	if s := target.polled.get(point); s.value.Good() && (!l.sent || s.at > l.sentAt) && s.at > target.lastOffline {
-		polled = s.value
+	if s := target.polled.Get(point); s.Value.Good() && !s.Clipped && (!l.sent || s.At > l.sentAt) && s.At > target.lastOffline {
+		polled = s.Value
 	}
 	return written, polled
 }
 
 // mayRepeat reports whether a message from the given time may try what has just failed.
 func (l *pointLine) mayRepeat(target *device, born int64) bool {
-	if errors.Is(l.failure, ErrOutcomeUnknown) && (target == nil || target.polled.at <= l.failedAt) {
+	if errors.Is(l.failure, ErrOutcomeUnknown) && (target == nil || target.polledAt <= l.failedAt) {
 		return false
 	}
 	pauses := [...]int64{1, 1000, 2000, 4000, 10_000}

@@ -211,7 +211,7 @@ func TestDiscoveredDevicesAndTheirTextAreNotKeptForEver(t *testing.T) {
 	for i := range 3 * sweepAbove {
 		name := fmt.Sprint("a/", i)
 		sim.Feed(message.NewEvent(message.Telemetry, name, message.Normal, picture, message.IntField(name, 1)))
-		if kept := sim.devices[name].polled.get("picture"); kept.value.Good() {
+		if kept := sim.devices[name].polled.Get("picture"); !kept.Clipped {
 			t.Fatal("text that no rule asks for is kept")
 		}
 		sim.Feed(message.NewEvent(message.Offline, name, message.Normal))

@@ -41,7 +41,7 @@ func (s *standingOrder) holds(w *worker) bool {
 	if s.node.retired || s.source.gone || w.now.Mono > s.until {
 		return false
 	}
-	if s.reading != 0 && max(s.source.polled.at, s.source.lastOffline) > s.reading {
+	if s.reading != 0 && max(s.source.polledAt, s.source.lastOffline) > s.reading {
 		return false
 	}
 	_, active := w.alarms.get(s.source.name, s.alarm)

@@ -117,11 +117,8 @@ func (w *worker) placeDevices(r *running) {
 		maps.DeleteFunc(d.kept, func(name string, k *keptState) bool { return k.key.Owner == nodeOwner && !identities[name] })
 		maps.DeleteFunc(d.gates, func(in *instance, g *gate) bool { return in.retired && !g.busy })
 		maps.DeleteFunc(d.states, func(in *instance, _ any) bool { return in.retired })
-		for _, latest := range []*recent{&d.polled, &d.made} {
-			maps.DeleteFunc(latest.older, func(name string, _ sample) bool { return !r.wanted[name] })
-		}
-		if len(r.nodes) == 0 {
-			d.polled, d.made = recent{}, recent{}
+		if d.gone || len(r.nodes) == 0 {
+			w.forgetValues(d)
 		}
 	}
 	maps.DeleteFunc(w.points, func(key pointKey, line *pointLine) bool {

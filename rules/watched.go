@@ -94,3 +94,9 @@ func (l *watchList) count(s *watched) {
 		}
 	}
 }
+
+// sample is a value with the monotonic time of its reading.
+type sample struct {
+	value message.Value
+	at    int64
+}

@@ -1,0 +1,72 @@
+package rules
+
+import (
+	"cmp"
+	"time"
+
+	"tidegate/internal/latest"
+	"tidegate/internal/message"
+)
+
+// A device's feed has values that are still in the queue. Rules must not see those before
+// their turn, or a lookup would mix a reading with a later one. So the engine keeps each device's
+// values as of the message in hand. It also keeps what it has buffered, which the catalog reads.
+
+// notePolled takes a reading that has just come in.
+func (e *Engine) notePolled(d *device, m *message.Message) {
+	if d.polled == nil {
+		d.polled = e.newValues(d, m)
+	}
+	d.polledAt = e.receivedAt(m)
+	d.polled.Put(m, d.polledAt, e.running.Load().wanted)
+}
+
+// noteMade takes a reading that is leaving the rules.
+func (e *Engine) noteMade(d *device, m *message.Message) {
+	p := e.running.Load()
+	if len(p.nodes) == 0 || d.gone {
+		return
+	}
+	if d.made == nil {
+		d.made = e.newValues(d, m)
+		e.made.Store(d.name, d.made)
+	}
+	if d.made.Put(m, e.receivedAt(m), p.wanted) && e.host.PointsChanged != nil {
+		e.host.PointsChanged()
+	}
+}
+
+// newValues takes the names of a device's first message for its declared ones, if the config bounds them.
+func (e *Engine) newValues(d *device, first *message.Message) *latest.Values {
+	if d.freeForm {
+		return latest.New(nil, e.budget)
+	}
+	return latest.New(first.Schema, e.budget)
+}
+
+func (e *Engine) forgetValues(d *device) {
+	e.made.Delete(d.name)
+	d.polled.Clear()
+	d.made.Clear()
+	d.polled = nil
+	d.made = nil
+	d.polledAt = 0
+}
+
+// Made returns the latest values that have left the rules for a device, or nil. It leaves out what was computed after a
+// decision had failed. running is false if there are no rules. It may be called from any goroutine, and does not wait for a turn.
+func (e *Engine) Made(device string) (values *latest.Values, running bool) {
+	stored, _ := e.made.Load(device)
+	values, _ = stored.(*latest.Values)
+	return values, len(e.running.Load().nodes) > 0
+}
+
+// fresh returns a point of d, or else a value that rules have made for it, and an
+// error unless that may be acted on. A maxAge of 0 stands for the device's own.
+func (d *device) fresh(point string, now int64, maxAge time.Duration) (message.Value, error) {
+	s := d.polled.Get(point)
+	if isAbsent(s.Value) {
+		s = d.made.Get(point)
+	}
+	return s.Value, s.Usable(now, d.lastOffline, cmp.Or(maxAge, d.maxAge))
+}
