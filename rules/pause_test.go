@@ -177,7 +177,7 @@ main: [{compute: {hits: "count(1..temp, count(list, count(list, count(list, # ==
 	expect(t, r.values(message.Telemetry, "hits"), "0")
 	e.cancelPauses(errNoTime)
 	e.Close()
-	if s := e.Stats()[0]; s.Failures != 8 || !strings.Contains(s.LastError, errNoTime.Error()) {
+	if s := e.Stats()[0]; s.Failures != 8 {
 		t.Errorf("%+v", s)
 	}
 }

@@ -14,12 +14,12 @@ import (
 const (
 	// longText is the bytes of text or JSON from which reading a value is costly.
 	longText = 1024
-	// maxTime bounds one evaluation.
-	maxTime = 5 * time.Second
-	// timeSlice is how long an evaluation keeps a core from other costly ones.
+	// maxTime bounds the work of one evaluation, which it does in slices.
+	maxTime   = time.Second
 	timeSlice = 2 * time.Millisecond
-	// maxLong bounds the evaluations that are past their first slice, each of which may hold megabytes.
-	maxLong = 4
+	// An evaluation is long once it has worked for longAfter. At most maxLong are, since each may hold megabytes.
+	longAfter = 10 * time.Millisecond
+	maxLong   = 4
 	// maxUnique bounds the list of `uniq`, which compares every pair in one step.
 	maxUnique = 2000
 	// maxJoined bounds the text that `+` makes, which expr's own budget does not count.
@@ -116,17 +116,27 @@ type evaluation struct {
 }
 
 func (e *evaluation) run(f *Formula, scope Scope) (message.Value, error) {
-	if err := e.beginSlice(); err != nil {
+	if err := e.takeCore(); err != nil {
 		return message.Value{}, err
 	}
-	defer e.endSlice()
+	defer e.releaseCore()
 	m := Machine{onStep: e.step}
 	return m.Eval(f, scope)
 }
 
+// step ends the slice if that is over. A short evaluation keeps its core, and a long one lets others go first.
 func (e *evaluation) step() error {
-	if time.Since(e.since) < timeSlice {
+	worked := time.Since(e.since)
+	if worked < timeSlice {
 		return nil
+	}
+	if e.busy+worked < longAfter {
+		// On a board with one core, only an idle moment lets the runtime see at once that a device has answered.
+		e.rest(timeSlice / 20)
+		return nil
+	}
+	if e.busy+worked > maxTime {
+		return errTime
 	}
 	if !e.isLong {
 		select {
@@ -136,16 +146,19 @@ func (e *evaluation) step() error {
 			return errTooMany
 		}
 	}
-	// On a board with one core, only an idle moment lets the runtime see at once that a device has answered.
-	time.Sleep(timeSlice / 20)
-	e.endSlice()
-	if e.busy > maxTime {
-		return errTime
-	}
-	return e.beginSlice()
+	// Its garbage keeps the collector at work, which slows the whole program.
+	e.rest(2 * timeSlice)
+	e.releaseCore()
+	return e.takeCore()
 }
 
-func (e *evaluation) beginSlice() error {
+func (e *evaluation) rest(period time.Duration) {
+	e.busy += time.Since(e.since)
+	time.Sleep(period)
+	e.since = time.Now()
+}
+
+func (e *evaluation) takeCore() error {
 	if err := acquire(e.ctx, e.cores); err != nil {
 		return err
 	}
@@ -154,7 +167,7 @@ func (e *evaluation) beginSlice() error {
 	return nil
 }
 
-func (e *evaluation) endSlice() {
+func (e *evaluation) releaseCore() {
 	if e.hasCore {
 		e.hasCore = false
 		e.busy += time.Since(e.since)
