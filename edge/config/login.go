@@ -56,9 +56,9 @@ func (c *Config) readSetting(n conf.Node, inFile bool) setting {
 		}
 		var written conf.Code
 		item.Decode(&written)
-		meaning, isPlaceholder := c.doc.Kept[string(written)]
+		meaning := string(written)
 		switch {
-		case isPlaceholder:
+		case item.IsPlaceholder():
 			written = conf.Code(conf.Literal(meaning))
 		case inFile:
 			var contents conf.File

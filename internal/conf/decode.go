@@ -150,7 +150,7 @@ func (n Node) decodeKnown(into any, f Field) bool {
 	case *Size:
 		*p, _ = within(n, f, "a size such as 512KiB or 1GiB", readSize)
 	case *Code:
-		*p = Code(n.y.Value)
+		*p = n.code()
 		if n.IsMapping() || n.IsList() {
 			n.expected("text; put it in quotes")
 		}

@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|token|secret|community|sas_key|api_?key)$`)
-	// A URL's login or query.
-	secretInURL = regexp.MustCompile(`://([^/]*@|.*\?)`)
+	secretName = regexp.MustCompile(`(?i)(pas+wor[dt]|passwd|pwd|passphrase|token|secret|community|sas_key|api_?key)$`)
+	// A URL's login, whose password may hold a slash, or its query.
+	secretInURL = regexp.MustCompile(`://([^/]*@|[^/]*:\S*@|.*\?)`)
 )
 
 // redacting lets one caller at a time hold a second tree, so that many cannot exhaust the memory.
@@ -111,7 +111,8 @@ func (r *redactor) replace(y *yaml.Node, path []string) {
 	}
 
 	text, decoded := r.doc.secrets[placeOf(y)]
-	if !decoded && !r.byKey[y] && !secretInURL.MatchString(y.Value) || isOneVariable(y.Value) {
+	hidden := decoded || r.byKey[y] || secretInURL.MatchString(y.Value) || Node{y: y}.IsPlaceholder()
+	if !hidden || isOneVariable(y.Value) {
 		return
 	}
 	placeholder := placeholderPrefix + strings.Join(path, ".") + ")"

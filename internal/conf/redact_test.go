@@ -25,6 +25,8 @@ func TestASecretIsHiddenByItsKeyEvenIfNothingUsesIt(t *testing.T) {
 		"a: {username: &shared hunter2}\nb: {password: *shared}",
 		"a: {url: 'wss://h/mqtt?key=hunter2'}",
 		"a: {url: 'mqtt://user:hunter2@h'}",
+		"a: {url: 'mqtt://user:hunter2/x@h'}",
+		"a: {pasword: hunter2, db_pwd: hunter2}",
 		"http: {<<: [{url: 'https://h/hunter2', headers: {X-Key: hunter2}}]}",
 		"provision: {key: hunter2, secret: hunter2}",
 		"password: '${PREFIX}hunter2'",
@@ -52,6 +54,27 @@ func TestAnUnusedSecretOutlastsRoundTrips(t *testing.T) {
 	var password Secret
 	if !doc.Root().Get("spare").Get("password").Decode(&password) || password != "hunter2" {
 		t.Errorf("got %q, %v", string(password), doc.Err())
+	}
+}
+
+func TestOrdinaryTextThatLooksSecretOutlastsRoundTrips(t *testing.T) {
+	doc := Parse("x.yaml", []byte(`a: {community: north, link: "https://h/?site=7", script: "'http://h/' + (a ? 1 : 2)"}`))
+	for range 2 {
+		kept, err := doc.Placeholders()
+		if err != nil {
+			t.Fatal(err)
+		}
+		doc = Parse("x.yaml", []byte(redacted(t, doc)))
+		doc.Kept = kept
+	}
+	var got struct {
+		Community string `yaml:"community"`
+		Link      string `yaml:"link"`
+		Script    Code   `yaml:"script"`
+	}
+	doc.Root().Get("a").Decode(&got)
+	if got.Community != "north" || got.Link != "https://h/?site=7" || got.Script != "'http://h/' + (a ? 1 : 2)" {
+		t.Errorf("got %+v, %v", got, doc.Err())
 	}
 }
 

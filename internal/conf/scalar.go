@@ -39,6 +39,9 @@ func (n Node) text(what string) (text string, ok bool) {
 		n.expected(what)
 		return "", false
 	}
+	if n.IsPlaceholder() {
+		return n.keptText()
+	}
 	if !strings.Contains(n.y.Value, "${") {
 		return n.y.Value, true
 	}

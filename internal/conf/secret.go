@@ -20,7 +20,7 @@ func (Secret) String() string { return "(secret)" }
 func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
 
 func (n Node) secret() Secret {
-	text, _ := n.keptText()
+	text, _ := n.text("text")
 	n.doc.secrets[placeOf(n.y)] = text
 	if !strings.Contains(n.y.Value, "${") {
 		hide(text)
@@ -33,11 +33,11 @@ func hide(text string) {
 	secret.Add(text, Secret(text).String())
 }
 
-// keptText is text, or the secret that a placeholder stands for under the same key.
+// IsPlaceholder reports whether n stands for a value that Redacted has hidden.
+func (n Node) IsPlaceholder() bool { return strings.HasPrefix(n.y.Value, placeholderPrefix) }
+
+// keptText returns what the placeholder n stands for, which it does only under the same key.
 func (n Node) keptText() (string, bool) {
-	if !strings.HasPrefix(n.y.Value, placeholderPrefix) {
-		return n.text("text")
-	}
 	kept, ok := n.doc.Kept[n.y.Value]
 	if !ok || !strings.Contains(strings.Replace(n.y.Value, ")", ".", 1), "."+n.key+".") {
 		n.Errorf("`%s` is a placeholder for a secret that this gateway does not hold; give the secret itself", n.key)
@@ -46,9 +46,17 @@ func (n Node) keptText() (string, bool) {
 	return kept, true
 }
 
+func (n Node) code() Code {
+	if n.IsPlaceholder() {
+		text, _ := n.keptText()
+		return Code(text)
+	}
+	return Code(n.y.Value)
+}
+
 // decodeText keeps a URL secret if it has a query, which is where services put their tokens.
 func (n Node) decodeText(into encoding.TextUnmarshaler) {
-	text, ok := n.keptText()
+	text, ok := n.text("text")
 	if !ok {
 		return
 	}
