@@ -29,8 +29,8 @@ func (p *probe) number(file, label string) (message.Value, error) {
 		return message.Value{}, err
 	}
 	_, rest, _ := strings.Cut(string(data), label)
-	for word := range strings.FieldsSeq(rest) {
-		return message.ParseNumber(word)
+	if words := strings.Fields(rest); len(words) > 0 {
+		return message.ParseNumber(words[0])
 	}
 	return message.Value{}, fmt.Errorf("/%s has no %s", file, cmp.Or(label, "number"))
 }

@@ -86,7 +86,7 @@ func (d *device) listener(slot int) func(edge) {
 	}
 	return func(e edge) {
 		select {
-		case d.changes <- change{slot, e}:
+		case d.changes <- change{slot: slot, edge: e}:
 		default:
 			d.feed.Reject(errTooFast)
 		}
@@ -211,8 +211,8 @@ func (d *device) readLine(slot int, chips func() ([]chip, error)) (message.Value
 		}
 		return message.Value{}, fmt.Errorf("line %s: %w", u.Line, err)
 	}
-	if u.role == counter && d.totals.damage != nil {
-		return message.Value{}, fmt.Errorf("%w; remove it and restart to count from 0", d.totals.damage)
+	if u.role == counter && d.totals.importErr != nil {
+		return message.Value{}, fmt.Errorf("%w; remove it and restart to count from 0", d.totals.importErr)
 	}
 	return message.BoolValue(value), nil
 }
@@ -221,7 +221,8 @@ func (d *device) readLine(slot int, chips func() ([]chip, error)) (message.Value
 func (d *device) message(values []message.Value) *message.Message {
 	m := d.feed.Message(d.schema, values)
 	for slot := range d.points {
-		switch p := &d.points[slot]; {
+		p := &d.points[slot]
+		switch {
 		case p.role == counter && values[slot].Good():
 			r := d.totals.read(p.Name)
 			values[slot] = p.scaling.Apply(r.shown)
@@ -235,7 +236,7 @@ func (d *device) message(values []message.Value) *message.Message {
 			source, _ := d.schema.Slot(p.Rate)
 			values[slot] = values[source]
 			if values[source].Good() {
-				values[slot] = d.totals.train(p.Rate).rate(p, d.opened, d.kernel.now())
+				values[slot] = d.totals.window(p.Rate).rate(p, d.opened, d.kernel.now())
 			}
 		}
 	}

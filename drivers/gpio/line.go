@@ -42,7 +42,7 @@ func (l *line) claim(u *user) error {
 	case old != nil && !old.retired.Load():
 		return fmt.Errorf("it is also the line of point %q of %q", old.Name, old.device)
 	case old != nil && old.mode() != u.mode():
-		l.letGo()
+		l.release()
 	}
 	l.user.Store(u)
 	if l.handle != nil && u.Pulse > 0 && l.pulseEnd == nil && l.level != u.Invert {
@@ -89,7 +89,7 @@ func (l *line) read(u *user) (bool, error) {
 		}
 	}
 	if errors.Is(err, errGone) {
-		l.letGo()
+		l.release()
 	}
 	return value, err
 }
@@ -157,8 +157,8 @@ func (l *line) stopPulse() {
 	}
 }
 
-// letGo puts an output in its safe state and releases the line.
-func (l *line) letGo() {
+// release puts an output in its safe state and releases the line.
+func (l *line) release() {
 	l.stopPulse()
 	if l.handle == nil {
 		return
@@ -175,5 +175,5 @@ func (l *line) letGo() {
 func (l *line) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.letGo()
+	l.release()
 }

@@ -12,13 +12,15 @@ type mark struct {
 	at    time.Duration
 }
 
-// train is the pulses of the latest poll period that had any, and the one before them.
-type train struct {
-	before, first, last mark
-	closed              bool
+// pulseWindow is the pulses of the latest poll period that had any, and the one before them.
+type pulseWindow struct {
+	before mark
+	first  mark
+	last   mark
+	closed bool // the period is over, so the next pulse starts a new window
 }
 
-func (t *train) add(m mark) {
+func (t *pulseWindow) add(m mark) {
 	if t.closed {
 		t.before = t.last
 		t.first = m
@@ -33,7 +35,7 @@ const pulseLag = 250 * time.Millisecond
 var rateUnknown = message.BadValue("a rate needs two pulses")
 
 // rate is the mean between pulses, so it does not depend on where polls fall. since is when counting began.
-func (t train) rate(p *point, since, now time.Duration) message.Value {
+func (t pulseWindow) rate(p *point, since, now time.Duration) message.Value {
 	if t.last.count > 0 {
 		since = t.last.at
 	}

@@ -16,9 +16,9 @@ const owner = "gpio"
 
 // totals is one device's pulse counts, by point.
 type totals struct {
-	store  *state.Store
-	device string
-	damage error // set if the totals of the first release cannot be read
+	store     *state.Store
+	device    string
+	importErr error // set if the totals of the first release cannot be read
 
 	mu     sync.Mutex
 	points map[string]*total
@@ -29,9 +29,9 @@ type total struct {
 	count   uint64
 	ceiling state.Ceiling
 
-	train     train
-	estimated bool           // when it was last reported
-	saved     message.Change // the latest
+	window    pulseWindow
+	estimated bool           // it was an estimate when it was last reported
+	saved     message.Change // the latest change put in the store
 }
 
 func (t *total) Fields(c *state.Codec) {
@@ -41,7 +41,7 @@ func (t *total) Fields(c *state.Codec) {
 
 func loadTotals(store *state.Store, released state.Dir, device string) *totals {
 	t := &totals{store: store, device: device, points: map[string]*total{}}
-	t.damage = t.importFiles(released)
+	t.importErr = t.importFiles(released)
 	return t
 }
 
@@ -52,10 +52,10 @@ func (t *totals) importFiles(dir state.Dir) error {
 	later := strings.TrimSuffix(synced, ".json") + ".mirror"
 	return t.store.Import(func() (map[state.Key]state.Record, error) {
 		var counts, laterCounts map[string]uint64
-		damage := dir.Load(t.device, &counts)
+		importErr := dir.Load(t.device, &counts)
 		data, _ := os.ReadFile(later)
-		if json.Unmarshal(data, &laterCounts) != nil && damage != nil {
-			return nil, damage
+		if json.Unmarshal(data, &laterCounts) != nil && importErr != nil {
+			return nil, importErr
 		}
 		records := map[state.Key]state.Record{}
 		for _, names := range []map[string]uint64{counts, laterCounts} {
@@ -75,7 +75,7 @@ func (t *totals) key(point string) state.Key {
 func (t *totals) point(name string) *total {
 	p := t.points[name]
 	if p == nil {
-		p = &total{train: train{closed: true}}
+		p = &total{window: pulseWindow{closed: true}}
 		t.store.Load(t.key(name), p)
 		t.points[name] = p
 	}
@@ -87,14 +87,14 @@ func (t *totals) add(name string, e edge) {
 	defer t.mu.Unlock()
 	p := t.point(name)
 	p.count += uint64(e.count)
-	p.train.add(mark{p.count, e.at})
+	p.window.add(mark{count: p.count, at: e.at})
 }
 
-// train returns a counter's latest pulses.
-func (t *totals) train(name string) train {
+// window returns a counter's latest pulses.
+func (t *totals) window(name string) pulseWindow {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.point(name).train
+	return t.point(name).window
 }
 
 // closeWindows makes the next pulses the start of new averages.
@@ -102,7 +102,7 @@ func (t *totals) closeWindows() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.points {
-		p.train.closed = true
+		p.window.closed = true
 	}
 }
 
@@ -136,7 +136,7 @@ func (t *totals) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for name, p := range t.points {
-		if t.damage == nil {
+		if t.importErr == nil {
 			t.save(name, p)
 		}
 	}

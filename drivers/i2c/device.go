@@ -26,7 +26,8 @@ type opener func(number int) (i2c.BusCloser, error)
 // openBus opens the one device file. periph's host.Init, which probes every bus and pin, is never called.
 func openBus(number int) (i2c.BusCloser, error) {
 	path := busPath(number)
-	switch err := unix.Access(path, unix.R_OK|unix.W_OK); {
+	err := unix.Access(path, unix.R_OK|unix.W_OK)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("there is no %s; turn I2C on (dtparam=i2c_arm=on on a Raspberry Pi) and load the i2c-dev module",
 			path)
@@ -68,7 +69,7 @@ type device struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	c, release := drivers.Share(host, chipKey{s.Bus, s.Address}, func() *chip { return &chip{turn: semaphore.NewWeighted(1)} })
+	c, release := drivers.Share(host, chipKey{bus: s.Bus, address: s.Address}, func() *chip { return &chip{turn: semaphore.NewWeighted(1)} })
 	return &device{spec: s, feed: feed, trace: host.Trace, chip: c, release: release}
 }
 
@@ -103,8 +104,10 @@ func (d *device) use(ctx context.Context, f func() error) (err error) {
 	return err
 }
 
+// busError is a transfer that failed.
 type busError struct{ error }
 
+// tx is one transfer: it sends write, and then fills read.
 func (d *device) tx(write, read []byte) error {
 	err := d.chip.bus.Tx(d.Address, write, read)
 	if d.trace != nil {
@@ -188,7 +191,8 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 		if f.codec.Partial() {
 			if err := d.tx(f.register, data); err != nil {
 				return err
-			} else if !f.intact(data) {
+			}
+			if !f.intact(data) {
 				return errors.New("the register's other bits were read with a bad checksum")
 			}
 			_ = f.codec.Encode(data, value)

@@ -70,7 +70,7 @@ func (b *bus) sendUnanswered(c *call, r *request) error {
 	deadline, err := b.send(c, r)
 	for err == nil && time.Now().Before(deadline) {
 		_, err = b.fill(conn.Read)
-		b.sift(c, nil, new(bool))
+		b.findReply(c, nil, new(bool))
 	}
 	return err
 }

@@ -20,10 +20,12 @@ const maxSilences = 2
 // bus owns one serial port or network endpoint, which carries one request at a time.
 type bus struct {
 	turns
-	trace              io.Writer
-	dial               func(context.Context, *Link) (conn, error)
-	live, dead         atomic.Int32 // devices whose last poll was answered, and was not
-	requests, failures atomic.Int64
+	trace    io.Writer
+	dial     func(context.Context, *Link) (conn, error)
+	live     atomic.Int32 // devices whose last poll was answered
+	dead     atomic.Int32 // devices whose last poll was not
+	requests atomic.Int64
+	failures atomic.Int64
 
 	// The rest belongs to whoever has the turn.
 	conn     conn
@@ -31,18 +33,20 @@ type bus struct {
 	line     serialport.Line
 	opened   time.Time
 	heard    time.Time // of the last reply
-	silences int       // timeouts since
+	silences int       // timeouts since the last reply
 	outage   struct {
 		err     error
 		retry   time.Time
 		backoff link.Backoff
 	}
 
-	lastByte             time.Time // when the wire was last in use
-	lastUnit             uint8
-	lastGap, lastUnitGap time.Duration
+	lastByte    time.Time // when the wire was last in use
+	lastUnit    uint8
+	lastGap     time.Duration
+	lastUnitGap time.Duration
 
-	in, out     []byte // in is what has been read and not used, a part of inSpace
+	out         []byte // the last frame sent
+	in          []byte // what has been read and not used, a part of inSpace
 	inSpace     [2*maxASCIIFrame + 2]byte
 	transaction uint16
 	late        []uint16 // the latest transactions that went unanswered
@@ -97,7 +101,8 @@ func (b *bus) connect(c *call) error {
 		return o.err
 	}
 	opened, err := b.dial(c.ctx, c.Link)
-	switch now := time.Now(); {
+	now := time.Now()
+	switch {
 	case err == nil:
 		b.conn = opened
 		b.url = c.URL
@@ -131,11 +136,13 @@ func (b *bus) drop() {
 	}
 }
 
-func (b *bus) lose(err error) error {
+// linkLost drops the link after an I/O error, and explains that error.
+func (b *bus) linkLost(err error) error {
 	b.drop()
 	if errors.Is(err, io.EOF) && !b.url.Serial() {
 		return fmt.Errorf("%w: %s closed the connection; it may take only one client, or another framing", errLost, b.url.address)
-	} else if errors.Is(err, io.EOF) {
+	}
+	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%s: %w", b.url.address, serialport.ErrUnplugged)
 	}
 	return fmt.Errorf("%w: %w", errLost, err)
@@ -166,17 +173,17 @@ func (b *bus) send(c *call, r *request) (time.Time, error) {
 	b.lastUnit = c.Unit
 	b.lastGap = c.Gap
 	b.lastUnitGap = c.UnitGap
-	deadline := b.lastByte.Add(c.patience + c.replyTime(r))
+	deadline := b.lastByte.Add(c.replyTimeout + c.replyTime(r))
 	if err := b.conn.SetDeadline(deadline); err != nil {
-		return time.Time{}, b.lose(err)
+		return time.Time{}, b.linkLost(err)
 	}
 	if err := c.commit(r); err != nil {
 		return time.Time{}, err
 	}
 	b.requests.Add(1)
-	b.log('>', b.out)
+	b.traceBytes('>', b.out)
 	if _, err := b.conn.Write(b.out); err != nil {
-		return time.Time{}, b.lose(err)
+		return time.Time{}, b.linkLost(err)
 	}
 	if r.writes() && c.URL.network == "tcp" {
 		c.endWatch = abortIfLate(c.caller, b.conn)
@@ -191,16 +198,16 @@ func (b *bus) fill(read func(conn, []byte) (int, error)) (bool, error) {
 	b.in = b.inSpace[:kept+n]
 	if n > 0 {
 		b.lastByte = time.Now()
-		b.log('<', b.in[kept:])
+		b.traceBytes('<', b.in[kept:])
 		return true, nil
 	}
 	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		return false, nil
 	}
-	return false, b.lose(err)
+	return false, b.linkLost(err)
 }
 
-func (b *bus) log(direction rune, data []byte) {
+func (b *bus) traceBytes(direction rune, data []byte) {
 	if b.trace == nil {
 		return
 	}

@@ -23,16 +23,16 @@ type call struct {
 	charTime time.Duration // 0 if the line's speed is not known
 	markers  []span        // what is known to be readable, for catchUp
 
-	ctx       context.Context // for a poll, no longer cancelled once it is on the wire
-	caller    context.Context
-	patience  time.Duration // the timeout of the next request
-	retries   int
-	probing   bool   // the unit is believed to be dead
-	anyReply  bool   // it is part of a scan, for which silence is usual and a late reply will do
-	exclusive bool   // it is on its way to a write, so nobody is let in between its requests
-	sent      bool   // a write has gone out
-	stale     int    // late replies seen
-	endWatch  func() // set while a write is being watched by abortIfLate
+	ctx          context.Context // for a poll, no longer cancelled once it is on the wire
+	caller       context.Context
+	replyTimeout time.Duration // the timeout of the next request
+	retries      int
+	probing      bool   // the unit is believed to be dead
+	anyReply     bool   // it is part of a scan, for which silence is usual and a late reply will do
+	exclusive    bool   // it is on its way to a write, so nobody is let in between its requests
+	sent         bool   // a write has gone out
+	stale        int    // late replies seen
+	endWatch     func() // set while a write is being watched by abortIfLate
 }
 
 func newCall(b *bus, l *Link, t ticket, markers []span) *call {
@@ -43,7 +43,7 @@ func newCall(b *bus, l *Link, t ticket, markers []span) *call {
 func (c *call) begin(ctx context.Context) error {
 	c.ctx = ctx
 	c.caller = ctx
-	c.patience = c.Timeout
+	c.replyTimeout = c.Timeout
 	c.retries = c.Link.retries()
 	c.probing = false
 	c.exclusive = false
@@ -73,7 +73,10 @@ func (c *call) commit(r *request) error {
 // read fetches a span, with retries. The data lasts until the next request.
 func (c *call) read(s span) ([]byte, error) {
 	r := readRequest(c.Unit, s)
-	for retries, busy, redialled := 0, 0, false; ; {
+	retries := 0
+	busy := 0
+	redialled := false
+	for {
 		reused := c.bus.conn != nil
 		data, err := c.bus.exchange(c, &r)
 		if err == nil {
@@ -82,10 +85,11 @@ func (c *call) read(s span) ([]byte, error) {
 		if c.feed != nil && errors.Is(err, errGarbled) {
 			c.feed.Reject(err)
 		}
-		switch e, _ := refusal(err); {
+		code, _ := refusal(err)
+		switch {
 		case c.caller.Err() != nil:
-		case (e == deviceBusy || e == acknowledged) && busy < busyRetries:
-			c.standBack(busyPause << busy)
+		case (code == deviceBusy || code == acknowledged) && busy < busyRetries:
+			c.pauseBeforeRetry(busyPause << busy)
 			busy++
 			continue
 		case reused && c.bus.conn == nil && !redialled && !errors.Is(err, errSilent):
@@ -93,7 +97,7 @@ func (c *call) read(s span) ([]byte, error) {
 			continue
 		case unanswered(err) && retries < c.retries:
 			retries++
-			c.standBack(0)
+			c.pauseBeforeRetry(0)
 			if c.caller.Err() == nil {
 				continue
 			}
@@ -102,11 +106,11 @@ func (c *call) read(s span) ([]byte, error) {
 	}
 }
 
-// standBack pauses, and lets others use the bus meanwhile.
-func (c *call) standBack(pause time.Duration) {
+// pauseBeforeRetry pauses, and lets others use the bus meanwhile.
+func (c *call) pauseBeforeRetry(pause time.Duration) {
 	switch {
 	case c.exclusive:
-		c.bus.stay()
+		c.bus.keepTurn()
 		link.Sleep(c.caller, pause)
 	case pause == 0:
 		c.bus.yield()
@@ -125,7 +129,7 @@ func (c *call) marker(r *request) request {
 			return m
 		}
 	}
-	s := span{Table(r.function), int(r.address), 1}
+	s := span{table: Table(r.function), start: int(r.address), count: 1}
 	switch {
 	case r.function == writeCoil || r.function == writeCoils:
 		s.table = Coil

@@ -75,12 +75,12 @@ func checkLoad(sharing []drivers.Declared) {
 		}
 		if len(sharing) > 1 {
 			extra := max(0, s.UnitGap-s.Gap)
-			load += extra.Seconds()/s.tick.Seconds()
+			load += extra.Seconds() / s.tick.Seconds()
 			round += extra
 		}
 		for _, b := range s.blocks {
 			if period := s.periods[b.fields[0].group]; period != 0 {
-				load += s.readTime(b.span).Seconds()/period.Seconds()
+				load += s.readTime(b.span).Seconds() / period.Seconds()
 				round += s.readTime(b.span)
 			}
 		}

@@ -17,15 +17,15 @@ type device struct {
 	totals  *totals // nil if no point is rising
 
 	// These belong to whoever has the turn.
-	reader reader
-	held   map[*field]*renewal
+	reader   reader
+	renewals map[*field]*renewal
 
 	// These belong to Run.
-	polling *call
-	health  health
-	next    []time.Time // when each group is due
-	due     []bool
-	had     []bool // for each optional point, whether it had a value when it was last polled
+	polling  *call
+	health   health
+	next     []time.Time // when each group is due
+	due      []bool
+	hadValue []bool // for each optional point, whether it had a value when it was last polled
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
@@ -33,12 +33,12 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d.bus, d.release = shareBus(host, s.URL)
 	d.next = make([]time.Time, len(s.periods))
 	d.due = make([]bool, len(s.periods))
-	d.had = make([]bool, len(s.optional))
-	r := normalPoll
+	d.hadValue = make([]bool, len(s.optional))
+	pollRank := normalPoll
 	if s.high {
-		r = highPoll
+		pollRank = highPoll
 	}
-	d.polling = newCall(d.bus, &s.Link, newTicket(r, feed), s.markers)
+	d.polling = newCall(d.bus, &s.Link, newTicket(pollRank, feed), s.markers)
 	if s.rising != nil {
 		d.totals = loadTotals(host, s, feed.Log())
 	}
@@ -50,7 +50,7 @@ func (d *device) Run(ctx context.Context) {
 		d.feed.Heard() // nothing will ever answer
 	}
 	d.feed.Poll(ctx, d.tick, d.poll)
-	d.health.enter(d.bus, untried)
+	d.health.setLiveness(d.bus, untried)
 }
 
 func (d *device) Close() { d.release() }
@@ -114,7 +114,7 @@ func (d *device) poll(ctx context.Context) (*message.Message, error) {
 			}
 		}
 	}
-	d.omitUnimplemented(values, d.had)
+	d.omitUnimplemented(values, d.hadValue)
 	if d.optional != nil && !slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
 		d.feed.Heard()
 		return nil, nil
@@ -138,11 +138,11 @@ func (d *device) readDue(ctx context.Context) ([]message.Value, error) {
 		d.renew(c)
 		return nil, nil
 	}
-	d.health.before(c)
+	d.health.beforePoll(c)
 	values, err := d.reader.read(c, d.due)
-	d.health.after(c, err)
+	d.health.afterPoll(c, err)
 	if err != nil {
-		d.doubtRenewals(err)
+		d.notePollFailure(err)
 		return nil, err
 	}
 	d.renew(c)

@@ -73,7 +73,7 @@ func readError(err error, s span) error {
 }
 
 // silence says what to try when nothing came back in time.
-func (b *bus) silence(c *call) error {
+func (b *bus) silenceError(c *call) error {
 	l := c.Link
 	advice := "check its power and `unit`"
 	switch {

@@ -14,10 +14,10 @@ const (
 	quickProbe = 50 * time.Millisecond
 )
 
-type standing uint8
+type liveness uint8
 
 const (
-	untried standing = iota
+	untried liveness = iota
 	alive
 	dead
 )
@@ -26,15 +26,16 @@ const (
 // slows the others. Where a missed reply costs nothing but its wait, quick
 // probes between the full ones notice its return within seconds.
 type health struct {
-	standing
-	since               time.Time // of its death
+	liveness
+	since               time.Time // when its liveness last changed
 	began               time.Time // of the probe in progress
 	quick               bool      // that probe is a quick one
 	nextQuick, nextFull time.Time
 }
 
-func (h *health) enter(b *bus, s standing) {
-	count := func(s standing, n int32) {
+// setLiveness also keeps the bus's counts of live and dead devices.
+func (h *health) setLiveness(b *bus, s liveness) {
+	count := func(s liveness, n int32) {
 		switch s {
 		case alive:
 			b.live.Add(n)
@@ -42,21 +43,21 @@ func (h *health) enter(b *bus, s standing) {
 			b.dead.Add(n)
 		}
 	}
-	if s != h.standing {
-		count(h.standing, -1)
+	if s != h.liveness {
+		count(h.liveness, -1)
 		count(s, 1)
-		*h = health{standing: s, since: time.Now()}
+		*h = health{liveness: s, since: time.Now()}
 	}
 }
 
 // resting reports whether the poll that is due should be left out.
 func (h *health) resting(b *bus, now time.Time) bool {
-	return h.standing == dead && b.live.Load() > 0 && now.Before(h.nextQuick) && now.Before(h.nextFull)
+	return h.liveness == dead && b.live.Load() > 0 && now.Before(h.nextQuick) && now.Before(h.nextFull)
 }
 
-// before makes the poll a probe if the unit is dead.
-func (h *health) before(c *call) {
-	if h.standing != dead {
+// beforePoll makes the poll a probe if the unit is dead.
+func (h *health) beforePoll(c *call) {
+	if h.liveness != dead {
 		return
 	}
 	h.began = time.Now()
@@ -64,26 +65,27 @@ func (h *health) before(c *call) {
 	c.probing = true
 	h.quick = c.bus.live.Load() > 0 && h.began.Before(h.nextFull) && c.URL.framing != mbap
 	if h.quick {
-		c.patience = min(c.Timeout, quickProbe+2*c.bus.delay[c.Unit])
+		c.replyTimeout = min(c.Timeout, quickProbe+2*c.bus.delay[c.Unit])
 	}
 }
 
-func (h *health) after(c *call, err error) {
+// afterPoll takes the result of a poll, and sets the times of the next probes if the unit is dead.
+func (h *health) afterPoll(c *call, err error) {
 	_, converter := errors.AsType[exception](err)
 	switch {
 	case err == nil:
-		h.enter(c.bus, alive)
+		h.setLiveness(c.bus, alive)
 		return
 	case !unanswered(err) && !converter:
-		h.enter(c.bus, untried) // the link is down, which the bus paces
+		h.setLiveness(c.bus, untried) // the link is down, which the bus paces
 		return
 	}
 	now := time.Now()
 	cost := c.Timeout
-	if h.standing == dead {
+	if h.liveness == dead {
 		cost = now.Sub(h.began)
 	}
-	h.enter(c.bus, dead)
+	h.setLiveness(c.bus, dead)
 	hold := min(probeShare*cost*time.Duration(c.bus.dead.Load()), longestHold)
 	switch {
 	case c.bus.live.Load() == 0 && !h.began.IsZero():

@@ -15,17 +15,18 @@ const (
 
 // ledger makes up for the transaction id that RTU and ASCII lack. It lists the
 // requests whose replies may still come. A unit answers in order, so a reply
-// settles the oldest request that it fits, and shows that those before it will
+// answers the oldest request that it fits, and shows that those before it will
 // never be answered. No request is sent while a confusable one is owed.
 type ledger struct {
-	owed  []debt
+	owed  []owedReply
 	delay map[uint8]time.Duration // how long each unit last took to answer
 	odd   map[uint8]*oddReply     // of each unit that has given no valid reply since
 	echo  echoState
 	stray []byte // the first of the bytes that made no sense since the last request
 }
 
-type debt struct {
+// owedReply is a request that has been sent and not answered.
+type owedReply struct {
 	request
 	sent, expires time.Time
 }
@@ -40,18 +41,19 @@ const (
 )
 
 func (l *ledger) owe(r *request, sent time.Time, timeout time.Duration) {
-	l.owed = append(l.owed, debt{*r, sent, sent.Add(max(owedTimeouts*timeout, minOwed))})
+	expires := sent.Add(max(owedTimeouts*timeout, minOwed))
+	l.owed = append(l.owed, owedReply{request: *r, sent: sent, expires: expires})
 }
 
 // owes reports whether a reply that could pass for r's may still come.
 func (l *ledger) owes(r *request) bool {
 	now := time.Now()
-	l.owed = slices.DeleteFunc(l.owed, func(d debt) bool { return now.After(d.expires) })
-	return slices.ContainsFunc(l.owed, func(d debt) bool { return d.confusable(r) })
+	l.owed = slices.DeleteFunc(l.owed, func(d owedReply) bool { return now.After(d.expires) })
+	return slices.ContainsFunc(l.owed, func(d owedReply) bool { return d.confusable(r) })
 }
 
 func (l *ledger) owesUnit(unit uint8) bool {
-	return slices.ContainsFunc(l.owed, func(d debt) bool { return d.unit == unit })
+	return slices.ContainsFunc(l.owed, func(d owedReply) bool { return d.unit == unit })
 }
 
 // awaited returns the latest request whose reply is owed and may begin as b does, or nil.
@@ -75,21 +77,22 @@ func (l *ledger) noteDelay(body []byte, delay time.Duration) {
 	l.delay[body[0]] = delay
 }
 
-// settle books a reply, and reports whether it was owed. A copy of a mirrored
+// recordReply strikes off the request that a reply answers, and reports whether there was one.
+// A copy of a mirrored
 // write may be its echo, so it counts only if the caller has confirmed it.
-func (l *ledger) settle(body []byte, confirmed bool) bool {
-	paid := slices.IndexFunc(l.owed, func(d debt) bool { return d.answeredBy(body) })
-	if paid < 0 {
+func (l *ledger) recordReply(body []byte, confirmed bool) bool {
+	answered := slices.IndexFunc(l.owed, func(d owedReply) bool { return d.answeredBy(body) })
+	if answered < 0 {
 		return false
 	}
-	if l.owed[paid].mirrored() && !confirmed {
+	if l.owed[answered].mirrored() && !confirmed {
 		return true
 	}
-	l.noteDelay(body, time.Since(l.owed[paid].sent))
+	l.noteDelay(body, time.Since(l.owed[answered].sent))
 	kept := l.owed[:0]
 	for i, d := range l.owed {
 		if d.unit == body[0] {
-			if i <= paid {
+			if i <= answered {
 				continue
 			}
 			// The unit is working through a backlog, and may yet come to this one.

@@ -63,7 +63,7 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 		b.drop()
 		return nil, diagnose(c.Link, r, b.stray, b.transaction)
 	}
-	return nil, b.silence(c)
+	return nil, b.silenceError(c)
 }
 
 func transactionOf(frame []byte) uint16 { return binary.BigEndian.Uint16(frame) }

@@ -123,8 +123,8 @@ func (b *block) gaps() (all []int, widest int) {
 	width := 0
 	for i, f := range b.fields {
 		if d := own.distance(f.span); d > 0 {
-			// Of equal gaps the middle one is taken, so that a search takes few steps.
 			all = append(all, i)
+			// Of equal gaps the middle one is taken, so that a search takes few steps.
 			if d > width || d == width && i <= len(b.fields)/2 {
 				widest = i
 				width = d
@@ -155,7 +155,11 @@ func (p *profile) chooseMarkers() (markers []span) {
 	for _, s := range spans {
 		if markers == nil {
 			markers = append(markers, s)
-		} else if first, this := readRequest(0, markers[0]), readRequest(0, s); !first.confusable(&this) {
+			continue
+		}
+		first := readRequest(0, markers[0])
+		this := readRequest(0, s)
+		if !first.confusable(&this) {
 			return append(markers, s)
 		}
 	}

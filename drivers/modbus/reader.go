@@ -56,7 +56,7 @@ type reading struct {
 	call     *call
 	values   []message.Value
 	answered bool  // the device has said something
-	changed  bool  // the lessons have
+	changed  bool  // a lesson has been learned or dropped
 	refused  []int // the slots of points newly found to be refused
 }
 
@@ -67,7 +67,7 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 		r.forget()
 	}
 	p := reading{reader: r, call: c, values: make([]message.Value, len(r.fields))}
-	err := p.all(due)
+	err := p.readBlocks(due)
 	if p.changed {
 		r.blocks = r.plan(r.lessons)
 		r.learned = time.Now()
@@ -81,6 +81,7 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 	return p.values, err
 }
 
+// forget drops the splits that have been learned, but not which points are refused.
 func (r *reader) forget() {
 	for slot := range r.lessons {
 		r.lessons[slot] &= alone
@@ -89,7 +90,10 @@ func (r *reader) forget() {
 	r.learned = time.Now()
 }
 
-func (p *reading) all(due []bool) error {
+// After this many reads in a row have gone unanswered, a poll gives up on the rest.
+const maxMisses = 2
+
+func (p *reading) readBlocks(due []bool) error {
 	blocks := p.blocks
 	first := p.first
 	misses := 0
@@ -99,7 +103,7 @@ func (p *reading) all(due []bool) error {
 		if due != nil && !due[b.fields[0].group] {
 			continue
 		}
-		if misses == 2 {
+		if misses == maxMisses {
 			p.mark(b, why) // the device has gone; what it said before is kept
 			continue
 		}
@@ -120,7 +124,7 @@ func (p *reading) all(due []bool) error {
 		default:
 			misses++
 			if !unanswered(err) || p.call.caller.Err() != nil {
-				misses = 2
+				misses = maxMisses
 			}
 			why = missed(err)
 			p.fail(b, why)
@@ -171,7 +175,7 @@ func (p *reading) bisect(b *block, why error) error {
 	if at == 0 {
 		at = len(b.fields) / 2
 	}
-	p.teach()
+	p.allocateLessons()
 	both := true
 	for _, fields := range [][]*field{b.fields[:at], b.fields[at:]} {
 		half := p.block(fields, p.lessons)
@@ -221,7 +225,7 @@ func (p *reading) request(s span) ([]byte, error) {
 	data, err := p.call.read(s)
 	if _, refused := refusal(err); !p.answered && (err == nil || refused) {
 		p.answered = true
-		p.call.patience = p.call.Timeout
+		p.call.replyTimeout = p.call.Timeout
 		p.call.retries = p.call.Link.retries()
 		p.call.probing = false
 	}
@@ -248,6 +252,7 @@ func (p *reading) succeed(b *block) {
 	}
 }
 
+// fail marks the fields of b as bad, and leaves b out of the next polls for a while.
 func (p *reading) fail(b *block, why message.Value) {
 	now := time.Now()
 	r := p.restOf(b)
@@ -274,7 +279,7 @@ func (p *reading) mark(b *block, why message.Value) {
 	}
 }
 
-func (r *reader) teach() {
+func (r *reader) allocateLessons() {
 	if r.lessons == nil {
 		r.lessons = make([]lesson, len(r.fields))
 		r.learned = time.Now()
@@ -283,7 +288,7 @@ func (r *reader) teach() {
 
 // learn reports whether the lesson is new.
 func (p *reading) learn(f *field, l lesson) bool {
-	p.teach()
+	p.allocateLessons()
 	fresh := p.lessons[f.slot]&l == 0
 	p.lessons[f.slot] |= l
 	p.changed = p.changed || fresh

@@ -20,7 +20,8 @@ func (b *bus) catchUp(c *call, r *request) error {
 		if err := b.readySerial(c); err != nil {
 			return err
 		}
-		if c.anyReply || !b.owes(r) && (tries > 1 || !r.mirrored() || b.echoOf(c) != echoUnknown) {
+		mustLearnEcho := tries <= 1 && r.mirrored() && b.echoOf(c) == echoUnknown
+		if c.anyReply || !b.owes(r) && !mustLearnEcho {
 			return nil
 		}
 		marker := c.marker(r)
@@ -46,7 +47,9 @@ func (b *bus) echoOf(c *call) echoState {
 
 // readySerial connects, and waits until the line is quiet and nothing is left to read.
 func (b *bus) readySerial(c *call) error {
-	for began, reopened := time.Now(), false; ; {
+	began := time.Now()
+	reopened := false
+	for {
 		if err := b.connect(c); err != nil {
 			return err
 		}
@@ -66,7 +69,7 @@ func (b *bus) readySerial(c *call) error {
 			b.in = nil
 			return fmt.Errorf("%w: the line is never quiet; it may have another master, or lack bias resistors", errGarbled)
 		default:
-			b.sift(c, nil, new(bool))
+			b.findReply(c, nil, new(bool))
 		}
 	}
 }
@@ -81,7 +84,8 @@ func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 		return nil, err
 	}
 	b.stray = b.stray[:0]
-	for echoed := false; ; {
+	echoed := false
+	for {
 		arrived, err := b.fill(conn.Read)
 		if err != nil {
 			return nil, err
@@ -89,7 +93,7 @@ func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 		if !arrived {
 			break
 		}
-		if body := b.sift(c, r, &echoed); body != nil {
+		if body := b.findReply(c, r, &echoed); body != nil {
 			b.heard = b.lastByte
 			b.silences = 0
 			delete(b.odd, r.unit)
@@ -105,7 +109,7 @@ func (b *bus) exchangeSerial(c *call, r *request) ([]byte, error) {
 			until = soon
 		}
 		if err := b.conn.SetDeadline(until); err != nil {
-			return nil, b.lose(err)
+			return nil, b.linkLost(err)
 		}
 	}
 	return nil, b.explainFailure(c, r)
@@ -120,7 +124,7 @@ func (b *bus) explainFailure(c *call, r *request) error {
 		if odd := b.odd[r.unit]; odd != nil && c.stale > 0 {
 			return odd
 		}
-		return b.silence(c)
+		return b.silenceError(c)
 	}
 	err := diagnose(c.Link, r, got, b.transaction)
 	if odd, ok := errors.AsType[*oddReply](err); ok {
@@ -132,9 +136,9 @@ func (b *bus) explainFailure(c *call, r *request) error {
 	return err
 }
 
-// sift uses up b.in as far as it can, and returns the body of the reply to r if
+// findReply uses up b.in as far as it can, and returns the body of the reply to r if
 // that is there. r is nil between requests.
-func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
+func (b *bus) findReply(c *call, r *request, echoed *bool) []byte {
 	for len(b.in) > 0 {
 		body, size := b.cut(c)
 		answers := r != nil && body != nil && r.answeredBy(body)
@@ -155,7 +159,7 @@ func (b *bus) sift(c *call, r *request, echoed *bool) []byte {
 		if size == 0 {
 			return nil
 		}
-		if body == nil || !b.settle(body, answers) {
+		if body == nil || !b.recordReply(body, answers) {
 			b.keepStray(size)
 		} else if !answers {
 			c.stale++

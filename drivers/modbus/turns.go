@@ -24,23 +24,23 @@ const (
 	// it is this much time ahead of them. Under a flood it gets about half of the bus.
 	maxStreak = 4
 	maxLead   = 250 * time.Millisecond
-	// slice is how long a poll of many requests keeps the bus from its equals.
-	slice = 250 * time.Millisecond
-	// reassureEvery is how often waiting polls are told that the bus is moving.
-	reassureEvery = 5 * time.Second
+	// longestTurn is how long a poll of many requests keeps the bus from its equals.
+	longestTurn = 250 * time.Millisecond
+	// progressEvery is how often waiting polls are told that the bus is moving.
+	progressEvery = 5 * time.Second
 )
 
 // turns gives a bus to one user at a time. Users do their own I/O, so an
 // uncontended poll costs no goroutine switch.
 type turns struct {
-	mu        sync.Mutex
-	holder    *ticket
-	since     time.Time // when the holder's turn began
-	waiting   [ranks][]*ticket
-	streak    [ranks]int
-	lead      [ranks]time.Duration
-	reassured time.Time
-	busy      time.Duration // the length of all turns that have ended
+	mu         sync.Mutex
+	holder     *ticket
+	since      time.Time // when the holder's turn began
+	waiting    [ranks][]*ticket
+	streak     [ranks]int
+	lead       [ranks]time.Duration
+	progressAt time.Time
+	busy       time.Duration // the length of all turns that have ended
 }
 
 // ticket is a user's place in the queue. It can be used again after leave.
@@ -50,7 +50,9 @@ type ticket struct {
 	wake chan struct{}
 }
 
-func newTicket(r rank, feed *drivers.Feed) ticket { return ticket{r, feed, make(chan struct{}, 1)} }
+func newTicket(r rank, feed *drivers.Feed) ticket {
+	return ticket{rank: r, feed: feed, wake: make(chan struct{}, 1)}
+}
 
 // take waits for the bus, unless ctx ends first.
 func (q *turns) take(ctx context.Context, t *ticket) error {
@@ -93,9 +95,9 @@ func (q *turns) leave() {
 func (q *turns) yield() {
 	q.mu.Lock()
 	t := q.holder
-	q.reassure(time.Now())
+	q.reportProgress(time.Now())
 	switch {
-	case time.Since(q.since) > slice:
+	case time.Since(q.since) > longestTurn:
 		q.waiting[t.rank] = append(q.waiting[t.rank], t)
 	case q.anyWaiting(0, t.rank):
 		q.waiting[t.rank] = slices.Insert(q.waiting[t.rank], 0, t)
@@ -108,11 +110,11 @@ func (q *turns) yield() {
 	<-t.wake
 }
 
-// stay stands in for yield where the holder cannot let others in.
-func (q *turns) stay() {
+// keepTurn stands in for yield where the holder cannot let others in.
+func (q *turns) keepTurn() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.reassure(time.Now())
+	q.reportProgress(time.Now())
 }
 
 func (q *turns) anyWaiting(from, to rank) bool {
@@ -131,13 +133,13 @@ func (q *turns) pass() {
 	}
 	was := q.holder.rank
 	now := q.since.Add(held)
-	q.reassure(now)
+	q.reportProgress(now)
 	for r := range was {
 		q.streak[r] = 0
 		q.lead[r] = max(0, q.lead[r]-held)
 	}
 	if q.anyWaiting(was+1, ranks) {
-		q.streak[was] = q.streak[was] + 1
+		q.streak[was]++
 		q.lead[was] += held
 	} else {
 		q.streak[was] = 0
@@ -165,12 +167,12 @@ func (q *turns) used() time.Duration {
 	return q.busy
 }
 
-// reassure keeps the watchdog from taking a crowded bus for a stuck one.
-func (q *turns) reassure(now time.Time) {
-	if now.Sub(q.reassured) < reassureEvery {
+// reportProgress keeps the watchdog from taking a crowded bus for a stuck one.
+func (q *turns) reportProgress(now time.Time) {
+	if now.Sub(q.progressAt) < progressEvery {
 		return
 	}
-	q.reassured = now
+	q.progressAt = now
 	for _, t := range slices.Concat(q.waiting[highPoll], q.waiting[normalPoll], []*ticket{q.holder}) {
 		if t.feed != nil {
 			t.feed.Progress()

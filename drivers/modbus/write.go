@@ -36,12 +36,12 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 			d.supersede(f.span, f)
 		}
 		if err == nil && f.renew != 0 {
-			if d.held == nil {
-				d.held = map[*field]*renewal{}
+			if d.renewals == nil {
+				d.renewals = map[*field]*renewal{}
 			}
-			d.held[f] = &renewal{value: value}
+			d.renewals[f] = &renewal{value: value}
 			if c.sent {
-				d.held[f].sent = time.Now()
+				d.renewals[f].sent = time.Now()
 			}
 		}
 		return err

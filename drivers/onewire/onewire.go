@@ -81,7 +81,11 @@ func parse(d *drivers.Declaration) drivers.Spec {
 			p.Unit = cmp.Or(p.Unit, "°C")
 		}
 		s.points = append(s.points, drivers.Point{Name: e.Name, Unit: p.Unit})
-		s.sensors = append(s.sensors, sensor{e.Name, strings.ToLower(p.ID), register.NewScaling(e.Value, p.Scale, p.Offset)})
+		s.sensors = append(s.sensors, sensor{
+			name:    e.Name,
+			id:      strings.ToLower(p.ID),
+			scaling: register.NewScaling(e.Value, p.Scale, p.Offset),
+		})
 	}
 	return s
 }
@@ -116,11 +120,13 @@ func (d *device) Close() {}
 // mostFound bounds the sensors that are remembered.
 const mostFound = 256
 
+// list returns the declared sensors, or without any, all that have been found on the bus.
 func (d *device) list() ([]sensor, error) {
 	entries, err := os.ReadDir(d.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, drivers.LinkFault(fmt.Errorf("there is no %s; turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)", d.dir))
-	} else if err != nil || len(d.sensors) > 0 {
+	}
+	if err != nil || len(d.sensors) > 0 {
 		return d.sensors, err
 	}
 	d.mu.Lock()
@@ -165,7 +171,8 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 	}
 	if err := reading.Wait(); err != nil {
 		return nil, err
-	} else if !slices.Contains(failures, nil) {
+	}
+	if !slices.Contains(failures, nil) {
 		return nil, failures[0]
 	}
 	return d.feed.Message(message.NewSchema(message.Telemetry, names...), values), nil
@@ -179,7 +186,8 @@ func (d *device) measure(ctx context.Context, s sensor) (v message.Value, err er
 		d.feed.Progress()
 		if errors.Is(err, fs.ErrNotExist) {
 			return v, fmt.Errorf("%s is not on the 1-Wire bus", s.id)
-		} else if err == nil {
+		}
+		if err == nil {
 			v, err = decode(s.id, text)
 			if err != nil {
 				d.feed.Reject(err)
@@ -211,10 +219,12 @@ func decode(id string, text []byte) (message.Value, error) {
 		return message.Value{}, fmt.Errorf("%s answered with only zeros; the data line is held low", id)
 	}
 	raw := int64(int16(binary.LittleEndian.Uint16(pad)))
-	sixteenths := raw &^ (1<<(3-pad[4]>>5&3) - 1) // the bits below the set resolution are undefined
+	resolution := (pad[4] >> 5) & 3 // 0 for 9 bits, up to 3 for 12
+	undefinedBits := 3 - resolution
+	sixteenths := raw &^ (1<<undefinedBits - 1)
 	if strings.HasPrefix(id, "10") {
 		// The DS18S20 counts halves, and gives the rest as a count that remains of 16.
-		sixteenths = raw>>1*16 - 4 + 16 - int64(pad[6])
+		sixteenths = (raw>>1)*16 - 4 + 16 - int64(pad[6])
 	}
 	switch {
 	// After a reset byte 6 is 0x0C, and a DS18B20 that has measured 85 °C makes it 0x10.

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// longestRest is the most time between reads of a busy line.
-	longestRest = 80 * time.Millisecond
+	// longestPause is the most time between reads of a busy line.
+	longestPause = 80 * time.Millisecond
 	// busyWait is the longest wait for bytes on a line that still counts as busy.
 	busyWait = 20 * time.Millisecond
 	// adapterLag allows for USB adapters, which hold bytes back for 16 ms.
@@ -26,8 +26,9 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 	}
 	closeDrain := sync.OnceFunc(func() { _ = drain.Close() })
 	defer closeDrain()
-	defer context.AfterFunc(ctx, closeDrain)()
-	w := wire{drain, d.trace, d.CharTime()}
+	stopWatching := context.AfterFunc(ctx, closeDrain)
+	defer stopWatching()
+	w := wire{port: drain, trace: d.trace, charTime: d.CharTime()}
 	buffer := make([]byte, 4096)
 	// If the line starts quiet, the first byte begins a frame.
 	quiet := adapterLag + 4*w.charTime
@@ -41,21 +42,21 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 	if err != nil {
 		return err
 	}
-	d.opened(w)
+	d.markOpen(w)
 	defer d.locked(func() { d.wire.port = nil })
 	return d.scan(w, buffer, data)
 }
 
 // scan goes on from the first data, which is empty if the line began quiet.
-func (d *stream) scan(w wire, buffer, data []byte) (err error) {
+func (d *stream) scan(w wire, buffer, data []byte) error {
 	scanner := frame.NewScanner(d.framing, len(data) > 0, d.scanned)
-	d.excused = 0
+	d.rejectsToIgnore = 0
 	if len(data) > 0 {
-		d.excused = 2 // the rest of a line, and of a block of lines
+		d.rejectsToIgnore = 2 // the rest of a line, and of a block of lines
 	}
 	var idleAt time.Time
-	pace := pacer{longest: min(longestRest, 1024*w.charTime)} // the kernel holds 4 KiB
-	for ; err == nil; data, err = w.receive(buffer, d.deadline(idleAt)) {
+	pace := pacer{longest: min(longestPause, 1024*w.charTime)} // the kernel holds 4 KiB
+	for {
 		now := time.Now()
 		if len(data) > 0 {
 			idleAt = now.Add(d.gap)
@@ -64,28 +65,32 @@ func (d *stream) scan(w wire, buffer, data []byte) (err error) {
 				scanner.Feed(d.echo.strip(data))
 			})
 			if !d.framing.SilenceEnds && len(data) < len(buffer)/2 {
-				pace.rest(now)
+				pace.pause(now)
 			}
 		} else if !idleAt.IsZero() && !now.Before(idleAt) {
 			idleAt = time.Time{}
 			d.locked(scanner.Idle)
 		}
-		if err := d.checkSilence(); err != nil {
+		err := d.checkSilence()
+		if err != nil {
+			return err
+		}
+		data, err = w.receive(buffer, d.deadline(idleAt))
+		if err != nil {
 			return err
 		}
 	}
-	return err
 }
 
 // pacer spaces out the reads of a busy line. A UART would otherwise wake us every
-// few bytes, which costs far more than parsing them. The rests grow with the time
+// few bytes, which costs far more than parsing them. The pauses grow with the time
 // that the line has been busy, so a short frame on a quiet line is not held up.
 type pacer struct {
 	longest          time.Duration
 	busySince, woken time.Time
 }
 
-func (p *pacer) rest(readAt time.Time) {
+func (p *pacer) pause(readAt time.Time) {
 	if readAt.Sub(p.woken) > busyWait {
 		p.busySince = readAt
 	}
@@ -93,7 +98,7 @@ func (p *pacer) rest(readAt time.Time) {
 	p.woken = time.Now()
 }
 
-func (d *stream) opened(w wire) {
+func (d *stream) markOpen(w wire) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.wire = w
@@ -104,13 +109,13 @@ func (d *stream) opened(w wire) {
 	if d.offlineAfter == 0 && d.running {
 		d.feed.Heard()
 	}
-	d.announce()
+	d.signalChange()
 }
 
 // scanned takes the scanner's results, under the lock.
 func (d *stream) scanned(f frame.Frame, err error) {
 	if err == nil {
-		d.excused = 0
+		d.rejectsToIgnore = 0
 		err = d.handle(f)
 	}
 	d.lastReject = err
@@ -118,8 +123,8 @@ func (d *stream) scanned(f frame.Frame, err error) {
 	case err == nil:
 		d.validAt = time.Now()
 		d.received = 0
-	case d.excused > 0:
-		d.excused--
+	case d.rejectsToIgnore > 0:
+		d.rejectsToIgnore--
 	default:
 		d.feed.Reject(err)
 	}
@@ -139,7 +144,7 @@ func (d *stream) checkSilence() error {
 	if d.offlineAfter == 0 || time.Since(d.validAt) < d.offlineAfter {
 		return nil
 	}
-	err := d.silence(d.offlineAfter, d.received, d.lastReject)
+	err := d.silenceError(d.offlineAfter, d.received, d.lastReject)
 	if d.received == 0 {
 		return err
 	}

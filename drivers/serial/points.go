@@ -216,14 +216,14 @@ type outcome struct {
 	err    error
 }
 
-// settle says whether a frame settles a write, and how.
-func (c *command) settle(f frame.Frame) (_ outcome, settled bool) {
+// outcomeOf says whether a frame is the reply to a write, and what it says.
+func (c *command) outcomeOf(f frame.Frame) (_ outcome, isReply bool) {
 	if c.refusal.Matches(f.Body) {
 		return outcome{err: fmt.Errorf("%w: %.60q", drivers.ErrRefused, f.Body)}, true
 	}
-	settled = c.reply.Matches(f.Body)
-	if !settled || c.answer == nil {
-		return outcome{}, settled
+	isReply = c.reply.Matches(f.Body)
+	if !isReply || c.answer == nil {
+		return outcome{}, isReply
 	}
 	v, _ := c.answer.Read(&payload.Source{Raw: f.Raw, Body: f.Body})
 	if !v.Good() {

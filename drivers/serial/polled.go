@@ -24,10 +24,10 @@ type bus struct {
 	trace io.Writer
 	turn  *semaphore.Weighted // held for an exchange; it guards the rest
 
-	wire    wire
-	buffer  []byte
-	heard   time.Time // when the port was opened, or last gave bytes
-	settled time.Time // until when a reply that was given up on may still come
+	wire           wire
+	buffer         []byte
+	heard          time.Time // when the port was opened, or last gave bytes
+	lateReplyUntil time.Time // until when a reply that was given up on may still come
 }
 
 type busKey struct {
@@ -35,6 +35,7 @@ type busKey struct {
 	line serialport.Line
 }
 
+// take waits for the turn and opens the port if need be. If it succeeds, the caller releases the turn.
 func (b *bus) take(ctx context.Context) error {
 	if err := b.turn.Acquire(ctx, 1); err != nil {
 		return err
@@ -47,7 +48,7 @@ func (b *bus) take(ctx context.Context) error {
 		b.turn.Release(1)
 		return err
 	}
-	b.wire = wire{opened, b.trace, b.line.CharTime()}
+	b.wire = wire{port: opened, trace: b.trace, charTime: b.line.CharTime()}
 	b.heard = time.Now()
 	return nil
 }
@@ -121,7 +122,8 @@ func (d *polled) Read(ctx context.Context) (*message.Message, error) {
 		d.feed.Progress()
 		failure = cmp.Or(failure, err)
 		answered = answered || err == nil
-		if !answered && (i+1 == mostUnanswered || i+1 == len(d.queries)) || err != nil && ctx.Err() != nil {
+		away := !answered && (i+1 == mostUnanswered || i+1 == len(d.queries))
+		if away || err != nil && ctx.Err() != nil {
 			return nil, failure
 		}
 		d.merge(&row, got)
@@ -160,25 +162,25 @@ func (d *polled) Write(ctx context.Context, point string, value message.Value) e
 	return err
 }
 
-func (d *polled) Ask(ctx context.Context, point string, value message.Value) (none message.Value, _ error) {
+func (d *polled) Ask(ctx context.Context, point string, value message.Value) (message.Value, error) {
 	c := d.commands[point]
 	data, err := c.Render(value)
 	if err != nil {
-		return none, err
+		return message.Value{}, err
 	}
 	if c.reply.Regexp() == nil {
-		return none, d.exchange(ctx, data, nil)
+		return message.Value{}, d.exchange(ctx, data, nil)
 	}
 	var got outcome
-	err = d.exchange(ctx, data, func(f frame.Frame) (settled bool, _ error) {
-		got, settled = c.settle(f)
-		if !settled {
+	err = d.exchange(ctx, data, func(f frame.Frame) (isReply bool, _ error) {
+		got, isReply = c.outcomeOf(f)
+		if !isReply {
 			return false, fmt.Errorf("%.40q does not fit `reply`", f.Body)
 		}
 		return true, nil
 	})
 	if _, sent := errors.AsType[unanswered](err); sent {
-		return none, fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
+		return message.Value{}, fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
 	return got.answer, cmp.Or(err, got.err)
 }
@@ -199,38 +201,38 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 		}
 		d.prepared = b.wire.port
 	}
-	gone, err := d.send(ctx, data)
+	sentBy, err := d.send(ctx, data)
 	if err != nil || take == nil {
 		return err
 	}
-	if err := d.await(ctx, data, gone.Add(d.Timeout), take); err != nil {
+	if err := d.await(ctx, data, sentBy.Add(d.Timeout), take); err != nil {
 		d.prepared = nil
-		b.settled = time.Now().Add(d.Timeout)
+		b.lateReplyUntil = time.Now().Add(d.Timeout)
 		if time.Since(b.heard) > serialport.HungAfter {
 			b.Close()
 		}
 		return unanswered{err}
 	}
-	b.settled = time.Time{}
+	b.lateReplyUntil = time.Time{}
 	return nil
 }
 
 // send first lets any late reply pass, which would otherwise be taken for the answer to data.
-func (d *polled) send(ctx context.Context, data []byte) (gone time.Time, err error) {
+func (d *polled) send(ctx context.Context, data []byte) (sentBy time.Time, err error) {
 	b := d.bus
 	// What follows the last frame, such as the LF after a CR, may still be on its way.
 	quiet := b.heard.Add(4*b.wire.charTime + 2*time.Millisecond)
-	if !link.Sleep(ctx, max(time.Until(b.settled), time.Until(quiet))) {
-		return gone, ctx.Err()
+	if !link.Sleep(ctx, max(time.Until(b.lateReplyUntil), time.Until(quiet))) {
+		return sentBy, ctx.Err()
 	}
 	if err = b.wire.Discard(); err == nil {
-		gone, err = b.wire.send(ctx, data)
+		sentBy, err = b.wire.send(ctx, data)
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
 		b.Close()
 	}
-	b.settled = gone.Add(d.Timeout)
-	return gone, err
+	b.lateReplyUntil = sentBy.Add(d.Timeout)
+	return sentBy, err
 }
 
 func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, take func(frame.Frame) (bool, error)) error {
@@ -255,11 +257,15 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 			d.feed.Reject(err)
 		}
 	})
-	for !done && ctx.Err() == nil &&
-		(time.Now().Before(deadline) || pending && d.framing.SilenceEnds && time.Since(deadline) < d.gap) {
+	for !done && ctx.Err() == nil {
+		// A frame that came just in time still gets the pause that ends it.
+		awaitingPause := pending && d.framing.SilenceEnds
+		if overdue := time.Since(deadline); overdue >= 0 && (!awaitingPause || overdue >= d.gap) {
+			break
+		}
 		// Short waits notice the end of ctx.
 		until := time.Now().Add(min(time.Until(deadline), 100*time.Millisecond))
-		if pending && d.framing.SilenceEnds {
+		if awaitingPause {
 			until = b.heard.Add(d.gap)
 		}
 		data, err := b.wire.receive(b.buffer, until)
@@ -273,7 +279,7 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 			received += len(data)
 			pending = true
 			scanner.Feed(data)
-		} else if pending && d.framing.SilenceEnds {
+		} else if awaitingPause {
 			pending = false
 			scanner.Idle()
 		}
@@ -285,5 +291,5 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 	if done {
 		return nil
 	}
-	return cmp.Or(ctx.Err(), d.silence(d.Timeout, received, lastReject))
+	return cmp.Or(ctx.Err(), d.silenceError(d.Timeout, received, lastReject))
 }

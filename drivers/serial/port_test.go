@@ -53,7 +53,7 @@ func connect(t testing.TB, entry string) (*drivertest.Device, *os.File) {
 
 func awaitOpen(d *drivertest.Device) {
 	d.Await("the port to open", func() bool {
-		_, _, err := d.Device.(*stream).open(context.Background())
+		_, _, err := d.Device.(*stream).awaitOpen(context.Background())
 		return err == nil
 	})
 }

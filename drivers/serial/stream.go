@@ -30,8 +30,8 @@ type stream struct {
 	stop    context.CancelFunc
 	reading sync.WaitGroup
 
-	turn    *semaphore.Weighted // held for a write
-	settled time.Time           // until when the answer to the last write may still come
+	turn           *semaphore.Weighted // held for a write
+	lateReplyUntil time.Time           // until when the answer to the last write may still come
 
 	mu        sync.Mutex
 	wire      wire          // its port is nil while closed
@@ -46,10 +46,10 @@ type stream struct {
 	sent      []byte // the last command, until its copy has come
 
 	// What has happened since the last valid frame. Only the reading goroutine changes these.
-	validAt    time.Time
-	received   int
-	lastReject error
-	excused    int // rejects to come that are the rest of the frame in which the port was opened
+	validAt         time.Time
+	received        int
+	lastReject      error
+	rejectsToIgnore int // rejects to come that are the rest of the frame in which the port was opened
 }
 
 // watcher is a Read or Write that waits for frames. It is called under the stream's lock.
@@ -107,25 +107,32 @@ func (d *stream) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if !link.Sleep(ctx, min(d.poll, d.gathering())) {
+		if !link.Sleep(ctx, min(d.poll, d.gatherTime())) {
 			return
 		}
-		ticker := time.NewTicker(d.poll)
-		for busy := true; busy && ctx.Err() == nil; {
-			d.locked(func() { busy = d.flush() })
-			if busy {
-				select {
-				case <-ticker.C:
-				case <-ctx.Done():
-				}
-			}
-		}
-		ticker.Stop()
+		d.reportWhileBusy(ctx)
 	}
 }
 
-// gathering is how long the frames of one reading may take to come.
-func (s *spec) gathering() time.Duration {
+// reportWhileBusy reports at once and then each period, until a period brings no values.
+func (d *stream) reportWhileBusy(ctx context.Context) {
+	ticker := time.NewTicker(d.poll)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		var reported bool
+		d.locked(func() { reported = d.flush() })
+		if !reported {
+			return
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// gatherTime is how long the frames of one reading may take to come.
+func (s *spec) gatherTime() time.Duration {
 	if s.scattered || s.Format == "vedirect" || len(s.readers) > 1 {
 		return time.Second
 	}
@@ -156,10 +163,10 @@ func (d *stream) fail(err error) {
 		d.flush()
 		d.feed.Failed(err)
 	}
-	d.announce()
+	d.signalChange()
 }
 
-func (d *stream) announce() {
+func (d *stream) signalChange() {
 	close(d.changed)
 	d.changed = make(chan struct{})
 }
@@ -208,9 +215,10 @@ func (d *stream) watch(w *watcher) (stop func()) {
 	}
 }
 
-// open waits for the port's first opening, but not for one that has failed.
-func (d *stream) open(ctx context.Context) (wire, <-chan struct{}, error) {
-	for d.start(); ; {
+// awaitOpen waits for the port's first opening, but not for one that has failed.
+func (d *stream) awaitOpen(ctx context.Context) (wire, <-chan struct{}, error) {
+	d.start()
+	for {
 		d.mu.Lock()
 		w := d.wire
 		failure := d.failure
@@ -218,7 +226,8 @@ func (d *stream) open(ctx context.Context) (wire, <-chan struct{}, error) {
 		d.mu.Unlock()
 		if w.port != nil {
 			return w, changed, nil
-		} else if failure != nil {
+		}
+		if failure != nil {
 			return w, nil, failure
 		}
 		select {
@@ -244,11 +253,11 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 			allFound()
 		}
 	}})
-	_, changed, err := d.open(ctx)
+	_, changed, err := d.awaitOpen(ctx)
 	if err == nil {
 		select {
 		case <-some.Done():
-			link.Sleep(all, d.gathering())
+			link.Sleep(all, d.gatherTime())
 		case <-changed:
 		}
 	}
@@ -258,7 +267,7 @@ func (d *stream) Read(ctx context.Context) (*message.Message, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return nil, cmp.Or(d.failure, d.silence(time.Since(began).Round(time.Second), d.received, d.lastReject))
+	return nil, cmp.Or(d.failure, d.silenceError(time.Since(began).Round(time.Second), d.received, d.lastReject))
 }
 
 func (d *stream) Write(ctx context.Context, point string, value message.Value) error {
@@ -266,47 +275,48 @@ func (d *stream) Write(ctx context.Context, point string, value message.Value) e
 	return err
 }
 
-func (d *stream) Ask(ctx context.Context, point string, value message.Value) (none message.Value, _ error) {
+func (d *stream) Ask(ctx context.Context, point string, value message.Value) (message.Value, error) {
 	c := d.commands[point]
 	data, err := c.Render(value)
 	if err != nil {
-		return none, err
+		return message.Value{}, err
 	}
 	if err := d.turn.Acquire(ctx, 1); err != nil {
-		return none, err
+		return message.Value{}, err
 	}
 	defer d.turn.Release(1)
-	if c.reply.Regexp() != nil && !link.Sleep(ctx, time.Until(d.settled)) {
-		return none, ctx.Err()
+	if c.reply.Regexp() != nil && !link.Sleep(ctx, time.Until(d.lateReplyUntil)) {
+		return message.Value{}, ctx.Err()
 	}
-	w, _, err := d.open(ctx)
+	w, _, err := d.awaitOpen(ctx)
 	if err != nil {
-		return none, err
+		return message.Value{}, err
 	}
 	first := make(chan outcome, 1)
 	waiting := true
-	defer d.watch(&watcher{answers: func(f frame.Frame) bool {
-		got, settled := c.settle(f)
-		if settled && waiting {
+	stopWatching := d.watch(&watcher{answers: func(f frame.Frame) bool {
+		got, isReply := c.outcomeOf(f)
+		if isReply && waiting {
 			first <- got
 			waiting = false
 		}
-		return settled
-	}})()
-	gone, err := d.send(ctx, w, data)
-	d.settled = gone.Add(d.Timeout)
+		return isReply
+	}})
+	defer stopWatching()
+	sentBy, err := d.send(ctx, w, data)
+	d.lateReplyUntil = sentBy.Add(d.Timeout)
 	if err != nil || c.reply.Regexp() == nil {
-		return none, err
+		return message.Value{}, err
 	}
 	select {
 	case got := <-first:
-		d.settled = time.Time{}
+		d.lateReplyUntil = time.Time{}
 		return got.answer, got.err
-	case <-time.After(time.Until(d.settled)):
+	case <-time.After(time.Until(d.lateReplyUntil)):
 	case <-ctx.Done():
 	}
-	d.settled = d.settled.Add(d.Timeout)
-	return none, fmt.Errorf("%w: no frame that fits `reply` came in time", drivers.ErrOutcomeUnknown)
+	d.lateReplyUntil = d.lateReplyUntil.Add(d.Timeout)
+	return message.Value{}, fmt.Errorf("%w: no frame that fits `reply` came in time", drivers.ErrOutcomeUnknown)
 }
 
 func (d *stream) send(ctx context.Context, w wire, data []byte) (time.Time, error) {

@@ -32,13 +32,13 @@ type submeter struct {
 type submeters struct {
 	// holders has, for each medium that has several live meters, the one that went by its name in the last telegram.
 	holders map[string]submeter
-	// settled has the channel of a holder that has gone on reporting beside another. It keeps the name even if it
+	// confirmed has the channel of a holder that has gone on reporting beside another. It keeps the name even if it
 	// falls silent, since the other is then a second meter and not its successor.
-	settled map[string]string
+	confirmed map[string]string
 }
 
 func newSubmeters() *submeters {
-	return &submeters{holders: map[string]submeter{}, settled: map[string]string{}}
+	return &submeters{holders: map[string]submeter{}, confirmed: map[string]string{}}
 }
 
 func isSubmeterReading(o cosem) bool {
@@ -93,7 +93,7 @@ func mediumOf(channel string, objects []cosem) string {
 // choose returns the first of the meters that still report.
 func (s *submeters) choose(medium string, meters []submeter) submeter {
 	for _, m := range meters {
-		if m.channel == s.settled[medium] && !m.at.IsZero() {
+		if m.channel == s.confirmed[medium] && !m.at.IsZero() {
 			return m
 		}
 	}
@@ -105,7 +105,7 @@ func (s *submeters) choose(medium string, meters []submeter) submeter {
 	if len(live) > 1 && !first.at.IsZero() {
 		s.holders[medium] = first
 		if before.channel == first.channel && first.at.After(before.at) {
-			s.settled[medium] = first.channel
+			s.confirmed[medium] = first.channel
 		}
 	}
 	return first

@@ -34,7 +34,7 @@ type wire struct {
 	charTime time.Duration
 }
 
-func (w wire) note(direction string, b []byte) {
+func (w wire) traceBytes(direction string, b []byte) {
 	if w.trace != nil && len(b) > 0 {
 		drivers.Tracef(w.trace, "%s % X  %+q", direction, b, b)
 	}
@@ -47,9 +47,10 @@ func (w wire) receive(buffer []byte, deadline time.Time) ([]byte, error) {
 		_ = w.SetReadDeadline(deadline)
 		n, err := w.Read(buffer)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			w.note("<", buffer[:n])
+			w.traceBytes("<", buffer[:n])
 			return buffer[:n], err
-		} else if !w.waiting() {
+		}
+		if !w.waiting() {
 			return nil, nil
 		}
 		deadline = time.Now().Add(time.Second)
@@ -71,12 +72,12 @@ func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 		return time.Time{}, err
 	}
 	takes := time.Duration(len(b)) * w.charTime
-	gone := time.Now().Add(takes)
-	limit := gone.Add(stalledAfter)
+	sentBy := time.Now().Add(takes)
+	limit := sentBy.Add(stalledAfter)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(limit) {
 		limit = deadline
 	}
-	if limit.Before(gone) {
+	if limit.Before(sentBy) {
 		return time.Time{}, fmt.Errorf("sending would take %v: %w", takes.Round(time.Millisecond), context.DeadlineExceeded)
 	}
 	_ = w.SetWriteDeadline(limit)
@@ -88,8 +89,8 @@ func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 		_ = w.DropUnsent()
 		err = fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
-	w.note(">", b[:n])
-	return gone, err
+	w.traceBytes(">", b[:n])
+	return sentBy, err
 }
 
 // stalledAfter is how much longer than the line's speed explains a port may take to send.
@@ -126,7 +127,8 @@ func (e *echo) strip(data []byte) []byte {
 		e.matched = len(e.sent)
 		return append(before, after...)
 	}
-	for e.matched = min(len(e.sent)-1, len(data)); !bytes.HasSuffix(data, e.sent[:e.matched]); {
+	e.matched = min(len(e.sent)-1, len(data))
+	for !bytes.HasSuffix(data, e.sent[:e.matched]) {
 		e.matched--
 	}
 	return data[:len(data)-e.matched]
@@ -137,8 +139,8 @@ func repeats(f frame.Frame, sent []byte) bool {
 	return len(sent) > 0 && bytes.Equal(bytes.Trim(f.Raw, "\r\n"), bytes.Trim(sent, "\r\n"))
 }
 
-// silence describes a wait that brought no valid frame.
-func (s *spec) silence(waited time.Duration, received int, lastReject error) error {
+// silenceError describes a wait that brought no valid frame.
+func (s *spec) silenceError(waited time.Duration, received int, lastReject error) error {
 	switch {
 	case received == 0:
 		return fmt.Errorf("nothing received on %s for %v; check the wiring and the sensor's power", s.Port, waited)

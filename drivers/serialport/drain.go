@@ -34,8 +34,11 @@ func (p *Port) Drain() (*Drain, error) {
 	d := &Drain{Port: Port{path: p.path, file: os.NewFile(uintptr(own), p.path)}}
 	gate, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err == nil {
-		err = cmp.Or(unix.SetNonblock(own, true), unix.SetNonblock(gate, true),
-			unix.EpollCtl(gate, unix.EPOLL_CTL_ADD, own, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
+		err = cmp.Or(
+			unix.SetNonblock(own, true),
+			unix.SetNonblock(gate, true),
+			unix.EpollCtl(gate, unix.EPOLL_CTL_ADD, own, &unix.EpollEvent{Events: unix.EPOLLONESHOT}),
+		)
 		d.gate = os.NewFile(uintptr(gate), p.path)
 	}
 	if err != nil {

@@ -22,7 +22,7 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s", username: lab, password: "${MQTT_PASS
 func brokerWithPassword(t *testing.T, password string) (open, guarded string) {
 	t.Helper()
 	passwords := t.TempDir() + "/passwords"
-	guarded := lab.FreeAddress(t)
+	guarded = lab.FreeAddress(t)
 	sh(t, `mosquitto_passwd -c -b "$1" lab "$2"`, passwords, password)
 	open = lab.FreeAddress(t)
 	listener := func(address string) string {
