@@ -18,7 +18,8 @@ const (
 	// stable is how long a connection must last to end an outage.
 	stable = 10 * time.Second
 	// The first address is tried again this often while a fallback is in use.
-	minReturn, maxReturn = time.Minute, 30 * time.Minute
+	minReturn = time.Minute
+	maxReturn = 30 * time.Minute
 	// streak is how many connections in a row must end alike to show a pattern.
 	streak = 3
 	// logPeriod is the least time between log lines about a link that keeps coming and going.
@@ -34,7 +35,8 @@ type Status struct {
 	Since     time.Time // of the last change of Connected
 	LastError string
 	Refusing  bool // it is connected, and a lane is held up by a refusal, which LastError gives
-	// Unanswered is since when messages have been sent with no answer, on this connection or those before it. It is zero if none wait.
+	// Unanswered is since when messages have been sent with no answer, on this connection or those before it.
+	// It is zero if none wait.
 	Unanswered time.Time
 	// Slow says that a large message or a rate limit accounts for Unanswered.
 	Slow bool
@@ -45,9 +47,11 @@ type Status struct {
 	Connects int64
 	Messages int64 // acknowledged
 
-	BytesSent, BytesReceived int64 // since the uplink started
-	SentToday, ReceivedToday int64 // bytes since midnight UTC, across restarts
-	TodayPartial             bool  // a power cut has taken some of that count
+	BytesSent     int64 // since the uplink started
+	BytesReceived int64
+	SentToday     int64 // bytes since midnight UTC, across restarts
+	ReceivedToday int64
+	TodayPartial  bool // a power cut has taken some of that count
 }
 
 // Delivery keeps one uplink connected and moves its cursor.
@@ -61,7 +65,7 @@ type Delivery struct {
 	now       func() clock.Stamp
 
 	// These pass from one session to the next.
-	trouble     trouble
+	diagnosis   diagnosis
 	nextSend    time.Time // by the rate limits
 	returnAfter time.Duration
 	awaitedTime bool
@@ -82,8 +86,15 @@ func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
 	env.Meter = &link.Meter{}
 	route := spec.Route()
 	return &Delivery{
-		env: env, urls: append([]link.URL{route.URL}, route.Fallback...), transport: spec.Open(env), cursor: cursor, traffic: loadTraffic(env),
-		began: time.Now(), now: clock.Now, returnAfter: minReturn, status: Status{URL: route.URL.Redacted(), Since: time.Now()},
+		env:         env,
+		urls:        append([]link.URL{route.URL}, route.Fallback...),
+		transport:   spec.Open(env),
+		cursor:      cursor,
+		traffic:     loadTraffic(env),
+		began:       time.Now(),
+		now:         clock.Now,
+		returnAfter: minReturn,
+		status:      Status{URL: route.URL.Redacted(), Since: time.Now()},
 	}
 }
 
@@ -97,7 +108,8 @@ func (d *Delivery) Status() Status {
 		s.Slow = large > 0 || d.sending.Load()
 	}
 	d.mu.Unlock()
-	s.BytesSent, s.BytesReceived = d.env.Meter.Sent.Load(), d.env.Meter.Received.Load()
+	s.BytesSent = d.env.Meter.Sent.Load()
+	s.BytesReceived = d.env.Meter.Received.Load()
 	today := d.traffic.update(d.now())
 	s.SentToday = today.Sent
 	s.ReceivedToday = today.Received
@@ -113,7 +125,9 @@ func (d *Delivery) Run(ctx context.Context) {
 	defer counting.Wait()
 
 	backoff := link.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
-	for first, fruitless := 0, 0; ; {
+	first := 0     // the address to try first
+	fruitless := 0 // connections in a row on which nothing was taken
+	for {
 		conn, index, err := d.dial(ctx, first)
 		if err == nil {
 			s := newSession(d, conn)
@@ -123,7 +137,7 @@ func (d *Delivery) Run(ctx context.Context) {
 			}
 			// A server that connects but takes nothing is as good as away.
 			fruitless++
-			if s.acks > 0 || s.sends == 0 {
+			if s.acks > 0 || s.sendCount == 0 {
 				first = 0
 				fruitless = 0
 			} else if fruitless >= streak {
@@ -156,7 +170,8 @@ func (d *Delivery) dial(ctx context.Context, first int) (Conn, int, error) {
 		if err == nil {
 			return conn, index, nil
 		}
-		if err = d.explain(err, d.urls[index]); len(d.urls) == 1 || ctx.Err() != nil {
+		err = d.explain(err, d.urls[index])
+		if len(d.urls) == 1 || ctx.Err() != nil {
 			return nil, 0, err
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", d.urls[index].Redacted(), err))
@@ -186,20 +201,21 @@ func (d *Delivery) serve(ctx context.Context, s *session, index int) error {
 	if index > 0 {
 		var looking sync.WaitGroup
 		defer looking.Wait()
-		looking.Go(func() { d.lookBack(s, d.urls[:index]) })
+		looking.Go(func() { d.watchEarlier(s, d.urls[:index]) })
 	}
 	err := s.run(ctx)
 	d.brief++
-	if time.Since(s.began) > stable || !s.hungUp || s.suspicious {
+	if time.Since(s.began) > stable || !s.hungUp || s.mayBeOurData {
 		d.brief = 0
 	}
 	if d.brief >= streak {
-		return fmt.Errorf("%w; connections keep ending within seconds, as they do when a cloned gateway has the same name or client id", err)
+		return fmt.Errorf("%w; connections keep ending within seconds, "+
+			"as they do when a cloned gateway has the same name or client id", err)
 	}
 	return err
 }
 
-func (d *Delivery) lookBack(s *session, earlier []link.URL) {
+func (d *Delivery) watchEarlier(s *session, earlier []link.URL) {
 	for link.Sleep(s.ctx, d.returnAfter) {
 		for _, url := range earlier {
 			if conn, err := d.transport.Dial(s.ctx, url); err == nil {
@@ -264,8 +280,8 @@ func (d *Delivery) refused(err error) {
 	d.status.Refusing = d.status.Connected
 }
 
-// relented records that no lane is refused any longer.
-func (d *Delivery) relented() {
+// refusalsEnded records that no lane is refused any longer.
+func (d *Delivery) refusalsEnded() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.status.Refusing = false

@@ -29,21 +29,21 @@ type session struct {
 	room  chan struct{} // receives when a blocked sender may go on
 	began time.Time
 
-	// The sender's own.
-	stopping   bool
-	linger     linger
-	clockUntil time.Time
-	sends      int
-	hungUp     bool // the server or the link ended it
-	suspicious bool // what was sent may be why
+	// Only the sender's goroutine uses these.
+	stopping     bool
+	linger       linger
+	clockUntil   time.Time
+	sendCount    int
+	hungUp       bool // the server or the link ended it
+	mayBeOurData bool // what was sent may be why it ended
 
-	flightMu       sync.Mutex // also guards Delivery.trouble
+	sendsMu        sync.Mutex // also guards Delivery.diagnosis
 	lanes          [len(message.BufferLanes)]laneState
 	window         window
 	blocked        bool
 	acks           int
 	answeredAt     time.Time
-	newestAnswered time.Time // when the latest flight to be answered had left
+	newestAnswered time.Time // when the latest Send to be answered had left
 	wasRefused     bool
 }
 
@@ -55,7 +55,13 @@ type linger struct {
 }
 
 func newSession(d *Delivery, conn Conn) *session {
-	s := &session{Delivery: d, conn: conn, room: make(chan struct{}, 1), began: time.Now(), window: window{bytes: firstWindow}}
+	s := &session{
+		Delivery: d,
+		conn:     conn,
+		room:     make(chan struct{}, 1),
+		began:    time.Now(),
+		window:   window{bytes: firstWindow},
+	}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
 	for _, lane := range message.BufferLanes {
 		d.cursor.Rewind(lane)
@@ -77,7 +83,8 @@ func (s *session) run(stop context.Context) error {
 	}
 	timer := time.NewTimer(time.Hour)
 	timer.Stop()
-	for stopping := stop.Done(); s.ctx.Err() == nil; {
+	stopping := stop.Done()
+	for s.ctx.Err() == nil {
 		sent, wake, err := s.sendNext()
 		if err != nil {
 			s.hangUp(err)
@@ -85,7 +92,7 @@ func (s *session) run(stop context.Context) error {
 		if sent || err != nil {
 			continue
 		}
-		if s.stopping && s.settled() {
+		if s.stopping && s.allDelivered() {
 			s.fail(stop.Err())
 		}
 		if !wake.IsZero() {
@@ -96,7 +103,8 @@ func (s *session) run(stop context.Context) error {
 		case <-s.room:
 		case <-timer.C:
 		case <-stopping:
-			stopping, s.stopping = nil, true
+			stopping = nil
+			s.stopping = true
 		case <-s.ctx.Done():
 		}
 	}
@@ -106,7 +114,7 @@ func (s *session) run(stop context.Context) error {
 		s.hungUp = true
 		err = ended.error
 	}
-	s.review()
+	s.diagnoseEnd()
 	s.standing.connectionEnded(s.hungUp)
 	return err
 }
@@ -122,7 +130,8 @@ func (s *session) watch(stop context.Context) {
 	ticker := time.NewTicker(ackTimeout / 4)
 	defer ticker.Stop()
 	var grace <-chan time.Time
-	for stopping := stop.Done(); ; {
+	stopping := stop.Done()
+	for {
 		select {
 		case <-s.ctx.Done():
 			return
@@ -130,7 +139,8 @@ func (s *session) watch(stop context.Context) {
 			s.hangUp(s.conn.Err())
 			return
 		case <-stopping:
-			stopping, grace = nil, time.After(stopGrace)
+			stopping = nil
+			grace = time.After(stopGrace)
 		case <-grace:
 			s.fail(stop.Err())
 		case <-ticker.C:
@@ -150,14 +160,14 @@ func (s *session) sendNext() (sent bool, wake time.Time, _ error) {
 	}
 	for _, lane := range message.BufferLanes {
 		newest, pending := s.cursor.Pending(lane)
-		share, until := s.allowance(lane, limits, pending)
+		allowed, until := s.allowance(lane, limits, pending)
 		if pending && lane == message.Normal && until.IsZero() {
 			until = s.held(limits, newest, now)
 		}
 		if until.After(now) && (wake.IsZero() || until.Before(wake)) {
 			wake = until
 		}
-		if share.bytes == 0 || until.After(now) {
+		if allowed.bytes == 0 || until.After(now) {
 			continue
 		}
 		peek := s.cursor.Peek
@@ -170,7 +180,7 @@ func (s *session) sendNext() (sent bool, wake time.Time, _ error) {
 			return false, wake, err
 		}
 		if len(batch) > 0 {
-			return true, wake, s.send(batch, share, limits)
+			return true, wake, s.send(batch, allowed, limits)
 		}
 		if _, pending := s.cursor.Pending(lane); pending {
 			return true, wake, nil // it passed over messages for other uplinks
@@ -200,37 +210,38 @@ func (s *session) held(limits Limits, newest uint64, now time.Time) (until time.
 	if now.Before(l.due) {
 		return l.due
 	}
-	l.through, l.due = newest, now.Add(limits.Linger)
+	l.through = newest
+	l.due = now.Add(limits.Linger)
 	return time.Time{}
 }
 
 // send sends the first message of view, and those that can go with it.
-func (s *session) send(view []*message.Message, share allowance, limits Limits) error {
-	f := &flight{lane: view[0].Lane}
+func (s *session) send(view []*message.Message, allowed allowance, limits Limits) error {
+	pending := &pendingSend{lane: view[0].Lane}
 	batch := view
-	sorter := &s.lanes[f.lane].sorter
+	sorter := &s.lanes[pending.lane].sorter
 	if limits.Separate {
-		batch = sorter.pick(view, !share.careful)
+		batch = sorter.pick(view, !allowed.oneAtATime)
 	}
-	if share.messages > 0 {
-		batch = batch[:min(len(batch), share.messages)]
+	if allowed.messages > 0 {
+		batch = batch[:min(len(batch), allowed.messages)]
 	}
-	if p, ok := s.conn.(Prober); ok && share.suspect != nil && share.suspect.reach == batch[0].Seq {
-		if err := probe(s.ctx, p, batch[0], share.suspect.Bytes, share.proven); err != nil {
-			return s.probeFailed(f.lane, err)
+	if p, ok := s.conn.(Prober); ok && allowed.suspect != nil && allowed.suspect.lastSeq == batch[0].Seq {
+		if err := probe(s.ctx, p, batch[0], allowed.suspect.Bytes, allowed.largestAccepted); err != nil {
+			return s.probeFailed(pending.lane, err)
 		}
 		batch = batch[:1]
-		f.probed = true
+		pending.probed = true
 	}
-	s.launch(f)
+	s.beginSend(pending)
 	began := time.Now()
 	s.sending.Store(true)
-	sent, err := s.conn.Send(s.ctx, batch, share.bytes, func(err error) { s.answer(f, err) })
+	sent, err := s.conn.Send(s.ctx, batch, allowed.bytes, func(err error) { s.answer(pending, err) })
 	s.sending.Store(false)
-	s.sends++
+	s.sendCount++
 	if err != nil && sent.Messages == 0 {
 		// The connection broke under the batch, whose extent is then not known.
-		s.launched(f, batch, batch[:1], Sent{Messages: len(batch), Bytes: share.bytes}, err)
+		s.sendReturned(pending, batch, batch[:1], Sent{Messages: len(batch), Bytes: allowed.bytes}, err)
 		return err
 	}
 	batch = batch[:sent.Messages]
@@ -238,12 +249,12 @@ func (s *session) send(view []*message.Message, share allowance, limits Limits) 
 	if limits.Separate {
 		passed = view[:sorter.pass(view, batch[len(batch)-1])]
 	}
-	s.cursor.Advance(f.lane, len(passed))
-	s.launched(f, batch, passed, sent, err)
+	s.cursor.Advance(pending.lane, len(passed))
+	s.sendReturned(pending, batch, passed, sent, err)
 	s.pace(began, sent, limits)
-	if f.lane == message.Normal && limits.Linger > 0 {
+	if pending.lane == message.Normal && limits.Linger > 0 {
 		s.linger.sent = max(s.linger.sent, passed[len(passed)-1].Seq)
-		if _, pending := s.cursor.Pending(f.lane); !pending {
+		if _, more := s.cursor.Pending(pending.lane); !more {
 			s.linger.due = time.Time{}
 		}
 	}

@@ -3,7 +3,9 @@ package uplink
 import "time"
 
 const (
-	minWindow, firstWindow, maxWindow = 4 << 10, 16 << 10, 4 << 20
+	minWindow   = 4 << 10
+	firstWindow = 16 << 10
+	maxWindow   = 4 << 20
 	// queueDelay is how long the bytes in flight may make an alarm wait.
 	queueDelay = 450 * time.Millisecond
 	// growth bounds each round's rise, since a link may pass a short burst faster than it can go on.
@@ -20,7 +22,7 @@ type window struct {
 	delivered int64
 }
 
-// acknowledge adapts to a flight's answer. before is what delivered was when it left.
+// acknowledge adapts to the answer to a Send. before is what delivered was when it left.
 func (w *window) acknowledge(bytes int, before int64, trip time.Duration) {
 	w.delivered += int64(bytes)
 	trip = max(trip, time.Microsecond)

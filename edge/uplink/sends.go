@@ -1,0 +1,314 @@
+package uplink
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tidegate/internal/link"
+	"tidegate/internal/message"
+)
+
+// pendingSend is one Send that awaits its answer.
+type pendingSend struct {
+	Sent
+	lane       message.Lane
+	ackThrough uint64           // the lane is delivered up to this Seq once this Send and those before it are
+	ackCount   int              // how many messages that adds to those before it
+	lastSeq    uint64           // of its last message, which is beyond ackThrough if it has overtaken others
+	only       *message.Message // if it has just one
+	sentAt     time.Time        // when Send returned
+	delivered  int64            // the window's count at that time
+	probed     bool             // probes got through just before it
+
+	returned bool // Send has returned, which may be after the answer
+	answered bool
+	obsolete bool // it follows a refused one, and will be sent again whatever its answer
+	refusal  error
+}
+
+// laneState is one lane's part of a session.
+type laneState struct {
+	sends  []*pendingSend // oldest first
+	bytes  int
+	sorter sorter // used only by the sender's goroutine
+
+	rewind   bool // start again from the last acknowledgement, once the obsolete Sends have been answered
+	refusing bool // one Send at a time, and not before retryAt
+	retryAt  time.Time
+	backoff  link.Backoff
+}
+
+// allowance is what the next Send of a lane may hold.
+type allowance struct {
+	bytes      int // 0 if nothing may go
+	messages   int // 0 for any number
+	oneAtATime bool
+
+	// These size the probes, if the Send begins with the suspect.
+	suspect         *pendingSend
+	largestAccepted int
+}
+
+// allowance also returns when a lane that the server refuses may be tried again.
+func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a allowance, until time.Time) {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	l := &s.lanes[lane]
+	diagnosis := &s.diagnosis
+	if l.rewind && len(l.sends) == 0 {
+		s.cursor.Rewind(lane)
+		l.rewind = false
+		l.sorter = sorter{}
+		s.linger.sent = 0
+		_, pending = s.cursor.Pending(lane)
+	}
+	if !pending {
+		if len(l.sends) == 0 {
+			// The cap may have taken the messages that were being isolated.
+			diagnosis.delivered(lane, diagnosis.isolateThrough[lane])
+		}
+		return a, until
+	}
+	if l.refusing && time.Now().Before(l.retryAt) {
+		return a, l.retryAt
+	}
+	bytes := diagnosis.limit(max(1, min(limits.Bytes, s.window.bytes/3)))
+	if limits.ByteRate > 0 {
+		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
+	}
+	laneMustWait := len(l.sends) > 0 && (l.rewind || l.refusing)
+	if laneMustWait || !s.hasRoom(lane, bytes, limits) {
+		s.blocked = true
+		return a, until
+	}
+	a = allowance{bytes: bytes, largestAccepted: diagnosis.largestAccepted, oneAtATime: diagnosis.isolating() || l.refusing}
+	if diagnosis.isolateThrough[lane] != 0 {
+		a.messages = diagnosis.maxMessages
+	}
+	if diagnosis.suspect != nil && diagnosis.suspect.lane == lane {
+		a.suspect = diagnosis.suspect
+	}
+	return a, until
+}
+
+// hasRoom reports whether a Send of that size fits beside those that await an answer.
+// A lane's bytes count only with those of the lanes that go before it, and it leaves a place free for each of those.
+func (s *session) hasRoom(lane message.Lane, bytes int, limits Limits) bool {
+	count := s.inFlight()
+	if count == 0 {
+		return true
+	}
+	load := 0
+	places := limits.InFlight
+	for _, other := range message.BufferLanes {
+		if other >= lane {
+			load += s.lanes[other].bytes
+		}
+		if other > lane {
+			places--
+		}
+	}
+	if s.diagnosis.isolating() || count >= places {
+		return false
+	}
+	return load == 0 || load+bytes <= s.window.bytes
+}
+
+// beginSend lists p before Send is called, since the answer may come before that returns.
+func (s *session) beginSend(p *pendingSend) {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	s.lanes[p.lane].sends = append(s.lanes[p.lane].sends, p)
+	p.obsolete = s.lanes[p.lane].rewind
+	s.awaitAnswer()
+}
+
+// sendReturned fills p in once Send has returned. It carried batch, and moved the cursor over passed.
+func (s *session) sendReturned(p *pendingSend, batch, passed []*message.Message, sent Sent, err error) {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	p.Sent = sent
+	p.sentAt = time.Now()
+	p.delivered = s.window.delivered
+	p.returned = true
+	p.ackThrough = passed[len(passed)-1].Seq
+	p.ackCount = len(passed)
+	p.lastSeq = batch[len(batch)-1].Seq
+	if len(batch) == 1 {
+		p.only = batch[0]
+	}
+	s.lanes[p.lane].bytes += sent.Bytes
+	if err != nil {
+		p.obsolete = true
+		p.answered = false
+	}
+	s.advance(p.lane)
+}
+
+func (s *session) answer(p *pendingSend, refusal error) {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	p.answered = true
+	p.refusal = refusal
+	s.answeredAt = time.Now()
+	s.wasRefused = s.wasRefused || refusal != nil
+	if p.sentAt.After(s.newestAnswered) {
+		s.newestAnswered = p.sentAt
+	}
+	s.advance(p.lane)
+}
+
+// advance deals with the unbroken run of Sends that have been answered.
+func (s *session) advance(lane message.Lane) {
+	l := &s.lanes[lane]
+	for len(l.sends) > 0 && l.sends[0].returned && l.sends[0].answered {
+		p := l.sends[0]
+		l.sends = slices.Delete(l.sends, 0, 1)
+		l.bytes = l.bytes - p.Bytes
+		s.gotAnswer(s.answeredAt, s.inFlight() > 0)
+		switch {
+		case p.obsolete:
+		case p.refusal == nil:
+			s.accept(p)
+		case !permanent(p.refusal):
+			s.refused(p.refusal)
+			s.retry(l)
+			l.refusing = true
+			l.retryAt = time.Now().Add(l.backoff.Next())
+		case p.only != nil:
+			s.setAside(p, p.refusal.Error())
+		default:
+			s.diagnosis.halve(p)
+			s.retry(l)
+		}
+		if s.blocked || l.rewind {
+			s.blocked = false
+			select {
+			case s.room <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func permanent(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Permanent
+}
+
+func (s *session) accept(p *pendingSend) {
+	l := &s.lanes[p.lane]
+	s.cursor.Ack(p.lane, p.ackThrough)
+	s.window.acknowledge(p.Bytes, p.delivered, s.answeredAt.Sub(p.sentAt))
+	s.diagnosis.largestAccepted = max(s.diagnosis.largestAccepted, p.Bytes)
+	s.diagnosis.delivered(p.lane, p.ackThrough)
+	s.acks++
+	if l.refusing {
+		l.refusing = false
+		l.backoff.Reset()
+		if !slices.ContainsFunc(s.lanes[:], func(other laneState) bool { return other.refusing }) {
+			s.refusalsEnded()
+		}
+	}
+	s.acknowledged(p.ackCount, s.answeredAt)
+}
+
+// retry has the lane sent again from its cursor.
+func (s *session) retry(l *laneState) {
+	l.rewind = true
+	for _, p := range l.sends {
+		p.obsolete = true
+	}
+}
+
+func (s *session) setAside(p *pendingSend, reason string) {
+	s.cursor.SetAside(p.only, reason)
+	s.cursor.Ack(p.lane, p.ackThrough)
+	s.diagnosis.foundBadMessage(p)
+}
+
+// probeFailed takes a failure that shows that the suspect is not the cause. It returns what ends the connection.
+func (s *session) probeFailed(lane message.Lane, err error) error {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	s.sendCount++
+	s.mayBeOurData = true
+	s.diagnosis.suspectHangUps = 0
+	if _, ok := errors.AsType[*Refusal](err); ok {
+		s.diagnosis.suspect = nil
+		return nil
+	}
+	return fmt.Errorf("%w; even an empty message of the %s lane does not get through, "+
+		"so check the link and the server's access rules", err, lane)
+}
+
+// allDelivered reports whether everything has been delivered, and otherwise asks for word of the next answer.
+func (s *session) allDelivered() bool {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	s.blocked = true
+	return !slices.ContainsFunc(message.BufferLanes[:], func(lane message.Lane) bool {
+		_, pending := s.cursor.Pending(lane)
+		return pending || len(s.lanes[lane].sends) > 0 || s.lanes[lane].rewind
+	})
+}
+
+// overdue reports whether an answer is missing. A link that is slow but moves gets as long as it needs.
+func (s *session) overdue() bool {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	for i := range s.lanes {
+		sends := s.lanes[i].sends
+		if len(sends) == 0 || !sends[0].returned {
+			continue
+		}
+		since := sends[0].sentAt
+		if s.newestAnswered.After(since) && time.Since(since) > 4*ackTimeout {
+			return true // the server has passed over this one
+		}
+		if s.answeredAt.After(since) {
+			since = s.answeredAt
+		}
+		if s.conn.Progress().Overdue(since, ackTimeout) {
+			return true
+		}
+	}
+	return false
+}
+
+// inFlight is how many Sends await an answer.
+func (s *session) inFlight() (count int) {
+	for i := range s.lanes {
+		count += len(s.lanes[i].sends)
+	}
+	return count
+}
+
+// diagnoseEnd learns from what was in flight when the connection ended. Answers that come later are ignored.
+func (s *session) diagnoseEnd() {
+	s.sendsMu.Lock()
+	defer s.sendsMu.Unlock()
+	var unanswered []*pendingSend
+	for i := range s.lanes {
+		for _, p := range s.lanes[i].sends {
+			if !p.answered {
+				unanswered = append(unanswered, p)
+			} else if permanent(p.refusal) {
+				s.diagnosis.isolate(p)
+			}
+		}
+		s.lanes[i].sends = nil
+	}
+	s.mayBeOurData = s.mayBeOurData || s.wasRefused
+	if !s.hungUp || s.wasRefused || len(unanswered) == 0 {
+		s.diagnosis.suspectHangUps = 0
+		return
+	}
+	mayBeCause, bad := s.diagnosis.hungUp(unanswered, s.acks > 0)
+	s.mayBeOurData = mayBeCause
+	if bad != nil {
+		s.setAside(bad, "the server hangs up on this message and takes others")
+	}
+}
