@@ -55,7 +55,8 @@ type Function struct {
 
 // MayUseMetadata reports whether the script may look at its second parameter. If not, a call need not have any.
 func (f *Function) MayUseMetadata() bool {
-	return slices.ContainsFunc([]string{"metadata", "Metadata", "eval", `\u`}, func(sign string) bool { return strings.Contains(f.Body, sign) })
+	signs := []string{"metadata", "Metadata", "eval", `\u`}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(f.Body, sign) })
 }
 
 func (f *Function) checkLength() error {
