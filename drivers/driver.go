@@ -3,6 +3,7 @@
 //
 // A Driver parses a Declaration into an immutable Spec without touching
 // hardware. A Spec opens into a Device, which reports through a Feed.
+// A Device may also be an Asker, Scaled or OnBus, which the gateway finds by type assertion.
 package drivers
 
 import (
@@ -23,8 +24,20 @@ type Driver struct {
 	Parse func(*Declaration) Spec
 	// Check, if set, sees all of this driver's devices together, to find those that clash.
 	Check func([]Declared)
-	// Units, if set, reads a range under `unit` in the settings. The entry then stands for one device for each id.
-	Units func(settings conf.Node) (ids []uint8, isRange bool)
+	// Range, if set, lets one entry stand for several like devices.
+	Range *Range
+	// Needs, if set, tells `tidegate doctor` what to examine for a Spec that Parse has returned.
+	Needs func(Spec) Needs
+	// Scan, if set, serves `tidegate scan`.
+	Scan *Scanner
+}
+
+// Range is a setting that may hold several ids. The entry then stands for one device for each,
+// whose name has the id in place of the key in braces.
+type Range struct {
+	Key string
+	// IDs reads the key's value, which may be absent.
+	IDs func(conf.Node) (ids []uint8, isRange bool)
 }
 
 // Declaration is what the config says about one device, with its profile merged in.
@@ -38,6 +51,8 @@ type Declaration struct {
 	PollGiven bool
 	Lane      message.Lane
 	Memos     Memos
+	// Neutral is for Parse to set, before it asks for a Meaning.
+	Neutral NeutralKeys
 }
 
 // Declared is a device that has been parsed.
@@ -98,19 +113,6 @@ func Expired(ctx context.Context) error {
 		return context.DeadlineExceeded
 	}
 	return ctx.Err()
-}
-
-// RawAccess is a Device whose registers can be reached by address, bypassing its points.
-type RawAccess interface {
-	// ReadRaw and WriteRaw take a table of holding, input, coil or discrete. Bits are 0 or 1.
-	ReadRaw(ctx context.Context, table string, address, count uint16) ([]uint16, error)
-	WriteRaw(ctx context.Context, table string, address uint16, values []uint16) error
-}
-
-// Asker is a Device that may answer a write with a value.
-type Asker interface {
-	// Ask is Write, and also returns the answer, which is Absent for a point that has none.
-	Ask(ctx context.Context, point string, value message.Value) (message.Value, error)
 }
 
 // What can become of a write.

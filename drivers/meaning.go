@@ -9,13 +9,15 @@ import (
 	"tidegate/internal/conf"
 )
 
-// The keys, of any driver, that leave a reading's meaning as it is. Every other key is taken to change it.
-var (
-	neutralDeviceKeys = strings.Fields(`timeout retries gap unit_gap settle echo max_registers max_bits max_gap write_with
-		username password client_id version keepalive tls offline_after availability max_devices retained command report`)
-	neutralPointKeys = strings.Fields(`unit writable min max shared poll send write_with skip_unchanged renew no_value valid
-		rising reset_after max_rate debounce`)
-)
+// NeutralKeys are the keys that leave a reading's meaning as it is. Every other key is taken to change it.
+type NeutralKeys struct{ Device, Point []string }
+
+// commonNeutral holds for every driver. Declaration.Neutral adds a driver's own.
+var commonNeutral = NeutralKeys{
+	Device: strings.Fields(`timeout retries echo username password client_id version keepalive tls
+		offline_after availability max_devices retained command report`),
+	Point: strings.Fields(`unit writable min max shared poll send no_value valid rising reset_after max_rate debounce`),
+}
 
 // Meaning returns a short digest of the settings that say where a point is read and how it
 // is scaled. Two readings of a counter can be compared only if that is the same for both.
@@ -29,6 +31,8 @@ func (d *Declaration) Meaning(point string) string {
 		}
 		return byName
 	})
+	neutralDeviceKeys := slices.Concat(commonNeutral.Device, d.Neutral.Device)
+	neutralPointKeys := slices.Concat(commonNeutral.Point, d.Neutral.Point)
 	text := appendSettings(nil, d.Settings, neutralDeviceKeys)
 	text = appendSettings(text, points[point], neutralPointKeys)
 	if points[point].IsMapping() {
@@ -54,7 +58,8 @@ func appendSettings(text []byte, n conf.Node, neutral []string) []byte {
 	for _, e := range entries {
 		if !slices.Contains(neutral, e.Name) {
 			digest := e.Value.Digest()
-			text = append(append(text, e.Name...), digest[:]...)
+			text = append(text, e.Name...)
+			text = append(text, digest[:]...)
 		}
 	}
 	return append(text, 0)

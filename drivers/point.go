@@ -14,8 +14,9 @@ type Point struct {
 	Writable bool          `yaml:"writable" doc:"Lets commands and rules set the point."`
 	Min      message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
 	Max      message.Value `yaml:"max,number" doc:"Highest value that may be written."`
-	Shared   bool          `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
-	Kind     Kind          // may be empty
+	// Desired says that the point follows a value that an uplink's server keeps for it.
+	Desired bool `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
+	Kind    Kind // may be empty
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
 	ReadsAs ReadsAs // may be nil
@@ -33,13 +34,6 @@ var Unavailable = message.BadValue("not available")
 // enum's name for its number, or why it cannot hold v. For a number, held is
 // what goes on the wire, in the point's units; a reading may be rounded further.
 type ReadsAs func(v message.Value) (read, held message.Value, _ error)
-
-// Scaled is a Device with points whose scale it reads from the equipment.
-type Scaled interface {
-	// Scale returns, without waiting, the last good value that the named point
-	// had when it was read to scale a writable one. It is Absent if there is none.
-	Scale(point string) message.Value
-}
 
 // AtScale returns p as it is while the point that scales it has a value, if that is a number.
 func (p *Point) AtScale(scale message.Value) *Point {
@@ -60,7 +54,7 @@ func (p *Point) Declare(e conf.Entry) {
 		e.Value.Errorf("`min` and `max` must be numbers")
 	case p.Min.Float() > p.Max.Float():
 		e.Value.Errorf("`min` is above `max`")
-	case !p.Writable && (p.Min.Good() || p.Max.Good() || p.Shared):
+	case !p.Writable && (p.Min.Good() || p.Max.Good() || p.Desired):
 		e.Value.Errorf("`min`, `max` and `shared` are about writing, and need `writable: true`")
 	}
 }

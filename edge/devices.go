@@ -159,7 +159,7 @@ func (s *deviceSet) describe() []command.Device {
 
 // outline is cheap enough for an uplink to ask for it often.
 func (s *deviceSet) outline() []command.Device {
-	return s.describeWith(func(p *drivers.Point) bool { return p.Shared })
+	return s.describeWith(func(p *drivers.Point) bool { return p.Desired })
 }
 
 func (s *deviceSet) describeWith(listed func(*drivers.Point) bool) []command.Device {
@@ -179,7 +179,7 @@ func describeDevice(d config.Device, listed func(*drivers.Point) bool) command.D
 	points, _ := d.Spec.Points()
 	for i := range points {
 		if p := &points[i]; listed(p) {
-			point := command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max}
+			point := command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Desired, Min: p.Min, Max: p.Max}
 			described.Points = append(described.Points, point)
 		}
 	}

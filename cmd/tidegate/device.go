@@ -17,10 +17,10 @@ import (
 
 // console adds --trace to cmd, and returns the way to reach devices once flags are parsed.
 func (c *cli) console(cmd *cobra.Command) func() *edge.Console {
-	trace := cmd.Flags().Bool("trace", false, "print the bytes sent and received on stderr")
+	trace := traceFlag(cmd)
 	return func() *edge.Console {
 		warnings := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
-		return &edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings)), Trace: traceTo(*trace)}
+		return &edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings)), Trace: trace()}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,7 +28,7 @@ type sunSpecImport struct {
 	repeats []string
 	only    []int
 	link    *linkFlags
-	trace   bool
+	trace   func() io.Writer
 }
 
 func importSunSpec() *cobra.Command {
@@ -47,7 +48,7 @@ func importSunSpec() *cobra.Command {
 	flags.BoolVar(&s.Writable, "writable", false, "make points writable where the model says that they are")
 	flags.BoolVar(&s.All, "all", false, "keep the points that the device does not implement")
 	flags.IntSliceVar(&s.only, "only", nil, "take only these `models` from the device")
-	flags.BoolVar(&s.trace, "trace", false, "print the bytes sent and received on stderr")
+	s.trace = traceFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !isURL(args[0]) {
 			if s.link.given() || s.only != nil {
@@ -112,7 +113,7 @@ func (s *sunSpecImport) fromDevice(cmd *cobra.Command, url string, paths []strin
 	if err != nil {
 		return nil, err
 	}
-	client := link.Open(traceTo(s.trace))
+	client := link.Open(s.trace())
 	defer client.Close()
 	read := func(address, count int) ([]uint16, error) {
 		return client.Read(cmd.Context(), modbus.Holding, uint16(address), uint16(count))

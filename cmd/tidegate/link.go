@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -25,7 +23,7 @@ type linkFlags struct {
 }
 
 func addLinkFlags(cmd *cobra.Command) *linkFlags {
-	f := &linkFlags{cmd: cmd, line: lineFlags(cmd), names: []string{"data-bits", "stop-bits"}}
+	f := &linkFlags{cmd: cmd, line: modbus.LineFlags(cmd.Flags()), names: []string{"data-bits", "stop-bits"}}
 	name := func(name string) string {
 		f.names = append(f.names, name)
 		return name
@@ -62,36 +60,18 @@ func (f *linkFlags) to(url string) (modbus.Link, error) {
 	if err := link.URL.UnmarshalText([]byte(url)); err != nil {
 		return link, err
 	}
-	return link, checkLink(link)
+	return link, link.CheckFlags()
 }
 
 func isURL(arg string) bool { return strings.Contains(arg, "://") }
 
-// traceTo is where --trace writes, or nil.
-func traceTo(trace bool) io.Writer {
-	if trace {
-		return os.Stderr
+// traceFlag adds --trace. Its result gives where the trace goes, or nil, once flags are parsed.
+func traceFlag(cmd *cobra.Command) func() io.Writer {
+	trace := cmd.Flags().Bool("trace", false, "print the bytes sent and received on stderr")
+	return func() io.Writer {
+		if *trace {
+			return os.Stderr
+		}
+		return nil
 	}
-	return nil
-}
-
-func lineFlags(cmd *cobra.Command) *serialport.Line {
-	line := &serialport.Line{}
-	cmd.Flags().IntVar(&line.DataBits, "data-bits", 0, "7 or 8 (default 8)")
-	cmd.Flags().IntVar(&line.StopBits, "stop-bits", 0, "1 or 2 (default 1)")
-	return line
-}
-
-func checkLink(l modbus.Link) error {
-	switch line := l.Filled(); {
-	case line.Baud < 50 || line.Baud > 4_000_000:
-		return fmt.Errorf("--baud must be from 50 to 4000000, not %d", line.Baud)
-	case !slices.Contains([]string{"none", "even", "odd", "mark", "space"}, line.Parity):
-		return fmt.Errorf("--parity must be none, even, odd, mark or space, not %q", line.Parity)
-	case line.DataBits != 7 && line.DataBits != 8, line.StopBits != 1 && line.StopBits != 2:
-		return errors.New("--data-bits must be 7 or 8, and --stop-bits 1 or 2")
-	case l.Timeout < time.Millisecond || l.Timeout > time.Minute:
-		return errors.New("--timeout must be from 1ms to 1m")
-	}
-	return l.Validate()
 }

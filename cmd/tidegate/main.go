@@ -47,7 +47,7 @@ func (c *cli) daemon() (admin.Client, error) {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	root := newRoot()
+	root := newRoot(os.Args[1:])
 	root.SetArgs(negativeNumbersLast(os.Args[1:]))
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -66,7 +66,8 @@ func main() {
 	os.Exit(exit.status)
 }
 
-func newRoot() *cobra.Command {
+// newRoot looks at args only to choose the flags of `scan`.
+func newRoot(args []string) *cobra.Command {
 	c := &cli{}
 	root := &cobra.Command{
 		Use: "tidegate", Short: "An edge gateway for Modbus, serial and GPIO equipment", Version: version.Version,
@@ -85,7 +86,7 @@ func newRoot() *cobra.Command {
 		parent("import", "Turn another product's files into Tidegate settings",
 			withSunSpec(importRegisters()), importSunSpec(), importTBGateway(), importTBChains()),
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))
-	section("Reach devices:", c.read(), c.write(), scanCommand(), c.raw())
+	section("Reach devices:", c.read(), c.write(), scanCommand(config.Drivers(), args), c.raw())
 	section("Run:", c.run(), c.reload(), c.call())
 	section("Watch:", c.status(), c.tail(), c.traceRules(), c.listAlarms(), c.buffer())
 	root.AddCommand(schemaCommand(), manual.Command(manualEnd), versionCommand())

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strconv"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -24,7 +22,7 @@ func (c *cli) raw() *cobra.Command {
 		Example: "  tidegate raw meter-1 --input 0 --count 4\n  tidegate raw rtu:///dev/ttyUSB0 --baud 19200 --parity even --unit 3 --register 40001",
 	}
 	link := addLinkFlags(cmd)
-	address := addressFlags(cmd)
+	address := modbus.AddressFlags(cmd.Flags())
 	console := c.console(cmd)
 	count := cmd.Flags().Uint16("count", 2, "how many to read")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -55,39 +53,6 @@ func (c *cli) raw() *cobra.Command {
 		return printRaw(os.Stdout, table, int(start), result.Values, len(result.Values)/max(1, int(*count)))
 	}
 	return cmd
-}
-
-// addressFlags adds a flag for each way to address a point. With none given,
-// the result is address 0 of the fallback table, if there is one.
-func addressFlags(cmd *cobra.Command) func(fallback modbus.Table) (modbus.Table, uint16, error) {
-	names := []string{"holding", "input", "coil", "discrete"}
-	for _, name := range names {
-		cmd.Flags().String(name, "", "zero-based wire `address` in this table")
-	}
-	number := cmd.Flags().String("register", "", "the manual's `number`, such as 40001")
-	cmd.MarkFlagsMutuallyExclusive(append(names, "register")...)
-	return func(fallback modbus.Table) (modbus.Table, uint16, error) {
-		if cmd.Flags().Changed("register") {
-			table, address, err := modbus.ParseNumber(*number)
-			return table, uint16(address), err
-		}
-		i := slices.IndexFunc(names, cmd.Flags().Changed)
-		if i < 0 && fallback == 0 {
-			return 0, 0, errors.New("say what to read with --holding, --input, --coil, --discrete or --register")
-		} else if i < 0 {
-			return fallback, 0, nil
-		}
-		text, base := strings.ToLower(cmd.Flag(names[i]).Value.String()), 10 // a leading zero is padding, not octal
-		if digits, hex := strings.CutPrefix(text, "0x"); hex {
-			text, base = digits, 16
-		}
-		address, err := strconv.ParseUint(text, base, 16)
-		if err != nil {
-			return 0, 0, fmt.Errorf("--%s takes an address from 0 to 65535; a number such as 400001 goes with --register", names[i])
-		}
-		table, err := modbus.ParseTable(names[i])
-		return table, uint16(address), err
-	}
 }
 
 // printRaw takes two values for each address where registers have four bytes.

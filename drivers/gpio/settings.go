@@ -19,7 +19,14 @@ import (
 )
 
 // Driver is the `gpio` driver.
-var Driver = drivers.Driver{Name: "gpio", Settings: settings{}, Point: pointSettings{}, Parse: parse, Check: checkClashes}
+var Driver = drivers.Driver{
+	Name:     "gpio",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Check:    checkClashes,
+	Needs:    needs,
+}
 
 type settings struct {
 	Chip string `yaml:"chip" doc:"Label or name of the chip, for lines that are given by number or whose names repeat."`
@@ -192,8 +199,10 @@ func checkClashes(devices []drivers.Declared) {
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.declared, false }
 
-// DeviceFiles is for diagnosis.
-func (s *spec) DeviceFiles() []string { return []string{"/dev/gpiochip*"} }
+func needs(drivers.Spec) drivers.Needs {
+	chips := drivers.File{Path: "/dev/gpiochip*", IfMissing: "`gpiodetect` lists the GPIO chips of this board."}
+	return drivers.Needs{Files: []drivers.File{chips}}
+}
 
 // mode is how the kernel is to set up the point's line.
 func (p *point) mode() mode {

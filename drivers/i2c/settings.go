@@ -16,7 +16,13 @@ import (
 )
 
 // Driver is the `i2c` driver.
-var Driver = drivers.Driver{Name: "i2c", Settings: settings{}, Point: pointSettings{}, Parse: parse}
+var Driver = drivers.Driver{
+	Name:     "i2c",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Needs:    needs,
+}
 
 type settings struct {
 	Bus     int    `yaml:"bus" range:"0,1023" doc:"The N of /dev/i2c-N; 1 by default, which is a Raspberry Pi's header."`
@@ -106,7 +112,12 @@ func (s *spec) add(n conf.Node, p *pointSettings) {
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }
 
-// DeviceFiles is for diagnosis.
-func (s *spec) DeviceFiles() []string { return []string{busPath(s.Bus)} }
+func needs(of drivers.Spec) drivers.Needs {
+	bus := drivers.File{
+		Path:      busPath(of.(*spec).Bus),
+		IfMissing: "Turn I2C on; on a Raspberry Pi, run `sudo raspi-config nonint do_i2c 0`. Elsewhere, `sudo modprobe i2c-dev`.",
+	}
+	return drivers.Needs{Files: []drivers.File{bus}}
+}
 
 func busPath(number int) string { return fmt.Sprintf("/dev/i2c-%d", number) }

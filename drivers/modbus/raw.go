@@ -9,6 +9,15 @@ import (
 	"tidegate/drivers"
 )
 
+// RawAccess is a Modbus drivers.Device, whose registers can be reached by address, bypassing its points.
+type RawAccess interface {
+	// ReadRaw and WriteRaw take a table of holding, input, coil or discrete. Bits are 0 or 1.
+	ReadRaw(ctx context.Context, table string, address, count uint16) ([]uint16, error)
+	WriteRaw(ctx context.Context, table string, address uint16, values []uint16) error
+}
+
+var _ RawAccess = (*device)(nil)
+
 // Client reads from a unit that no config declares.
 type Client struct{ device device }
 
@@ -17,7 +26,7 @@ func (l Link) Open(trace io.Writer) *Client {
 	return &Client{device{spec: &spec{settings: settings{Link: l}, profile: &profile{}}, bus: &bus{trace: trace, dial: dial}}}
 }
 
-// Read is drivers.RawAccess's ReadRaw.
+// Read is RawAccess's ReadRaw.
 func (c *Client) Read(ctx context.Context, table Table, address, count uint16) ([]uint16, error) {
 	return c.device.ReadRaw(ctx, table.String(), address, count)
 }
@@ -55,7 +64,7 @@ func rawSpan(t Table, address uint16, count, maxRegisters, maxBits int) (span, e
 	return s, nil
 }
 
-// ReadRaw implements drivers.RawAccess. A register of four bytes gives two values.
+// ReadRaw implements RawAccess. A register of four bytes gives two values.
 func (d *device) ReadRaw(ctx context.Context, table string, address, count uint16) (values []uint16, _ error) {
 	t, err := d.rawTable(table, address)
 	if err != nil {
@@ -84,7 +93,7 @@ func (d *device) ReadRaw(ctx context.Context, table string, address, count uint1
 	return values, err
 }
 
-// WriteRaw implements drivers.RawAccess.
+// WriteRaw implements RawAccess.
 func (d *device) WriteRaw(ctx context.Context, table string, address uint16, values []uint16) error {
 	if err := d.refuseBroadcast(); err != nil {
 		return err

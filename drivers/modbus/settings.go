@@ -23,7 +23,14 @@ var Driver = drivers.Driver{
 	Point:    pointSettings{},
 	Parse:    parse,
 	Check:    check,
-	Units:    unitRange,
+	Range:    &drivers.Range{Key: "unit", IDs: unitRange},
+	Needs:    needs,
+	Scan:     &scanCommand,
+}
+
+var neutralKeys = drivers.NeutralKeys{
+	Device: []string{"gap", "unit_gap", "settle", "max_registers", "max_bits", "max_gap", "write_with"},
+	Point:  []string{"write_with", "skip_unchanged", "renew"},
 }
 
 // Link is how one unit is reached.
@@ -126,6 +133,7 @@ type spec struct {
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
+	d.Neutral = neutralKeys
 	s := &spec{settings: settings{Link: Link{Unit: 1, Timeout: time.Second}}, name: d.Name, high: d.Lane == message.High}
 	if d.Settings.Decode(&s.settings) {
 		if err := s.Validate(); err != nil {
@@ -151,15 +159,12 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	return s
 }
 
-// DeviceFiles lists the device nodes that the device opens.
-func (s *spec) DeviceFiles() []string {
+func needs(of drivers.Spec) drivers.Needs {
+	s := of.(*spec)
 	if !s.URL.Serial() {
-		return nil
+		return drivers.Needs{}
 	}
-	return []string{s.URL.address}
+	return drivers.Needs{Files: []drivers.File{s.File(s.URL.address)}}
 }
-
-// SerialLine is for diagnosis.
-func (s *spec) SerialLine() serialport.Line { return s.Line }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }

@@ -30,9 +30,8 @@ func ParseUnits(list string) (units []uint8, _ error) {
 	return units, nil
 }
 
-// unitRange implements drivers.Driver.Units.
-func unitRange(settings conf.Node) (units []uint8, isRange bool) {
-	n := settings.Get("unit")
+// unitRange reads the value of `unit`, if that is a range or a list.
+func unitRange(n conf.Node) (units []uint8, isRange bool) {
 	var parts []string
 	if !n.Present() || n.IsMapping() || !n.Decode(&parts) {
 		return nil, false

@@ -16,7 +16,14 @@ import (
 )
 
 // Driver is the `serial` driver.
-var Driver = drivers.Driver{Name: "serial", Settings: settings{}, Point: pointSettings{}, Parse: parse, Check: checkPorts}
+var Driver = drivers.Driver{
+	Name:     "serial",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Check:    checkPorts,
+	Needs:    needs,
+}
 
 type settings struct {
 	Port string `yaml:"port,required" doc:"The serial port; best a name under /dev/serial/by-id."`
@@ -139,11 +146,10 @@ func (s *spec) Points() ([]drivers.Point, bool) {
 	return s.declared, s.schema == nil && (s.more || s.Format == "json")
 }
 
-// DeviceFiles is for diagnosis.
-func (s *spec) DeviceFiles() []string { return []string{s.Port} }
-
-// SerialLine is for diagnosis.
-func (s *spec) SerialLine() serialport.Line { return s.Line }
+func needs(of drivers.Spec) drivers.Needs {
+	s := of.(*spec)
+	return drivers.Needs{Files: []drivers.File{s.File(s.Port)}}
+}
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	if !s.streams() {

@@ -16,9 +16,6 @@ import (
 	"tidegate/rules"
 )
 
-// unitPlaceholder stands for the id in the name of an entry with a range of units.
-const unitPlaceholder = "{unit}"
-
 // Device is an entry of `devices`, or one unit of an entry with a range of them, with its profile merged in.
 type Device struct {
 	Name, Profile, Driver string
@@ -27,6 +24,15 @@ type Device struct {
 	Poll                  time.Duration
 	Sleep                 drivers.Sleep
 	Digest                conf.Digest // of what needs the device reopened to change
+}
+
+// Needs asks the device's driver what it needs from the machine.
+func (d Device) Needs() drivers.Needs {
+	driver := driverTable[slices.Index(driverNames(), d.Driver)]
+	if driver.Needs == nil {
+		return drivers.Needs{}
+	}
+	return driver.Needs(d.Spec)
 }
 
 type deviceSettings struct {
@@ -120,24 +126,26 @@ func (d *deviceDecoder) merge(written conf.Entry) deviceEntry {
 
 // eachUnit returns e itself, or if it has a range of units, the entries that would be written for them one by one.
 func (e deviceEntry) eachUnit() (entries []deviceEntry) {
-	if e.driver == nil || e.driver.Units == nil {
+	if e.driver == nil || e.driver.Range == nil {
 		return []deviceEntry{e}
 	}
-	ids, isRange := e.driver.Units(e.settings)
+	key := e.driver.Range.Key
+	placeholder := "{" + key + "}"
+	ids, isRange := e.driver.Range.IDs(e.settings.Get(key))
 	pattern := e.Name
-	switch hasPlace := strings.Contains(pattern, unitPlaceholder); {
+	switch hasPlace := strings.Contains(pattern, placeholder); {
 	case !isRange && hasPlace:
-		e.Key.Errorf("%s in a name needs a range or a list, such as `unit: 1-30` or `unit: [7]`", unitPlaceholder)
+		e.Key.Errorf("%s in a name needs a range or a list, such as `%[2]s: 1-30` or `%[2]s: [7]`", placeholder, key)
 		fallthrough
 	case !isRange:
 		return []deviceEntry{e}
 	case !hasPlace:
-		pattern += "-" + unitPlaceholder
+		pattern += "-" + placeholder
 	}
 	for _, id := range ids {
 		one := e
-		one.Name = strings.ReplaceAll(pattern, unitPlaceholder, strconv.Itoa(int(id)))
-		one.settings = e.settings.With("unit", int(id))
+		one.Name = strings.ReplaceAll(pattern, placeholder, strconv.Itoa(int(id)))
+		one.settings = e.settings.With(key, int(id))
 		entries = append(entries, one)
 	}
 	return entries

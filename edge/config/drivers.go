@@ -1,6 +1,8 @@
 package config
 
 import (
+	"slices"
+
 	"tidegate/drivers"
 	"tidegate/drivers/board"
 	"tidegate/drivers/gpio"
@@ -10,6 +12,9 @@ import (
 	"tidegate/drivers/onewire"
 	"tidegate/drivers/serial"
 )
+
+// Drivers lists every driver.
+func Drivers() []drivers.Driver { return slices.Clone(driverTable) }
 
 var driverTable = []drivers.Driver{
 	modbus.Driver,

@@ -38,11 +38,11 @@ func deviceSchema(definitions map[string]*conf.Schema) *conf.Schema {
 	device, anyPoint := conf.SchemaOf(deviceSettings{}), &conf.Schema{}
 	for _, driver := range driverTable {
 		device.Properties[driver.Name] = conf.SchemaOf(driver.Settings).Partial()
-		if driver.Units != nil {
+		if driver.Range != nil {
 			settings := device.Properties[driver.Name]
 			unitRange := &conf.Schema{Type: []string{"string"}, Pattern: `^[-0-9, ]+$`}
-			one := *settings.Properties["unit"]
-			settings.Refine("unit", conf.ListOf(&conf.Schema{AnyOf: []*conf.Schema{&one, unitRange}}))
+			one := *settings.Properties[driver.Range.Key]
+			settings.Refine(driver.Range.Key, conf.ListOf(&conf.Schema{AnyOf: []*conf.Schema{&one, unitRange}}))
 		}
 		if driver.Point == nil {
 			continue

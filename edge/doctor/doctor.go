@@ -50,7 +50,9 @@ func Examine(ctx context.Context, configPath string) (r Report) {
 	running, known := r.daemon(ctx, c.StateDir)
 	who := accountFor(c.StateDir)
 	r.disk(c, running, who)
-	r.ports(c.Devices, machine{root: "/"}, who)
+	files, checks := needsOf(c.Devices)
+	r.ports(files, machine{root: "/"}, who)
+	r.driverChecks(ctx, checks)
 	r.certificates(c.Uplinks, time.Now())
 	switch {
 	case running != nil:

@@ -1,12 +1,14 @@
 package doctor
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -18,6 +20,7 @@ import (
 	"tidegate/edge/config"
 	"tidegate/edge/status"
 	"tidegate/internal/clock"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/test/lab"
 )
@@ -31,15 +34,6 @@ func expect(t *testing.T, r Report, level status.Level, words ...string) {
 		}
 	}
 }
-
-type portSpec struct {
-	drivers.Spec
-	path string
-}
-
-func (s portSpec) DeviceFiles() []string { return []string{s.path} }
-
-func (portSpec) SerialLine() serialport.Line { return serialport.Line{Parity: "even"} }
 
 func TestPorts(t *testing.T) {
 	const soc = "sys/devices/platform/soc/fe215040.serial/"
@@ -79,9 +73,9 @@ func TestPorts(t *testing.T) {
 					lab.Must(t, os.WriteFile(path, []byte(text), 0o600))
 				}
 			}
-			devices := []config.Device{{Name: "meter", Spec: portSpec{path: filepath.Join(root, "dev", c.port)}}}
+			port := serialport.Line{Parity: "even"}.File(filepath.Join(root, "dev", c.port))
 			var r Report
-			r.ports(devices, machine{root}, account{uid: uint32(os.Geteuid())})
+			r.ports([]neededFile{{port, "meter"}}, machine{root}, account{uid: uint32(os.Geteuid())})
 			expect(t, r, c.level, c.words...)
 		})
 	}
@@ -95,7 +89,7 @@ func TestPermissionIsJudgedForTheDaemonsUser(t *testing.T) {
 	dir, stranger := t.TempDir(), account{name: "gw", uid: 54321}
 	lab.Must(t, os.WriteFile(dir+"/ttyS0", nil, 0o600))
 	var ports, disk Report
-	ports.port(dir+"/ttyS0", serialport.Line{}, machine{dir}, stranger)
+	ports.port(dir+"/ttyS0", drivers.File{}, machine{dir}, stranger)
 	expect(t, ports, status.Fault, "gw may not open it", `KERNEL=="ttyS0"`)
 	disk.disk(&config.Config{StateDir: dir}, nil, stranger)
 	expect(t, disk[:1], status.Fault, "chown -R gw: "+dir)
@@ -147,4 +141,15 @@ func TestProbe(t *testing.T) {
 	expect(t, probe(server.Listener.Addr(), trusting), status.OK, "answers")
 	expect(t, probe(server.Listener.Addr(), &tls.Config{RootCAs: x509.NewCertPool()}), status.Fault, "ca_file")
 	expect(t, probe(lab.FreeAddress(t), trusting), status.Fault, "Nothing listens")
+}
+
+func TestADriversOwnCheckIsReportedWithItsHint(t *testing.T) {
+	down := func(context.Context) (string, error) { return "", hint.New("it is down", "bring it up") }
+	up := func(context.Context) (string, error) { return "it is up", nil }
+	var r Report
+	r.driverChecks(t.Context(), []drivers.Check{{Subject: "bus 0", Run: down}, {Subject: "bus 1", Run: up}})
+	want := Report{{status.Fault, "bus 0", "it is down", "Bring it up."}, {status.OK, "bus 1", "it is up", ""}}
+	if !slices.Equal(r, want) {
+		t.Errorf("got %v, want %v", r, want)
+	}
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,13 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tidegate/drivers/serialport"
-	"tidegate/edge/config"
+	"tidegate/drivers"
 	"tidegate/edge/status"
 )
-
-// usesFiles is a drivers.Spec that opens device nodes. A path may be a glob.
-type usesFiles interface{ DeviceFiles() []string }
 
 // machine is the /dev, /proc and /sys under root.
 type machine struct{ root string }
@@ -26,36 +21,22 @@ func (m machine) glob(pattern string) []string {
 	return paths
 }
 
-func (r *Report) ports(devices []config.Device, m machine, who account) {
-	users := map[string][]string{}
-	lines := map[string]serialport.Line{}
-	for _, d := range devices {
-		if spec, ok := d.Spec.(usesFiles); ok {
-			for _, path := range spec.DeviceFiles() {
-				users[path] = append(users[path], d.Name)
-				if serial, ok := d.Spec.(usesLine); ok {
-					lines[path] = serial.SerialLine()
-				}
-			}
-		}
-	}
-	for _, pattern := range slices.Sorted(maps.Keys(users)) {
-		paths, _ := filepath.Glob(pattern)
+func (r *Report) ports(files []neededFile, m machine, who account) {
+	for _, f := range files {
+		paths, _ := filepath.Glob(f.Path)
 		if len(paths) == 0 {
-			r.add(status.Fault, "port "+pattern, m.whereElse(pattern), "it is not there, and %s needs it", users[pattern][0])
+			r.add(status.Fault, "port "+f.Path, m.whereElse(f.File), "it is not there, and %s needs it", f.device)
 		}
 		for _, path := range paths {
-			r.port(path, lines[pattern], m, who)
+			r.port(path, f.File, m, who)
 		}
 	}
 }
 
-func (m machine) whereElse(path string) string {
-	switch {
-	case strings.Contains(path, "i2c"):
-		return "Turn I2C on; on a Raspberry Pi, run `sudo raspi-config nonint do_i2c 0`. Elsewhere, `sudo modprobe i2c-dev`."
-	case strings.Contains(path, "gpiochip"):
-		return "`gpiodetect` lists the GPIO chips of this board."
+func (m machine) whereElse(f drivers.File) string {
+	switch path := f.Path; {
+	case f.Serial == nil:
+		return f.IfMissing
 	case filepath.Base(path) == "ttyAMA0" && len(m.glob("dev/"+debugUART)) > 0:
 		return pi5HeaderAdvice
 	case slices.Contains([]string{"serial0", "ttyAMA0", "ttyS0"}, filepath.Base(path)):
@@ -67,7 +48,7 @@ func (m machine) whereElse(path string) string {
 	return "Plug the adapter in; `dmesg` shows whether the kernel has seen it."
 }
 
-func (r *Report) port(path string, line serialport.Line, m machine, who account) {
+func (r *Report) port(path string, needed drivers.File, m machine, who account) {
 	subject, before := "port "+path, len(*r)
 	node, err := filepath.EvalSymlinks(path)
 	var file unix.Stat_t
@@ -75,7 +56,7 @@ func (r *Report) port(path string, line serialport.Line, m machine, who account)
 		err = unix.Stat(node, &file)
 	}
 	if err != nil {
-		r.add(status.Fault, subject, m.whereElse(path), "%v", err)
+		r.add(status.Fault, subject, m.whereElse(needed), "%v", err)
 		return
 	}
 	if !who.may(&file, unix.R_OK|unix.W_OK) {
@@ -85,9 +66,9 @@ func (r *Report) port(path string, line serialport.Line, m machine, who account)
 		}
 		r.add(status.Fault, subject, fix, "the user %s may not open it", who.name)
 	}
-	if name := filepath.Base(node); !strings.HasPrefix(name, "gpiochip") && !strings.HasPrefix(name, "i2c-") {
+	if needed.Serial != nil {
 		r.serialPort(path, node, m)
-		r.uart(path, node, line, m)
+		r.uart(path, node, needed.Serial, m)
 	}
 	if len(*r) == before {
 		r.add(status.OK, subject, "", "the user %s may open it", who.name)

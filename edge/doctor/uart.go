@@ -5,12 +5,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"tidegate/drivers"
 	"tidegate/drivers/serialport"
 	"tidegate/edge/status"
 )
-
-// usesLine is a drivers.Spec whose device file may be a serial port.
-type usesLine interface{ SerialLine() serialport.Line }
 
 // debugUART is the three-pin connector of a Raspberry Pi 5.
 const debugUART = "ttyAMA10"
@@ -18,16 +16,15 @@ const debugUART = "ttyAMA10"
 const pi5HeaderAdvice = "For pins 8 and 10 of a Raspberry Pi 5, put dtparam=uart0=on in config.txt, reboot, and use /dev/ttyAMA0."
 
 // uart finds the ways in which a Raspberry Pi's own ports are not what they seem.
-func (r *Report) uart(path, node string, line serialport.Line, m machine) {
+func (r *Report) uart(path, node string, port *drivers.SerialPort, m machine) {
 	subject := "port " + path
 	name := filepath.Base(node)
 	if filepath.Base(path) == "serial0" && name == debugUART {
 		r.add(status.Warning, subject, pi5HeaderAdvice+" For the connector, write /dev/"+debugUART+".",
 			"it is the three-pin debug connector, and not the GPIO header")
 	}
-	line = line.Filled()
-	if (line.Parity != "none" || line.DataBits < 7) && m.isMiniUART(name) {
-		r.add(status.Fault, subject, "To get the full UART, "+serialport.MiniUARTAdvice+".", "it is the mini UART, which cannot do %v", line)
+	if port.FullUART && m.isMiniUART(name) {
+		r.add(status.Fault, subject, "To get the full UART, "+serialport.MiniUARTAdvice+".", "it is the mini UART, which cannot do %s", port.Line)
 	}
 }
 

@@ -1,18 +1,17 @@
-package main
+package modbus
 
 import (
 	"fmt"
-	"os"
+	"io"
 	"strconv"
 	"strings"
 	"time"
 
-	"tidegate/drivers/modbus"
 	"tidegate/internal/conf"
 )
 
 // linkSettings are the keys of `modbus` that reach a unit, but for its id.
-func linkSettings(s *modbus.Scan, f modbus.Finding) string {
+func linkSettings(s *Scan, f Finding) string {
 	keys := []string{fmt.Sprintf("url: %q", s.URL)}
 	if s.URL.Serial() {
 		keys = append(keys, fmt.Sprint("baud: ", f.Line.Baud), "parity: "+f.Line.Parity)
@@ -30,7 +29,7 @@ func linkSettings(s *modbus.Scan, f modbus.Finding) string {
 }
 
 // describeFinding is a unit as its `modbus` settings, with a comment on its answer.
-func describeFinding(s *modbus.Scan, f modbus.Finding) string {
+func describeFinding(s *Scan, f Finding) string {
 	note := fmt.Sprint("answered in ", f.Delay.Round(time.Millisecond))
 	if f.Err != nil {
 		note += fmt.Sprintf(", with %v for %v %d", f.Err, s.Table, s.Address)
@@ -41,26 +40,26 @@ func describeFinding(s *modbus.Scan, f modbus.Finding) string {
 	return fmt.Sprintf("modbus: {%s, unit: %d}  # %s", linkSettings(s, f), f.Unit, note)
 }
 
-func printBadFinding(s *modbus.Scan, f modbus.Finding) {
+func printBadFinding(out io.Writer, s *Scan, f Finding) {
 	at := ""
 	if s.URL.Serial() {
 		at = " at " + f.Line.String()
 	}
-	fmt.Fprintf(os.Stderr, "unit %d%s: %v\n", f.Unit, at, f.Err)
+	fmt.Fprintf(out, "unit %d%s: %v\n", f.Unit, at, f.Err)
 }
 
 // printDevices prints a `devices` section for findings in order of unit: one
 // entry with a range if all are reached alike, and otherwise one for each.
-func printDevices(s *modbus.Scan, findings []modbus.Finding, profile string) {
-	entry := func(suffix string, f modbus.Finding, units string) {
-		fmt.Printf("  %s: {profile: %s, modbus: {%s, unit: %s}}\n",
+func printDevices(out io.Writer, s *Scan, findings []Finding, profile string) {
+	entry := func(suffix string, f Finding, units string) {
+		fmt.Fprintf(out, "  %s: {profile: %s, modbus: {%s, unit: %s}}\n",
 			yamlText(profile, suffix), yamlText(profile, ""), linkSettings(s, f), units)
 	}
 	alike := len(findings) > 1
 	for _, f := range findings {
 		alike = alike && linkSettings(s, f) == linkSettings(s, findings[0])
 	}
-	fmt.Println("devices:")
+	fmt.Fprintln(out, "devices:")
 	if alike {
 		entry("-{unit}", findings[0], unitRanges(findings))
 		return
@@ -81,7 +80,7 @@ func yamlText(name, suffix string) string {
 }
 
 // unitRanges writes the units as 1-30, or as [1-10, 12].
-func unitRanges(findings []modbus.Finding) string {
+func unitRanges(findings []Finding) string {
 	var ranges []string
 	for i := 0; i < len(findings); i++ {
 		first := findings[i].Unit
