@@ -168,34 +168,17 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	f.Queue.Decode(&c.Queue)
 	f.Buffer.Decode(&c.Buffer)
 	c.HTTP = web.Parse(f.HTTP)
+	uplinkSite := &uplink.Site{Gateway: c.Name, GatewayAt: f.Gateway.Get("name"), Devices: site.Devices}
 	for _, e := range f.Uplinks.Entries() {
 		site.Uplinks = append(site.Uplinks, e.Name)
-		c.decodeUplink(e, f.Gateway.Get("name"), site.Devices)
+		c.decodeUplink(e, uplinkSite)
 	}
 	c.Rules = rules.Compile(f.Rules, site)
 	c.RulesDigest = f.Rules.Digest()
 	return c
 }
 
-// deviceChecker is an uplink whose settings name devices or points, and that gives devices names of its own.
-type deviceChecker interface {
-	CheckDevices([]rules.Device)
-	CheckClones(gatewayName conf.Node)
-}
-
-// sessionHolder is an uplink whose server ends a connection when another comes with the same Session.
-type sessionHolder interface{ Session() string }
-
-func (c *Config) checkSession(at conf.Node, own sessionHolder) {
-	for _, u := range c.Uplinks {
-		if other, ok := u.Spec.(sessionHolder); ok && other.Session() == own.Session() {
-			at.Errorf("uplink `%s` uses the same broker and client id, so the two would keep evicting each other; give one its own `client_id`", u.Name)
-			return
-		}
-	}
-}
-
-func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rules.Device) {
+func (c *Config) decodeUplink(e conf.Entry, site *uplink.Site) {
 	e.CheckName("uplink")
 	var names []string
 	for _, kind := range uplinkKinds {
@@ -206,14 +189,8 @@ func (c *Config) decodeUplink(e conf.Entry, gatewayName conf.Node, devices []rul
 	if !ok {
 		return
 	}
-	spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, c.Name)
-	if checker, ok := spec.(deviceChecker); ok && c.scope == Whole {
-		checker.CheckDevices(devices)
-		checker.CheckClones(gatewayName)
-	}
-	if holder, ok := spec.(sessionHolder); ok {
-		c.checkSession(kind.Value, holder)
-	}
+	site.Uplink = e.Name
+	spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, site)
 	var secure link.TLS
 	at := kind.Value.Get("tls")
 	at.Decode(&secure)

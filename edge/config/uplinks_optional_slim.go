@@ -7,7 +7,7 @@ import (
 	"tidegate/internal/conf"
 )
 
-var optionalUplinks = []uplink.Kind{{Name: "grpc", Settings: struct{}{}, Parse: func(n conf.Node, _ string) uplink.Spec {
+var optionalUplinks = []uplink.Kind{{Name: "grpc", Settings: struct{}{}, Parse: func(n conf.Node, _ *uplink.Site) uplink.Spec {
 	n.Errorf("this is the slim build of tidegate, which has no `grpc` uplink; install the full build, or use `mqtt`")
 	return leftOut{}
 }}}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 
+	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
 	"tidegate/internal/state"
 )
@@ -102,7 +103,7 @@ func (w workingUplink) parse(path string) (*Config, error) {
 	doc.Kept = w.Secrets
 	c := &Config{Path: path, Name: w.Gateway, doc: doc}
 	for _, e := range doc.Root().Entries() {
-		c.decodeUplink(e, conf.Node{}, nil)
+		c.decodeUplink(e, &uplink.Site{Gateway: c.Name, GatewayAt: conf.Node{}})
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err

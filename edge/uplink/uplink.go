@@ -20,7 +20,7 @@ type Kind struct {
 	Name     string // its key in an uplink's settings
 	Settings any    // the struct that Parse decodes, for the JSON Schema
 	// Parse records problems in n, and touches no network.
-	Parse func(n conf.Node, gateway string) Spec
+	Parse func(n conf.Node, site *Site) Spec
 }
 
 // Spec is an uplink's checked settings.

@@ -197,7 +197,7 @@ func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			}
 			doc := conf.Parse("load.yaml",
 				fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
-			spec := grpc.Kind.Parse(doc.Root(), name)
+			spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: name})
 			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}})
 			for range 5 { // a new cluster may still be settling its routes
 				conns[i], err = transport.Dial(t.Context(), spec.Route().URL)

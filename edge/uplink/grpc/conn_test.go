@@ -252,7 +252,7 @@ func TestSettingsAreChecked(t *testing.T) {
 		`{url: "grpcs://hub.example", keepalive: 10ms}`:          "keepalive",
 	} {
 		doc := conf.Parse("t.yaml", []byte(text))
-		parse(doc.Root(), "g")
+		parse(doc.Root(), &uplink.Site{Gateway: "g"})
 		got := doc.Warnings().Error()
 		if err := doc.Err(); err != nil {
 			got = err.Error()

@@ -30,7 +30,7 @@ type spec struct {
 	tls *tls.Config
 }
 
-func parse(n conf.Node, _ string) uplink.Spec {
+func parse(n conf.Node, _ *uplink.Site) uplink.Spec {
 	// Half of the default buffer.sync, so that on a healthy link readings are acknowledged before they are due on the disk.
 	s := settings{Linger: 500 * time.Millisecond, Keepalive: time.Minute}
 	n.Decode(&s)

@@ -25,9 +25,6 @@ const packetOverhead = 10
 
 func (s *spec) Route() uplink.Route { return s.settings.Route }
 
-// Session is equal for two uplinks that the broker would take for one client.
-func (s *spec) Session() string { return s.URL.Host + " " + s.options.ClientID }
-
 func (s *spec) Open(env uplink.Env) uplink.Transport { return &transport{spec: s, env: env} }
 
 type transport struct {

@@ -65,7 +65,8 @@ type spec struct {
 	key     []byte // SASKey, decoded
 }
 
-func parse(n conf.Node, gateway string) uplink.Spec {
+func parse(n conf.Node, site *uplink.Site) uplink.Spec {
+	gateway := site.Gateway
 	s := &spec{settings: settings{Prefix: "tidegate/" + gateway}}
 	n.Decode(&s.settings)
 	s.Check(n, mqttconn.Schemes...)
@@ -94,6 +95,10 @@ func parse(n conf.Node, gateway string) uplink.Spec {
 		}
 	}
 	s.options = s.Options(n, "tidegate-"+gateway)
+	if holder, taken := site.ClaimSession(s.URL.Host + " " + s.options.ClientID); taken {
+		n.Errorf("uplink `%s` uses the same broker and client id, so the two would keep evicting each other; "+
+			"give one its own `client_id`", holder)
+	}
 	return s
 }
 

@@ -5,12 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
 )
 
 func parsed(text string) (*spec, error) {
 	doc := conf.Parse("test.yaml", []byte("{url: 'mqtts://broker.example', "+text+"}"))
-	return parse(doc.Root(), "plant-7").(*spec), doc.Err()
+	return parse(doc.Root(), &uplink.Site{Gateway: "plant-7"}).(*spec), doc.Err()
 }
 
 func TestMistakesInTheSettingsAreNamed(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
 	"tidegate/rules"
 	"tidegate/sim/tbsim"
@@ -130,7 +131,8 @@ func TestSettingsProblems(t *testing.T) {
 		"token: t, devices: {boiler: {shared: {a: temp}}}":           "unknown writable point",
 	} {
 		doc := conf.Parse("t.yaml", []byte(`{url: "mqtt://localhost", `+yaml+"}"))
-		parse(doc.Root(), "lab").(*spec).CheckDevices([]rules.Device{{Name: "boiler", Profile: "heater", Points: []string{"temp"}}})
+		devices := []rules.Device{{Name: "boiler", Profile: "heater", Points: []string{"temp"}}}
+		parse(doc.Root(), &uplink.Site{Gateway: "lab", Devices: devices})
 		if got := fmt.Sprint(doc.Err(), doc.Demands()); !strings.Contains(got, want) {
 			t.Errorf("%s: got %v, want %q", yaml, got, want)
 		}

@@ -42,9 +42,9 @@ func (s *settings) naming(at conf.Node, gateway string) naming {
 	return n
 }
 
-// CheckClones records a problem if the config is made to run on many cards,
+// checkClones records a problem if the config is made to run on many cards,
 // and has not said how their devices are told apart. name is `gateway.name`.
-func (s *spec) CheckClones(name conf.Node) {
+func (s *spec) checkClones(name conf.Node) {
 	const choice = "say what devices are called in ThingsBoard, where two of one name are the same device: " +
 		"`device_name: \"{gateway} {device}\"` keeps sites apart, and `device_name: \"{device}\"` keeps names as they are"
 	provision := s.at.Get("provision")

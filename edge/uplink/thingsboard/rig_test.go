@@ -18,6 +18,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
+	"tidegate/rules"
 	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
@@ -98,7 +99,11 @@ func (r *rig) hangUp() {
 
 func (r *rig) open() {
 	doc := conf.Parse("test.yaml", []byte(r.yaml))
-	spec := parse(doc.Root(), r.name)
+	devices := []rules.Device{
+		{Name: "boiler", Profile: "heater", Points: []string{"temp", "setpoint"}, Writable: []string{"setpoint"}},
+		{Name: "meter"},
+	}
+	spec := parse(doc.Root(), &uplink.Site{Gateway: r.name, Devices: devices})
 	lab.Must(r.t, doc.Err())
 	log := slog.New(slog.DiscardHandler)
 	s := command.NewService(r.dir, log)

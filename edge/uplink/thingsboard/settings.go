@@ -60,7 +60,8 @@ type spec struct {
 	naming  naming
 }
 
-func parse(n conf.Node, gateway string) uplink.Spec {
+func parse(n conf.Node, site *uplink.Site) uplink.Spec {
+	gateway := site.Gateway
 	s := settings{Statistics: time.Minute}
 	decoded := n.Decode(&s)
 	s.Check(n, mqttconn.Schemes...)
@@ -78,7 +79,10 @@ func parse(n conf.Node, gateway string) uplink.Spec {
 	if s.Token != "" {
 		options.Username = string(s.Token)
 	}
-	return &spec{settings: s, options: options, at: n, naming: s.naming(n, gateway)}
+	parsed := &spec{settings: s, options: options, at: n, naming: s.naming(n, gateway)}
+	parsed.checkDevices(site.Devices)
+	parsed.checkClones(site.GatewayAt)
+	return parsed
 }
 
 func (s *settings) checkLogin(n conf.Node) {
@@ -93,8 +97,8 @@ func (s *settings) checkLogin(n conf.Node) {
 	}
 }
 
-// CheckDevices records a problem for each name under `devices` that the config lacks.
-func (s *spec) CheckDevices(devices []rules.Device) {
+// checkDevices records a problem for each name under `devices` that the config lacks.
+func (s *spec) checkDevices(devices []rules.Device) {
 	var known []string
 	for _, d := range devices {
 		if s.naming.of(d.Name) == s.naming.gateway {

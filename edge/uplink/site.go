@@ -1,0 +1,29 @@
+package uplink
+
+import (
+	"tidegate/internal/conf"
+	"tidegate/rules"
+)
+
+// Site is the rest of the config, as an uplink's settings are checked against it.
+type Site struct {
+	Gateway   string    // the gateway's name
+	GatewayAt conf.Node // `gateway.name`, which may be absent
+	Devices   []rules.Device
+	Uplink    string // the name of the one that is being parsed
+
+	sessions map[string]string // the uplink that has each
+}
+
+// ClaimSession is for a server that ends a connection when another comes with the same
+// session. If an earlier uplink of the site has this one, it returns that uplink's name.
+func (s *Site) ClaimSession(session string) (holder string, taken bool) {
+	if holder, taken := s.sessions[session]; taken {
+		return holder, true
+	}
+	if s.sessions == nil {
+		s.sessions = map[string]string{}
+	}
+	s.sessions[session] = s.Uplink
+	return "", false
+}
