@@ -9,4 +9,4 @@ faults-short:
 
 # Prints the start time and memory of a 1 GiB backlog, and the delay of alarms on a slow link.
 bench-backlog:
-	cd test/faults && go test -count=1 -tags bench $(ARGS)
+	go test -tags bench -run '^$$' -benchtime 1x -bench . ./test/faults $(ARGS)

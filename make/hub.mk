@@ -13,9 +13,9 @@ proto-check: proto
 test-fleet-faults:
 	go test -count=1 -timeout 30m -tags faults -v -run WhateverIsKilled ./test/fleet $(ARGS)
 
-# These two print the tables of docs/grpc.md and docs/fleet.md.
+# These two print the figures for the tables of docs/grpc.md and docs/fleet.md.
 bench-wire:
-	cd test/fleet && go test -count=1 -tags bench -run WireBytes $(ARGS)
+	go test -tags bench -run '^$$' -benchtime 1x -bench WireBytes ./test/fleet $(ARGS)
 
 bench-hub:
-	cd test/fleet && go test -count=1 -timeout 30m -tags bench -run Sizing $(ARGS)
+	go test -timeout 30m -tags bench -run '^$$' -benchtime 1x -bench Sizing ./test/fleet $(ARGS)

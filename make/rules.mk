@@ -2,5 +2,5 @@
 
 # Prints an interlock's reaction time, alone and beside a script or expression that never returns, and the time of some chains. It takes a few minutes.
 bench-rules:
-	go test -count=1 -tags bench -v -run RuleReactionTime ./test/e2e
+	go test -tags bench -run '^$$' -benchtime 1x -bench RuleReactionTime ./test/e2e
 	go test -run '^$$' -bench . ./rules

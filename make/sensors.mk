@@ -10,4 +10,4 @@ test-gpio:
 # Prints the share of a core that a full 115,200-baud line takes: each parser alone, and then the whole daemon.
 bench-serial:
 	go test -run '^$$' -bench 'Parse/.*/(reads|noise)' -benchtime 200ms ./drivers/serial
-	cd drivers/serial && go test -count=1 -tags bench -run LoadOfAFullLine
+	go test -tags bench -run '^$$' -benchtime 1x -bench LoadOfAFullLine ./drivers/serial

@@ -6,4 +6,4 @@ test-browser:
 
 # Prints what the page costs while nobody watches it, and while someone does.
 bench-page:
-	go test -count=1 -tags bench -v ./test/watchcost
+	go test -tags bench -run '^$$' -benchtime 1x -bench . ./test/watchcost

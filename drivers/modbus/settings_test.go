@@ -86,7 +86,7 @@ func TestDevicesOnOneBusMustAgree(t *testing.T) {
 	if os.WriteFile(port, nil, 0o600) != nil || os.Symlink(port, alias) != nil {
 		t.Fatal("cannot make the port")
 	}
-	for _, c := range [][3]string{
+	for _, c := range []struct{ first, second, want string }{
 		{"url: 'tcp://h'", "url: 'rtu+tcp://H:502'", "one bus has one framing"},
 		{"url: 'rtu:///dev/x'", "url: 'rtu:///dev/x', baud: 19200", "warning: this device uses 19200 8N1"},
 		{"url: 'rtu:///dev/x'", "url: 'rtu:///dev/x', rs485: {rts: low}", "other `rs485`"},
@@ -94,7 +94,7 @@ func TestDevicesOnOneBusMustAgree(t *testing.T) {
 		{"url: 'rtu:///dev/x'", "url: 'rtu:///dev/x', baud: 9600, parity: none", ""},
 	} {
 		wantProblem(t, fmt.Sprintf("a: {modbus: {%s}, points: {p: {holding: 0}}}\nb: {modbus: {%s}, points: {p: {holding: 1}}}",
-			c[0], c[1]), c[2])
+			c.first, c.second), c.want)
 	}
 	const twins = "a: {modbus: {url: 'tcp://h'}, points: {p: {holding: 0}}}\n" +
 		"b: {modbus: {url: 'tcp://h'%s}, points: {p: {holding: 0}}}"
@@ -103,7 +103,7 @@ func TestDevicesOnOneBusMustAgree(t *testing.T) {
 }
 
 func TestCheckWarnsWhenTheBusCannotKeepUp(t *testing.T) {
-	for _, c := range [][3]string{
+	for _, c := range []struct{ settings, poll, want string }{
 		{"url: 'rtu:///dev/x'", "200ms", "need 233% of what 9600 8N1 can carry"},
 		{"url: 'tcp://h', baud: 9600", "200ms", "need 233% of what 9600 8N1 can carry"},
 		{"url: 'rtu:///dev/x'", "500ms", ""},
@@ -112,9 +112,10 @@ func TestCheckWarnsWhenTheBusCannotKeepUp(t *testing.T) {
 	} {
 		var text string
 		for unit := range 10 {
-			text += fmt.Sprintf("d%d: {modbus: {%s, unit: %[1]d1}, poll: %[3]s, points: {%s}}\n", unit, c[0], c[1], tenRegisters)
+			text += fmt.Sprintf("d%d: {modbus: {%s, unit: %[1]d1}, poll: %[3]s, points: {%s}}\n",
+				unit, c.settings, c.poll, tenRegisters)
 		}
-		wantProblem(t, text, c[2])
+		wantProblem(t, text, c.want)
 	}
 }
 

@@ -28,7 +28,7 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
   bit: {holding: 10, bit: 0, writable: true}, field: {holding: 10, bit: 4, bits: 4, writable: true}, half: {holding: 11, type: int8, byte: low, writable: true},
   pct: {holding: 20, exponent_from: sf, writable: true}, sf: {holding: 21, type: int16},
   coil: {coil: 1, writable: true}, list: {coil: 5, bit_list: [2, 0], writable: true}`)
-		for _, w := range [][2]string{
+		for _, w := range []struct{ point, value string }{
 			{"t", "-21.5"},
 			{"f", "21.5"},
 			{"s", `"abc"`},
@@ -39,7 +39,7 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 			{"coil", "1"},
 			{"list", "[true,false]"},
 		} {
-			d.wantWrite(w[0], w[1], nil)
+			d.wantWrite(w.point, w.value, nil)
 		}
 		d.wantRead("t=-21.5 f=21.5 s=abc bit=true field=5 half=-2 pct=12.34 sf=-2 coil=true list=[true,false]")
 		for address, want := range map[uint16]uint16{
@@ -60,7 +60,7 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 			s.Error("the list changed a coil that is not in it, or missed one that is")
 		}
 		s.drain()
-		for _, w := range [][2]string{
+		for _, w := range []struct{ point, value string }{
 			{"t", "3276.8"},
 			{"t", "1.25"},
 			{"t", `"1"`},
@@ -71,7 +71,7 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 			{"s", `"abcdef"`},
 			{"list", "[true]"},
 		} {
-			d.wantWrite(w[0], w[1], drivers.ErrInvalidValue)
+			d.wantWrite(w.point, w.value, drivers.ErrInvalidValue)
 		}
 		d.wantWrite("sf", "1", drivers.ErrNotWritable)
 		if sent := s.writes(); len(sent) > 0 {

@@ -46,7 +46,7 @@ func unhex(s string) []byte {
 }
 
 func TestBytesAndValuesCorrespond(t *testing.T) {
-	for _, c := range [][3]string{
+	for _, c := range []struct{ settings, hex, value string }{
 		{"", "FFFE", "65534"},
 		{"type: int16", "FFFE", "-2"},
 		{"order: BADC", "0102", "513"},
@@ -97,20 +97,20 @@ func TestBytesAndValuesCorrespond(t *testing.T) {
 		{"type: float32, scale: 0.001, offset: 1", "449A5000", "2.2345"},
 		{"type: float32, scale: 1000", "3DCCCCCD", "100"},
 	} {
-		f := codec(t, c[0])
-		data := unhex(c[1])
-		if got := string(f.Decode(data).AppendJSON(nil)); got != c[2] {
-			t.Errorf("{%s}: %s decodes to %s, want %s", c[0], c[1], got, c[2])
+		f := codec(t, c.settings)
+		data := unhex(c.hex)
+		if got := string(f.Decode(data).AppendJSON(nil)); got != c.value {
+			t.Errorf("{%s}: %s decodes to %s, want %s", c.settings, c.hex, got, c.value)
 		}
 		got := make([]byte, f.Size())
-		if err := f.Encode(got, value(t, c[2])); err != nil || !bytes.Equal(got, data) {
-			t.Errorf("{%s}: %s encodes to %X, want %s: %v", c[0], c[2], got, c[1], err)
+		if err := f.Encode(got, value(t, c.value)); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("{%s}: %s encodes to %X, want %s: %v", c.settings, c.value, got, c.hex, err)
 		}
 	}
 }
 
 func TestReadingsThatAreNotPlain(t *testing.T) {
-	for _, c := range [][3]string{
+	for _, c := range []struct{ settings, hex, want string }{
 		{"type: int16, scale: 0.1, no_value: 0x8000", "8000", "bad: no value"},
 		{"type: int16, no_value: [-32768, 32767]", "8000", "bad: no value"},
 		{"type: uint32, order: CDAB, no_value: 0xFFFF0000", "0000FFFF", "bad: no value"},
@@ -133,14 +133,14 @@ func TestReadingsThatAreNotPlain(t *testing.T) {
 		{"type: float64, round: 2", "400921FB54442D18", "3.14"},
 		{"type: float16, round: 6", "2C4A", "0.067017"},
 	} {
-		if got := codec(t, c[0]).Decode(unhex(c[1])).String(); got != c[2] {
-			t.Errorf("{%s}: %s decodes to %s, want %s", c[0], c[1], got, c[2])
+		if got := codec(t, c.settings).Decode(unhex(c.hex)).String(); got != c.want {
+			t.Errorf("{%s}: %s decodes to %s, want %s", c.settings, c.hex, got, c.want)
 		}
 	}
 }
 
 func TestWhatDoesNotFitIsRefused(t *testing.T) {
-	for _, c := range [][3]string{
+	for _, c := range []struct{ settings, value, want string }{
 		{"", "-1", "does not fit"},
 		{"", "65536", "does not fit"},
 		{"type: int16", "32768", "does not fit"},
@@ -172,17 +172,17 @@ func TestWhatDoesNotFitIsRefused(t *testing.T) {
 		{"type: string, length: 2", "12", "takes text"},
 		{"type: hex, length: 2", `"ab"`, "4 hex digits"},
 	} {
-		f := codec(t, c[0])
+		f := codec(t, c.settings)
 		data := bytes.Repeat([]byte{0x11}, f.Size())
-		err := f.Encode(data, value(t, c[1]))
-		if err == nil || !strings.Contains(err.Error(), c[2]) || len(bytes.Trim(data, "\x11")) > 0 {
-			t.Errorf("{%s}: %s gave %X, %v; want %q", c[0], c[1], data, err, c[2])
+		err := f.Encode(data, value(t, c.value))
+		if err == nil || !strings.Contains(err.Error(), c.want) || len(bytes.Trim(data, "\x11")) > 0 {
+			t.Errorf("{%s}: %s gave %X, %v; want %q", c.settings, c.value, data, err, c.want)
 		}
 	}
 }
 
 func TestWritesThatAreNotPlain(t *testing.T) {
-	for _, c := range [][4]string{
+	for _, c := range []struct{ settings, value, before, after string }{
 		{"scale: 0.1", "0.30000000000000004", "0000", "0003"},
 		{"scale: 0.1, round: 1", "21.57", "0000", "00D8"},
 		{"type: float32", "0.10000000149011612", "00000000", "3DCCCCCD"},
@@ -192,9 +192,9 @@ func TestWritesThatAreNotPlain(t *testing.T) {
 		{"enum: {0: a, 1: a}", "1", "0000", "0001"},
 		{"type: string, length: 4", `"a"`, "FFFFFFFF", "61000000"},
 	} {
-		data := unhex(c[2])
-		if err := codec(t, c[0]).Encode(data, value(t, c[1])); err != nil || !bytes.Equal(data, unhex(c[3])) {
-			t.Errorf("{%s}: %s over %s gave %X, want %s: %v", c[0], c[1], c[2], data, c[3], err)
+		data := unhex(c.before)
+		if err := codec(t, c.settings).Encode(data, value(t, c.value)); err != nil || !bytes.Equal(data, unhex(c.after)) {
+			t.Errorf("{%s}: %s over %s gave %X, want %s: %v", c.settings, c.value, c.before, data, c.after, err)
 		}
 	}
 }

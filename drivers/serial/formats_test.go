@@ -35,15 +35,18 @@ func capture(t *testing.T, name string) string {
 	return string(data)
 }
 
-type formatCase struct{ name, points, stream, want string }
+type formatCase struct {
+	name, points, stream string
+	want                 []string // as scan gives them
+}
 
 func checkFormat(t *testing.T, settings string, cases []formatCase) {
 	t.Helper()
 	for _, c := range cases {
 		s := parseSpec(t, settings, c.points)
 		for _, piece := range []int{1, len(c.stream)} {
-			if got := strings.Join(scan(s, c.stream, piece, false), "|"); got != c.want {
-				t.Errorf("%s, in pieces of %d:\n got %s\nwant %s", c.name, piece, got, c.want)
+			if got := scan(s, c.stream, piece, false); !slices.Equal(got, c.want) {
+				t.Errorf("%s, in pieces of %d:\n got %q\nwant %q", c.name, piece, got, c.want)
 			}
 		}
 	}
@@ -56,28 +59,48 @@ func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
 	}
 	const all = "gas: {}, gas1: {}, gas2: {}"
 	checkFormat(t, "format: dsmr", []formatCase{
-		{"an empty slot", all, capture(t, "dsmr-empty-slot.txt"), "gas=512.345 gas2=512.345"},
-		{"a replaced meter", all, capture(t, "dsmr-replaced-meter.txt"), "gas=512.345 gas1=2.5 gas2=512.345"},
 		{
-			"by its code",
-			`old: {from: "0-1:24.2.1"}, new: {from: "0-2:24.2.1"}`,
-			capture(t, "dsmr-empty-slot.txt"),
-			"old=! new=512.345",
-		},
-		{"only an empty slot", "gas: {}", telegram("0-1:24.1.0(003)", "0-1:24.2.1(700101010000W)(00000000)"), "gas=!"},
-		{
-			"only a silent meter", "gas: {}",
-			telegram("0-0:1.0.0(261201101507W)", "0-1:24.1.0(003)", "0-1:24.2.1(190304120000W)(00002.500*m3)"), "gas=!",
+			name:   "an empty slot",
+			points: all,
+			stream: capture(t, "dsmr-empty-slot.txt"),
+			want:   []string{"gas=512.345 gas2=512.345"},
 		},
 		{
-			"replaced today", "water: {}",
-			twoMeters("261201100000", "261201110000") + twoMeters("261201100000", "261201140000"), "water=1|water=2",
+			name:   "a replaced meter",
+			points: all,
+			stream: capture(t, "dsmr-replaced-meter.txt"),
+			want:   []string{"gas=512.345 gas1=2.5 gas2=512.345"},
 		},
 		{
-			"two that report, until one falls silent", "water: {}",
-			twoMeters("261201100000", "261201100100") + twoMeters("261201110000", "261201100100") +
+			name:   "by its code",
+			points: `old: {from: "0-1:24.2.1"}, new: {from: "0-2:24.2.1"}`,
+			stream: capture(t, "dsmr-empty-slot.txt"),
+			want:   []string{"old=! new=512.345"},
+		},
+		{
+			name:   "only an empty slot",
+			points: "gas: {}",
+			stream: telegram("0-1:24.1.0(003)", "0-1:24.2.1(700101010000W)(00000000)"),
+			want:   []string{"gas=!"},
+		},
+		{
+			name:   "only a silent meter",
+			points: "gas: {}",
+			stream: telegram("0-0:1.0.0(261201101507W)", "0-1:24.1.0(003)", "0-1:24.2.1(190304120000W)(00002.500*m3)"),
+			want:   []string{"gas=!"},
+		},
+		{
+			name:   "replaced today",
+			points: "water: {}",
+			stream: twoMeters("261201100000", "261201110000") + twoMeters("261201100000", "261201140000"),
+			want:   []string{"water=1", "water=2"},
+		},
+		{
+			name:   "two that report, until one falls silent",
+			points: "water: {}",
+			stream: twoMeters("261201100000", "261201100100") + twoMeters("261201110000", "261201100100") +
 				twoMeters("261201110000", "261201200000"),
-			"water=1|water=1|water=1",
+			want: []string{"water=1", "water=1", "water=1"},
 		},
 	})
 }
@@ -86,20 +109,35 @@ func TestEveryMeasurementOfATelegramIsSent(t *testing.T) {
 	const log = "1-0:99.97.0(1)(0-0:96.7.19)(190326095015W)(0000002014*s)"
 	checkFormat(t, "format: dsmr", []formatCase{
 		{
-			"a peak and a power factor", "", capture(t, "dsmr-peak.txt"),
-			`version_be=50217 time="2026-12-01T10:15:07" energy_import_t1=4100.25 1-0:1.4.0=1.125 ` +
-				`1-0:1.6.0=4.375 1-0:1.6.0_time="2026-12-01T07:15:00" 1-0:13.7.0=0.962`,
+			name:   "a peak and a power factor",
+			stream: capture(t, "dsmr-peak.txt"),
+			want: []string{
+				`version_be=50217 time="2026-12-01T10:15:07" energy_import_t1=4100.25 1-0:1.4.0=1.125 ` +
+					`1-0:1.6.0=4.375 1-0:1.6.0_time="2026-12-01T07:15:00" 1-0:13.7.0=0.962`,
+			},
 		},
 		{
-			"declared by their codes", `peak: {from: "1-0:1.6.0"}, pf: {from: "1-0:13.7.0"}, t1: {from: "1-0:1.8.1"}`,
-			capture(t, "dsmr-peak.txt"), "peak=4.375 pf=0.962 t1=4100.25",
+			name:   "declared by their codes",
+			points: `peak: {from: "1-0:1.6.0"}, pf: {from: "1-0:13.7.0"}, t1: {from: "1-0:1.8.1"}`,
+			stream: capture(t, "dsmr-peak.txt"),
+			want:   []string{"peak=4.375 pf=0.962 t1=4100.25"},
 		},
-		{"logs and ids", "", telegram(log, "0-0:96.1.0(0042)", "1-0:32.7.0(230*V)"), "voltage_l1=230"},
 		{
-			"logs and ids, declared", `log: {from: "1-0:99.97.0"}, id: {from: "0-0:96.1.0"}`, telegram(log, "0-0:96.1.0(0042)"),
-			`log="1 0-0:96.7.19 190326095015W 0000002014*s" id="0042"`,
+			name:   "logs and ids",
+			stream: telegram(log, "0-0:96.1.0(0042)", "1-0:32.7.0(230*V)"),
+			want:   []string{"voltage_l1=230"},
 		},
-		{"a line that makes no sense", "", telegram("1-0:52.7.0(231*V", "1-0:32.7.0(230*V)"), "reject|voltage_l1=230"},
+		{
+			name:   "logs and ids, declared",
+			points: `log: {from: "1-0:99.97.0"}, id: {from: "0-0:96.1.0"}`,
+			stream: telegram(log, "0-0:96.1.0(0042)"),
+			want:   []string{`log="1 0-0:96.7.19 190326095015W 0000002014*s" id="0042"`},
+		},
+		{
+			name:   "a line that makes no sense",
+			stream: telegram("1-0:52.7.0(231*V", "1-0:32.7.0(230*V)"),
+			want:   []string{"reject", "voltage_l1=230"},
+		},
 	})
 }
 
@@ -112,65 +150,139 @@ func TestTheValidityOfAFixCarriesAcrossSentences(t *testing.T) {
 	gsa := func(dimensions string) string { return nmea("GNGSA,A," + dimensions + ",,,,,,,,,,,,,2.0,2.0,1.0") }
 	const points = "fix: {}, speed: {}, altitude: {}"
 	checkFormat(t, "format: nmea", []formatCase{
-		{"a simulated fix", "speed: {}", capture(t, "nmea-no-fix.txt"), strings.Repeat("speed=!|", 5) + "speed=!"},
 		{
-			"lost and found", points, gga("1", "1") + track + gga("2", "0") + track + gga("3", "1") + track,
-			"fix=true altitude=100|speed=37.04|fix=false speed=! altitude=!|speed=!|fix=true altitude=100|speed=37.04",
-		},
-		{"denied first", points, void + gga("100000", "1"), "fix=false speed=!|fix=false altitude=!"},
-		{"denied afterwards", points, gga("100000", "1") + void, "fix=true altitude=100|fix=false speed=! altitude=!"},
-		{"joined at the track", points, track + void, "fix=false speed=!"},
-		{"nothing but tracks", points, track + track + nmea("GPVTG,90.0,88.0,10.0,18.5"), "speed=37.04|speed=18.52"},
-		{
-			"two dimensions",
-			"altitude: {}",
-			gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"),
-			"altitude=!|altitude=100",
+			name:   "a simulated fix",
+			points: "speed: {}",
+			stream: capture(t, "nmea-no-fix.txt"),
+			want:   slices.Repeat([]string{"speed=!"}, 6),
 		},
 		{
-			"an altitude in feet",
-			"altitude: {}",
-			nmea("GPGGA,1,5000.0000,N,00800.0000,E,1,10,2.0,100.0,F,47.0,F,,"),
-			"altitude=30.48",
+			name:   "lost and found",
+			points: points,
+			stream: gga("1", "1") + track + gga("2", "0") + track + gga("3", "1") + track,
+			want: []string{
+				"fix=true altitude=100",
+				"speed=37.04",
+				"fix=false speed=! altitude=!",
+				"speed=!",
+				"fix=true altitude=100",
+				"speed=37.04",
+			},
 		},
-		{"a depth in feet", "", nmea("SDDBT,10.0,f,,M,,F"), "depth=3.048"},
+		{
+			name:   "denied first",
+			points: points,
+			stream: void + gga("100000", "1"),
+			want:   []string{"fix=false speed=!", "fix=false altitude=!"},
+		},
+		{
+			name:   "denied afterwards",
+			points: points,
+			stream: gga("100000", "1") + void,
+			want:   []string{"fix=true altitude=100", "fix=false speed=! altitude=!"},
+		},
+		{
+			name:   "joined at the track",
+			points: points,
+			stream: track + void,
+			want:   []string{"fix=false speed=!"},
+		},
+		{
+			name:   "nothing but tracks",
+			points: points,
+			stream: track + track + nmea("GPVTG,90.0,88.0,10.0,18.5"),
+			want:   []string{"speed=37.04", "speed=18.52"},
+		},
+		{
+			name:   "two dimensions",
+			points: "altitude: {}",
+			stream: gsa("2") + gga("1", "1") + gsa("3") + gsa("2") + gga("2", "1"),
+			want:   []string{"altitude=!", "altitude=100"},
+		},
+		{
+			name:   "an altitude in feet",
+			points: "altitude: {}",
+			stream: nmea("GPGGA,1,5000.0000,N,00800.0000,E,1,10,2.0,100.0,F,47.0,F,,"),
+			want:   []string{"altitude=30.48"},
+		},
+		{
+			name:   "a depth in feet",
+			stream: nmea("SDDBT,10.0,f,,M,,F"),
+			want:   []string{"depth=3.048"},
+		},
 	})
 }
 
 func TestAMeterThatCountsInMegawattHours(t *testing.T) {
 	checkFormat(t, "format: dsmr", []formatCase{
-		{"many decimals", "", telegram("1-0:1.8.0(012.5001*MWh)"), "energy_import=12500.1"},
-		{"few decimals", "", telegram("1-0:1.8.0(012.5*MWh)"), "energy_import=12500"},
-		{"milli is not mega", "", telegram("1-0:1.8.0(012.5*mWh)"), "reject|energy_import=!"},
+		{
+			name:   "many decimals",
+			stream: telegram("1-0:1.8.0(012.5001*MWh)"),
+			want:   []string{"energy_import=12500.1"},
+		},
+		{
+			name:   "few decimals",
+			stream: telegram("1-0:1.8.0(012.5*MWh)"),
+			want:   []string{"energy_import=12500"},
+		},
+		{
+			name:   "milli is not mega",
+			stream: telegram("1-0:1.8.0(012.5*mWh)"),
+			want:   []string{"reject", "energy_import=!"},
+		},
 	})
 }
 
 func TestLinky(t *testing.T) {
 	checkFormat(t, "format: linky", []formatCase{
-		{"a damaged group", "", capture(t, "linky.bin"), "EAST=2500100 SINSTS=420|reject|EAST=2500101"},
+		{
+			name:   "a damaged group",
+			stream: capture(t, "linky.bin"),
+			want:   []string{"EAST=2500100 SINSTS=420", "reject", "EAST=2500101"},
+		},
 		{
 			// The check of the last group is a space.
-			"historic", "",
-			tic(historicGroup("ADCO 012345678901"), "OPTARIF HC.. <", "ISOUSC 45 ?", "MOTDETAT 000000 B", "PTEC HP..  "),
-			`ADCO="012345678901" OPTARIF="HC.." ISOUSC=45 MOTDETAT="000000" PTEC="HP.."`,
+			name:   "historic",
+			stream: tic(historicGroup("ADCO 012345678901"), "OPTARIF HC.. <", "ISOUSC 45 ?", "MOTDETAT 000000 B", "PTEC HP..  "),
+			want:   []string{`ADCO="012345678901" OPTARIF="HC.." ISOUSC=45 MOTDETAT="000000" PTEC="HP.."`},
 		},
 		{
-			"standard", "",
-			tic(standardGroup("DATE\tH261201101507\t"), standardGroup("NGTF\t   H PLEINE/CREUSE "),
+			name: "standard",
+			stream: tic(standardGroup("DATE\tH261201101507\t"), standardGroup("NGTF\t   H PLEINE/CREUSE "),
 				standardGroup("SMAXSN\tE260701071500\t04375")),
-			`DATE="2026-12-01T10:15:07+01:00" NGTF="H PLEINE/CREUSE" SMAXSN=4375 SMAXSN_time="2026-07-01T07:15:00+02:00"`,
+			want: []string{
+				`DATE="2026-12-01T10:15:07+01:00" NGTF="H PLEINE/CREUSE" SMAXSN=4375 SMAXSN_time="2026-07-01T07:15:00+02:00"`,
+			},
 		},
 		{
-			"with a meter's own checks", "",
-			tic("URMS1\t235\tD", "PCOUP\t09\t\"", "NJOURF+1\t00\tB", "CCASN-1\tE200426173000\t02662\t_"),
-			`URMS1=235 PCOUP=9 NJOURF+1=0 CCASN-1=2662 CCASN-1_time="2020-04-26T17:30:00+02:00"`,
+			name:   "with a meter's own checks",
+			stream: tic("URMS1\t235\tD", "PCOUP\t09\t\"", "NJOURF+1\t00\tB", "CCASN-1\tE200426173000\t02662\t_"),
+			want:   []string{`URMS1=235 PCOUP=9 NJOURF+1=0 CCASN-1=2662 CCASN-1_time="2020-04-26T17:30:00+02:00"`},
 		},
-		{"a clock in doubt", "", tic(standardGroup("DATE\th261201101507\t")), "DATE=!"},
-		{"damage that the check misses", "", tic(strings.Replace(standardGroup("EAST\t000000123"), "1", "q", 1)), "reject"},
-		{"an interrupted frame", "PAPP: {}", "\x02\nPAPP 004\x04" + tic(historicGroup("PAPP 00420")), "reject|PAPP=420"},
+		{
+			name:   "a clock in doubt",
+			stream: tic(standardGroup("DATE\th261201101507\t")),
+			want:   []string{"DATE=!"},
+		},
+		{
+			name:   "damage that the check misses",
+			stream: tic(strings.Replace(standardGroup("EAST\t000000123"), "1", "q", 1)),
+			want:   []string{"reject"},
+		},
+		{
+			name:   "an interrupted frame",
+			points: "PAPP: {}",
+			stream: "\x02\nPAPP 004\x04" + tic(historicGroup("PAPP 00420")),
+			want:   []string{"reject", "PAPP=420"},
+		},
 	})
 	checkFormat(t, `frame: {start: "\n", end: "\r", checksum: {type: linky, from: 1}}`, []formatCase{
-		{"as a checksum", `va: {match: 'SINSTS\t(\d+)'}`, "\nSINSTS\t00420\tL\r\nSINSTS\t08420\tL\r", "va=420|reject"},
+		{
+			name:   "as a checksum",
+			points: `va: {match: 'SINSTS\t(\d+)'}`,
+			stream: "\nSINSTS\t00420\tL\r\nSINSTS\t08420\tL\r",
+			want:   []string{"va=420", "reject"},
+		},
 	})
 }
 
@@ -181,17 +293,49 @@ func TestIEC62056Telegrams(t *testing.T) {
 	checked := readout("F.F(00000000)", "1.8.1(0012.5*kWh)1.8.1*01(0011.0*kWh)",
 		"1.6.0(04.37*kW)(2612010715)", "0.3.0(500*Imp/kWh)")
 	checkFormat(t, "format: iec62056-21", []formatCase{
-		{"with no check", "", household, householdReading},
-		{"a status, declared", `status: {from: "1-0:96.5.5"}`, household, `status="80"`},
 		{
-			"with a check", "", checked,
-			`error_code="00000000" energy_import_t1=12.5 1.8.1*01=11 1.6.0=4.37 1.6.0_time="2026-12-01T07:15:00" 0.3.0=500`,
+			name:   "with no check",
+			stream: household,
+			want:   []string{householdReading},
 		},
-		{"a unit that does not fit the name", "", pushed("1.8.0(12.5*kvarh)", "2.8.0(0007)"), "1.8.0=12.5 2.8.0=7"},
-		{"a changed digit", "", strings.Replace(readout("1.8.0(12.5*kWh)"), "12.5", "13.5", 1), "reject"},
-		{"a parity error", "", strings.Replace(household, "747", "7\x007", 1), "reject"},
-		{"cut short", "", household[:60] + household, "reject|" + householdReading},
-		{"a P1 telegram", "", telegram("1-0:32.7.0(230*V)"), "reject"},
+		{
+			name:   "a status, declared",
+			points: `status: {from: "1-0:96.5.5"}`,
+			stream: household,
+			want:   []string{`status="80"`},
+		},
+		{
+			name:   "with a check",
+			stream: checked,
+			want: []string{
+				`error_code="00000000" energy_import_t1=12.5 1.8.1*01=11 1.6.0=4.37 1.6.0_time="2026-12-01T07:15:00" 0.3.0=500`,
+			},
+		},
+		{
+			name:   "a unit that does not fit the name",
+			stream: pushed("1.8.0(12.5*kvarh)", "2.8.0(0007)"),
+			want:   []string{"1.8.0=12.5 2.8.0=7"},
+		},
+		{
+			name:   "a changed digit",
+			stream: strings.Replace(readout("1.8.0(12.5*kWh)"), "12.5", "13.5", 1),
+			want:   []string{"reject"},
+		},
+		{
+			name:   "a parity error",
+			stream: strings.Replace(household, "747", "7\x007", 1),
+			want:   []string{"reject"},
+		},
+		{
+			name:   "cut short",
+			stream: household[:60] + household,
+			want:   []string{"reject", householdReading},
+		},
+		{
+			name:   "a P1 telegram",
+			stream: telegram("1-0:32.7.0(230*V)"),
+			want:   []string{"reject"},
+		},
 	})
 }
 

@@ -93,169 +93,233 @@ func TestFramesBecomeReadings(t *testing.T) {
 	colon, colonReading := blockEndingIn(':')
 	cr, crReading := blockEndingIn('\r')
 	solar := block("PID\t0xA053", "V\t13250", "I\t-1500", "LOAD\tON", "H19\t1234", "OR\t0x00000004", "SOC\t---", "NEW\t7")
-	solarReading := `product_id="0xA053" voltage=13.25 current=-1.5 load=true yield_total=12.34 off_reason=4 state_of_charge=! NEW=7`
-	for name, c := range map[string]struct{ settings, points, stream, want string }{
-		"any line end": {"", "n: {}", "1\r2\n3\r\n\r\n-4.50\n", "n=1|n=2|n=3|n=-4.5"},
+	solarReading := `product_id="0xA053" voltage=13.25 current=-1.5 load=true yield_total=12.34 ` +
+		`off_reason=4 state_of_charge=! NEW=7`
+	for name, c := range map[string]struct {
+		settings, points, stream string
+		want                     []string
+	}{
+		"any line end": {
+			points: "n: {}",
+			stream: "1\r2\n3\r\n\r\n-4.50\n",
+			want:   []string{"n=1", "n=2", "n=3", "n=-4.5"},
+		},
 		"text between offsets": {
-			"",
-			"a: {at: 1, to: -2, as: number}, b: {at: 0, to: 9, as: hex}",
-			"T21.5\xc3\xa9\nT1\n",
-			`a=21.5 b="5432312e35c3a9"|a=! b="5431"`,
+			points: "a: {at: 1, to: -2, as: number}, b: {at: 0, to: 9, as: hex}",
+			stream: "T21.5\xc3\xa9\nT1\n",
+			want:   []string{`a=21.5 b="5432312e35c3a9"`, `a=! b="5431"`},
 		},
-		"a line with no end": {"", "n: {}", "1\n23.", "n=1|reject"},
+		"a line with no end": {
+			points: "n: {}",
+			stream: "1\n23.",
+			want:   []string{"n=1", "reject"},
+		},
 		"an overlong line": {
-			"frame: {max: 8}",
-			"n: {}",
-			"1\n" + strings.Repeat("7", 30) + "\n2\n",
-			"n=1|reject|n=2",
+			settings: "frame: {max: 8}",
+			points:   "n: {}",
+			stream:   "1\n" + strings.Repeat("7", 30) + "\n2\n",
+			want:     []string{"n=1", "reject", "n=2"},
 		},
-		"an end of two bytes": {`frame: {end: '\r\n'}`, "n: {as: text}", "a\nb\r\nc\r\n", `n="a\nb"|n="c"`},
+		"an end of two bytes": {
+			settings: `frame: {end: '\r\n'}`,
+			points:   "n: {as: text}",
+			stream:   "a\nb\r\nc\r\n",
+			want:     []string{`n="a\nb"`, `n="c"`},
+		},
 		"a frame cut short": {
-			"frame: {start: 2, end: 3}",
-			"n: {}",
-			"\x021\x03\x0299\x022\x03junk\x023\x03",
-			"n=1|reject|n=2|reject|n=3",
+			settings: "frame: {start: 2, end: 3}",
+			points:   "n: {}",
+			stream:   "\x021\x03\x0299\x022\x03junk\x023\x03",
+			want:     []string{"n=1", "reject", "n=2", "reject", "n=3"},
 		},
-		"one mark for both": {`frame: {start: "~", end: "~"}`, "n: {}", "~1~2~~3~", "n=1|n=2|n=3"},
+		"one mark for both": {
+			settings: `frame: {start: "~", end: "~"}`,
+			points:   "n: {}",
+			stream:   "~1~2~~3~",
+			want:     []string{"n=1", "n=2", "n=3"},
+		},
 		"a checksum like the end": {
-			"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1}}",
-			"n: {}",
-			"\x0212\x03\x03\x0255\x01\x03\x0277\x00\x03",
-			"n=12|reject|n=77",
+			settings: "frame: {start: 2, end: 3, checksum: {type: xor8, from: 1}}",
+			points:   "n: {}",
+			stream:   "\x0212\x03\x03\x0255\x01\x03\x0277\x00\x03",
+			want:     []string{"n=12", "reject", "n=77"},
 		},
 		"a checksum after the end": {
-			"frame: {start: 2, end: 3, checksum: {type: xor8, from: 1, after_end: true}}",
-			"n: {}",
-			"\x0212\x03\x00\x0213\x03\x00",
-			"n=12|reject",
+			settings: "frame: {start: 2, end: 3, checksum: {type: xor8, from: 1, after_end: true}}",
+			points:   "n: {}",
+			stream:   "\x0212\x03\x00\x0213\x03\x00",
+			want:     []string{"n=12", "reject"},
 		},
 		"a checksum in hex": {
-			`frame: {checksum: {type: sum8, hex: true, skip: 1}}`,
-			"n: {}",
-			"99*72\n98*72\n55*6a\n",
-			"n=99|reject|n=55",
+			settings: `frame: {checksum: {type: sum8, hex: true, skip: 1}}`,
+			points:   "n: {}",
+			stream:   "99*72\n98*72\n55*6a\n",
+			want:     []string{"n=99", "reject", "n=55"},
 		},
 		"a false start with a long size": {
-			dustFrame,
-			"pm: {at: 12}",
-			"BM\x01\x00" + dust(35) + dust(0x424D),
-			"reject|pm=35|pm=16973",
+			settings: dustFrame,
+			points:   "pm: {at: 12}",
+			stream:   "BM\x01\x00" + dust(35) + dust(0x424D),
+			want:     []string{"reject", "pm=35", "pm=16973"},
 		},
 		"a length and a checksum alone": {
-			"frame: {length: 4, checksum: {type: crc16-modbus}}",
-			"n: {at: 0}",
-			"\x09" + sealed("crc16-modbus", "\x01\x02"),
-			"reject|n=258",
+			settings: "frame: {length: 4, checksum: {type: crc16-modbus}}",
+			points:   "n: {at: 0}",
+			stream:   "\x09" + sealed("crc16-modbus", "\x01\x02"),
+			want:     []string{"reject", "n=258"},
 		},
-		"silence": {"frame: {silence: 20ms}", "n: {as: hex}", "\x00\n\xff", `n="000aff"`},
+		"silence": {
+			settings: "frame: {silence: 20ms}",
+			points:   "n: {as: hex}",
+			stream:   "\x00\n\xff",
+			want:     []string{`n="000aff"`},
+		},
 		"kinds of binary frame": {
-			"frame: {start: 0xAA, length: 3}",
-			"a: {prefix: [0xAA, 1], at: 2, type: int8}, b: {prefix: [0xAA, 2], at: 2, type: uint8, bit: 7}",
-			"\xaa\x01\xff\xaa\x02\x80",
-			"a=-1|b=true",
+			settings: "frame: {start: 0xAA, length: 3}",
+			points:   "a: {prefix: [0xAA, 1], at: 2, type: int8}, b: {prefix: [0xAA, 2], at: 2, type: uint8, bit: 7}",
+			stream:   "\xaa\x01\xff\xaa\x02\x80",
+			want:     []string{"a=-1", "b=true"},
 		},
 		"named groups": {
-			`match: 'T=(?P<t>\S+)( H=(?P<h>\S+))?', ignore: '^#'`,
-			"t: {scale: 0.1}",
-			"# v1\nT=215 H=40\nT=x H=41\nT=1\nboot\n",
-			"t=21.5 h=40|t=! h=41|t=0.1|reject",
+			settings: `match: 'T=(?P<t>\S+)( H=(?P<h>\S+))?', ignore: '^#'`,
+			points:   "t: {scale: 0.1}",
+			stream:   "# v1\nT=215 H=40\nT=x H=41\nT=1\nboot\n",
+			want:     []string{"t=21.5 h=40", "t=! h=41", "t=0.1", "reject"},
 		},
-		"a scale": {"", "w: {field: 3, unit: kg, bad: '^OL'}, stable: {field: 1, equals: ST}",
-			"ST,GS,+  12.50kg\r\nUS,GS,-   0.20 kg\r\nOL,GS,+9999.99kg\r\nST,GS,+  12.50lb\r\n",
-			"w=12.5 stable=true|w=-0.2 stable=false|w=! stable=false|w=! stable=true"},
-		"decimal commas": {`split: ";", decimal_comma: true`, "a: {field: 1}, b: {field: -1}", "1,5;x;1.000\n", "a=1.5 b=!"},
-		"rounding":       {"", "n: {divide: 3, round: 1, valid: {max: 5}, no_value: [0]}", "10\n16\n0.0\n", "n=3.3|n=!|n=!"},
-		"names":          {"", "n: {enum: {1: eco, 15: boost}}", "1.0\n1.5\n7\n", `n="eco"|n="1.5"|n="7"`},
-		"a stray comma":  {"", "n: {}", "21,5\n", "reject"},
+		"a scale": {
+			points: "w: {field: 3, unit: kg, bad: '^OL'}, stable: {field: 1, equals: ST}",
+			stream: "ST,GS,+  12.50kg\r\nUS,GS,-   0.20 kg\r\nOL,GS,+9999.99kg\r\nST,GS,+  12.50lb\r\n",
+			want:   []string{"w=12.5 stable=true", "w=-0.2 stable=false", "w=! stable=false", "w=! stable=true"},
+		},
+		"decimal commas": {
+			settings: `split: ";", decimal_comma: true`,
+			points:   "a: {field: 1}, b: {field: -1}",
+			stream:   "1,5;x;1.000\n",
+			want:     []string{"a=1.5 b=!"},
+		},
+		"rounding": {
+			points: "n: {divide: 3, round: 1, valid: {max: 5}, no_value: [0]}",
+			stream: "10\n16\n0.0\n",
+			want:   []string{"n=3.3", "n=!", "n=!"},
+		},
+		"names": {
+			points: "n: {enum: {1: eco, 15: boost}}",
+			stream: "1.0\n1.5\n7\n",
+			want:   []string{`n="eco"`, `n="1.5"`, `n="7"`},
+		},
+		"a stray comma": {
+			points: "n: {}",
+			stream: "21,5\n",
+			want:   []string{"reject"},
+		},
 		"fixed columns": {
-			"frame: {start: 2, end: 3}",
-			"a: {at: 1, length: 2, as: base16}, b: {at: 3, as: text}",
-			"\x021Fok\x03",
-			`a=31 b="ok"`,
+			settings: "frame: {start: 2, end: 3}",
+			points:   "a: {at: 1, length: 2, as: base16}, b: {at: 3, as: text}",
+			stream:   "\x021Fok\x03",
+			want:     []string{`a=31 b="ok"`},
 		},
 		"any JSON": {
-			"format: json",
-			"",
-			`{"b":{"c":null},"a":18446744073709551615,"l":[1]}` + "\n[1]\n{\"a\":\n",
-			"a=18446744073709551615 b.c=! l=[1]|reject|reject",
+			settings: "format: json",
+			stream:   `{"b":{"c":null},"a":18446744073709551615,"l":[1]}` + "\n[1]\n{\"a\":\n",
+			want:     []string{"a=18446744073709551615 b.c=! l=[1]", "reject", "reject"},
 		},
 		"JSON by path": {
-			"format: json",
-			`on: {}, v: {json: "p[1].v", scale: 2}`,
-			`{"on":true,"p":[{},{"v":"1.5"}]}` + "\n",
-			"on=true v=3",
+			settings: "format: json",
+			points:   `on: {}, v: {json: "p[1].v", scale: 2}`,
+			stream:   `{"on":true,"p":[{},{"v":"1.5"}]}` + "\n",
+			want:     []string{"on=true v=3"},
 		},
 		"a fix": {
-			"format: nmea",
-			"",
-			nmea("GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D"),
-			`fix=true latitude=-33.8585 longitude=151.215 speed=18.52 course=84.4 time="2024-02-29T08:15:30.5Z"`,
+			settings: "format: nmea",
+			stream:   nmea("GNRMC,081530.50,A,3351.5100,S,15112.9000,E,10.0,84.4,290224,,,D"),
+			want: []string{
+				`fix=true latitude=-33.8585 longitude=151.215 speed=18.52 course=84.4 time="2024-02-29T08:15:30.5Z"`,
+			},
 		},
 		"a height": {
-			"format: nmea",
-			"",
-			nmea("GPGGA,081530,0000.0600,N,00030.0000,W,1,08,0.9,-5.4,M,46.9,M,,"),
-			"fix=true latitude=0.001 longitude=-0.5 satellites=8 hdop=0.9 altitude=-5.4",
+			settings: "format: nmea",
+			stream:   nmea("GPGGA,081530,0000.0600,N,00030.0000,W,1,08,0.9,-5.4,M,46.9,M,,"),
+			want:     []string{"fix=true latitude=0.001 longitude=-0.5 satellites=8 hdop=0.9 altitude=-5.4"},
 		},
 		"a void position": {
-			"format: nmea",
-			"",
-			nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"),
-			"fix=false latitude=! longitude=! speed=! course=! time=!",
+			settings: "format: nmea",
+			stream:   nmea("GPRMC,000012,V,0000.0000,N,00000.0000,E,0.0,0.0,060180,,,N"),
+			want:     []string{"fix=false latitude=! longitude=! speed=! course=! time=!"},
 		},
 		"dead reckoning": {
-			"format: nmea",
-			"lat: {from: latitude}",
-			nmea("GPGGA,081530,4807.038,N,01131.000,E,6,00,,,M,,M,,") + nmea("GPGSV,1,1,00"),
-			"lat=!",
+			settings: "format: nmea",
+			points:   "lat: {from: latitude}",
+			stream:   nmea("GPGGA,081530,4807.038,N,01131.000,E,6,00,,,M,,M,,") + nmea("GPGSV,1,1,00"),
+			want:     []string{"lat=!"},
 		},
-		"bad sentences": {"format: nmea", "",
-			"$GPHDT,1.0,T*00\r\n$GPHDT,2.0,T\r\n" + nmea("GPGLL,4861.0,N,01131.0,E,081530,A") + "$GPRMC,08" + nmea("HEHDT,3.0,T"),
-			"reject|reject|reject|reject|heading=3"},
+		"bad sentences": {
+			settings: "format: nmea",
+			stream: "$GPHDT,1.0,T*00\r\n$GPHDT,2.0,T\r\n" +
+				nmea("GPGLL,4861.0,N,01131.0,E,081530,A") + "$GPRMC,08" + nmea("HEHDT,3.0,T"),
+			want: []string{"reject", "reject", "reject", "reject", "heading=3"},
+		},
 		"wind": {
-			"format: nmea",
-			"",
-			nmea("WIMWV,270,T,36,K,A") + nmea("WIMWV,0,R,0,N,V"),
-			"true_wind_angle=270 true_wind_speed=10|wind_angle=! wind_speed=!",
+			settings: "format: nmea",
+			stream:   nmea("WIMWV,270,T,36,K,A") + nmea("WIMWV,0,R,0,N,V"),
+			want:     []string{"true_wind_angle=270 true_wind_speed=10", "wind_angle=! wind_speed=!"},
 		},
-		"a telegram": {"format: dsmr", "", telegram("1-3:0.2.8(50)", "0-0:96.1.1(4142)",
-			"1-0:1.8.0(001234567*Wh)", "1-0:32.7.0(230.1*V)", "1-0:14.7.0(49.98*Hz)", "1-0:1.7.0(1*A)",
-			"0-2:24.1.0(007)",
-			"0-2:24.2.1(240131180000W)(00012.500*m3)", "0-1:24.1.0(003)", "0-1:24.2.1(632525252525W)(00000.000)"),
-			`reject|version=50 meter_id="AB" energy_import=1234.567 voltage_l1=230.1 1-0:14.7.0=49.98 power_import=! gas=! gas_time=! water=12.5 water_time="2024-01-31T18:00:00"`},
-		"a changed telegram": {"format: dsmr", "", strings.Replace(telegram("1-0:32.7.0(230.1*V)"), "230", "231", 1), "reject"},
-		"a lost CRC":         {"format: dsmr", "", "/X\r\n\r\n1-3:0.2.8(42)\r\n!\r\n", "reject"},
+		"a telegram": {
+			settings: "format: dsmr",
+			stream: telegram("1-3:0.2.8(50)", "0-0:96.1.1(4142)",
+				"1-0:1.8.0(001234567*Wh)", "1-0:32.7.0(230.1*V)", "1-0:14.7.0(49.98*Hz)", "1-0:1.7.0(1*A)",
+				"0-2:24.1.0(007)",
+				"0-2:24.2.1(240131180000W)(00012.500*m3)", "0-1:24.1.0(003)", "0-1:24.2.1(632525252525W)(00000.000)"),
+			want: []string{
+				`reject`,
+				`version=50 meter_id="AB" energy_import=1234.567 voltage_l1=230.1 1-0:14.7.0=49.98 ` +
+					`power_import=! gas=! gas_time=! water=12.5 water_time="2024-01-31T18:00:00"`,
+			},
+		},
+		"a changed telegram": {
+			settings: "format: dsmr",
+			stream:   strings.Replace(telegram("1-0:32.7.0(230.1*V)"), "230", "231", 1),
+			want:     []string{"reject"},
+		},
+		"a lost CRC": {
+			settings: "format: dsmr",
+			stream:   "/X\r\n\r\n1-3:0.2.8(42)\r\n!\r\n",
+			want:     []string{"reject"},
+		},
 		"an old telegram": {
-			"format: dsmr",
-			"",
-			oldMeter[:30] + oldMeter + strings.Replace(oldMeter, "123.4", "1#3.4", 1),
-			"reject|" + oldReading + "|reject",
+			settings: "format: dsmr",
+			stream:   oldMeter[:30] + oldMeter + strings.Replace(oldMeter, "123.4", "1#3.4", 1),
+			want:     []string{"reject", oldReading, "reject"},
 		},
-		"spliced telegrams": {"format: dsmr", "", oldMeter[:40] + oldMeter[14:], "reject"},
-		"a block":           {"format: vedirect", "", solar, solarReading},
+		"spliced telegrams": {
+			settings: "format: dsmr",
+			stream:   oldMeter[:40] + oldMeter[14:],
+			want:     []string{"reject"},
+		},
+		"a block": {
+			settings: "format: vedirect",
+			stream:   solar,
+			want:     []string{solarReading},
+		},
 		"HEX messages": {
-			"format: vedirect",
-			"",
-			":A0102000543\n" + solar[:1] + ":154\n" + solar[1:20] + ":51641F9\n" + solar[20:] + ":154\n",
-			solarReading,
+			settings: "format: vedirect",
+			stream:   ":A0102000543\n" + solar[:1] + ":154\n" + solar[1:20] + ":51641F9\n" + solar[20:] + ":154\n",
+			want:     []string{solarReading},
 		},
 		"awkward checksums": {
-			"format: vedirect",
-			"",
-			colon + cr + ":154\n" + colon,
-			colonReading + "|" + crReading + "|" + colonReading,
+			settings: "format: vedirect",
+			stream:   colon + cr + ":154\n" + colon,
+			want:     []string{colonReading, crReading, colonReading},
 		},
 		"damaged blocks": {
-			"format: vedirect",
-			"",
-			strings.Replace(solar, "13250", "13251", 1) + solar[:30] + solar[:len(solar)-1] + solar,
-			"reject|reject|reject|" + solarReading,
+			settings: "format: vedirect",
+			stream:   strings.Replace(solar, "13250", "13251", 1) + solar[:30] + solar[:len(solar)-1] + solar,
+			want:     []string{"reject", "reject", "reject", solarReading},
 		},
 	} {
 		s := parseSpec(t, c.settings, c.points)
 		for _, piece := range []int{1, 7, len(c.stream)} {
-			if got := strings.Join(scan(s, c.stream, piece, false), "|"); got != c.want {
-				t.Errorf("%s, in pieces of %d:\n got %s\nwant %s", name, piece, got, c.want)
+			if got := scan(s, c.stream, piece, false); !slices.Equal(got, c.want) {
+				t.Errorf("%s, in pieces of %d:\n got %q\nwant %q", name, piece, got, c.want)
 			}
 		}
 	}
@@ -270,56 +334,79 @@ type sensor struct {
 
 var sensors = []sensor{
 	{
-		"fields",
-		"",
-		"a: {field: 1}, b: {field: 2, scale: 0.1}, c: {field: 3}",
-		false,
-		func(n int) string { return fmt.Sprintf("%d,%d,-%d.5\r\n", 1000+n, n*7, n) },
+		name:   "fields",
+		points: "a: {field: 1}, b: {field: 2, scale: 0.1}, c: {field: 3}",
+		frame:  func(n int) string { return fmt.Sprintf("%d,%d,-%d.5\r\n", 1000+n, n*7, n) },
 	},
 	{
-		"match",
-		`match: '^T=(?P<t>\S+) RH=(?P<h>\S+)$'`,
-		"",
-		false,
-		func(n int) string { return fmt.Sprintf("T=%d.5 RH=%d\n", n, n%100) },
+		name:     "match",
+		settings: `match: '^T=(?P<t>\S+) RH=(?P<h>\S+)$'`,
+		frame:    func(n int) string { return fmt.Sprintf("T=%d.5 RH=%d\n", n, n%100) },
 	},
 	{
-		"json",
-		"format: json",
-		"",
-		false,
-		func(n int) string { return fmt.Sprintf(`{"t":%d.5,"air":{"rh":%d,"ok":true}}`+"\n", n, n%100) },
+		name:     "json",
+		settings: "format: json",
+		frame:    func(n int) string { return fmt.Sprintf(`{"t":%d.5,"air":{"rh":%d,"ok":true}}`+"\n", n, n%100) },
 	},
 	{
-		"marks",
-		"frame: {start: 2, end: 3, checksum: {type: crc16-xmodem}}",
-		"n: {}",
-		true,
-		func(n int) string { return sealed("crc16-xmodem", fmt.Sprintf("\x02%08d", n)) + "\x03" },
+		name:     "marks",
+		settings: "frame: {start: 2, end: 3, checksum: {type: crc16-xmodem}}",
+		points:   "n: {}",
+		guarded:  true,
+		frame:    func(n int) string { return sealed("crc16-xmodem", fmt.Sprintf("\x02%08d", n)) + "\x03" },
 	},
-	{"binary", dustFrame, "pm: {at: 12}, count: {at: 16}", true, dust},
-	{"nmea", "format: nmea", "", true, func(n int) string {
-		return nmea(fmt.Sprintf("GNRMC,081530.00,A,4807.%05d,N,01131.00042,E,0.%03d,84.4,290224,,,A,V", n, n%1000))
-	}},
-	{"dsmr", "format: dsmr", "", true, func(n int) string {
-		lines := []string{"0-1:24.1.0(003)", "0-1:24.2.1(240131180000W)(00012.500*m3)"}
-		for _, o := range obis[:20] {
-			lines = append(lines, fmt.Sprintf("%s(%06d.125*%s)", o.code, n, o.unit))
-		}
-		return telegram(lines...)
-	}},
-	{"iec62056-21", "format: iec62056-21", "", false, func(n int) string {
-		return readout("0.0.0(00123456)", fmt.Sprintf("1.8.0(%06d.5*kWh)", n),
-			"2.8.0(000012.0*kWh)", "1.6.0(04.37*kW)(2612010715)")
-	}},
-	{"linky", "format: linky", "", false, func(n int) string {
-		return tic(standardGroup("DATE\tH261201101507\t"),
-			standardGroup(fmt.Sprintf("EAST\t%09d", n)), standardGroup("SINSTS\t00420"))
-	}},
-	{"vedirect", "format: vedirect", "", true, func(n int) string {
-		return block("PID\t0xA053", "FW\t159", fmt.Sprint("V\t", 12000+n), "I\t620",
-			"VPV\t33580", "PPV\t8", "CS\t3", "ERR\t0", "LOAD\tON", "H19\t8272", "HSDS\t27")
-	}},
+	{
+		name:     "binary",
+		settings: dustFrame,
+		points:   "pm: {at: 12}, count: {at: 16}",
+		guarded:  true,
+		frame:    dust,
+	},
+	{
+		name:     "nmea",
+		settings: "format: nmea",
+		guarded:  true,
+		frame: func(n int) string {
+			return nmea(fmt.Sprintf("GNRMC,081530.00,A,4807.%05d,N,01131.00042,E,0.%03d,84.4,290224,,,A,V", n, n%1000))
+		},
+	},
+	{
+		name:     "dsmr",
+		settings: "format: dsmr",
+		guarded:  true,
+		frame: func(n int) string {
+			lines := []string{"0-1:24.1.0(003)", "0-1:24.2.1(240131180000W)(00012.500*m3)"}
+			for _, o := range obis[:20] {
+				lines = append(lines, fmt.Sprintf("%s(%06d.125*%s)", o.code, n, o.unit))
+			}
+			return telegram(lines...)
+		},
+	},
+	{
+		name:     "iec62056-21",
+		settings: "format: iec62056-21",
+		frame: func(n int) string {
+			return readout("0.0.0(00123456)", fmt.Sprintf("1.8.0(%06d.5*kWh)", n),
+				"2.8.0(000012.0*kWh)", "1.6.0(04.37*kW)(2612010715)")
+		},
+	},
+	{
+		name:     "linky",
+		settings: "format: linky",
+		frame: func(n int) string {
+			return tic(standardGroup("DATE\tH261201101507\t"),
+				standardGroup(fmt.Sprintf("EAST\t%09d", n)), standardGroup("SINSTS\t00420"))
+		},
+	},
+	{
+		name:     "vedirect",
+		settings: "format: vedirect",
+		guarded:  true,
+		frame: func(n int) string {
+			return block("PID\t0xA053", "FW\t159", fmt.Sprint("V\t", 12000+n), "I\t620",
+				"VPV\t33580", "PPV\t8", "CS\t3", "ERR\t0", "LOAD\tON", "H19\t8272", "HSDS\t27")
+		},
+	},
 }
 
 // stream returns frames, and the reading of each.

@@ -45,7 +45,7 @@ func TestOtherMarksOfAValuesParts(t *testing.T) {
 	const joined = "E: {holding: 0, type: uint32, unit: Wh}"
 	join := holding
 	join.Pairs = "join"
-	for _, marks := range [][2]string{
+	for _, marks := range []struct{ high, low string }{
 		{" upper", " lower"},
 		{"_upper", "_lower"},
 		{"_high", "_low"},
@@ -54,7 +54,7 @@ func TestOtherMarksOfAValuesParts(t *testing.T) {
 		{"[31:16]", "[15:0]"},
 		{" (most significant)", " (least significant)"},
 	} {
-		rows := "E" + marks[0] + ";0;u16;Wh\nE" + marks[1] + ";1;u16;Wh"
+		rows := "E" + marks.high + ";0;u16;Wh\nE" + marks.low + ";1;u16;Wh"
 		wantOutcomes(t, header, holding, []outcome{{rows, "", "--pairs join or --pairs apart"}})
 		wantOutcomes(t, header, join, []outcome{{rows, joined, "joined"}})
 	}

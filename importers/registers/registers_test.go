@@ -164,7 +164,7 @@ func TestWhatIsAmbiguousNamesItsFlag(t *testing.T) {
 
 func TestRows(t *testing.T) {
 	const header = "name,wire address,type,words,multiplier,unit,access,min\nok,999\n"
-	for _, c := range [][3]string{
+	for _, c := range []struct{ rows, want, note string }{
 		{"a,0x10~0x11,uint", "a: {holding: 16, type: uint32}", ""},
 		{"a,0,ASCII,4", "a: {holding: 0, type: string, length: 8}", ""},
 		{"a,0.b3,bit", "a: {holding: 0, bit: 3}", ""},
@@ -196,10 +196,10 @@ func TestRows(t *testing.T) {
 		{"a,0,u16,,see note", "", "is not a number"},
 		{"a,0,u16,1,0,1,V,R,0", "", "do not line up"},
 	} {
-		got, notes := imported(header+c[0], Options{Table: "holding"})
+		got, notes := imported(header+c.rows, Options{Table: "holding"})
 		got = strings.TrimSpace(strings.TrimPrefix(got, "ok: {holding: 999}"))
-		if got != c[1] || !strings.Contains(notes, c[2]) {
-			t.Errorf("%q gave %q and %q, want %q and %q", c[0], got, notes, c[1], c[2])
+		if got != c.want || !strings.Contains(notes, c.note) {
+			t.Errorf("%q gave %q and %q, want %q and %q", c.rows, got, notes, c.want, c.note)
 		}
 	}
 	if got, _ := imported("name,address,fc,r/w\na,0,3,RW\nb,1,4,RW\nc,2,3,R",

@@ -2,7 +2,6 @@ package tbchain
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"tidegate/importers/convert"
@@ -11,35 +10,42 @@ import (
 
 // row is a chain of filters, one after another, that ends in a save node.
 func row(name string, nodes int) string {
-	var items, links []string
+	var items []tbNode
+	var links []tbLink
 	for i := range nodes - 1 {
-		items = append(items, js("TbJsFilterNode Check", fmt.Sprintf("return msg.t != %d;", i)))
-		links = append(links, fmt.Sprintf("%d True %d", i, i+1))
+		check := js("TbJsFilterNode", fmt.Sprintf("return msg.t != %d;", i))
+		check.title = "Check"
+		items = append(items, check)
+		links = append(links, tbLink{i, "True", i + 1})
 	}
-	return export(name, strings.Join(links, ","), append(items, save)...)
+	return export(name, links, append(items, save)...)
 }
 
 // star is a root that leads to a chain for each profile.
 func star(chains int) (files []string) {
-	items := []string{"TbDeviceTypeSwitchNode"}
-	links := []string{}
+	items := []tbNode{{class: "TbDeviceTypeSwitchNode"}}
+	var links []tbLink
 	for i := range chains {
-		items = append(items, fmt.Sprintf(`TbRuleChainInputNode Chain%d {"ruleChainId": "id-%[1]d"}`, i))
-		links = append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
+		items = append(items, tbNode{
+			class:  "TbRuleChainInputNode",
+			title:  fmt.Sprint("Chain", i),
+			config: fmt.Sprintf(`{"ruleChainId": "id-%d"}`, i),
+		})
+		links = append(links, tbLink{0, fmt.Sprint("profile", i), i + 1})
 		files = append(files, row(fmt.Sprint("Chain", i), 8))
 	}
-	return append(files, export("Root", strings.Join(links, ","), items...))
+	return append(files, export("Root", links, items...))
 }
 
 // fan is a switch with a save node for each profile.
 func fan(branches int) []string {
-	items := []string{"TbDeviceTypeSwitchNode"}
-	links := []string{}
+	items := []tbNode{{class: "TbDeviceTypeSwitchNode"}}
+	var links []tbLink
 	for i := range branches {
 		items = append(items, save)
-		links = append(links, fmt.Sprintf("0 profile%d %d", i, i+1))
+		links = append(links, tbLink{0, fmt.Sprint("profile", i), i + 1})
 	}
-	return []string{export("Root", strings.Join(links, ","), items...)}
+	return []string{export("Root", links, items...)}
 }
 
 func BenchmarkImport(b *testing.B) {

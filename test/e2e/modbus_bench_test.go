@@ -12,23 +12,30 @@ import (
 	"tidegate/test/lab"
 )
 
-// TestModbusBusRate prints how near the daemon comes to the poll rate that a
+// BenchmarkModbusBusRate measures how near the daemon comes to the poll rate that a
 // 9600-baud line allows, and what is left of it from the moment a unit dies.
-func TestModbusBusRate(t *testing.T) {
-	const units, window, char = 10, 20 * time.Second, 10 * time.Second / 9600
+func BenchmarkModbusBusRate(b *testing.B) {
+	const (
+		units  = 10
+		window = 20 * time.Second
+		char   = 10 * time.Second / 9600
+	)
 	bus := &modbussim.Bus{Units: map[uint8]*modbussim.Device{}, CharTime: char}
-	port, far := lab.SerialLine(t)
+	port, far := lab.SerialLine(b)
 	var config strings.Builder
 	for unit := uint8(1); unit <= units; unit++ {
 		bus.Units[unit] = &modbussim.Device{}
 		fmt.Fprintf(&config, "  d%d: {profile: p, modbus: {url: 'rtu://%s', unit: %[1]d}}\n", unit, port)
 	}
 	go bus.Serve(far)
-	broker := lab.Broker(t)
-	cloud := lab.NewCloud(t, broker)
-	lab.NewGateway(t, `
+	broker := lab.Broker(b)
+	cloud := lab.NewCloud(b, broker)
+	lab.NewGateway(b, `
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
-profiles: {p: {poll: 100ms, points: {a: {holding: 0, type: uint64}, b: {holding: 4, type: uint64}, c: {holding: 8, type: uint32}}}}
+profiles:
+  p:
+    poll: 100ms
+    points: {a: {holding: 0, type: uint64}, b: {holding: 4, type: uint64}, c: {holding: 8, type: uint32}}
 devices:
 %s`, broker, &config).Start()
 	cloud.Await("the last unit", func(r lab.Record) bool { return r.Device == "d10" && r.Type == "" })
@@ -52,9 +59,12 @@ devices:
 	bus.Units[units].Silence(true)
 	dying := rate()
 	dead := rate()
-	t.Logf("the wire allows %.2f polls/s for each unit; all alive: %.2f (%.1f%%)", allowed, healthy, 100*healthy/allowed)
-	t.Logf("one dead: the rest keep %.1f%% in the first %v, and %.1f%% in the next", 100*dying/healthy, window, 100*dead/healthy)
 	if healthy == 0 {
-		t.Error("no readings arrived")
+		b.Fatal("no readings arrived")
 	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(healthy, "polls/s/unit")
+	b.ReportMetric(100*healthy/allowed, "%-of-the-wire")
+	b.ReportMetric(100*dying/healthy, "%-kept-while-one-dies")
+	b.ReportMetric(100*dead/healthy, "%-kept-with-one-dead")
 }

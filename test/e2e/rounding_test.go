@@ -21,14 +21,14 @@ devices:
       checked:  {holding: 2, scale: 10, round: 0, valid: {max: 95}, writable: true}
       sf:       {holding: 9, type: int16, send: never}
 `, url).Start()
-	for _, c := range [][3]string{
+	for _, c := range []struct{ point, value, want string }{
 		{"tens", "95", "95 rounds to 100, which is above the maximum of 95"},
 		{"tens", "12", "12 rounds to 10, which is below the minimum of 12"},
 		{"quarters", "10.2", "10.2 rounds to 10.25, which is above the maximum of 10.2"},
 		{"checked", "95", "95 rounds to 100, which is outside the point's `valid` range"},
 	} {
-		if said, err := g.CLI("write", "d", c[0], c[1]); err == nil || !strings.Contains(said, c[2]) {
-			t.Errorf("writing %s to %s: %v: %s", c[1], c[0], err, said)
+		if said, err := g.CLI("write", "d", c.point, c.value); err == nil || !strings.Contains(said, c.want) {
+			t.Errorf("writing %s to %s: %v: %s", c.value, c.point, err, said)
 		}
 	}
 	if said, err := g.CLI("write", "d", "tens", "94"); err != nil || device.Get(0) != 9 || device.Writes() != 1 {

@@ -40,16 +40,20 @@ func (r *reactions) count() int {
 	return len(r.times)
 }
 
-func (r *reactions) report(t *testing.T, who string) {
+func (r *reactions) report(b *testing.B, who string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.missed+r.stray > 0 || len(r.times) == 0 {
-		t.Fatalf("%s: %d crossings led to a write and %d to none, and %d writes had no cause",
+		b.Fatalf("%s: %d crossings led to a write and %d to none, and %d writes had no cause",
 			who, len(r.times), r.missed, r.stray)
 	}
 	slices.Sort(r.times)
-	at := func(percent int) time.Duration { return r.times[(len(r.times)-1)*percent/100].Round(time.Microsecond) }
-	t.Logf("%-11s %4d crossings: median %v, p99 %v, worst %v", who, len(r.times), at(50), at(99), at(100))
+	micros := func(percentile int) float64 {
+		return float64(r.times[(len(r.times)-1)*percentile/100].Microseconds())
+	}
+	b.ReportMetric(micros(50), who+"-median-µs")
+	b.ReportMetric(micros(99), who+"-p99-µs")
+	b.ReportMetric(micros(100), who+"-worst-µs")
 }
 
 // boiler is a device that is timed at its socket.
@@ -60,8 +64,8 @@ type boiler struct {
 	crossed time.Time // when the reply that awaits its write was sent
 }
 
-func timedBoiler(t *testing.T, number int, r *reactions) (address string) {
-	b := &boiler{Listener: lab.Listen(t), reactions: r}
+func timedBoiler(b *testing.B, number int, r *reactions) (address string) {
+	timed := &boiler{Listener: lab.Listen(b), reactions: r}
 	device := &modbussim.Device{}
 	random := rand.New(rand.NewPCG(1, uint64(number)))
 	polls := number
@@ -70,15 +74,15 @@ func timedBoiler(t *testing.T, number int, r *reactions) (address string) {
 			device.Set(address, device.Get(address)+uint16(random.IntN(3)))
 		}
 		polls++
-		b.hot = polls%hotEvery == 0
-		if b.hot {
+		timed.hot = polls%hotEvery == 0
+		if timed.hot {
 			device.Set(0, 90, 1)
 		} else {
 			device.Set(0, 70)
 		}
 	}
-	go device.ServeTCP(b)
-	return b.Addr().String()
+	go device.ServeTCP(timed)
+	return timed.Addr().String()
 }
 
 func (b *boiler) Accept() (net.Conn, error) {
@@ -95,7 +99,8 @@ func (c timedConn) Write(reply []byte) (int, error) {
 	b := c.boiler
 	now := time.Now()
 	b.mu.Lock()
-	switch read := reply[7] == 3; {
+	read := reply[7] == 3
+	switch {
 	case read && b.hot:
 		if !b.crossed.IsZero() {
 			b.missed++
@@ -111,46 +116,47 @@ func (c timedConn) Write(reply []byte) (int, error) {
 	return c.Conn.Write(reply)
 }
 
-// TestRuleReactionTime prints the time from the reply that crosses a threshold
+// BenchmarkRuleReactionTime measures the time from the reply that crosses a threshold
 // to the write that it causes. The broker is down, and 20 devices with 100
 // registers each are polled every 100 ms, all through the same rules. A bare
 // client with 20 boilers of its own shows how much of that is the machine's.
-func TestRuleReactionTime(t *testing.T) { timeReactions(t, "", "") }
+func BenchmarkRuleReactionTime(b *testing.B) { timeReactions(b, "", "") }
 
-func TestRuleReactionTimeBesideAnEndlessScript(t *testing.T) {
-	timeReactionsBeside(t, `{script: {transform: "for (;;) {}", timeout: 1s}}`)
+func BenchmarkRuleReactionTimeBesideAnEndlessScript(b *testing.B) {
+	timeReactionsBeside(b, `{script: {transform: "for (;;) {}", timeout: 1s}}`)
 }
 
-func TestRuleReactionTimeBesideAnEndlessExpression(t *testing.T) {
-	timeReactionsBeside(t, `{filter: "let ns = 1..5000; count(ns, count(ns, count(ns, # > n) > 0) > 0) > 0"}`)
+func BenchmarkRuleReactionTimeBesideAnEndlessExpression(b *testing.B) {
+	timeReactionsBeside(b, `{filter: "let ns = 1..5000; count(ns, count(ns, count(ns, # > n) > 0) > 0) > 0"}`)
 }
 
 // timeReactionsBeside adds devices whose one node never returns. There are enough
 // of them that one is always running, although a script rests after it has been stopped.
-func timeReactionsBeside(t *testing.T, node string) {
-	_, url := lab.Modbus(t)
+func timeReactionsBeside(b *testing.B, node string) {
+	_, url := lab.Modbus(b)
 	var devices strings.Builder
 	for i := range 12 {
 		fmt.Fprintf(&devices, "  endless%d: {chain: endless, poll: 50ms, modbus: {url: %q}, points: {n: {holding: 0}}}\n", i, url)
 	}
-	nodes := timeReactions(t, devices.String(), "  endless: ["+node+"]")
+	nodes := timeReactions(b, devices.String(), "  endless: ["+node+"]")
 	endless := nodes[len(nodes)-1]
-	t.Logf("the endless node failed %d messages: %s", endless.Failures, endless.LastError)
+	b.ReportMetric(float64(endless.Failures), "stopped-runs")
 	if endless.Failures == 0 {
-		t.Error("it never ran")
+		b.Error("the endless node never ran")
 	}
 }
 
 // timeReactions runs the boilers beside other devices and their chain. It returns the state of the rules at the end.
-func timeReactions(t *testing.T, otherDevices, otherChain string) []status.Node {
-	const devices, crossings = 20, 1000
+func timeReactions(b *testing.B, otherDevices, otherChain string) []status.Node {
+	const devices = 20
+	const crossings = 1000
 	var gateway, bare reactions
 	var config strings.Builder
 	config.WriteString(otherDevices)
 	var addresses []string
 	for i := range devices {
-		fmt.Fprintf(&config, "  d%d: {profile: p, modbus: {url: 'tcp://%s'}}\n", i, timedBoiler(t, i, &gateway))
-		addresses = append(addresses, timedBoiler(t, i, &bare))
+		fmt.Fprintf(&config, "  d%d: {profile: p, modbus: {url: 'tcp://%s'}}\n", i, timedBoiler(b, i, &gateway))
+		addresses = append(addresses, timedBoiler(b, i, &bare))
 	}
 	fmt.Fprintf(&config,
 		"profiles:\n  p:\n    poll: %v\n    points:\n      temp: {holding: 0}\n      pump: {holding: 1, writable: true}\n",
@@ -158,22 +164,23 @@ func timeReactions(t *testing.T, otherDevices, otherChain string) []status.Node 
 	for address := 2; address < reactionRegisters; address++ {
 		fmt.Fprintf(&config, "      r%d: {holding: %[1]d}\n", address)
 	}
-	g := lab.NewGateway(t, `
+	g := lab.NewGateway(b, `
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 rules:
   main: [{compute: {f: temp * 1.8 + 32}}, {alarm: {type: hot, when: temp > 85, clear: temp < 80}, next: {active: stop}}]
   stop: [{write: {point: pump, value: 0}}]
 %s
 devices:
-%s`, lab.FreeAddress(t), otherChain, &config).Start()
+%s`, lab.FreeAddress(b), otherChain, &config).Start()
 	client := exec.Command(os.Args[0], "-test.run=^TestBareInterlock$")
 	client.Env = append(os.Environ(), "BOILERS="+strings.Join(addresses, " "))
-	lab.Start(t, client)
-	lab.Eventually(t, "enough crossings", func() bool { return gateway.count() >= crossings })
+	lab.Start(b, client)
+	lab.Eventually(b, "enough crossings", func() bool { return gateway.count() >= crossings })
 	nodes := g.Snapshot().Rules
-	lab.Must(t, g.Stop())
-	gateway.report(t, "tidegate")
-	bare.report(t, "bare client")
+	lab.Must(b, g.Stop())
+	gateway.report(b, "tidegate")
+	bare.report(b, "bare")
+	b.ReportMetric(0, "ns/op")
 	return nodes
 }
 
@@ -181,7 +188,7 @@ devices:
 func TestBareInterlock(t *testing.T) {
 	boilers := strings.Fields(os.Getenv("BOILERS"))
 	if len(boilers) == 0 {
-		t.Skip("TestRuleReactionTime runs it")
+		t.Skip("BenchmarkRuleReactionTime runs it")
 	}
 	var all sync.WaitGroup
 	for _, address := range boilers {

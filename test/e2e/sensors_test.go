@@ -137,12 +137,12 @@ func TestTailFollowsTheDevicesOfAnEntry(t *testing.T) {
 
 func TestKnownFormatsReachTheCloudAndSoDoTheirRejects(t *testing.T) {
 	t.Parallel()
-	captures := []struct{ device, format, file, want string }{
-		{"slot", "dsmr", "dsmr-empty-slot.txt", "gas=512.345"},
-		{"replaced", "dsmr", "dsmr-replaced-meter.txt", "gas=512.345"},
-		{"peak", "dsmr", "dsmr-peak.txt", "1-0:1.6.0=4.375"},
-		{"gps", "nmea", "nmea-no-fix.txt", "fix=false"},
-		{"linky", "linky", "linky.bin", "SINSTS=420"},
+	captures := []struct{ device, format, file, point, want string }{
+		{"slot", "dsmr", "dsmr-empty-slot.txt", "gas", "512.345"},
+		{"replaced", "dsmr", "dsmr-replaced-meter.txt", "gas", "512.345"},
+		{"peak", "dsmr", "dsmr-peak.txt", "1-0:1.6.0", "4.375"},
+		{"gps", "nmea", "nmea-no-fix.txt", "fix", "false"},
+		{"linky", "linky", "linky.bin", "SINSTS", "420"},
 	}
 	var devices strings.Builder
 	for _, c := range captures {
@@ -160,9 +160,8 @@ func TestKnownFormatsReachTheCloudAndSoDoTheirRejects(t *testing.T) {
 	cloud := lab.NewCloud(t, broker)
 	g := lab.NewGateway(t, "devices:\n%suplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}", devices.String(), broker).Start()
 	for _, c := range captures {
-		name, want, _ := strings.Cut(c.want, "=")
-		cloud.Await(c.device+" "+c.want, func(r lab.Record) bool {
-			return r.Device == c.device && r.Values[name].String() == want
+		cloud.Await(c.device+" "+c.point, func(r lab.Record) bool {
+			return r.Device == c.device && r.Values[c.point].String() == c.want
 		})
 	}
 	cloud.Await("the damaged group to be reported", func(r lab.Record) bool {

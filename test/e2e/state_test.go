@@ -71,11 +71,10 @@ func (m *metered) next() lab.Record {
 	return found
 }
 
-func (m *metered) wantNext(want string) {
+func (m *metered) wantNext(want map[string]string) {
 	m.t.Helper()
 	r := m.next()
-	for field := range strings.FieldsSeq(want) {
-		name, value, _ := strings.Cut(field, "=")
+	for name, value := range want {
 		if got := r.Values[name].String(); got != value {
 			m.t.Errorf("%s is %s, want %s", name, got, value)
 		}
@@ -92,9 +91,9 @@ func (m *metered) alarms() string {
 	return strings.Join(all, ", ")
 }
 
-func (m *metered) awaitLastWord(want string) {
+func (m *metered) awaitAlarmState(want string) {
 	m.t.Helper()
-	lab.Eventually(m.t, "the last word to be "+want, func() bool {
+	lab.Eventually(m.t, "the alarm's last event to be "+want, func() bool {
 		last := ""
 		for _, r := range m.cloud.Records() {
 			if r.Type == "alarm" && r.Values["alarm"].Text() == "hot" {
@@ -116,14 +115,14 @@ func TestTheCloudAndTheGatewayAgreeOnAnAlarmAfterASuddenStop(t *testing.T) {
 	m.Start()
 	m.eachStop(func(stop func()) {
 		m.meter.Set(meterTemp, 90)
-		m.awaitLastWord("created")
+		m.awaitAlarmState("created")
 		m.meter.Set(meterTemp, 20)
-		m.awaitLastWord("cleared")
+		m.awaitAlarmState("cleared")
 		stop()
 		m.meter.Set(meterTemp, 90)
 		m.Start()
 		m.next()
-		m.awaitLastWord("created")
+		m.awaitAlarmState("created")
 
 		lab.Must(t, m.Call("alarm.ack", edge.AlarmParams{Device: "meter", Type: "hot"}, nil))
 		stop()
@@ -131,13 +130,13 @@ func TestTheCloudAndTheGatewayAgreeOnAnAlarmAfterASuddenStop(t *testing.T) {
 		if got := m.alarms(); got != "hot true, warm false" {
 			t.Errorf("the alarms are %s", got)
 		}
-		m.awaitLastWord("acknowledged")
+		m.awaitAlarmState("acknowledged")
 
 		stop()
 		m.meter.Set(meterTemp, 20)
 		m.Start()
 		m.next()
-		m.awaitLastWord("cleared")
+		m.awaitAlarmState("cleared")
 	})
 }
 
@@ -151,7 +150,7 @@ func TestAModeThatWasAcknowledgedOutlastsASuddenStop(t *testing.T) {
 		}
 		stop()
 		m.Start()
-		m.wantNext("mode=off")
+		m.wantNext(map[string]string{"mode": "off"})
 	})
 }
 
@@ -214,9 +213,9 @@ func (m *metered) wantAllOfTheFirstRelease() {
 		m.cloud.Await("the backlog", func(r lab.Record) bool { return r.Epoch == "375e1a86" && r.Seq == seq })
 	}
 	// A total that only rises is known from before, so the meter's 0 is not believed.
-	m.wantNext("energy=null litres_total=84 mode=off")
+	m.wantNext(map[string]string{"energy": "null", "litres_total": "84", "mode": "off"})
 	m.meter.Set(meterEnergy, 1026)
-	m.wantNext("energy=102.6 energy_total=2.6")
+	m.wantNext(map[string]string{"energy": "102.6", "energy_total": "2.6"})
 	m.cloud.Await("the delta across the upgrade", func(r lab.Record) bool { return r.Values["energy_delta"].String() == "0.1" })
 	for _, r := range m.cloud.Records() {
 		if r.Type == "alarm" || r.Type == "storage" || r.Type == "rules_state_lost" {

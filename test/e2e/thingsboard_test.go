@@ -198,15 +198,15 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	} {
 		tbAwait(t, server, "Pump 1", key, want)
 	}
-	for _, c := range [][4]string{
+	for _, c := range []struct{ method, params, key, want string }{
 		{"setHalf", "0.067017", "half", "0.067017"},
 		{"setBig", "18446744073709551557", "big", `"18446744073709551557"`},
 		{"setModel", `"P-20"`, "model", `"P-20"`},
 	} {
-		if got := tbReply(t, server.Call("Pump 1", c[0], c[1])); got != `{"result":{"value":`+c[1]+`}}` {
-			t.Errorf("%s answered %s", c[0], got)
+		if got := tbReply(t, server.Call("Pump 1", c.method, c.params)); got != `{"result":{"value":`+c.params+`}}` {
+			t.Errorf("%s answered %s", c.method, got)
 		}
-		tbAwait(t, server, "Pump 1", c[2], c[3])
+		tbAwait(t, server, "Pump 1", c.key, c.want)
 	}
 	if got := tbReply(t, server.Call("Pump 1", "getRaw", "null")); got != fmt.Sprintf(`{"result":{"value":%d}}`, 0x0403) {
 		t.Errorf("getRaw answered %s", got)
@@ -257,13 +257,13 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 	if got, err := g.CLI("write", "Scale", "weigh", "KG?"); !strings.Contains(got, "which answered 12.5") {
 		t.Errorf("the command line printed %s (%v)", got, err)
 	}
-	for _, c := range [][3]string{
+	for _, c := range []struct{ method, params, want string }{
 		{"ask", `"ID?"`, `{"result":"XK 3190"}`},
 		{"weigh", `"KG?"`, `{"result":12.5}`},
 		{"weigh", `"LB?"`, `{"code":"outcome_unknown"`},
 		{"tell", `"T?"`, `{"success":true}`},
 	} {
-		if got := tbReply(t, server.Call("Scale", c[0], c[1])); !strings.HasPrefix(got, c[2]) {
+		if got := tbReply(t, server.Call("Scale", c.method, c.params)); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%q answered %s", c, got)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -26,19 +25,19 @@ import (
 )
 
 // pileUp fills a gateway's buffer with readings of random numbers, which do not compress, and returns how many.
-func pileUp(t *testing.T, g *lab.Gateway, size int64) (count int64) {
-	b, err := buffer.Open(g.StateDir, buffer.Settings{
+func pileUp(b *testing.B, g *lab.Gateway, size int64) (count int64) {
+	backlog, err := buffer.Open(g.StateDir, buffer.Settings{
 		MaxSize: 2 << 30,
 		Sync:    time.Second,
 	}, []string{"cloud"}, slog.New(slog.DiscardHandler))
-	lab.Must(t, err)
+	lab.Must(b, err)
 	names := make([]string, 100)
 	for i := range names {
 		names[i] = fmt.Sprint("r", i)
 	}
 	schema := message.NewSchema(message.Telemetry, names...)
 	r := rand.New(rand.NewPCG(1, 1))
-	for b.Stats().Bytes < size {
+	for backlog.Stats().Bytes < size {
 		batch := make([]*message.Message, 4000)
 		for i := range batch {
 			batch[i] = &message.Message{
@@ -51,28 +50,19 @@ func pileUp(t *testing.T, g *lab.Gateway, size int64) (count int64) {
 				batch[i].Values[j] = message.IntValue(r.Int64())
 			}
 		}
-		b.Append(batch)
-		lab.Must(t, b.Flush())
+		backlog.Append(batch)
+		lab.Must(b, backlog.Flush())
 		count += int64(len(batch))
 	}
-	lab.Must(t, b.Close())
+	lab.Must(b, backlog.Close())
 	return count
 }
 
-func peakMiB(t *testing.T, pid int) float64 {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	lab.Must(t, err)
-	var kib float64
-	_, after, _ := strings.Cut(string(text), "VmHWM:")
-	_, err = fmt.Sscan(after, &kib)
-	lab.Must(t, err)
-	return kib / 1024
-}
-
-// TestGibibyteBacklog prints the time to start on a backlog of 1 GiB, and the memory to drain it beside 20,000 live values a second.
-func TestGibibyteBacklog(t *testing.T) {
+// BenchmarkGibibyteBacklog measures the time to start on a backlog of 1 GiB,
+// and the memory to drain it beside 20,000 live values a second.
+func BenchmarkGibibyteBacklog(b *testing.B) {
 	var old atomic.Int64
-	s := newSink(t, nil, func(payload []byte) {
+	s := newSink(b, nil, func(payload []byte) {
 		old.Add(int64(bytes.Count(payload, []byte(`"old"`))))
 	})
 	var config strings.Builder
@@ -84,31 +74,35 @@ func TestGibibyteBacklog(t *testing.T) {
 	}
 	config.WriteString("devices:\n")
 	for i := range 20 {
-		_, url := lab.Modbus(t)
+		_, url := lab.Modbus(b)
 		fmt.Fprintf(&config, "  meter-%d: {profile: meter, modbus: {url: %q}}\n", i, url)
 	}
-	g := lab.NewGateway(t, "%s", &config).Start()
+	g := lab.NewGateway(b, "%s", &config).Start()
 	time.Sleep(8 * time.Second)
-	steady := peakMiB(t, g.Pid)
-	lab.Must(t, g.Stop())
+	steady := float64(g.PeakRSS()) / (1 << 20)
+	lab.Must(b, g.Stop())
 
-	count := pileUp(t, g, 1<<30)
+	count := pileUp(b, g, 1<<30)
 	began := time.Now()
 	g.Start()
 	opened := time.Since(began)
 	for step := int64(1); step <= 20; step++ {
-		lab.Eventually(t, "the drain to go on", func() bool { return old.Load() >= count*step/20 })
+		lab.Eventually(b, "the drain to go on", func() bool { return old.Load() >= count*step/20 })
 	}
 	drained := time.Since(began)
-	peak := peakMiB(t, g.Pid)
+	peak := float64(g.PeakRSS()) / (1 << 20)
 	var stats buffer.Stats
-	lab.Eventually(t, "the space to come back", func() bool {
+	lab.Eventually(b, "the space to come back", func() bool {
 		return g.Call("buffer", nil, &stats) == nil && stats.Bytes < 1<<20
 	})
-	fmt.Printf("1 GiB, %d readings: answering after %.2f s, drained in %.0f s; peak RSS %.1f MiB, %.1f above steady\n",
-		count, opened.Seconds(), drained.Seconds(), peak, peak-steady)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(count), "readings")
+	b.ReportMetric(opened.Seconds(), "start-s")
+	b.ReportMetric(drained.Seconds(), "drain-s")
+	b.ReportMetric(peak, "peak-MiB")
+	b.ReportMetric(peak-steady, "MiB-above-steady")
 	if old.Load() != count {
-		t.Errorf("%d readings arrived", old.Load())
+		b.Errorf("%d readings arrived", old.Load())
 	}
 }
 
@@ -128,13 +122,14 @@ func (c *slowConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// TestAlarmDelayInASlowDrain prints how long alarms and answers to commands take while a backlog drains at 256 kbit/s.
-func TestAlarmDelayInASlowDrain(t *testing.T) {
+// BenchmarkAlarmDelayInASlowDrain measures how long alarms and answers to commands take
+// while a backlog drains at 256 kbit/s.
+func BenchmarkAlarmDelayInASlowDrain(b *testing.B) {
 	const span = 20 * time.Second
 	var mu sync.Mutex
 	var alarms, answers []time.Duration
 	var carried int
-	s := newSink(t, func(conn net.Conn) net.Conn { return &slowConn{Conn: conn} }, func(payload []byte) {
+	s := newSink(b, func(conn net.Conn) net.Conn { return &slowConn{Conn: conn} }, func(payload []byte) {
 		mu.Lock()
 		defer mu.Unlock()
 		carried += len(payload)
@@ -145,7 +140,7 @@ func TestAlarmDelayInASlowDrain(t *testing.T) {
 		}
 		var records []lab.Record
 		if err := json.Unmarshal(payload, &records); err != nil {
-			t.Error(err)
+			b.Error(err)
 		}
 		for _, r := range records {
 			if r.Type == "alarm" {
@@ -153,13 +148,13 @@ func TestAlarmDelayInASlowDrain(t *testing.T) {
 			}
 		}
 	})
-	device, url := lab.Modbus(t)
+	device, url := lab.Modbus(b)
 	lab.CountPolls(device, 0)
-	g := lab.NewGateway(t, `
+	g := lab.NewGateway(b, `
 devices: {door: {modbus: {url: %q}, poll: 370ms, points: {n: {holding: 0}}}}
 rules: {main: [{alarm: {type: open, when: n %% 2 == 1}}]}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, url, s.address)
-	pileUp(t, g, 1<<20)
+	pileUp(b, g, 1<<20)
 	g.Start()
 	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(430 * time.Millisecond) {
 		s.ping()
@@ -167,11 +162,12 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, url, s.address)
 	mu.Lock()
 	defer mu.Unlock()
 	if len(alarms) < 20 || len(answers) < 20 {
-		t.Fatalf("%d alarms and %d answers arrived", len(alarms), len(answers))
+		b.Fatalf("%d alarms and %d answers arrived", len(alarms), len(answers))
 	}
-	fmt.Printf("the slowest of %d alarms took %.2f s and of %d answers %.2f s, while the link carried %.0f kbit/s\n",
-		len(alarms), slices.Max(alarms).Seconds(), len(answers),
-		slices.Max(answers).Seconds(), float64(carried)*8/1000/span.Seconds())
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slices.Max(alarms).Seconds(), "slowest-alarm-s")
+	b.ReportMetric(slices.Max(answers).Seconds(), "slowest-answer-s")
+	b.ReportMetric(float64(carried)*8/1000/span.Seconds(), "kbit/s")
 }
 
 // ping sends a command whose id is the time.

@@ -224,7 +224,7 @@ func (s *remoteSite) mustPass(method string, params map[string]any) {
 }
 
 func (s *remoteSite) badConfig() map[string]any {
-	harms := [][2]string{
+	harms := []struct{ pattern, replacement string }{
 		{s.url, "tcp://" + lab.FreeAddress(s.t)},
 		{s.hub.Address, lab.FreeAddress(s.t)},
 		{"devices:", "profiles:"},
@@ -234,7 +234,7 @@ func (s *remoteSite) badConfig() map[string]any {
 		{`^(gateway: .*\n)?`, "gateway: {name: north}\n"},
 	}
 	harm := harms[s.random.IntN(len(harms))]
-	return s.edited(regexp.MustCompile(harm[0]), harm[1])
+	return s.edited(regexp.MustCompile(harm.pattern), harm.replacement)
 }
 
 func (s *remoteSite) pushBad() {

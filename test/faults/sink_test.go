@@ -28,7 +28,7 @@ type sink struct {
 }
 
 // newSink starts a sink that passes each connection through wrap, and each payload to take. Both may be nil.
-func newSink(t *testing.T, wrap func(net.Conn) net.Conn, take func(payload []byte)) *sink {
+func newSink(t testing.TB, wrap func(net.Conn) net.Conn, take func(payload []byte)) *sink {
 	listener := lab.Listen(t)
 	s := &sink{address: listener.Addr().String(), conns: map[net.Conn]bool{}}
 	if take == nil {

@@ -8,12 +8,10 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,67 +32,92 @@ func register(device, poll, address int) uint16 {
 	return uint16(base + [...]int{0, poll / 20, poll * (1 + address%7), rand.N(64)}[address%4])
 }
 
-// TestWireBytes counts the TCP payload, both ways and under TLS, between the real gateway and the real hub.
-func TestWireBytes(t *testing.T) {
-	fmt.Print("| Site | `linger` | Bytes per value | Blocks/s | MB per day |\n|---|---|---|---|---|\n")
-	for _, c := range []struct {
-		devices, points int
-		poll, linger    string
-	}{
-		{20, 100, "100ms", "1s"},
-		{20, 100, "100ms", "500ms"},
-		{20, 100, "100ms", "0s"},
-		{4, 20, "1s", "500ms"},
-		{4, 20, "1s", "10s"},
+// wireSite is a gateway's devices, and how long its uplink gathers their readings.
+type wireSite struct {
+	devices, points int
+	poll, linger    string
+}
+
+// BenchmarkWireBytes counts the TCP payload, both ways and under TLS, between the real gateway and the real hub.
+func BenchmarkWireBytes(b *testing.B) {
+	for _, s := range []wireSite{
+		{devices: 20, points: 100, poll: "100ms", linger: "1s"},
+		{devices: 20, points: 100, poll: "100ms", linger: "500ms"},
+		{devices: 20, points: 100, poll: "100ms", linger: "0s"},
+		{devices: 4, points: 20, poll: "1s", linger: "500ms"},
+		{devices: 4, points: 20, poll: "1s", linger: "10s"},
 	} {
-		t.Run(fmt.Sprintf("%dx%d/%s", c.devices, c.points, c.linger), func(t *testing.T) {
-			ca := lab.NewAuthority(t)
-			meter := &link.Meter{}
-			h := lab.NewHub(t, ca, "").Start()
-			config := fmt.Sprintf("uplinks: {hub: {grpc: {url: \"grpcs://%s\", token: %q, tls: {ca_file: %q}, linger: %s}}}\n"+
-				"profiles:\n  meter:\n    poll: %s\n    points:\n",
-				countedRelay(t, h.Address, meter), h.CLI("token", "issue", "lab"), ca.File, c.linger, c.poll)
-			for i := range c.points {
-				config += fmt.Sprintf("      r%d: {holding: %[1]d}\n", i)
-			}
-			config += "devices:\n"
-			for d := range c.devices {
-				device, url := lab.Modbus(t)
-				poll := 0
-				device.OnRead = func() {
-					poll++
-					for address := range c.points {
-						device.Set(uint16(address), register(d, poll, address))
-					}
-				}
-				config += fmt.Sprintf("  dev%03d: {profile: meter, modbus: {url: %q}}\n", d, url)
-			}
-			g := lab.NewGateway(t, "%s", config).Start()
-			// Each sample is taken a little after a block, so that whole blocks and their acknowledgements are counted.
-			sample := func() (values, blocks, bytes float64, at time.Time) {
-				before := h.Metric("values_total")
-				lab.Eventually(t, "a block", func() bool { return h.Metric("values_total") > before+float64(c.points) })
-				time.Sleep(200 * time.Millisecond)
-				metric := h.Scrape()
-				return metric("values_total"), metric("blocks_total"),
-					float64(meter.Sent.Load() + meter.Received.Load()), time.Now()
-			}
-			sample()
-			values0, blocks0, bytes0, began := sample()
-			time.Sleep(9 * time.Second)
-			values, blocks, bytes, ended := sample()
-			perValue := (bytes - bytes0) / (values - values0)
-			elapsed := ended.Sub(began)
-			fmt.Printf("| %d devices × %d values every %s | %s | %.2f | %.1f | %.0f |\n", c.devices, c.points, c.poll, c.linger,
-				perValue, (blocks-blocks0)/elapsed.Seconds(), (bytes-bytes0)/elapsed.Hours()*24/1e6)
-			if c.linger == "1s" && perValue > 2 {
-				t.Error("that is over the target of 2 bytes per value")
-			}
-			cpu, rss := usage(t, g.Pid)
-			t.Logf("the gateway: %.2f µs of CPU per value, start included; peak RSS %.1f MiB; "+
-				"%.2f bytes per value with the handshake and schemas", cpu/values*1e6, rss, bytes/values)
-		})
+		b.Run(fmt.Sprintf("%dx%d/poll=%s/linger=%s", s.devices, s.points, s.poll, s.linger), s.measure)
 	}
+}
+
+// startDevices returns the part of the config that declares them.
+func (s wireSite) startDevices(b *testing.B) string {
+	config := fmt.Sprintf("profiles:\n  meter:\n    poll: %s\n    points:\n", s.poll)
+	for i := range s.points {
+		config += fmt.Sprintf("      r%d: {holding: %[1]d}\n", i)
+	}
+	config += "devices:\n"
+	for d := range s.devices {
+		device, url := lab.Modbus(b)
+		poll := 0
+		device.OnRead = func() {
+			poll++
+			for address := range s.points {
+				device.Set(uint16(address), register(d, poll, address))
+			}
+		}
+		config += fmt.Sprintf("  dev%03d: {profile: meter, modbus: {url: %q}}\n", d, url)
+	}
+	return config
+}
+
+// traffic is what has passed up to a moment.
+type traffic struct {
+	at                    time.Time
+	values, blocks, bytes float64
+}
+
+func (s wireSite) measure(b *testing.B) {
+	ca := lab.NewAuthority(b)
+	meter := &link.Meter{}
+	h := lab.NewHub(b, ca, "").Start()
+	g := lab.NewGateway(b, `
+uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: %s}}}
+%s`, countedRelay(b, h.Address, meter), h.CLI("token", "issue", "lab"), ca.File, s.linger, s.startDevices(b)).Start()
+
+	// Each sample is taken a little after a block, so that whole blocks and their acknowledgements are counted.
+	sample := func() traffic {
+		before := h.Metric("values_total")
+		lab.Eventually(b, "a block", func() bool { return h.Metric("values_total") > before+float64(s.points) })
+		time.Sleep(200 * time.Millisecond)
+		metric := h.Scrape()
+		return traffic{
+			at:     time.Now(),
+			values: metric("values_total"),
+			blocks: metric("blocks_total"),
+			bytes:  float64(meter.Sent.Load() + meter.Received.Load()),
+		}
+	}
+	sample()
+	first := sample()
+	time.Sleep(9 * time.Second)
+	last := sample()
+
+	elapsed := last.at.Sub(first.at)
+	bytes := last.bytes - first.bytes
+	perValue := bytes / (last.values - first.values)
+	if s.linger == "1s" && perValue > 2 {
+		b.Errorf("%.2f bytes per value is over the target of 2", perValue)
+	}
+	cpu, rss := usage(g.Process)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(perValue, "bytes/value")
+	b.ReportMetric(last.bytes/last.values, "bytes/value-from-the-start")
+	b.ReportMetric((last.blocks-first.blocks)/elapsed.Seconds(), "blocks/s")
+	b.ReportMetric(bytes/elapsed.Hours()*24/1e6, "MB/day")
+	b.ReportMetric(cpu/last.values*1e6, "µs/value-from-the-start")
+	b.ReportMetric(rss, "peak-MiB")
 }
 
 // load is a fleet of simulated gateways. Each uses the real uplink, with a TLS connection of its own.
@@ -104,42 +127,37 @@ type load struct {
 	nodes                     int           // of NATS; 0 is the embedded server
 }
 
-// TestSizing prints the fleet guide's table.
-func TestSizing(t *testing.T) {
-	fmt.Print("| Gateways | Block | NATS | Values/s | Blocks/s | Ack p99, "+
-		"ms | Hub cores | Hub MiB | NATS cores | NATS MiB | Load cores | Stored bytes per value |\n",
-		strings.Repeat("|---", 12), "|\n")
+// BenchmarkSizing gives the figures of the fleet guide's table.
+func BenchmarkSizing(b *testing.B) {
 	for _, l := range []load{
-		{2000, 4, 20, 10 * time.Second, 1},
-		{8000, 4, 20, 10 * time.Second, 1},
-		{2000, 4, 20, time.Second, 1},
-		{2000, 4, 20, time.Second, 3},
-		{2000, 10, 100, time.Second, 1},
-		{2000, 20, 100, 0, 1},
-		{2000, 20, 100, 0, 0},
-		{2000, 20, 100, 0, 3},
+		{gateways: 2000, devices: 4, points: 20, every: 10 * time.Second, nodes: 1},
+		{gateways: 8000, devices: 4, points: 20, every: 10 * time.Second, nodes: 1},
+		{gateways: 2000, devices: 4, points: 20, every: time.Second, nodes: 1},
+		{gateways: 2000, devices: 4, points: 20, every: time.Second, nodes: 3},
+		{gateways: 2000, devices: 10, points: 100, every: time.Second, nodes: 1},
+		{gateways: 2000, devices: 20, points: 100, every: 0, nodes: 1},
+		{gateways: 2000, devices: 20, points: 100, every: 0, nodes: 0},
+		{gateways: 2000, devices: 20, points: 100, every: 0, nodes: 3},
 	} {
-		t.Run(fmt.Sprintf("%dx%d/%v/nodes=%d", l.gateways, l.devices*l.points, l.every, l.nodes), l.measure)
+		b.Run(fmt.Sprintf("%dx%d/%v/nodes=%d", l.gateways, l.devices*l.points, l.every, l.nodes), l.measure)
 	}
 }
 
-func (l load) measure(t *testing.T) {
-	var servers []int
+func (l load) measure(b *testing.B) {
+	var servers []*lab.Process
 	url := ""
-	layout := "embedded"
 	if l.nodes > 0 {
 		var nodes []*natsNode
-		nodes, url = startNATS(t, l.nodes)
+		nodes, url = startNATS(b, l.nodes)
 		for _, n := range nodes {
-			servers = append(servers, n.Pid)
+			servers = append(servers, n.Process)
 		}
-		layout = map[int]string{1: "1 node", 3: "3 nodes"}[l.nodes]
 	}
-	ca := lab.NewAuthority(t)
-	h := lab.NewHub(t, ca, url).Start()
-	conns := l.connect(t, h, ca)
+	ca := lab.NewAuthority(b)
+	h := lab.NewHub(b, ca, url).Start()
+	conns := l.connect(b, h, ca)
 
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	var acks tally
 	for i, conn := range conns {
@@ -148,50 +166,66 @@ func (l load) measure(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	time.Sleep(max(l.every, 3*time.Second))
-	read := func() (counts [6]float64) {
-		metric := h.Scrape()
-		counts[0] = metric("values_total")
-		counts[1] = metric("blocks_total")
-		counts[2] = metric("stored_bytes_total")
-		counts[3], _ = usage(t, h.Pid)
-		counts[4], _ = usage(t, servers...)
-		counts[5], _ = usage(t, os.Getpid())
-		return counts
-	}
-	before := read()
+	before := readTotals(b, h, servers)
 	began := time.Now()
 	acks.open.Store(true)
 	time.Sleep(8 * time.Second)
 	acks.open.Store(false)
-	rates := read()
-	elapsed := time.Since(began)
-	for i := range rates {
-		rates[i] = (rates[i] - before[i]) / elapsed.Seconds()
+	after := readTotals(b, h, servers)
+	seconds := time.Since(began).Seconds()
+
+	held := h.Metric("gateways")
+	refused := h.Metric("refusals_total")
+	if held != float64(l.gateways) || refused > 0 {
+		b.Fatalf("the hub holds %v gateways, and refused %v blocks", held, refused)
 	}
-	if held, errs := h.Metric("gateways"), h.Metric("refusals_total"); held != float64(l.gateways) || errs > 0 {
-		t.Fatalf("the hub holds %v gateways, and refused %v blocks", held, errs)
-	}
-	_, hubRSS := usage(t, h.Pid)
-	_, natsRSS := usage(t, servers...)
-	pace := "flat out"
-	if l.every > 0 {
-		pace = fmt.Sprint("every ", l.every)
-	}
-	fmt.Printf("| %d | %d values, %s | %s | %.0f | %.0f | %d | %.2f | %.0f | %.2f | %.0f | %.2f | %.1f |\n",
-		l.gateways, l.devices*l.points, pace, layout, rates[0], rates[1], acks.p99().Milliseconds(),
-		rates[3], hubRSS, rates[4], natsRSS, rates[5], rates[2]/rates[0])
+	_, hubRSS := usage(h.Process)
+	_, natsRSS := usage(servers...)
+	values := after.values - before.values
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(values/seconds, "values/s")
+	b.ReportMetric((after.blocks-before.blocks)/seconds, "blocks/s")
+	b.ReportMetric(float64(acks.p99().Milliseconds()), "ack-p99-ms")
+	b.ReportMetric((after.hubCPU-before.hubCPU)/seconds, "hub-cores")
+	b.ReportMetric(hubRSS, "hub-MiB")
+	b.ReportMetric((after.natsCPU-before.natsCPU)/seconds, "nats-cores")
+	b.ReportMetric(natsRSS, "nats-MiB")
+	b.ReportMetric((after.loadCPU-before.loadCPU)/seconds, "load-cores")
+	b.ReportMetric((after.storedBytes-before.storedBytes)/values, "stored-bytes/value")
 }
 
-func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn {
-	fleet, err := hub.OpenFleet(t.Context(), h.Connect())
-	lab.Must(t, err)
+// totals is what the hub has taken so far, and the CPU seconds that each party has used.
+type totals struct {
+	values, blocks, storedBytes float64
+	hubCPU, natsCPU, loadCPU    float64
+}
+
+func readTotals(b *testing.B, h *lab.Hub, servers []*lab.Process) totals {
+	metric := h.Scrape()
+	hubCPU, _ := usage(h.Process)
+	natsCPU, _ := usage(servers...)
+	var own syscall.Rusage
+	lab.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &own))
+	return totals{
+		values:      metric("values_total"),
+		blocks:      metric("blocks_total"),
+		storedBytes: metric("stored_bytes_total"),
+		hubCPU:      hubCPU,
+		natsCPU:     natsCPU,
+		loadCPU:     time.Duration(own.Utime.Nano() + own.Stime.Nano()).Seconds(),
+	}
+}
+
+func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn {
+	fleet, err := hub.OpenFleet(b.Context(), h.Connect())
+	lab.Must(b, err)
 	conns := make([]uplink.Conn, l.gateways)
 	var dialling errgroup.Group
 	dialling.SetLimit(128)
 	for i := range conns {
 		dialling.Go(func() error {
 			name := fmt.Sprint("plant-", i)
-			token, err := fleet.Issue(t.Context(), name)
+			token, err := fleet.Issue(b.Context(), name)
 			if err != nil {
 				return err
 			}
@@ -200,7 +234,7 @@ func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: name})
 			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}})
 			for range 5 { // a new cluster may still be settling its routes
-				conns[i], err = transport.Dial(t.Context(), spec.Route().URL)
+				conns[i], err = transport.Dial(b.Context(), spec.Route().URL)
 				if err == nil {
 					break
 				}
@@ -208,8 +242,8 @@ func (l load) connect(t *testing.T, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			return err
 		})
 	}
-	lab.Must(t, dialling.Wait())
-	t.Cleanup(func() {
+	lab.Must(b, dialling.Wait())
+	b.Cleanup(func() {
 		h.Kill()
 		for _, conn := range conns {
 			conn.Close()
@@ -235,7 +269,8 @@ func (l load) send(ctx context.Context, conn uplink.Conn, gateway int, acks *tal
 	}
 	due := time.Now().Add(l.every * time.Duration(gateway) / time.Duration(l.gateways))
 	answered := make(chan error, 1)
-	for poll := 0; link.Sleep(ctx, time.Until(due)) && ctx.Err() == nil; poll, due = poll+1, due.Add(l.every) {
+	for poll := 0; link.Sleep(ctx, time.Until(due)) && ctx.Err() == nil; poll++ {
+		due = due.Add(l.every)
 		began := time.Now()
 		for d, m := range batch {
 			m.Seq = uint64(poll*l.devices + d + 1)
@@ -263,49 +298,40 @@ type tally struct {
 	times []time.Duration
 }
 
-func (t *tally) add(d time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.open.Load() {
-		t.times = append(t.times, d)
+func (a *tally) add(d time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.open.Load() {
+		a.times = append(a.times, d)
 	}
 }
 
-func (t *tally) p99() time.Duration {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	slices.Sort(t.times)
-	return t.times[len(t.times)*99/100]
+func (a *tally) p99() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	slices.Sort(a.times)
+	return a.times[len(a.times)*99/100]
 }
 
 // usage sums the processes' CPU seconds and peak resident MiB.
-func usage(t *testing.T, pids ...int) (cpu, rss float64) {
-	for _, pid := range pids {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		lab.Must(t, err)
-		for _, ticks := range strings.Fields(string(stat))[13:15] {
-			n, _ := strconv.ParseFloat(ticks, 64)
-			cpu += n / 100
-		}
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		lab.Must(t, err)
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		kib, _ := strconv.ParseFloat(strings.Fields(peak)[0], 64)
-		rss += kib / 1024
+func usage(processes ...*lab.Process) (cpu, rss float64) {
+	for _, p := range processes {
+		cpu += p.CPUTime().Seconds()
+		rss += float64(p.PeakRSS()) / (1 << 20)
 	}
 	return cpu, rss
 }
 
 // countedRelay returns an address that leads to target through meter.
-func countedRelay(t *testing.T, target string, meter *link.Meter) string {
-	listener := lab.Listen(t)
+func countedRelay(b *testing.B, target string, meter *link.Meter) string {
+	listener := lab.Listen(b)
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			if server, err := meter.Dial(t.Context(), target); err == nil {
+			if server, err := meter.Dial(b.Context(), target); err == nil {
 				go func() { _, _ = io.Copy(client, server) }()
 				go func() { _, _ = io.Copy(server, client) }()
 			}

@@ -14,41 +14,66 @@ import (
 	"tidegate/test/lab"
 )
 
+// The gateways that are compared.
+const (
+	off     = iota
+	control // HTTP is off here too, which shows the noise
+	unwatched
+	watched
+	kinds
+)
+
+const (
+	rounds          = 8
+	secondsPerRound = 6
+	valuesPerSecond = 20_000
+)
+
 // Each gateway polls 20 devices of 100 registers every 100 ms. They run at once, so
-// that the machine's mood is the same for all, and a second with HTTP off shows the noise.
-func TestCPUWithThePageOffUnwatchedAndWatched(t *testing.T) {
-	const off, control, unwatched, watched, kinds = 0, 1, 2, 3, 4
-	const rounds, seconds = 8, 6
+// that whatever else loads the machine affects all alike.
+func BenchmarkCPUWithThePageOffUnwatchedAndWatched(b *testing.B) {
 	var cpu [kinds]float64
-	for round := range rounds {
-		t.Run(fmt.Sprint("round", round), func(t *testing.T) {
-			var gateways [kinds]*lab.Gateway
-			for _, kind := range rand.Perm(kinds) {
-				gateways[kind] = steady(t, kind >= unwatched)
-				// Gateways that wake together share their caches and cores, so each starts at a random moment.
-				time.Sleep(rand.N(100 * time.Millisecond))
-			}
-			page := gateways[watched].Snapshot().Page
-			time.Sleep(2 * time.Second)
-			add := func(sign float64) {
-				for kind, g := range gateways {
-					cpu[kind] += sign * g.Resources().CPU
-				}
-			}
-			add(-1)
-			for range seconds {
-				lab.Fetch(t, page+"view.json?open=d0&show=d1&show=d2&show=d3&show=d4&show=d5")
-				time.Sleep(time.Second)
-			}
-			add(1)
-		})
+	for range rounds {
+		for kind, seconds := range measureRound(b) {
+			cpu[kind] += seconds
+		}
 	}
 	base := (cpu[off] + cpu[control]) / 2
-	t.Logf("HTTP off: %.3f µs of CPU a value, ±%.1f%%; on and unwatched: %.3f times that; watched: %.3f times",
-		base/(rounds*seconds*20_000)*1e6, 100*math.Abs(cpu[off]/base-1), cpu[unwatched]/base, cpu[watched]/base)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(base/(rounds*secondsPerRound*valuesPerSecond)*1e6, "µs/value-off")
+	b.ReportMetric(100*math.Abs(cpu[off]/base-1), "%-noise")
+	b.ReportMetric(cpu[unwatched]/base, "unwatched/off")
+	b.ReportMetric(cpu[watched]/base, "watched/off")
 }
 
-func steady(t *testing.T, serve bool) *lab.Gateway {
+// measureRound starts a gateway of each kind, and returns the CPU seconds that each then uses.
+func measureRound(b *testing.B) (cpu [kinds]float64) {
+	var gateways [kinds]*lab.Gateway
+	for _, kind := range rand.Perm(kinds) {
+		gateways[kind] = steady(b, kind >= unwatched)
+		// Gateways that wake together share their caches and cores, so each starts at a random moment.
+		time.Sleep(rand.N(100 * time.Millisecond))
+	}
+	page := gateways[watched].Snapshot().Page
+	time.Sleep(2 * time.Second)
+	var before [kinds]float64
+	for kind, g := range gateways {
+		before[kind] = g.Resources().CPU
+	}
+	for range secondsPerRound {
+		lab.Fetch(b, page+"view.json?open=d0&show=d1&show=d2&show=d3&show=d4&show=d5")
+		time.Sleep(time.Second)
+	}
+	for kind, g := range gateways {
+		cpu[kind] = g.Resources().CPU - before[kind]
+	}
+	for _, g := range gateways {
+		g.Kill()
+	}
+	return cpu
+}
+
+func steady(b *testing.B, serve bool) *lab.Gateway {
 	var config strings.Builder
 	if serve {
 		config.WriteString("http: {listen: \"127.0.0.1:0\"}\n")
@@ -59,9 +84,9 @@ func steady(t *testing.T, serve bool) *lab.Gateway {
 	}
 	config.WriteString("devices:\n")
 	for i := range 20 {
-		device, url := lab.Modbus(t)
+		device, url := lab.Modbus(b)
 		device.OnRead = func() { device.Set(rand.N[uint16](100), rand.N[uint16](60000)) }
 		fmt.Fprintf(&config, "  d%d: {profile: meter, modbus: {url: %q}}\n", i, url)
 	}
-	return lab.NewGateway(t, "%suplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}", config.String(), lab.Broker(t)).Start()
+	return lab.NewGateway(b, "%suplinks: {cloud: {mqtt: {url: \"mqtt://%s\"}}}", config.String(), lab.Broker(b)).Start()
 }
