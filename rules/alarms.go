@@ -176,7 +176,8 @@ func (a Alarm) event(change string, at clock.Stamp) *message.Message {
 // The mark is on the card once the store has been synced.
 func (e *Engine) Acknowledge(device, alarmType string) (a Alarm, ok bool) {
 	e.act(func(w *worker) {
-		if a, ok = e.alarms.get(device, alarmType); ok && !a.Acknowledged {
+		a, ok = e.alarms.get(device, alarmType)
+		if ok && !a.Acknowledged {
 			a.Acknowledged = true
 			w.announce(a, acknowledged, w.now)
 		}

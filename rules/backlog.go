@@ -165,7 +165,8 @@ func (w *worker) releaseLine(l *line) {
 	l.paused--
 	if l.paused == 0 {
 		l.cancel(nil)
-		l.ctx, l.cancel = nil, nil
+		l.ctx = nil
+		l.cancel = nil
 		w.backlog.review(l)
 	}
 }

@@ -24,7 +24,8 @@ func benchSite(devices, points int) (site Site) {
 
 // benchRows are readings on a random walk, of integers, scaled integers and floats in turn.
 func benchRows(points int) (rows [][]message.Value) {
-	random, levels := rand.New(rand.NewPCG(5, 6)), make([]int64, points)
+	random := rand.New(rand.NewPCG(5, 6))
+	levels := make([]int64, points)
 	for range 256 {
 		row := make([]message.Value, points)
 		for i := range row {
@@ -48,10 +49,12 @@ func BenchmarkChain(b *testing.B) {
 	for _, chain := range benchChains {
 		for _, points := range []int{100, 1000} {
 			b.Run(fmt.Sprintf("%s/points=%d", chain.name, points), func(b *testing.B) {
-				site, rows := benchSite(1, points), benchRows(points)
+				site := benchSite(1, points)
+				rows := benchRows(points)
 				host := (&recorder{}).host()
 				host.Emit = func([]*message.Message) {}
-				e, schema := New(mustCompile(b, chain.text, site), host), message.NewSchema(message.Telemetry, site.Devices[0].Points...)
+				e := New(mustCompile(b, chain.text, site), host)
+				schema := message.NewSchema(message.Telemetry, site.Devices[0].Points...)
 				defer e.Close()
 				b.ReportAllocs()
 				for i, batch := 0, make([]*message.Message, 1); b.Loop(); i++ {

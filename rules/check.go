@@ -96,12 +96,14 @@ func (a *analysis) writtenPoints() map[string]set {
 }
 
 func (a *analysis) checkNames(order []*draft) {
-	declared, made := map[string]set{}, map[string]set{}
+	declared := map[string]set{}
+	made := map[string]set{}
 	// A called chain runs before nodes that may sort ahead of it.
 	calls := slices.ContainsFunc(order, func(d *draft) bool { return d.callee() != nil })
 	for _, d := range order {
 		for _, u := range d.uses {
-			if declared[u.name] = nil; u.makes && calls {
+			declared[u.name] = nil
+			if u.makes && calls {
 				made[u.name] = made[u.name].or(d.applied)
 			}
 		}
@@ -142,7 +144,8 @@ func (a *analysis) checkEnum(u use, devices set) {
 	}
 	var names []string
 	for place := range devices.all() {
-		if names = a.site.Devices[place].Enums[u.name]; names == nil || slices.Contains(names, *u.text) {
+		names = a.site.Devices[place].Enums[u.name]
+		if names == nil || slices.Contains(names, *u.text) {
 			return
 		}
 	}
@@ -156,7 +159,8 @@ func (a *analysis) unknownName(name string, f flow, made map[string]set) string 
 	var known []string
 	for place := range f.readings.without(a.others).all() {
 		points := a.site.Devices[place].Points
-		if known = append(known, points[:min(len(points), enough)]...); len(known) >= enough {
+		known = append(known, points[:min(len(points), enough)]...)
+		if len(known) >= enough {
 			break
 		}
 	}
@@ -258,8 +262,10 @@ func (d *draft) checkTypes(guard *draft) {
 }
 
 func (a *analysis) checkTarget(d *draft, writable set) {
-	t, f := d.write, a.flows[d.index]
-	targets, certain := f.reach.without(a.others), f.certain
+	t := d.write
+	f := a.flows[d.index]
+	targets := f.reach.without(a.others)
+	certain := f.certain
 	if t.device != "" {
 		targets = set{}.with(a.place(t.device)).without(a.others)
 		certain = targets
@@ -272,7 +278,8 @@ func (a *analysis) checkTarget(d *draft, writable set) {
 		return
 	}
 	if !targets.and(writable).empty() {
-		if lacking = lacking.and(certain.or(f.decided)); !lacking.empty() {
+		lacking = lacking.and(certain.or(f.decided))
+		if !lacking.empty() {
 			t.at.Warnf("%s has no writable point `%s`, so the write would fail for it; add `for`", a.some(lacking), t.point)
 		}
 		return

@@ -242,7 +242,8 @@ func (c *compiler) compileChain(chain conf.Entry) {
 		if d.thins {
 			thinner = d
 		}
-		if last = d; d.guards {
+		last = d
+		if d.guards {
 			guard = d
 		}
 	}
@@ -269,7 +270,8 @@ func (c *compiler) compileNode(item conf.Node, chain string, place int) *draft {
 	identity := fmt.Sprintf("%s %.12x %s", e.Name, e.Value.Digest(), cmp.Or(s.Name, chain))
 	d.identity = fmt.Sprint(identity, " ", c.seen[identity])
 	c.seen[identity]++
-	c.nodes, c.drafts = append(c.nodes, d.node), append(c.drafts, d)
+	c.nodes = append(c.nodes, d.node)
+	c.drafts = append(c.drafts, d)
 	return d
 }
 
@@ -289,7 +291,8 @@ func (d *draft) selectDevices(list conf.Node) {
 		}
 		delete(c.groups, "")
 	}
-	if d.selection = []string{}; len(list.Items()) == 0 {
+	d.selection = []string{}
+	if len(list.Items()) == 0 {
 		list.Errorf("`for` lists no device; leave it out to mean all")
 	}
 	for _, item := range list.Items() {

@@ -101,7 +101,8 @@ func TestAPeriodOutlastsARebootIfTheClockIsTrusted(t *testing.T) {
 			l.pass(time.Second)
 		}
 		l.pass(time.Minute)
-		sums, marks := l.values(message.Telemetry, "n_delta_sum"), l.values(message.Telemetry, "partial")
+		sums := l.values(message.Telemetry, "n_delta_sum")
+		marks := l.values(message.Telemetry, "partial")
 		if trusted {
 			expect(t, sums+", "+marks, "59, null")
 		} else {

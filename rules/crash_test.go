@@ -28,7 +28,8 @@ func TestCrashesChangeNothingThatIsSent(t *testing.T) {
 	}
 	for seed := range uint64(20) {
 		r := rand.New(rand.NewPCG(seed, 16))
-		steady, crashing := newLife(programs[0]), newLife(programs[0])
+		steady := newLife(programs[0])
+		crashing := newLife(programs[0])
 		both := func(do func(*life)) {
 			do(steady)
 			do(crashing)
@@ -37,7 +38,8 @@ func TestCrashesChangeNothingThatIsSent(t *testing.T) {
 		for step := range 600 {
 			device := []string{"a", "b"}[step%2]
 			counts[device] += 1 + r.IntN(5)
-			n, temp := counts[device], r.IntN(100)
+			n := counts[device]
+			temp := r.IntN(100)
 			if r.IntN(60) == 0 {
 				n = r.IntN(2) * 1_000_000
 			}
@@ -56,7 +58,8 @@ func TestCrashesChangeNothingThatIsSent(t *testing.T) {
 			}
 		}
 		both(func(l *life) { l.pass(2 * time.Minute) })
-		got, want := crashing.sent(), steady.sent()
+		got := crashing.sent()
+		want := steady.sent()
 		for i := range min(len(got), len(want)) {
 			if got[i] != want[i] {
 				t.Fatalf("seed %d, message %d:\n got %s\nwant %s", seed, i, got[i], want[i])

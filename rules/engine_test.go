@@ -127,7 +127,8 @@ func TestAnOldReadingNeitherRaisesNorWrites(t *testing.T) {
 }
 
 func TestAPanicFailsOneMessage(t *testing.T) {
-	p, r := mustCompile(t, "main: [{pass: {}}, {compute: {n: -n}}]", plant), &recorder{}
+	p := mustCompile(t, "main: [{pass: {}}, {compute: {n: -n}}]", plant)
+	r := &recorder{}
 	p.nodes[0].step = action(func(_ *worker, f *flight) outcome { return []outcome{passed}[f.Get("temp").Int()] })
 	e := New(p, r.host())
 	process(e, reading("a", 1, 0), reading("a", 2, 1), reading("a", 3, 0))
@@ -186,7 +187,8 @@ sum: [{set: {type: summary}}]`
 	r := &recorder{write: func(string, message.Value) error {
 		return []error{nil, nil, ErrOutcomeUnknown, ErrUnreachable}[writes.Add(1)%4]
 	}}
-	e, random := New(mustCompile(t, fmt.Sprintf(chains, 5), site), r.host()), rand.New(rand.NewPCG(3, 4))
+	e := New(mustCompile(t, fmt.Sprintf(chains, 5), site), r.host())
+	random := rand.New(rand.NewPCG(3, 4))
 	var rows, copies [][]message.Value
 	for round := range 150 {
 		var batch []*message.Message
@@ -195,20 +197,24 @@ sum: [{set: {type: summary}}]`
 			m.Receipt = func() { settled.Add(1) }
 			batch, rows, copies = append(batch, m), append(rows, m.Values), append(copies, slices.Clone(m.Values))
 		}
-		if e.Process(batch); round%20 == 0 {
+		e.Process(batch)
+		if round%20 == 0 {
 			e.Swap(mustCompile(t, strings.Replace(fmt.Sprintf(chains, round%7), "10ms", fmt.Sprint(10+round/40, "ms"), 1), site))
 			e.Stats()
 		}
 	}
 	e.Close()
-	seen, counted, last := 0, 0, map[string]int64{}
+	seen := 0
+	counted := 0
+	last := map[string]int64{}
 	for _, m := range r.emitted {
 		if n := m.Get("n").Int(); m.Schema.Type == "summary" {
 			counted += int(m.Get("n_count").Int())
 		} else if previous, ok := last[m.Device]; m.Schema.Type == message.Telemetry && ok && n <= previous {
 			t.Fatalf("device %s: %d after %d", m.Device, n, previous)
 		} else if m.Schema.Type == message.Telemetry {
-			seen, last[m.Device] = seen+1, n
+			seen = seen + 1
+			last[m.Device] = n
 		}
 	}
 	if seen != len(rows) || counted != len(rows) || int(settled.Load()) != len(rows) || writes.Load() == 0 || !slices.EqualFunc(rows, copies, slices.Equal) {

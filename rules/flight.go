@@ -116,10 +116,12 @@ func (f *flight) copy() *flight {
 			f.family.unsettled.Store(1)
 		}
 	}
-	if f.family.copies++; f.Receipt != nil {
+	f.family.copies++
+	if f.Receipt != nil {
 		f.family.unsettled.Add(1)
 	}
-	if f.owned = false; f.ticket != nil {
+	f.owned = false
+	if f.ticket != nil {
 		f.ticket.holders++
 	}
 	c := *f
@@ -133,7 +135,9 @@ func (f *flight) sideCopy() *flight {
 	if c.ticket != nil {
 		c.ticket.holders--
 	}
-	c.side, c.ticket, c.callers = true, nil, nil
+	c.side = true
+	c.ticket = nil
+	c.callers = nil
 	return c
 }
 
@@ -191,14 +195,17 @@ func (f *flight) put(slot int, v message.Value) {
 
 func (f *flight) own() {
 	if !f.owned {
-		f.Values, f.owned = append(make([]message.Value, 0, len(f.Values)+4), f.Values...), true
+		f.Values = append(make([]message.Value, 0, len(f.Values)+4), f.Values...)
+		f.owned = true
 	}
 }
 
 // fill replaces the type and all the values.
 func (f *flight) fill(messageType string, fields []message.Field) {
 	m := message.NewEvent(messageType, "", f.Lane, fields...)
-	f.Schema, f.Values, f.owned = m.Schema, m.Values, true
+	f.Schema = m.Schema
+	f.Values = m.Values
+	f.owned = true
 }
 
 func (f *flight) empty() bool {
@@ -220,7 +227,8 @@ func (w *worker) set(f *flight, name string, v message.Value) {
 
 // scope lets expressions see f.
 func (w *worker) scope(f *flight) formula.Scope {
-	if w.current = f; w.currentMeta == nil {
+	w.current = f
+	if w.currentMeta == nil {
 		w.currentMeta = func() map[string]string { return w.current.meta() }
 	}
 	return formula.Scope{Message: f.Message, Profile: f.device.profile, Metadata: w.currentMeta}

@@ -55,7 +55,8 @@ func (n *node) successors() []*node {
 
 // sorted returns the nodes with each before all that it leads to, or reports their cycles.
 func (c *compiler) sorted() (order []*draft, ok bool) {
-	onPath, done := make([]bool, len(c.nodes)), make([]bool, len(c.nodes))
+	onPath := make([]bool, len(c.nodes))
+	done := make([]bool, len(c.nodes))
 	var path []string
 	var visit func(*node)
 	ok = true
@@ -86,12 +87,16 @@ func (c *compiler) analyse(order []*draft) *analysis {
 	a.order = order
 	a.others = a.others.with(len(c.site.Devices))
 	for place, root := range c.roots {
-		if a.everyone = a.everyone.with(place); root != nil {
+		a.everyone = a.everyone.with(place)
+		if root != nil {
 			f := &a.flows[root.index]
-			if f.reach = f.reach.with(place); place == len(c.site.Devices) || c.site.Devices[place].More {
+			f.reach = f.reach.with(place)
+			if place == len(c.site.Devices) || c.site.Devices[place].More {
 				f.open = f.open.with(place)
 			}
-			f.readings, f.certain, f.unselected = f.reach, f.reach, f.reach
+			f.readings = f.reach
+			f.certain = f.reach
+			f.unselected = f.reach
 		}
 	}
 	for _, d := range slices.Backward(order) {
@@ -118,7 +123,8 @@ func (a *analysis) split(d *draft, in flow) (seen, passing flow) {
 	}
 	if d.types != nil && !slices.Equal(d.types, []string{"telemetry"}) {
 		if !d.takes("telemetry") {
-			passing, seen.certain = passing.merge(seen), nil
+			passing = passing.merge(seen)
+			seen.certain = nil
 		}
 		seen.open = seen.reach
 	}
@@ -127,18 +133,26 @@ func (a *analysis) split(d *draft, in flow) (seen, passing flow) {
 
 // through is what leaves a node, given what it sees.
 func (a *analysis) through(d *draft, f flow) flow {
-	opaque, moves := d.opaque, d.moves
+	opaque := d.opaque
+	moves := d.moves
 	if callee := d.callee(); callee != nil {
-		opaque, moves, f.certain = a.opaque[callee.index], a.moves[callee.index], nil
+		opaque = a.opaque[callee.index]
+		moves = a.moves[callee.index]
+		f.certain = nil
 	}
 	if d.guards {
-		if f.bypassed, f.certain = nil, nil; d.selection != nil {
+		f.bypassed = nil
+		f.certain = nil
+		if d.selection != nil {
 			f.unselected = nil
 		}
 	}
 	if moves && !f.reach.empty() {
-		if f.reach, f.certain = a.everyone, nil; !f.bypassed.empty() {
-			f.bypassed, f.intended = a.everyone, a.everyone
+		f.reach = a.everyone
+		f.certain = nil
+		if !f.bypassed.empty() {
+			f.bypassed = a.everyone
+			f.intended = a.everyone
 		}
 	}
 	if opaque || moves {
@@ -193,7 +207,10 @@ func (a *analysis) spread(d *draft) {
 		case relation == failure:
 			branch.certain = nil
 		case relation != success:
-			branch.certain, branch.unselected, branch.bypassed, branch.decided = nil, nil, nil, branch.reach
+			branch.certain = nil
+			branch.unselected = nil
+			branch.bypassed = nil
+			branch.decided = branch.reach
 		}
 		lead(branch, targets...)
 	}

@@ -11,7 +11,8 @@ import (
 // Graph describes the program. An edge may also lead to `drop` or `buffer`, which are then nodes of no chain.
 func (p *Program) Graph() Graph {
 	g := Graph{Nodes: []GraphNode{}, Edges: []GraphEdge{}}
-	roots, ends := map[*node]bool{}, map[*node]bool{}
+	roots := map[*node]bool{}
+	ends := map[*node]bool{}
 	for _, root := range p.roots {
 		roots[root] = true
 	}
@@ -30,7 +31,8 @@ func (p *Program) Graph() Graph {
 				if relation == inner {
 					edge.Relation = n.kind
 				}
-				g.Edges, ends[target] = append(g.Edges, edge), true
+				g.Edges = append(g.Edges, edge)
+				ends[target] = true
 			}
 		}
 	}

@@ -172,7 +172,9 @@ func (w *worker) restoreHeld(in *instance) (restored []restoredMessage) {
 		}
 		taken, known := h.taken.MonoAt(w.now)
 		f := w.originate(in, w.device(h.device), h.message())
-		f.at, f.received, f.born = taken-h.age, taken-h.age, taken-h.age
+		f.at = taken - h.age
+		f.received = taken - h.age
+		f.born = taken - h.age
 		f.callers = w.findCallers(h.callers)
 		f.restraint = h.restraint
 		f.side = h.side

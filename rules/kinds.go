@@ -32,7 +32,9 @@ func listKinds() []kind {
 	k := func(name string, parse func(*draft, conf.Node) step, doc string, forms ...any) kind {
 		return kind{Kind{name, doc, forms}, parse}
 	}
-	code, codes, period := conf.Code(""), map[string]conf.Code{}, time.Duration(0)
+	code := conf.Code("")
+	codes := map[string]conf.Code{}
+	period := time.Duration(0)
 	return []kind{
 		k("filter", parseFilter, "Drops a message if the condition is false.", code),
 		k("switch", parseSwitch, "Leaves by the first case that is true, or by the relation that an expression names.", codes, code),
@@ -110,7 +112,8 @@ func (d *draft) expression(at conf.Node) *formula.Formula {
 	f := d.c.formulas[string(source)]
 	if f == nil {
 		var err error
-		if f, err = formula.Compile(string(source)); err != nil {
+		f, err = formula.Compile(string(source))
+		if err != nil {
 			at.Errorf("in `%.60s`: %v", source, err)
 			return &formula.Formula{}
 		}

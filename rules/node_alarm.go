@@ -37,7 +37,8 @@ type alarmNode struct {
 // keeps declares the type of alarm that the node raises.
 func (d *draft) keeps(at conf.Node, alarmType string) {
 	conf.Entry{Name: cmp.Or(alarmType, "?"), Key: at}.CheckName("type's")
-	d.alarm, d.claim = &alarmType, "alarm `"+alarmType+"`"
+	d.alarm = &alarmType
+	d.claim = "alarm `" + alarmType + "`"
 }
 
 func parseAlarm(d *draft, at conf.Node) step {
@@ -56,7 +57,8 @@ func parseAlarm(d *draft, at conf.Node) step {
 		return nil
 	} else {
 		for _, e := range entries {
-			if n.levels = append(n.levels, output{strings.ToLower(e.Name), d.condition(e.Value)}); !IsSeverity(strings.ToLower(e.Name)) {
+			n.levels = append(n.levels, output{strings.ToLower(e.Name), d.condition(e.Value)})
+			if !IsSeverity(strings.ToLower(e.Name)) {
 				e.Key.Unknown("severity", e.Name, severities)
 			}
 		}
@@ -144,7 +146,8 @@ func (n *alarmNode) run(w *worker, f *flight) outcome {
 	severity, holding, err := n.evaluate(w, f, s)
 	switch {
 	case severity != "" && !active:
-		a, active = Alarm{Device: f.Device, Type: n.alarmType, Severity: severity, Since: f.Stamp.Unix, Details: n.report(w, f)}, true
+		a = Alarm{Device: f.Device, Type: n.alarmType, Severity: severity, Since: f.Stamp.Unix, Details: n.report(w, f)}
+		active = true
 		w.alter(f, a, created)
 	case severity != "" && moreSevere(severity, a.Severity):
 		a.Severity, a.Details = severity, n.report(w, f)
@@ -154,7 +157,8 @@ func (n *alarmNode) run(w *worker, f *flight) outcome {
 		if !ends {
 			ends, err = w.machine.Test(n.clear, w.scope(f))
 		}
-		if active = !ends; ends {
+		active = !ends
+		if ends {
 			a.Details = n.report(w, f)
 			w.alter(f, a, cleared)
 		}
@@ -173,7 +177,8 @@ func (n *alarmNode) evaluate(w *worker, f *flight, s *alarmState) (severity stri
 	for i, level := range n.levels {
 		holds, err := w.machine.Test(level.Formula, w.scope(f))
 		run := &s.streaks[i]
-		switch first = cmp.Or(first, err); {
+		first = cmp.Or(first, err)
+		switch {
 		case err != nil && missing(err):
 			continue
 		case !holds:
@@ -182,7 +187,8 @@ func (n *alarmNode) evaluate(w *worker, f *flight, s *alarmState) (severity stri
 		case run.count == 0:
 			run.since = f.received
 		}
-		run.count, holding = min(run.count, n.repeat-1)+1, true
+		run.count = min(run.count, n.repeat-1) + 1
+		holding = true
 		if severity == "" && run.count == n.repeat && f.received-run.since >= n.hold.Milliseconds() {
 			severity = level.name
 		}
@@ -226,7 +232,8 @@ func newAlarmAction(d *draft, at conf.Node, s clearSettings) *alarmAction {
 	if s.Details != "" {
 		n.details = d.script(at.Get("details"), s.Details, scriptParams, scriptTimeout)
 	}
-	d.opaque, d.onward = true, d.relations
+	d.opaque = true
+	d.onward = d.relations
 	d.describe("%s", s.Type)
 	return n
 }
@@ -256,7 +263,8 @@ func parseClear(d *draft, at conf.Node) step {
 func (n *alarmAction) find(w *worker, f *flight) (a Alarm, active bool, _ error) {
 	alarmType, err := w.machine.Expand(n.alarmType, w.scope(f), nil)
 	a, active = w.alarms.get(f.Device, alarmType)
-	a.Device, a.Type = f.Device, alarmType
+	a.Device = f.Device
+	a.Type = alarmType
 	return a, active, cmp.Or(f.stale(w.now.Mono), err, checkName("type", alarmType))
 }
 
@@ -276,7 +284,8 @@ func (n *alarmAction) rebuild(w *worker, f *flight, a *Alarm) (err error) {
 func (n *alarmAction) raise(w *worker, f *flight) outcome {
 	a, active, err := n.find(w, f)
 	severity, templateErr := w.machine.Expand(n.severity, w.scope(f), strings.ToLower)
-	if severity = strings.ToLower(severity); !IsSeverity(severity) {
+	severity = strings.ToLower(severity)
+	if !IsSeverity(severity) {
 		templateErr = cmp.Or(templateErr, fmt.Errorf("%.40q is no severity", severity))
 	}
 	if !active && w.alarms.full() {
@@ -292,7 +301,8 @@ func (n *alarmAction) raise(w *worker, f *flight) outcome {
 		return halted(err)
 	}
 	changed := severity != a.Severity
-	if a.Severity = severity; !active {
+	a.Severity = severity
+	if !active {
 		a.Since = f.Stamp.Unix
 		w.announce(a, created, f.Stamp)
 		return n.leave(w, f, a, created, "isNewAlarm")
@@ -333,6 +343,7 @@ func (n *alarmAction) leave(w *worker, f *flight, a Alarm, relation, flag string
 		{Name: "acknowledged", Value: message.BoolValue(a.Acknowledged)}, {Name: "cleared", Value: message.BoolValue(relation == cleared)},
 		{Name: "details", Value: a.Details},
 	})
-	f.side, f.directed = true, true
+	f.side = true
+	f.directed = true
 	return outcome{relation: relation}
 }

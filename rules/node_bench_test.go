@@ -83,11 +83,15 @@ func BenchmarkScript(b *testing.B) {
 }
 
 func benchNode(b *testing.B, chains string, points int) {
-	site, rows, host := benchSite(1, points), benchRows(points), (&recorder{}).host()
-	site.Uplinks, host.Emit = []string{"cloud"}, func([]*message.Message) {}
+	site := benchSite(1, points)
+	rows := benchRows(points)
+	host := (&recorder{}).host()
+	site.Uplinks = []string{"cloud"}
+	host.Emit = func([]*message.Message) {}
 	s := Simulate(mustCompile(b, chains, site), host, time.Now(), alwaysOK{})
 	defer s.Close()
-	schema, request := message.NewSchema(message.Telemetry, site.Devices[0].Points...), Request{Method: "boost"}
+	schema := message.NewSchema(message.Telemetry, site.Devices[0].Points...)
+	request := Request{Method: "boost"}
 	for i := 0; b.Loop(); i++ {
 		s.Feed(&message.Message{Schema: schema, Device: "d0", Values: rows[i%len(rows)]})
 		if s.Answers(request) {

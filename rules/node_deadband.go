@@ -81,7 +81,8 @@ func parseDeadband(d *draft, at conf.Node) step {
 }
 
 func newDeadband(d *draft, at conf.Node, s deadbandSettings) step {
-	d.relations, d.thins = []string{success, "unchanged"}, true
+	d.relations = []string{success, "unchanged"}
+	d.thins = true
 	n := &deadband{all: s.By, heartbeat: s.Heartbeat, whole: s.Whole}
 	if !at.IsMapping() || !s.Points.Present() {
 		return n
@@ -104,7 +105,8 @@ func newDeadband(d *draft, at conf.Node, s deadbandSettings) step {
 func (n *deadband) bands(schema *message.Schema) []*band {
 	bands := make([]*band, len(schema.Names))
 	for slot, name := range schema.Names {
-		if bands[slot] = n.all; n.points != nil {
+		bands[slot] = n.all
+		if n.points != nil {
 			bands[slot] = n.points[name]
 		}
 	}

@@ -63,14 +63,18 @@ func parseSwitch(d *draft, at conf.Node) step {
 	}
 	var c cases
 	var described []string
-	d.guards, d.relations, d.onward = true, []string{other}, nil
+	d.guards = true
+	d.relations = []string{other}
+	d.onward = nil
 	for _, e := range at.Entries() {
 		name := strings.ToLower(e.Name)
 		if name == failure {
 			e.Key.Errorf("a case cannot be named `failure`")
 		}
 		c = append(c, output{name, d.condition(e.Value)})
-		d.relations, d.onward, described = append(d.relations, name), append(d.onward, name), append(described, name+": "+c[len(c)-1].Source)
+		d.relations = append(d.relations, name)
+		d.onward = append(d.onward, name)
+		described = append(described, name+": "+c[len(c)-1].Source)
 	}
 	d.describe("%s", strings.Join(described, ", "))
 	return c

@@ -26,7 +26,8 @@ func parseStale(d *draft, at conf.Node) step {
 	if !at.Decode(&s) {
 		return nil
 	}
-	d.relations, d.patient = []string{success, created, cleared, standing}, true
+	d.relations = []string{success, created, cleared, standing}
+	d.patient = true
 	d.keeps(at, s.Type)
 	d.describe("after %v", s.After)
 	return &staleNode{s.After.Milliseconds(), d.points(s.Points), s.Type, s.Severity}
@@ -151,7 +152,8 @@ func (n *staleNode) run(w *worker, f *flight) outcome {
 	}
 	a, active := w.alarms.get(f.Device, n.alarmType)
 	if active && slices.Min(s.good)+n.after > w.now.Mono {
-		a.Details, active = message.Value{}, false
+		a.Details = message.Value{}
+		active = false
 		w.alter(f, a, cleared)
 	}
 	if active && f.stale(w.now.Mono) == nil {

@@ -54,7 +54,8 @@ func (n *delaySettings) run(w *worker, f *flight) outcome {
 }
 
 func (n *delaySettings) hold(w *worker, f *flight, slot int, due int64) {
-	holding, size := stateOf[int](f.node, f.device), f.footprint()
+	holding := stateOf[int](f.node, f.device)
+	size := f.footprint()
 	*holding++
 	f.node.waiting.Add(1)
 	w.at(due, f.node, func(w *worker, early bool) {
@@ -161,7 +162,9 @@ func (n *collectSettings) release(w *worker, c *collection, early bool) {
 	case "count":
 		f.fill(f.Schema.Type, []message.Field{message.IntField("count", int64(c.count))})
 		f.Stamp = w.now
-		f.at, f.received, f.born = w.now.Mono, w.now.Mono, w.now.Mono
+		f.at = w.now.Mono
+		f.received = w.now.Mono
+		f.born = w.now.Mono
 	case "all":
 		var list message.Value
 		_ = list.UnmarshalJSON(fmt.Appendf(nil, "[%s]", c.list[1:]))

@@ -67,13 +67,15 @@ func parseHTTP(d *draft, at conf.Node) step {
 		n.headers[e.Name] = d.template(e.Value, string(s.Headers[e.Name]))
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, MaxConnsPerHost: 32, MaxResponseHeaderBytes: 64 << 10}
-	if n.transport = transport; s.CA != nil {
+	n.transport = transport
+	if s.CA != nil {
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(s.CA) {
 			at.Get("ca").Errorf("`ca` holds no PEM certificate")
 		}
 	}
-	if d.opaque = s.Replace; s.Into != "" {
+	d.opaque = s.Replace
+	if s.Into != "" {
 		d.makes(at.Get("into"), s.Into)
 	}
 	d.describe("%s %s", s.Method, base.Host)
@@ -222,9 +224,11 @@ func (n *httpNode) serve(w *worker, line *httpLine) {
 
 // exchange makes a request, with its retries. p is nil unless it is a publication.
 func (n *httpNode) exchange(ctx context.Context, e *Engine, request *http.Request, p *publisher) (a *answer, err error) {
-	transport, pauses := n.transport, ctx
+	transport := n.transport
+	pauses := ctx
 	if p != nil {
-		transport, pauses = p, p.retired
+		transport = p
+		pauses = p.retired
 	}
 	if e.sim != nil {
 		transport = e.sim.transport

@@ -46,7 +46,8 @@ func parseLookup(d *draft, at conf.Node) step {
 			d.c.wanted[l.Point] = true
 			d.c.lookups = append(d.c.lookups, lookedUp{d, e.Value.Get("point"), l})
 		}
-		all, names = append(all, l), append(names, e.Name)
+		all = append(all, l)
+		names = append(names, e.Name)
 	}
 	d.describe("%s", strings.Join(names, ", "))
 	return all
@@ -60,7 +61,8 @@ type lookedUp struct {
 }
 
 func (a *analysis) checkLookups() {
-	declared, made := map[string]set{}, map[string]bool{}
+	declared := map[string]set{}
+	made := map[string]bool{}
 	for _, l := range a.lookups {
 		declared[l.Point] = nil
 	}
@@ -71,7 +73,8 @@ func (a *analysis) checkLookups() {
 			free = free.with(place)
 		}
 	}
-	opaque, moves := slices.Contains(a.opaque, true), slices.Contains(a.moves, true)
+	opaque := slices.Contains(a.opaque, true)
+	moves := slices.Contains(a.moves, true)
 	for _, d := range a.drafts {
 		for _, u := range d.uses {
 			made[u.name] = made[u.name] || u.makes && d.kind != "lookup"
@@ -117,7 +120,8 @@ func (all lookups) run(w *worker, f *flight) outcome {
 
 func (l *lookup) find(w *worker, d *device) (message.Value, error) {
 	if l.Device != nil {
-		if d = w.devices[*l.Device]; d == nil {
+		d = w.devices[*l.Device]
+		if d == nil {
 			return message.Value{}, latest.ErrNoValue
 		}
 	}

@@ -26,7 +26,8 @@ func parsePass(_ *draft, at conf.Node) step {
 
 func parseDrop(d *draft, at conf.Node) step {
 	at.Decode(&none{})
-	d.relations, d.onward = nil, nil
+	d.relations = nil
+	d.onward = nil
 	return always(outcome{otherwise: drop})
 }
 
@@ -79,14 +80,16 @@ func parseFork(d *draft, at conf.Node) step {
 
 func parseCall(d *draft, at conf.Node) step {
 	at.Decode(new(string))
-	d.inner, d.anyNames = at, true
+	d.inner = at
+	d.anyNames = true
 	return always(outcome{relation: inner, otherwise: called})
 }
 
 func parseReturn(d *draft, at conf.Node) step {
 	relation := success
 	at.Decode(&relation)
-	d.relations, d.onward = nil, nil
+	d.relations = nil
+	d.onward = nil
 	d.describe("%s", relation)
 	return always(outcome{relation: strings.ToLower(relation), otherwise: returned})
 }
@@ -126,7 +129,8 @@ func (w *worker) log(f *flight, text string, err error) outcome {
 		return passed
 	}
 	if limit.skipped > 0 {
-		details, limit.skipped = append(details, "skipped", limit.skipped), 0
+		details = append(details, "skipped", limit.skipped)
+		limit.skipped = 0
 	}
 	w.host.Log.Info("rule", details...)
 	return passed

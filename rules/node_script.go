@@ -107,7 +107,8 @@ func parseScript(d *draft, at conf.Node) step {
 			return w.log(f, v.String(), err)
 		})
 	case s.Generate != "":
-		d.opaque, n.generates = true, true
+		d.opaque = true
+		n.generates = true
 		d.describe("generate")
 		return action(n.generate)
 	default:
@@ -219,7 +220,8 @@ func (h *scriptMemory) keep(d *device, bytes int) error {
 	if h.kept == nil {
 		h.kept = map[*device]int{}
 	}
-	h.total, h.kept[d] = total, bytes
+	h.total = total
+	h.kept[d] = bytes
 	return nil
 }
 
@@ -316,7 +318,8 @@ func (s *scriptNode) route(w *worker, f *flight) outcome {
 	}
 	var relations []string
 	for _, name := range names {
-		if name = strings.ToLower(name); f.node.links[name] != nil && !slices.Contains(relations, name) {
+		name = strings.ToLower(name)
+		if f.node.links[name] != nil && !slices.Contains(relations, name) {
 			relations = append(relations, name)
 		}
 	}
@@ -377,7 +380,8 @@ func (w *worker) adopt(f *flight, r script.Message) {
 	messageType := cmp.Or(translate(r.Type, 1, 0), f.Schema.Type)
 	if r.Metadata != nil {
 		if ts, err := strconv.ParseInt(r.Metadata["ts"], 10, 64); err == nil && ts != f.Stamp.Unix {
-			f.Stamp.Unix, f.Stamp.Unsynced = ts, false
+			f.Stamp.Unix = ts
+			f.Stamp.Unsynced = false
 		}
 		f.metadata = r.Metadata
 	}

@@ -15,7 +15,8 @@ func TestANodesStateIsBoundedOverAllItsDevices(t *testing.T) {
 		"state":   `{timeout: 1s, filter: "state.log = 'x'.repeat(1e3).repeat(1e3); return true;"}`,
 		"prevMsg": `{timeout: 1s, generate: "return {metadata: {log: 'x'.repeat(1e3).repeat(1e3)}};"}`,
 	} {
-		r, chain := &recorder{}, "main: [{script: "+script+"}]"
+		r := &recorder{}
+		chain := "main: [{script: " + script + "}]"
 		e := Simulate(mustCompile(t, chain, benchSite(9, 1)), r.host(), time.Now(), nil)
 		for i, d := range benchSite(9, 1).Devices {
 			e.Feed(reading(d.Name, int64(i), 0))
@@ -25,7 +26,8 @@ func TestANodesStateIsBoundedOverAllItsDevices(t *testing.T) {
 			t.Errorf("%s: %d failures: %s", name, s.Failures, s.LastError)
 		}
 		e.Swap(mustCompile(t, chain, benchSite(7, 1)))
-		if e.Feed(reading("new", 9, 0)); e.Stats()[0].Failures != 1 {
+		e.Feed(reading("new", 9, 0))
+		if e.Stats()[0].Failures != 1 {
 			t.Errorf("%s: a device that has gone still takes room", name)
 		}
 		e.Close()

@@ -31,7 +31,8 @@ type timerNode struct{ timerSettings }
 
 func parseTimer(d *draft, at conf.Node) step {
 	n := &timerNode{}
-	if d.source = true; at.IsMapping() {
+	d.source = true
+	if at.IsMapping() {
 		at.Decode(&n.timerSettings)
 	} else {
 		n.Every = d.period(at)
@@ -92,7 +93,8 @@ func parseRPC(d *draft, at conf.Node) step {
 	d.required(at, "a method, or a list of them")
 	var methods []string
 	at.Decode(&methods)
-	d.source, d.c.answerers = true, append(d.c.answerers, d.node)
+	d.source = true
+	d.c.answerers = append(d.c.answerers, d.node)
 	d.makes(at, "method")
 	d.makes(at, "params")
 	d.describe("%s", strings.Join(methods, ", "))
@@ -194,7 +196,8 @@ func (e *Engine) Ask(ctx context.Context, r Request) (message.Value, error) {
 		value message.Value
 		err   error
 	}
-	within, answered := freshFor, make(chan result, 1)
+	within := freshFor
+	answered := make(chan result, 1)
 	if deadline, ok := ctx.Deadline(); ok {
 		within = time.Until(deadline)
 	}

@@ -116,7 +116,8 @@ func (r *totalRecord) add(v message.Value) {
 }
 
 func (n *totalNode) integrate(w *worker, f *flight, r *totalRecord, v message.Value) {
-	from, joined := r.at, r.outages == f.device.outages
+	from := r.at
+	joined := r.outages == f.device.outages
 	if !r.timed {
 		// A restart is no break if the last reading was still fresh when the gateway was back.
 		var known bool

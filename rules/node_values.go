@@ -24,7 +24,8 @@ func parseCompute(d *draft, at conf.Node) step {
 	var c compute
 	var names []string
 	for _, e := range at.Entries() {
-		c, names = append(c, output{e.Name, d.expression(e.Value)}), append(names, e.Name)
+		c = append(c, output{e.Name, d.expression(e.Value)})
+		names = append(names, e.Name)
 		d.makes(e.Key, e.Name)
 	}
 	d.describe("%s", strings.Join(names, ", "))
@@ -36,7 +37,8 @@ func (c compute) run(w *worker, f *flight) outcome {
 	for _, out := range c {
 		v, err := w.machine.Eval(out.Formula, w.scope(f))
 		if err != nil && !missing(err) {
-			if v = message.BadValue(err.Error()); first == nil {
+			v = message.BadValue(err.Error())
+			if first == nil {
 				first = fmt.Errorf("%s: %w", out.name, err)
 			}
 		}
@@ -52,10 +54,12 @@ type reshape func(name string) string
 
 func parseRename(d *draft, at conf.Node) step {
 	d.required(at, "old names and their new ones")
-	names, taken := map[string]string{}, map[string]bool{}
+	names := map[string]string{}
+	taken := map[string]bool{}
 	for _, e := range at.Entries() {
 		var name string
-		if e.Value.Decode(&name); taken[name] {
+		e.Value.Decode(&name)
+		if taken[name] {
 			e.Value.Errorf("two values cannot both be named `%s`", name)
 		}
 		d.needs(e.Key, e.Name)
@@ -75,7 +79,8 @@ func parseKeep(d *draft, at conf.Node) step   { return parseSelection(d, at, tru
 
 func parseSelection(d *draft, at conf.Node, keep bool) step {
 	d.required(at, "a list of values")
-	names, listed := d.points(at), map[string]bool{}
+	names := d.points(at)
+	listed := map[string]bool{}
 	for _, name := range names {
 		listed[name] = true
 	}
@@ -102,10 +107,13 @@ func (r reshape) plan(from *message.Schema) (p reshaping) {
 		if name := r(old); name != "" && taken[name] {
 			return reshaping{err: fmt.Errorf("the message already has a `%s`", name)}
 		} else if name != "" {
-			names, p.slots, taken[name] = append(names, name), append(p.slots, slot), true
+			names = append(names, name)
+			p.slots = append(p.slots, slot)
+			taken[name] = true
 		}
 	}
-	if p.schema = message.NewSchema(from.Type, names...); len(names) == len(from.Names) {
+	p.schema = message.NewSchema(from.Type, names...)
+	if len(names) == len(from.Names) {
 		p.slots = nil
 	}
 	return p
@@ -116,14 +124,17 @@ func (r reshape) run(w *worker, f *flight) outcome {
 	if p.err != nil {
 		return f.unconverted(p.err)
 	}
-	if f.Schema = p.schema; p.slots == nil {
+	f.Schema = p.schema
+	if p.slots == nil {
 		return passed
 	}
 	values := make([]message.Value, len(p.slots))
 	for i, slot := range p.slots {
 		values[i] = f.Values[slot]
 	}
-	if f.Values, f.owned = values, true; f.empty() {
+	f.Values = values
+	f.owned = true
+	if f.empty() {
 		return outcome{otherwise: drop}
 	}
 	return passed
@@ -151,7 +162,8 @@ func parseSet(d *draft, at conf.Node) step {
 		n.templates[1], n.moves, d.moves = d.template(at.Get("device"), *s.Device), true, true
 	}
 	for _, e := range at.Get("metadata").Entries() {
-		n.templates, n.keys = append(n.templates, d.template(e.Value, s.Metadata[e.Name])), append(n.keys, e.Name)
+		n.templates = append(n.templates, d.template(e.Value, s.Metadata[e.Name]))
+		n.keys = append(n.keys, e.Name)
 	}
 	return n
 }
@@ -161,7 +173,8 @@ func (n *setNode) run(w *worker, f *flight) outcome {
 	for i, t := range n.templates {
 		var err error
 		// A message that has not become another device's must not be acted on as if it had.
-		if texts[i], err = w.machine.Expand(t, w.scope(f), nil); err != nil && n.moves {
+		texts[i], err = w.machine.Expand(t, w.scope(f), nil)
+		if err != nil && n.moves {
 			return halted(err)
 		} else if err != nil {
 			return failed(err)
@@ -174,7 +187,8 @@ func (n *setNode) run(w *worker, f *flight) outcome {
 		f.setMeta(key, texts[2+i])
 	}
 	if texts[0] != "" && texts[0] != f.Schema.Type {
-		f.Schema, f.directed = message.NewSchema(texts[0], f.Schema.Names...), true
+		f.Schema = message.NewSchema(texts[0], f.Schema.Names...)
+		f.directed = true
 	}
 	if n.moves && texts[1] != f.Device {
 		return w.moveTo(f, texts[1])

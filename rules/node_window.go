@@ -192,7 +192,9 @@ func (f *flight) doubts(name string) bool {
 
 // follow marks the open period if a reading shows that it lacks some of its time, or holds some of another's.
 func (n *window) follow(w *worker, f *flight, r *windowRecord, i int, s *span, counted bool) {
-	p, stream, t := r.open, &r.streams[i], &r.open.tallies[i]
+	p := r.open
+	stream := &r.streams[i]
+	t := &r.open.tallies[i]
 	t.spanned = t.spanned || s != nil
 	// A counter's first reading has no delta, and is where its time begins.
 	baseline := s != nil && s.believed && s.from == f.at

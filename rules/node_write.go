@@ -84,7 +84,8 @@ func parseWrite(d *draft, at conf.Node) step {
 	if s.Value.Good() == s.Expr.Present() {
 		at.Errorf("a write needs either a `value` or an `expr`")
 	} else if s.Expr.Present() {
-		n.expr, n.Expr = d.expression(s.Expr), conf.Node{}
+		n.expr = d.expression(s.Expr)
+		n.Expr = conf.Node{}
 		shown = n.expr.Source
 	}
 	point, _ := n.point.Fixed()
@@ -133,8 +134,10 @@ func (n *writeNode) run(w *worker, f *flight) outcome {
 		o.deadline = min(o.deadline, f.request.deadline)
 	}
 	var err error
-	if o.key.point, err = w.machine.Expand(n.point, w.scope(f), nil); err == nil && n.expr != nil {
-		if o.value, err = w.machine.Eval(n.expr, w.scope(f)); err == nil && !o.value.Good() {
+	o.key.point, err = w.machine.Expand(n.point, w.scope(f), nil)
+	if err == nil && n.expr != nil {
+		o.value, err = w.machine.Eval(n.expr, w.scope(f))
+		if err == nil && !o.value.Good() {
 			err = errors.New("the expression has no value")
 		}
 	}
@@ -190,7 +193,9 @@ func (w *worker) decline(o *order, err error) outcome {
 
 // settle returns the outcome of an order that is not to be sent.
 func (w *worker) settle(line *pointLine, o *order) (_ outcome, settled bool) {
-	f, target, now := o.flight, w.devices[o.key.device], w.clock().Mono
+	f := o.flight
+	target := w.devices[o.key.device]
+	now := w.clock().Mono
 	renew := o.Renew > 0 && (!line.sent || elapsed(line.renewed, f.born, o.Renew))
 	switch {
 	case o.Always:
@@ -214,7 +219,8 @@ func (w *worker) holds(line *pointLine, o *order, target *device) bool {
 		return current.Good()
 	}
 	declared, _ := w.running.Load().Device(o.key.device)
-	point, scale := declared.write(o.key.point), message.Value{}
+	point := declared.write(o.key.point)
+	scale := message.Value{}
 	if point.ScaledBy != "" && w.host.Scale != nil {
 		scale = w.host.Scale(o.key.device, point.ScaledBy)
 	}
@@ -268,7 +274,8 @@ func sameSetting(current, value message.Value) bool {
 }
 
 func (w *worker) perform(line *pointLine, o *order) {
-	e, node := w.Engine, o.flight.node.id
+	e := w.Engine
+	node := o.flight.node.id
 	deadline := time.Now().Add(time.Duration(o.deadline-e.clock().Mono) * time.Millisecond)
 	line.tried = w.now.Mono
 	e.writing.Store(true)
@@ -312,12 +319,21 @@ func (w *worker) performed(line *pointLine, o *order, err error) {
 }
 
 func (l *pointLine) record(o *order, err error, now int64) {
-	if l.failure = err; err == nil {
-		l.written, l.sent, l.sentAt, l.renewed, l.failures = o.value, true, now, o.flight.born, 0
+	l.failure = err
+	if err == nil {
+		l.written = o.value
+		l.sent = true
+		l.sentAt = now
+		l.renewed = o.flight.born
+		l.failures = 0
 		return
 	}
-	l.refused, l.failedAt, l.failures = o.value, now, l.failures+1
+	l.refused = o.value
+	l.failedAt = now
+	l.failures = l.failures + 1
 	if errors.Is(err, ErrOutcomeUnknown) {
-		l.written, l.sent, l.sentAt = message.Value{}, true, now
+		l.written = message.Value{}
+		l.sent = true
+		l.sentAt = now
 	}
 }

@@ -198,7 +198,8 @@ func (w *worker) proceed(v *visit) (paused bool) {
 
 func (w *worker) endVisit(v *visit, spawnedFrom int) {
 	f := v.flight
-	in, line := f.node, f.line
+	in := f.node
+	line := f.line
 	in.waiting.Add(-1)
 	w.carryChanges(f, spawnedFrom)
 	w.runSpawned(spawnedFrom)

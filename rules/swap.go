@@ -63,7 +63,8 @@ func (w *worker) swap(p *Program) {
 	}
 	r := &running{Program: p, instances: make([]*instance, len(p.nodes))}
 	for i, n := range p.nodes {
-		if r.instances[i] = leaving[n.identity]; r.instances[i] == nil {
+		r.instances[i] = leaving[n.identity]
+		if r.instances[i] == nil {
 			r.instances[i] = &instance{}
 		}
 		delete(leaving, n.identity)
@@ -74,7 +75,8 @@ func (w *worker) swap(p *Program) {
 	}
 	for i, in := range r.instances {
 		in.node = p.nodes[i]
-		in.then, in.links = r.instance(in.following), map[string][]*instance{}
+		in.then = r.instance(in.following)
+		in.links = map[string][]*instance{}
 		for relation, targets := range in.next {
 			for _, target := range targets {
 				in.links[relation] = append(in.links[relation], r.instance(target))
@@ -109,7 +111,8 @@ func (w *worker) placeDevices(r *running) {
 	identities := r.identities()
 	for name, d := range w.devices {
 		declared := d.declared
-		if d.locate(r.Program); declared && !d.declared {
+		d.locate(r.Program)
+		if declared && !d.declared {
 			d.gone = true
 			w.departed[name] = w.now.Mono
 			delete(w.devices, name)

@@ -52,7 +52,9 @@ func (t *tally) add(v message.Value, numeric bool) bool {
 
 func (t *tally) addNumber(v message.Value) {
 	if t.count == 0 {
-		t.min, t.max, t.sum = v, v, v
+		t.min = v
+		t.max = v
+		t.sum = v
 		return
 	}
 	if exact.Compare(v, t.min) < 0 {

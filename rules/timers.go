@@ -122,7 +122,8 @@ func (w *worker) flush(chosen func(*instance) bool) {
 
 // shifted is the stamp of a moment that many milliseconds after s.
 func shifted(s clock.Stamp, milliseconds int64) clock.Stamp {
-	s.Unix, s.Mono = s.Unix+milliseconds, s.Mono+milliseconds
+	s.Unix = s.Unix + milliseconds
+	s.Mono = s.Mono + milliseconds
 	return s
 }
 

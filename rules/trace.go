@@ -61,7 +61,8 @@ func (e *Engine) changeTracers(change func([]*Tracer) []*Tracer) {
 	if old := e.tracers.Load(); old != nil {
 		list = slices.Clone(*old)
 	}
-	if list = change(list); len(list) == 0 {
+	list = change(list)
+	if len(list) == 0 {
 		e.tracers.Store(nil)
 	} else {
 		e.tracers.Store(&list)
@@ -128,7 +129,8 @@ func (t *trace) step(f *flight, out outcome) {
 		}
 	}
 	t.send(s)
-	f.trace, f.owned = &trace{followers: t.followers, shown: *f.Message}, false
+	f.trace = &trace{followers: t.followers, shown: *f.Message}
+	f.owned = false
 }
 
 // end does nothing on a nil trace.

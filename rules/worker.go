@@ -94,7 +94,8 @@ func (w *worker) walk(f *flight, in *instance) {
 	for going := true; going; {
 		switch {
 		case in == nil && f.callers != nil:
-			f.node, f.callers = f.callers.node, f.callers.outer
+			f.node = f.callers.node
+			f.callers = f.callers.outer
 			in, going = w.leave(f, passed)
 		case in == nil || in == bufferInstance || in == dropInstance && f.spared():
 			w.finish(f)
@@ -227,7 +228,8 @@ func (w *worker) leave(f *flight, out outcome) (next *instance, going bool) {
 		if f.callers == nil {
 			return nil, true
 		}
-		f.node, f.callers = f.callers.node, f.callers.outer
+		f.node = f.callers.node
+		f.callers = f.callers.outer
 		return w.leave(f, outcome{relation: out.relation})
 	}
 	targets := in.links[out.relation]
@@ -311,7 +313,8 @@ func (w *worker) arrive() {
 			continue
 		}
 		m.flight.meta()
-		m.flight.device, m.flight.Device = w.device(m.to), m.to
+		m.flight.device = w.device(m.to)
+		m.flight.Device = m.to
 		w.resume(m.flight, passed)
 	}
 	w.moved = nil

@@ -99,7 +99,8 @@ func parseTest(at conf.Node, c *config.Config) Test {
 	if at.Decode(&s) && len(s.Steps.Items()) == 0 {
 		s.Steps.Errorf("there are no steps")
 	}
-	t, device := Test{Name: s.Name}, ""
+	t := Test{Name: s.Name}
+	device := ""
 	if len(c.Devices) == 1 {
 		device = c.Devices[0].Name
 	}
@@ -111,10 +112,12 @@ func parseTest(at conf.Node, c *config.Config) Test {
 		} else if st.At != nil {
 			st.After = *st.At - elapsed
 		}
-		if elapsed += st.After * time.Duration(st.Times); len(st.recorded) > 0 {
+		elapsed += st.After * time.Duration(st.Times)
+		if len(st.recorded) > 0 {
 			elapsed += st.recorded[len(st.recorded)-1].Stamp.Time().Sub(st.recorded[0].Stamp.Time())
 		}
-		t.steps, device = append(t.steps, st), st.device
+		t.steps = append(t.steps, st)
+		device = st.device
 	}
 	t.start = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 	if len(t.steps) > 0 && len(t.steps[0].recorded) > 0 {
@@ -154,7 +157,8 @@ func parseStep(at conf.Node, device string, c *config.Config) step {
 	}
 	if s.Recording != nil {
 		var err error
-		if s.recorded, err = readRecording(s.Recording); err != nil {
+		s.recorded, err = readRecording(s.Recording)
+		if err != nil {
 			at.Get("recording").Errorf("in the recording: %v", err)
 		}
 		for _, m := range s.recorded {

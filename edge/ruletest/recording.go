@@ -43,7 +43,8 @@ func readRecording(data []byte) (messages []*message.Message, _ error) {
 		for _, r := range records {
 			identity := fmt.Sprint(r.Epoch, " ", r.Seq)
 			if m := r.message(); slices.Contains(inputs, m.Schema.Type) && (r.Seq == 0 || !seen[identity]) {
-				messages, seen[identity] = append(messages, m), true
+				messages = append(messages, m)
+				seen[identity] = true
 			}
 		}
 	}

@@ -132,7 +132,8 @@ func (b *bench) feed(original *message.Message) {
 func (b *bench) scale(device, point string) message.Value { return b.latest[[2]string{device, point}] }
 
 func (b *bench) note(category string, f ...message.Field) {
-	if b.done[category] = append(b.done[category], f); b.show != nil {
+	b.done[category] = append(b.done[category], f)
+	if b.show != nil {
 		b.show(fmt.Sprintf("%8v  %-8s  %v", b.sim.Now().Time().Sub(b.start), category, facts(f)))
 	}
 }

@@ -57,17 +57,21 @@ func Compile(source string) (*Formula, error) {
 		return nil, fmt.Errorf("`%s` is not expanded in an expression; write the value itself, or `lookup` an attribute", name)
 	}
 	config := conf.CreateNew()
-	config.Functions, config.Strict, config.Optimize = functions(), false, false
+	config.Functions = functions()
+	config.Strict = false
+	config.Optimize = false
 	r := newRewriter()
 	tree, err := parser.ParseWithConfig(r.liftNumbers(source), config)
 	if err != nil {
 		return nil, brief(err)
 	}
 	f := &Formula{Source: source}
-	if tree.Node, f.Numeric = r.rewrite(tree.Node); r.err != nil {
+	tree.Node, f.Numeric = r.rewrite(tree.Node)
+	if r.err != nil {
 		return nil, r.err
 	}
-	if _, err = checker.Check(tree, config); err == nil {
+	_, err = checker.Check(tree, config)
+	if err == nil {
 		f.program, err = compiler.Compile(tree, config)
 	}
 	if err != nil {
@@ -158,7 +162,8 @@ func CompileTemplate(source string) (Template, error) {
 	var t Template
 	for {
 		text, rest, found := strings.Cut(source, "{{")
-		if t.Texts = append(t.Texts, text); !found {
+		t.Texts = append(t.Texts, text)
+		if !found {
 			return t, nil
 		}
 		expression, after, closed := strings.Cut(rest, "}}")
@@ -169,7 +174,8 @@ func CompileTemplate(source string) (Template, error) {
 		if err != nil {
 			return t, err
 		}
-		t.Formulas, source = append(t.Formulas, f), after
+		t.Formulas = append(t.Formulas, f)
+		source = after
 	}
 }
 

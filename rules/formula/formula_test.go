@@ -17,7 +17,8 @@ func sample() Scope {
 		{Name: "flow rate", Value: message.DecimalValue(125, 1)}, message.IntField("température", 3), message.TextField("mode", "auto"),
 		{Name: "on", Value: message.BoolValue(true)}, {Name: "broken", Value: message.BadValue("timeout")}, {Name: "params", Value: params},
 	}...)
-	m.Stamp.Unix, m.Stamp.Unsynced = 1700000000123, false
+	m.Stamp.Unix = 1700000000123
+	m.Stamp.Unsynced = false
 	return Scope{Message: m, Profile: "heater", Metadata: func() map[string]string { return map[string]string{"zone": "7"} }}
 }
 

@@ -160,7 +160,8 @@ func numbers(args []any) ([]message.Value, error) {
 	values := make([]message.Value, len(args))
 	for i, arg := range args {
 		var ok bool
-		if values[i], ok = number(arg); !ok {
+		values[i], ok = number(arg)
+		if !ok {
 			return nil, notNumber(arg)
 		}
 	}
@@ -200,7 +201,8 @@ func overLists(f func([]message.Value) message.Value) implementation {
 func sum(values []message.Value) message.Value {
 	total := message.IntValue(0)
 	for _, v := range values {
-		if total = exact.Add(total, v); !total.Good() {
+		total = exact.Add(total, v)
+		if !total.Good() {
 			break
 		}
 	}

@@ -68,7 +68,8 @@ func read(args ...any) (any, error) {
 	if v, err := peek(args...); v != nil || err != nil {
 		return v, err
 	}
-	m, name := args[0].(*Machine), fmt.Sprint(args[1])
+	m := args[0].(*Machine)
+	name := fmt.Sprint(args[1])
 	m.err = unusable(name, m.scope.Message.Get(name))
 	return nil, m.err
 }
@@ -110,7 +111,8 @@ func plainNumbers(x any) any {
 func plain(x any) any {
 	v, ok := x.(*message.Value)
 	if value, followed := x.(message.Value); followed {
-		v, ok = &value, true
+		v = &value
+		ok = true
 	}
 	switch {
 	case !ok:

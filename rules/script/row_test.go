@@ -51,7 +51,8 @@ func outcome(t *testing.T, f *goja.Program, in Message) (seen string, values map
 	m := result.Messages[0]
 	values = map[string]string{}
 	for _, field := range append(m.Row.Fields(), m.Fields...) {
-		if delete(values, field.Name); field.Value.Good() {
+		delete(values, field.Name)
+		if field.Value.Good() {
 			values[field.Name] = field.Value.String()
 		}
 	}
@@ -59,7 +60,9 @@ func outcome(t *testing.T, f *goja.Program, in Message) (seen string, values map
 }
 
 func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
-	random, names, stayedRows := rand.New(rand.NewPCG(1, 2)), append([]string{"new", "3", "__proto__", "valueOf"}, sample.Schema.Names...), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	names := append([]string{"new", "3", "__proto__", "valueOf"}, sample.Schema.Names...)
+	stayedRows := 0
 	scripts := 1500
 	if testing.Short() {
 		scripts = 200

@@ -211,7 +211,9 @@ func TestValuesCrossThePipeUnchanged(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, emptied, unchanged := result.Messages[0], result.Messages[1], result.Messages[2]
+	all := result.Messages[0]
+	emptied := result.Messages[1]
+	unchanged := result.Messages[2]
 	if got, want := fmt.Sprint(all.Fields), fmt.Sprint(row.Fields()[2:]); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -202,11 +202,13 @@ func (r *interpreter) fields(v goja.Value) []message.Field {
 }
 
 func (r *interpreter) collect(n int, property func(i int) (string, goja.Value)) []message.Field {
-	fields, size := make([]message.Field, n), 0
+	fields := make([]message.Field, n)
+	size := 0
 	for i := range fields {
 		name, v := property(i)
 		fields[i] = message.Field{Name: name, Value: r.value(v)}
-		if size += len(name) + 8 + len(fields[i].Value.Text()); size > maxResult {
+		size += len(name) + 8 + len(fields[i].Value.Text())
+		if size > maxResult {
 			r.throw("%v", errResult)
 		}
 	}
