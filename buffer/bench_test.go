@@ -19,7 +19,12 @@ func meters(devices, rounds int) (batch []*message.Message) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for round := range rounds {
 		for d := range devices {
-			m := &message.Message{Schema: schema, Device: fmt.Sprint("meter-", d), Stamp: clock.Now(), Seq: uint64(len(batch) + 1)}
+			m := &message.Message{
+				Schema: schema,
+				Device: fmt.Sprint("meter-", d),
+				Stamp:  clock.Now(),
+				Seq:    uint64(len(batch) + 1),
+			}
 			for i := range names {
 				m.Values = append(m.Values, []message.Value{
 					message.IntValue(int64(d)), message.DecimalValue(2300+r.Int64N(30), 1),

@@ -102,7 +102,11 @@ func TestALiveUplinkBesideADeadOneRarelyWritesTheLedger(t *testing.T) {
 		if len(writes) < 10 || len(writes) > 13 {
 			t.Errorf("%d writes in 330 s, want one in 30 s", len(writes))
 		}
-		if stats := s.Stats(); stats.Backlog["dead"] != 300 || stats.Backlog["live"] != 0 || stats.Messages != 300 || stats.OldestAge != 299*time.Millisecond {
+		stats := s.Stats()
+		if stats.Backlog["dead"] != 300 ||
+			stats.Backlog["live"] != 0 ||
+			stats.Messages != 300 ||
+			stats.OldestAge != 299*time.Millisecond {
 			t.Errorf("%+v", stats)
 		}
 		stop()
@@ -122,7 +126,8 @@ func TestTimeUntilFullFollowsTheGrowthToTheCapOrTheDisksEnd(t *testing.T) {
 				s.add(message.Normal, 1, 100_000)
 				pass(2 * time.Second)
 			}
-			if want, got := time.Duration(min(1<<30, free)/50_000)*time.Second, s.Stats().UntilFull; got < want*85/100 || got > want {
+			want, got := time.Duration(min(1<<30, free)/50_000)*time.Second, s.Stats().UntilFull
+			if got < want*85/100 || got > want {
 				t.Errorf("full in %v, want a little under %v", got, want)
 			}
 			s.wantOnly("cloud", 1, 100)
@@ -153,7 +158,8 @@ func TestTheCapDropsTheOldestReadingsAndKeepsAlarms(t *testing.T) {
 		t.Fatalf("%d bytes held %d readings, from %d", use, len(numbers), oldest)
 	}
 	for _, events := range [][]*message.Message{events, seenLive} {
-		if got := reported(events, message.Dropped, reasonFull, "dead"); got != lossOf(6, oldest-1) || reported(events, message.Dropped, reasonFull, "live").Count > 0 {
+		got := reported(events, message.Dropped, reasonFull, "dead")
+		if got != lossOf(6, oldest-1) || reported(events, message.Dropped, reasonFull, "live").Count > 0 {
 			t.Errorf("reported %+v, want %+v", got, lossOf(6, oldest-1))
 		}
 	}
@@ -171,7 +177,8 @@ func TestReportsOfLossAddUpWhenTheyAreDroppedThemselves(t *testing.T) {
 		s.must(s.Flush())
 	}
 	numbers, events := s.drain("cloud")
-	if got, want := reported(events, message.Dropped, reasonFull, "cloud"), lossOf(1, numbers[0]-1); got != want || want.Count < 1000 {
+	got, want := reported(events, message.Dropped, reasonFull, "cloud"), lossOf(1, numbers[0]-1)
+	if got != want || want.Count < 1000 {
 		t.Errorf("reported %+v, want %+v", got, want)
 	}
 }
@@ -235,7 +242,11 @@ func TestAFailedDiskBoundsMemoryAndCountsTheLoss(t *testing.T) {
 	numbers, events := s.drain("cloud")
 	// The mirror may bring back a few that had been given up.
 	got := reported(events, message.Dropped, reasonDisk, "cloud")
-	if !slices.Equal(numbers, span(numbers[0], 401)) || len(numbers) > 180 || len(numbers) < 160 || got.From != epochMillis+1 || got.Count < numbers[0]-1 {
+	if !slices.Equal(numbers, span(numbers[0], 401)) ||
+		len(numbers) > 180 ||
+		len(numbers) < 160 ||
+		got.From != epochMillis+1 ||
+		got.Count < numbers[0]-1 {
 		t.Errorf("kept %d from %d, reported %+v", len(numbers), numbers[0], got)
 	}
 }
@@ -313,7 +324,11 @@ func TestAMirrorFolderThatOthersCanWriteIsNotUsed(t *testing.T) {
 func TestALedgerOfALaterFormatIsLeftAlone(t *testing.T) {
 	s := newSite(t, "cloud")
 	s.must(s.Close())
-	s.must(os.WriteFile(filepath.Join(s.dir, ledgerName), []byte(strings.Replace(string(s.saved.encode()), `"format":1`, `"format":2`, 1)), 0o600))
+	s.must(os.WriteFile(
+		filepath.Join(s.dir, ledgerName),
+		[]byte(strings.Replace(string(s.saved.encode()), `"format":1`, `"format":2`, 1)),
+		0o600,
+	))
 	if _, err := Open(s.stateDir, s.settings, nil, s.log); err == nil || !strings.Contains(err.Error(), "later version") {
 		t.Errorf("got %v", err)
 	}

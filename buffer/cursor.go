@@ -90,7 +90,8 @@ func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
 		v.messages, bytes = l.take(v.messages, from, blockBytes)
 		if bytes > 0 {
 			last := v.messages[len(v.messages)-1].Seq
-			through, more = last, last < l.released()
+			through = last
+			more = last < l.released()
 		}
 	} else {
 		total := s.summary
@@ -173,7 +174,8 @@ func (c *Cursor) Advance(name message.Lane, n int) {
 func (c *Cursor) Rewind(name message.Lane) {
 	c.buffer.mu.Lock()
 	defer c.buffer.mu.Unlock()
-	c.read[name], c.given[name] = 0, 0
+	c.read[name] = 0
+	c.given[name] = 0
 	c.views[name].messages = nil
 	c.views[name].bytes = 0
 }

@@ -48,7 +48,10 @@ func TestDamageCostsOnlyTheBlocksThatItTouches(t *testing.T) {
 				s.store(1, 0)
 				numbers, _ := s.drain("a")
 				again, events := s.drain("b")
-				if !slices.IsSorted(numbers) || !slices.Equal(numbers, again) || len(numbers)-10 < harm.least || numbers[len(numbers)-1] != 410 {
+				if !slices.IsSorted(numbers) ||
+					!slices.Equal(numbers, again) ||
+					len(numbers)-10 < harm.least ||
+					numbers[len(numbers)-1] != 410 {
 					t.Fatalf("%d and %d readings survived", len(numbers), len(again))
 				}
 				// Only a segment that a crash left unsealed can have lost an unknown number.

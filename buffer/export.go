@@ -27,14 +27,18 @@ func CSV(out *bufio.Writer) func(*message.Message) error {
 	_ = table.Write([]string{"time", "ts_unsynced", "epoch", "seq", "type", "device", "point", "value", "error"})
 	return func(m *message.Message) error {
 		row := []string{
-			m.Stamp.Time().UTC().Format("2006-01-02T15:04:05.000Z"), strconv.FormatBool(m.Stamp.Unsynced), asText(m.Epoch.String()),
+			m.Stamp.Time().UTC().Format("2006-01-02T15:04:05.000Z"),
+			strconv.FormatBool(m.Stamp.Unsynced),
+			asText(m.Epoch.String()),
 			strconv.FormatUint(m.Seq, 10), asText(m.Schema.Type), asText(m.Device), "", "", "",
 		}
 		if len(m.Values) == 0 {
 			return table.Write(row)
 		}
 		for i, v := range m.Values {
-			row[6], row[7], row[8] = asText(m.Schema.Names[i]), "", ""
+			row[6] = asText(m.Schema.Names[i])
+			row[7] = ""
+			row[8] = ""
 			switch v.Kind() {
 			case message.Absent:
 				continue

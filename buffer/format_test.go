@@ -46,10 +46,14 @@ func anyMessages(r *rand.Rand) (batch []*message.Message) {
 	for range 1 + r.IntN(30) {
 		seq += 1 + r.Uint64N(1<<r.IntN(40))
 		m := &message.Message{
-			Schema: message.NewSchema([]string{message.Telemetry, "alarm"}[r.IntN(2)], []string{"a", "", "c"}[:r.IntN(4)]...),
-			Device: []string{"", "pump"}[r.IntN(2)], Lane: message.Lane(r.IntN(2)), Epoch: message.Epoch(r.Uint32()), Seq: seq,
+			Schema:  message.NewSchema([]string{message.Telemetry, "alarm"}[r.IntN(2)], []string{"a", "", "c"}[:r.IntN(4)]...),
+			Device:  []string{"", "pump"}[r.IntN(2)],
+			Lane:    message.Lane(r.IntN(2)),
+			Epoch:   message.Epoch(r.Uint32()),
+			Seq:     seq,
 			Stamp:   clock.Stamp{Unix: int64(r.Uint64()), Mono: int64(r.Uint64()), Boot: r.Uint64(), Unsynced: r.IntN(2) == 0},
-			Uplinks: [][]string{nil, {}, {"a", "b"}}[r.IntN(3)], Values: []message.Value{},
+			Uplinks: [][]string{nil, {}, {"a", "b"}}[r.IntN(3)],
+			Values:  []message.Value{},
 		}
 		for range m.Schema.Names {
 			m.Values = append(m.Values, anyValue(r))
@@ -83,7 +87,11 @@ func FuzzDecodeBlock(f *testing.F) {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, block := range [][]byte{data, appendChecksum(slices.Clone(data)), appendChecksum(compressor().EncodeAll(data, []byte{format}))} {
+		for _, block := range [][]byte{
+			data,
+			appendChecksum(slices.Clone(data)),
+			appendChecksum(compressor().EncodeAll(data, []byte{format})),
+		} {
 			messages, err := decodeBlock(block)
 			if err != nil {
 				continue
@@ -141,7 +149,11 @@ func TestFormat1StillOpens(t *testing.T) {
 func TestCSVCellsStayText(t *testing.T) {
 	s := newSite(t, "cloud")
 	texts := []string{"=1+2", " @SUM(A1)", "-2", "007", "a;=1", "\x1b[2Jok", "say \"hi\",\nbye", "plain"}
-	fields := []message.Field{{Name: "=n", Value: message.DecimalValue(-25, 1)}, {Name: "gone", Value: message.BadValue("+late")}, {Name: "absent"}}
+	fields := []message.Field{
+		{Name: "=n", Value: message.DecimalValue(-25, 1)},
+		{Name: "gone", Value: message.BadValue("+late")},
+		{Name: "absent"},
+	}
 	for i, text := range texts {
 		fields = append(fields, message.TextField(string(rune('a'+i)), text))
 	}
@@ -158,7 +170,18 @@ func TestCSVCellsStayText(t *testing.T) {
 			t.Errorf("row %q", row)
 		}
 	}
-	want := []string{"'=n|-2.5|", "gone||'+late", "a|'=1+2|", "b|' @SUM(A1)|", "c|'-2|", "d|'007|", "e|a;'=1|", "f|\uFFFD[2Jok|", "g|say \"hi\",\nbye|", "h|plain|"}
+	want := []string{
+		"'=n|-2.5|",
+		"gone||'+late",
+		"a|'=1+2|",
+		"b|' @SUM(A1)|",
+		"c|'-2|",
+		"d|'007|",
+		"e|a;'=1|",
+		"f|\uFFFD[2Jok|",
+		"g|say \"hi\",\nbye|",
+		"h|plain|",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -99,7 +99,8 @@ func (b *Buffer) snapshot(closing bool) ledger {
 		next.Cursors[name] = clamp(c.acked, old.Cursors[name])
 	}
 	maps.DeleteFunc(b.gone, func(_ string, p position) bool { return !b.holdsUpTo(p) })
-	next.Gone, next.Boots = maps.Clone(b.gone), b.bootsToSave(next.Reserved, closing)
+	next.Gone = maps.Clone(b.gone)
+	next.Boots = b.bootsToSave(next.Reserved, closing)
 	return next
 }
 
@@ -162,7 +163,13 @@ func (b *Buffer) copyLedger(l ledger, onDisk message.Epoch, pending []report) {
 	l.Pending = pending
 	data := l.encode()
 	path := filepath.Join(b.mirrorDir, ledgerName)
-	if !bytes.Equal(data, b.copied) && makePrivate(b.mirrorDir) == nil && os.WriteFile(path+".new", data, 0o600) == nil && os.Rename(path+".new", path) == nil {
+	if bytes.Equal(data, b.copied) || makePrivate(b.mirrorDir) != nil {
+		return
+	}
+	if os.WriteFile(path+".new", data, 0o600) != nil {
+		return
+	}
+	if os.Rename(path+".new", path) == nil {
 		b.copied = data
 	}
 }

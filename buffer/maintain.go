@@ -77,7 +77,8 @@ func (b *Buffer) Close() error {
 		return fmt.Errorf("cannot write the buffer or its mirror on tmpfs, so %d messages are lost: %w", lost, err)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write the buffer; what is not on disk waits in memory for the next start, and a reboot loses it: %w", err)
+		return fmt.Errorf("cannot write the buffer; "+
+			"what is not on disk waits in memory for the next start, and a reboot loses it: %w", err)
 	}
 	if checkPrivate(b.mirrorDir) == nil {
 		_ = os.RemoveAll(b.mirrorDir)
@@ -174,7 +175,8 @@ func (b *Buffer) commitLanes(when occasion) (err error) {
 // meanwhile, and what is added to it waits for its own turn.
 func (b *Buffer) commit(l *lane, when occasion) error {
 	b.mu.Lock()
-	due := len(l.tail) > 0 && (when >= flushing || l.id != message.Normal || l.bytes > tailBytes || time.Since(l.tail[0].at) >= b.settings.Sync)
+	due := len(l.tail) > 0 &&
+		(when >= flushing || l.id != message.Normal || l.bytes > tailBytes || time.Since(l.tail[0].at) >= b.settings.Sync)
 	through := l.newest
 	b.mu.Unlock()
 	if when == closing {
@@ -271,7 +273,8 @@ func (b *Buffer) write(l *lane, blocks []block) (err error) {
 	}
 	b.owed -= size - s.size
 	// After a failed sync nothing says which of a file's pages are on disk, so it takes no more.
-	s.size, s.writable = size, err == nil && size < b.segmentBytes()
+	s.size = size
+	s.writable = err == nil && size < b.segmentBytes()
 	b.growth.wrote(b.diskBytes(), free)
 	total := s.summary
 	writable := s.writable

@@ -178,7 +178,8 @@ func restoreRecords(l *lane, data []byte, ours func(message.Epoch) bool) (found 
 		if !ok || len(record) < 5 || record[4] != format {
 			break
 		}
-		d.data, data = record[5:], data[length:]
+		d.data = record[5:]
+		data = data[length:]
 		epoch := message.Epoch(d.int())
 		floor := uint64(d.int())
 		messages, err := d.messages()

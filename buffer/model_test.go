@@ -41,7 +41,13 @@ func TestModel(t *testing.T) {
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			m := &model{site: newSite(t, "a", "b"), rand: rand.New(rand.NewPCG(seed, 0)), excused: map[int64]bool{}, names: map[identity]string{}, servers: map[string]*server{}}
+			m := &model{
+				site:    newSite(t, "a", "b"),
+				rand:    rand.New(rand.NewPCG(seed, 0)),
+				excused: map[int64]bool{},
+				names:   map[identity]string{},
+				servers: map[string]*server{},
+			}
 			for _, name := range m.uplinks {
 				m.servers[name] = &server{got: map[int64]bool{}, reports: map[identity]*message.Message{}}
 			}
@@ -171,7 +177,8 @@ func (m *model) arrive(name string, got *message.Message) {
 	case !s.got[n] && n < s.latest[got.Lane]:
 		m.t.Fatalf("%s first got message %d after %d", name, n, s.latest[got.Lane])
 	}
-	s.got[n], s.latest[got.Lane] = true, max(s.latest[got.Lane], n)
+	s.got[n] = true
+	s.latest[got.Lane] = max(s.latest[got.Lane], n)
 }
 
 // verify drains the buffer. Each message must have arrived, or been in a power cut's window, or been reported.
@@ -196,7 +203,9 @@ func (m *model) verify() (dropped, excused int) {
 			unclaimed = unclaimed + loss.Count
 		}
 		for i, want := range m.appended {
-			switch n, ts := int64(i+1), want.Stamp.Unix; {
+			n := int64(i + 1)
+			ts := want.Stamp.Unix
+			switch {
 			case s.got[n] || !want.GoesTo(name):
 			case m.excused[n]:
 				excused++

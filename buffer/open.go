@@ -53,7 +53,8 @@ func open(stateDir string, settings Settings, uplinks []string, log *slog.Logger
 		clock.Resume(b.boot, known.Origin)
 	}
 	if b.now().Unsynced {
-		log.Warn("the clock is not known to be set; readings are dated again once it is, and marked until then", "reads", b.now().Time().UTC())
+		log.Warn("the clock is not known to be set; readings are dated again once it is, and marked until then",
+			"reads", b.now().Time().UTC())
 	}
 	for _, path := range found.foreign {
 		_ = os.Remove(path)
@@ -72,8 +73,18 @@ func open(stateDir string, settings Settings, uplinks []string, log *slog.Logger
 // load reads the buffer and writes nothing.
 func load(stateDir string, log *slog.Logger, now func() clock.Stamp) (_ *Buffer, found findings, _ error) {
 	b := &Buffer{
-		dir: filepath.Join(stateDir, "buffer"), mirrorDir: mirrorDir(stateDir), log: log, now: now, free: freeBytes, boot: now().Boot, wake: make(chan struct{}, 1),
-		cursors: map[string]*Cursor{}, gone: map[string]position{}, boots: map[uint64]boot{}, pending: map[cause]message.Loss{}, dropped: map[string]int64{},
+		dir:       filepath.Join(stateDir, "buffer"),
+		mirrorDir: mirrorDir(stateDir),
+		log:       log,
+		now:       now,
+		free:      freeBytes,
+		boot:      now().Boot,
+		wake:      make(chan struct{}, 1),
+		cursors:   map[string]*Cursor{},
+		gone:      map[string]position{},
+		boots:     map[uint64]boot{},
+		pending:   map[cause]message.Loss{},
+		dropped:   map[string]int64{},
 	}
 	b.saved, found.ledger = readLedger(b.dir)
 	if errors.Is(found.ledger, errNewerFormat) {

@@ -35,7 +35,10 @@ func (r *reader) next(s *segment, total summary, seq uint64) (extract, error) {
 		return extract{through: total.last}, nil
 	}
 	file, err := os.Open(s.path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EUCLEAN) || errors.Is(err, syscall.EBADMSG) {
+	if errors.Is(err, fs.ErrNotExist) ||
+		errors.Is(err, syscall.EIO) ||
+		errors.Is(err, syscall.EUCLEAN) ||
+		errors.Is(err, syscall.EBADMSG) {
 		return extract{through: total.last, lost: total.after(seq)}, nil
 	} else if err != nil {
 		return extract{}, err
@@ -67,12 +70,19 @@ func (r *reader) nextIntact(file *os.File, total summary, seq uint64) extract {
 		}
 		e := past(seq, messages)
 		if missing := int64(r.blocks[i][0].count) - int64(len(messages)) - before; missing > 0 && messages[0].Seq > seq+1 {
-			e.lost = message.Loss{Count: missing, From: min(r.latest, messages[0].Stamp.Unix), To: max(r.latest, messages[0].Stamp.Unix)}
+			e.lost = message.Loss{
+				Count: missing,
+				From:  min(r.latest, messages[0].Stamp.Unix),
+				To:    max(r.latest, messages[0].Stamp.Unix),
+			}
 		}
 		r.latest = messages[len(messages)-1].Stamp.Unix
 		return e
 	}
-	return extract{through: total.last, lost: message.Loss{Count: max(1, total.Count-before), From: min(r.latest, total.To), To: total.To}}
+	return extract{
+		through: total.last,
+		lost:    message.Loss{Count: max(1, total.Count-before), From: min(r.latest, total.To), To: total.To},
+	}
 }
 
 func past(seq uint64, messages []*message.Message) extract {

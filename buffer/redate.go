@@ -52,7 +52,8 @@ func (b *Buffer) fixDate(m *message.Message) (_ *message.Message, save bool) {
 		return m, false
 	}
 	known.Sent[m.Lane] = m.Seq
-	b.boots[id], b.sentUnsynced = known, true
+	b.boots[id] = known
+	b.sentUnsynced = true
 	return m, m.Seq > b.saved.Boots[id].Sent[m.Lane]
 }
 

@@ -136,7 +136,11 @@ func (b *Buffer) pendingReports() (reports []report) {
 		reports = append(reports, report{c, loss})
 	}
 	slices.SortFunc(reports, func(a, b report) int {
-		return cmp.Or(cmp.Compare(a.Loss.From, b.Loss.From), cmp.Compare(a.Cause.Uplink, b.Cause.Uplink), cmp.Compare(a.Cause.Reason, b.Cause.Reason))
+		return cmp.Or(
+			cmp.Compare(a.Loss.From, b.Loss.From),
+			cmp.Compare(a.Cause.Uplink, b.Cause.Uplink),
+			cmp.Compare(a.Cause.Reason, b.Cause.Reason),
+		)
 	})
 	return reports
 }
@@ -178,7 +182,8 @@ func (b *Buffer) reportDamage(l *lane, s *segment, through uint64, lost message.
 		return
 	}
 	if s.reported == 0 {
-		b.log.Error("a segment of the buffer is damaged; what is intact is delivered, and the file is then kept", "lane", logName(l.id), "first_seq", s.first, "kept_in", b.damagedDir())
+		b.log.Error("a segment of the buffer is damaged; what is intact is delivered, and the file is then kept",
+			"lane", logName(l.id), "first_seq", s.first, "kept_in", b.damagedDir())
 	}
 	s.reported = through
 	b.missedAlarmEvents(l, s)

@@ -48,7 +48,9 @@ func scan(file io.ReaderAt, size int64) (c contents) {
 		if n < metaHighWater+8 {
 			continue
 		}
-		switch flags, overflow := le.Uint16(buf[8:]), le.Uint32(buf[12:]); {
+		flags := le.Uint16(buf[8:])
+		overflow := le.Uint32(buf[12:])
+		switch {
 		case flags == metaFlag && at < 2*pageBytes:
 			metas++
 			c.truncated = c.truncated || le.Uint64(buf[metaHighWater:]) > uint64(size/pageBytes)

@@ -61,7 +61,11 @@ func (s summary) after(seq uint64) message.Loss {
 		return s.Loss
 	}
 	share := float64(s.last-seq) / float64(s.last-s.first+1)
-	return message.Loss{Count: max(1, int64(share*float64(s.Count)+0.5)), From: s.To - int64(share*float64(s.To-s.From)), To: s.To}
+	return message.Loss{
+		Count: max(1, int64(share*float64(s.Count)+0.5)),
+		From:  s.To - int64(share*float64(s.To-s.From)),
+		To:    s.To,
+	}
 }
 
 // key names one piece of a block.
@@ -83,7 +87,10 @@ func pieceSum(rawKey, piece []byte) uint32 {
 // parsePiece checks an entry of the bucket.
 func parsePiece(rawKey, value []byte) (k key, piece []byte, ok bool) {
 	end := len(value) - crc32.Size
-	if len(rawKey) != keyBytes || end < 1 || end > pieceBytes || pieceSum(rawKey, value[:end]) != binary.BigEndian.Uint32(value[end:]) {
+	if len(rawKey) != keyBytes ||
+		end < 1 ||
+		end > pieceBytes ||
+		pieceSum(rawKey, value[:end]) != binary.BigEndian.Uint32(value[end:]) {
 		return key{}, nil, false
 	}
 	be := binary.BigEndian
@@ -130,7 +137,13 @@ func createSegment(dir string, first uint64) (*segment, error) {
 	s := &segment{path: filepath.Join(dir, fmt.Sprintf(openName, first)), writable: true}
 	_ = os.Remove(s.path) // left by an attempt that stored nothing
 	// Growing by writes alone keeps the file's length what the cap counts, and saves a sync.
-	options := &bbolt.Options{PageSize: pageBytes, Timeout: time.Second, InitialMmapSize: maxSegmentBytes, NoGrowSync: true, NoSync: noSync != ""}
+	options := &bbolt.Options{
+		PageSize:        pageBytes,
+		Timeout:         time.Second,
+		InitialMmapSize: maxSegmentBytes,
+		NoGrowSync:      true,
+		NoSync:          noSync != "",
+	}
 	options.OpenFile = func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		s.file, err = os.OpenFile(path, flag, mode)
 		return s.file, err
@@ -156,7 +169,8 @@ func (s *segment) guard(use func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			_ = s.file.Close()
-			s.db, err = nil, fmt.Errorf("%w: %v", errUnreadable, cause)
+			s.db = nil
+			err = fmt.Errorf("%w: %v", errUnreadable, cause)
 		}
 	}()
 	return use()
@@ -183,7 +197,11 @@ func (s *segment) append(blocks []block) error {
 			}
 			bucket.FillPercent = 1
 			for _, b := range blocks {
-				k := key{last: b.total.last, count: uint32(b.total.Count), pieces: uint16((len(b.data) + pieceBytes - 1) / pieceBytes)}
+				k := key{
+					last:   b.total.last,
+					count:  uint32(b.total.Count),
+					pieces: uint16((len(b.data) + pieceBytes - 1) / pieceBytes),
+				}
 				for piece := range slices.Chunk(b.data, pieceBytes) {
 					raw := k.bytes()
 					if err := bucket.Put(raw, binary.BigEndian.AppendUint32(piece, pieceSum(raw, piece))); err != nil {

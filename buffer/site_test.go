@@ -40,8 +40,12 @@ func newSite(t testing.TB, uplinks ...string) *site {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	t.Setenv("RUNTIME_DIRECTORY", dir)
 	s := &site{
-		t: t, stateDir: filepath.Join(dir, "state"), settings: Settings{MaxSize: 1 << 30, Sync: time.Hour}, uplinks: uplinks,
-		clock: clock.Stamp{Unix: epochMillis, Boot: 1}, random: rand.NewChaCha8([32]byte{}),
+		t:        t,
+		stateDir: filepath.Join(dir, "state"),
+		settings: Settings{MaxSize: 1 << 30, Sync: time.Hour},
+		uplinks:  uplinks,
+		clock:    clock.Stamp{Unix: epochMillis, Boot: 1},
+		random:   rand.NewChaCha8([32]byte{}),
 	}
 	s.open()
 	t.Cleanup(s.abandon)
@@ -119,7 +123,10 @@ func (s *site) reading(lane message.Lane, bytes int) *message.Message {
 	noise := make([]byte, bytes)
 	_, _ = s.random.Read(noise)
 	return &message.Message{
-		Schema: message.NewSchema(message.Telemetry, "n", "noise"), Device: "meter", Stamp: s.clock, Lane: lane,
+		Schema: message.NewSchema(message.Telemetry, "n", "noise"),
+		Device: "meter",
+		Stamp:  s.clock,
+		Lane:   lane,
 		Values: []message.Value{message.IntValue(s.made), message.TextValue(string(noise))},
 	}
 }

@@ -82,7 +82,9 @@ func (b *Buffer) removeOldest(l *lane) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l.segments[0], l.segments, b.damagedBytes = nil, l.segments[1:], damagedBytes
+	l.segments[0] = nil
+	l.segments = l.segments[1:]
+	b.damagedBytes = damagedBytes
 	return nil
 }
 

@@ -10,17 +10,19 @@ import (
 
 // Stats describes the backlog. Counts and the age are estimates while an uplink is part of the way through a segment.
 type Stats struct {
-	Bytes      int64            `json:"bytes"` // on disk
-	MaxBytes   int64            `json:"max_bytes"`
-	Messages   int64            `json:"messages"`             // that some uplink has yet to acknowledge
-	OldestAge  time.Duration    `json:"oldest_age_ns"`        // of those; 0 if there are none
-	UntilFull  time.Duration    `json:"until_full_ns"`        // the cap or the disk, at the recent rate; 0 if it is not growing or cannot
-	Full       bool             `json:"full"`                 // the cap is dropping messages
-	Error      string           `json:"error,omitempty"`      // why the disk cannot be written
-	Unmirrored bool             `json:"unmirrored,omitempty"` // tmpfs cannot be written, so a crash would lose what is not on disk
-	Dropped    map[string]int64 `json:"dropped"`              // messages lost since the start, by reason
-	SetAside   int64            `json:"set_aside"`            // messages that a server would not take
-	Backlog    map[string]int64 `json:"backlog"`              // messages that each uplink has yet to acknowledge
+	Bytes     int64         `json:"bytes"` // on disk
+	MaxBytes  int64         `json:"max_bytes"`
+	Messages  int64         `json:"messages"`      // that some uplink has yet to acknowledge
+	OldestAge time.Duration `json:"oldest_age_ns"` // of those; 0 if there are none
+	// UntilFull is the time until the cap or the disk is reached, at the recent rate; 0 if it is not growing or cannot
+	UntilFull time.Duration `json:"until_full_ns"`
+	Full      bool          `json:"full"`            // the cap is dropping messages
+	Error     string        `json:"error,omitempty"` // why the disk cannot be written
+	// Unmirrored says that tmpfs cannot be written, so a crash would lose what is not on disk
+	Unmirrored bool             `json:"unmirrored,omitempty"`
+	Dropped    map[string]int64 `json:"dropped"`   // messages lost since the start, by reason
+	SetAside   int64            `json:"set_aside"` // messages that a server would not take
+	Backlog    map[string]int64 `json:"backlog"`   // messages that each uplink has yet to acknowledge
 }
 
 // growth measures the backlog's rise since space last came back.
@@ -48,7 +50,9 @@ func (g *growth) until(room int64) time.Duration {
 	if g.full || g.to <= g.from {
 		return 0
 	}
-	return time.Duration(min(float64(time.Since(g.since))*float64(max(min(room, g.free), 0))/float64(g.to-g.from), float64(century)))
+	free := max(min(room, g.free), 0)
+	until := float64(time.Since(g.since)) * float64(free) / float64(g.to-g.from)
+	return time.Duration(min(until, float64(century)))
 }
 
 // Stats describes the backlog.
@@ -56,8 +60,12 @@ func (b *Buffer) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	stats := Stats{
-		Bytes: b.diskBytes(), MaxBytes: int64(b.settings.MaxSize), Full: b.growth.full, Dropped: maps.Clone(b.dropped),
-		SetAside: b.lanes[aside].backlog(b.lanes[aside].floor).Count, Backlog: map[string]int64{},
+		Bytes:    b.diskBytes(),
+		MaxBytes: int64(b.settings.MaxSize),
+		Full:     b.growth.full,
+		Dropped:  maps.Clone(b.dropped),
+		SetAside: b.lanes[aside].backlog(b.lanes[aside].floor).Count,
+		Backlog:  map[string]int64{},
 	}
 	maps.DeleteFunc(stats.Dropped, func(_ string, count int64) bool { return count == 0 })
 	if err := cmp.Or(b.disk.err, b.records.Err()); err != nil {

@@ -63,7 +63,8 @@ func (b *Buffer) markUnsaved(diskErr error) {
 		name := fmt.Sprintf(unsavedName, lane, loss.Count, loss.From, loss.To)
 		if path := filepath.Join(b.dir, name); os.WriteFile(path, nil, 0o600) == nil {
 			marks = append(marks, path)
-		} else if path := filepath.Join(b.mirrorDir, name); makePrivate(b.mirrorDir) == nil && os.WriteFile(path, nil, 0o600) == nil {
+		} else if path := filepath.Join(b.mirrorDir, name); makePrivate(b.mirrorDir) == nil &&
+			os.WriteFile(path, nil, 0o600) == nil {
 			marks = append(marks, path)
 		}
 	}

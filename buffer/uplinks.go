@@ -20,7 +20,8 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 		if old[name] != nil {
 			b.cursors[name] = old[name]
 		} else if b.cursors[name] == nil {
-			b.cursors[name], added = b.newCursor(name, b.floors()), true
+			b.cursors[name] = b.newCursor(name, b.floors())
+			added = true
 			delete(b.gone, name)
 			b.alarms.newcomers = append(b.alarms.newcomers, name)
 		}

@@ -63,7 +63,8 @@ func TestSetAsideMessagesSurviveAndAreReplayedInOrder(t *testing.T) {
 	}
 	s.Cursor("picky").Rewind(message.Normal)
 	s.Cursor("picky").Rewind(message.High)
-	if got := reported(s.wantOnly("picky", 1, 3), typeSetAside, "too large", "picky"); got != (message.Loss{Count: 2, From: epochMillis + 1, To: epochMillis + 3}) {
+	got := reported(s.wantOnly("picky", 1, 3), typeSetAside, "too large", "picky")
+	if got != (message.Loss{Count: 2, From: epochMillis + 1, To: epochMillis + 3}) {
 		t.Errorf("reported %+v", got)
 	}
 	s.wantOnly("other", 1, 3)
@@ -107,7 +108,8 @@ func TestSetAsideMessagesOfARemovedUplinkStayUntilRedirectedOrDiscarded(t *testi
 	setAside("new")
 	_, err = s.Discard(t.Context())
 	s.must(err)
-	if got := reported(s.wantOnly("new", 1, 0), message.Dropped, reasonDiscarded, "new"); got != lossOf(2, 2) || s.Stats().SetAside != 0 {
+	got := reported(s.wantOnly("new", 1, 0), message.Dropped, reasonDiscarded, "new")
+	if got != lossOf(2, 2) || s.Stats().SetAside != 0 {
 		t.Errorf("reported %+v; %+v", got, s.Stats())
 	}
 }

@@ -37,7 +37,8 @@ func (c *Certificates) Load() error {
 		if err != nil {
 			return err
 		}
-		config.ClientAuth, config.ClientCAs = tls.VerifyClientCertIfGiven, x509.NewCertPool()
+		config.ClientAuth = tls.VerifyClientCertIfGiven
+		config.ClientCAs = x509.NewCertPool()
 		if !config.ClientCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("%s holds no PEM certificate", c.ClientCA)
 		}
@@ -48,5 +49,7 @@ func (c *Certificates) Load() error {
 
 // Config follows the latest Load.
 func (c *Certificates) Config() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return c.current.Load(), nil }}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return c.current.Load(), nil
+	}}
 }

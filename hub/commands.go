@@ -19,7 +19,8 @@ const (
 	replyTimeout = 2 * message.CommandDeadline
 	// ticketHeader asks for a ticket if it is newTicket, and otherwise holds one. A ticket
 	// is a hub's id and age, and shows that the command that bears it was sent after that moment.
-	ticketHeader, newTicket = "Tidegate-Ticket", "new"
+	ticketHeader = "Tidegate-Ticket"
+	newTicket    = "new"
 	// Limits on one gateway's commands.
 	maxPending      = 256
 	maxPendingBytes = 8 << 20
@@ -60,7 +61,8 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 		c.fail(request, "expired", "the ticket is not from the hub that now holds the gateway; the command was not sent")
 		return
 	case time.Since(sent) >= message.CommandDeadline:
-		c.fail(request, "expired", fmt.Sprintf("the command may have waited %v for a stalled hub or NATS, which is past its deadline; it was not sent", time.Since(sent).Round(time.Second)))
+		c.fail(request, "expired", fmt.Sprintf("the command may have waited %v for a stalled hub or NATS, "+
+			"which is past its deadline; it was not sent", time.Since(sent).Round(time.Second)))
 		return
 	case c.closed:
 		c.fail(request, "busy", "the gateway has just disconnected; the command was not sent")
@@ -80,10 +82,14 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	c.bytes += len(request.Data)
 	c.pending[id] = &pendingCommand{request, sent, time.AfterFunc(replyTimeout, func() {
 		if request := c.settle(id); request != nil {
-			c.fail(request, "outcome_unknown", fmt.Sprintf("the gateway did not answer within %v, and may or may not have run the command", replyTimeout))
+			c.fail(request, "outcome_unknown", fmt.Sprintf("the gateway did not answer within %v, "+
+				"and may or may not have run the command", replyTimeout))
 		}
 	})}
-	c.queue = append(c.queue, &pb.ConnectResponse{ClockMs: c.hub.clock(sent), Body: &pb.ConnectResponse_Command{Command: &pb.Command{Id: id, Request: request.Data}}})
+	c.queue = append(c.queue, &pb.ConnectResponse{
+		ClockMs: c.hub.clock(sent),
+		Body:    &pb.ConnectResponse_Command{Command: &pb.Command{Id: id, Request: request.Data}},
+	})
 	if !c.sending {
 		c.sending = true
 		go func() {

@@ -90,7 +90,8 @@ func (f *Fleet) RevokeAll(ctx context.Context, gateway string) (tokens int, know
 		return 0, false, err
 	}
 	err := update(ctx, f, credentialsOf+escape(gateway), func(c *credentials) error {
-		tokens, *c = len(c.Tokens), credentials{Revoked: time.Now().UTC()}
+		tokens = len(c.Tokens)
+		*c = credentials{Revoked: time.Now().UTC()}
 		return nil
 	})
 	if err != nil || tokens > 0 {
@@ -118,7 +119,8 @@ func identify(ctx context.Context) (id identity, _ error) {
 	header := metadata.ValueFromIncomingContext(ctx, "authorization")
 	if len(header) == 0 {
 		if id.certificate == nil {
-			return id, errors.New("it sent neither a token nor a client certificate that this hub trusts; `tidegate-hub token issue` makes a token")
+			return id, errors.New("it sent neither a token nor a client certificate that this hub trusts; " +
+				"`tidegate-hub token issue` makes a token")
 		}
 		return id, checkName(id.gateway)
 	}
@@ -131,7 +133,8 @@ func identify(ctx context.Context) (id identity, _ error) {
 	if id.certificate != nil && id.gateway != string(name) {
 		return id, fmt.Errorf("the token is for %q, but the certificate is for %.60q", name, id.gateway)
 	}
-	id.gateway, id.tokenHash = string(name), hash(token)
+	id.gateway = string(name)
+	id.tokenHash = hash(token)
 	return id, nil
 }
 
@@ -141,7 +144,8 @@ func (c credentials) admit(id identity) error {
 		return errors.New("the token has been revoked, or was not issued here")
 	}
 	if id.certificate != nil && id.certificate.NotBefore.Before(c.Revoked) {
-		return fmt.Errorf("the certificate has been revoked; a new one must be valid from after %s", c.Revoked.Format(time.RFC3339))
+		return fmt.Errorf("the certificate has been revoked; a new one must be valid from after %s",
+			c.Revoked.Format(time.RFC3339))
 	}
 	if id.certificate != nil && time.Now().After(id.certificate.NotAfter) {
 		return errors.New("the certificate has expired")

@@ -48,9 +48,16 @@ func StartEmbedded(dir string, port int, log *slog.Logger) (*Embedded, error) {
 		port = server.RANDOM_PORT
 	}
 	s, err := server.NewServer(&server.Options{
-		ServerName: "tidegate-hub", Host: "127.0.0.1", Port: port, Username: "tidegate", Password: password, NoSigs: true,
+		ServerName: "tidegate-hub",
+		Host:       "127.0.0.1",
+		Port:       port,
+		Username:   "tidegate",
+		Password:   password,
+		NoSigs:     true,
 		// A gateway deletes what is acknowledged, and there is no replica to outlive a power cut.
-		JetStream: true, StoreDir: dir, SyncAlways: true,
+		JetStream:  true,
+		StoreDir:   dir,
+		SyncAlways: true,
 	})
 	if err != nil {
 		return nil, err

@@ -81,7 +81,8 @@ func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, e
 	var major, minor int
 	_, _ = fmt.Sscanf(nc.ConnectedServerVersion(), "%d.%d", &major, &minor)
 	if nc.IsConnected() && major*1000+minor < 2011 {
-		return nil, fmt.Errorf("%w: it is version %s, and dropping duplicates needs 2.11 or later", ErrUnsuitable, nc.ConnectedServerVersion())
+		return nil, fmt.Errorf("%w: it is version %s, and dropping duplicates needs 2.11 or later",
+			ErrUnsuitable, nc.ConnectedServerVersion())
 	}
 	js, err := jetstream.New(nc)
 	if err != nil {
@@ -94,16 +95,23 @@ func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, e
 	replicas = cmp.Or(storage.Replicas, replicas)
 	// Direct gets stay off, so that every read is answered by the leader.
 	err = ensureStream(ctx, js, storage, jetstream.StreamConfig{
-		Name: DataStream, Description: "Readings and events of Tidegate gateways", Subjects: []string{"tidegate.*." + telemetry, "tidegate.*." + events},
-		Replicas: replicas, MaxAge: cmp.Or(storage.Retention, DefaultRetention), Discard: jetstream.DiscardNew,
+		Name:        DataStream,
+		Description: "Readings and events of Tidegate gateways",
+		Subjects:    []string{"tidegate.*." + telemetry, "tidegate.*." + events},
+		Replicas:    replicas,
+		MaxAge:      cmp.Or(storage.Retention, DefaultRetention),
+		Discard:     jetstream.DiscardNew,
 	})
 	if err != nil {
 		return nil, err
 	}
 	err = ensureStream(ctx, js, Storage{Replicas: storage.Replicas}, jetstream.StreamConfig{
-		Name: registryStream, Description: "Credentials and whereabouts of Tidegate gateways",
-		Subjects: []string{credentialsOf + "*", presenceOf + "*", pastOf + "*", heartbeatOf + "*"},
-		Replicas: replicas, MaxMsgsPerSubject: 1, RePublish: &jetstream.RePublish{Source: listed, Destination: changeOf + ">"},
+		Name:              registryStream,
+		Description:       "Credentials and whereabouts of Tidegate gateways",
+		Subjects:          []string{credentialsOf + "*", presenceOf + "*", pastOf + "*", heartbeatOf + "*"},
+		Replicas:          replicas,
+		MaxMsgsPerSubject: 1,
+		RePublish:         &jetstream.RePublish{Source: listed, Destination: changeOf + ">"},
 	})
 	if err != nil {
 		return nil, err
@@ -121,10 +129,12 @@ func ensureStream(ctx context.Context, js jetstream.JetStream, storage Storage, 
 	}
 	old := stream.CachedInfo().Config
 	if old.Retention != jetstream.LimitsPolicy {
-		return fmt.Errorf("%w: stream %s must have `limits` retention, since each gateway's position is kept in its last message", ErrUnsuitable, old.Name)
+		return fmt.Errorf("%w: stream %s must have `limits` retention, "+
+			"since each gateway's position is kept in its last message", ErrUnsuitable, old.Name)
 	}
 	next := old
-	next.Replicas, next.MaxAge = cmp.Or(storage.Replicas, old.Replicas), cmp.Or(storage.Retention, old.MaxAge)
+	next.Replicas = cmp.Or(storage.Replicas, old.Replicas)
+	next.MaxAge = cmp.Or(storage.Retention, old.MaxAge)
 	if fresh.Name == registryStream {
 		for _, subject := range fresh.Subjects {
 			if !slices.Contains(next.Subjects, subject) {
@@ -160,7 +170,12 @@ func (f *Fleet) publishAfter(ctx context.Context, m *nats.Msg, filter string, se
 	ctx, cancel := context.WithTimeout(ctx, natsTimeout)
 	defer cancel()
 	// The retries are only for a stream that is between leaders.
-	ack, err := f.js.PublishMsg(ctx, m, jetstream.WithExpectLastSequenceForSubject(sequence, filter), jetstream.WithRetryAttempts(10))
+	ack, err := f.js.PublishMsg(
+		ctx,
+		m,
+		jetstream.WithExpectLastSequenceForSubject(sequence, filter),
+		jetstream.WithRetryAttempts(10),
+	)
 	if err != nil {
 		return 0, err
 	}

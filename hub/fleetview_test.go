@@ -48,7 +48,9 @@ func TestPositionsWithTimesStillHold(t *testing.T) {
 		header += fmt.Sprintf(`,{"epoch":%d,"lane":0,"seq":7,"ts":1007}`, epoch)
 	}
 	must(s.js.PublishMsg(t.Context(), &nats.Msg{
-		Subject: Subject("g", telemetry), Header: nats.Header{positionHeader: {header + "]"}}, Data: []byte("[]"),
+		Subject: Subject("g", telemetry),
+		Header:  nats.Header{positionHeader: {header + "]"}},
+		Data:    []byte("[]"),
 	}))
 	// Its registry has only the subjects of credentials and whereabouts.
 	config := s.registry.CachedInfo().Config

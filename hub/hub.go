@@ -83,8 +83,15 @@ func New(fleet *Fleet, limits Limits, log *slog.Logger) *Hub {
 	host, _ := os.Hostname()
 	began := time.Now()
 	return &Hub{
-		fleet: fleet, limits: limits, log: log, id: host + "-" + strings.ToLower(rand.Text()[:6]), began: began, pulse: newPulse(began),
-		connecting: rate.NewLimiter(connectRate, connectRate), complaints: rate.NewLimiter(1, 20), sessions: map[string][]*session{},
+		fleet:      fleet,
+		limits:     limits,
+		log:        log,
+		id:         host + "-" + strings.ToLower(rand.Text()[:6]),
+		began:      began,
+		pulse:      newPulse(began),
+		connecting: rate.NewLimiter(connectRate, connectRate),
+		complaints: rate.NewLimiter(1, 20),
+		sessions:   map[string][]*session{},
 	}
 }
 
@@ -220,7 +227,8 @@ func (h *Hub) begin(s *session) error {
 	if h.count >= h.limits.Gateways {
 		return status.Errorf(codes.ResourceExhausted, "the hub is at its limit of %d gateways", h.limits.Gateways)
 	}
-	h.sessions[s.gateway], h.count = append(h.sessions[s.gateway], s), h.count+1
+	h.sessions[s.gateway] = append(h.sessions[s.gateway], s)
+	h.count++
 	h.serving.Go(s.serve)
 	return nil
 }

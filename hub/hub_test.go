@@ -95,7 +95,12 @@ func (s *site) stored() (list []string) {
 		}
 		must(0, json.Unmarshal(m.Data, &records))
 		for _, r := range records {
-			list = append(list, fmt.Sprintf("%s:%s/%d", strings.TrimPrefix(m.Subject, "tidegate."), strings.TrimLeft(r.Epoch, "0"), r.Seq))
+			list = append(list, fmt.Sprintf(
+				"%s:%s/%d",
+				strings.TrimPrefix(m.Subject, "tidegate."),
+				strings.TrimLeft(r.Epoch, "0"),
+				r.Seq,
+			))
 		}
 	}
 	return list
@@ -120,8 +125,13 @@ func (h *testHub) dial(name, token string) (*client, error) {
 	if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 	}
-	c := &client{UplinkService_ConnectClient: must(pb.NewUplinkServiceClient(h.client).Connect(ctx, grpc.UseCompressor("gzip"))), hangUp: cancel}
-	_ = c.Send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Hello{Hello: &pb.Hello{Gateway: name, Version: "v1", KeepaliveSeconds: 60}}})
+	c := &client{
+		UplinkService_ConnectClient: must(pb.NewUplinkServiceClient(h.client).Connect(ctx, grpc.UseCompressor("gzip"))),
+		hangUp:                      cancel,
+	}
+	_ = c.Send(&pb.ConnectRequest{
+		Body: &pb.ConnectRequest_Hello{Hello: &pb.Hello{Gateway: name, Version: "v1", KeepaliveSeconds: 60}},
+	})
 	_, err := c.Recv()
 	if err == nil {
 		err = h.fleet.nc.Flush()
@@ -146,8 +156,13 @@ func (c *client) reply(id uint64, text string) {
 func readings(epoch message.Epoch, lane message.Lane, seqs ...uint64) (batch []*message.Message) {
 	for _, seq := range seqs {
 		batch = append(batch, &message.Message{
-			Schema: message.NewSchema(message.Telemetry, "n"), Device: "meter", Values: []message.Value{message.UintValue(seq * 10)},
-			Epoch: epoch, Lane: lane, Seq: seq, Stamp: clock.Stamp{Unix: 1000 + int64(seq)},
+			Schema: message.NewSchema(message.Telemetry, "n"),
+			Device: "meter",
+			Values: []message.Value{message.UintValue(seq * 10)},
+			Epoch:  epoch,
+			Lane:   lane,
+			Seq:    seq,
+			Stamp:  clock.Stamp{Unix: 1000 + int64(seq)},
 		})
 	}
 	return batch
@@ -171,15 +186,24 @@ func wantStatus(t *testing.T, err error, code codes.Code, text string) {
 func TestRecordsAreStoredAsJSONInOrderBeforeTheAck(t *testing.T) {
 	s := newSite(t)
 	h := s.hub(DefaultLimits)
-	answer := must(h.connect("g").deliver(slices.Concat(readings(1, message.Normal, 1, 2), []*message.Message{note(3, "hi")}, readings(1, message.Normal, 9))...))
+	answer := must(h.connect("g").deliver(slices.Concat(
+		readings(1, message.Normal, 1, 2),
+		[]*message.Message{note(3, "hi")},
+		readings(1, message.Normal, 9),
+	)...))
 	s.expect("g.telemetry:1/1 g.telemetry:1/2 g.events:1/3 g.telemetry:1/9")
 	want := `[{"device":"meter","ts":1009,"epoch":"00000001","seq":9,"values":{"n":90}}]`
-	if got := must(last(t.Context(), s.data, "tidegate.g.telemetry")).Data; string(got) != want || answer.GetAck().GetBlocks() != 1 {
+	got := must(last(t.Context(), s.data, "tidegate.g.telemetry")).Data
+	if string(got) != want || answer.GetAck().GetBlocks() != 1 {
 		t.Errorf("%s, answered by %v", got, answer)
 	}
 	page := httptest.NewRecorder()
 	h.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	for _, line := range []string{"\ntidegate_hub_gateways 1\n", "\ntidegate_hub_records_total 4\n", "\ntidegate_hub_messages_total 3\n"} {
+	for _, line := range []string{
+		"\ntidegate_hub_gateways 1\n",
+		"\ntidegate_hub_records_total 4\n",
+		"\ntidegate_hub_messages_total 3\n",
+	} {
 		if !strings.Contains(page.Body.String(), line) {
 			t.Errorf("no %q in\n%s", line, page.Body)
 		}
@@ -264,7 +288,10 @@ func TestAGatewayCanOnlyBeItself(t *testing.T) {
 	_, err := h.dial("b", a)
 	wantStatus(t, err, codes.PermissionDenied, `credentials are for "a", but it is named "b"`)
 	for token, want := range map[string]string{
-		"": "neither a token", "secret": "not one that", "tg1.YQ": "not one that", a + "x": "not issued here",
+		"":       "neither a token",
+		"secret": "not one that",
+		"tg1.YQ": "not one that",
+		a + "x":  "not issued here",
 		"tg1.Yg" + a[strings.LastIndexByte(a, '.'):]: "not issued here",
 	} {
 		_, err := h.dial("b", token)
@@ -301,8 +328,18 @@ func TestNamesStayOneTokenOfASubject(t *testing.T) {
 	for _, name := range names {
 		must(h.connect(name).deliver(readings(1, message.Normal, 1)...))
 	}
-	s.expect(strings.Join([]string{"%2A", "%3E", "Werk%207%2Esüd", "a", "a%252Eb", "a%2Eb", "a%C2%A0b", "工場"}, ".telemetry:1/1 ") + ".telemetry:1/1")
-	if list := must(s.Gateways(t.Context())); !slices.EqualFunc(list, names, func(g Gateway, name string) bool { return g.Name == name && g.Online && g.Tokens == 1 }) {
+	s.expect(strings.Join([]string{
+		"%2A",
+		"%3E",
+		"Werk%207%2Esüd",
+		"a",
+		"a%252Eb",
+		"a%2Eb",
+		"a%C2%A0b",
+		"工場",
+	}, ".telemetry:1/1 ") + ".telemetry:1/1")
+	list := must(s.Gateways(t.Context()))
+	if !slices.EqualFunc(list, names, func(g Gateway, name string) bool { return g.Name == name && g.Online && g.Tokens == 1 }) {
 		t.Error(list)
 	}
 	for _, name := range []string{"", "a\r\nPUB x", "a/b", "\xff", strings.Repeat("a", 201)} {
@@ -362,7 +399,10 @@ func TestACallIsDatedByItsTicket(t *testing.T) {
 		t.Errorf("the ticket is %q, want %q", ticket, want)
 	}
 	for _, ticket := range []string{"another-hub 0", h.id + " 99999999", h.id + " -1"} {
-		answer := must(s.nc.RequestMsg(&nats.Msg{Subject: "tidegate.g.rpc", Header: nats.Header{ticketHeader: {ticket}}}, time.Minute))
+		answer := must(s.nc.RequestMsg(&nats.Msg{
+			Subject: "tidegate.g.rpc",
+			Header:  nats.Header{ticketHeader: {ticket}},
+		}, time.Minute))
 		if !strings.Contains(string(answer.Data), `"expired"`) {
 			t.Errorf("%s: %s", ticket, answer.Data)
 		}
@@ -433,7 +473,8 @@ func TestHealthFollowsNATS(t *testing.T) {
 		eventually(t, want.String(), func() bool {
 			page := httptest.NewRecorder()
 			h.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/healthz", nil))
-			return must(healthpb.NewHealthClient(h.client).Check(t.Context(), &healthpb.HealthCheckRequest{})).Status == want && page.Code == code
+			return must(healthpb.NewHealthClient(h.client).Check(t.Context(), &healthpb.HealthCheckRequest{})).Status == want &&
+				page.Code == code
 		})
 	}
 	await(healthpb.HealthCheckResponse_SERVING, 200)

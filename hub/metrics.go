@@ -55,7 +55,8 @@ func (h *Hub) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	counter("duplicates", "Records that were dropped because JetStream had them.", float64(m.duplicates.Load()))
 	counter("refusals", "Blocks that could never be stored.", float64(m.refusals.Load()))
 	counter("publish_errors", "Attempts to store that failed.", float64(m.publishErrors.Load()))
-	counter("throttled_seconds", "Time that gateways were held to the rate limit.", time.Duration(m.throttledNanos.Load()).Seconds())
+	counter("throttled_seconds", "Time that gateways were held to the rate limit.",
+		time.Duration(m.throttledNanos.Load()).Seconds())
 	counter("commands", "Commands for gateways.", float64(m.commands.Load()))
 	counter("command_failures", "Commands that the hub answered because the gateway did not.", float64(m.commandFailures.Load()))
 	page.Process(metrics.ReadProcess(), h.began)

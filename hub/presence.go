@@ -183,7 +183,11 @@ func (f *Fleet) Call(ctx context.Context, gateway string, request []byte) ([]byt
 	ask := func(ticket string, data []byte, timeout time.Duration) (*nats.Msg, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		return f.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: Subject(gateway, rpc), Header: nats.Header{ticketHeader: {ticket}}, Data: data})
+		return f.nc.RequestMsgWithContext(ctx, &nats.Msg{
+			Subject: Subject(gateway, rpc),
+			Header:  nats.Header{ticketHeader: {ticket}},
+			Data:    data,
+		})
 	}
 	reply, err := ask(newTicket, nil, message.CommandDeadline)
 	if err == nil {

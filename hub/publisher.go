@@ -127,7 +127,11 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	if err != nil {
 		return 0, 0, err
 	}
-	sequence, err := p.fleet.publishAfter(ctx, &nats.Msg{Subject: Subject(p.gateway, leaf(first)), Header: next.header(), Data: *buffer}, p.filter, p.previous)
+	sequence, err := p.fleet.publishAfter(ctx, &nats.Msg{
+		Subject: Subject(p.gateway, leaf(first)),
+		Header:  next.header(),
+		Data:    *buffer,
+	}, p.filter, p.previous)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -67,9 +67,15 @@ type session struct {
 
 func newSession(h *Hub, stream pb.UplinkService_ConnectServer, id identity, address string) *session {
 	s := &session{
-		identity: id, hub: h, id: rand.Text(), address: address, log: h.log.With("gateway", id.gateway, "address", address),
-		stream: stream, changed: make(chan struct{}, 1), commands: commands{hub: h},
-		limiter: rate.NewLimiter(rate.Limit(h.limits.Rate), h.limits.Rate),
+		identity: id,
+		hub:      h,
+		id:       rand.Text(),
+		address:  address,
+		log:      h.log.With("gateway", id.gateway, "address", address),
+		stream:   stream,
+		changed:  make(chan struct{}, 1),
+		commands: commands{hub: h},
+		limiter:  rate.NewLimiter(rate.Limit(h.limits.Rate), h.limits.Rate),
 	}
 	s.publisher = publisher{fleet: h.fleet, gateway: id.gateway, filter: Subject(id.gateway, "*"), counts: &h.counts}
 	s.ctx, s.end = context.WithCancelCause(stream.Context())
@@ -103,7 +109,8 @@ func (s *session) recheck() error {
 	}
 	holder, _, err := read[presence](s.ctx, s.hub.fleet, presenceOf+escape(s.gateway))
 	if err == nil && holder.Session != s.id {
-		s.end(status.Errorf(codes.Aborted, "a newer connection from %s has taken this gateway's name; if that repeats, two gateways share the name and its credentials", holder.Address))
+		s.end(status.Errorf(codes.Aborted, "a newer connection from %s has taken this gateway's name; "+
+			"if that repeats, two gateways share the name and its credentials", holder.Address))
 	}
 	return err
 }
@@ -164,11 +171,18 @@ func (s *session) greet() error {
 		return status.Error(codes.InvalidArgument, "the first message must be a Hello")
 	}
 	if hello.Gateway != s.gateway {
-		return status.Errorf(codes.PermissionDenied, "its credentials are for %q, but it is named %.200q; set `gateway.name`, or issue a token for that name", s.gateway, hello.Gateway)
+		return status.Errorf(codes.PermissionDenied, "its credentials are for %q, but it is named %.200q; "+
+			"set `gateway.name`, or issue a token for that name", s.gateway, hello.Gateway)
 	}
 	s.silence.keepalive = min(time.Duration(hello.KeepaliveSeconds)*time.Second, time.Hour)
 	err = update(s.ctx, s.hub.fleet, presenceOf+escape(s.gateway), func(p *presence) error {
-		p.Whereabouts = Whereabouts{Online: true, Since: time.Now().UTC(), Hub: s.hub.id, Address: s.address, Version: fmt.Sprintf("%.60s", hello.Version)}
+		p.Whereabouts = Whereabouts{
+			Online:  true,
+			Since:   time.Now().UTC(),
+			Hub:     s.hub.id,
+			Address: s.address,
+			Version: fmt.Sprintf("%.60s", hello.Version),
+		}
 		p.Session = s.id
 		s.publisher.positions = p.Positions
 		return nil
@@ -227,7 +241,10 @@ func (s *session) release() {
 			p.Online = false
 			p.Positions = s.publisher.positions
 		})
-		if err == nil || errors.Is(err, errNotHolder) || errors.Is(err, nats.ErrConnectionClosed) || !backoff.Wait(s.hub.lastWrites) {
+		if err == nil ||
+			errors.Is(err, errNotHolder) ||
+			errors.Is(err, nats.ErrConnectionClosed) ||
+			!backoff.Wait(s.hub.lastWrites) {
 			return
 		}
 	}
@@ -240,10 +257,17 @@ func (s *session) exchange() error {
 	defer s.commands.close()
 	// No command may go ahead of the welcome. The queue group keeps one from reaching two sessions.
 	s.sending.Lock()
-	subscription, err := s.hub.fleet.nc.QueueSubscribe(Subject(s.gateway, rpc), "hubs", func(m *nats.Msg) { s.commands.take(m, s.send) })
+	subscription, err := s.hub.fleet.nc.QueueSubscribe(
+		Subject(s.gateway, rpc),
+		"hubs",
+		func(m *nats.Msg) { s.commands.take(m, s.send) },
+	)
 	if err == nil {
 		defer func() { _ = subscription.Drain() }()
-		err = s.stream.Send(&pb.ConnectResponse{ClockMs: s.hub.clock(time.Now()), Body: &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{MaxMessageBytes: uint32(s.hub.limits.MessageBytes)}}})
+		err = s.stream.Send(&pb.ConnectResponse{
+			ClockMs: s.hub.clock(time.Now()),
+			Body:    &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{MaxMessageBytes: uint32(s.hub.limits.MessageBytes)}},
+		})
 	}
 	s.sending.Unlock()
 	for err == nil && s.ctx.Err() == nil {
@@ -296,7 +320,10 @@ func (s *session) handle(request *pb.ConnectRequest) (err error) {
 }
 
 func (s *session) acknowledge() error {
-	return s.send(&pb.ConnectResponse{ClockMs: s.hub.clock(time.Now()), Body: &pb.ConnectResponse_Ack{Ack: &pb.Ack{Blocks: s.stored}}})
+	return s.send(&pb.ConnectResponse{
+		ClockMs: s.hub.clock(time.Now()),
+		Body:    &pb.ConnectResponse_Ack{Ack: &pb.Ack{Blocks: s.stored}},
+	})
 }
 
 // store returns what the block cost, in values.

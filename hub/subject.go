@@ -44,7 +44,8 @@ func lastName(subject string) string {
 // checkName refuses what a gateway's config would.
 func checkName(name string) error {
 	if !conf.ValidName(name) || strings.ContainsAny(name, "/+#") {
-		return fmt.Errorf("%.60q cannot be a gateway's name, which is 1 to %d bytes with no control characters, `/`, `+` or `#`", name, conf.MaxName)
+		return fmt.Errorf("%.60q cannot be a gateway's name, which is 1 to %d bytes with no control characters, "+
+			"`/`, `+` or `#`", name, conf.MaxName)
 	}
 	return nil
 }

@@ -95,7 +95,11 @@ func TestLingerGathersReadingsButNotAlarms(t *testing.T) {
 		}
 		w.add(message.High, 1, 0)
 		w.pass(2 * time.Second)
-		if log := w.log(); len(log) != 2 || !log[0].has(31) || len(log[1].messages) != 30 || log[1].at.Sub(began).Round(time.Second) != 10*time.Second {
+		log := w.log()
+		if len(log) != 2 ||
+			!log[0].has(31) ||
+			len(log[1].messages) != 30 ||
+			log[1].at.Sub(began).Round(time.Second) != 10*time.Second {
 			t.Fatalf("%d transmissions", len(log))
 		}
 		w.add(message.Normal, 5, 0)
@@ -145,7 +149,8 @@ func TestReconnectsArePromptAndThenOnceAMinute(t *testing.T) {
 		for i, at := range w.dials[1:] {
 			away := w.dials[i].Sub(w.dials[0])
 			wait := at.Sub(w.dials[i])
-			if away < 20*time.Second && wait > 2500*time.Millisecond || away > 10*time.Minute && (wait < 45*time.Second || wait > 75*time.Second) {
+			if away < 20*time.Second && wait > 2500*time.Millisecond ||
+				away > 10*time.Minute && (wait < 45*time.Second || wait > 75*time.Second) {
 				t.Errorf("waited %v after %v away", wait, away)
 			}
 		}

@@ -46,7 +46,13 @@ func TestAServerThatAcknowledgesNothingShowsAcrossReconnections(t *testing.T) {
 func (w *world) changeAlarm(state string) {
 	w.made++
 	w.buffer.Append([]*message.Message{
-		message.NewEvent(message.AlarmEvent, "meter", message.High, message.IntField("n", w.made), message.TextField("state", state)),
+		message.NewEvent(
+			message.AlarmEvent,
+			"meter",
+			message.High,
+			message.IntField("n", w.made),
+			message.TextField("state", state),
+		),
 	})
 }
 

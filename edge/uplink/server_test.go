@@ -73,8 +73,16 @@ func inWorld(t *testing.T, test func(*world)) {
 		ctx, cancel := context.WithCancel(context.Background())
 		go b.Run(ctx)
 		w := &world{
-			t: t, buffer: b, dir: dir, hosts: []string{"main"}, limits: Limits{Bytes: 120_000, InFlight: 1000}, rate: 1e7, trip: 100 * time.Millisecond,
-			judge: func(transmission) error { return nil }, reach: func(string) error { return nil }, stop: func() {},
+			t:      t,
+			buffer: b,
+			dir:    dir,
+			hosts:  []string{"main"},
+			limits: Limits{Bytes: 120_000, InFlight: 1000},
+			rate:   1e7,
+			trip:   100 * time.Millisecond,
+			judge:  func(transmission) error { return nil },
+			reach:  func(string) error { return nil },
+			stop:   func() {},
 		}
 		defer func() {
 			w.stop()
@@ -87,7 +95,12 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) start() {
-	w.Delivery = New(w, Env{Name: "cloud", Log: slog.New(slog.DiscardHandler), State: state.Dir(w.dir), Store: w.buffer.Records()}, w.buffer.Cursor("cloud"))
+	w.Delivery = New(w, Env{
+		Name:  "cloud",
+		Log:   slog.New(slog.DiscardHandler),
+		State: state.Dir(w.dir),
+		Store: w.buffer.Records(),
+	}, w.buffer.Cursor("cloud"))
 	w.env.Alarms = func() []Alarm { return w.alarms }
 	w.now = func() clock.Stamp {
 		w.mu.Lock()
@@ -121,7 +134,13 @@ func (w *world) add(lane message.Lane, count int, bytes int64) {
 	var batch []*message.Message
 	for range count {
 		w.made++
-		batch = append(batch, message.NewEvent(message.Telemetry, "meter", lane, message.IntField("n", w.made), message.IntField("bytes", bytes)))
+		batch = append(batch, message.NewEvent(
+			message.Telemetry,
+			"meter",
+			lane,
+			message.IntField("n", w.made),
+			message.IntField("bytes", bytes),
+		))
 	}
 	w.buffer.Append(batch)
 }

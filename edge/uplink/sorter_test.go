@@ -12,7 +12,9 @@ import (
 // addOf appends one numbered message of the normal lane.
 func (w *world) addOf(recordType string, device int) {
 	w.made++
-	w.buffer.Append([]*message.Message{message.NewEvent(recordType, fmt.Sprint("d", device), message.Normal, message.IntField("n", w.made))})
+	w.buffer.Append([]*message.Message{
+		message.NewEvent(recordType, fmt.Sprint("d", device), message.Normal, message.IntField("n", w.made)),
+	})
 }
 
 // addMixed appends readings and events of a few devices, at random.
@@ -74,7 +76,8 @@ func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
 			records := rand.New(rand.NewPCG(seed, 2))
 			w.limits.Separate = true
 			w.trip = time.Millisecond
-			w.rate, w.judge = 1e6, func(transmission) error { return map[bool]error{true: errHangUp}[faults.IntN(20) == 0] }
+			w.rate = 1e6
+			w.judge = func(transmission) error { return map[bool]error{true: errHangUp}[faults.IntN(20) == 0] }
 			w.start()
 			for range 20 {
 				w.addMixed(records, 100)

@@ -41,7 +41,12 @@ func card(cid string) files {
 
 func nic(name, bus, mac string) files {
 	dir := "sys/class/net/" + name
-	return files{dir + "/device": "->sys/" + bus, "sys/" + bus + "/uevent": "", dir + "/address": mac + "\n", dir + "/addr_assign_type": "0\n"}
+	return files{
+		dir + "/device":           "->sys/" + bus,
+		"sys/" + bus + "/uevent":  "",
+		dir + "/address":          mac + "\n",
+		dir + "/addr_assign_type": "0\n",
+	}
 }
 
 var image = files{"etc/machine-id": "5f1c0a7e9b2d4c3e8a6f1b0d2c4e6a8b\n"}
@@ -51,7 +56,11 @@ func TestClonesDiffer(t *testing.T) {
 		"by the board":                {nil, serial("10000000a3b1c2d4"), serial("10000000a3b1c2d5")},
 		"by the card, serial of zero": {serial("0000000000000000"), card("035344534331"), card("035344534332")},
 		"by the card, serial made up": {serial("1234567890"), card("035344534331"), card("035344534332")},
-		"by the network port":         {nil, nic("enp1s0", "pci0", "00:1b:21:00:00:01"), nic("enp1s0", "pci0", "00:1b:21:00:00:02")},
+		"by the network port": {
+			nil,
+			nic("enp1s0", "pci0", "00:1b:21:00:00:01"),
+			nic("enp1s0", "pci0", "00:1b:21:00:00:02"),
+		},
 	} {
 		if a, b := idOf(t, image, c.common, c.a), idOf(t, image, c.common, c.b); a == b || len(a) != 8 {
 			t.Errorf("%s: %q and %q", name, a, b)

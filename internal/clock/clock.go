@@ -39,7 +39,8 @@ var (
 	started, uptime = time.Now(), sinceBoot()
 
 	system = sync.OnceValue(func() *clock {
-		return newClock(host{os.DirFS("/"), kernelSynced, os.Getenv("TIDEGATE_CLOCK_FILE")}, Stamp{Unix: started.UnixMilli(), Mono: uptime, Boot: bootID()})
+		machine := host{os.DirFS("/"), kernelSynced, os.Getenv("TIDEGATE_CLOCK_FILE")}
+		return newClock(machine, Stamp{Unix: started.UnixMilli(), Mono: uptime, Boot: bootID()})
 	})
 )
 

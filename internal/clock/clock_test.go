@@ -22,7 +22,8 @@ func machine(synced *bool, pathsAndTexts ...string) host {
 }
 
 func pi(synced *bool, more ...string) host {
-	return machine(synced, append(more, sources, "arch_sys_counter\n", "sys/firmware/devicetree/base/compatible", "raspberrypi,4-model-b\x00")...)
+	return machine(synced, append(more, sources, "arch_sys_counter\n", "sys/firmware/devicetree/base/compatible",
+		"raspberrypi,4-model-b\x00")...)
 }
 
 func TestWhichClocksAreTrustedAtTheStart(t *testing.T) {
@@ -35,19 +36,27 @@ func TestWhichClocksAreTrustedAtTheStart(t *testing.T) {
 		now  time.Time
 		want bool
 	}{
-		"a board in 1970":                  {pi(no), time.Unix(20, 0), false},
-		"a board at a saved time":          {pi(no), today, false},
-		"a container on that board":        {machine(no, sources, "arch_sys_counter"), today, false},
-		"a board that NTP has set":         {pi(yes), today, true},
-		"a board with an RTC":              {pi(no, rtc, right), today, true},
-		"an RTC in local time":             {pi(no, rtc, fmt.Sprint(today.Unix()+9*3600)), today, true},
-		"an RTC with no battery":           {pi(no, rtc, "25\n"), today, false},
-		"a PC whose battery is flat":       {machine(no, sources, "tsc hpet", rtc, "946684800"), today, false},
-		"a PC that boots years ago":        {machine(no, sources, "tsc hpet", rtc, "946684800"), time.Unix(946684800, 0), false},
-		"a server":                         {machine(no, sources, "tsc hpet acpi_pm"), today, true},
-		"an ARM server":                    {machine(no, sources, "arch_sys_counter", "sys/firmware/acpi/tables", ""), today, true},
-		"a virtual machine":                {machine(no, sources, "kvm-clock tsc"), today, true},
-		"an ARM virtual machine":           {machine(no, "sys/firmware/devicetree/base/compatible", "linux,dummy-virt\x00"), today, true},
+		"a board in 1970":            {pi(no), time.Unix(20, 0), false},
+		"a board at a saved time":    {pi(no), today, false},
+		"a container on that board":  {machine(no, sources, "arch_sys_counter"), today, false},
+		"a board that NTP has set":   {pi(yes), today, true},
+		"a board with an RTC":        {pi(no, rtc, right), today, true},
+		"an RTC in local time":       {pi(no, rtc, fmt.Sprint(today.Unix()+9*3600)), today, true},
+		"an RTC with no battery":     {pi(no, rtc, "25\n"), today, false},
+		"a PC whose battery is flat": {machine(no, sources, "tsc hpet", rtc, "946684800"), today, false},
+		"a PC that boots years ago":  {machine(no, sources, "tsc hpet", rtc, "946684800"), time.Unix(946684800, 0), false},
+		"a server":                   {machine(no, sources, "tsc hpet acpi_pm"), today, true},
+		"an ARM server": {
+			machine(no, sources, "arch_sys_counter", "sys/firmware/acpi/tables", ""),
+			today,
+			true,
+		},
+		"a virtual machine": {machine(no, sources, "kvm-clock tsc"), today, true},
+		"an ARM virtual machine": {
+			machine(no, "sys/firmware/devicetree/base/compatible", "linux,dummy-virt\x00"),
+			today,
+			true,
+		},
 		"a sandbox that shows no hardware": {machine(no, "proc/cpuinfo", "vendor_id : GenuineIntel"), today, true},
 	} {
 		if s := newClock(test.host, Stamp{Unix: test.now.UnixMilli()}).stamp(test.now.UnixMilli(), 0); s.Unsynced == test.want {
@@ -60,7 +69,10 @@ func TestAClockBecomesTrusted(t *testing.T) {
 	now := today.UnixMilli()
 	t.Run("by a step", func(t *testing.T) {
 		c := newClock(pi(new(false)), Stamp{})
-		if !c.stamp(60_000, 60_000).Unsynced || !c.stamp(1e12, 60_001).Unsynced || c.stamp(now, 60_002).Unsynced || c.stamp(now-3e6, 60_003).Unsynced {
+		if !c.stamp(60_000, 60_000).Unsynced ||
+			!c.stamp(1e12, 60_001).Unsynced ||
+			c.stamp(now, 60_002).Unsynced ||
+			c.stamp(now-3e6, 60_003).Unsynced {
 			t.Error("only a step to a plausible time sets the clock, and for good")
 		}
 		if !c.stamp(5, 60_004).Unsynced {

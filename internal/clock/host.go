@@ -52,7 +52,9 @@ func (h host) keepsTime(now time.Time) bool {
 	// PCs and servers have one even if the kernel does not show it, and a sandbox shows no hardware at all.
 	_, noACPI := fs.Stat(h.root, "sys/firmware/acpi")
 	_, noSources := fs.Stat(h.root, sources)
-	return noACPI == nil || h.mentions(sources, "tsc", "hpet", "acpi_pm") || noSources != nil && h.mentions("proc/cpuinfo", "GenuineIntel", "AuthenticAMD")
+	return noACPI == nil ||
+		h.mentions(sources, "tsc", "hpet", "acpi_pm") ||
+		noSources != nil && h.mentions("proc/cpuinfo", "GenuineIntel", "AuthenticAMD")
 }
 
 func (h host) mentions(path string, words ...string) bool {

@@ -275,13 +275,16 @@ func (n Node) decodeNumber(v reflect.Value, f Field) {
 		return
 	}
 	if v.CanUint() && f.Min+f.Max == "" && v.Type().Bits() < 64 {
-		f.Min, f.Max = "0", strconv.FormatUint(1<<v.Type().Bits()-1, 10)
+		f.Min = "0"
+		f.Max = strconv.FormatUint(1<<v.Type().Bits()-1, 10)
 	}
 	x, ok := within(n, f, "a whole number", func(s string) (int64, bool) {
 		number, ok := readNumber(s)
 		switch x := number.Int(); {
 		case v.CanUint():
-			return x, ok && (number.Kind() == message.Uint || number.Kind() == message.Int && x >= 0) && !v.OverflowUint(uint64(x))
+			return x, ok &&
+				(number.Kind() == message.Uint || number.Kind() == message.Int && x >= 0) &&
+				!v.OverflowUint(uint64(x))
 		default:
 			return x, ok && number.Kind() == message.Int && !v.OverflowInt(x)
 		}

@@ -159,7 +159,8 @@ func (d *Document) parse() {
 			return
 		case errors.As(err, &syntax) && strings.Contains(syntax.Message, "unknown anchor"):
 			// The name is not repeated, since it may be a password.
-			d.fail(syntax.Mark.Line, syntax.Mark.Column, "this `*` refers to no anchor above it; put text that starts with `*` in quotes")
+			d.fail(syntax.Mark.Line, syntax.Mark.Column, "this `*` refers to no anchor above it; "+
+				"put text that starts with `*` in quotes")
 		case errors.As(err, &syntax):
 			d.fail(syntax.Mark.Line, syntax.Mark.Column, "not valid YAML: "+syntax.Message+syntaxHint(d.source, syntax.Mark.Line))
 		case err != nil:
@@ -169,7 +170,8 @@ func (d *Document) parse() {
 		case d.root != nil:
 			d.fail(file.Line, file.Column, "a second YAML document starts here; remove the `---`")
 		case !bounded(file.Content[0], 0, new(maxNodes)):
-			d.fail(0, 0, fmt.Sprintf("with its aliases expanded, the file has over %d values or is nested over %d deep", maxNodes, maxDepth))
+			d.fail(0, 0, fmt.Sprintf("with its aliases expanded, the file has over %d values or is nested over %d deep",
+				maxNodes, maxDepth))
 		default:
 			d.root = file.Content[0]
 			d.findSlips(d.root)
@@ -233,7 +235,8 @@ func (d *Document) findSlips(y *yaml.Node) {
 			continue
 		}
 		if i > 0 && afterComma.MatchString(child.Value) {
-			d.fail(child.Line, child.Column, "a comma ends a value between { and }; write numbers with a decimal point, and put text in quotes")
+			d.fail(child.Line, child.Column, "a comma ends a value between { and }; "+
+				"write numbers with a decimal point, and put text in quotes")
 		} else if tightColon.MatchString(child.Value) {
 			d.fail(child.Line, child.Column, "put a space after the colon")
 		}

@@ -23,7 +23,8 @@ func TestReleaseFreesTheTreeAndKeepsWhatRedactionNeeds(t *testing.T) {
 	runtime.KeepAlive(login)
 	text, err := doc.Redacted()
 	kept, _ := doc.Placeholders()
-	if want := "login: {user: ann, password: \"(secret login.password)\"}\n"; err != nil || string(text) != want || kept["(secret login.password)"] != "hunter2" {
+	want := "login: {user: ann, password: \"(secret login.password)\"}\n"
+	if err != nil || string(text) != want || kept["(secret login.password)"] != "hunter2" {
 		t.Errorf("got %q, %q, %v", text, kept, err)
 	}
 }
@@ -39,7 +40,15 @@ func TestDigests(t *testing.T) {
 		t.Error("layout and comments changed the digest")
 	}
 	seen := map[Digest]string{}
-	for _, other := range []string{text, "", "a: {b: ['1', two], c: ~}", "a: {b: {1: two}, c: ~}", "a: {b: [[1], two], c: ~}", "a: {b: [1, two]}", "{a: {b: [1, two]}, c: ~}"} {
+	for _, other := range []string{
+		text,
+		"",
+		"a: {b: ['1', two], c: ~}",
+		"a: {b: {1: two}, c: ~}",
+		"a: {b: [[1], two], c: ~}",
+		"a: {b: [1, two]}",
+		"{a: {b: [1, two]}, c: ~}",
+	} {
 		if twin, ok := seen[digest(other)]; ok {
 			t.Errorf("%q and %q have one digest", twin, other)
 		}

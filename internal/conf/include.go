@@ -123,7 +123,13 @@ func (n Node) With(key string, number int) Node {
 	for _, e := range n.Entries() {
 		value := e.Value.at
 		if e.Name == key {
-			value = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.Itoa(number), Line: value.Line, Column: value.Column}
+			value = &yaml.Node{
+				Kind:   yaml.ScalarNode,
+				Tag:    "!!int",
+				Value:  strconv.Itoa(number),
+				Line:   value.Line,
+				Column: value.Column,
+			}
 		}
 		changed.Content = append(changed.Content, e.Key.at, value)
 	}

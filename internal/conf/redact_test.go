@@ -31,7 +31,8 @@ func TestASecretIsHiddenByItsKeyEvenIfNothingUsesIt(t *testing.T) {
 		"provision: {key: hunter2, secret: hunter2}",
 		"password: '${PREFIX}hunter2'",
 	} {
-		if got := redacted(t, Parse("x.yaml", []byte(text))); strings.Contains(got, "hunter2") || !strings.Contains(got, "(secret ") {
+		got := redacted(t, Parse("x.yaml", []byte(text)))
+		if strings.Contains(got, "hunter2") || !strings.Contains(got, "(secret ") {
 			t.Errorf("%s\nis shown as\n%s", text, got)
 		}
 	}

@@ -120,7 +120,8 @@ func schemaOf(t reflect.Type, f Field) *Schema {
 		return notation(`[-+.0-9][-+.0-9A-Fa-fXx_]*`, "number").within(f.Min, f.Max)
 	default:
 		if reflect.Zero(t).CanUint() && f.Min+f.Max == "" {
-			f.Min, f.Max = "0", fmt.Sprint(^uint64(0)>>(64-t.Bits()))
+			f.Min = "0"
+			f.Max = fmt.Sprint(^uint64(0) >> (64 - t.Bits()))
 		}
 		return notation(`[-+0-9][0-9A-Fa-fXx_]*`, "integer").within(f.Min, f.Max)
 	}

@@ -39,7 +39,8 @@ func (n Node) lookup(name string, file *variables) (string, bool) {
 		*file = readVariables(path, credentials)
 	}
 	if file.stale {
-		Node{doc: n.doc}.Warnf("%s has changed since the service started, and takes effect with `systemctl restart tidegate`", path)
+		Node{doc: n.doc}.Warnf("%s has changed since the service started, "+
+			"and takes effect with `systemctl restart tidegate`", path)
 	}
 	if value, ok := file.values[name]; ok {
 		return string(value), true

@@ -112,13 +112,25 @@ func TestWhatIsBooked(t *testing.T) {
 		{name: "a reset of a small count", readings: "3..5 0 3 6 9 12", total: "14", doubted: 3},
 		{name: "a reset and then one draw", readings: "5000*5 0*5 300*10", total: "300", doubted: 13},
 		{name: "a reset in the upper half of the range", settings: wraps, readings: "50000..50005 0..5", total: "10", doubted: 3},
-		{name: "a believed 0 that was a dropout", settings: Settings{ResetAfter: time.Minute}, readings: "5000..5005 0*99 5006*2", total: "6", doubted: 61},
+		{
+			name:     "a believed 0 that was a dropout",
+			settings: Settings{ResetAfter: time.Minute},
+			readings: "5000..5005 0*99 5006*2",
+			total:    "6",
+			doubted:  61,
+		},
 		{name: "another meter with a lower count", readings: "900000..900005 120000..120005", total: "10", doubted: 3},
 		{name: "another meter with a far higher count", readings: "500..505 77000000..77000009", total: "14", doubted: 5},
 		{name: "a wrap", settings: wraps, readings: "65533..65535 0..3", total: "6"},
 		{name: "a wrap with no setting", readings: "65520 65530 4 14", total: "30"},
 		{name: "a wrap in an outage", settings: wraps, readings: "65000..65005 1h 3070", total: "3606"},
-		{name: "a dropout just before a wrap", settings: wraps, readings: "65530..65532 0 65533..65535 0..2", total: "8", doubted: 1},
+		{
+			name:     "a dropout just before a wrap",
+			settings: wraps,
+			readings: "65530..65532 0 65533..65535 0..2",
+			total:    "8",
+			doubted:  1,
+		},
 		{name: "a burst", readings: "500..505 5505..5512", total: "5012", doubted: 5},
 		{name: "a faster pace", readings: "500..505 605 705 805", total: "305", doubted: 1},
 		{name: "a still counter that moves a little", readings: "500*100 503", total: "3"},
@@ -155,7 +167,16 @@ func TestAnotherMeaningIsANewBaseline(t *testing.T) {
 }
 
 func TestRateNeedsItsUnit(t *testing.T) {
-	for text, want := range map[string]float64{"50/s": 0.05, "36 / h": 1e-5, "9/15m": 1e-5, "50": 0, "0/s": 0, "5/day": 0, "/s": 0, "5/-1s": 0} {
+	for text, want := range map[string]float64{
+		"50/s":   0.05,
+		"36 / h": 1e-5,
+		"9/15m":  1e-5,
+		"50":     0,
+		"0/s":    0,
+		"5/day":  0,
+		"/s":     0,
+		"5/-1s":  0,
+	} {
 		var r Rate
 		if err := r.UnmarshalText([]byte(text)); r.perMillisecond != want || (err == nil) != (want > 0) {
 			t.Errorf("%q gave %v, %v", text, r, err)

@@ -222,7 +222,9 @@ func Compare(a, b message.Value) int {
 	if x, y, _, ok := aligned(a, b); ok {
 		return cmp.Compare(x, y)
 	}
-	if x, y := a.Float(), b.Float(); math.Abs(x-y) > math.Abs(x)*1e-14 {
+	x := a.Float()
+	y := b.Float()
+	if math.Abs(x-y) > math.Abs(x)*1e-14 {
 		return cmp.Compare(x, y)
 	}
 	return a.Rat().Cmp(b.Rat())
@@ -279,7 +281,8 @@ func Round(v message.Value, places int, way Rounding) message.Value {
 		}
 		unit := powers[d.places-places]
 		rest := d.digits % unit
-		return decimal{d.digits/unit + way.step(cmp.Compare(rest, 0), cmp.Compare(2*magnitude(rest), uint64(unit))), places}.value()
+		step := way.step(cmp.Compare(rest, 0), cmp.Compare(2*magnitude(rest), uint64(unit)))
+		return decimal{d.digits/unit + step, places}.value()
 	}
 	r := v.Rat()
 	unit := big.NewInt(powers[places])

@@ -30,7 +30,8 @@ func random(r *rand.Rand) message.Value {
 // fits reports whether some Value other than a float holds r.
 func fits(r *big.Rat) bool {
 	for places := range message.MaxPlaces + 1 {
-		if s := new(big.Rat).Mul(r, big.NewRat(powers[places], 1)); s.IsInt() && (s.Num().IsInt64() || places == 0 && s.Num().IsUint64()) {
+		s := new(big.Rat).Mul(r, big.NewRat(powers[places], 1))
+		if s.IsInt() && (s.Num().IsInt64() || places == 0 && s.Num().IsUint64()) {
 			return true
 		}
 	}
@@ -59,7 +60,8 @@ func TestArithmeticAgreesWithBigRationals(t *testing.T) {
 		// The gap is on the edge, or near it.
 		distance := new(big.Rat).Sub(a.Rat(), b.Rat())
 		gap := Abs(Add(FromRat(distance, false), message.DecimalValue(r.Int64N(3)-1, r.IntN(9))))
-		if got, want := Apart(a, b, gap), distance.Sign() != 0 && distance.Abs(distance).Cmp(gap.Rat()) >= 0; got != want && fits(distance) {
+		got, want := Apart(a, b, gap), distance.Sign() != 0 && distance.Abs(distance).Cmp(gap.Rat()) >= 0
+		if got != want && fits(distance) {
 			t.Fatalf("Apart(%v, %v, %v) = %v", a, b, gap, got)
 		}
 		for name, op := range ops {

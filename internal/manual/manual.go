@@ -16,10 +16,14 @@ import (
 // Command prints the man page of its root command, followed by the roff text of end.
 func Command(end string) *cobra.Command {
 	return &cobra.Command{
-		Use: "manual", Short: "Print the man page", Args: cobra.NoArgs, Hidden: true,
+		Use:    "manual",
+		Short:  "Print the man page",
+		Args:   cobra.NoArgs,
+		Hidden: true,
 		Run: func(cmd *cobra.Command, _ []string) {
 			root := cmd.Root()
-			fmt.Printf(".TH %s 1 \"\" \"Tidegate %s\"\n.SH NAME\n%s \\- %s\n", strings.ToUpper(root.Name()), version.Version, root.Name(), root.Short)
+			fmt.Printf(".TH %s 1 \"\" \"Tidegate %s\"\n.SH NAME\n%s \\- %s\n",
+				strings.ToUpper(root.Name()), version.Version, root.Name(), root.Short)
 			fmt.Printf(".SH SYNOPSIS\n.B %s\n.I command\n[options]\n.SH OPTIONS\n", root.Name())
 			writeFlags(os.Stdout, root)
 			fmt.Println(".SH COMMANDS")

@@ -135,7 +135,9 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 // ParseNumber reads a decimal number, exactly where 64 bits allow.
 func ParseNumber(s string) (Value, error) {
 	whole, fraction, pointed := strings.Cut(s, ".")
-	if n, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil && len(fraction) <= MaxPlaces && !strings.ContainsAny(fraction, "+-") {
+	if n, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil &&
+		len(fraction) <= MaxPlaces &&
+		!strings.ContainsAny(fraction, "+-") {
 		if pointed {
 			return DecimalValue(n, len(fraction)), nil
 		}

@@ -114,7 +114,8 @@ func NewEvent(eventType, device string, lane Lane, fields ...Field) *Message {
 	names := make([]string, len(fields))
 	values := make([]Value, len(fields))
 	for i, f := range fields {
-		names[i], values[i] = f.Name, f.Value
+		names[i] = f.Name
+		values[i] = f.Value
 	}
 	return &Message{Schema: NewSchema(eventType, names...), Device: device, Values: values, Stamp: clock.Now(), Lane: lane}
 }

@@ -51,9 +51,16 @@ func NewSchema(messageType string, names ...string) *Schema {
 	if s := interned.schemas[string(key)]; s != nil {
 		return s
 	}
-	s := &Schema{Type: messageType, Names: make([]string, len(names)), keys: make([]string, len(names)), slots: make(map[string]int, len(names))}
+	s := &Schema{
+		Type:  messageType,
+		Names: make([]string, len(names)),
+		keys:  make([]string, len(names)),
+		slots: make(map[string]int, len(names)),
+	}
 	for i, name := range names {
-		s.Names[i], s.keys[i], s.slots[name] = name, string(append(AppendString(nil, name), ':')), i
+		s.Names[i] = name
+		s.keys[i] = string(append(AppendString(nil, name), ':'))
+		s.slots[name] = i
 	}
 	if interned.schemas == nil || interned.bytes > internLimit {
 		interned.schemas = map[string]*Schema{}

@@ -53,8 +53,12 @@ func TestParseNumberRefusesWhatNoDeviceMeans(t *testing.T) {
 
 func TestRecordListsBadValuesAsErrors(t *testing.T) {
 	m := Message{
-		Schema: NewSchema(Telemetry, "temp", "energy", "unpolled"), Device: `kessel "süd"`, Epoch: 0x9f3c2a71, Seq: 41,
-		Values: []Value{DecimalValue(715, 1), BadValue("timeout"), {}}, Stamp: clock.Stamp{Unix: 1700000000000},
+		Schema: NewSchema(Telemetry, "temp", "energy", "unpolled"),
+		Device: `kessel "süd"`,
+		Epoch:  0x9f3c2a71,
+		Seq:    41,
+		Values: []Value{DecimalValue(715, 1), BadValue("timeout"), {}},
+		Stamp:  clock.Stamp{Unix: 1700000000000},
 	}
 	want := `{"device":"kessel \"süd\"","ts":1700000000000,"epoch":"9f3c2a71","seq":41,"values":{"temp":71.5},"errors":{"energy":"timeout"}}`
 	if got := string(m.AppendJSON(nil)); got != want {

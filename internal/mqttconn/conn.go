@@ -224,7 +224,8 @@ func (c *Conn) receive(m Incoming) {
 	c.mu.Lock()
 	c.acks = append(c.acks, ack)
 	c.mu.Unlock()
-	m.TooLarge, m.Sent = len(m.Payload) > MaxPayload, c.wire.lag.take()
+	m.TooLarge = len(m.Payload) > MaxPayload
+	m.Sent = c.wire.lag.take()
 	m.Ack = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

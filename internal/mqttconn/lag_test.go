@@ -16,12 +16,16 @@ func TestAMessageIsAsLateAsTheAnswersAroundIt(t *testing.T) {
 		steps        []step
 		arrives, age int
 	}{
-		"a healthy link":              {[]step{{1, publishPacket, 1}, {1, pubackPacket, 1}}, 2, 0},
-		"a quiet link":                {nil, 60, 0},
-		"ahead of a stalled answer":   {[]step{{1, publishPacket, 1}, {9, publishPacket, 2}}, 20, 19},
-		"behind the last of them":     {[]step{{1, publishPacket, 1}, {20, pubackPacket, 1}}, 21, 18},
-		"ahead of a stalled ping's":   {[]step{{60, pingreqPacket, 0}}, 80, 20},
-		"after a prompt answer":       {[]step{{1, publishPacket, 1}, {20, pubackPacket, 1}, {20, pingreqPacket, 0}, {20, pingrespPacket, 0}}, 21, 0},
+		"a healthy link":            {[]step{{1, publishPacket, 1}, {1, pubackPacket, 1}}, 2, 0},
+		"a quiet link":              {nil, 60, 0},
+		"ahead of a stalled answer": {[]step{{1, publishPacket, 1}, {9, publishPacket, 2}}, 20, 19},
+		"behind the last of them":   {[]step{{1, publishPacket, 1}, {20, pubackPacket, 1}}, 21, 18},
+		"ahead of a stalled ping's": {[]step{{60, pingreqPacket, 0}}, 80, 20},
+		"after a prompt answer": {
+			[]step{{1, publishPacket, 1}, {20, pubackPacket, 1}, {20, pingreqPacket, 0}, {20, pingrespPacket, 0}},
+			21,
+			0,
+		},
 		"long after a stall":          {[]step{{1, publishPacket, 1}, {20, pubackPacket, 1}}, 50, 0},
 		"after one that got none":     {[]step{{1, publishPacket, 1}, {30, publishPacket, 2}, {30, pubackPacket, 2}}, 31, 0},
 		"after a stop of the gateway": {nil, 600, 535},

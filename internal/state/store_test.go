@@ -197,7 +197,10 @@ func TestAnIdleStoreWritesNothingAndALazyFigureSeldom(t *testing.T) {
 
 func TestAChangeCountsOnlyIfItsMessageReachedTheBuffer(t *testing.T) {
 	onBoard(t, func(b *board) {
-		b.Commit([]Riding{{Change: b.Change(of("a"), &figure{n: 1}), Seq: 1}, {Change: b.Change(of("a"), &figure{n: 2}), Seq: 2}}, nil)
+		b.Commit([]Riding{
+			{Change: b.Change(of("a"), &figure{n: 1}), Seq: 1},
+			{Change: b.Change(of("a"), &figure{n: 2}), Seq: 2},
+		}, nil)
 		b.newest = 1
 		b.crash()
 		b.want("a", "1")
@@ -446,7 +449,10 @@ func TestValuesComeBackExactly(t *testing.T) {
 		message.Marshal([]int{1}),
 	} {
 		var got Value
-		if !decode(new(Codec).Encode(&Value{v}), false, &got) || !got.Equal(v) || got.Kind() != v.Kind() || got.Places() != v.Places() {
+		if !decode(new(Codec).Encode(&Value{v}), false, &got) ||
+			!got.Equal(v) ||
+			got.Kind() != v.Kind() ||
+			got.Places() != v.Places() {
 			t.Errorf("%v came back as %v", v, got)
 		}
 	}

@@ -2,6 +2,7 @@ package systemd
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"runtime/debug"
@@ -28,15 +29,28 @@ func cgroupLimit(root fs.FS, limit int64) int64 {
 	for line := range strings.Lines(string(groups)) {
 		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
 		controller, group, _ := strings.Cut(line, ":")
-		files := map[string][]string{"": {"memory.max", "memory.high"}, "memory": {"memory.limit_in_bytes"}}[controller]
-		for dir, top := path.Join("/", group), false; !top; dir, top = path.Dir(dir), dir == "/" {
-			for _, name := range files {
-				text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", controller, dir, name))
-				if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-					limit = min(limit, n)
-				}
-			}
+		for _, name := range limitFiles[controller] {
+			limit = min(limit, tightest(root, controller, path.Join("/", group), name))
 		}
 	}
 	return limit
+}
+
+// limitFiles are by controller. Version 2 of cgroups has no name for its one.
+var limitFiles = map[string][]string{
+	"":       {"memory.max", "memory.high"},
+	"memory": {"memory.limit_in_bytes"},
+}
+
+// tightest returns the lowest number in the files of that name, from group up to the top.
+func tightest(root fs.FS, controller, group, name string) int64 {
+	limit := int64(math.MaxInt64)
+	text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", controller, group, name))
+	if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		limit = n
+	}
+	if group == "/" {
+		return limit
+	}
+	return min(limit, tightest(root, controller, path.Dir(group), name))
 }

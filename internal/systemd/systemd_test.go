@@ -23,7 +23,9 @@ func TestWatchdogOutlastsSlowWorkButNotAHang(t *testing.T) {
 			return nil
 		}
 		var logged strings.Builder
-		go watch(t.Context(), time.Minute, stuck, func() { fedAt.Store(int64(time.Since(began))) }, slog.New(journalHandler(&logged)))
+		go watch(t.Context(), time.Minute, stuck, func() {
+			fedAt.Store(int64(time.Since(began)))
+		}, slog.New(journalHandler(&logged)))
 		time.Sleep(time.Hour + time.Second)
 		synctest.Wait()
 		if got := time.Duration(fedAt.Load()); got != 10*time.Minute {
@@ -59,10 +61,21 @@ func TestCgroupLimit(t *testing.T) {
 		files  map[string]string
 		want   int64
 	}{
-		"the service's": {"0::/system.slice/t.service\n", map[string]string{"system.slice/t.service/memory.max": "268435456\n"}, 256 << 20},
+		"the service's": {
+			"0::/system.slice/t.service\n",
+			map[string]string{"system.slice/t.service/memory.max": "268435456\n"},
+			256 << 20,
+		},
 		"its slice's":   {"0::/a/b\n", map[string]string{"a/b/memory.max": "max\n", "a/memory.high": "1000\n"}, 1000},
 		"a container's": {"0::/\n", map[string]string{"memory.max": "5368709120\n"}, 5 << 30},
-		"version 1":     {"5:cpu:/x\n4:memory:/a\n", map[string]string{"memory/a/memory.limit_in_bytes": "2000\n", "memory/memory.limit_in_bytes": "9223372036854771712\n"}, 2000},
+		"version 1": {
+			"5:cpu:/x\n4:memory:/a\n",
+			map[string]string{
+				"memory/a/memory.limit_in_bytes": "2000\n",
+				"memory/memory.limit_in_bytes":   "9223372036854771712\n",
+			},
+			2000,
+		},
 		"no controller": {"0::/a\n", nil, ram},
 	} {
 		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(c.groups)}}

@@ -61,9 +61,13 @@ func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
 		s := &d.series[index]
 		columns := len(s.carry)
 		messages[i] = message.Message{
-			Schema: s.schema, Device: s.device, Values: s.values[:columns:columns],
-			Stamp: clock.Stamp{Unix: ts, Unsynced: len(b.TsUnsynced) > 0 && b.TsUnsynced[i]},
-			Lane:  message.Lane(lane), Epoch: message.Epoch(b.Epoch), Seq: seq,
+			Schema: s.schema,
+			Device: s.device,
+			Values: s.values[:columns:columns],
+			Stamp:  clock.Stamp{Unix: ts, Unsynced: len(b.TsUnsynced) > 0 && b.TsUnsynced[i]},
+			Lane:   message.Lane(lane),
+			Epoch:  message.Epoch(b.Epoch),
+			Seq:    seq,
 		}
 		s.rows = s.rows - 1
 		s.values = s.values[columns:]
@@ -100,7 +104,11 @@ func (d *Decoder) define(b *pb.Block) error {
 		if d.state > maxState {
 			return errState
 		}
-		d.series = append(d.series, receivedSeries{device: s.Device, schema: schema, carry: make(column.Carry, len(schema.Names))})
+		d.series = append(d.series, receivedSeries{
+			device: s.Device,
+			schema: schema,
+			carry:  make(column.Carry, len(schema.Names)),
+		})
 	}
 	return nil
 }

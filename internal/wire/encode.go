@@ -57,7 +57,8 @@ func (e *Encoder) Encode(batch []*message.Message, wantBytes, maxBytes int) *pb.
 		size = size + likely
 		bound = bound + most
 		cells = cells + len(m.Values)
-		if i > 0 && (size > wantBytes || bound > maxBytes || cells > blockCells || m.Epoch != above.Epoch || e.state-state > maxState/8) {
+		full := size > wantBytes || bound > maxBytes || cells > blockCells || e.state-state > maxState/8
+		if i > 0 && (full || m.Epoch != above.Epoch) {
 			break
 		}
 		if s == nil {
@@ -79,7 +80,11 @@ func (e *Encoder) Encode(batch []*message.Message, wantBytes, maxBytes int) *pb.
 	for _, s := range tables {
 		e.cells.Encode(s.rows)
 		s.carry.Subtract(e.cells, len(s.rows))
-		b.Tables = append(b.Tables, &pb.Table{Forms: slices.Clone(e.cells.Forms), Deltas: slices.Clone(e.cells.Deltas), Texts: allValid(e.cells.Texts)})
+		b.Tables = append(b.Tables, &pb.Table{
+			Forms:  slices.Clone(e.cells.Forms),
+			Deltas: slices.Clone(e.cells.Deltas),
+			Texts:  allValid(e.cells.Texts),
+		})
 		s.rows = nil
 	}
 	return b
@@ -99,7 +104,8 @@ func (e *Encoder) size(m *message.Message, s *sentSeries) (likely, most int) {
 	for i, v := range m.Values {
 		var register uint64
 		if above != nil {
-			before, register = above[i], above[i].Bits()
+			before = above[i]
+			register = above[i].Bits()
 		} else if s != nil {
 			register = uint64(s.carry[i])
 		}
@@ -133,11 +139,15 @@ func (e *Encoder) define(b *pb.Block, m *message.Message) *sentSeries {
 	if !known {
 		schema := &pb.Schema{Type: Valid(m.Schema.Type), Names: allValid(m.Schema.Names)}
 		index = uint32(len(e.schemas))
-		e.schemas[m.Schema], e.state, b.NewSchemas = index, e.state+schemaCost(schema), append(b.NewSchemas, schema)
+		e.schemas[m.Schema] = index
+		e.state += schemaCost(schema)
+		b.NewSchemas = append(b.NewSchemas, schema)
 	}
 	series := &pb.Series{Device: Valid(m.Device), Schema: index}
 	s := &sentSeries{index: uint32(len(e.series)), carry: make(column.Carry, len(m.Values))}
-	e.series[seriesKey{m.Device, m.Schema}], e.state, b.NewSeries = s, e.state+seriesCost(series, len(m.Values)), append(b.NewSeries, series)
+	e.series[seriesKey{m.Device, m.Schema}] = s
+	e.state += seriesCost(series, len(m.Values))
+	b.NewSeries = append(b.NewSeries, series)
 	return s
 }
 

@@ -29,12 +29,17 @@ func TestTablesAreAsInTheProtocolsExample(t *testing.T) {
 		row(schema, 2, message.DecimalValue(213, 1), message.BadValue("timeout")),
 	}, 1000, 1000)
 	next := e.Encode([]*message.Message{row(schema, 5, message.DecimalValue(214, 1), message.IntValue(7))}, 1000, 1000)
-	if want := (&pb.Table{Forms: []uint32{21, 2, 3, 1, 1, 1}, Deltas: []int64{215, -2, 7}, Texts: []string{"timeout"}}); !proto.Equal(first.Tables[0], want) {
+	wantTable := &pb.Table{Forms: []uint32{21, 2, 3, 1, 1, 1}, Deltas: []int64{215, -2, 7}, Texts: []string{"timeout"}}
+	if !proto.Equal(first.Tables[0], wantTable) {
 		t.Errorf("first table: %v", first.Tables[0])
 	}
 	want := &pb.Block{
-		Lane: pb.Lane_LANE_NORMAL, Epoch: 1, Series: []uint32{0}, SeqDeltas: []uint64{5}, TsDeltas: []int64{0},
-		Tables: []*pb.Table{{Forms: []uint32{21, 1, 3, 1}, Deltas: []int64{1, 0}}},
+		Lane:      pb.Lane_LANE_NORMAL,
+		Epoch:     1,
+		Series:    []uint32{0},
+		SeqDeltas: []uint64{5},
+		TsDeltas:  []int64{0},
+		Tables:    []*pb.Table{{Forms: []uint32{21, 1, 3, 1}, Deltas: []int64{1, 0}}},
 	}
 	if !proto.Equal(next, want) {
 		t.Errorf("next block: %v", next)
@@ -69,7 +74,14 @@ func randomValue(r *rand.Rand) (v message.Value) {
 
 func randomMessages(r *rand.Rand, count int) (messages []*message.Message) {
 	schemas := []*message.Schema{
-		message.NewSchema(message.Telemetry, "a", "b", "c", "d", "e"), message.NewSchema("alarm", "süd", "\xff"), message.NewSchema("online"),
+		message.NewSchema(
+			message.Telemetry,
+			"a",
+			"b",
+			"c",
+			"d",
+			"e",
+		), message.NewSchema("alarm", "süd", "\xff"), message.NewSchema("online"),
 	}
 	epoch := message.Epoch(r.Uint32())
 	seq := uint64(0)
@@ -81,8 +93,12 @@ func randomMessages(r *rand.Rand, count int) (messages []*message.Message) {
 			seq = 1
 		}
 		m := &message.Message{
-			Schema: schemas[r.IntN(3)], Device: []string{"", "boiler", "d\xc3"}[r.IntN(3)], Epoch: epoch, Seq: seq, Lane: lane,
-			Stamp: clock.Stamp{Unix: r.Int64N(1<<42) - 1000, Unsynced: r.IntN(50) == 0},
+			Schema: schemas[r.IntN(3)],
+			Device: []string{"", "boiler", "d\xc3"}[r.IntN(3)],
+			Epoch:  epoch,
+			Seq:    seq,
+			Lane:   lane,
+			Stamp:  clock.Stamp{Unix: r.Int64N(1<<42) - 1000, Unsynced: r.IntN(50) == 0},
 		}
 		for range m.Schema.Names {
 			m.Values = append(m.Values, randomValue(r))
@@ -147,7 +163,9 @@ func TestEveryRecordCrossesUnchangedHoweverItIsBatched(t *testing.T) {
 func TestBlocksComeCloseToTheWantedSize(t *testing.T) {
 	const want = 4000
 	for name, messages := range map[string][]*message.Message{
-		"long tables": walk(10), "one row each": walk(100), "random": randomMessages(rand.New(rand.NewPCG(3, 0)), 1000),
+		"long tables":  walk(10),
+		"one row each": walk(100),
+		"random":       randomMessages(rand.New(rand.NewPCG(3, 0)), 1000),
 	} {
 		var e Encoder
 		for _, m := range messages {
@@ -171,7 +189,10 @@ func TestEverChangingSchemasStayWithinTheReceiversLimit(t *testing.T) {
 		for j := range names {
 			names[j] = fmt.Sprintf("%0150d", i*40+j)
 		}
-		messages = append(messages, row(message.NewSchema(message.Telemetry, names...), uint64(i+1), make([]message.Value, 40)...))
+		messages = append(
+			messages,
+			row(message.NewSchema(message.Telemetry, names...), uint64(i+1), make([]message.Value, 40)...),
+		)
 	}
 	var e Encoder
 	var d Decoder
@@ -194,7 +215,9 @@ func TestBadBlocksAreRefusedWithTheirCause(t *testing.T) {
 		wide[i] = fmt.Sprint(i)
 	}
 	rows := func(b *pb.Block, n int) {
-		b.Series, b.SeqDeltas, b.TsDeltas = make([]uint32, n), slices.Repeat([]uint64{1}, n), make([]int64, n)
+		b.Series = make([]uint32, n)
+		b.SeqDeltas = slices.Repeat([]uint64{1}, n)
+		b.TsDeltas = make([]int64, n)
 	}
 	for _, c := range []struct {
 		want  string
@@ -215,7 +238,10 @@ func TestBadBlocksAreRefusedWithTheirCause(t *testing.T) {
 		{"malformed", func(b *pb.Block) { b.Tables[0].Forms = []uint32{3, math.MaxUint32} }},
 		{"malformed", func(b *pb.Block) { b.Tables[0] = &pb.Table{Forms: []uint32{9, 1}, Texts: []string{`1},{"device":"x"`}} }},
 		{"262144 cells", func(b *pb.Block) { b.NewSchemas[0].Names = wide; rows(b, 263) }},
-		{"8 MiB", func(b *pb.Block) { b.NewSchemas[0].Names, b.NewSeries = wide, slices.Repeat(b.NewSeries, 1100) }},
+		{"8 MiB", func(b *pb.Block) {
+			b.NewSchemas[0].Names = wide
+			b.NewSeries = slices.Repeat(b.NewSeries, 1100)
+		}},
 	} {
 		block := new(Encoder).Encode([]*message.Message{row(message.NewSchema("t", "a"), 1, message.IntValue(1))}, 1000, 1000)
 		c.spoil(block)
@@ -264,7 +290,14 @@ func walk(devices int) (messages []*message.Message) {
 		m.Stamp.Unix = 1.7e12 + int64(i)
 		for col := range names {
 			n := int64(1000*col + r.IntN(20))
-			m.Values = append(m.Values, []message.Value{message.DecimalValue(n, 1), message.Float32Value(float32(n) / 7), message.IntValue(int64(i))}[col%3])
+			m.Values = append(
+				m.Values,
+				[]message.Value{
+					message.DecimalValue(n, 1),
+					message.Float32Value(float32(n) / 7),
+					message.IntValue(int64(i)),
+				}[col%3],
+			)
 		}
 		messages = append(messages, m)
 	}

@@ -19,9 +19,16 @@ type Broker struct {
 // Start listens on a free port, and keeps its files in dir.
 func Start(dir string) (*Broker, error) {
 	options := &server.Options{
-		ServerName: "broker", DontListen: true, NoLog: true, NoSigs: true, JetStream: true, StoreDir: dir, MaxPayload: 4 << 20,
-		JetStreamMaxMemory: 1 << 28, JetStreamMaxStore: 1 << 30,
-		MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: server.RANDOM_PORT},
+		ServerName:         "broker",
+		DontListen:         true,
+		NoLog:              true,
+		NoSigs:             true,
+		JetStream:          true,
+		StoreDir:           dir,
+		MaxPayload:         4 << 20,
+		JetStreamMaxMemory: 1 << 28,
+		JetStreamMaxStore:  1 << 30,
+		MQTT:               server.MQTTOpts{Host: "127.0.0.1", Port: server.RANDOM_PORT},
 	}
 	s, err := server.NewServer(options)
 	if err != nil {

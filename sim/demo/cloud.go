@@ -31,7 +31,10 @@ func subscribe(ctx context.Context, broker string, out io.Writer) (_ *cloud, err
 	if err := url.UnmarshalText([]byte("mqtt://" + broker)); err != nil {
 		return nil, err
 	}
-	c.conn, err = mqttconn.Dial(ctx, url, mqttconn.Options{Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Minute}, Handle: c.handle})
+	c.conn, err = mqttconn.Dial(ctx, url, mqttconn.Options{
+		Settings: mqttconn.Settings{ClientID: "cloud", Keepalive: time.Minute},
+		Handle:   c.handle,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +67,9 @@ func (c *cloud) handle(m mqttconn.Incoming) {
 			if values.Poll <= c.last {
 				continue // sent again because the cut took its acknowledgement
 			}
-			kind, c.last, c.missing = "reading", values.Poll, c.missing+values.Poll-c.last-1
+			kind = "reading"
+			c.missing += values.Poll - c.last - 1
+			c.last = values.Poll
 		}
 		late := ""
 		if age := time.Since(read); age > time.Second/2 {

@@ -81,11 +81,13 @@ func (d Demo) runGateway(ctx context.Context, dir, plant, broker string) error {
 	}
 	_ = page.Close()
 	path := filepath.Join(dir, "tidegate.yaml")
-	if err := os.WriteFile(path, fmt.Appendf(nil, config, filepath.Join(dir, "state"), d.Period, plant, broker, page.Addr()), 0o600); err != nil {
+	text := fmt.Appendf(nil, config, filepath.Join(dir, "state"), d.Period, plant, broker, page.Addr())
+	if err := os.WriteFile(path, text, 0o600); err != nil {
 		return err
 	}
 	fmt.Fprintf(d.Out, "A simulated boiler is polled over Modbus TCP by the real gateway, which publishes to an MQTT broker.\n"+
-		"Status page:  http://%s/\nCommand line: %s status -c %s\n\nThis is what a subscriber sees:\n", page.Addr(), d.Gateway, path)
+		"Status page:  http://%s/\nCommand line: %s status -c %s\n\nThis is what a subscriber sees:\n",
+		page.Addr(), d.Gateway, path)
 	gateway := exec.CommandContext(ctx, d.Gateway, "run", "-c", path)
 	gateway.Env = append(os.Environ(), "RUNTIME_DIRECTORY="+dir)
 	// In a group of its own, Ctrl-C does not reach it before the demo has ended.
@@ -118,7 +120,8 @@ func (d Demo) play(ctx context.Context, boiler *boiler, cellular *relay.Relay, c
 		expires = fmt.Sprintf(`,"expires":%d`, now.Unix+10_000)
 	}
 	request := `{"id":"a1","method":"write","params":{"device":"boiler","point":"setpoint","value":60}` + expires + "}"
-	if err := cloud.conn.PublishWait(ctx, mqttconn.Publication{Topic: "tidegate/demo/rpc/request", Payload: []byte(request)}); err != nil {
+	publication := mqttconn.Publication{Topic: "tidegate/demo/rpc/request", Payload: []byte(request)}
+	if err := cloud.conn.PublishWait(ctx, publication); err != nil {
 		return err
 	}
 	if err := await(ctx, "the answer", cloud.locked(func() bool { return cloud.answered })); err != nil {

@@ -120,8 +120,10 @@ func (s *session) own(topic string, payload []byte) outcome {
 	case kind == "rpc/request/" && r.Method == "getSessionLimits":
 		if !s.options.Silent && s.filters["v1/devices/me/rpc/response/+"] {
 			s.push("v1/devices/me/rpc/response/"+id, object{
-				"maxPayloadSize": s.options.MaxPayload, "maxInflightMessages": 100,
-				"rateLimits": s.options.Gateway.report(), "gatewayRateLimits": s.options.Devices.report(),
+				"maxPayloadSize":      s.options.MaxPayload,
+				"maxInflightMessages": 100,
+				"rateLimits":          s.options.Gateway.report(),
+				"gatewayRateLimits":   s.options.Devices.report(),
 			})
 		}
 	case kind == "attributes/request/":
@@ -139,7 +141,11 @@ func (s *session) own(topic string, payload []byte) outcome {
 
 func (l Limits) report() object {
 	report := object{}
-	for key, limit := range map[string]string{"messages": l.Messages, "telemetryMessages": l.Telemetry, "telemetryDataPoints": l.Points} {
+	for key, limit := range map[string]string{
+		"messages":            l.Messages,
+		"telemetryMessages":   l.Telemetry,
+		"telemetryDataPoints": l.Points,
+	} {
 		report[key] = limit
 		if limit == "" {
 			report[key] = nil
@@ -209,7 +215,8 @@ func (s *session) openChild(name, profile string) outcome {
 
 func (s *session) childData(kind string, payload []byte) (name string, _ outcome) {
 	var devices map[string]json.RawMessage
-	if json.Unmarshal(payload, &devices) != nil || len(devices) != 1 { // servers up to 4.2.0 acknowledge several devices several times
+	// Servers up to 4.2.0 acknowledge several devices several times.
+	if json.Unmarshal(payload, &devices) != nil || len(devices) != 1 {
 		return "", malformed
 	}
 	for name, payload = range devices {

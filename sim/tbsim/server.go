@@ -73,7 +73,10 @@ type device struct {
 }
 
 func newDevice(profile string) *device {
-	return &device{Device: Device{Profile: profile, Series: map[string]map[int64]any{}, Attributes: map[string]any{}}, shared: map[string]json.RawMessage{}}
+	return &device{
+		Device: Device{Profile: profile, Series: map[string]map[int64]any{}, Attributes: map[string]any{}},
+		shared: map[string]json.RawMessage{},
+	}
 }
 
 // Call is an RPC to a device. It is repeated at each subscription until it has a reply.
@@ -182,7 +185,9 @@ func (s *Server) Device(name string) Device {
 		return Device{}
 	}
 	c := d.Device
-	c.Connected, c.Attributes, c.Series = s.open(name), maps.Clone(c.Attributes), maps.Clone(c.Series)
+	c.Connected = s.open(name)
+	c.Attributes = maps.Clone(c.Attributes)
+	c.Series = maps.Clone(c.Series)
 	for key := range c.Series {
 		c.Series[key] = maps.Clone(c.Series[key])
 	}

@@ -215,7 +215,8 @@ func (s *session) provision(payload []byte) {
 	case key == "" || r.ProvisionDeviceKey != key || r.ProvisionDeviceSecret != key:
 		answer = object{"status": "NOT_FOUND", "errorMsg": "Provision data was not found!"}
 	case s.options.Prepared && !s.provisioned && login.Password == "":
-		answer["credentialsType"], answer["credentialsValue"] = "ACCESS_TOKEN", login.Username
+		answer["credentialsType"] = "ACCESS_TOKEN"
+		answer["credentialsValue"] = login.Username
 	case s.options.Prepared && !s.provisioned:
 		answer["credentialsType"] = "MQTT_BASIC"
 		answer["credentialsValue"] = object{"clientId": nil, "userName": login.Username, "password": login.Password}

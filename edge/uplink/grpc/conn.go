@@ -86,7 +86,10 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 	sent := uplink.Sent{Messages: len(block.Series), Bytes: proto.Size(request)}
 	if sent.Bytes > c.maxMessage { // so the block is of one message
 		c.encoder.Forget()
-		done(&uplink.Refusal{Permanent: true, Reason: fmt.Sprintf("a message of %d bytes is over the hub's limit of %d", sent.Bytes, c.maxMessage)})
+		done(&uplink.Refusal{
+			Permanent: true,
+			Reason:    fmt.Sprintf("a message of %d bytes is over the hub's limit of %d", sent.Bytes, c.maxMessage),
+		})
 		return uplink.Sent{Messages: 1}, nil
 	}
 	c.mu.Lock()

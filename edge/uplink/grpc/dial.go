@@ -94,7 +94,11 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 	if c.Token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+string(c.Token))
 	}
-	c.stream, err = pb.NewUplinkServiceClient(client).Connect(ctx, grpc.UseCompressor(gzip.Name), grpc.MaxCallRecvMsgSize(2*command.MaxRequest))
+	c.stream, err = pb.NewUplinkServiceClient(client).Connect(
+		ctx,
+		grpc.UseCompressor(gzip.Name),
+		grpc.MaxCallRecvMsgSize(2*command.MaxRequest),
+	)
 	if err != nil {
 		return err
 	}
@@ -120,7 +124,9 @@ type handshake struct {
 	fail func(error)
 }
 
-func (h handshake) ClientHandshake(ctx context.Context, authority string, socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (h handshake) ClientHandshake(
+	ctx context.Context, authority string, socket net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, socket)
 	if err != nil {
 		h.fail(fmt.Errorf("TLS handshake: %w", err))

@@ -79,7 +79,8 @@ func (c *conn) refresh() (devices []command.Device, removed []string) {
 		}
 		ch := c.children[d.Name]
 		now := c.describe(d)
-		ch.description, ch.stale = now, ch.stale || !maps.Equal(ch.Shared, now.Shared)
+		ch.stale = ch.stale || !maps.Equal(ch.Shared, now.Shared)
+		ch.description = now
 	}
 	for name, ch := range c.children {
 		switch {
@@ -175,7 +176,8 @@ func (c *conn) forget(device string) (name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ch := c.children[device]; ch != nil {
-		name, ch.name = ch.name, ""
+		name = ch.name
+		ch.name = ""
 	}
 	return name
 }

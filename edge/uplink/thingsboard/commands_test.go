@@ -57,7 +57,8 @@ func TestRPC(t *testing.T) {
 func TestThePythonGatewaysRawMethodsAreOff(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	for _, method := range []string{"get", "set"} {
-		if got := r.reply(r.Call("boiler", method, `"type=16int;functionCode=6;objectsCount=1;address=1;value=5;"`)); !strings.HasPrefix(got, `{"code":"unknown_method"`) {
+		got := r.reply(r.Call("boiler", method, `"type=16int;functionCode=6;objectsCount=1;address=1;value=5;"`))
+		if !strings.HasPrefix(got, `{"code":"unknown_method"`) {
 			t.Errorf("%s: got %s", method, got)
 		}
 	}
@@ -111,9 +112,12 @@ func TestAFreshRPCWithAnOldIDRuns(t *testing.T) {
 	restartServer()
 	unanswered("4", 2)
 	restartServer()
-	lab.Eventually(t, "the time for a repeat to pass", func() bool { return r.conn.(*conn).openFor("boiler") > r.timing.redelivery })
+	lab.Eventually(t, "the time for a repeat to pass", func() bool {
+		return r.conn.(*conn).openFor("boiler") > r.timing.redelivery
+	})
 	set("4")
-	r.wantWrites(strings.Fields("boiler.setpoint=1 boiler.setpoint=1 boiler.setpoint=2 boiler.setpoint=3 boiler.setpoint=4 boiler.setpoint=4")...)
+	r.wantWrites(strings.Fields("boiler.setpoint=1 boiler.setpoint=1 boiler.setpoint=2 boiler.setpoint=3 " +
+		"boiler.setpoint=4 boiler.setpoint=4")...)
 }
 
 func TestSharedAttributesWriteOnlyWhatIsNew(t *testing.T) {
@@ -211,7 +215,8 @@ func TestADeviceNeverPublishesUnderAnothersName(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	r.reply(r.Rename("boiler", "pump"))
 	r.deliver(at(1, "telemetry", "boiler", "n", 1), at(2, "telemetry", "pump", "n", 2))
-	if renamed, added := r.Device("pump").Latest("n"), r.Device("pump (2)").Latest("n"); renamed != int64(1) || added != int64(2) {
+	renamed, added := r.Device("pump").Latest("n"), r.Device("pump (2)").Latest("n")
+	if renamed != int64(1) || added != int64(2) {
 		t.Errorf("the renamed device has %v, and the added one %v", renamed, added)
 	}
 }

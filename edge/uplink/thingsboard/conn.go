@@ -51,9 +51,13 @@ type conn struct {
 
 func newConn(t *transport) *conn {
 	c := &conn{
-		transport: t, inbox: make(chan mqttconn.Incoming, inboxSize), began: time.Now(),
-		gotLimits: make(chan struct{}, 1), gotAttributes: make(chan struct{}, 1),
-		children: map[string]*child{}, fetches: map[int32]fetch{},
+		transport:     t,
+		inbox:         make(chan mqttconn.Incoming, inboxSize),
+		began:         time.Now(),
+		gotLimits:     make(chan struct{}, 1),
+		gotAttributes: make(chan struct{}, 1),
+		children:      map[string]*child{},
+		fetches:       map[int32]fetch{},
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c

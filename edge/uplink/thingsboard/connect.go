@@ -123,7 +123,8 @@ func (c *conn) begin(a *attempt) error {
 		c.ask(a.device, topicDisconnect, disconnectPayload(a.name))
 	}
 	payload, _ := json.Marshal(map[string]string{"device": a.name, "type": cmp.Or(ch.profile, "default")})
-	publications := append([]mqttconn.Publication{{Topic: topicConnect, Payload: payload}}, c.attributeRequests(a.device, a.name)...)
+	publications := []mqttconn.Publication{{Topic: topicConnect, Payload: payload}}
+	publications = append(publications, c.attributeRequests(a.device, a.name)...)
 	a.publications = len(publications)
 	if err := c.devices.spend(c.ctx, cost{messagesMeter: len(publications) + 1}); err != nil {
 		return err
@@ -199,7 +200,8 @@ func (c *conn) awaitAnswer(a *attempt, patience *time.Timer) error {
 func (c *conn) connected(a *attempt) {
 	c.anyChild.Store(true)
 	if c.refusals.forget(a.device) {
-		c.env.Log.Info("ThingsBoard has connected the device; `tidegate buffer replay` sends what was set aside", "device", a.device)
+		c.env.Log.Info("ThingsBoard has connected the device; `tidegate buffer replay` sends what was set aside",
+			"device", a.device)
 	}
 	renamed := c.names.remote(a.device) != a.name
 	c.mu.Lock()

@@ -98,7 +98,8 @@ func (d *dashboard) totals(connectors map[string]string) object {
 	totals := object{"eventsProduced": sum.parcels, "eventsSent": sum.parcels}
 	for name, t := range each {
 		name = strings.ReplaceAll(name, " ", "")
-		totals[name+"EventsProduced"], totals[name+"EventsSent"] = t.parcels, t.parcels
+		totals[name+"EventsProduced"] = t.parcels
+		totals[name+"EventsSent"] = t.parcels
 	}
 	return totals
 }
@@ -116,7 +117,8 @@ func (c *conn) report() {
 	c.sendOwn(message.NewEvent(message.Attributes, "", message.Normal,
 		message.TextField("Version", dashboardVersion), message.TextField("tidegateVersion", version.Version),
 		jsonField("active_connectors", append([]string{}, slices.Compact(slices.Sorted(maps.Values(c.connectors())))...)),
-		message.TextField("totalMemory", humanize.IBytes(host.memory)), message.TextField("totalDisk", humanize.IBytes(host.disk)),
+		message.TextField("totalMemory", humanize.IBytes(host.memory)),
+		message.TextField("totalDisk", humanize.IBytes(host.disk)),
 		message.IntField("cpuCount", int64(runtime.NumCPU())),
 	))
 	if c.Statistics == 0 {
@@ -158,23 +160,34 @@ func (c *conn) statistics() *message.Message {
 	perConnector := object{}
 	for name, t := range each {
 		perConnector[name] = object{
-			"connectorMsgsReceived": t.parcels, "connectorBytesReceived": t.bytes, "convertersMsgProcessed": t.parcels,
-			"convertersAttrProduced": t.attributes, "convertersTsProduced": t.telemetry, "storageMsgPushed": t.parcels,
+			"connectorMsgsReceived":  t.parcels,
+			"connectorBytesReceived": t.bytes,
+			"convertersMsgProcessed": t.parcels,
+			"convertersAttrProduced": t.attributes,
+			"convertersTsProduced":   t.telemetry,
+			"storageMsgPushed":       t.parcels,
 		}
 	}
 	ticks := host.cpu.all - d.cpu.all
 	machine := object{
-		"totalCpuUsage": percent(host.cpu.busy-d.cpu.busy, ticks), "gwProcessCpuUsage": percent((host.cpu.own-d.cpu.own)*uint64(runtime.NumCPU()), ticks),
-		"diskUsage": percent(host.disk-host.diskFree, host.disk), "freeDisk": humanize.IBytes(host.diskFree),
+		"totalCpuUsage":     percent(host.cpu.busy-d.cpu.busy, ticks),
+		"gwProcessCpuUsage": percent((host.cpu.own-d.cpu.own)*uint64(runtime.NumCPU()), ticks),
+		"diskUsage":         percent(host.disk-host.diskFree, host.disk),
+		"freeDisk":          humanize.IBytes(host.diskFree),
 		// The dashboard shows freeMemory as the share in use.
-		"freeMemory": percent(host.memory-host.memoryFree, host.memory),
-		"gwMemory":   percent(host.resident, host.memory), "gwProcessMemoryFullInfo": humanize.IBytes(host.resident),
-		"msgsSentToPlatform": d.sent.Swap(0), "msgsReceivedFromPlatform": d.received.Swap(0),
+		"freeMemory":               percent(host.memory-host.memoryFree, host.memory),
+		"gwMemory":                 percent(host.resident, host.memory),
+		"gwProcessMemoryFullInfo":  humanize.IBytes(host.resident),
+		"msgsSentToPlatform":       d.sent.Swap(0),
+		"msgsReceivedFromPlatform": d.received.Swap(0),
 	}
 	d.cpu = host.cpu
 	service := object{
-		"storageMsgCount": c.env.Backlog(), "storageMsgPulled": d.pulled.Swap(0),
-		"platformMsgPushed": sum.parcels, "platformAttrProduced": sum.attributes, "platformTsProduced": sum.telemetry,
+		"storageMsgCount":      c.env.Backlog(),
+		"storageMsgPulled":     d.pulled.Swap(0),
+		"platformMsgPushed":    sum.parcels,
+		"platformAttrProduced": sum.attributes,
+		"platformTsProduced":   sum.telemetry,
 	}
 	return message.NewEvent(message.Telemetry, "", message.Normal,
 		jsonField("machineStats", machine), jsonField("serviceStats", service), jsonField("connectorsStats", perConnector),
@@ -201,7 +214,13 @@ func (c *conn) logLines() (batch []*message.Message) {
 			d.errors++
 		}
 		if c.Logs {
-			m := message.NewEvent(message.Telemetry, "", message.Normal, message.TextField("LOGS", line), message.TextField("SERVICE_LOGS", line))
+			m := message.NewEvent(
+				message.Telemetry,
+				"",
+				message.Normal,
+				message.TextField("LOGS", line),
+				message.TextField("SERVICE_LOGS", line),
+			)
 			if i > 0 {
 				m.Stamp.Unix = batch[i-1].Stamp.Unix + 1 // the server keeps one value a millisecond
 			}
@@ -233,7 +252,8 @@ func readHost(stateDir string) (h host) {
 	}
 	own := procNumbers("/proc/self/stat", ") ", 13)
 	h.cpu.own = own[11] + own[12]
-	h.memory, h.memoryFree = procNumbers("/proc/meminfo", "MemTotal:", 1)[0]<<10, procNumbers("/proc/meminfo", "MemAvailable:", 1)[0]<<10
+	h.memory = procNumbers("/proc/meminfo", "MemTotal:", 1)[0] << 10
+	h.memoryFree = procNumbers("/proc/meminfo", "MemAvailable:", 1)[0] << 10
 	h.resident = uint64(metrics.ReadProcess().RSS)
 	var fs unix.Statfs_t
 	_ = unix.Statfs(state.Nearest(stateDir), &fs)

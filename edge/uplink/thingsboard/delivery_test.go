@@ -23,7 +23,12 @@ import (
 
 func TestChildrenConnectBeforeTheirData(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
-	r.deliver(at(5, "telemetry", "boiler", "temp", 1), at(6, "telemetry", "meter", "kw", 2), at(7, "telemetry", "boiler", "temp", 3), at(8, "telemetry", "found", "x", 4))
+	r.deliver(
+		at(5, "telemetry", "boiler", "temp", 1),
+		at(6, "telemetry", "meter", "kw", 2),
+		at(7, "telemetry", "boiler", "temp", 3),
+		at(8, "telemetry", "found", "x", 4),
+	)
 	got := slices.DeleteFunc(r.Topics(), func(topic string) bool { return topic == topicOwnAttributes })
 	want := []string{
 		"v1/devices/me/rpc/request/1", "v1/devices/me/attributes/request/1",
@@ -99,7 +104,8 @@ func TestOnlyGoodValuesAreSent(t *testing.T) {
 	early.Stamp.Unsynced = true
 	r.deliver(at(1, "telemetry", "meter", "kw", message.BadValue("timeout")))
 	r.deliver(early)
-	if got, want := r.Device("meter").Series, (map[string]map[int64]any{"kw": {3: int64(1)}, "ts_unsynced": {3: true}}); !reflect.DeepEqual(got, want) {
+	got, want := r.Device("meter").Series, (map[string]map[int64]any{"kw": {3: int64(1)}, "ts_unsynced": {3: true}})
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -121,7 +127,12 @@ func TestReadingsInOneMillisecondAreAllKept(t *testing.T) {
 
 func TestReadingsWithOtherKeysBesideOneInCommonAreAllKept(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
-	r.deliver(at(5, "telemetry", "meter", "n", 1), at(5, "telemetry", "meter", "n", 2, "other", 2), at(5, "telemetry", "meter", "other", 3), at(5, "telemetry", "meter", "n", 4))
+	r.deliver(
+		at(5, "telemetry", "meter", "n", 1),
+		at(5, "telemetry", "meter", "n", 2, "other", 2),
+		at(5, "telemetry", "meter", "other", 3),
+		at(5, "telemetry", "meter", "n", 4),
+	)
 	want := map[string]map[int64]any{"n": {5: int64(1), 6: int64(2), 7: int64(4)}, "other": {6: int64(2), 7: int64(3)}}
 	if got := r.Device("meter").Series; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -213,7 +224,8 @@ func TestRefusals(t *testing.T) {
 		{[]*message.Message{at(4, "telemetry", "third", "x", 1)}, false, "number of devices"},
 	} {
 		_, err := r.send(c.batch...)
-		if refusal, ok := errors.AsType[*uplink.Refusal](err); !ok || refusal.Permanent != c.permanent || !strings.Contains(refusal.Reason, c.text) {
+		refusal, ok := errors.AsType[*uplink.Refusal](err)
+		if !ok || refusal.Permanent != c.permanent || !strings.Contains(refusal.Reason, c.text) {
 			t.Errorf("want %q, permanent %v; got %#v", c.text, c.permanent, err)
 		}
 	}
@@ -232,7 +244,11 @@ func TestOnlyRefusalsOfTheContentArePermanent(t *testing.T) {
 }
 
 func TestAServerThatNeverGivesItsLimits(t *testing.T) {
-	r := newRig(t, tbsim.Options{Silent: true, MaxPayload: 2048, Devices: tbsim.Limits{Telemetry: "10:1"}}, `limits: {payload: 2KiB, devices: {telemetry: "10:1"}}`)
+	r := newRig(t, tbsim.Options{
+		Silent:     true,
+		MaxPayload: 2048,
+		Devices:    tbsim.Limits{Telemetry: "10:1"},
+	}, `limits: {payload: 2KiB, devices: {telemetry: "10:1"}}`)
 	r.timing.answer = 50 * time.Millisecond
 	batch := backlog(120, 10)
 	r.dial().deliver(batch...)
@@ -259,7 +275,15 @@ func TestOldAttributesNeverReplaceNewer(t *testing.T) {
 func TestAlarmsAndEvents(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	r.locked(func() { r.devices[1].State = "offline" })
-	r.deliver(at(9, "alarm", "boiler", "alarm", "overheat", "state", "created"), at(9, "audit", "mistyped", "result", "unknown_device"),
+	r.deliver(at(
+		9,
+		"alarm",
+		"boiler",
+		"alarm",
+		"overheat",
+		"state",
+		"created",
+	), at(9, "audit", "mistyped", "result", "unknown_device"),
 		at(9, "audit", "boiler", "result", "ok"), at(9, "offline", "meter", "reason", "timeout"))
 	want := `,"values":{"alarm":"overheat","state":"created"}}`
 	if got, _ := r.Device("boiler").Series["alarm_overheat"][9].(json.RawMessage); !strings.HasSuffix(string(got), want) {
@@ -306,8 +330,13 @@ func TestDashboardKeys(t *testing.T) {
 	own := r.Device("")
 	var machine struct{ FreeMemory, DiskUsage float64 }
 	lab.Must(t, json.Unmarshal(own.Latest("machineStats").(json.RawMessage), &machine))
-	if !strings.Contains(fmt.Sprintf("%s", own.Latest("serviceStats")), `"storageMsgCount":7`) || machine.FreeMemory <= 0 || machine.DiskUsage <= 0 || own.Latest("ALL_ERRORS_COUNT") != int64(1) || len(own.Series["LOGS"]) != 2 ||
-		own.Attributes["Version"] != dashboardVersion || fmt.Sprintf("%s", own.Attributes["active_connectors"]) != `["Plant","modbus"]` {
+	if !strings.Contains(fmt.Sprintf("%s", own.Latest("serviceStats")), `"storageMsgCount":7`) ||
+		machine.FreeMemory <= 0 ||
+		machine.DiskUsage <= 0 ||
+		own.Latest("ALL_ERRORS_COUNT") != int64(1) ||
+		len(own.Series["LOGS"]) != 2 ||
+		own.Attributes["Version"] != dashboardVersion ||
+		fmt.Sprintf("%s", own.Attributes["active_connectors"]) != `["Plant","modbus"]` {
 		t.Errorf("got %v and %v", own.Series, own.Attributes)
 	}
 }
@@ -348,7 +377,12 @@ func BenchmarkPack(b *testing.B) {
 func TestARunOfManyDevicesArrivesWhole(t *testing.T) {
 	certificate, ca := selfSigned(t)
 	l := tls.NewListener(lab.Listen(t), &tls.Config{Certificates: []tls.Certificate{certificate}})
-	r := startRig(t, tbsim.Options{Login: tbsim.Login{Username: "tok"}}, l, fmt.Sprintf("url: mqtts://%s\ntoken: tok\ntls: {ca_file: %s}", l.Addr(), ca))
+	r := startRig(
+		t,
+		tbsim.Options{Login: tbsim.Login{Username: "tok"}},
+		l,
+		fmt.Sprintf("url: mqtts://%s\ntoken: tok\ntls: {ca_file: %s}", l.Addr(), ca),
+	)
 	var batch []*message.Message
 	for i := range 250 {
 		r.devices = append(r.devices, command.Device{Name: fmt.Sprint("pump", i)})

@@ -141,10 +141,14 @@ func (b *budget) set(limits ...rateLimit) {
 		for meter, list := range [...]rates{limit.Messages, limit.Telemetry, limit.Points} {
 			for _, r := range list {
 				fresh := bucket{rate: r, meter: meter}
-				if i := slices.IndexFunc(b.buckets, func(old bucket) bool { return old.rate == r && old.meter == meter }); i >= 0 {
+				i := slices.IndexFunc(b.buckets, func(old bucket) bool { return old.rate == r && old.meter == meter })
+				if i >= 0 {
 					fresh = b.buckets[i]
-				} else if fresh.tokens = fresh.size(); meter == messagesMeter {
-					fresh.tokens = max(0, fresh.tokens-handshakeMessages)
+				} else {
+					fresh.tokens = fresh.size()
+					if meter == messagesMeter {
+						fresh.tokens = max(0, fresh.tokens-handshakeMessages)
+					}
 				}
 				next = append(next, fresh)
 			}

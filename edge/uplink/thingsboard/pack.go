@@ -94,8 +94,10 @@ type packer struct {
 
 func newPacker() *packer {
 	return &packer{
-		presence: map[string]bool{}, filling: map[address]int{}, attributes: map[string]map[string]message.Value{},
-		newest: map[[2]string]clock.Stamp{},
+		presence:   map[string]bool{},
+		filling:    map[address]int{},
+		attributes: map[string]map[string]message.Value{},
+		newest:     map[[2]string]clock.Stamp{},
 	}
 }
 
@@ -208,7 +210,8 @@ func (p *packer) merge(m *message.Message) {
 		if p.attributes[m.Device] == nil {
 			p.attributes[m.Device] = map[string]message.Value{}
 		}
-		p.newest[key], p.attributes[m.Device][key[1]] = m.Stamp, v
+		p.newest[key] = m.Stamp
+		p.attributes[m.Device][key[1]] = v
 	}
 }
 
@@ -266,7 +269,8 @@ func (p *packer) parcel(to address) *parcel {
 		if cap(body) > 16<<10 && i > 3 { // a drain's large buffers must not stay behind for every device
 			body = nil
 		}
-		p.parcels[i], p.filling[to] = parcel{address: to, body: body}, i
+		p.parcels[i] = parcel{address: to, body: body}
+		p.filling[to] = i
 	}
 	return &p.parcels[i]
 }

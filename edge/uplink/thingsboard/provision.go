@@ -33,7 +33,9 @@ type credentials struct {
 type provisioning struct{ given atomic.Pointer[credentials] }
 
 // login connects, after provisioning if that is due.
-func (t *transport) login(ctx context.Context, url link.URL, o mqttconn.Options, handle func(mqttconn.Incoming)) (*mqttconn.Conn, error) {
+func (t *transport) login(
+	ctx context.Context, url link.URL, o mqttconn.Options, handle func(mqttconn.Incoming),
+) (*mqttconn.Conn, error) {
 	o.Handle = handle
 	if t.Provision == nil {
 		return mqttconn.Dial(ctx, url, o)
@@ -46,7 +48,9 @@ func (t *transport) login(ctx context.Context, url link.URL, o mqttconn.Options,
 	if !own.Confirmed {
 		refused = t.provision(ctx, url, o, &own)
 	}
-	o.ClientID, o.Username, o.Password = cmp.Or(own.ClientID, o.ClientID), own.Username, conf.Secret(own.Password)
+	o.ClientID = cmp.Or(own.ClientID, o.ClientID)
+	o.Username = own.Username
+	o.Password = conf.Secret(own.Password)
 	client, err := mqttconn.Dial(ctx, url, o)
 	switch {
 	case err != nil && refused != nil:
@@ -72,7 +76,9 @@ func (t *transport) credentials() (own credentials, _ error) {
 	switch t.Provision.Credentials {
 	case "x509":
 	case "basic":
-		own.ClientID, own.Username, own.Password = rand.Text(), rand.Text(), rand.Text()
+		own.ClientID = rand.Text()
+		own.Username = rand.Text()
+		own.Password = rand.Text()
 	default:
 		own.Username = rand.Text()
 	}
@@ -80,16 +86,26 @@ func (t *transport) credentials() (own credentials, _ error) {
 }
 
 func (t *transport) provisionRequest(own *credentials) []byte {
-	request := object{"provisionDeviceKey": string(t.Provision.Key), "provisionDeviceSecret": string(t.Provision.Secret), "deviceName": own.Name, "gateway": true}
+	request := object{
+		"provisionDeviceKey":    string(t.Provision.Key),
+		"provisionDeviceSecret": string(t.Provision.Secret),
+		"deviceName":            own.Name,
+		"gateway":               true,
+	}
 	switch {
 	case own.Password != "":
-		request["credentialsType"], request["clientId"], request["username"], request["password"] = "MQTT_BASIC", own.ClientID, own.Username, own.Password
+		request["credentialsType"] = "MQTT_BASIC"
+		request["clientId"] = own.ClientID
+		request["username"] = own.Username
+		request["password"] = own.Password
 	case own.Username != "":
-		request["credentialsType"], request["token"] = "ACCESS_TOKEN", own.Username
+		request["credentialsType"] = "ACCESS_TOKEN"
+		request["token"] = own.Username
 	default:
 		// Encoded anew, since the certificate's file may hold the key too.
 		for _, pair := range t.options.TLSConfig.Certificates {
-			request["credentialsType"], request["hash"] = "X509_CERTIFICATE", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))
+			request["credentialsType"] = "X509_CERTIFICATE"
+			request["hash"] = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))
 		}
 	}
 	payload, _ := json.Marshal(request)
@@ -98,7 +114,8 @@ func (t *transport) provisionRequest(own *credentials) []byte {
 
 func (t *transport) provision(ctx context.Context, url link.URL, o mqttconn.Options, own *credentials) error {
 	answers := make(chan []byte, 1)
-	o.Username, o.TLSConfig = "provision", o.TLSConfig.Clone()
+	o.Username = "provision"
+	o.TLSConfig = o.TLSConfig.Clone()
 	o.TLSConfig.Certificates = nil
 	o.TLSConfig.ClientSessionCache = nil // the server does not know the certificate yet
 	o.Handle = func(m mqttconn.Incoming) {
@@ -120,7 +137,8 @@ func (t *transport) provision(ctx context.Context, url link.URL, o mqttconn.Opti
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := client.Publish(mqttconn.Publication{Topic: "/provision/request", Payload: t.provisionRequest(own)}, func(error) {}); err != nil {
+	request := mqttconn.Publication{Topic: "/provision/request", Payload: t.provisionRequest(own)}
+	if err := client.Publish(request, func(error) {}); err != nil {
 		return err
 	}
 	// The answer may come only once, so even a stop or a reload waits a moment for it.
@@ -154,7 +172,8 @@ func (t *transport) provisioned(payload []byte, own *credentials) error {
 	case err != nil:
 	case answer.Status == "FAILURE":
 		return fmt.Errorf("the server will not provision %q; if it has that device already, delete its server attribute "+
-			"`provisionState` (pre-provisioned devices) or the device itself, and otherwise check the profile's strategy", own.Name)
+			"`provisionState` (pre-provisioned devices) or the device itself, "+
+			"and otherwise check the profile's strategy", own.Name)
 	case answer.Status != "SUCCESS":
 		return fmt.Errorf("the server answered %.20q (%.200q); check the key and secret", answer.Status, answer.ErrorMsg)
 	case answer.CredentialsType == "ACCESS_TOKEN":

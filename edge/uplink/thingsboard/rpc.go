@@ -58,7 +58,9 @@ func (c *conn) gatewayRPC(id string, m mqttconn.Incoming) {
 }
 
 // submit always replies, since the server repeats a call until it has an answer.
-func (c *conn) submit(device string, r rpc, request command.Request, shape shape, envelope func(data any) (topic string, payload any)) {
+func (c *conn) submit(
+	device string, r rpc, request command.Request, shape shape, envelope func(data any) (topic string, payload any),
+) {
 	acknowledged := func() {}
 	// Repeats of a method that changes nothing need not be told apart.
 	if method, _ := command.Lookup(request.Method); request.Invalid == nil && method.Changes {
@@ -71,7 +73,8 @@ func (c *conn) submit(device string, r rpc, request command.Request, shape shape
 		payload, _ := json.Marshal(data)
 		// The server would hang up on it, and then repeat the call.
 		if limit := c.limits.Load().Payload - packetOverhead; len(payload) > limit {
-			_, data = envelope(failure(command.Errorf(command.TooLarge, "the command ran, but its answer is over the server's limit of %d bytes", limit)))
+			_, data = envelope(failure(command.Errorf(command.TooLarge, "the command ran, but its answer is over the "+
+				"server's limit of %d bytes", limit)))
 			payload, _ = json.Marshal(data)
 		}
 		_ = c.publish(device, oneMessage, topic, payload, func(err error) {
@@ -196,7 +199,9 @@ func (c *conn) translate(r rpc) (command.Request, shape) {
 		return ping, success
 	}
 	if strings.HasPrefix(r.Method, "gateway_") {
-		return refuse(command.UnknownMethod, "Method not found"), func(command.Response) any { return object{"error": "Method not found", "code": 404} }
+		return refuse(command.UnknownMethod, "Method not found"), func(command.Response) any {
+			return object{"error": "Method not found", "code": 404}
+		}
 	}
 	return r.request(""), plain
 }

@@ -66,7 +66,8 @@ func (s *sharedValues) note(device, key string, v message.Value) bool {
 	case s.written[device] == nil:
 		s.written[device] = map[string]message.Value{}
 	}
-	s.written[device][key], s.dirty = v, true
+	s.written[device][key] = v
+	s.dirty = true
 	return true
 }
 
@@ -74,7 +75,8 @@ func (s *sharedValues) note(device, key string, v message.Value) bool {
 func (s *sharedValues) undo(device, key string, v message.Value) {
 	s.mu.Lock()
 	if s.written[device][key] == v {
-		s.written[device][key], s.dirty = message.Value{}, true
+		s.written[device][key] = message.Value{}
+		s.dirty = true
 	}
 	s.mu.Unlock()
 	s.save()

@@ -14,7 +14,10 @@ func TestASleepingDeviceIsNotAnnounced(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	// Devices are connected in order, so the pump's arrival shows that the inverter was passed over.
 	r.locked(func() {
-		r.devices = append(r.devices, command.Device{Name: "inverter", State: string(drivers.Asleep)}, command.Device{Name: "pump"})
+		r.devices = append(r.devices, command.Device{
+			Name:  "inverter",
+			State: string(drivers.Asleep),
+		}, command.Device{Name: "pump"})
 	})
 	lab.Eventually(t, "the pump's connect", func() bool { return slices.Contains(r.Names(), "pump") })
 	r.deliver(at(9, "offline", "inverter", "reason", "timeout", "asleep", true))

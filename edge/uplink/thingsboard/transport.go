@@ -201,5 +201,8 @@ func explainRefusal(err error) error {
 	if r.Code == reasonQuota {
 		reason += "; a rate limit or the tenant's number of devices has been reached"
 	}
-	return &uplink.Refusal{Reason: reason, Permanent: r.Code == reasonMalformed || r.Code == reasonUnknownTopic || r.Code == reasonInvalidFormat}
+	return &uplink.Refusal{
+		Reason:    reason,
+		Permanent: r.Code == reasonMalformed || r.Code == reasonUnknownTopic || r.Code == reasonInvalidFormat,
+	}
 }
