@@ -29,6 +29,7 @@ type Status struct {
 	LastGood  time.Time
 	OfflineAt int64 // when it last went offline or to sleep, on the monotonic clock; at first latest.Never
 	LastError string
+	Err       error // the one behind LastError, for its hint
 	Readings  int64
 	Failures  int64
 	Overruns  int64 // polls skipped because the one before had not finished
@@ -162,6 +163,7 @@ func (f *Feed) Failed(err error) {
 	defer f.mu.Unlock()
 	f.status.Failures++
 	f.status.LastError = err.Error()
+	f.status.Err = err
 	if !f.sleepsThrough(err) {
 		f.goOffline(f.status.LastError)
 	}

@@ -44,6 +44,7 @@ func (f *Feed) Reject(reason error) {
 	f.status.LastReject = now
 	f.status.RejectReason = secret.Hide(reason.Error())
 	f.status.LastError = f.status.RejectReason
+	f.status.Err = reason
 }
 
 // Flush reports the rejects that are waiting for their summary. Call it once the device has stopped.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
 )
@@ -115,6 +116,7 @@ func (f *Feed) watchSleep() {
 			reason += ": " + f.status.LastError
 		}
 		f.status.LastError = reason
+		f.status.Err = hint.Reword(reason, f.status.Err)
 		f.goOffline(reason)
 	})
 	f.sleep.timer = timer

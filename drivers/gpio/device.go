@@ -13,6 +13,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/register"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
@@ -23,7 +24,7 @@ const changeQueue = 1024
 var (
 	notDriven  = message.BadValue("outputs are driven only while the gateway runs")
 	notCounted = message.BadValue("pulses are counted only while the gateway runs")
-	errTooFast = errors.New("an input changes faster than it can be reported; give it a `debounce`")
+	errTooFast = hint.New("an input changes faster than it can be reported", "give it a `debounce`")
 )
 
 type device struct {
@@ -212,7 +213,7 @@ func (d *device) readLine(slot int, chips func() ([]chip, error)) (message.Value
 		return message.Value{}, fmt.Errorf("line %s: %w", u.Line, err)
 	}
 	if u.role == counter && d.totals.importErr != nil {
-		return message.Value{}, fmt.Errorf("%w; remove it and restart to count from 0", d.totals.importErr)
+		return message.Value{}, hint.With(d.totals.importErr, "remove it and restart to count from 0")
 	}
 	return message.BoolValue(value), nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 )
 
 // chip is a GPIO controller, and the names of its lines.
@@ -57,8 +58,8 @@ func find(chips []chip, chipName, line string) (address, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return address{}, fmt.Errorf("%s could be line %d of %s or line %d of %s; give its `chip` and number",
-			line, found[0].offset, found[0].chip, found[1].offset, found[1].chip)
+		return address{}, hint.With(fmt.Errorf("%s could be line %d of %s or line %d of %s", line, found[0].offset, found[0].chip, found[1].offset, found[1].chip),
+			"give its `chip` and number")
 	case len(chips) == 0:
 		return address{}, errors.New("there is no GPIO chip (/dev/gpiochip*)")
 	case !matched:

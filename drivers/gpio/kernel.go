@@ -11,6 +11,8 @@ import (
 
 	"github.com/warthog618/go-gpiocdev/uapi"
 	"golang.org/x/sys/unix"
+
+	"tidegate/internal/hint"
 )
 
 // kernel is the GPIO character device.
@@ -70,7 +72,7 @@ func (chardev) chips() (chips []chip, failure error) {
 			continue
 		}
 		if c, err := readChip(path); errors.Is(err, fs.ErrPermission) {
-			failure = fmt.Errorf("%w; the user must be in the group that owns it, usually gpio", err)
+			failure = hint.With(err, "the user must be in the group that owns it, usually gpio")
 		} else if err != nil {
 			failure = err
 		} else {
@@ -94,7 +96,7 @@ func readChip(path string) (chip, error) {
 	for offset := range int(info.Lines) {
 		line, err := uapi.GetLineInfo(f.Fd(), offset)
 		if err != nil {
-			return chip{}, fmt.Errorf("%s: %w; GPIO needs Linux 5.10 or later", path, err)
+			return chip{}, hint.With(fmt.Errorf("%s: %w", path, err), "GPIO needs Linux 5.10 or later")
 		}
 		c.lines = append(c.lines, uapi.BytesToString(line.Name[:]))
 	}

@@ -17,6 +17,7 @@ import (
 	"periph.io/x/host/v3/sysfs"
 
 	"tidegate/drivers"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
@@ -29,10 +30,11 @@ func openBus(number int) (i2c.BusCloser, error) {
 	err := unix.Access(path, unix.R_OK|unix.W_OK)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("there is no %s; turn I2C on (dtparam=i2c_arm=on on a Raspberry Pi) and load the i2c-dev module",
-			path)
+		return nil, hint.With(fmt.Errorf("there is no %s", path),
+			"turn I2C on (dtparam=i2c_arm=on on a Raspberry Pi) and load the i2c-dev module")
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%s: permission denied; the user must be in the group that owns it, usually i2c", path)
+		return nil, hint.With(fmt.Errorf("%s: permission denied", path),
+			"the user must be in the group that owns it, usually i2c")
 	}
 	bus, err := sysfs.NewI2C(number)
 	if err != nil {
@@ -107,6 +109,8 @@ func (d *device) use(ctx context.Context, f func() error) (err error) {
 // busError is a transfer that failed.
 type busError struct{ error }
 
+func (e busError) Unwrap() error { return e.error }
+
 // tx is one transfer: it sends write, and then fills read.
 func (d *device) tx(write, read []byte) error {
 	err := d.chip.bus.Tx(d.Address, write, read)
@@ -118,10 +122,10 @@ func (d *device) tx(write, read []byte) error {
 	case err == nil:
 		return nil
 	case strings.HasSuffix(err.Error(), unix.EREMOTEIO.Error()), strings.HasSuffix(err.Error(), unix.ENXIO.Error()):
-		return busError{fmt.Errorf("no acknowledgement from 0x%02X on bus %d; check the wiring and the address",
-			d.Address, d.Bus)}
+		return busError{hint.With(fmt.Errorf("no acknowledgement from 0x%02X on bus %d", d.Address, d.Bus),
+			"check the wiring and the address")}
 	case strings.HasSuffix(err.Error(), unix.EOPNOTSUPP.Error()):
-		return busError{fmt.Errorf("bus %d does not do plain I2C transfers; it may be for SMBus only", d.Bus)}
+		return busError{hint.With(fmt.Errorf("bus %d does not do plain I2C transfers", d.Bus), "it may be for SMBus only")}
 	}
 	return busError{fmt.Errorf("0x%02X on bus %d: %w", d.Address, d.Bus, err)}
 }

@@ -11,6 +11,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/serialport"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 )
 
@@ -119,7 +120,7 @@ func (b *bus) connect(c *call) error {
 		o.backoff = serialport.Backoff()
 	}
 	// The cause is flattened, so that a dial's timeout is not taken for a command's.
-	o.err = errors.New(err.Error())
+	o.err = hint.Reword(err.Error(), err)
 	if c.URL.Serial() {
 		o.err = drivers.LinkFault(err)
 	}
@@ -140,7 +141,8 @@ func (b *bus) drop() {
 func (b *bus) linkLost(err error) error {
 	b.drop()
 	if errors.Is(err, io.EOF) && !b.url.Serial() {
-		return fmt.Errorf("%w: %s closed the connection; it may take only one client, or another framing", errLost, b.url.address)
+		return hint.With(fmt.Errorf("%w: %s closed the connection", errLost, b.url.address),
+			"it may take only one client, or another framing")
 	}
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%s: %w", b.url.address, serialport.ErrUnplugged)

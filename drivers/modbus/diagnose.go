@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"tidegate/internal/hint"
 )
 
 // shownBytes is how much of a bad reply an error quotes.
@@ -22,9 +24,11 @@ func (e *oddReply) Unwrap() error { return errGarbled }
 
 func (e *oddReply) Error() string { return fmt.Sprintf("%v (%s): %s", errGarbled, e.got, e.advice()) }
 
-func (e *oddReply) advice() string {
-	return fmt.Sprintf("%s; if all its replies are so, set `%s`",
-		strings.Join(e.seen, ", and "), strings.Join(e.added, "` and `"))
+func (e *oddReply) advice() string { return strings.Join(e.seen, ", and ") + "; " + e.Hint() }
+
+// Hint implements hint.Hinter.
+func (e *oddReply) Hint() string {
+	return fmt.Sprintf("if all its replies are so, set `%s`", strings.Join(e.added, "` and `"))
 }
 
 // remedy is a change to one setting, and the oddity that it is for.
@@ -142,52 +146,54 @@ func diagnose(l *Link, r *request, got []byte, transaction uint16) error {
 	if odd := findRemedy(l, r, got, transaction); odd != nil {
 		return odd
 	}
+	why, advice := explainReply(l, r, got)
+	return hint.With(fmt.Errorf("%w (%s): %s", errGarbled, quote(got), why), advice)
+}
+
+func explainReply(l *Link, r *request, got []byte) (why, advice string) {
 	found, body := identify(got, l.URL.framing)
-	var why string
 	switch {
 	case body != nil && found == mbap && l.URL.Serial():
-		why = "it is Modbus TCP, which a serial port cannot carry"
+		return "it is Modbus TCP, which a serial port cannot carry", ""
 	case body != nil && found != l.URL.framing:
-		why = fmt.Sprintf("it is in another framing; try %v", URL{l.URL.place, found})
+		return "it is in another framing", fmt.Sprintf("try %v", URL{l.URL.place, found})
 	case body != nil:
-		why = mismatch(r, body)
+		return mismatch(r, body)
 	case l.URL.framing == mbap:
-		why = fmt.Sprintf("it is not a whole Modbus TCP frame; a converter that passes bytes through needs rtu+%s://",
-			l.URL.network)
+		return "it is not a whole Modbus TCP frame",
+			fmt.Sprintf("a converter that passes bytes through needs rtu+%s://", l.URL.network)
 	case l.URL.framing == rtu && r.mayBegin(got) && len(got) < rtu.size(r.replySize()):
-		why = "it was cut short; check the wiring, or raise `timeout`"
+		return "it was cut short", "check the wiring, or raise `timeout`"
 	case l.URL.framing == rtu:
-		why = "bad CRC; check `baud`, `parity` and termination, and that no two devices share a unit id"
-	default:
-		why = "bad LRC; check `baud`, `parity` and `data_bits`"
+		return "bad CRC", "check `baud`, `parity` and termination, and that no two devices share a unit id"
 	}
-	return fmt.Errorf("%w (%s): %s", errGarbled, quote(got), why)
+	return "bad LRC", "check `baud`, `parity` and `data_bits`"
 }
 
 // mismatch says how the body of a valid frame differs from a reply to r.
-func mismatch(r *request, body []byte) string {
+func mismatch(r *request, body []byte) (why, advice string) {
 	const otherMaster = "the bus may have another master"
 	held := len(body) - 3
 	wanted := r.replySize() - 3
 	switch {
 	case body[0] != r.unit:
-		return fmt.Sprintf("it is from unit %d, not %d; check `unit`, and that the bus has no other master", body[0], r.unit)
+		return fmt.Sprintf("it is from unit %d, not %d", body[0], r.unit), "check `unit`, and that the bus has no other master"
 	case body[1]&^exceptionFlag != r.function:
-		return fmt.Sprintf("it answers function %d, not %d; %s", body[1]&^exceptionFlag, r.function, otherMaster)
+		return fmt.Sprintf("it answers function %d, not %d", body[1]&^exceptionFlag, r.function), otherMaster
 	case body[1] != r.function, r.answeredBy(body):
-		return "it does not answer the request; " + otherMaster
+		return "it does not answer the request", otherMaster
 	case r.writes():
-		return "it confirms another address, count or value than was written; the device may have limited the value, or " +
-			otherMaster
+		return "it confirms another address, count or value than was written",
+			"the device may have limited the value, or " + otherMaster
 	}
 	sizes := fmt.Sprintf("it has %d bytes of data, not %d", held, wanted)
 	switch {
 	case held < wanted && held > 0 && Table(r.function).Bits():
-		return fmt.Sprintf("%s; if the device gives no more at a time, set `max_bits: %d`", sizes, 8*held)
+		return sizes, fmt.Sprintf("if the device gives no more at a time, set `max_bits: %d`", 8*held)
 	case held < wanted && held >= r.width():
-		return fmt.Sprintf("%s; if the device gives no more at a time, set `max_registers: %d`", sizes, held/r.width())
+		return sizes, fmt.Sprintf("if the device gives no more at a time, set `max_registers: %d`", held/r.width())
 	}
-	return sizes + "; " + otherMaster
+	return sizes, otherMaster
 }
 
 // identify finds a valid frame of any framing in b, trying the expected one first.

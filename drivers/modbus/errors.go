@@ -3,6 +3,8 @@ package modbus
 import (
 	"errors"
 	"fmt"
+
+	"tidegate/internal/hint"
 )
 
 // The ways in which a request that was sent can go unanswered.
@@ -30,7 +32,7 @@ const (
 )
 
 func (e exception) Error() string {
-	meaning := "not a standard code; see the device's manual"
+	meaning := "not a standard code"
 	switch e {
 	case illegalFunction:
 		meaning = "illegal function"
@@ -45,11 +47,27 @@ func (e exception) Error() string {
 	case deviceBusy:
 		meaning = "device busy"
 	case noPath:
-		meaning = "the converter has no path to this unit; check `unit` and the converter's routing"
+		meaning = "the converter has no path to this unit"
 	case noTarget:
-		meaning = "the converter got no reply from this unit; check `unit`, its power and the converter's line settings"
+		meaning = "the converter got no reply from this unit"
+	}
+	if advice := e.Hint(); advice != "" {
+		meaning += "" + advice
 	}
 	return fmt.Sprintf("exception %d (%s)", uint8(e), meaning)
+}
+
+// Hint implements hint.Hinter.
+func (e exception) Hint() string {
+	switch e {
+	case illegalFunction, illegalAddress, illegalValue, deviceFailure, acknowledged, deviceBusy:
+		return ""
+	case noPath:
+		return "check `unit` and the converter's routing"
+	case noTarget:
+		return "check `unit`, its power and the converter's line settings"
+	}
+	return "see the device's manual"
 }
 
 // refusal returns the exception in err, if it came from the device itself.
@@ -63,13 +81,13 @@ func readError(err error, s span) error {
 	advice := ""
 	switch e, _ := refusal(err); {
 	case e == illegalFunction && !s.table.Bits():
-		advice = fmt.Sprintf("; try `%v`", Holding+Input-s.table.plain())
+		advice = fmt.Sprintf("try `%v`", Holding+Input-s.table.plain())
 	case e == illegalAddress && s.start > 30000 && s.start < 50000:
-		advice = fmt.Sprintf("; if that is the manual's number, use `register: %d`", s.start)
+		advice = fmt.Sprintf("if that is the manual's number, use `register: %d`", s.start)
 	case e == illegalAddress:
 		advice = "; the manual may count from 1"
 	}
-	return fmt.Errorf("%v: %w%s", s, err, advice)
+	return hint.With(fmt.Errorf("%v: %w", s, err), advice)
 }
 
 // silence says what to try when nothing came back in time.
@@ -89,5 +107,5 @@ func (b *bus) silenceError(c *call) error {
 		advice = fmt.Sprintf("check `unit` and the converter's line settings; one that speaks Modbus TCP needs %s://",
 			l.URL.network)
 	}
-	return fmt.Errorf("%w: no reply from unit %d in %v; %s", errSilent, l.Unit, l.Timeout, advice)
+	return hint.With(fmt.Errorf("%w: no reply from unit %d in %v", errSilent, l.Unit, l.Timeout), advice)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"tidegate/internal/hint"
 )
 
 // spoiledWait is the quiet after which a full-length frame that is not valid is
@@ -67,7 +69,8 @@ func (b *bus) readySerial(c *call) error {
 			return nil
 		case time.Since(began) > c.Timeout+c.Settle+2*max(c.Gap, c.UnitGap)+maxASCIIFrame*c.charTime:
 			b.in = nil
-			return fmt.Errorf("%w: the line is never quiet; it may have another master, or lack bias resistors", errGarbled)
+			return hint.With(fmt.Errorf("%w: the line is never quiet", errGarbled),
+				"it may have another master, or lack bias resistors")
 		default:
 			b.findReply(c, nil, new(bool))
 		}

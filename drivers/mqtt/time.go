@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 )
 
@@ -95,7 +96,7 @@ func (s *timeSettings) date(given message.Value, now clock.Stamp) (clock.Stamp, 
 		latest = 10 * earliest
 	}
 	if err == nil && (ms < earliest || ms > latest) {
-		err = errors.New("is not plausible; check the device's clock")
+		err = hint.New("is not plausible", "check the device's clock")
 	}
 	if err != nil {
 		return now, fmt.Errorf("it was dated on arrival, since its `time` of %.40q %w", given.String(), err)
@@ -139,14 +140,14 @@ func (s *timeSettings) parseTime(text string, now time.Time) (time.Time, error) 
 		case strings.Contains(layout, "Z07"):
 			return t, nil
 		case s.Timezone.location == nil:
-			return t, errors.New("has no zone; give the device's with `timezone`")
+			return t, hint.New("has no zone", "give the device's with `timezone`")
 		}
 		return inZone(t, s.Timezone.location, now), nil
 	}
 	if s.TimeFormat.layout != "" {
 		return time.Time{}, errors.New("does not fit `time_format`")
 	}
-	return time.Time{}, errors.New("is neither Unix time nor ISO 8601; describe it with `time_format`")
+	return time.Time{}, hint.New("is neither Unix time nor ISO 8601", "describe it with `time_format`")
 }
 
 // usualLayouts are those of ISO 8601, with and without a zone.

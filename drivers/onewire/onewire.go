@@ -25,6 +25,7 @@ import (
 	"tidegate/drivers/checksum"
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 )
 
@@ -124,7 +125,8 @@ const mostFound = 256
 func (d *device) list() ([]sensor, error) {
 	entries, err := os.ReadDir(d.dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, drivers.LinkFault(fmt.Errorf("there is no %s; turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)", d.dir))
+		return nil, drivers.LinkFault(hint.With(fmt.Errorf("there is no %s", d.dir),
+			"turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)"))
 	}
 	if err != nil || len(d.sensors) > 0 {
 		return d.sensors, err
@@ -138,12 +140,13 @@ func (d *device) list() ([]sensor, error) {
 		case len(d.found) < mostFound:
 			d.found = append(d.found, s)
 		default:
-			d.feed.Reject(fmt.Errorf("%s is not read, since %d sensors have been found before it; list them in `points`",
-				s.id, mostFound))
+			d.feed.Reject(hint.With(fmt.Errorf("%s is not read, since %d sensors have been found before it", s.id, mostFound),
+				"list them in `points`"))
 		}
 	}
 	if len(d.found) == 0 {
-		return nil, errors.New("there is no thermometer on the 1-Wire bus; check the wiring and the pull-up resistor")
+		return nil, hint.New("there is no thermometer on the 1-Wire bus",
+			"check the wiring and the pull-up resistor")
 	}
 	return d.found, nil
 }
@@ -214,9 +217,9 @@ func decode(id string, text []byte) (message.Value, error) {
 	case err != nil || len(pad) != 9:
 		return message.Value{}, fmt.Errorf("%s did not answer", id)
 	case crc.Sum(pad) != 0:
-		return message.Value{}, fmt.Errorf("%s answered with a bad CRC; check the wiring", id)
+		return message.Value{}, hint.With(fmt.Errorf("%s answered with a bad CRC", id), "check the wiring")
 	case bytes.Count(pad, []byte{0}) == len(pad): // which passes the CRC
-		return message.Value{}, fmt.Errorf("%s answered with only zeros; the data line is held low", id)
+		return message.Value{}, hint.With(fmt.Errorf("%s answered with only zeros", id), "the data line is held low")
 	}
 	raw := int64(int16(binary.LittleEndian.Uint16(pad)))
 	resolution := (pad[4] >> 5) & 3 // 0 for 9 bits, up to 3 for 12

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"tidegate/drivers/payload"
 	"tidegate/drivers/serial/frame"
 	"tidegate/drivers/serialport"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 )
 
@@ -61,7 +61,8 @@ func cutIEC(b []byte, idle bool) (int, frame.Frame, error) {
 		return 0, frame.Frame{}, nil
 	case !bytes.HasPrefix(b[len(body)+2:], []byte(strings.TrimSuffix(trailer, "?"))):
 		return 1, frame.Frame{},
-			errors.New("a telegram does not end as IEC 62056-21 has it; if a CRC follows its `!`, use `format: dsmr`")
+			hint.New("a telegram does not end as IEC 62056-21 has it",
+				"if a CRC follows its `!`, use `format: dsmr`")
 	}
 	xor, _ := checksum.Named("xor8")
 	if start >= 0 && xor.Sum(b[start+2:end]) != 0 {
@@ -126,6 +127,6 @@ func (u use) judgeTelegram(damage error, checked bool) error {
 	if damage == nil || !checked {
 		return damage
 	}
-	u.reject(fmt.Errorf("%w; its other values were taken", damage))
+	u.reject(hint.With(damage, "its other values were taken"))
 	return nil
 }

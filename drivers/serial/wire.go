@@ -14,6 +14,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/serial/frame"
+	"tidegate/internal/hint"
 )
 
 // port is a serialport.Port or a serialport.Drain.
@@ -96,7 +97,7 @@ func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 // stalledAfter is how much longer than the line's speed explains a port may take to send.
 const stalledAfter = time.Second
 
-var errStalled = errors.New("the port did not send in time; the adapter may have hung")
+var errStalled = hint.New("the port did not send in time", "the adapter may have hung")
 
 // awaitSent goes on if a context is cancelled, since a command that is cut short may read as another.
 func (w wire) awaitSent(limit time.Time) error {
@@ -143,10 +144,11 @@ func repeats(f frame.Frame, sent []byte) bool {
 func (s *spec) silenceError(waited time.Duration, received int, lastReject error) error {
 	switch {
 	case received == 0:
-		return fmt.Errorf("nothing received on %s for %v; check the wiring and the sensor's power", s.Port, waited)
+		return hint.With(fmt.Errorf("nothing received on %s for %v", s.Port, waited),
+			"check the wiring and the sensor's power")
 	case lastReject == nil:
 		lastReject = frame.ErrTooLong
 	}
-	return fmt.Errorf("%d bytes received on %s in %v, but no valid frame (%w); check the framing, and that the sensor uses %v",
-		received, s.Port, waited, lastReject, s.Line)
+	return hint.Withf(fmt.Errorf("%d bytes received on %s in %v, but no valid frame (%w)", received, s.Port, waited, lastReject),
+		"check the framing, and that the sensor uses %v", s.Line)
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tidegate/drivers"
+	"tidegate/internal/hint"
 )
 
 // Why a port cannot be used.
@@ -25,7 +26,7 @@ var (
 	ErrBusy      = errors.New("in use by another program")
 	ErrDenied    = errors.New("permission denied")
 	ErrNotSerial = errors.New("not a serial port")
-	ErrUnplugged = errors.New("the port has gone; was the adapter unplugged?")
+	ErrUnplugged = hint.New("the port has gone", "was the adapter unplugged?")
 )
 
 // Port is an open, locked serial port. A deadline that passes gives
@@ -132,8 +133,8 @@ func (r RS485) apply(fd int) error {
 	want := r.kernel()
 	got := want // the kernel writes back what it could do
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCSRS485, uintptr(unsafe.Pointer(&got))); errno != 0 {
-		return fmt.Errorf("its driver has no RS-485 mode (%w); USB adapters switch direction by themselves, so remove `rs485`",
-			errno)
+		return hint.With(fmt.Errorf("its driver has no RS-485 mode (%w)", errno),
+			"USB adapters switch direction by themselves, so remove `rs485`")
 	}
 	if got.flags&want.flags != want.flags {
 		return fmt.Errorf("its driver cannot hold RTS %s while sending", r.RTS)
@@ -144,16 +145,16 @@ func (r RS485) apply(fd int) error {
 func explain(err error, stat *unix.Stat_t) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO):
-		return fmt.Errorf("%w; is it plugged in? Names that last are in /dev/serial/by-id and /dev/serial/by-path", ErrMissing)
+		return hint.With(ErrMissing, "is it plugged in? Names that last are in /dev/serial/by-id and /dev/serial/by-path")
 	case errors.Is(err, ErrBusy), errors.Is(err, unix.EBUSY):
 		return fmt.Errorf("%w, such as a running gateway, a serial console or ModemManager", ErrBusy)
 	case errors.Is(err, unix.EPERM):
-		return fmt.Errorf("%w; a sandbox or container may be keeping it out", ErrDenied)
+		return hint.With(ErrDenied, "a sandbox or container may be keeping it out")
 	case errors.Is(err, fs.ErrPermission):
 		if group, err := user.LookupGroupId(strconv.Itoa(int(stat.Gid))); err == nil && stat.Gid != 0 {
-			return fmt.Errorf("%w; add this user to the group %s", ErrDenied, group.Name)
+			return hint.Withf(ErrDenied, "add this user to the group %s", group.Name)
 		}
-		return fmt.Errorf("%w; this user needs to read and write it", ErrDenied)
+		return hint.With(ErrDenied, "this user needs to read and write it")
 	}
 	return err
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+
+	"tidegate/internal/hint"
 )
 
 // ErrUnsupported says that a port cannot run as it was asked to.
@@ -30,10 +32,11 @@ func compare(want, got Line) error {
 	speedError := float64(got.Baud-want.Baud) / float64(want.Baud)
 	switch {
 	case got.Parity != want.Parity, got.DataBits != want.DataBits:
-		return fmt.Errorf("%w %v, and set itself to %v; if it is a Raspberry Pi's mini UART, %s. Otherwise use another adapter",
-			ErrUnsupported, want, got, MiniUARTAdvice)
+		return hint.Withf(fmt.Errorf("%w %v, and set itself to %v", ErrUnsupported, want, got),
+			"if it is a Raspberry Pi's mini UART, %s. Otherwise use another adapter", MiniUARTAdvice)
 	case max(speedError, -speedError) > speedTolerance:
-		return fmt.Errorf("%w %v, and set itself to %v; choose another `baud`, or use another adapter", ErrUnsupported, want, got)
+		return hint.With(fmt.Errorf("%w %v, and set itself to %v", ErrUnsupported, want, got),
+			"choose another `baud`, or use another adapter")
 	}
 	return nil
 }

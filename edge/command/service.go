@@ -12,11 +12,12 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 	"tidegate/internal/secret"
 )
 
 // Deadline is how long a command has from when it was sent, as far as that is known, on the monotonic clock.
-const Deadline = 10 * time.Second
+const Deadline = message.CommandDeadline
 
 // Caller is who sent a command.
 type Caller struct {

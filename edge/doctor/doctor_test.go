@@ -74,6 +74,9 @@ func TestPorts(t *testing.T) {
 				}
 			}
 			port := serialport.Line{Parity: "even"}.File(filepath.Join(root, "dev", c.port))
+			if c.port == "i2c-1" {
+				port = drivers.File{Path: port.Path, IfMissing: "Run do_i2c."}
+			}
 			var r Report
 			r.ports([]neededFile{{port, "meter"}}, machine{root}, account{uid: uint32(os.Geteuid())})
 			expect(t, r, c.level, c.words...)

@@ -11,6 +11,7 @@ import (
 
 	"tidegate/buffer"
 	"tidegate/internal/clock"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 )
 
@@ -34,7 +35,8 @@ type Status struct {
 	Connected bool
 	Since     time.Time // of the last change of Connected
 	LastError string
-	Refusing  bool // it is connected, and a lane is held up by a refusal, which LastError gives
+	Err       error // the one behind LastError, for its hint
+	Refusing  bool  // it is connected, and a lane is held up by a refusal, which LastError gives
 	// Unanswered is since when messages have been sent with no answer, on this connection or those before it.
 	// It is zero if none wait.
 	Unanswered time.Time
@@ -164,6 +166,7 @@ func (d *Delivery) Run(ctx context.Context) {
 // dial tries each address once, beginning with the one at first.
 func (d *Delivery) dial(ctx context.Context, first int) (Conn, int, error) {
 	var reasons []string
+	var causes []error
 	for i := range d.urls {
 		index := (first + i) % len(d.urls)
 		conn, err := d.transport.Dial(ctx, d.urls[index])
@@ -175,8 +178,9 @@ func (d *Delivery) dial(ctx context.Context, first int) (Conn, int, error) {
 			return nil, 0, err
 		}
 		reasons = append(reasons, fmt.Sprintf("%s: %v", d.urls[index].Redacted(), err))
+		causes = append(causes, err)
 	}
-	return nil, 0, errors.New(strings.Join(reasons, "; "))
+	return nil, 0, hint.Reword(strings.Join(reasons, "; "), causes...)
 }
 
 // explain names the clock where it may be the cause, and keeps the URL's query out of the text.
@@ -192,7 +196,7 @@ func (d *Delivery) explain(err error, url link.URL) error {
 			text += "; check the gateway's clock"
 		}
 	}
-	return errors.New(text)
+	return hint.Reword(text, err)
 }
 
 // serve runs a session on the address at index, and ends it if an earlier address is back.
@@ -267,6 +271,7 @@ func (d *Delivery) down(err error) {
 		d.status.Since = time.Now()
 	}
 	d.status.LastError = err.Error()
+	d.status.Err = err
 }
 
 // refused records a refusal that leaves the connection up.
@@ -277,6 +282,7 @@ func (d *Delivery) refused(err error) {
 		d.env.Log.Warn("the server refuses messages; they wait in the buffer", "reason", err)
 	}
 	d.status.LastError = err.Error()
+	d.status.Err = err
 	d.status.Refusing = d.status.Connected
 }
 

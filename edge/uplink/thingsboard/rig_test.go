@@ -100,8 +100,8 @@ func (r *rig) hangUp() {
 func (r *rig) open() {
 	doc := conf.Parse("test.yaml", []byte(r.yaml))
 	devices := []rules.Device{
-		{Name: "boiler", Profile: "heater", Points: []string{"temp", "setpoint"}, Writable: []string{"setpoint"}},
-		{Name: "meter"},
+		{Name: "boiler", Profile: "heater", Points: []string{"temp", "setpoint"}, Writable: []string{"setpoint", "limit"}},
+		{Name: "meter", More: true, Writable: []string{"setpoint", "limit"}},
 	}
 	spec := parse(doc.Root(), &uplink.Site{Gateway: r.name, Devices: devices})
 	lab.Must(r.t, doc.Err())
