@@ -1,10 +1,12 @@
 package edge
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"tidegate/drivers"
+	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/internal/conf"
@@ -15,6 +17,7 @@ import (
 // deviceSet is the open devices. One goroutine at a time calls apply and halt.
 type deviceSet struct {
 	host    *drivers.Host
+	catalog *catalog.Catalog
 	push    func(*message.Message)
 	current atomic.Pointer[deviceList]
 }
@@ -37,12 +40,13 @@ type openDevice struct {
 	stop     func()
 	endSleep func()
 
-	inUse  sync.RWMutex // read-locked by commands
-	closed bool
+	mu       sync.Mutex
+	closed   bool
+	commands sync.WaitGroup // that are using it
 }
 
-func newDeviceSet(host *drivers.Host, push func(*message.Message)) *deviceSet {
-	s := &deviceSet{host: host, push: push}
+func newDeviceSet(host *drivers.Host, listing *catalog.Catalog, push func(*message.Message)) *deviceSet {
+	s := &deviceSet{host: host, catalog: listing, push: push}
 	s.current.Store(&deviceList{})
 	return s
 }
@@ -51,7 +55,8 @@ func (s *deviceSet) list() []*device { return s.current.Load().ordered }
 
 // apply makes the set match specs, and leaves unchanged devices running.
 func (s *deviceSet) apply(specs []config.Device) {
-	old, next := s.current.Load(), &deviceList{byName: make(map[string]*device, len(specs))}
+	old := s.current.Load()
+	next := &deviceList{byName: make(map[string]*device, len(specs))}
 	var opening, leaving []*device
 	for _, spec := range specs {
 		d := &device{Device: spec}
@@ -60,7 +65,8 @@ func (s *deviceSet) apply(specs []config.Device) {
 		} else {
 			opening = append(opening, d)
 		}
-		next.ordered, next.byName[spec.Name] = append(next.ordered, d), d
+		next.ordered = append(next.ordered, d)
+		next.byName[spec.Name] = d
 	}
 	for _, was := range old.ordered {
 		if d := next.byName[was.Name]; d == nil || d.openDevice == nil {
@@ -69,21 +75,54 @@ func (s *deviceSet) apply(specs []config.Device) {
 	}
 	haltAll(leaving)
 	for _, d := range opening {
-		feed := drivers.NewFeed(d.Name, d.Lane, s.pushFrom(d.Digest), s.host.Log)
-		endSleep := feed.ExpectSleep(d.Sleep)
-		d.openDevice = &openDevice{feed: feed, driver: d.Spec.Open(s.host, feed), endSleep: endSleep}
+		d.openDevice = s.open(d.Device)
 	}
 	s.current.Store(next)
+	s.catalog.Set(next.entries())
 	for _, d := range leaving {
-		d.inUse.Lock()
-		d.closed = true
-		d.driver.Close()
-		d.feed.Flush()
-		d.inUse.Unlock()
+		d.close()
 	}
 	for _, d := range opening {
 		d.stop = start(d.driver.Run)
 	}
+}
+
+func (s *deviceSet) open(spec config.Device) *openDevice {
+	points, _ := spec.Spec.Points()
+	feed := drivers.NewFeed(spec.Name, spec.Lane, s.pushFrom(spec.Digest), s.host.Log)
+	feed.Declare(points)
+	feed.OnChange(s.catalog.Notify)
+	endSleep := feed.ExpectSleep(spec.Sleep)
+	return &openDevice{feed: feed, driver: spec.Spec.Open(s.host, feed), endSleep: endSleep}
+}
+
+// close waits for the commands that are using the device.
+func (d *openDevice) close() {
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	d.commands.Wait()
+	d.driver.Close()
+	d.feed.Flush()
+}
+
+// borrow keeps the device open until commands.Done, unless a reload has just replaced it.
+func (d *openDevice) borrow() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.closed {
+		d.commands.Add(1)
+	}
+	return !d.closed
+}
+
+func (l *deviceList) entries() []*catalog.Entry {
+	entries := make([]*catalog.Entry, len(l.ordered))
+	for i, d := range l.ordered {
+		entries[i] = new(d.Entry())
+		entries[i].Feed = d.feed
+	}
+	return entries
 }
 
 // pushFrom returns push for a device with the given settings. Its readings may reach the rules after a reload has changed those.
@@ -112,30 +151,33 @@ func haltAll(devices []*device) {
 // Use implements command.Devices.
 func (s *deviceSet) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
 	for {
-		list := s.current.Load()
-		d := list.byName[name]
-		if d == nil {
-			names := make([]string, len(list.ordered))
-			for i, d := range list.ordered {
-				names[i] = d.Name
-			}
-			return unknownDevice(name, names)
+		found, ok := s.catalog.Device(name)
+		d := s.current.Load().byName[name]
+		if ok && d == nil {
+			d = s.current.Load().byName[found.Entry.Name]
 		}
-		if used, err := d.use(use); used {
-			return err
+		if d == nil {
+			return unknownDevice(name, s.catalog.Names())
+		}
+		if d.borrow() {
+			defer d.commands.Done()
+			return useNamed(name, d.Device, d.driver, use)
 		}
 	}
 }
 
-// use does nothing if a reload has just replaced the device.
-func (d *device) use(use func(drivers.Device, []drivers.Point) error) (used bool, _ error) {
-	d.inUse.RLock()
-	defer d.inUse.RUnlock()
-	if d.closed {
-		return false, nil
+// useNamed calls use with the open device of an entry, or with the one among those it stands for that is named ENTRY/id.
+func useNamed(name string, entry config.Device, open drivers.Device, use func(drivers.Device, []drivers.Point) error) error {
+	points, _ := entry.Spec.Points()
+	if name == entry.Name {
+		return use(open, points)
 	}
-	points, _ := d.Spec.Points()
-	return true, use(d.driver, points)
+	if group, ok := open.(drivers.Group); ok {
+		if member := group.Member(strings.TrimPrefix(name, entry.Name+"/")); member != nil {
+			return use(member, points)
+		}
+	}
+	return unknownDevice(name, []string{entry.Name})
 }
 
 // scale is the rules' Host.Scale. Unlike Use, it never waits for a reload.
@@ -150,38 +192,4 @@ func (s *deviceSet) scale(name, point string) message.Value {
 
 func unknownDevice(name string, known []string) error {
 	return command.Errorf(command.UnknownDevice, "unknown device `%.200s`%s", name, conf.Suggest(name, known))
-}
-
-// describe is the result of the devices command.
-func (s *deviceSet) describe() []command.Device {
-	return s.describeWith(everyPoint)
-}
-
-// outline is cheap enough for an uplink to ask for it often.
-func (s *deviceSet) outline() []command.Device {
-	return s.describeWith(func(p *drivers.Point) bool { return p.Desired })
-}
-
-func (s *deviceSet) describeWith(listed func(*drivers.Point) bool) []command.Device {
-	list := s.list()
-	described := make([]command.Device, len(list))
-	for i, d := range list {
-		described[i] = describeDevice(d.Device, listed)
-		described[i].State = string(d.feed.Status().State)
-	}
-	return described
-}
-
-func everyPoint(*drivers.Point) bool { return true }
-
-func describeDevice(d config.Device, listed func(*drivers.Point) bool) command.Device {
-	described := command.Device{Name: d.Name, Profile: d.Profile, Driver: d.Driver, Points: []command.Point{}}
-	points, _ := d.Spec.Points()
-	for i := range points {
-		if p := &points[i]; listed(p) {
-			point := command.Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Desired, Min: p.Min, Max: p.Max}
-			described.Points = append(described.Points, point)
-		}
-	}
-	return described
 }

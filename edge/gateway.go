@@ -1,5 +1,5 @@
 // Package edge assembles the gateway: it starts, reloads and stops the
-// drivers, queue, rules, buffer and uplinks.
+// drivers, queue, rules, buffer, uplinks and services.
 package edge
 
 import (
@@ -17,10 +17,12 @@ import (
 	"tidegate/buffer"
 	"tidegate/drivers"
 	"tidegate/edge/admin"
+	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/logring"
 	"tidegate/edge/queue"
+	"tidegate/edge/service"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
@@ -42,10 +44,12 @@ type Gateway struct {
 	restart chan struct{}
 
 	devices  *deviceSet
+	catalog  catalog.Catalog
 	queue    *queue.Queue
 	rules    *rules.Engine
 	buffer   *buffer.Buffer
 	uplinks  uplinkSet
+	services service.Set
 	commands *command.Service
 	mux      *http.ServeMux // served on the admin socket
 	observer observer
@@ -75,7 +79,8 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	if err := g.openBuffer(c); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.configs.close())
 	}
-	g.devices = newDeviceSet(&drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}, g.push)
+	host := &drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}
+	g.devices = newDeviceSet(host, &g.catalog, g.push)
 	g.serveCommands()
 	g.openRules(c)
 	g.rules.RollBackTrial() // a trial does not outlast the process
@@ -92,9 +97,11 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopBuffer, stopPump := start(g.buffer.Run), start(g.pump)
 	g.configs.Lock()
 	g.warn(c)
+	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
 	g.applyUplinks(c, nil)
-	g.applyObserver(c)
+	startServices()
+	stopTrends := start(g.followTrends)
 	g.reportNotices()
 	g.configs.Unlock()
 	stopAdmin := start(g.serveAdmin())
@@ -121,7 +128,8 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.devices.apply(nil)
 	g.stopUplinks()
 	g.drain()
-	g.closeObserver()
+	g.services.Stop()
+	stopTrends()
 	stopBuffer()
 	return errors.Join(err, g.buffer.Close(), g.configs.close())
 }
@@ -137,7 +145,7 @@ func (g *Gateway) push(m *message.Message) {
 // emit buffers messages that have left the rules or that bypass them.
 func (g *Gateway) emit(batch []*message.Message) {
 	g.buffer.Append(batch)
-	g.observer.saw(batch)
+	g.showBuffered(batch)
 	g.noteReadings(batch)
 }
 
@@ -156,7 +164,9 @@ func (g *Gateway) serveAdmin() func(context.Context) {
 			listener, err = admin.Listen(string(g.state))
 		}
 		server := &http.Server{Handler: g.mux, ReadHeaderTimeout: 10 * time.Second}
-		go func() { _ = server.Serve(listener) }()
+		var serving sync.WaitGroup
+		serving.Go(func() { _ = server.Serve(listener) })
+		defer serving.Wait()
 		<-ctx.Done()
 		// Answers get a moment to go out; streams are cut.
 		grace, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)

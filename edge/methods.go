@@ -17,7 +17,7 @@ func (g *Gateway) serveCommands() {
 	s.Audit = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
 	s.ServeDevices(g.devices)
 	s.Handle("ping", g.ping)
-	s.Handle("devices", func(context.Context, *command.Call) (any, error) { return g.devices.describe(), nil })
+	s.Handle("devices", func(context.Context, *command.Call) (any, error) { return command.Describe(&g.catalog), nil })
 	s.Handle("logs", g.recentLogs)
 	s.Handle("reload", g.reloadMethod)
 	s.Handle("restart", g.restartMethod)

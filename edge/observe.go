@@ -8,12 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tidegate/drivers"
 	"tidegate/edge/command"
-	"tidegate/edge/config"
 	"tidegate/edge/status"
-	"tidegate/edge/web"
-	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
 
@@ -31,80 +27,21 @@ const (
 type observer struct {
 	buffered atomic.Int64
 	tails    status.Tails
-	latest   sync.Map // *drivers.Feed → *status.Latest
-	page     atomic.Pointer[web.Server]
 
 	mu     sync.Mutex // held while a snapshot is taken
 	trends status.Trends
-
-	stopTrends, stopPage func()
-	pageDigest           conf.Digest
 }
 
-// saw is called, from any goroutine, with messages that have just been buffered.
-func (o *observer) saw(batch []*message.Message) {
-	o.buffered.Add(int64(len(batch)))
-	o.tails.Send(batch)
+// showBuffered is called, from any goroutine, with messages that have just been buffered.
+func (g *Gateway) showBuffered(batch []*message.Message) {
+	g.observer.buffered.Add(int64(len(batch)))
+	g.observer.tails.Send(batch)
+	g.services.Buffered(batch)
 }
 
-// latestFor returns the values of d, which start afresh when a reload reopens it.
-func (o *observer) latestFor(d *device) *status.Latest {
-	latest, known := o.latest.Load(d.feed)
-	if !known {
-		points, _ := d.Spec.Points()
-		latest, _ = o.latest.LoadOrStore(d.feed, status.NewLatest(points))
-	}
-	return latest.(*status.Latest)
-}
-
-// openObserver runs before any device is opened.
 func (g *Gateway) openObserver() {
-	// Values are taken ahead of the rules, so that a filter or deadband hides none.
-	push := g.devices.push
-	g.devices.push = func(m *message.Message) {
-		if d := g.devices.current.Load().byName[m.Device]; d != nil && (m.Schema.Type == message.Telemetry || m.Schema.Type == message.Attributes) {
-			g.observer.latestFor(d).Put(m)
-		}
-		push(m)
-	}
 	g.commands.Handle("status", g.statusMethod)
 	g.mux.HandleFunc("GET /tail", g.serveTail)
-}
-
-// applyObserver is called at the start and after each reload.
-func (g *Gateway) applyObserver(c *config.Config) {
-	o, open := &g.observer, map[any]bool{}
-	for _, d := range g.devices.list() {
-		open[d.feed] = true
-	}
-	for feed := range o.latest.Range {
-		if !open[feed] {
-			o.latest.Delete(feed)
-		}
-	}
-	if o.stopTrends == nil {
-		o.stopTrends = start(g.followTrends)
-	}
-	if c.HTTP.Digest == o.pageDigest {
-		return
-	}
-	o.closePage()
-	if o.pageDigest = c.HTTP.Digest; c.HTTP.Listen != "" {
-		server := web.Open(c.HTTP, web.Source{Snapshot: g.snapshot, Devices: g.latestValues, Stuck: func() error { return g.Stuck(stuckLimit) }}, g.log)
-		o.page.Store(server)
-		o.stopPage = start(server.Run)
-	}
-}
-
-func (o *observer) closePage() {
-	if o.page.Swap(nil) != nil {
-		o.stopPage()
-	}
-}
-
-func (g *Gateway) closeObserver() {
-	g.observer.closePage()
-	g.observer.stopTrends()
 }
 
 // followTrends gives the first snapshot after a quiet spell something to reckon its rates from.
@@ -121,15 +58,6 @@ func (g *Gateway) followTrends(ctx context.Context) {
 	}
 }
 
-func (g *Gateway) latestValues() []web.Device {
-	list := g.devices.list()
-	devices := make([]web.Device, len(list))
-	for i, d := range list {
-		devices[i] = web.Device{Name: d.Name, Online: d.feed.Status().State == drivers.Online, Latest: g.observer.latestFor(d)}
-	}
-	return devices
-}
-
 func (g *Gateway) statusMethod(_ context.Context, call *command.Call) (any, error) {
 	var params status.Params
 	if err := call.Decode(&params); err != nil {
@@ -140,17 +68,22 @@ func (g *Gateway) statusMethod(_ context.Context, call *command.Call) (any, erro
 	}
 	s := g.snapshot()
 	if len(params.Values) > 0 {
-		byName := g.devices.current.Load().byName
-		for i, d := range s.Devices {
-			if open := byName[d.Name]; open != nil && status.Matches(params.Values, d.Name) {
-				s.Devices[i].Values = g.observer.latestFor(open).Points(d.Points, d.State == status.Online)
-			}
-		}
+		g.addValues(s, params.Values)
 	}
 	if call.Caller.Uplink != "" && !params.All {
 		s.Shorten(remoteLimit)
 	}
 	return s, nil
+}
+
+// addValues gives their values to the devices that fit a pattern, or whose entry does.
+func (g *Gateway) addValues(s *status.Snapshot, patterns []string) {
+	for i, shown := range s.Devices {
+		d, found := g.catalog.Device(shown.Name)
+		if found && (status.Matches(patterns, d.Name) || status.Matches(patterns, d.Entry.Name)) {
+			s.Devices[i].Values = status.PointsOf(d, shown.Points)
+		}
+	}
 }
 
 func (g *Gateway) serveTail(w http.ResponseWriter, r *http.Request) {
@@ -174,10 +107,7 @@ func (g *Gateway) checkDevicePatterns(patterns []string) error {
 	if len(patterns) > maxPatterns {
 		return command.Errorf(command.BadRequest, "name at most %d devices; a pattern such as meter-* can stand for many", maxPatterns)
 	}
-	var names []string
-	for _, d := range g.devices.list() {
-		names = append(names, d.Name)
-	}
+	names := g.catalog.Names()
 	for i, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return status.Matches(patterns[i:i+1], name) }) {
 			return unknownDevice(pattern, names)

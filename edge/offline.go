@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"tidegate/drivers"
 	"tidegate/edge/admin"
@@ -71,7 +72,7 @@ func (c *Console) serveOffline() (*command.Service, error) {
 	service.Handle("devices", func(context.Context, *command.Call) (any, error) {
 		described := make([]command.Device, len(inForce.Devices))
 		for i, d := range inForce.Devices {
-			described[i] = describeDevice(d, everyPoint)
+			described[i] = command.DescribeEntry(new(d.Entry()))
 		}
 		return described, nil
 	})
@@ -105,13 +106,29 @@ type offlineDevices struct {
 
 func (o offlineDevices) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
 	names := o.config.DeviceNames()
-	i := slices.Index(names, name)
+	i := entryOf(name, names)
 	if i < 0 {
 		return unknownDevice(name, names)
 	}
 	d := o.config.Devices[i]
-	device := d.Spec.Open(o.host, drivers.NewFeed(d.Name, d.Lane, func(*message.Message) {}, o.host.Log))
-	defer device.Close()
 	points, _ := d.Spec.Points()
-	return use(device, points)
+	feed := drivers.NewFeed(d.Name, d.Lane, func(*message.Message) {}, o.host.Log)
+	feed.Declare(points)
+	device := d.Spec.Open(o.host, feed)
+	defer device.Close()
+	return useNamed(name, d, device, use)
+}
+
+// entryOf returns the index of the entry that has a device's name, or that may stand for it as ENTRY/id, or else -1.
+func entryOf(device string, entries []string) int {
+	for {
+		if i := slices.Index(entries, device); i >= 0 {
+			return i
+		}
+		slash := strings.LastIndexByte(device, '/')
+		if slash < 0 {
+			return -1
+		}
+		device = device[:slash]
+	}
 }

@@ -230,8 +230,9 @@ func (g *Gateway) apply(c *config.Config, w *watch) {
 	if w != nil {
 		g.beginWatch(w)
 	}
+	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
-	g.applyObserver(c)
+	startServices()
 	debug.FreeOSMemory()
 }
 

@@ -27,7 +27,10 @@ func (g *Gateway) openRules(c *config.Config) {
 		State: g.state.Sub("rules"),
 		Store: g.records,
 		Log:   g.log,
+
+		PointsChanged: g.catalog.Notify,
 	})
+	g.catalog.UseRules(g.rules)
 	g.buffer.KnowAlarms(g.rules.AlarmEvents)
 	g.commands.Handle("alarms", func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil })
 	g.commands.Handle("alarm.ack", g.acknowledgeAlarm)
@@ -38,7 +41,7 @@ func (g *Gateway) openRules(c *config.Config) {
 // emitForRules is emit for a batch that may hold carriers, which nobody is shown.
 func (g *Gateway) emitForRules(batch []*message.Message) {
 	g.buffer.Append(batch)
-	g.observer.saw(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
+	g.showBuffered(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
 }
 
 func (g *Gateway) writeForRule(ctx context.Context, node, device, point string, value message.Value) error {

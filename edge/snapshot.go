@@ -36,12 +36,7 @@ func (g *Gateway) snapshot() *status.Snapshot {
 	if err := g.commands.StorageError(); err != nil {
 		s.Report(status.Fault, "The ids of commands cannot be written to disk", err.Error(), status.DiskHint)
 	}
-	if page := g.observer.page.Load(); page != nil {
-		var err error
-		if s.Page, err = page.State(); err != nil {
-			s.Report(status.Warning, "The status page cannot be served", err.Error(), "Check `http.listen`.")
-		}
-	}
+	g.services.Report(s)
 	s.Judge()
 	return s
 }
@@ -65,37 +60,43 @@ func (o *observer) count(what, of string, n int64) *status.Trend {
 }
 
 func (g *Gateway) surveyDevices(s *status.Snapshot) {
-	o, list, buses := &g.observer, g.devices.list(), map[string]int{}
-	s.Devices, s.Buses = make([]status.Device, len(list)), []status.Bus{}
-	for i, open := range list {
-		now, d := open.feed.Status(), &s.Devices[i]
-		*d = status.Device{
-			Name: open.Name, Driver: open.Driver, State: string(now.State), For: status.In(time.Since(now.Since)),
-			LastGood: status.Ago(now.LastGood), Readings: now.Readings, Failures: now.Failures, Overruns: now.Overruns, Rejects: now.Rejects,
+	devices := g.catalog.Devices()
+	opened := g.devices.current.Load().byName
+	s.Devices = make([]status.Device, len(devices))
+	s.Buses = []status.Bus{}
+	buses := map[string]int{} // indexes of s.Buses
+	for i, device := range devices {
+		d := &s.Devices[i]
+		*d = status.DeviceOf(device)
+		if open := opened[d.Name]; open != nil {
+			d.Skipping = g.observer.skipping(d, open.Poll)
+			d.Bus = g.observer.surveyBus(s, buses, open.driver)
 		}
-		d.LastReject = status.Ago(now.LastReject)
-		d.RejectReason = status.Clip(now.RejectReason)
-		// One skipped poll is a hiccup; a twentieth of them is a period that cannot be kept.
-		skipped := o.trends.Counter(status.Key{What: "overruns", Of: d.Name}, float64(now.Overruns), loadWindow)
-		d.Skipping = now.Overruns > 2 && skipped.Rate()*open.Poll.Seconds() > 0.05
-		if d.LastError, d.Hint = status.Explain(now.LastError); now.State == drivers.Online {
-			d.Hint = ""
-		}
-		o.latestFor(open).Describe(d)
-		onBus, ok := open.driver.(drivers.OnBus)
-		if !ok {
-			continue
-		}
-		use := onBus.BusUse()
-		use.Name = secret.Hide(use.Name)
-		if _, known := buses[use.Name]; !known {
-			load := o.trends.Counter(status.Key{What: "busy", Of: use.Name}, use.Busy.Seconds(), loadWindow).Rate()
-			buses[use.Name] = len(s.Buses)
-			s.Buses = append(s.Buses, status.Bus{Name: use.Name, Load: min(load, 1), Busy: use.Busy.Seconds(), Requests: use.Requests, Failures: use.Failures})
-		}
-		d.Bus = use.Name
-		s.Buses[buses[use.Name]].Devices++
 	}
+}
+
+// skipping reports whether a device cannot keep its period. One skipped poll is a hiccup; a twentieth of them is not.
+func (o *observer) skipping(d *status.Device, poll time.Duration) bool {
+	skipped := o.trends.Counter(status.Key{What: "overruns", Of: d.Name}, float64(d.Overruns), loadWindow)
+	return d.Overruns > 2 && skipped.Rate()*poll.Seconds() > 0.05
+}
+
+// surveyBus counts a device on its bus, if it has one, and returns the bus's name.
+func (o *observer) surveyBus(s *status.Snapshot, buses map[string]int, device drivers.Device) string {
+	onBus, ok := device.(drivers.OnBus)
+	if !ok {
+		return ""
+	}
+	use := onBus.BusUse()
+	name := secret.Hide(use.Name)
+	if _, known := buses[name]; !known {
+		busy := use.Busy.Seconds()
+		load := o.trends.Counter(status.Key{What: "busy", Of: name}, busy, loadWindow).Rate()
+		buses[name] = len(s.Buses)
+		s.Buses = append(s.Buses, status.Bus{Name: name, Load: min(load, 1), Busy: busy, Requests: use.Requests, Failures: use.Failures})
+	}
+	s.Buses[buses[name]].Devices++
+	return name
 }
 
 func (g *Gateway) surveyQueue(s *status.Snapshot) {

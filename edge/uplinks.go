@@ -47,7 +47,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 		return err
 	}
 	g.records = g.buffer.Records()
-	g.buffer.Watch(g.observer.saw)
+	g.buffer.Watch(g.showBuffered)
 	g.serveBuffer()
 	return nil
 }
@@ -88,8 +88,10 @@ func (g *Gateway) stopUplinks() {
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	return uplink.Env{
 		Gateway: c.Name, Name: name, Log: g.log.With("uplink", name), State: g.state.Sub("uplinks").Sub(name),
-		Store:  g.records,
-		Inject: g.queue.Push, Devices: g.devices.outline,
+		Store:   g.records,
+		Inject:  g.queue.Push,
+		Devices: func() []command.Device { return command.Outline(&g.catalog) },
+		Catalog: &g.catalog,
 		Alarms:  g.standingAlarms,
 		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },
 		Submit: func(request command.Request, reply func(command.Response)) {

@@ -90,18 +90,17 @@ func (g *Gateway) beginWatch(w *watch) {
 	running := g.devices.current.Load().byName
 	for _, spec := range g.config.Load().Devices {
 		if d := running[spec.Name]; d != nil && d.Digest == spec.Digest {
-			w.flow.Entered(g.lastValues(d))
+			w.flow.Entered(lastValues(d))
 		}
 	}
 	w.began = time.Now()
 	g.watch.Store(w)
 }
 
-func (g *Gateway) lastValues(d *device) *message.Message {
-	latest := g.observer.latestFor(d)
+func lastValues(d *device) *message.Message {
 	var fields []message.Field
-	for _, p := range latest.Points(latest.Len(), true) {
-		if p.Quality == status.Good {
+	for _, p := range d.feed.Latest().All {
+		if p.Value.Good() {
 			fields = append(fields, message.Field{Name: p.Name, Value: p.Value})
 		}
 	}
@@ -111,7 +110,9 @@ func (g *Gateway) lastValues(d *device) *message.Message {
 func (g *Gateway) lookAtDevice(d *device) trial.Device {
 	now := d.feed.Status()
 	var points status.Device
-	g.observer.latestFor(d).Describe(&points)
+	if listed, found := g.catalog.Device(d.Name); found {
+		points = status.DeviceOf(listed)
+	}
 	seen := trial.Device{Name: d.Name, Interval: d.Poll}
 	switch {
 	case now.State == drivers.Starting:

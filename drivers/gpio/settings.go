@@ -136,6 +136,10 @@ func parsePoint(e conf.Entry, device settings) point {
 		p.role = output
 		p.ReadsAs = readsAs
 	}
+	p.Kind = drivers.Bool
+	if p.role == rate || p.role == counter {
+		p.Kind = drivers.Number
+	}
 	p.checkKeys(n)
 	if !n.Get("initial").Present() {
 		p.Initial = p.Safe

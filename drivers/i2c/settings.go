@@ -105,6 +105,7 @@ func (s *spec) add(n conf.Node, p *pointSettings) {
 	t := &s.transfers[i]
 	t.length = max(t.length, f.end())
 	t.slots = append(t.slots, len(s.points))
+	p.Kind = p.PointKind()
 	p.ReadsAs = f.codec.ReadsAs
 	s.points = append(s.points, p.Point)
 	s.fields = append(s.fields, f)

@@ -99,6 +99,7 @@ func parsePoints(n conf.Node, s shape) *profile {
 			d.place(e.Value, f, s)
 			d.behave(e.Value, f, s)
 		}
+		p.points[slot].Kind = d.PointKind()
 		p.enrol(f, d, s.poll)
 		links[slot] = d.links()
 	}

@@ -159,11 +159,13 @@ func (b *broker) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var acknowledging sync.WaitGroup
+	acknowledging.Go(func() { acks.run(conn.Done()) })
+	defer acknowledging.Wait()
 	defer conn.Close()
 	b.mu.Lock()
 	b.address = conn.Broker
 	b.mu.Unlock()
-	go acks.run(conn.Done())
 	var subscribed []topic
 	for {
 		var retry <-chan time.Time

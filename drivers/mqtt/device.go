@@ -25,11 +25,14 @@ type device struct {
 	release func()
 	offered *receipt // of the last message; the broker's lock guards it
 
-	mu      sync.Mutex
-	members map[string]*member // by id; an entry for one device has one, with no id
-	failure error              // why it is not subscribed
-	recent
-	nextSearch time.Time // for a member to evict
+	mu         sync.Mutex
+	members    map[string]*member // by id; an entry for one device has one, with no id
+	failure    error              // why it is not subscribed
+	shapes     shapes             // only if messages name their own values
+	lastHeard  *member            // that gave the last reading
+	arrival    chan struct{}      // closed by the next reading, if a Read waits
+	passedOver error              // why the last message that gave no reading did not
+	nextSearch time.Time          // for a member to evict
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
@@ -116,7 +119,18 @@ func (d *device) receive(in mqttconn.Incoming, r *receipt) {
 
 // Write succeeds when the broker has the message, which says nothing of the device.
 func (d *device) Write(ctx context.Context, point string, value message.Value) error {
+	if d.many {
+		return fmt.Errorf("%w: %q stands for many devices; name one of them, as in %s/ID", drivers.ErrNotWritable, d.name, d.name)
+	}
+	return d.write(ctx, "", point, value)
+}
+
+func (d *device) write(ctx context.Context, id, point string, value message.Value) error {
 	c := d.commands[point]
+	to, err := c.topic.forDevice(id)
+	if err != nil {
+		return fmt.Errorf("%w: %w", drivers.ErrNotWritable, err)
+	}
 	data, err := c.Render(value)
 	if err != nil {
 		return err
@@ -133,9 +147,9 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	}
 	if d.trace != nil {
 		// Afterwards, since a trace may block until past the deadline.
-		defer drivers.Tracef(d.trace, "> %+q %+q", c.topic, data)
+		defer drivers.Tracef(d.trace, "> %+q %+q", to.String(), data)
 	}
-	err = conn.PublishWait(ctx, mqttconn.Publication{Topic: c.topic, Payload: data, Retain: c.retain})
+	err = conn.PublishWait(ctx, mqttconn.Publication{Topic: to.String(), Payload: data, Retain: c.retain})
 	if _, refused := errors.AsType[*mqttconn.Refusal](err); refused {
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	} else if err != nil {

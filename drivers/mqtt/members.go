@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 )
 
 const (
@@ -19,10 +21,34 @@ const (
 
 // member is one of the devices that an entry stands for. The device's lock guards it.
 type member struct {
-	feed    *drivers.Feed
-	heard   time.Time
-	gone    bool
-	outages int
+	feed  *drivers.Feed
+	heard time.Time
+	gone  bool
+}
+
+// Member implements drivers.Group.
+func (d *device) Member(id string) drivers.Device {
+	if !d.many || id == "" || !conf.ValidName(d.name+"/"+id) {
+		return nil
+	}
+	return memberDevice{entry: d, id: id}
+}
+
+// memberDevice reads and writes one of the devices of an entry, which runs and closes them all.
+type memberDevice struct {
+	entry *device
+	id    string
+}
+
+func (memberDevice) Run(context.Context) {}
+func (memberDevice) Close()              {}
+
+func (m memberDevice) Read(ctx context.Context) (*message.Message, error) {
+	return m.entry.read(ctx, m.id)
+}
+
+func (m memberDevice) Write(ctx context.Context, point string, value message.Value) error {
+	return m.entry.write(ctx, m.id, point, value)
 }
 
 // member returns the device that has just been heard.
@@ -83,6 +109,5 @@ func (d *device) checkSilence() {
 func (d *device) lose(m *member, err error) {
 	m.gone = true
 	m.feed.Failed(err)
-	m.outages++
 	d.nextSearch = time.Time{}
 }

@@ -46,7 +46,7 @@ type pointSettings struct {
 	payload.Field
 	Topic    topic                `yaml:"topic" doc:"Topic of this point, in place of the device's."`
 	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
-	Publish  topic                `yaml:"publish" doc:"Topic that a write is published to."`
+	Publish  topic                `yaml:"publish" doc:"Topic that a write is published to. A level may be {device}."`
 	Command  conf.Code            `yaml:"command" doc:"Payload of a write, with {value} replaced; by default the value alone."`
 	Commands map[string]conf.Code `yaml:"commands" doc:"The payload for each value that may be written."`
 	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
@@ -80,7 +80,8 @@ type reader struct{ selector, byName *payload.Selector }
 
 type command struct {
 	payload.Command
-	topic  string
+	topic  topic
+	filter string // topic, with + for each placeholder
 	retain bool
 }
 
@@ -135,6 +136,7 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 		readable = true
 	}
 	r := p.reader(n, s.Dialect)
+	p.Kind = r.selector.Kind()
 	s.addCommand(n, p, r.selector)
 	switch {
 	case p.From != "":
@@ -184,10 +186,15 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 	case !p.Writable && (p.Publish != nil || p.Command != "" || p.Commands != nil || p.Retain):
 		n.Errorf("`publish`, `command`, `commands` and `retain` need `writable: true`")
 	case !p.Writable:
-	case p.Publish == nil || !p.Publish.literal():
-		n.Errorf("a writable point needs `publish`, a topic with no wildcard or placeholder")
+	case p.Publish == nil || !p.Publish.with(deviceLevel, "id").literal():
+		n.Errorf("a writable point needs `publish`, a topic with no wildcard and no {point}")
 	default:
-		c := &command{topic: p.Publish.String(), retain: p.Retain, Command: payload.Command{Selector: selector, Allow: p.Allow}}
+		c := &command{
+			Command: payload.Command{Selector: selector, Allow: p.Allow},
+			topic:   p.Publish,
+			filter:  p.Publish.filter().String(),
+			retain:  p.Retain,
+		}
 		payload.Declare(&c.Command, n, p.Command, p.Commands)
 		s.commands[p.Name], p.ReadsAs = c, c.ReadsAs
 	}
@@ -197,8 +204,10 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 	if len(s.subscriptions) == 0 && len(s.declared) == 0 {
 		d.At.Errorf("an MQTT device needs a `topic`, or `points` that have their own")
 	}
-	if s.many && len(s.commands) > 0 {
-		d.At.Errorf("an entry that stands for many devices cannot be written; give the device that is to be written an entry of its own")
+	for _, p := range s.declared {
+		if c := s.commands[p.Name]; c != nil {
+			s.checkPublish(d.Points.Get(p.Name), c.topic)
+		}
 	}
 	for _, sub := range s.subscriptions {
 		switch named := sub.topic.has(deviceLevel); {
@@ -209,6 +218,25 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 		case !s.many && (sub.topic.has("+") || sub.topic.has("#")):
 			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart", sub.topic)
 		}
+	}
+}
+
+// checkPublish sees to it that a write reaches one device, and no other.
+func (s *spec) checkPublish(point conf.Node, to topic) {
+	at := point.Get("publish")
+	levels := to.count(deviceLevel)
+	differs := func(sub subscription) bool {
+		return sub.topic.has(deviceLevel) && sub.topic.count(deviceLevel) != levels
+	}
+	switch {
+	case !s.many && levels > 0:
+		at.Errorf("{device} in `publish` needs an entry that stands for many devices")
+	case s.many && levels == 0:
+		at.Errorf("an entry that stands for many devices cannot be written without a {device} level in `publish`")
+	case s.many && slices.ContainsFunc(s.subscriptions, differs):
+		at.Errorf("`publish` needs as many {device} levels as the topics that are read")
+	case s.many && point.Get("shared").Present():
+		point.Get("shared").Errorf("`shared` is for a device with an entry of its own")
 	}
 }
 

@@ -60,8 +60,8 @@ func (d *device) reject(in delivery, err error) {
 // isGateways reports whether a wildcard has caught a topic that is for writes or for gateways, whoever published on it.
 func (d *device) isGateways(in delivery) bool {
 	for _, c := range d.commands {
-		if c.topic == in.Topic {
-			return !in.subscription.topic.literal()
+		if mqttconn.Matches(c.filter, in.Topic) {
+			return in.subscription.filter != c.filter
 		}
 	}
 	return wild(in.subscription.topic[0]) && strings.HasPrefix(in.Topic, "tidegate/")
@@ -84,7 +84,7 @@ func (d *device) takePresence(in delivery) error {
 // It is no sign of life, so it neither makes a device nor brings one back.
 func (d *device) takeEmpty(in delivery) {
 	from := d.members[in.id]
-	last := d.lastOn(in.Topic)
+	last := d.shapes.get(in.Topic)
 	if d.Device != nil && !in.subscription.presence {
 		d.reject(in, errors.New("it is empty, and so has nothing at `device`"))
 		return
@@ -103,7 +103,7 @@ func (d *device) takeEmpty(in delivery) {
 			m.Values[slot] = cleared
 		}
 	case last != nil:
-		m = from.feed.Message(last.Schema, slices.Repeat([]message.Value{cleared}, len(last.Values)))
+		m = from.feed.Message(last, slices.Repeat([]message.Value{cleared}, len(last.Names)))
 	default:
 		return
 	}
@@ -149,7 +149,14 @@ func (d *device) values(in delivery, src *payload.Source) (*message.Schema, []me
 }
 
 func (d *device) report(in delivery, from *member, m *message.Message) {
-	d.remember(in.Topic, from, m)
+	if d.schema == nil {
+		d.shapes.put(in.Topic, m.Schema)
+	}
 	m.Receipt = in.receipt.hold()
 	from.feed.Report(m, d.attributes)
+	d.lastHeard = from
+	if d.arrival != nil {
+		close(d.arrival)
+		d.arrival = nil
+	}
 }

@@ -46,6 +46,34 @@ func (t topic) with(placeholder, value string) topic {
 	return strings.Split(strings.ReplaceAll(t.String(), placeholder, value), "/")
 }
 
+func (t topic) count(level string) (n int) {
+	for _, own := range t {
+		if own == level {
+			n++
+		}
+	}
+	return n
+}
+
+// forDevice fills in the {device} levels with those of an id. An id comes from the broker, so it may not add levels or wildcards.
+func (t topic) forDevice(id string) (topic, error) {
+	if !t.has(deviceLevel) {
+		return t, nil
+	}
+	levels := strings.Split(id, "/")
+	if len(levels) != t.count(deviceLevel) || strings.ContainsAny(id, "+#") || t[0] == deviceLevel && strings.HasPrefix(id, "$") {
+		return nil, fmt.Errorf("the id %.60q does not fit the topic %s", id, t)
+	}
+	filled := slices.Clone(t)
+	for i, level := range t {
+		if level == deviceLevel {
+			filled[i] = levels[0]
+			levels = levels[1:]
+		}
+	}
+	return filled, nil
+}
+
 // filter is what to subscribe to.
 func (t topic) filter() topic { return t.with(deviceLevel, "+").with(pointLevel, "+") }
 

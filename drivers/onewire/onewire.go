@@ -81,7 +81,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		if !p.Scale.Good() {
 			p.Unit = cmp.Or(p.Unit, "°C")
 		}
-		s.points = append(s.points, drivers.Point{Name: e.Name, Unit: p.Unit})
+		s.points = append(s.points, drivers.Point{Name: e.Name, Unit: p.Unit, Kind: drivers.Number})
 		s.sensors = append(s.sensors, sensor{
 			name:    e.Name,
 			id:      strings.ToLower(p.ID),

@@ -172,6 +172,7 @@ func (s *spec) parsePoint(n conf.Node, p *pointSettings) (_ reader, readable boo
 		usual = ""
 	}
 	selector := p.Selector(n, s.Dialect, p.Unit, usual)
+	s.declared[len(s.declared)-1].Kind = selector.Kind()
 	if length := s.Frame.Length; length > 0 && selector.End() > length {
 		n.Errorf("the field ends at byte %d, and a frame has %d", selector.End(), length)
 	}

@@ -185,6 +185,7 @@ type Device struct {
 	Name    string  `json:"name"`
 	Profile string  `json:"profile,omitempty"`
 	Driver  string  `json:"driver"`
+	Entry   string  `json:"entry,omitempty"` // the one that discovered it
 	State   string  `json:"state"`
 	Points  []Point `json:"points"`
 }

@@ -15,8 +15,8 @@ import (
 	"tidegate/buffer"
 	"tidegate/edge/command"
 	"tidegate/edge/queue"
+	"tidegate/edge/service"
 	"tidegate/edge/uplink"
-	"tidegate/edge/web"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
 	"tidegate/rules"
@@ -34,7 +34,7 @@ type Config struct {
 	Queue    queue.Limits
 	Buffer   buffer.Settings
 	Uplinks  []Uplink
-	HTTP     web.Config
+	Services []service.Configured
 	Warnings conf.Problems
 	Demands  conf.Problems // mistakes that a check refuses, and the daemon reports as faults
 
@@ -83,7 +83,6 @@ type file struct {
 	Queue    conf.Node `yaml:"queue" doc:"The queue between drivers and rules."`
 	Buffer   conf.Node `yaml:"buffer" doc:"The store-and-forward buffer."`
 	Uplinks  conf.Node `yaml:"uplinks" doc:"Where messages are sent, by name."`
-	HTTP     conf.Node `yaml:"http" doc:"The status page and metrics."`
 }
 
 type gatewaySettings struct {
@@ -156,7 +155,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	c := &Config{Path: path, doc: doc, scope: scope, Queue: queue.Limits{High: 10000, Normal: 10000}, Buffer: buffer.Defaults}
 	c.written = fmt.Sprintf("%x", doc.Root().Digest()) // before decoding has read any
 	var f file
-	doc.Root().Decode(&f)
+	doc.Root().DecodeBeside(&f, serviceKeys())
 	c.decodeGateway(f.Gateway, own)
 	if scope == GatewayOnly {
 		return c
@@ -167,7 +166,6 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	}
 	f.Queue.Decode(&c.Queue)
 	f.Buffer.Decode(&c.Buffer)
-	c.HTTP = web.Parse(f.HTTP)
 	uplinkSite := &uplink.Site{Gateway: c.Name, GatewayAt: f.Gateway.Get("name"), Devices: site.Devices}
 	for _, e := range f.Uplinks.Entries() {
 		site.Uplinks = append(site.Uplinks, e.Name)
@@ -175,6 +173,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	}
 	c.Rules = rules.Compile(f.Rules, site)
 	c.RulesDigest = f.Rules.Digest()
+	c.decodeServices(doc.Root())
 	return c
 }
 

@@ -3,7 +3,6 @@ package config
 import (
 	"tidegate/buffer"
 	"tidegate/edge/queue"
-	"tidegate/edge/web"
 	"tidegate/internal/conf"
 	"tidegate/rules"
 )
@@ -25,10 +24,10 @@ func Schema() *conf.Schema {
 		"queue":    conf.SchemaOf(queue.Limits{}),
 		"buffer":   conf.SchemaOf(buffer.Settings{}),
 		"uplinks":  conf.MapOf(uplinkSchema()),
-		"http":     conf.SchemaOf(web.Settings{}),
 	} {
 		root.Refine(key, section)
 	}
+	addServiceSchemas(root)
 	root.Definitions["node"] = nodeSchema()
 	return root
 }

@@ -44,6 +44,8 @@ type Snapshot struct {
 	Alarms  []Alarm         `json:"alarms"`
 	Rules   []Node          `json:"rules,omitempty"`
 	Process metrics.Process `json:"process"`
+	// Services holds what each service says of itself, by its key in the config.
+	Services map[string]any `json:"services,omitempty"`
 	// Shortened says that the lists hold only what matters most. Counts is always whole.
 	Shortened bool `json:"shortened,omitempty"`
 }
@@ -103,6 +105,7 @@ const (
 type Device struct {
 	Name     string   `json:"name"`
 	Driver   string   `json:"driver"`
+	Entry    string   `json:"entry,omitempty"` // the one that discovered it
 	Bus      string   `json:"bus,omitempty"`
 	State    string   `json:"state"`
 	For      Seconds  `json:"state_age_s"`
@@ -157,6 +160,8 @@ type Point struct {
 	Quality string        `json:"quality"`
 	Error   string        `json:"error,omitempty"`
 	Age     *Seconds      `json:"age_s,omitempty"`
+	// DeviceTime is the time that the device itself gave the value, in Unix milliseconds.
+	DeviceTime int64 `json:"device_ts,omitempty"`
 }
 
 // Bus is a line that carries one request at a time.

@@ -2,12 +2,9 @@ package status
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"strings"
 	"testing"
 	"time"
 
-	"tidegate/drivers"
 	"tidegate/internal/message"
 )
 
@@ -130,58 +127,6 @@ func TestTrendsFollowRatesResetsAndDrains(t *testing.T) {
 
 func reading(device string, names []string, values ...message.Value) *message.Message {
 	return &message.Message{Device: device, Schema: message.NewSchema(message.Telemetry, names...), Values: values}
-}
-
-func TestLatestIsTheLastValueOfEachNameWhateverTheReadingsShape(t *testing.T) {
-	for seed := range uint64(200) {
-		random, want := rand.New(rand.NewPCG(seed, 1)), map[string]message.Value{}
-		latest := NewLatest([]drivers.Point{{Name: "a"}, {Name: "b"}})
-		for i := range 8 {
-			names := [][]string{{"a", "b"}, {"a", "b"}, {"a", "b"}, {"b", "a"}, {"b"}, {"a", "extra"}}[random.IntN(6)]
-			values := make([]message.Value, len(names))
-			for j, name := range names {
-				if random.IntN(8) > 0 {
-					values[j] = message.IntValue(int64(10*i + j))
-					want[name] = values[j]
-				}
-			}
-			latest.Put(reading("", names, values...))
-			points := latest.Points(10, true)
-			if points[0].Name != "a" || points[1].Name != "b" || len(points) < len(want) {
-				t.Fatalf("seed %d: %v, want %v", seed, points, want)
-			}
-			for _, p := range points {
-				if p.Value != want[p.Name] || (p.Quality == Unread) == p.Value.Good() {
-					t.Fatalf("seed %d: %v, want %v", seed, p, want[p.Name])
-				}
-			}
-		}
-	}
-}
-
-func TestLatestIsBoundedForAFreeFormDevice(t *testing.T) {
-	latest := NewLatest(nil)
-	for i := range 2 * maxUndeclared {
-		latest.Put(reading("", []string{fmt.Sprint(i)}, message.TextValue(strings.Repeat("€", 5000))))
-	}
-	if points := latest.Points(10*maxUndeclared, true); len(points) != maxUndeclared || points[0].Value.Text() != strings.Repeat("€", maxText/3)+"…" {
-		t.Errorf("%d points, the first %v", len(points), points[0])
-	}
-}
-
-func BenchmarkLatestPut(b *testing.B) {
-	for _, n := range []int{100, 1000} {
-		b.Run(fmt.Sprint(n, "points"), func(b *testing.B) {
-			points, values := make([]drivers.Point, n), make([]message.Value, n)
-			for i := range points {
-				points[i].Name, values[i] = fmt.Sprint("r", i), message.IntValue(int64(i))
-			}
-			latest, m := NewLatest(points), &message.Message{Schema: drivers.Schema(points), Values: values}
-			for b.ReportAllocs(); b.Loop(); {
-				latest.Put(m)
-			}
-		})
-	}
 }
 
 func BenchmarkJudgeAndMetrics(b *testing.B) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
@@ -58,6 +59,8 @@ type Env struct {
 	Inject func(*message.Message)
 	// Devices describes the devices of the running config. Of their points it lists only the shared ones.
 	Devices func() []command.Device
+	// Catalog has every device, declared or discovered, with its typed points, and tells when they change.
+	Catalog *catalog.Catalog
 	// Backlog is the number of messages that wait for this uplink.
 	Backlog func() int64
 	// Alarms lists the alarms that stand, the most severe first.

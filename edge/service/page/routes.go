@@ -1,4 +1,4 @@
-package web
+package page
 
 import (
 	"embed"
@@ -15,8 +15,8 @@ import (
 	"tidegate/internal/metrics"
 )
 
-//go:embed page
-var page embed.FS
+//go:embed files
+var embedded embed.FS
 
 const (
 	// snapshotRate bounds the CPU that all clients together can take, in snapshots a second. The rest wait.
@@ -32,11 +32,11 @@ func (s *Server) routes() http.Handler {
 	paced := func(serve func(http.ResponseWriter, *http.Request, *status.Snapshot)) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			if limiter.Wait(r.Context()) == nil {
-				serve(w, r, s.source.Snapshot())
+				serve(w, r, s.env.Snapshot())
 			}
 		}
 	}
-	files, _ := fs.Sub(page, "page")
+	files, _ := fs.Sub(embedded, "files")
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
 	mux.Handle("GET /view.json", paced(s.serveView))
@@ -69,7 +69,7 @@ func serveHealth(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapsh
 }
 
 func (s *Server) serveLive(w http.ResponseWriter, _ *http.Request) {
-	if err := s.source.Stuck(); err != nil {
+	if err := s.env.Stuck(); err != nil {
 		http.Error(w, inert.Text(err.Error()), http.StatusServiceUnavailable)
 		return
 	}
@@ -100,16 +100,16 @@ type shownPoint struct {
 func (s *Server) serveView(w http.ResponseWriter, r *http.Request, snapshot *status.Snapshot) {
 	v := view{Status: snapshot, Shown: []shownDevice{}, Preview: preview, Period: status.In(samplePeriod)}
 	query, room := r.URL.Query(), maxShown
-	for _, d := range s.source.Devices() {
+	for _, d := range s.env.Catalog.Devices() {
 		limit := room
 		if !slices.Contains(query["open"], d.Name) {
 			if limit = min(room, preview); !slices.Contains(query["show"], d.Name) {
 				continue
 			}
 		}
-		points := d.Latest.Points(limit, d.Online)
+		points := status.PointsOf(d, limit)
 		shown := shownDevice{d.Name, make([]shownPoint, len(points))}
-		for i, plot := range s.history.plots(d.Latest, len(points)) {
+		for i, plot := range s.history.plots(d.BeforeRules(), len(points)) {
 			if shown.Points[i] = (shownPoint{Point: points[i], Plot: plot}); points[i].Value.Good() {
 				shown.Points[i].Value = points[i].Value.String()
 			}

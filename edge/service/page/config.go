@@ -1,6 +1,6 @@
-// Package web serves the status page, metrics and health checks over HTTP.
+// Package page serves the status page, metrics and health checks over HTTP.
 // Everything is read-only, and no request waits on the pipeline or holds it up.
-package web
+package page
 
 import (
 	"crypto/tls"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tidegate/edge/service"
 	"tidegate/internal/conf"
 )
 
@@ -29,17 +30,25 @@ type TLS struct {
 // Config is the checked `http` section.
 type Config struct {
 	Settings
-	Digest      conf.Digest
 	certificate *tls.Certificate
 }
 
-// Parse records problems in n.
-func Parse(n conf.Node) Config {
+// Kind is the `http` service.
+var Kind = service.Kind{Key: "http", Doc: "The status page and metrics.", Settings: Settings{}, Parse: parse}
+
+func parse(n conf.Node, _ service.Site) service.Spec {
+	if c := parseConfig(n); c.Listen != "" {
+		return c
+	}
+	return nil
+}
+
+// parseConfig records problems in n.
+func parseConfig(n conf.Node) Config {
 	var c Config
 	if !n.Decode(&c.Settings) {
 		return c
 	}
-	c.Digest = n.Digest()
 	if c.TLS.Cert != nil || c.TLS.Key != nil {
 		pair, err := tls.X509KeyPair(c.TLS.Cert, c.TLS.Key)
 		if err != nil {

@@ -1,4 +1,4 @@
-package web
+package page
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/link"
 )
@@ -17,27 +18,10 @@ import (
 // retryPeriod is the time between tries at an address that is taken or not up yet.
 const retryPeriod = 5 * time.Second
 
-// Source is the gateway, as the server sees it.
-type Source struct {
-	Snapshot func() *status.Snapshot
-	// Devices lists the devices' latest values, in the order of the config.
-	Devices func() []Device
-	// Stuck returns an error if the pipeline has stopped moving.
-	Stuck func() error
-}
-
-// Device is one device's latest values.
-type Device struct {
-	Name   string
-	Online bool
-	Latest *status.Latest
-}
-
 // Server serves one Config.
 type Server struct {
 	config   Config
-	source   Source
-	log      *slog.Logger
+	env      service.Env
 	history  *history
 	listener net.Listener
 
@@ -46,20 +30,29 @@ type Server struct {
 	err error
 }
 
-// Open listens at once, or leaves it to Run to keep trying. Run must follow.
-func Open(c Config, source Source, log *slog.Logger) *Server {
-	s := &Server{config: c, source: source, log: log, history: newHistory()}
+// Open implements service.Spec.
+func (c Config) Open(env service.Env) service.Service {
+	s := newServer(c, env)
+	return service.Service{Run: s.Run, Report: s.report}
+}
+
+// newServer listens at once, or leaves it to Run to keep trying. Run must follow.
+func newServer(c Config, env service.Env) *Server {
+	s := &Server{config: c, env: env, history: newHistory()}
 	if err := s.listen(); err != nil {
-		log.Error("the status page cannot be served", "error", err)
+		env.Log.Error("the status page cannot be served", "error", err)
 	}
 	return s
 }
 
-// State returns the page's URL, or why it is not being served.
-func (s *Server) State() (url string, _ error) {
+// report gives the page's URL, or why it is not being served.
+func (s *Server) report(snapshot *status.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.url, s.err
+	snapshot.Page = s.url
+	if s.err != nil {
+		snapshot.Report(status.Warning, "The status page cannot be served", s.err.Error(), "Check `http.listen`.")
+	}
 }
 
 func (s *Server) listen() error {
@@ -79,7 +72,7 @@ func (s *Server) listen() error {
 		host = hostName()
 	}
 	s.listener, s.url = listener, scheme+net.JoinHostPort(host, port)+"/"
-	s.log.Info("serving the status page", "url", s.url)
+	s.env.Log.Info("serving the status page", "url", s.url)
 	return nil
 }
 
@@ -95,7 +88,7 @@ func (s *Server) Run(ctx context.Context) {
 		Handler: newGuard(s.config, s.routes()), ConnState: (&clients{open: map[net.Conn]netip.Addr{}}).changed, MaxHeaderBytes: 64 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 30 * time.Second,
 		// A port scan must not fill the log.
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug),
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(s.listener) })
@@ -106,7 +99,7 @@ func (s *Server) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			s.history.sample(s.source.Devices())
+			s.history.sample(s.env.Catalog.Devices())
 		case <-ctx.Done():
 			return
 		}

@@ -1,11 +1,13 @@
-package web
+package page
 
 import (
 	"math"
 	"sync"
 	"time"
 
-	"tidegate/edge/status"
+	"tidegate/drivers"
+	"tidegate/edge/catalog"
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 )
 
@@ -28,7 +30,7 @@ const (
 type history struct {
 	mu      sync.Mutex
 	ticks   int // samples taken
-	devices map[*status.Latest]*deviceHistory
+	devices map[*latest.Values]*deviceHistory
 	scratch []message.Value
 }
 
@@ -42,44 +44,51 @@ type deviceHistory struct {
 // series is a ring indexed by tick, with NaN where there was no good value.
 type series [samples]float64
 
-func newHistory() *history { return &history{devices: map[*status.Latest]*deviceHistory{}} }
+func newHistory() *history { return &history{devices: map[*latest.Values]*deviceHistory{}} }
 
-func (h *history) of(latest *status.Latest) *deviceHistory {
-	d := h.devices[latest]
+func (h *history) of(values *latest.Values) *deviceHistory {
+	d := h.devices[values]
 	if d == nil {
 		d = &deviceHistory{}
-		h.devices[latest] = d
+		h.devices[values] = d
 	}
 	return d
 }
 
-func (h *history) sample(devices []Device) {
+func (h *history) sample(devices []catalog.Device) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ticks++
 	for i, quota := range h.share(devices) {
-		device, d := devices[i], h.of(devices[i].Latest)
-		h.scratch = device.Latest.Values(h.scratch[:0], quota)
+		device, d := devices[i], h.of(devices[i].BeforeRules())
+		online := device.Status().State == drivers.Online
+		h.scratch = h.scratch[:0]
+		for slot, p := range device.BeforeRules().All {
+			if slot >= quota {
+				break
+			}
+			h.scratch = append(h.scratch, p.Value)
+		}
 		d.resize(len(h.scratch))
 		d.seenAt = h.ticks
 		for j, v := range h.scratch {
-			d.series[j][h.ticks%samples] = plotted(v, device.Online)
+			d.series[j][h.ticks%samples] = plotted(v, online)
 		}
 	}
-	for latest, d := range h.devices {
+	for values, d := range h.devices {
 		if d.seenAt != h.ticks {
-			delete(h.devices, latest)
+			delete(h.devices, values)
 		}
 	}
 }
 
 // share returns how many series each device may have.
-func (h *history) share(devices []Device) []int {
+func (h *history) share(devices []catalog.Device) []int {
 	quotas, left := make([]int, len(devices)), maxSeries
 	// Those on a screen now come before those that were a moment ago.
 	for _, within := range []int{2, watchedFor} {
 		for i, device := range devices {
-			if d := h.of(device.Latest); quotas[i] == 0 && h.ticks-d.shownAt <= within {
+			if d := h.of(device.BeforeRules()); quotas[i] == 0 && h.ticks-d.shownAt <= within {
 				quotas[i] = min(d.wanted, left-(maxSeries-maxWatched))
 				left -= quotas[i]
 			}
@@ -87,7 +96,7 @@ func (h *history) share(devices []Device) []int {
 	}
 	points := make([]int, len(devices))
 	for i, device := range devices {
-		points[i] = device.Latest.Len()
+		points[i] = device.BeforeRules().Len()
 	}
 	for level, more, unwatched := 0, true, 0; more && left > 0 && (level < preview || unwatched < spare); level++ {
 		more = false
@@ -136,10 +145,10 @@ type plot struct {
 const plotLevels = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 // plots returns a plot or nil for each of a device's first n points, and claims their history.
-func (h *history) plots(latest *status.Latest, n int) []*plot {
+func (h *history) plots(values *latest.Values, n int) []*plot {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	d := h.of(latest)
+	d := h.of(values)
 	if n >= d.wanted || h.ticks-d.shownAt > watchedFor {
 		d.wanted, d.shownAt = n, h.ticks
 	}

@@ -1,4 +1,4 @@
-package web
+package page
 
 import (
 	"crypto/sha256"

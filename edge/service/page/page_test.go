@@ -1,4 +1,4 @@
-package web
+package page
 
 import (
 	"context"
@@ -21,14 +21,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"tidegate/edge/catalog"
+	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
 	"tidegate/test/lab"
 )
 
-func parse(dir, text string) (Config, error) {
+func parseText(dir, text string) (Config, error) {
 	doc := conf.Parse(filepath.Join(dir, "tidegate.yaml"), []byte(text))
-	c := Parse(doc.Root())
+	c := parseConfig(doc.Root())
 	return c, doc.Err()
 }
 
@@ -40,7 +42,7 @@ func TestOnlyLoopbackGoesWithoutAPassword(t *testing.T) {
 		`listen: 8080`: "IP address and a port", `listen: 127.0.0.1:70000`: "IP address and a port", `listen: "http://127.0.0.1:80"`: "IP address and a port",
 		`listen: localhost.example:80`: "IP address and a port", `hosts: ["gw.example:80"]`: "no scheme or port",
 	} {
-		if _, err := parse("", text); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if _, err := parseText("", text); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
@@ -91,12 +93,14 @@ func TestWrongPasswordsLockOutOnlyTheirAddressForAMinute(t *testing.T) {
 }
 
 func serve(t *testing.T, dir, text string) (address string) {
-	c, err := parse(dir, text)
+	c, err := parseText(dir, text)
 	lab.Must(t, err)
-	source := Source{Snapshot: func() *status.Snapshot { return &status.Snapshot{Health: status.OK} }, Devices: func() []Device { return nil }}
-	s := Open(c, source, slog.New(slog.DiscardHandler))
-	_, err = s.State()
-	lab.Must(t, err)
+	s := newServer(c, service.Env{
+		Log:      slog.New(slog.DiscardHandler),
+		Catalog:  &catalog.Catalog{},
+		Snapshot: func() *status.Snapshot { return &status.Snapshot{Health: status.OK} },
+	})
+	lab.Must(t, s.err)
 	var running sync.WaitGroup
 	running.Go(func() { s.Run(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -115,7 +119,7 @@ func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 	roots.AppendCertsFromPEM(certificate)
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "c.pem"), certificate, 0o600))
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "k.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
-	if _, err := parse(dir, `tls: {cert_file: c.pem}`); err == nil || !strings.Contains(err.Error(), "key_file") {
+	if _, err := parseText(dir, `tls: {cert_file: c.pem}`); err == nil || !strings.Contains(err.Error(), "key_file") {
 		t.Errorf("a certificate with no key: %v", err)
 	}
 
@@ -163,7 +167,7 @@ func TestClientsPastTheLimitAreClosedUntilOneLeaves(t *testing.T) {
 }
 
 func TestAStuckGatewaysReasonCannotDriveATerminal(t *testing.T) {
-	s, w := &Server{source: Source{Stuck: func() error { return errors.New("meter\x1b[2J") }}}, httptest.NewRecorder()
+	s, w := &Server{env: service.Env{Stuck: func() error { return errors.New("meter\x1b[2J") }}}, httptest.NewRecorder()
 	if s.serveLive(w, nil); w.Code != http.StatusServiceUnavailable || w.Body.String() != `"meter\x1b[2J"`+"\n" {
 		t.Errorf("%d %q", w.Code, w.Body)
 	}

@@ -1,0 +1,86 @@
+// Package service is the contract for what runs beside the pipeline, such as the status page.
+//
+// A Kind parses its section of the config into an immutable Spec, which opens into a Service.
+// A reload leaves a service running unless its section has changed.
+package service
+
+import (
+	"context"
+	"log/slog"
+
+	"tidegate/buffer"
+	"tidegate/edge/catalog"
+	"tidegate/edge/command"
+	"tidegate/edge/status"
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+	"tidegate/rules"
+)
+
+// Kind is one sort of service.
+type Kind struct {
+	Key      string // of its section, at the top of the config
+	Doc      string // one sentence, for the JSON Schema
+	Settings any    // the struct that Parse decodes, for the JSON Schema
+	// Parse records problems in n, and touches no network and no state. It is also
+	// called if the section is left out. It returns nil if the service is off.
+	Parse func(n conf.Node, site Site) Spec
+}
+
+// Site is the rest of the config, for checking the names that a section uses. A Spec must not
+// keep it, since a service outlasts reloads that change it; at run time, ask the catalog.
+type Site struct {
+	Devices []catalog.Entry // with no Feed
+	Uplinks []string
+	Rules   *rules.Program
+}
+
+// Spec is a service's checked settings.
+type Spec interface {
+	// Open does not wait, and does not fail. What goes wrong is for Service.Report
+	// to tell and for Service.Run to try again. The service that it replaces has stopped.
+	Open(Env) Service
+}
+
+// Service is an open service. Only Run is required. The others may be called from any goroutine until Run's context ends.
+type Service struct {
+	// Run works until ctx ends, and releases all that Open took. A reload waits for it, so it must not wait for a reload.
+	Run func(ctx context.Context)
+	// Methods answers commands while the service runs. Each name must be in the table of methods.
+	// A call that has begun may outlast Run.
+	Methods map[string]command.Handler
+	// Report adds the service's problems to a snapshot. It must not block, nor ask for a snapshot.
+	Report func(*status.Snapshot)
+	// Status returns the service's own part of a snapshot, which is shown under `services` by its key. It is bound as Report is.
+	Status func() any
+	// Buffered is given each batch that has entered the buffer, one call at a time, across reloads and up to the last before a stop.
+	// It holds up the pipeline, so it must not block, nor use Env.Emit, Env.Buffer or Env.Snapshot.
+	// It may keep the messages, which are read-only, but not the slice.
+	Buffered func([]*message.Message)
+}
+
+// Env is what the gateway lends to a service.
+type Env struct {
+	Log     *slog.Logger
+	State   state.Dir // the service's own, which may not exist yet
+	Catalog *catalog.Catalog
+	// Commands is the one command path, with its limits and audit. Caller is who the service is to it, and has no permissions.
+	Commands *command.Service
+	Caller   command.Caller
+	// Snapshot describes the gateway now.
+	Snapshot func() *status.Snapshot
+	// Stuck returns an error if the pipeline has stopped moving.
+	Stuck func() error
+	// Buffer describes the backlog.
+	Buffer func() buffer.Stats
+	// Emit buffers messages, which bypass the rules.
+	Emit func([]*message.Message)
+}
+
+// Configured is a service that a config turns on.
+type Configured struct {
+	Key    string
+	Spec   Spec
+	Digest conf.Digest // of what needs the service reopened to change
+}
