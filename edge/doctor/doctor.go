@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"tidegate/edge/admin"
@@ -139,7 +138,7 @@ func (r *Report) fromDaemon(s *status.Snapshot) {
 		r.add(status.OK, "devices", "", "%s", s.Counts.OfDevices())
 	}
 	for _, p := range s.Problems {
-		if !strings.HasPrefix(p.Text, "The clock") {
+		if p != status.ClockUnset { // the clock has a check of its own
 			r.add(p.Level, "gateway", p.Hint, "%s", p)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"tidegate/edge/config"
 	"tidegate/edge/status"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 )
 
@@ -43,11 +44,11 @@ func (r *Report) probe(ctx context.Context, subject string, url link.URL, secure
 	defer cancel()
 	conn, err := new(link.Meter).DialURL(ctx, url, secure)
 	if err != nil {
-		fix := status.UplinkHint(err.Error())
+		cause, fix := hint.ForUplink(err)
 		if errors.Is(err, link.ErrHandshake) {
 			fix = cmp.Or(fix, "Check that the server speaks TLS on that port, under that name.")
 		}
-		r.add(failure, subject, fix, "%s: %v", url.Redacted(), err)
+		r.add(failure, subject, fix, "%s: %s", url.Redacted(), cause)
 		return
 	}
 	_ = conn.Close()

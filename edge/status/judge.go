@@ -49,6 +49,13 @@ const (
 	listed = 3
 )
 
+// ClockUnset is the problem of a gateway whose clock has not been set.
+var ClockUnset = Problem{
+	Level: Warning,
+	Text:  "The clock is not set, so timestamps may be wrong",
+	Hint:  "Check that the gateway can reach a time server.",
+}
+
 // DiskHint is what to check when the disk refuses a write.
 const DiskHint = "Check the free space, and that the card has not turned read-only."
 
@@ -65,7 +72,7 @@ func (s *Snapshot) Judge() {
 		return n.ID, Problem{Warning, "Rule node " + n.ID + " is failing", n.LastError, ""}
 	})
 	if s.Unsynced {
-		s.Report(Warning, "The clock is not set, so timestamps may be wrong", "", "Check that the gateway can reach a time server.")
+		s.Problems = append(s.Problems, ClockUnset)
 	}
 	if s.Config == "trial" {
 		s.Report(Warning, "A remote config is on trial, and may be rolled back", "", "")

@@ -189,7 +189,7 @@ func (d *Delivery) explain(err error, url link.URL) error {
 	if url.RawQuery != "" {
 		text = strings.ReplaceAll(text, url.RawQuery, "...")
 	}
-	if strings.Contains(text, "certificate has expired or is not yet valid") {
+	if hint.IsOutOfDate(err) {
 		if d.now().Unsynced {
 			text += "; the gateway's clock is not set, which is the likely cause"
 		} else {

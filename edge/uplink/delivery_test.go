@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -193,7 +194,7 @@ func TestErrorsNameTheirLikelyCauseAndNoToken(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.unsynced = true
 		w.reach = func(string) error {
-			return errors.New("GET /?token=hunter2: x509: certificate has expired or is not yet valid")
+			return fmt.Errorf("GET /?token=hunter2: %w", x509.CertificateInvalidError{Reason: x509.Expired})
 		}
 		w.start()
 		if text := w.Status().LastError; !strings.Contains(text, "clock is not set") || strings.Contains(text, "hunter2") {

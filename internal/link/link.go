@@ -14,8 +14,10 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/secret"
 )
 
@@ -134,7 +136,11 @@ func (m *Meter) DialURL(ctx context.Context, u URL, config *tls.Config) (net.Con
 	conn := tls.Client(raw, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
-		return nil, fmt.Errorf("%w: %w", ErrHandshake, err)
+		err = fmt.Errorf("%w: %w", ErrHandshake, err)
+		if errors.Is(err, syscall.ECONNRESET) {
+			err = hint.With(err, "check that the server speaks TLS on that port")
+		}
+		return nil, err
 	}
 	return conn, nil
 }

@@ -7,12 +7,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 
 	paho3 "github.com/eclipse/paho.mqtt.golang"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 )
 
@@ -63,12 +65,24 @@ type Options struct {
 var (
 	errNotVersion5 = errors.New("the broker does not speak MQTT 5")
 	errHungUp      = errors.New("the broker hung up without answering")
-	errNoRetain    = errors.New("the broker refused to connect: it does not retain messages")
+	errRefused     = errors.New("the broker refused to connect")
+	errNoRetain    = fmt.Errorf("%w: it does not retain messages", errRefused)
 	errNoQoS1      = errors.New("the broker does not support QoS 1, so it cannot confirm delivery; raise its `max_qos`")
 )
 
 // Dial connects and logs in.
 func Dial(ctx context.Context, u link.URL, o Options) (*Conn, error) {
+	c, err := dialAnyVersion(ctx, u, o)
+	switch {
+	case errors.Is(err, errHungUp):
+		return nil, hint.With(err, "check the login, and whether the port needs TLS, as mqtts:// has")
+	case errors.Is(err, errRefused):
+		return nil, hint.With(err, "check the login and the client id")
+	}
+	return c, err
+}
+
+func dialAnyVersion(ctx context.Context, u link.URL, o Options) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if o.Meter == nil {

@@ -82,7 +82,7 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 	if err := s.wait(ctx, s.paho.Connect()); err != nil {
 		switch {
 		case c.wire.firstLength.Load() != 0:
-			return fmt.Errorf("the broker refused to connect: %w", err)
+			return fmt.Errorf("%w: %w", errRefused, err)
 		case ctx.Err() != nil:
 			return fmt.Errorf("the broker did not answer: %w", ctx.Err())
 		default:

@@ -61,7 +61,7 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	case ack != nil && ack.ReasonCode == packets.ConnackQoSNotSupported:
 		return errNoQoS1
 	case err != nil && ack != nil:
-		return fmt.Errorf("the broker refused to connect: %s", reasonName((&packets.Connack{ReasonCode: ack.ReasonCode}).Reason()))
+		return fmt.Errorf("%w: %s", errRefused, reasonName((&packets.Connack{ReasonCode: ack.ReasonCode}).Reason()))
 	case err != nil && length == 0 && ctx.Err() == nil:
 		return errHungUp
 	case err != nil:
