@@ -58,7 +58,8 @@ func (f *Feed) split(m *message.Message, attributes []string) (parts []*message.
 	}
 	if names != nil {
 		changed := *m
-		changed.Schema, changed.Values = message.NewSchema(message.Attributes, names...), values
+		changed.Schema = message.NewSchema(message.Attributes, names...)
+		changed.Values = values
 		parts = append(parts, &changed)
 	}
 	if slices.ContainsFunc(reading.Values, func(v message.Value) bool { return v.Kind() != message.Absent }) {

@@ -16,12 +16,15 @@ func TestAttributesGoWhenTheyChangeTurnBadOrTheDeviceReturns(t *testing.T) {
 	feed := drivers.NewFeed("d", message.Normal, func(m *message.Message) { sent = append(sent, m) }, slog.New(slog.DiscardHandler))
 	report := func(temp, model message.Value, want string) {
 		t.Helper()
-		m, receipts := feed.Message(message.NewSchema(message.Telemetry, "temp", "model"), []message.Value{temp, model}), 0
-		m.Receipt, sent = func() { receipts++ }, nil
+		m := feed.Message(message.NewSchema(message.Telemetry, "temp", "model"), []message.Value{temp, model})
+		receipts := 0
+		m.Receipt = func() { receipts++ }
+		sent = nil
 		feed.Report(m, []string{"model"})
 		var got []string
 		for _, part := range sent {
-			if got = append(got, drivertest.Text(part)); receipts > 0 {
+			got = append(got, drivertest.Text(part))
+			if receipts > 0 {
 				t.Errorf("settled before %q was", got)
 			}
 			part.Settle()
@@ -30,7 +33,9 @@ func TestAttributesGoWhenTheyChangeTurnBadOrTheDeviceReturns(t *testing.T) {
 			t.Errorf("got %q and %d receipts, want %q and one", got, receipts, want)
 		}
 	}
-	one, none, bad := message.IntValue(1), message.Value{}, message.BadValue("no value")
+	one := message.IntValue(1)
+	none := message.Value{}
+	bad := message.BadValue("no value")
 	report(one, one, "online|attributes model=1|temp=1")
 	report(one, one, "temp=1")
 	report(none, one, "")

@@ -14,7 +14,8 @@ import (
 )
 
 func TestAPortHasOneDriverAndOneName(t *testing.T) {
-	port, alias := t.TempDir(), filepath.Join(t.TempDir(), "by-id")
+	port := t.TempDir()
+	alias := filepath.Join(t.TempDir(), "by-id")
 	if err := os.Symlink(port, alias); err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +33,8 @@ func TestAPortHasOneDriverAndOneName(t *testing.T) {
 		{meter("/dev/absent"), sensor("/dev/absent"), "`a` uses /dev/absent too, for `modbus`"},
 		{sensor(alias), meter(port), "a port has one driver"},
 	} {
-		doc, memos := conf.Parse("test.yaml", fmt.Appendf(nil, "{a: %s, b: %s}", c.a, c.b)), drivers.Memos{}
+		doc := conf.Parse("test.yaml", fmt.Appendf(nil, "{a: %s, b: %s}", c.a, c.b))
+		memos := drivers.Memos{}
 		for _, e := range doc.Root().Entries() {
 			for _, driver := range []drivers.Driver{modbus.Driver, serial.Driver} {
 				if settings := e.Value.Get(driver.Name); settings.Present() {

@@ -178,7 +178,8 @@ func (f *Feed) goOffline(reason string) {
 
 // enter sends its event in the device's own lane, so that it keeps its place among the readings.
 func (f *Feed) enter(state State, event string, fields ...message.Field) {
-	f.status.State, f.status.Since = state, time.Now()
+	f.status.State = state
+	f.status.Since = time.Now()
 	m := message.NewEvent(event, f.device, f.lane, fields...)
 	if event == message.Offline {
 		f.status.OfflineAt = m.Stamp.Mono

@@ -52,7 +52,8 @@ func Share[K comparable, R interface{ Close() }](h *Host, key K, open func() R) 
 	return s.resource.(R), func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if s.users--; s.users == 0 {
+		s.users--
+		if s.users == 0 {
 			delete(h.shared, key)
 			s.resource.Close()
 		}

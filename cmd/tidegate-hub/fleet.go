@@ -83,7 +83,8 @@ func (c *cli) gateways() *cobra.Command {
 			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(w, "GATEWAY\tSTATE\tSINCE\tTOKENS\tVERSION\tADDRESS\tHUB")
 			for _, g := range list {
-				state, since := "offline", "-"
+				state := "offline"
+				since := "-"
 				if g.Online {
 					state = "online"
 				} else if g.Hub == "" {

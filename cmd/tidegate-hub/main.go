@@ -87,7 +87,8 @@ func (c *cli) withFleet(run func(ctx context.Context, fleet *hub.Fleet, args []s
 	return func(cmd *cobra.Command, args []string) (err error) {
 		url := c.natsURL
 		if url == "" {
-			if url, err = hub.EmbeddedURL(c.stateDir); errors.Is(err, fs.ErrNotExist) {
+			url, err = hub.EmbeddedURL(c.stateDir)
+			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("no hub has run in %s; start `tidegate-hub run`, or give its --state-dir or --nats", c.stateDir)
 			} else if err != nil {
 				return fmt.Errorf("%w; run this as root or as the hub's user", err)

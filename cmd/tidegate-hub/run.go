@@ -192,7 +192,8 @@ func (r *runner) awaitFleet(ctx context.Context, nc *nats.Conn) (*hub.Fleet, err
 		err := nc.LastError()
 		if nc.IsConnected() {
 			var fleet *hub.Fleet
-			if fleet, err = hub.CreateFleet(ctx, nc, r.storage); err == nil || errors.Is(err, hub.ErrUnsuitable) {
+			fleet, err = hub.CreateFleet(ctx, nc, r.storage)
+			if err == nil || errors.Is(err, hub.ErrUnsuitable) {
 				return fleet, err
 			}
 		} else if err == nil {

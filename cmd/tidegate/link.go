@@ -28,7 +28,8 @@ func addLinkFlags(cmd *cobra.Command) *linkFlags {
 		f.names = append(f.names, name)
 		return name
 	}
-	flags, l := cmd.Flags(), &f.link
+	flags := cmd.Flags()
+	l := &f.link
 	flags.IntVar(&f.line.Baud, name("baud"), 0, "speed of the line, for a URL (default 9600)")
 	flags.StringVar(&f.line.Parity, name("parity"), "", "none, even or odd, for a URL (default none)")
 	flags.Uint8Var(&l.Unit, name("unit"), 1, "unit id, for a URL")

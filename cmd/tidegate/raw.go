@@ -68,7 +68,8 @@ func printRaw(w io.Writer, table modbus.Table, start int, values []uint16, perAd
 	data, _ := binary.Append(nil, binary.BigEndian, values)
 	fmt.Fprintf(out, "%v\tregister\thex\tuint16\tint16\tint16 BADC\tfloat16\tbits 15-0\ttext\n", table)
 	for i, v := range values {
-		b, address := data[2*i:], start+i/perAddress
+		b := data[2*i:]
+		address := start + i/perAddress
 		fmt.Fprintf(out, "%d\t%s\t%04X\t%d\t%d\t%s\t%s\t%08b %08b\t%+q\n",
 			address, table.Number(address), v, v, int16(v),
 			decodeAs("int16", "BADC", b), decodeAs("float16", "ABCD", b), b[0], b[1], b[:2])
@@ -79,7 +80,8 @@ func printRaw(w io.Writer, table modbus.Table, start int, values []uint16, perAd
 		}
 		for i := 0; i+bits/16 <= len(values); i += perAddress {
 			for _, kind := range []string{"uint", "int", "float"} {
-				name, b := kind+strconv.Itoa(bits), data[2*i:]
+				name := kind + strconv.Itoa(bits)
+				b := data[2*i:]
 				fmt.Fprintf(out, "%d\t%s\t%s\t%s\t%s\t%s\n", start+i/perAddress, name,
 					decodeAs(name, "ABCD", b), decodeAs(name, "CDAB", b), decodeAs(name, "BADC", b), decodeAs(name, "DCBA", b))
 			}

@@ -49,7 +49,8 @@ func (c *cli) rulesTest() *cobra.Command {
 		if *verbose {
 			show = func(line string) { fmt.Println(inert.Text(secret.Hide(line))) }
 		}
-		ran, failed := 0, 0
+		ran := 0
+		failed := 0
 		for _, path := range paths {
 			tests, err := ruletest.Load(path, checked)
 			if err != nil {
@@ -60,11 +61,13 @@ func (c *cli) rulesTest() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				ran, failed = ran+1, failed+min(len(differences), 1)
+				ran++
+				failed += min(len(differences), 1)
 				printVerdict(path, test.Name, differences)
 			}
 		}
-		if fmt.Printf("%s, %d failed\n", english.Plural(ran, "test", ""), failed); failed > 0 {
+		fmt.Printf("%s, %d failed\n", english.Plural(ran, "test", ""), failed)
+		if failed > 0 {
 			return exitError{status: 1}
 		}
 		return nil

@@ -133,12 +133,14 @@ func (v statusView) watch(ctx context.Context) error {
 func fitScreen(text []byte) []byte {
 	width, height, err := term.GetSize(int(os.Stdout.Fd()))
 	if err != nil || width == 0 || height == 0 {
-		width, height = 80, 24
+		width = 80
+		height = 24
 	}
 	screen := bytes.NewBufferString("\x1b[H")
 	for line := range strings.Lines(string(text)) {
 		line = strings.TrimSuffix(line, "\n")
-		if height -= 1 + max(0, visibleWidth(line)-1)/width; height < 1 {
+		height -= 1 + max(0, visibleWidth(line)-1)/width
+		if height < 1 {
 			screen.WriteString("…")
 			break
 		}

@@ -72,7 +72,8 @@ func (r *report) table(head []string, rows [][]string) {
 	for i := range head {
 		head[i] = r.paint(inkFaint, head[i])
 	}
-	lines, widths := append([][]string{head}, rows[:shown]...), make([]int, len(head))
+	lines := append([][]string{head}, rows[:shown]...)
+	widths := make([]int, len(head))
 	for _, line := range lines {
 		for i, cell := range line {
 			widths[i] = max(widths[i], visibleWidth(cell))
@@ -145,7 +146,8 @@ func (r *report) uplinks(uplinks []status.Uplink) {
 	for _, u := range uplinks {
 		backlog := humanize.Comma(u.Backlog)
 		if d := u.Drain; d != nil {
-			if backlog += fmt.Sprintf(" (%d%% drained", int(100*d.Done)); d.Left > 0 {
+			backlog += fmt.Sprintf(" (%d%% drained", int(100*d.Done))
+			if d.Left > 0 {
 				backlog += fmt.Sprintf(", %v left", d.Left)
 			}
 			backlog += ")"

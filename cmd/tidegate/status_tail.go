@@ -69,7 +69,8 @@ func printTail(stream io.Reader, asJSON bool, count uint) error {
 		default:
 			_, err = fmt.Println(r.line())
 		}
-		if printed++; err != nil {
+		printed++
+		if err != nil {
 			return err
 		}
 	}

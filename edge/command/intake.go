@@ -37,7 +37,9 @@ type line struct {
 // Submit queues a command from the cloud and does not block. reply is called
 // once, from a goroutine that it may hold up.
 func (s *Service) Submit(caller Caller, r Request, reply func(Response)) {
-	arrived, id, size := time.Now(), r.ID, len(r.Params)
+	arrived := time.Now()
+	id := r.ID
+	size := len(r.Params)
 	call := &Call{Request: r, Caller: caller}
 	device := call.subject().Device
 
@@ -67,7 +69,8 @@ func (s *Service) Submit(caller Caller, r Request, reply func(Response)) {
 		return
 	}
 	in.flooding = in.flooding && in.limiter.Tokens() < burst/2
-	in.waiting, in.bytes = in.waiting+1, in.bytes+size
+	in.waiting++
+	in.bytes += size
 	s.running.Add(1)
 	s.enqueue(in, line{device: device}, func() {
 		defer s.running.Done()
@@ -77,7 +80,8 @@ func (s *Service) Submit(caller Caller, r Request, reply func(Response)) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		in.waiting, in.bytes = in.waiting-1, in.bytes-size
+		in.waiting--
+		in.bytes -= size
 	})
 }
 
@@ -85,14 +89,16 @@ var errFlood = Errorf(Busy, "too many commands: the limit is %d a second, with %
 
 // enqueue adds work to a line, which has a goroutine for as long as it has work.
 func (s *Service) enqueue(in *intake, l line, work func()) {
-	if in.lines[l] = append(in.lines[l], work); len(in.lines[l]) > 1 {
+	in.lines[l] = append(in.lines[l], work)
+	if len(in.lines[l]) > 1 {
 		return
 	}
 	go func() {
 		for work != nil {
 			work()
 			s.mu.Lock()
-			if in.lines[l] = in.lines[l][1:]; len(in.lines[l]) > 0 {
+			in.lines[l] = in.lines[l][1:]
+			if len(in.lines[l]) > 0 {
 				work = in.lines[l][0]
 			} else {
 				work = nil

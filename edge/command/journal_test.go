@@ -36,7 +36,9 @@ func TestACommandOnAFailedDiskRunsOnce(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			dir, memory, p := t.TempDir(), t.TempDir(), &pump{}
+			dir := t.TempDir()
+			memory := t.TempDir()
+			p := &pump{}
 			mend := breakDisk(t, dir)
 			first := serve(t, dir, p)
 			first.UseMemoryDir(memory)
@@ -55,7 +57,8 @@ func TestACommandOnAFailedDiskRunsOnce(t *testing.T) {
 }
 
 func TestACommandWhoseIDCannotBeKeptIsNotRun(t *testing.T) {
-	dir, p := t.TempDir(), &pump{}
+	dir := t.TempDir()
+	p := &pump{}
 	breakDisk(t, dir)
 	s := serve(t, dir, p)
 	s.UseMemoryDir(filepath.Join(dir, "memory"))

@@ -96,7 +96,8 @@ func TestAWriteThatWaitsPastItsDeadlineIsNeverSent(t *testing.T) {
 }
 
 func TestACommandCutShortByACrashIsNotRunAgain(t *testing.T) {
-	dir, p := t.TempDir(), &pump{}
+	dir := t.TempDir()
+	p := &pump{}
 	submit(serve(t, dir, p), write(1, 10), write(2, 20))
 	// Tear the last line, which holds the answer to the second.
 	path := filepath.Join(dir, "commands.jsonl")

@@ -9,7 +9,8 @@ import (
 // Every point is written out, with no profile to share them.
 func BenchmarkParse(b *testing.B) {
 	for _, size := range [][2]int{{100, 100}, {1000, 100}, {2000, 5}, {20000, 5}} {
-		devices, points := size[0], size[1]
+		devices := size[0]
+		points := size[1]
 		text := []byte("devices:\n")
 		for d := range devices {
 			text = fmt.Appendf(text, "  d%d:\n    modbus: {url: \"tcp://192.0.2.1:%d\"}\n    points:\n", d, 1000+d)
@@ -21,7 +22,8 @@ func BenchmarkParse(b *testing.B) {
 			var c *Config
 			var err error
 			for b.ReportAllocs(); b.Loop(); {
-				if c, err = Parse("tidegate.yaml", text, Whole); err != nil {
+				c, err = Parse("tidegate.yaml", text, Whole)
+				if err != nil {
 					b.Fatal(err)
 				}
 			}

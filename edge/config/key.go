@@ -75,7 +75,8 @@ func (s *Store) keyInput(file string) (string, error) {
 		files = append(files, u.login["tls.key"].Values...)
 	}
 	slices.Sort(files)
-	if files = slices.Compact(files); len(files) != 1 {
+	files = slices.Compact(files)
+	if len(files) != 1 {
 		return "", fmt.Errorf("the uplinks have %d key files; give `key_file`, the name that the config is to use", len(files))
 	}
 	return s.local.doc.File(files[0]).Input(), nil

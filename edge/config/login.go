@@ -83,7 +83,8 @@ func (s setting) edits(u *Uplink, key string) []conf.Edit {
 	path := func(key string) []string {
 		return append([]string{"uplinks", u.Name, u.Kind}, strings.Split(key, ".")...)
 	}
-	used, unused := key, key+"_file"
+	used := key
+	unused := key + "_file"
 	if s.InFile {
 		used, unused = unused, used
 	}
@@ -109,7 +110,8 @@ func changedLogins(from, to *Config) (logins []login) {
 			continue
 		}
 		for _, key := range loginKeys {
-			was, is := own.login[key], other.login[key]
+			was := own.login[key]
+			is := other.login[key]
 			if was.Sum != is.Sum {
 				logins = append(logins, login{own.Name, own.Kind, own.login["url"].Sum, key, was.Sum, is})
 			}

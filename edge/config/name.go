@@ -16,7 +16,8 @@ func defaultName() string {
 // hostName prefers the text of /etc/hostname, since DHCP may change the kernel's name after boot.
 func hostName(static string) string {
 	for line := range strings.Lines(static) {
-		if line = strings.TrimSpace(line); line != "" && !strings.ContainsAny(line, "/+#") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.ContainsAny(line, "/+#") {
 			return line
 		}
 	}

@@ -11,7 +11,8 @@ import (
 // and leaves what depends on several keys to Load.
 func Schema() *conf.Schema {
 	root := conf.SchemaOf(file{})
-	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "Tidegate config"
+	root.Dialect = "http://json-schema.org/draft-07/schema#"
+	root.Title = "Tidegate config"
 	root.Definitions = map[string]*conf.Schema{}
 	device := deviceSchema(root.Definitions)
 	root.Definitions["device"] = device
@@ -34,7 +35,8 @@ func Schema() *conf.Schema {
 
 // deviceSchema serves profiles too. Nothing is required in it, since either may give a key.
 func deviceSchema(definitions map[string]*conf.Schema) *conf.Schema {
-	device, anyPoint := conf.SchemaOf(deviceSettings{}), &conf.Schema{}
+	device := conf.SchemaOf(deviceSettings{})
+	anyPoint := &conf.Schema{}
 	for _, driver := range driverTable {
 		device.Properties[driver.Name] = conf.SchemaOf(driver.Settings).Partial()
 		if driver.Range != nil {

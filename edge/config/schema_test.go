@@ -68,7 +68,8 @@ func TestSchemaTakesEveryExampleAndEveryConfigInTheDocs(t *testing.T) {
 	if len(optionalUplinks) > 0 && len(conf.SchemaOf(optionalUplinks[0].Settings).Required) == 0 {
 		t.Skip("the examples are for the full build")
 	}
-	validate, seen := schemaValidator(t), 0
+	validate := schemaValidator(t)
+	seen := 0
 	block := regexp.MustCompile("(?s)```yaml\n((?:gateway|profiles|devices|rules|queue|buffer|uplinks|http):.*?)```")
 	examples, _ := filepath.Glob("../../packaging/examples/*.yaml")
 	pages, _ := filepath.Glob("../../docs/*.md")
@@ -79,7 +80,8 @@ func TestSchemaTakesEveryExampleAndEveryConfigInTheDocs(t *testing.T) {
 			configs = block.FindAllStringSubmatch(string(data), -1)
 		}
 		for _, match := range configs {
-			if seen++; validate(match[1]) != nil {
+			seen++
+			if validate(match[1]) != nil {
 				t.Errorf("%s: %v", path, validate(match[1]))
 			}
 		}

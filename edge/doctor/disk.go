@@ -64,7 +64,8 @@ func survey(dir string, who account) (used int64, foreign string) {
 			return fs.SkipDir
 		}
 		if file := new(unix.Stat_t); unix.Stat(path, file) == nil {
-			if used += file.Size; !who.may(file, unix.R_OK|unix.W_OK) {
+			used += file.Size
+			if !who.may(file, unix.R_OK|unix.W_OK) {
 				foreign = cmp.Or(foreign, path)
 			}
 		}

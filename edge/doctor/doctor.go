@@ -70,7 +70,8 @@ func (r *Report) config(path string) *config.Config {
 		for _, p := range problems {
 			r.add(status.Fault, "config", "", "%v", p)
 		}
-		if local, err = config.Load(path, config.DevicesOnly); err != nil {
+		local, err = config.Load(path, config.DevicesOnly)
+		if err != nil {
 			local, _ = config.Locate(path)
 		}
 		return local

@@ -89,7 +89,8 @@ func TestPermissionIsJudgedForTheDaemonsUser(t *testing.T) {
 	if !(account{uid: 999, groups: []string{"5", "20"}}).may(port, unix.R_OK|unix.W_OK) || (account{uid: 999, groups: []string{"5"}}).may(port, unix.R_OK|unix.W_OK) {
 		t.Error("the group did not decide")
 	}
-	dir, stranger := t.TempDir(), account{name: "gw", uid: 54321}
+	dir := t.TempDir()
+	stranger := account{name: "gw", uid: 54321}
 	lab.Must(t, os.WriteFile(dir+"/ttyS0", nil, 0o600))
 	var ports, disk Report
 	ports.port(dir+"/ttyS0", drivers.File{}, machine{dir}, stranger)

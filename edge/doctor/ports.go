@@ -49,7 +49,8 @@ func (m machine) whereElse(f drivers.File) string {
 }
 
 func (r *Report) port(path string, needed drivers.File, m machine, who account) {
-	subject, before := "port "+path, len(*r)
+	subject := "port " + path
+	before := len(*r)
 	node, err := filepath.EvalSymlinks(path)
 	var file unix.Stat_t
 	if err == nil {
@@ -76,7 +77,8 @@ func (r *Report) port(path string, needed drivers.File, m machine, who account) 
 }
 
 func (r *Report) serialPort(path, node string, m machine) {
-	subject, name := "port "+path, filepath.Base(node)
+	subject := "port " + path
+	name := filepath.Base(node)
 	consoles, _ := os.ReadFile(filepath.Join(m.root, "sys/class/tty/console/active"))
 	if slices.Contains(strings.Fields(string(consoles)), name) {
 		r.add(status.Fault, subject, "Take its console= out of the kernel command line, and reboot. On a Raspberry Pi, run `sudo raspi-config nonint do_serial_cons 1`.",

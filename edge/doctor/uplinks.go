@@ -27,7 +27,8 @@ func (r *Report) probeUplinks(ctx context.Context, uplinks []config.Uplink) {
 	reports := make([]Report, len(uplinks))
 	var probes sync.WaitGroup
 	for i, u := range uplinks {
-		route, secure := u.Spec.Route(), u.TLS
+		route := u.Spec.Route()
+		secure := u.TLS
 		probes.Go(func() {
 			reports[i].probe(ctx, "uplink "+u.Name, route.URL, secure, status.Fault)
 			for _, fallback := range route.Fallback {

@@ -107,7 +107,8 @@ func (d *Drop) Install(target string) Outcome {
 		if !f.secret {
 			continue
 		}
-		if outcome.Err = erase(f.source, len(f.data)); outcome.Err != nil {
+		outcome.Err = erase(f.source, len(f.data))
+		if outcome.Err != nil {
 			break
 		}
 		outcome.Erased = append(outcome.Erased, strings.TrimPrefix(f.source, d.Dir+"/"))
@@ -122,7 +123,8 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 	if there, err := os.Stat(installed); err == nil && os.SameFile(here, there) {
 		return nil, fmt.Errorf("%s is where the config is installed to", d.Dir)
 	}
-	if d.config, err = readNamed(d.Dir, "tidegate"); err != nil {
+	d.config, err = readNamed(d.Dir, "tidegate")
+	if err != nil {
 		return nil, err
 	}
 	secrets, err := readNamed(d.Dir, "secrets")
@@ -185,7 +187,8 @@ func (d *Drop) stage(name, installed, stage string) error {
 	f, dropped := d.files[name]
 	if !dropped || f.halfErased() {
 		var err error
-		if f.data, err = conf.ReadFile(filepath.Join(installed, name)); err != nil {
+		f.data, err = conf.ReadFile(filepath.Join(installed, name))
+		if err != nil {
 			return nil // the config's check reports it, if it is needed
 		}
 	}

@@ -75,7 +75,8 @@ func TestInstall(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			boot, etc := makeDir(t, c.boot), makeDir(t, c.etc)
+			boot := makeDir(t, c.boot)
+			etc := makeDir(t, c.etc)
 			if outcome := install(t, boot, etc, false); outcome.Err != nil {
 				t.Fatal(outcome)
 			}
@@ -94,7 +95,8 @@ func TestRefusalChangesNothing(t *testing.T) {
 		"has no device and no uplink":               {"tidegate.yaml": ""},
 		"keep one":                                  {"tidegate.yaml": old, "tidegate.yml": old},
 	} {
-		boot, etc := makeDir(t, dropped), makeDir(t, files{"tidegate.yaml": old})
+		boot := makeDir(t, dropped)
+		etc := makeDir(t, files{"tidegate.yaml": old})
 		if result := install(t, boot, etc, false).String(); !strings.HasPrefix(result, "NOT INSTALLED") || !strings.Contains(result, want) || strings.Contains(result, "hunter2") {
 			t.Errorf("want %q, got:\n%s", want, result)
 		}
@@ -104,7 +106,8 @@ func TestRefusalChangesNothing(t *testing.T) {
 }
 
 func TestASecretCannotBeLeftOnThePartitionByAFullPath(t *testing.T) {
-	boot, etc := makeDir(t, files{"keys/password": "new"}), makeDir(t, files{"keys/password": "old"})
+	boot := makeDir(t, files{"keys/password": "new"})
+	etc := makeDir(t, files{"keys/password": "old"})
 	for _, dir := range []string{boot, etc} {
 		lab.Must(t, os.WriteFile(boot+"/tidegate.yaml", []byte(strings.Replace(withFile, "keys/", dir+"/keys/", 1)), 0o600))
 		if outcome := install(t, boot, etc, false); outcome.Config != nil || !strings.Contains(outcome.String(), "write `password_file: keys/password`") {
@@ -121,7 +124,8 @@ func TestTheInstalledConfigIsNotTakenForADrop(t *testing.T) {
 
 func TestTheOnlyLastingCopyIsNotErased(t *testing.T) {
 	dropped := files{"tidegate.yaml": withFile, "keys/password": "x"}
-	boot, etc := makeDir(t, dropped), t.TempDir()
+	boot := makeDir(t, dropped)
+	etc := t.TempDir()
 	if result := install(t, boot, etc, true).String(); !strings.Contains(result, "secrets are still on this partition") {
 		t.Error(result)
 	}
@@ -130,7 +134,8 @@ func TestTheOnlyLastingCopyIsNotErased(t *testing.T) {
 }
 
 func TestEraseOverwritesTheData(t *testing.T) {
-	boot, witness := makeDir(t, files{"tidegate.yaml": old}), filepath.Join(t.TempDir(), "witness")
+	boot := makeDir(t, files{"tidegate.yaml": old})
+	witness := filepath.Join(t.TempDir(), "witness")
 	lab.Must(t, os.Link(boot+"/tidegate.yaml", witness))
 	lab.Must(t, install(t, boot, t.TempDir(), false).Err)
 	expectFiles(t, filepath.Dir(witness), files{"witness": strings.Repeat("\x00", len(old))})

@@ -38,7 +38,8 @@ func (o Outcome) String() string {
 
 // WriteResult replaces the result file in dir. It spares the boot partition a write that changes nothing.
 func WriteResult(dir, text string) error {
-	path, text := filepath.Join(dir, ResultFile), strings.ReplaceAll(text, "\n", "\r\n")
+	path := filepath.Join(dir, ResultFile)
+	text = strings.ReplaceAll(text, "\n", "\r\n")
 	if old, _ := os.ReadFile(path); string(old) == text {
 		return nil
 	}

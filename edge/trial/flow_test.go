@@ -38,7 +38,8 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 		flow := NewFlow(program(t, c.before), program(t, c.after))
 		flow.Entered(message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 7)))
 		flow.Rehearse()
-		blocked, starved := flow.Blocked("meter"), flow.Starved("cloud", []string{"meter"})
+		blocked := flow.Blocked("meter")
+		starved := flow.Starved("cloud", []string{"meter"})
 		if blocked != c.blocked || starved != c.starved {
 			t.Errorf("from [%s] to [%s]: blocked %v, starved %v", c.before, c.after, blocked, starved)
 		}
