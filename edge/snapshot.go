@@ -147,9 +147,10 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 	s.Uplinks = []status.Uplink{}
 	for _, running := range g.uplinks.list() {
 		now := running.delivery.Status()
+		cause, advice := status.ExplainUplink(now.Err)
 		u := status.Uplink{
 			Name: running.Name, Kind: running.Kind, URL: now.URL, State: status.Connecting, For: status.In(time.Since(now.Since)),
-			LastAck: status.Ago(now.LastAck), LastError: status.Plain(now.LastError), Connects: now.Connects,
+			LastAck: status.Ago(now.LastAck), LastError: cause, Connects: now.Connects,
 			Delivered: now.Messages, Rate: o.count("delivered", running.Name, now.Messages).Rate(), Backlog: stats.Backlog[running.Name],
 			Sent: now.BytesSent, Received: now.BytesReceived, SentToday: now.SentToday, ReceivedToday: now.ReceivedToday,
 			Linger:       status.In(now.Linger),
@@ -165,7 +166,8 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 				u.Hint = "Check the server's access rules and quotas."
 			}
 		} else if now.LastError != "" {
-			u.State, u.Hint = status.Down, status.UplinkHint(now.LastError)
+			u.State = status.Down
+			u.Hint = advice
 		}
 		backlog := o.trends.Gauge(status.Key{What: "backlog", Of: u.Name}, float64(u.Backlog), loadWindow)
 		u.Growth, u.Drain = backlog.Rate(), backlog.Drain(now.Connected, s.Flow.BufferedRate)

@@ -10,6 +10,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/payload"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 	"tidegate/internal/secret"
@@ -24,8 +25,9 @@ type delivery struct {
 }
 
 var (
-	errRetained = errors.New("a retained message was passed over, since its age is unknown; `retained: true` takes it")
-	cleared     = message.BadValue("no value: its topic was cleared")
+	errRetained = hint.New("a retained message was passed over, since its age is unknown",
+		"`retained: true` takes it")
+	cleared = message.BadValue("no value: its topic was cleared")
 )
 
 // take makes readings of a message, under the device's lock.

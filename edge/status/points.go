@@ -29,7 +29,7 @@ func DeviceOf(device catalog.Device) Device {
 	if device.Discovered() {
 		d.Entry = device.Entry.Name
 	}
-	d.LastError, d.Hint = Explain(now.LastError)
+	d.LastError, d.Hint = Explain(now.Err)
 	if now.State == drivers.Online {
 		d.Hint = ""
 	}

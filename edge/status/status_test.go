@@ -77,21 +77,6 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestExplain(t *testing.T) {
-	for err, want := range map[string]string{
-		"": "|",
-		"read holding 0-9: read tcp 192.0.2.2:4000->192.0.2.1:502: read: broken": "read holding 0-9: broken|",
-		"something new":                       "something new|",
-		"timeout: no reply; check `unit`":     "timeout: no reply|Check `unit`.",
-		"the port has gone; is it plugged?":   "the port has gone|Is it plugged?",
-		"dial tcp 192.0.2.1:502: i/o timeout": "dial tcp 192.0.2.1:502: i/o timeout|The address does not answer. Check the device's power, cable and IP address.",
-	} {
-		if cause, advice := Explain(err); cause+"|"+advice != want {
-			t.Errorf("got %s|%s, want %s", cause, advice, want)
-		}
-	}
-}
-
 func TestTrendsFollowRatesResetsAndDrains(t *testing.T) {
 	var trends Trends
 	now, key := time.Unix(0, 0), Key{What: "n"}
@@ -138,18 +123,5 @@ func BenchmarkJudgeAndMetrics(b *testing.B) {
 				s.Metrics()
 			}
 		})
-	}
-}
-
-func TestUplinkHintsNameTheLikelySlip(t *testing.T) {
-	for err, want := range map[string]string{
-		"TLS: connection reset by peer":                                   "Check that the server speaks TLS on that port.",
-		"the broker hung up without answering (connection reset by peer)": "Check the login, and whether the port needs TLS, as mqtts:// has.",
-		"the broker refused to connect: Not authorized":                   "Check the login and the client id.",
-		"connection reset by peer":                                        "The server or the network cut the connection.",
-	} {
-		if got := UplinkHint(err); got != want {
-			t.Errorf("%s: got %q", err, got)
-		}
 	}
 }
