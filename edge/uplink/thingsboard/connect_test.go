@@ -67,7 +67,9 @@ func TestADiscoveredDeviceCannotEvictTheGateway(t *testing.T) {
 func TestEveryChildGetsItsRPCsUnderAnUnreportedRate(t *testing.T) {
 	for _, old := range []bool{false, true} {
 		t.Run(fmt.Sprint("old=", old), func(t *testing.T) {
-			r := newRig(t, tbsim.Options{Old: old, Tenant: tbsim.Limits{Messages: "60:1"}}, "")
+			// This is a limit of 60 a second, with the server and the uplink both running four times as fast.
+			r := newRig(t, tbsim.Options{Old: old, Tenant: tbsim.Limits{Messages: "60:0.25"}}, "")
+			r.timing.message /= 4
 			r.faulty = true // a request behind a refused connect may create the device
 			r.timing.connect = 500 * time.Millisecond
 			var calls []*tbsim.Call
@@ -76,7 +78,7 @@ func TestEveryChildGetsItsRPCsUnderAnUnreportedRate(t *testing.T) {
 			}
 			lab.Eventually(t, "a reply from every device", func() bool {
 				if r.conn == nil || r.conn.Err() != nil {
-					time.Sleep(200 * time.Millisecond)
+					time.Sleep(50 * time.Millisecond)
 					_ = r.tryDial()
 					return false
 				}

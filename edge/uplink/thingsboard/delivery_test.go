@@ -345,7 +345,7 @@ func TestABudgetUsesFourFifthsOfEveryBucket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var limit rateLimit
 		lab.Must(t, limit.Telemetry.UnmarshalText([]byte("10:1; 300:60,0:0,")))
-		var b budget
+		b := budget{timing: &usualTiming}
 		b.set(limit)
 		began := time.Now()
 		n := 0

@@ -81,8 +81,6 @@ const (
 	strainPause  = 10 * time.Millisecond
 	strainPoints = 2048
 	strainDecay  = 2 * time.Minute
-	// messagePause spaces out connects and requests even with no strain, since a burst can lose a subscription.
-	messagePause = 2500 * time.Microsecond
 )
 
 // strain slows down either data or all other messages, which the server meters apart.
@@ -104,10 +102,10 @@ func (s *strain) decay(now time.Time) {
 }
 
 // pause is the time to leave after a publication of that cost.
-func (s *strain) pause(c cost) time.Duration {
+func (s *strain) pause(c cost, messageGap time.Duration) time.Duration {
 	switch {
 	case c[messagesMeter] > 0:
-		return time.Duration(c[messagesMeter]) * messagePause << s.level
+		return time.Duration(c[messagesMeter]) * messageGap << s.level
 	case s.level > 0:
 		return strainPause << s.level
 	default:
@@ -117,6 +115,8 @@ func (s *strain) pause(c cost) time.Duration {
 
 // budget mirrors the server's buckets for the gateway or for its children. Like them it outlasts connections.
 type budget struct {
+	timing *timing
+
 	mu       sync.Mutex
 	buckets  []bucket
 	filled   time.Time
@@ -197,7 +197,7 @@ func (b *budget) try(c cost) (wait time.Duration) {
 		for i := range b.buckets {
 			b.buckets[i].tokens -= float64(c[b.buckets[i].meter])
 		}
-		strain.next = now.Add(strain.pause(c))
+		strain.next = now.Add(strain.pause(c, b.timing.message))
 	}
 	return wait
 }

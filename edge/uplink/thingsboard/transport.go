@@ -49,6 +49,7 @@ type timing struct {
 	retry      time.Duration // before a child that the server will not have is first tried again
 	tick       time.Duration // between looks at the children
 	quiet      time.Duration // before a child needs a sign of life; the server drops it after 600 s
+	message    time.Duration // between connects and requests, even with no strain, since a burst can lose a subscription
 	redelivery time.Duration // for the server to repeat an RPC
 }
 
@@ -59,6 +60,7 @@ var usualTiming = timing{
 	retry:      time.Minute,
 	tick:       5 * time.Second,
 	quiet:      4 * time.Minute,
+	message:    2500 * time.Microsecond,
 	redelivery: 30 * time.Second,
 }
 
@@ -68,9 +70,10 @@ type transport struct {
 	env    uplink.Env
 	timing timing
 
-	gateway, devices budget
-	limits           atomic.Pointer[sessionLimits]
-	unanswered       atomic.Bool // the server has let the handshake's requests pass before
+	gateway    budget
+	devices    budget
+	limits     atomic.Pointer[sessionLimits]
+	unanswered atomic.Bool // the server has let the handshake's requests pass before
 
 	packing sync.Mutex
 	packer  *packer
@@ -86,6 +89,8 @@ type transport struct {
 
 func (s *spec) Open(env uplink.Env) uplink.Transport {
 	t := &transport{spec: s, env: env, timing: usualTiming, packer: newPacker()}
+	t.gateway.timing = &t.timing
+	t.devices.timing = &t.timing
 	t.names = loadNames(t.document("names"), s.naming)
 	t.shared = loadShared(t.document("shared"))
 	t.pending = loadPending(t.document("calls"))
