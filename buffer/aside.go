@@ -80,7 +80,8 @@ func (b *Buffer) emptyAside(ctx context.Context, take func(*message.Message)) er
 	end := l.newest
 	b.mu.Unlock()
 	err := b.Flush()
-	for r := new(reader); err == nil && after < end && ctx.Err() == nil; {
+	r := new(reader)
+	for err == nil && after < end && ctx.Err() == nil {
 		var e extract
 		e, err = b.readAfter(r, l, after)
 		if err != nil {

@@ -60,7 +60,8 @@ func (c *Cursor) peek(name message.Lane, want int) ([]*message.Message, error) {
 	if v.bytes > want/2 {
 		return v.messages, nil
 	}
-	for seen := 0; v.bytes < want; {
+	seen := 0
+	for v.bytes < want {
 		if seen > 4*want { // a long run for other uplinks must not hold up the other lane
 			signal(c.ready)
 			break
@@ -192,5 +193,5 @@ func (c *Cursor) ackLocked(l *lane, seq uint64) {
 		seq = max(seq, c.read[l.id])
 	}
 	c.acked[l.id] = max(c.acked[l.id], seq)
-	c.buffer.settle(l)
+	c.buffer.releaseAcknowledged(l)
 }

@@ -77,7 +77,10 @@ func TestDamageCostsOnlyTheBlocksThatItTouches(t *testing.T) {
 
 func TestASegmentThatVanishesOrShrinksWhileInUseIsReported(t *testing.T) {
 	for name, harm := range map[string]func(*site, string) error{
-		"deleted":   func(s *site, path string) error { s.restart(); return os.Remove(s.files("normal")[0]) },
+		"deleted": func(s *site, path string) error {
+			s.restart()
+			return os.Remove(s.files("normal")[0])
+		},
 		"truncated": func(_ *site, path string) error { return os.Truncate(path, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -61,7 +61,7 @@ func (v *View) Each(setAside bool, use func(*message.Message) error) (damaged in
 				}
 			}
 			after = e.through
-			damaged = damaged + e.lost.Count
+			damaged += e.lost.Count
 		}
 	}
 	return damaged, nil

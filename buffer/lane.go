@@ -82,7 +82,7 @@ type entry struct {
 func (l *lane) append(m *message.Message, at time.Time) {
 	e := entry{m, m.Size(), at}
 	l.tail = append(l.tail, e)
-	l.bytes = l.bytes + e.size
+	l.bytes += e.size
 	l.newest = m.Seq
 }
 
@@ -113,7 +113,7 @@ func (l *lane) take(into []*message.Message, seq uint64, limit int) (_ []*messag
 			break
 		}
 		into = append(into, e.message)
-		bytes = bytes + e.size
+		bytes += e.size
 	}
 	return into, bytes
 }

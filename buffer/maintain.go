@@ -211,7 +211,7 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 	maxBytes := int64(b.settings.MaxSize)
 	if s := l.active(); s != nil {
 		total = s.summary
-		room = room - s.size
+		room -= s.size
 	}
 	b.mu.Unlock()
 	for after := uint64(0); after < through && (bytes == 0 || bytes < room); {
@@ -239,7 +239,7 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 			total.add(m)
 		}
 		blocks = append(blocks, block{data, total})
-		bytes = bytes + int64(len(data))
+		bytes += int64(len(data))
 	}
 	return blocks, bytes
 }

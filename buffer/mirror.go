@@ -72,7 +72,11 @@ func (m *mirror) update(l *lane, epoch message.Epoch) error {
 		return nil
 	}
 	var err error
-	for fresh := l.tail[l.after(m.through):]; len(fresh) > 0 && err == nil; fresh = l.tail[l.after(m.through):] {
+	for err == nil {
+		fresh := l.tail[l.after(m.through):]
+		if len(fresh) == 0 {
+			break
+		}
 		if m.file == nil || m.size > mirrorFileBytes {
 			err = m.rotate(l.tail[0].message.Seq, fresh[0].message.Seq)
 		}
@@ -126,7 +130,7 @@ func (m *mirror) write(entries []entry, epoch message.Epoch, floor uint64) error
 	e.int(int64(floor))
 	for bytes := 0; len(entries) > 0 && bytes < blockBytes; entries = entries[1:] {
 		e.series([]*message.Message{entries[0].message})
-		bytes = bytes + entries[0].size
+		bytes += entries[0].size
 		last = entries[0].message.Seq
 	}
 	binary.BigEndian.PutUint32(e.data, uint32(len(e.data)+crc32.Size))
@@ -134,7 +138,7 @@ func (m *mirror) write(entries []entry, epoch message.Epoch, floor uint64) error
 	if _, err := m.file.Write(e.data); err != nil {
 		return err
 	}
-	m.size = m.size + len(e.data)
+	m.size += len(e.data)
 	m.through = last
 	m.files[len(m.files)-1].last = last
 	return nil

@@ -65,8 +65,8 @@ func TestModel(t *testing.T) {
 			if seed%2 == 1 && d > 0 {
 				t.Errorf("%d messages were dropped under a cap that was never reached", d)
 			}
-			dropped = dropped + d
-			excused = excused + e
+			dropped += d
+			excused += e
 		})
 	}
 	if dropped == 0 || excused == 0 {
@@ -200,7 +200,7 @@ func (m *model) verify() (dropped, excused int) {
 			}
 			loss := reported([]*message.Message{event}, message.Dropped, reasonFull, name)
 			ranges = append(ranges, loss)
-			unclaimed = unclaimed + loss.Count
+			unclaimed += loss.Count
 		}
 		for i, want := range m.appended {
 			n := int64(i + 1)
@@ -210,8 +210,8 @@ func (m *model) verify() (dropped, excused int) {
 			case m.excused[n]:
 				excused++
 			case unclaimed > 0 && slices.ContainsFunc(ranges, func(l message.Loss) bool { return l.From <= ts && ts <= l.To }):
-				unclaimed = unclaimed - 1
-				dropped = dropped + 1
+				unclaimed--
+				dropped++
 			default:
 				m.t.Fatalf("%s never got message %d, and was not told", name, n)
 			}

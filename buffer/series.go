@@ -161,7 +161,8 @@ func (d *decoder) schema() *message.Schema {
 
 // messages reads series to the end of the data, of which there must be one.
 func (d *decoder) messages() (messages []*message.Message, _ error) {
-	for room := int64(messageBytes + blockBytes); len(d.data) > 0 || messages == nil; {
+	room := int64(messageBytes + blockBytes)
+	for len(d.data) > 0 || messages == nil {
 		above := &message.Message{Device: d.text(), Schema: d.schema()}
 		height := d.count()
 		width := len(above.Schema.Names)

@@ -93,7 +93,7 @@ func (s *site) crash() {
 func (s *site) powerOff() {
 	s.abandon()
 	s.must(os.RemoveAll(s.mirrorDir))
-	s.clock.Boot = s.clock.Boot + 1
+	s.clock.Boot++
 	s.clock.Mono = 0
 }
 

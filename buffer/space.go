@@ -88,8 +88,8 @@ func (b *Buffer) removeOldest(l *lane) error {
 	return nil
 }
 
-// victim is the log that gives up its oldest segment next, or nil if all are empty.
-func (b *Buffer) victim() *lane {
+// nextToDrop is the log that gives up its oldest segment next, or nil if all are empty.
+func (b *Buffer) nextToDrop() *lane {
 	if l := b.lanes[aside]; l.diskBytes() > int64(b.settings.MaxSize)/4 {
 		return l
 	}
@@ -111,7 +111,7 @@ func (b *Buffer) makeRoom(need int64) (evicted bool, _ error) {
 	for !over {
 		b.mu.Lock()
 		fits := b.diskBytes()+need <= limit
-		l := b.victim()
+		l := b.nextToDrop()
 		b.mu.Unlock()
 		if fits || l == nil {
 			break
@@ -128,7 +128,7 @@ func (b *Buffer) makeRoom(need int64) (evicted bool, _ error) {
 func (b *Buffer) shrink() error {
 	b.mu.Lock()
 	over := b.diskBytes() > int64(b.settings.MaxSize)-overheadBytes
-	l := b.victim()
+	l := b.nextToDrop()
 	b.mu.Unlock()
 	if !over || l == nil {
 		return nil
@@ -144,7 +144,7 @@ func (b *Buffer) shrink() error {
 // If another program takes the space that this frees, the backlog is left alone.
 func (b *Buffer) yieldToFullDisk() bool {
 	b.mu.Lock()
-	l := b.victim()
+	l := b.nextToDrop()
 	pressed := max(b.lanes[message.Normal].bytes, b.lanes[message.High].bytes) > failingTailBytes/2
 	if !pressed || b.owed > 0 || l == nil || l.id == message.High || l.id == message.Alarm {
 		b.mu.Unlock()
@@ -172,7 +172,8 @@ func (b *Buffer) evict(l *lane, reason string) error {
 	if err := unix.Access(l.dir, unix.W_OK); err != nil && !absent(err) {
 		return &fs.PathError{Op: "delete from", Path: l.dir, Err: err}
 	}
-	for r := new(reader); after < total.last; {
+	r := new(reader)
+	for after < total.last {
 		e, err := r.next(s, total, after)
 		if err != nil {
 			e = extract{through: total.last, lost: total.after(after)}

@@ -61,10 +61,7 @@ func (b *Buffer) markUnsaved(diskErr error) {
 			continue
 		}
 		name := fmt.Sprintf(unsavedName, lane, loss.Count, loss.From, loss.To)
-		if path := filepath.Join(b.dir, name); os.WriteFile(path, nil, 0o600) == nil {
-			marks = append(marks, path)
-		} else if path := filepath.Join(b.mirrorDir, name); makePrivate(b.mirrorDir) == nil &&
-			os.WriteFile(path, nil, 0o600) == nil {
+		if path, err := b.createMark(name); err == nil {
 			marks = append(marks, path)
 		}
 	}
@@ -96,4 +93,17 @@ func (b *Buffer) reportUnsaved() {
 		}
 	}
 	b.sendReports(true)
+}
+
+// createMark makes an empty file on the disk, or failing that in the mirror.
+func (b *Buffer) createMark(name string) (path string, err error) {
+	path = filepath.Join(b.dir, name)
+	if err := os.WriteFile(path, nil, 0o600); err == nil {
+		return path, nil
+	}
+	if err := makePrivate(b.mirrorDir); err != nil {
+		return "", err
+	}
+	path = filepath.Join(b.mirrorDir, name)
+	return path, os.WriteFile(path, nil, 0o600)
 }

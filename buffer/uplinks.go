@@ -32,7 +32,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 		}
 	}
 	for _, name := range message.BufferLanes {
-		b.settle(b.lanes[name])
+		b.releaseAcknowledged(b.lanes[name])
 	}
 	b.sendReports(true)
 	b.greetNewcomers()
@@ -96,8 +96,8 @@ func (b *Buffer) loseOrphan(m *message.Message) {
 	}
 }
 
-// settle lets go of what all cursors have acknowledged.
-func (b *Buffer) settle(l *lane) {
+// releaseAcknowledged lets go of what all cursors have acknowledged.
+func (b *Buffer) releaseAcknowledged(l *lane) {
 	if len(b.cursors) == 0 {
 		return
 	}

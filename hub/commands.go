@@ -81,7 +81,7 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	id := c.lastID
 	c.bytes += len(request.Data)
 	c.pending[id] = &pendingCommand{request, sent, time.AfterFunc(replyTimeout, func() {
-		if request := c.settle(id); request != nil {
+		if request := c.takePending(id); request != nil {
 			c.fail(request, "outcome_unknown", fmt.Sprintf("the gateway did not answer within %v, "+
 				"and may or may not have run the command", replyTimeout))
 		}
@@ -92,11 +92,11 @@ func (c *commands) take(request *nats.Msg, send func(*pb.ConnectResponse) error)
 	})
 	if !c.sending {
 		c.sending = true
-		go func() {
+		c.hub.serving.Go(func() {
 			for next := c.next(); next != nil; next = c.next() {
 				_ = send(next) // a broken stream ends the session, and close answers
 			}
-		}()
+		})
 	}
 }
 
@@ -137,8 +137,8 @@ func (c *commands) next() *pb.ConnectResponse {
 	return nil
 }
 
-// settle returns the request, unless that has had its answer.
-func (c *commands) settle(id uint64) *nats.Msg {
+// takePending removes a request from those that await an answer and returns it. It returns nil if it has had one.
+func (c *commands) takePending(id uint64) *nats.Msg {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.pending[id]
@@ -152,7 +152,7 @@ func (c *commands) settle(id uint64) *nats.Msg {
 }
 
 func (c *commands) reply(reply *pb.Reply) {
-	switch request := c.settle(reply.Id); {
+	switch request := c.takePending(reply.Id); {
 	case request == nil:
 	case !json.Valid(reply.Response):
 		c.fail(request, "outcome_unknown", "the gateway's answer is not JSON")

@@ -125,12 +125,16 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 		served <- server.Serve(listener)
 		cancel()
 	}()
-	go h.pulse.run(ctx, h.fleet.nc)
+	h.serving.Go(func() { h.pulse.run(ctx, h.fleet.nc) })
 	h.serving.Go(func() { h.beat(ctx) })
 	h.watchNATS(ctx, checks)
 
 	checks.Shutdown()
-	defer time.AfterFunc(stopGrace, func() { giveUp(); server.Stop() }).Stop()
+	overdue := time.AfterFunc(stopGrace, func() {
+		giveUp()
+		server.Stop()
+	})
+	defer overdue.Stop()
 	h.each(func(s *session) { s.end(errStopping) }, true)
 	server.GracefulStop()
 	h.serving.Wait()

@@ -68,7 +68,7 @@ func (p *publisher) store(ctx context.Context, messages []*message.Message) (byt
 	for len(messages) > 0 {
 		n, size, err := p.storeSome(ctx, messages)
 		messages = messages[n:]
-		bytes = bytes + size
+		bytes += size
 		if err == nil {
 			progress = time.Now()
 			failures = 0

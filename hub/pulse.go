@@ -35,9 +35,13 @@ func newPulse(now time.Time) *pulse {
 func (p *pulse) run(ctx context.Context, nc *nats.Conn) {
 	for link.Sleep(ctx, beatPeriod) {
 		began := time.Now()
-		if nc.FlushTimeout(natsTimeout) == nil {
+		limited, cancel := context.WithTimeout(ctx, natsTimeout)
+		err := nc.FlushWithContext(limited)
+		cancel()
+		if err == nil {
 			p.mu.Lock()
-			copy(p.began[:], append(p.began[1:], began))
+			copy(p.began[:], p.began[1:])
+			p.began[beats-1] = began
 			p.mu.Unlock()
 		}
 	}

@@ -197,8 +197,9 @@ func (s *session) greet() error {
 // watch lists the gateway as offline while it is silent, and ends the session if that lasts.
 func (s *session) watch() {
 	listedOffline := false
-	for wait := leastPause; link.Sleep(s.ctx, wait); {
-		v := s.silence.judge(s.conn.moved())
+	wait := leastPause
+	for link.Sleep(s.ctx, wait) {
+		v := s.silence.check(s.conn.moved())
 		wait = v.next
 		if v.ask {
 			s.hub.serving.Go(func() { _ = s.send(s.commands.ping()) })
@@ -310,7 +311,7 @@ func (s *session) handle(request *pb.ConnectRequest) (err error) {
 			return s.decline(err)
 		}
 		cost = max(cost, work)
-		s.stored = s.stored + 1
+		s.stored++
 		err = s.acknowledge()
 	default:
 		err = s.acknowledge()

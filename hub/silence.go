@@ -23,7 +23,7 @@ const (
 	forgetting = 60
 )
 
-// silence judges how long a gateway has been quiet against its keepalive and its habit.
+// silence compares how long a gateway has been quiet with its keepalive and its habit.
 // It is safe for concurrent use.
 type silence struct {
 	mu        sync.Mutex
@@ -34,13 +34,13 @@ type silence struct {
 	asked     time.Time
 }
 
-// verdict is what to do about a silence.
-type verdict struct {
+// silenceAction is what to do about a silence.
+type silenceAction struct {
 	ask     bool // send a ping
 	offline bool
 	end     bool
 	heard   time.Time
-	next    time.Duration // until it is worth judging again
+	next    time.Duration // until it is worth checking again
 }
 
 // listen is called when the hub begins to wait for a message.
@@ -60,14 +60,14 @@ func (s *silence) hear() {
 	s.busy = true
 }
 
-// judge takes when a part of a large message was last seen to arrive.
-func (s *silence) judge(moved time.Time) verdict {
+// check takes when a part of a large message was last seen to arrive.
+func (s *silence) check(moved time.Time) silenceAction {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.busy {
-		return verdict{heard: time.Now(), next: leastPause}
+		return silenceAction{heard: time.Now(), next: leastPause}
 	}
-	v := verdict{heard: s.heard, next: answerGrace / 2}
+	v := silenceAction{heard: s.heard, next: answerGrace / 2}
 	if moved.After(v.heard) {
 		v.heard = moved
 	}

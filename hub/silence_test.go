@@ -30,7 +30,7 @@ func TestAFrozenGatewayIsSoonOfflineAndALiveOneIsNotAsked(t *testing.T) {
 			frozen := time.Now()
 			asks := 0
 			for {
-				v := s.judge(frozen.Add(min(time.Since(frozen), test.upload)))
+				v := s.check(frozen.Add(min(time.Since(frozen), test.upload)))
 				if v.ask {
 					asks++
 				}

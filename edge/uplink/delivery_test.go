@@ -72,8 +72,8 @@ func TestLimitsOnRateAndFlightsAreHonoured(t *testing.T) {
 				var sends, bytes int
 				for _, sent := range log[i:] {
 					if sent.at.Sub(first.at) < 990*time.Millisecond {
-						sends = sends + 1
-						bytes = bytes + sent.bytes
+						sends++
+						bytes += sent.bytes
 					}
 				}
 				if sends > test.sends || bytes > test.bytes || first.bytes > test.limits.Bytes {

@@ -166,7 +166,7 @@ func (s *session) advance(lane message.Lane) {
 	for len(l.sends) > 0 && l.sends[0].returned && l.sends[0].answered {
 		p := l.sends[0]
 		l.sends = slices.Delete(l.sends, 0, 1)
-		l.bytes = l.bytes - p.Bytes
+		l.bytes -= p.Bytes
 		s.gotAnswer(s.answeredAt, s.inFlight() > 0)
 		switch {
 		case p.obsolete:

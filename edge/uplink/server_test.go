@@ -271,7 +271,7 @@ func (c *fakeConn) Send(ctx context.Context, batch []*message.Message, maxBytes 
 			break
 		}
 		t.messages = append(t.messages, m)
-		t.bytes = t.bytes + bytes
+		t.bytes += bytes
 	}
 	c.env.Meter.Sent.Add(int64(t.bytes))
 	sent := time.Now()

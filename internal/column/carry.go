@@ -38,8 +38,8 @@ func (c Cells) eachColumn(rows, columns int, visit func(col int, deltas []int64)
 				c.Forms = c.Forms[2:]
 			}
 			run := min(due, left)
-			due = due - run
-			left = left - run
+			due -= run
+			left -= run
 			if kind := message.Kind(form & 15); kind >= message.Bool && kind <= message.Float64 {
 				numbers += int(run)
 			}

@@ -121,7 +121,7 @@ func (c *Counter) weigh(s *Settings, now clock.Stamp) Result {
 	e := &c.doubt
 	if change, ok := c.returned(s); ok {
 		c.former = formerTrack{}
-		return c.settle(Result{Verdict: Returned, Change: change}, now)
+		return c.adoptExcursion(Result{Verdict: Returned, Change: change}, now)
 	}
 	var r Result
 	if e.fell {
@@ -137,11 +137,11 @@ func (c *Counter) weigh(s *Settings, now clock.Stamp) Result {
 	if r.Verdict == Counted && !e.fell {
 		c.step = min(e.jump, c.stepLimit())
 	}
-	return c.settle(r, now)
+	return c.adoptExcursion(r, now)
 }
 
-// settle makes the excursion the track.
-func (c *Counter) settle(r Result, now clock.Stamp) Result {
+// adoptExcursion makes the excursion the track.
+func (c *Counter) adoptExcursion(r Result, now clock.Stamp) Result {
 	e := c.doubt
 	c.doubt = excursion{}
 	c.step = max(c.step, e.step)

@@ -132,7 +132,7 @@ func (l *Loss) Add(m *Message) {
 		l.From = m.Stamp.Unix
 		l.To = m.Stamp.Unix
 	}
-	l.Count = l.Count + 1
+	l.Count++
 	l.From = min(l.From, m.Stamp.Unix)
 	l.To = max(l.To, m.Stamp.Unix)
 }

@@ -229,8 +229,10 @@ func (c *Conn) receive(m Incoming) {
 	m.Ack = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		for ack.due = true; len(c.acks) > 0 && c.acks[0].due; c.acks = c.acks[1:] {
+		ack.due = true
+		for len(c.acks) > 0 && c.acks[0].due {
 			c.acks[0].send()
+			c.acks = c.acks[1:]
 		}
 	}
 	if c.handle == nil {

@@ -35,7 +35,10 @@ func Status(text string) {
 
 // Describe keeps the status line up to date until ctx ends, if systemd is there to show it.
 func Describe(ctx context.Context, summary func() string) {
-	for pause := time.Second; os.Getenv("NOTIFY_SOCKET") != ""; pause = min(2*pause, 30*time.Second) {
+	if os.Getenv("NOTIFY_SOCKET") == "" {
+		return
+	}
+	for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
 		Status(summary())
 		select {
 		case <-time.After(pause):
@@ -56,7 +59,8 @@ func Watch(ctx context.Context, stuck func(limit time.Duration) error, log *slog
 func watch(ctx context.Context, period time.Duration, stuck func(time.Duration) error, feed func(), log *slog.Logger) {
 	ticker := time.NewTicker(period / 4)
 	defer ticker.Stop()
-	for starving := false; ; {
+	starving := false
+	for {
 		err := stuck(patience * period)
 		if err == nil {
 			feed()

@@ -56,8 +56,8 @@ func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
 		if step := b.SeqDeltas[i]; step == 0 || step > maxSeq-seq {
 			return nil, errors.New("sequence numbers must rise, and stay below 2^53")
 		}
-		seq = seq + b.SeqDeltas[i]
-		ts = ts + b.TsDeltas[i]
+		seq += b.SeqDeltas[i]
+		ts += b.TsDeltas[i]
 		s := &d.series[index]
 		columns := len(s.carry)
 		messages[i] = message.Message{
@@ -69,7 +69,7 @@ func (d *Decoder) Decode(b *pb.Block) ([]message.Message, error) {
 			Epoch:  message.Epoch(b.Epoch),
 			Seq:    seq,
 		}
-		s.rows = s.rows - 1
+		s.rows--
 		s.values = s.values[columns:]
 		if s.rows == 0 {
 			s.values = nil

@@ -54,9 +54,9 @@ func (e *Encoder) Encode(batch []*message.Message, wantBytes, maxBytes int) *pb.
 	for i, m := range batch[:min(len(batch), MaxRecords)] {
 		s := e.series[seriesKey{m.Device, m.Schema}]
 		likely, most := e.size(m, s)
-		size = size + likely
-		bound = bound + most
-		cells = cells + len(m.Values)
+		size += likely
+		bound += most
+		cells += len(m.Values)
 		full := size > wantBytes || bound > maxBytes || cells > blockCells || e.state-state > maxState/8
 		if i > 0 && (full || m.Epoch != above.Epoch) {
 			break

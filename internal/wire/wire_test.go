@@ -237,7 +237,10 @@ func TestBadBlocksAreRefusedWithTheirCause(t *testing.T) {
 		{"malformed", func(b *pb.Block) { b.Tables[0].Deltas = nil }},
 		{"malformed", func(b *pb.Block) { b.Tables[0].Forms = []uint32{3, math.MaxUint32} }},
 		{"malformed", func(b *pb.Block) { b.Tables[0] = &pb.Table{Forms: []uint32{9, 1}, Texts: []string{`1},{"device":"x"`}} }},
-		{"262144 cells", func(b *pb.Block) { b.NewSchemas[0].Names = wide; rows(b, 263) }},
+		{"262144 cells", func(b *pb.Block) {
+			b.NewSchemas[0].Names = wide
+			rows(b, 263)
+		}},
 		{"8 MiB", func(b *pb.Block) {
 			b.NewSchemas[0].Names = wide
 			b.NewSeries = slices.Repeat(b.NewSeries, 1100)

@@ -136,7 +136,8 @@ func (r *Relay) carry(to io.Writer, from net.Conn) {
 	pieces := make(chan piece, 4096)
 	go func() {
 		defer close(pieces)
-		for buf := make([]byte, 64<<10); ; {
+		buf := make([]byte, 64<<10)
+		for {
 			n, err := from.Read(buf)
 			if err != nil {
 				return

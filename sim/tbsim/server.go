@@ -264,7 +264,7 @@ func (s *Server) call(name, method string, params json.RawMessage) *Call {
 	d := s.device(name)
 	reply := make(chan string, 1)
 	c := &Call{Reply: reply, reply: reply, id: d.nextRPC, method: method, params: params}
-	d.nextRPC = d.nextRPC + 1
+	d.nextRPC++
 	d.pending = append(d.pending, c)
 	if l := s.listener(name); l != nil {
 		l.deliver(name, c)

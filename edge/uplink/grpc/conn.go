@@ -22,8 +22,8 @@ const (
 	inFlight      = 16
 	answerTimeout = 30 * time.Second
 	closeGrace    = time.Second
-	// looseTie is how old a message may seem before a keepalive is sent to tie the clocks closer.
-	looseTie = 2 * time.Second
+	// staleAge is how old a message may seem before a keepalive is sent to learn the hub's clock afresh.
+	staleAge = 2 * time.Second
 )
 
 var (
@@ -43,15 +43,16 @@ type conn struct {
 	progress   *link.Progress
 
 	sending sync.Mutex
+	workers sync.WaitGroup // each ends with ctx
 
 	mu         sync.Mutex
-	waiting    []flight    // the unacknowledged blocks, oldest first
-	keepalives []time.Time // when the unanswered ones left
+	waiting    []pendingBlock // the unacknowledged blocks, oldest first
+	keepalives []time.Time    // when the unanswered ones left
 	acked      uint64
 	heard      time.Time
 }
 
-type flight struct {
+type pendingBlock struct {
 	sent time.Time
 	done func(error)
 }
@@ -72,6 +73,7 @@ func (c *conn) Close() {
 	_ = c.stream.CloseSend()
 	c.sending.Unlock()
 	<-c.ctx.Done()
+	c.workers.Wait()
 }
 
 func (c *conn) Progress() *link.Progress { return c.progress }
@@ -94,7 +96,7 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 	}
 	c.mu.Lock()
 	now := time.Now()
-	c.waiting = append(c.waiting, flight{now, done})
+	c.waiting = append(c.waiting, pendingBlock{now, done})
 	c.progress.Sending(sent.Bytes, now)
 	c.mu.Unlock()
 	c.send(request)
@@ -139,7 +141,7 @@ func (c *conn) acknowledge(blocks, hubMs uint64) {
 	n := max(blocks, c.acked) - c.acked
 	answered := c.waiting[:n]
 	c.waiting = c.waiting[n:]
-	c.acked = c.acked + n
+	c.acked += n
 	if n > 0 {
 		c.transit.answered(hubMs, answered[n-1].sent)
 		c.progress.Answered(answered[n-1].sent)
@@ -149,8 +151,8 @@ func (c *conn) acknowledge(blocks, hubMs uint64) {
 		c.keepalives = c.keepalives[1:]
 	}
 	c.mu.Unlock()
-	for _, f := range answered {
-		f.done(nil)
+	for _, block := range answered {
+		block.done(nil)
 	}
 }
 
@@ -173,7 +175,7 @@ func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 		request.Invalid = errUndated
 	} else {
 		request.Sent = c.transit.earliest(hubMs)
-		c.retie(request.Sent)
+		c.syncClockIfOld(request.Sent)
 	}
 	c.env.Submit(request, func(response command.Response) {
 		data := response.Within(c.maxMessage - 32)
@@ -182,12 +184,12 @@ func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 	})
 }
 
-// retie sends a keepalive if a message seems old, since the fault may lie with what is known of the hub's clock.
-func (c *conn) retie(made time.Time) {
+// syncClockIfOld sends a keepalive if a message seems old, since the fault may lie with what is known of the hub's clock.
+func (c *conn) syncClockIfOld(made time.Time) {
 	c.mu.Lock()
 	asked := len(c.keepalives) > 0
 	c.mu.Unlock()
-	if !asked && time.Since(made) > looseTie {
+	if !asked && time.Since(made) > staleAge {
 		c.sendKeepalive()
 	}
 }
@@ -196,13 +198,14 @@ func (c *conn) sendKeepalive() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.keepalives = append(c.keepalives, time.Now())
-	go c.send(&pb.ConnectRequest{})
+	c.workers.Go(func() { c.send(&pb.ConnectRequest{}) })
 }
 
 // keepAlive tests a silent link. While blocks await answers the delivery watches it, with more patience for a slow one.
 func (c *conn) keepAlive() {
 	var asked time.Time
-	for wait := c.Keepalive; link.Sleep(c.ctx, wait); {
+	wait := c.Keepalive
+	for link.Sleep(c.ctx, wait) {
 		c.mu.Lock()
 		heard := c.heard
 		busy := len(c.waiting) > 0

@@ -59,8 +59,8 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 		c.end(explain(err, url))
 		return nil, c.Err()
 	}
-	go c.receive(url)
-	go c.keepAlive()
+	c.workers.Go(func() { c.receive(url) })
+	c.workers.Go(c.keepAlive)
 	return c, nil
 }
 
@@ -113,7 +113,7 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 		return errors.New("the hub did not begin with a welcome")
 	}
 	c.transit.answered(first.ClockMs, asked)
-	c.retie(asked)
+	c.syncClockIfOld(asked)
 	c.maxMessage = int(min(cmp.Or(first.GetWelcome().MaxMessageBytes, 4<<20), 1<<30))
 	return nil
 }

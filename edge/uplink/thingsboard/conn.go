@@ -170,7 +170,8 @@ func (c *conn) queue(device string, price cost, topic string, payload []byte, do
 		}
 	}
 	// A full window is left to half empty, so that publications go on in runs and not one for each answer.
-	for limit := max(1, c.limits.Load().InFlight*4/5); !c.window.enter(limit); {
+	limit := max(1, c.limits.Load().InFlight*4/5)
+	for !c.window.enter(limit) {
 		if err := c.drain(limit / 2); err != nil {
 			c.fail(err)
 			return err

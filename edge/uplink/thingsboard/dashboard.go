@@ -140,7 +140,8 @@ func (c *conn) report() {
 }
 
 func (c *conn) sendOwn(batch ...*message.Message) {
-	for p := newPacker(); len(batch) > 0; {
+	p := newPacker()
+	for len(batch) > 0 {
 		count, _ := p.pack(batch, c.bounds(sendBytes))
 		for _, parcel := range p.parcels {
 			_ = c.publish("", dataCost(parcel.points), parcel.topic(), parcel.appendPayload(nil, ""), func(error) {})

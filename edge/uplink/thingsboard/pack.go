@@ -117,8 +117,8 @@ func (p *packer) pack(batch []*message.Message, b bounds) (count int, err error)
 			}
 			return 1, fmt.Errorf("a value of %d bytes is over the server's limit of %d", p.fields.longest, b.packet-entryOverhead)
 		}
-		p.size = p.size + len(p.fields.text) + entryOverhead
-		p.points = p.points + len(p.fields.ends)
+		p.size += len(p.fields.text) + entryOverhead
+		p.points += len(p.fields.ends)
 		// Stopping at a bucket's worth keeps a wait for tokens short, so that alarms get their turn.
 		if count > 0 && (p.size > b.bytes || p.points > b.devicePoints) {
 			break
@@ -255,8 +255,8 @@ func (p *packer) place(to address, ts int64) {
 			into.body = strconv.AppendInt(append(into.body, `{"ts":`...), ts, 10)
 			into.body = append(append(append(into.body, `,"values":{`...), run...), "}},"...)
 		}
-		into.points = into.points + n
-		from = from + n
+		into.points += n
+		from += n
 	}
 }
 

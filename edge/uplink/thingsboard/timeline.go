@@ -70,5 +70,8 @@ func (t *timeline) of(m *message.Message, s series) int64 {
 }
 
 func shareAName(a, b *message.Schema) bool {
-	return a == b || slices.ContainsFunc(a.Names, func(name string) bool { _, ok := b.Slot(name); return ok })
+	return a == b || slices.ContainsFunc(a.Names, func(name string) bool {
+		_, ok := b.Slot(name)
+		return ok
+	})
 }

@@ -31,7 +31,8 @@ func (w *window) enter(limit int) bool {
 // await waits until at most level places are in use, for as long as acknowledgements keep coming or data moves.
 func (w *window) await(ctx context.Context, level int, patience time.Duration, progress *link.Progress) error {
 	var since time.Time
-	for before := int64(-1); ; {
+	before := int64(-1)
+	for {
 		w.mu.Lock()
 		used := w.used
 		answered := w.answered
