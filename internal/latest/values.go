@@ -81,9 +81,19 @@ func (l *Values) Put(m *message.Message, at int64, needed map[string]bool) (lear
 		if m.Schema != l.schema {
 			slot, ok = l.place(m.Schema.Names[i], i, needed)
 		}
-		if ok {
-			s.Value = v
-			l.set(slot, s, needed)
+		if !ok {
+			continue
+		}
+		kept := &l.samples[slot]
+		if isLong(kept.Value) {
+			l.budget.textBytes.Add(int64(kept.charged()))
+		}
+		*kept = s
+		kept.Value = v
+		if isLong(v) {
+			l.fitText(kept, needed[m.Schema.Names[i]])
+		}
+		if l.untyped > 0 {
 			learned = l.learnKind(slot, v) || learned
 		}
 	}
@@ -139,19 +149,15 @@ func (l *Values) place(name string, likely int, needed map[string]bool) (slot in
 	return slot, true
 }
 
-func (l *Values) set(slot int, s Sample, needed map[string]bool) {
-	if bytes := l.samples[slot].charged(); bytes > 0 {
-		l.budget.textBytes.Add(int64(bytes))
-	}
+// fitText takes room for a sample's long text from the budget, or else clips it.
+func (l *Values) fitText(s *Sample, needed bool) {
 	switch text := s.Value.Text(); {
-	case !isLong(s.Value):
 	case !s.Value.Good():
 		s.Value = message.BadValue(secret.Clip(text))
-	case !take(&l.budget.textBytes, len(text), needed[l.name(slot)]):
+	case !take(&l.budget.textBytes, len(text), needed):
 		s.Value = message.TextValue(secret.Clip(text))
 		s.Clipped = true
 	}
-	l.samples[slot] = s
 }
 
 // charged is the bytes of text that a kept sample has taken from the budget.
