@@ -55,10 +55,11 @@ var algorithms = sync.OnceValue(func() map[string]Algorithm {
 func (a Algorithm) Append(b, data []byte) []byte {
 	total := a.Sum(data)
 	for i := range a.Size {
-		if !a.LowFirst {
-			i = a.Size - 1 - i
+		place := a.Size - 1 - i
+		if a.LowFirst {
+			place = i
 		}
-		b = append(b, byte(total>>(8*i)))
+		b = append(b, byte(total>>(8*place)))
 	}
 	return b
 }
@@ -107,10 +108,15 @@ func (c crc) algorithm() Algorithm {
 
 func (c crc) table() *[256]uint16 {
 	var t [256]uint16
+	poly := c.poly << (16 - 8*c.size)
 	for i := range t {
 		r := uint16(i) << 8
 		for range 8 {
-			r = r<<1 ^ r>>15*(c.poly<<(16-8*c.size))
+			carry := r&0x8000 != 0
+			r <<= 1
+			if carry {
+				r ^= poly
+			}
 		}
 		if c.reflected {
 			t[bits.Reverse8(uint8(i))] = bits.Reverse16(r)

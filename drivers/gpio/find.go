@@ -43,14 +43,14 @@ func find(chips []chip, chipName, line string) (address, error) {
 		// Some Pi kernels name header lines after their usual job (SDA1, TXD1) or their pin.
 		if digits, ok := strings.CutPrefix(line, "GPIO"); ok && slices.Contains(piHeaders, c.label) {
 			if n, err := strconv.ParseUint(digits, 10, 8); err == nil && n < piHeaderLines {
-				return address{c.path, int(n)}, nil
+				return address{chip: c.path, offset: int(n)}, nil
 			}
 		}
 		matched = true
 		names = append(names, c.lines...)
 		for offset, name := range c.lines {
 			if numberErr == nil && offset == number || numberErr != nil && name == line {
-				found = append(found, address{c.path, offset})
+				found = append(found, address{chip: c.path, offset: offset})
 			}
 		}
 	}
@@ -58,7 +58,8 @@ func find(chips []chip, chipName, line string) (address, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return address{}, hint.With(fmt.Errorf("%s could be line %d of %s or line %d of %s", line, found[0].offset, found[0].chip, found[1].offset, found[1].chip),
+		return address{}, hint.With(fmt.Errorf("%s could be line %d of %s or line %d of %s",
+			line, found[0].offset, found[0].chip, found[1].offset, found[1].chip),
 			"give its `chip` and number")
 	case len(chips) == 0:
 		return address{}, errors.New("there is no GPIO chip (/dev/gpiochip*)")

@@ -73,7 +73,12 @@ func (f *fake) request(at address, m mode, level bool, listen func(edge)) (handl
 	return f.held[at.offset], nil
 }
 
-func levelName(high bool) string { return map[bool]string{true: "high", false: "low"}[high] }
+func levelName(high bool) string {
+	if high {
+		return "high"
+	}
+	return "low"
+}
 
 func (l *fakeLine) get() (value bool, err error) {
 	l.do(func() {
@@ -113,7 +118,11 @@ func (f *fake) drive(offset int, high bool) {
 	})
 	if l != nil {
 		value := high != l.mode.invert
-		if l.mode.edges == "both" || l.mode.edges == map[bool]string{true: "rising", false: "falling"}[value] {
+		direction := "falling"
+		if value {
+			direction = "rising"
+		}
+		if l.mode.edges == "both" || l.mode.edges == direction {
 			l.listen(edge{value, f.now(), 1})
 		}
 	}

@@ -174,13 +174,18 @@ type request struct {
 }
 
 // The layout of struct gpio_v2_line_event.
-const eventSize, eventID, eventLineSeqno = 48, 8, 20
+const (
+	eventSize      = 48
+	eventID        = 8
+	eventLineSeqno = 20
+)
 
 func (r *request) watch(listen func(edge)) {
 	defer close(r.done)
 	var seqno uint32
 	buffer := make([]byte, 64*eventSize)
-	for last := false; !last; {
+	last := false
+	for !last {
 		n, err := r.file.Read(buffer)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			n, err = unix.Read(int(r.fd), buffer)

@@ -71,7 +71,9 @@ type device struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	c, release := drivers.Share(host, chipKey{bus: s.Bus, address: s.Address}, func() *chip { return &chip{turn: semaphore.NewWeighted(1)} })
+	c, release := drivers.Share(host, chipKey{bus: s.Bus, address: s.Address}, func() *chip {
+		return &chip{turn: semaphore.NewWeighted(1)}
+	})
 	return &device{spec: s, feed: feed, trace: host.Trace, chip: c, release: release}
 }
 

@@ -106,7 +106,7 @@ func (s span) covers(o span) bool {
 
 func (s span) union(o span) span {
 	start := min(s.start, o.start)
-	return span{s.table, start, max(s.end(), o.end()) - start}
+	return span{table: s.table, start: start, count: max(s.end(), o.end()) - start}
 }
 
 // distance is the number of addresses between two spans of a table. It is negative if they overlap.
@@ -160,7 +160,7 @@ func (u *URL) UnmarshalText(text []byte) error {
 		if strings.Contains(rest, "?") {
 			return errors.New("line settings have keys of their own, such as `baud`")
 		}
-		*u = URL{place{"serial", path.Clean(rest)}, framing(f)}
+		*u = URL{place: place{network: "serial", address: path.Clean(rest)}, framing: framing(f)}
 		return nil
 	case network != "tcp" && network != "udp":
 		return errURL
@@ -173,7 +173,10 @@ func (u *URL) UnmarshalText(text []byte) error {
 	if err != nil || port == 0 || strings.Trim(server.Path, "/")+server.RawQuery != "" {
 		return errors.New("expected only a host and a port from 1 to 65535; the unit id has a key of its own")
 	}
-	*u = URL{place{network, net.JoinHostPort(strings.ToLower(server.Hostname()), strconv.Itoa(int(port)))}, framing(f)}
+	*u = URL{
+		place:   place{network: network, address: net.JoinHostPort(strings.ToLower(server.Hostname()), strconv.Itoa(int(port)))},
+		framing: framing(f),
+	}
 	return nil
 }
 

@@ -61,7 +61,9 @@ func TestBusKeepsLineSpeedAndADeadUnitBarelySlowsIt(t *testing.T) {
 		if back := readings(devices[9:], 5*time.Second); back[0] == 0 {
 			s.Error("the unit's return went unnoticed")
 		}
-		if off, on := len(devices[9].taken(message.Offline)), len(devices[9].taken(message.Online)); off != 1 || on != 2 {
+		off := len(devices[9].taken(message.Offline))
+		on := len(devices[9].taken(message.Online))
+		if off != 1 || on != 2 {
 			s.Errorf("%d offline and %d online events, want 1 and 2", off, on)
 		}
 		if devices[0].feed.Status().Overruns == 0 {

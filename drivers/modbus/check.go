@@ -25,7 +25,8 @@ func check(devices []drivers.Declared) {
 func checkAgreement(sharing []drivers.Declared) {
 	first := sharing[0].Spec.(*spec)
 	for _, d := range sharing[1:] {
-		switch s := d.Spec.(*spec); {
+		s := d.Spec.(*spec)
+		switch {
 		case s.URL != first.URL:
 			d.Settings.Errorf("`%s` reaches the same bus as %v; one bus has one framing", first.name, first.URL)
 		case s.IgnoreTransaction != first.IgnoreTransaction:

@@ -150,7 +150,7 @@ func (p *reading) readInto(got *replies, s span) error {
 	if _, refused := refusal(err); err != nil && !refused {
 		return err
 	}
-	got.others = append(got.others, reply{s, slices.Clone(data), err})
+	got.others = append(got.others, reply{span: s, data: slices.Clone(data), refusal: err})
 	return nil
 }
 

@@ -39,7 +39,7 @@ type remedy struct {
 
 // remedies lists what might take got as the reply to r, the least lenient first.
 func remedies(f framing, r *request, got []byte, transaction uint16) (all []remedy) {
-	add := func(seen string, apply func(*Quirks)) { all = append(all, remedy{seen, apply}) }
+	add := func(seen string, apply func(*Quirks)) { all = append(all, remedy{seen: seen, apply: apply}) }
 	if !r.writes() && !Table(r.function).Bits() {
 		other := usualRegister + wideRegister - r.width()
 		add(fmt.Sprintf("it has %d bytes for each register", other), func(q *Quirks) { q.RegisterBytes = other })
@@ -96,7 +96,7 @@ func findRemedy(l *Link, r *request, got []byte, transaction uint16) *oddReply {
 
 // combinations lists each remedy, and then each pair. Ignoring the length comes last, since it covers up others.
 func combinations(remedies []remedy) [][]remedy {
-	length := remedy{"its header gives a wrong length", func(q *Quirks) { q.IgnoreLength = true }}
+	length := remedy{seen: "its header gives a wrong length", apply: func(q *Quirks) { q.IgnoreLength = true }}
 	var singles, pairs [][]remedy
 	last := [][]remedy{{length}}
 	for i, first := range remedies {
@@ -156,7 +156,7 @@ func explainReply(l *Link, r *request, got []byte) (why, advice string) {
 	case body != nil && found == mbap && l.URL.Serial():
 		return "it is Modbus TCP, which a serial port cannot carry", ""
 	case body != nil && found != l.URL.framing:
-		return "it is in another framing", fmt.Sprintf("try %v", URL{l.URL.place, found})
+		return "it is in another framing", fmt.Sprintf("try %v", URL{place: l.URL.place, framing: found})
 	case body != nil:
 		return mismatch(r, body)
 	case l.URL.framing == mbap:
@@ -200,7 +200,8 @@ func mismatch(r *request, body []byte) (why, advice string) {
 func identify(b []byte, expected framing) (framing, []byte) {
 	for _, f := range []framing{expected, rtu, ascii, mbap} {
 		var body []byte
-		switch at := bytes.IndexByte(b, ':'); {
+		at := bytes.IndexByte(b, ':')
+		switch {
 		case f == rtu:
 			body, _ = cutRTU(b)
 		case f == mbap:

@@ -79,7 +79,8 @@ func refusal(err error) (exception, bool) {
 // readError names the wire address, and what most often causes the exception there.
 func readError(err error, s span) error {
 	advice := ""
-	switch e, _ := refusal(err); {
+	e, _ := refusal(err)
+	switch {
 	case e == illegalFunction && !s.table.Bits():
 		advice = fmt.Sprintf("try `%v`", Holding+Input-s.table.plain())
 	case e == illegalAddress && s.start > 30000 && s.start < 50000:

@@ -30,7 +30,9 @@ func AddressFlags(flags *pflag.FlagSet) func(fallback Table) (Table, uint16, err
 	}
 	flags.String("register", "", "the manual's `number`, such as 40001")
 	return func(fallback Table) (Table, uint16, error) {
-		given := slices.DeleteFunc(append(slices.Clone(tables), "register"), func(name string) bool { return !flags.Changed(name) })
+		given := slices.DeleteFunc(append(slices.Clone(tables), "register"), func(name string) bool {
+			return !flags.Changed(name)
+		})
 		switch {
 		case len(given) == 1:
 			return parseAddressFlag(given[0], flags.Lookup(given[0]).Value.String())
@@ -63,7 +65,8 @@ func parseAddressFlag(name, text string) (Table, uint16, error) {
 
 // CheckFlags is Validate for a link that was given on the command line.
 func (l Link) CheckFlags() error {
-	switch line := l.Filled(); {
+	line := l.Filled()
+	switch {
 	case line.Baud < 50 || line.Baud > 4_000_000:
 		return fmt.Errorf("--baud must be from 50 to 4000000, not %d", line.Baud)
 	case !slices.Contains([]string{"none", "even", "odd", "mark", "space"}, line.Parity):

@@ -3,6 +3,7 @@ package modbus
 import (
 	"bytes"
 	"encoding/hex"
+	"fmt"
 
 	"tidegate/drivers/checksum"
 )
@@ -29,7 +30,8 @@ func (f framing) appendFrame(b []byte, r *request, transaction uint16) []byte {
 	start := len(b)
 	switch f {
 	case mbap:
-		b = r.appendBody(append(b, byte(transaction>>8), byte(transaction), 0, 0, 0, 0))
+		b = append(b, byte(transaction>>8), byte(transaction), 0, 0, 0, 0)
+		b = r.appendBody(b)
 		b[start+5] = byte(len(b) - start - mbapHeader)
 		return b
 	case rtu:
@@ -37,7 +39,8 @@ func (f framing) appendFrame(b []byte, r *request, transaction uint16) []byte {
 		return checksum.Modbus.Append(b, b[start:])
 	}
 	body := r.appendBody(nil)
-	return append(append(append(b, ':'), bytes.ToUpper(hex.AppendEncode(nil, checksum.LRC.Append(body, body)))...), '\r', '\n')
+	body = checksum.LRC.Append(body, body)
+	return fmt.Appendf(b, ":%X\r\n", body)
 }
 
 // size is the length of a frame with a body of the given length on a serial line, where a converter speaks RTU for Modbus TCP.
@@ -67,7 +70,8 @@ func cutMBAP(b []byte) (body []byte, size int) {
 
 // statedSize is the length of a reply's body, as its first three bytes give it.
 func statedSize(body []byte) int {
-	switch function := body[1]; {
+	function := body[1]
+	switch {
 	case function&exceptionFlag != 0:
 		return 3
 	case function >= uint8(Coil) && function <= uint8(Input):

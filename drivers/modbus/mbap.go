@@ -33,7 +33,7 @@ func (b *bus) exchangeMBAP(c *call, r *request) ([]byte, error) {
 // awaitMBAP returns the body of the reply to r.
 func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 	arrived, err := b.fill(conn.Read)
-	for ; arrived; arrived, err = b.fill(conn.Read) {
+	for arrived {
 		for len(b.in) > 0 {
 			body, size := c.cutMBAP(b.in, b.expects)
 			if size == 0 {
@@ -43,15 +43,16 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 			case body == nil && c.skipsStrayBytes():
 				b.keepStray(size)
 			case body != nil && transactionOf(b.in) != b.transaction:
-				b.passOver(c, body, size)
+				b.noteForeignFrame(c, body, size)
 			case body != nil && r.answeredBy(r.mend(body)):
 				b.in = b.in[size:]
 				return r.mend(body), nil
 			default:
-				return nil, b.giveUp(c, r)
+				return nil, b.dropAndDiagnose(c, r)
 			}
 			b.in = b.in[size:]
 		}
+		arrived, err = b.fill(conn.Read)
 	}
 	switch {
 	case len(b.in) > 0:
@@ -73,9 +74,9 @@ func (b *bus) expects(transaction uint16) bool {
 	return transaction == b.transaction || slices.Contains(b.late, transaction)
 }
 
-// passOver notes a frame of another transaction. One that answers none of the
+// noteForeignFrame notes a frame of another transaction. One that answers none of the
 // last few requests is kept, to explain a timeout.
-func (b *bus) passOver(c *call, body []byte, size int) {
+func (b *bus) noteForeignFrame(c *call, body []byte, size int) {
 	if !b.expects(transactionOf(b.in)) {
 		b.stray = append(b.stray[:0], b.in[:size]...)
 		return
@@ -84,11 +85,13 @@ func (b *bus) passOver(c *call, body []byte, size int) {
 	b.noteDelay(body, 2*c.Timeout) // it came during the next request
 }
 
-// giveUp drops the connection for what is in b.in, once the rest of it has come to show what is wrong.
-func (b *bus) giveUp(c *call, r *request) error {
+// dropAndDiagnose drops the connection for what is in b.in, once the rest of it has come to show what is wrong.
+func (b *bus) dropAndDiagnose(c *call, r *request) error {
 	if b.conn.SetDeadline(time.Now().Add(spoiledWait)) == nil {
-		for more := true; more && len(b.in) < maxASCIIFrame; {
-			more, _ = b.fill(conn.Read)
+		for len(b.in) < maxASCIIFrame {
+			if arrived, _ := b.fill(conn.Read); !arrived {
+				break
+			}
 		}
 	}
 	b.drop()

@@ -244,7 +244,9 @@ func TestUnitSlowerThanItsTimeoutGivesNoValue(t *testing.T) {
 			time.Sleep(10 * time.Minute)
 			stop()
 			for _, m := range d.taken(message.Telemetry) {
-				if a, b := m.Get("a"), m.Get("b"); a.Good() || b.Good() {
+				a := m.Get("a")
+				b := m.Get("b")
+				if a.Good() || b.Good() {
 					s.Fatalf("with replies after %v: %s", delay, show(m))
 				}
 			}

@@ -94,13 +94,13 @@ func parsePoints(n conf.Node, s shape) *profile {
 		d.Names = d.EnumNames()
 		p.points[slot] = d.Point
 		f := &p.fields[slot]
-		*f = field{span: span{Holding, 0, 1}, slot: slot, optional: d.Optional}
+		*f = field{span: span{table: Holding, start: 0, count: 1}, slot: slot, optional: d.Optional}
 		if decoded {
 			d.place(e.Value, f, s)
-			d.behave(e.Value, f, s)
+			d.applyOptions(e.Value, f, s)
 		}
 		p.points[slot].Kind = d.PointKind()
-		p.enrol(f, d, s.poll)
+		p.addToPollGroup(f, d, s.poll)
 		links[slot] = d.links()
 	}
 	p.schema = drivers.Schema(p.points)
@@ -178,7 +178,8 @@ func (d *pointSettings) placeRegisters(n conf.Node, f *field, s shape) {
 		f.offset = 1
 	}
 	most, _ := s.of(f.table)
-	switch half := f.codec.Size() == 1 && !f.codec.IsText(); {
+	half := f.codec.Size() == 1 && !f.codec.IsText()
+	switch {
 	case d.RegisterBytes == 3:
 		n.Errorf("%v", errRegisterBytes)
 	case width == wideRegister && f.codec.Size()%width != 0 && !f.codec.IsText():
@@ -221,8 +222,8 @@ func (d *pointSettings) placeBits(n conf.Node, f *field, s shape) {
 	}
 }
 
-// behave takes the settings that say when the point is believed and how it is written.
-func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
+// applyOptions takes the settings that say when the point is believed and how it is written.
+func (d *pointSettings) applyOptions(n conf.Node, f *field, s shape) {
 	if d.Rising {
 		f.counting = &counter.Settings{MaxRate: d.MaxRate, ResetAfter: d.ResetAfter}
 	}
@@ -236,7 +237,7 @@ func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
 		n.Errorf("one write carries at most %d registers", 2*maxWriteRegisters/f.table.width())
 	case !d.Writable && (d.WriteWith != "" || d.SkipUnchanged || d.Renew != 0):
 		n.Errorf("`write_with`, `skip_unchanged` and `renew` are about writing, and need `writable: true`")
-	case (d.Rising || d.ScaleFrom+d.ExponentFrom != "") && !f.codec.IsNumber():
+	case (d.Rising || d.ScaleFrom != "" || d.ExponentFrom != "") && !f.codec.IsNumber():
 		n.Errorf("`rising`, `scale_from` and `exponent_from` are for numbers")
 	case d.MaxRate.IsSet() && !d.Rising:
 		n.Errorf("`max_rate` needs `rising: true`")
@@ -247,8 +248,8 @@ func (d *pointSettings) behave(n conf.Node, f *field, s shape) {
 	}
 }
 
-// enrol puts f in the group of points that are polled as often.
-func (p *profile) enrol(f *field, d *pointSettings, devicePoll time.Duration) {
+// addToPollGroup puts f in the group of points that are polled as often.
+func (p *profile) addToPollGroup(f *field, d *pointSettings, devicePoll time.Duration) {
 	period := cmp.Or(d.Poll, devicePoll)
 	if d.Send == "never" {
 		period = 0
@@ -301,12 +302,12 @@ func (p *profile) linkScale(n conf.Node, f *field, links []pointLinks) {
 		n.Errorf("give `scale_from` or `exponent_from`, not both")
 	case !ok:
 		n.Unknown("point", name, p.schema.Names)
-	case links[slot].scaleFrom+links[slot].exponentFrom != "" || !p.fields[slot].codec.IsNumber():
+	case links[slot].scaleFrom != "" || links[slot].exponentFrom != "" || !p.fields[slot].codec.IsNumber():
 		n.Errorf("`%s` cannot give a scale: it must be a number that needs no other point", name)
-	case l.exponentFrom != "" && links[slot].unsigned:
-		n.Warnf("`%s` is unsigned, so the exponent cannot be negative; scale factors are usually `type: int16`", name)
-		fallthrough
 	default:
+		if l.exponentFrom != "" && links[slot].unsigned {
+			n.Warnf("`%s` is unsigned, so the exponent cannot be negative; scale factors are usually `type: int16`", name)
+		}
 		f.source = &p.fields[slot]
 		f.exponent = l.exponentFrom != ""
 	}

@@ -219,7 +219,9 @@ func TestFunction6WritesAWholeRegisterOfFourBytes(t *testing.T) {
 	onSite(t, func(s *site) {
 		written := wideDevice(s)
 		s.open("register_bytes: 4, write_with: single", "set: {holding: 40, writable: true}").wantWrite("set", "65538", nil)
-		if got, want := fmt.Sprintf("% X", *written), "[01 06 00 28 00 01 00 02]"; got != want {
+		got := fmt.Sprintf("% X", *written)
+		want := "[01 06 00 28 00 01 00 02]"
+		if got != want {
 			s.Errorf("wrote %s, want %s", got, want)
 		}
 	}, overTCP, overASCII)

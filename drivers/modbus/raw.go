@@ -42,7 +42,7 @@ func (d *device) rawTable(name string, address uint16) (Table, error) {
 		return 0, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
 	for i := range d.fields {
-		if f := &d.fields[i]; f.table.plain() == t && f.covers(span{f.table, int(address), 1}) {
+		if f := &d.fields[i]; f.table.plain() == t && f.covers(span{table: f.table, start: int(address), count: 1}) {
 			return f.table, nil
 		}
 	}
@@ -50,7 +50,7 @@ func (d *device) rawTable(name string, address uint16) (Table, error) {
 }
 
 func rawSpan(t Table, address uint16, count, maxRegisters, maxBits int) (span, error) {
-	s := span{t, int(address), count}
+	s := span{table: t, start: int(address), count: count}
 	most := maxRegisters * usualRegister / t.width()
 	if t.Bits() {
 		most = maxBits

@@ -122,7 +122,9 @@ func TestOptionalPointsThatADeviceLacksAreLeftOut(t *testing.T) {
 				shown = append(shown, text)
 			}
 		}
-		if got, want := strings.Join(shown, "; "), "there=1; there=1 marked=5; there=1 marked=bad; there=1"; got != want {
+		got := strings.Join(shown, "; ")
+		want := "there=1; there=1 marked=5; there=1 marked=bad; there=1"
+		if got != want {
 			s.Errorf("got %q, want %q", got, want)
 		}
 	}, overTCP)

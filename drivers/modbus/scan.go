@@ -58,8 +58,13 @@ func (s *Scan) Run(ctx context.Context) (found int, _ error) {
 
 func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 	defer b.Close()
-	sc := scanner{Scan: s, bus: b, found: map[uint8]bool{}, good: map[serialport.Line]bool{}}
-	sc.unsupported = map[serialport.Line]bool{}
+	sc := scanner{
+		Scan:        s,
+		bus:         b,
+		found:       map[uint8]bool{},
+		good:        map[serialport.Line]bool{},
+		unsupported: map[serialport.Line]bool{},
+	}
 	lines := s.Lines
 	if !s.URL.Serial() {
 		lines = []serialport.Line{s.Line}
@@ -69,7 +74,8 @@ func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 		for _, line := range lines {
 			for _, unit := range units {
 				sc.done++
-				if sc.found[unit] || sc.unsupported[line] || !likely && len(sc.good) > 0 && !sc.good[line] && !s.Thorough {
+				otherLineWorks := len(sc.good) > 0 && !sc.good[line]
+				if sc.found[unit] || sc.unsupported[line] || !likely && otherLineWorks && !s.Thorough {
 					continue
 				}
 				s.Progress(line, unit, sc.done, len(lines)*len(s.Units))
@@ -136,7 +142,7 @@ func (s *scanner) ask(c *call) Finding {
 }
 
 func (s *scanner) asked(c *call) span {
-	return span{s.Table.withWidth(c.RegisterBytes), int(s.Address), 1}
+	return span{table: s.Table.withWidth(c.RegisterBytes), start: int(s.Address), count: 1}
 }
 
 func (s *scanner) sunSpecModels(c *call) []Model {
@@ -146,7 +152,7 @@ func (s *scanner) sunSpecModels(c *call) []Model {
 	c.anyReply = false
 	c.markers = []span{s.asked(c)}
 	models, _ := FindSunSpec(func(address, count int) ([]uint16, error) {
-		data, err := c.read(span{Holding, address, count})
+		data, err := c.read(span{table: Holding, start: address, count: count})
 		return words(data), err
 	})
 	return models

@@ -102,7 +102,8 @@ func runScan(ctx context.Context, s *Scan, r drivers.ScanRequest, profile string
 		return errors.New("no unit answered. Check the power and swap A and B; " +
 			"or try a longer --timeout, --stop-bits 2, ascii://, " + fromManual)
 	case found == 0:
-		return errors.New("no unit answered. Try the other of tcp:// and rtu+tcp://, --units 0,255, a longer --timeout, " + fromManual)
+		return errors.New("no unit answered. Try the other of tcp:// and rtu+tcp://, --units 0,255, a longer --timeout, " +
+			fromManual)
 	case found == len(s.Units) && found > 10:
 		fmt.Fprintln(r.Notes, "every unit id that was tried has answered; one device that ignores the id would do so too")
 	default:

@@ -68,7 +68,9 @@ func TestScanBehindAConverterFindsSlowUnitsAndNoPhantoms(t *testing.T) {
 			return 0
 		})
 		s.unit(30)
-		if got, want := s.scan(), []string{"20 9600 8N1 []", "30 9600 8N1 []"}; !slices.Equal(got, want) {
+		got := s.scan()
+		want := []string{"20 9600 8N1 []", "30 9600 8N1 []"}
+		if !slices.Equal(got, want) {
 			s.Errorf("found %q, want %q", got, want)
 		}
 	}, overTCP, overRaw)

@@ -100,7 +100,9 @@ const turnaround = 5 * time.Millisecond
 func (l *Link) readTime(s span) time.Duration {
 	r := readRequest(l.Unit, s)
 	const twoFrameGaps = 7
-	return time.Duration(l.URL.framing.size(6)+l.URL.framing.size(r.replySize())+twoFrameGaps)*l.CharTime() + turnaround + l.Gap
+	const requestSize = 6
+	chars := l.URL.framing.size(requestSize) + l.URL.framing.size(r.replySize()) + twoFrameGaps
+	return time.Duration(chars)*l.CharTime() + turnaround + l.Gap
 }
 
 // readLimits bridges a gap if reading it takes less time than another request would.
@@ -112,7 +114,7 @@ func (s *settings) readLimits() limits {
 	}
 	if s.URL.framing != mbap || s.Baud != 0 {
 		empty := s.readTime(span{table: Holding})
-		l.registerGap = int(empty / (s.readTime(span{Holding, 0, 1}) - empty))
+		l.registerGap = int(empty / (s.readTime(span{table: Holding, start: 0, count: 1}) - empty))
 	}
 	l.bitGap = 16 * l.registerGap
 	if s.MaxGap != nil {
@@ -149,7 +151,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !d.Points.Present() {
 		d.At.Errorf("a Modbus device needs `points`, or a `profile` that has them")
 	}
-	shape := shape{s.Order, s.WriteWith, d.Poll, s.RegisterBytes, s.readLimits()}
+	shape := shape{order: s.Order, writeWith: s.WriteWith, poll: d.Poll, registerBytes: s.RegisterBytes, limits: s.readLimits()}
 	s.profile = drivers.Memo(d, shape, func() *profile { return parsePoints(d.Points, shape) })
 	s.meanings = s.risingMeanings(d)
 	writable := func(p drivers.Point) bool { return p.Writable }

@@ -53,7 +53,8 @@ func (c *Command) check(n conf.Node) {
 		c.whole, _ = regexp.Compile(`^(?:` + c.Allow.re.String() + `)$`)
 	}
 	for _, p := range c.template {
-		switch binary := p.layout.verb == "binary"; {
+		binary := p.layout.verb == "binary"
+		switch {
 		case p.name != "value":
 		case binary && !c.Selector.binary:
 			n.Errorf("{value:binary} needs the point to have a binary `type`, such as uint16")
@@ -95,7 +96,8 @@ func (c *Command) ReadsAs(v message.Value) (read, held message.Value, _ error) {
 			l = p.layout
 		}
 	}
-	switch s := c.Selector; {
+	s := c.Selector
+	switch {
 	case l.verb == "binary":
 		return s.codec.ReadsAs(v)
 	case s.As == "text":
@@ -141,7 +143,8 @@ func (c *Command) text(v message.Value, l layout) (string, error) {
 		on, err := register.Bool(v)
 		if l.verb == "json" {
 			return message.BoolValue(on).String(), err
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		return l.number(big.NewRat(message.BoolValue(on).Int(), 1))
@@ -240,7 +243,8 @@ func (l layout) number(r *big.Rat) (string, error) {
 	} else if l.sign {
 		sign = "+"
 	}
-	switch spare := l.width - len(sign) - len(digits); {
+	spare := l.width - len(sign) - len(digits)
+	switch {
 	case spare < 0 && l.width > 0:
 		return "", fmt.Errorf("%.40s does not fit in %d characters", sign+digits, l.width)
 	case l.zeros:

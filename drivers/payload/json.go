@@ -70,7 +70,8 @@ func (p *Path) UnmarshalText(text []byte) error {
 	if rest == "$" || strings.HasPrefix(rest, "$.") || strings.HasPrefix(rest, "$[") {
 		rest = strings.TrimPrefix(rest[1:], ".")
 	}
-	for *p = (Path{}); rest != ""; rest = strings.TrimPrefix(rest, ".") {
+	*p = Path{}
+	for rest != "" {
 		var step string
 		var ok bool
 		switch {
@@ -90,6 +91,7 @@ func (p *Path) UnmarshalText(text []byte) error {
 			return errors.New(`expected a path such as meter.phases[0].volts, with ["a.b"] for a key that holds a dot`)
 		}
 		*p = append(*p, step)
+		rest = strings.TrimPrefix(rest, ".")
 	}
 	return nil
 }

@@ -68,8 +68,13 @@ type Selector struct {
 func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selector {
 	s := &Selector{Field: f, dialect: dialect, unit: unit}
 	s.binary = f.As == "" && f.Equals == "" && f.Match.re == nil && (f.At != nil || f.Type != "" && !f.Given())
-	places := []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil}
-	if len(slices.DeleteFunc(places, func(given bool) bool { return !given })) > 1 {
+	places := 0
+	for _, given := range []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil} {
+		if given {
+			places++
+		}
+	}
+	if places > 1 {
 		n.Errorf("a point takes only one of `from`, `json`, `field` and `at`")
 	}
 	if f.To != nil && (f.At == nil || s.binary || f.Length != 0 || *f.To > 0 && *f.To <= *f.At) {

@@ -68,10 +68,11 @@ func (c *Codec) load(b []byte) (bits uint64) {
 }
 
 func (c *Codec) unpack(bits uint64) message.Value {
-	switch spare := 64 - c.width; c.class {
+	switch c.class {
 	case unsigned:
 		return message.UintValue(bits)
 	case signed:
+		spare := 64 - c.width
 		return message.IntValue(int64(bits<<spare) >> spare)
 	case boolean:
 		return message.BoolValue(bits != 0)
@@ -115,11 +116,12 @@ func shortestHalf(h float16.Float16) float32 {
 
 func unpackBCD(bits uint64) message.Value {
 	var n int64
-	for weight := int64(1); bits != 0; bits, weight = bits>>4, weight*10 {
+	for weight := int64(1); bits != 0; weight *= 10 {
 		if bits&15 > 9 {
 			return notBCD
 		}
 		n += weight * int64(bits&15)
+		bits >>= 4
 	}
 	return message.IntValue(n)
 }
@@ -127,12 +129,13 @@ func unpackBCD(bits uint64) message.Value {
 // unpackMod10k takes words from -9999 to 9999 that share one sign.
 func unpackMod10k(bits uint64) message.Value {
 	var n int64
-	for weight := int64(1); bits != 0; bits, weight = bits>>16, weight*10000 {
+	for weight := int64(1); bits != 0; weight *= 10000 {
 		word := int64(int16(bits))
 		if word < 0 && n > 0 || word > 0 && n < 0 || max(word, -word) > 9999 {
 			return notMod10k
 		}
 		n += weight * word
+		bits >>= 16
 	}
 	return message.IntValue(n)
 }

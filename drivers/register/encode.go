@@ -75,7 +75,8 @@ func (c *Codec) bitsFor(current uint64, v, factor message.Value) (uint64, error)
 	}
 	if err := c.admit(v); err != nil {
 		return 0, err
-	} else if factor.Kind() != message.Absent && (!factor.IsNumber() || factor.Float() == 0) {
+	}
+	if factor.Kind() != message.Absent && (!factor.IsNumber() || factor.Float() == 0) {
 		return 0, errors.New(noScale.Text())
 	}
 	return c.numberBits(v, factor)
@@ -145,9 +146,9 @@ func (c *Codec) nearestFloat(raw *big.Rat) (bits uint64, fits, exact bool) {
 	}
 	// More digits than the shortest form has are fine, as long as all of them are right.
 	places, _ := raw.FloatPrec()
-	return bits, true, stored == want ||
-		new(big.Rat).SetFloat64(stored).FloatString(places) == raw.FloatString(places) && places > 0 ||
-		math.Abs(read.Float()-want) <= 1e-15*math.Abs(want)
+	sameDigits := places > 0 && new(big.Rat).SetFloat64(stored).FloatString(places) == raw.FloatString(places)
+	readsBack := math.Abs(read.Float()-want) <= 1e-15*math.Abs(want)
+	return bits, true, stored == want || sameDigits || readsBack
 }
 
 // pack is the inverse of unpack, for whole numbers.
@@ -158,19 +159,22 @@ func (c *Codec) pack(n *big.Int) (bits uint64, fits bool) {
 	if !n.IsInt64() {
 		return 0, false
 	}
-	switch x := n.Int64(); c.class {
+	x := n.Int64()
+	switch c.class {
 	case signMagnitude:
 		bits = uint64(max(x, -x))
 		if x < 0 {
 			bits |= 1 << (c.width - 1)
 		}
 	case bcd:
-		for shift := 0; x > 0 && shift < 64; x, shift = x/10, shift+4 {
+		for shift := 0; x > 0 && shift < 64; shift += 4 {
 			bits |= uint64(x%10) << shift
+			x /= 10
 		}
 	case mod10k:
-		for shift := 0; x != 0 && shift < 64; x, shift = x/10000, shift+16 {
+		for shift := 0; x != 0 && shift < 64; shift += 16 {
 			bits |= uint64(uint16(x%10000)) << shift
+			x /= 10000
 		}
 	default:
 		bits = uint64(x)

@@ -87,7 +87,8 @@ func (m *meaning) interpret(v message.Value) message.Value {
 func (m *meaning) admit(v message.Value) error {
 	if !v.IsNumber() {
 		return errNotNumber
-	} else if m != nil && !m.interpret(v).Good() {
+	}
+	if m != nil && !m.interpret(v).Good() {
 		return fmt.Errorf("%v is outside the point's `valid` range", v)
 	}
 	return nil
@@ -143,7 +144,7 @@ type Number struct {
 
 // Number checks f, recording problems at n.
 func (f Format) Number(n conf.Node) Number {
-	x := Number{newScaling(n, f.Scale, f.Divide, f.Offset), f.meaning(n)}
+	x := Number{scaling: newScaling(n, f.Scale, f.Divide, f.Offset), meaning: f.meaning(n)}
 	x.noNumbers = f.NoValue
 	if f.Enum != nil && f.adjusts() {
 		n.Errorf("`scale`, `divide`, `offset`, `round` and `valid` are for numbers, not for an `enum`")
@@ -186,7 +187,8 @@ func (x Number) Encode(v message.Value) (raw *big.Rat, _ error) {
 func (x Number) Holds(raw, v message.Value) (message.Value, error) {
 	if x.isNoValue(0, raw) {
 		return v, errMeansNoValue(v)
-	} else if x.enum != nil {
+	}
+	if x.enum != nil {
 		return v, nil
 	}
 	held := x.scaling.Apply(raw)

@@ -172,7 +172,8 @@ func round(v message.Value, places int) message.Value {
 // PowerOfTen is the factor that a scale-factor register stands for. It is bad
 // unless the exponent is from -10 to 10, the range that SunSpec allows.
 func PowerOfTen(exponent message.Value) message.Value {
-	switch n := exponent.Int(); {
+	n := exponent.Int()
+	switch {
 	case exponent.Kind() != message.Int || n < -10 || n > 10:
 		return noScale
 	case n < 0:
@@ -187,8 +188,10 @@ func Compare(a, b message.Value) int {
 	if a.Places() == b.Places() && a.Kind() == b.Kind() && (a.Kind() == message.Int || a.Kind() == message.Decimal) {
 		return cmp.Compare(a.Int(), b.Int())
 	}
-	// Float rounds twice for a long Decimal, so only a clear difference settles it.
-	if x, y := a.Float(), b.Float(); math.Abs(x-y) > 1e-14*math.Abs(x) {
+	// Float rounds twice for a long Decimal, so only a clear difference decides it.
+	x := a.Float()
+	y := b.Float()
+	if math.Abs(x-y) > 1e-14*math.Abs(x) {
 		return cmp.Compare(x, y)
 	}
 	return a.Rat().Cmp(b.Rat())

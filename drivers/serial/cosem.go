@@ -107,7 +107,7 @@ func parseLine(line string, isCode func(string) bool) (objects []cosem, ok bool)
 			last.values = append(last.values, value)
 		case isCode(code):
 			// A billing period of 255 stands for the present one.
-			objects = append(objects, cosem{strings.TrimSuffix(code, "*255"), []string{value}})
+			objects = append(objects, cosem{code: strings.TrimSuffix(code, "*255"), values: []string{value}})
 		default:
 			return nil, false
 		}

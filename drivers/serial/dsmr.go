@@ -40,7 +40,7 @@ var dsmrObjects = slices.Concat([]namedObject{
 func dsmrFormat() *format {
 	return &format{
 		framing:      frame.Framing{Cut: cutDSMR, Max: 8192},
-		newDecoder:   func(u use) decoder { return dsmr{use: u, submeters: newSubmeters()}.decode },
+		newDecoder:   func(u decoderOptions) decoder { return dsmr{decoderOptions: u, submeters: newSubmeters()}.decode },
 		line:         serialport.Line{Baud: 115200},
 		offlineAfter: 35 * time.Second,
 		points:       append([]drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, pointsOf(dsmrObjects)...),
@@ -89,7 +89,7 @@ func isOBIS(code string) bool {
 }
 
 type dsmr struct {
-	use
+	decoderOptions
 	submeters *submeters
 }
 
@@ -100,7 +100,8 @@ func (d dsmr) decode(f frame.Frame, row *payload.Row) error {
 	var now time.Time
 	for _, o := range objects {
 		known, named := findObject(dsmrObjects, o.code)
-		switch value, _ := o.measured(); {
+		value, _ := o.measured()
+		switch {
 		case known.name == "time":
 			now = meterTime(value)
 			row.Set(known.name, timeValue(now))

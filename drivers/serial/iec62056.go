@@ -27,7 +27,7 @@ const (
 func iecFormat() *format {
 	return &format{
 		framing:      frame.Framing{Cut: cutIEC, Max: 16384},
-		newDecoder:   func(u use) decoder { return u.decodeIEC },
+		newDecoder:   func(u decoderOptions) decoder { return u.decodeIEC },
 		line:         serialport.Line{Baud: 9600, DataBits: 7, Parity: "even"},
 		offlineAfter: 2 * time.Minute,
 		points:       append(pointsOf(obis), drivers.Point{Name: "meter_id"}, drivers.Point{Name: "error_code"}),
@@ -81,7 +81,7 @@ var (
 	errorCodes = []string{"F.F", "F.F.0", "97.97.0"}
 )
 
-func (u use) decodeIEC(f frame.Frame, row *payload.Row) error {
+func (u decoderOptions) decodeIEC(f frame.Frame, row *payload.Row) error {
 	data := bytes.Replace(f.Body, []byte{stx}, nil, 1)
 	protected := len(data) < len(f.Body)
 	objects, err := parseTelegram(data, isIECCode)
@@ -123,7 +123,7 @@ func addIECObject(o cosem, row *meterRow) bool {
 
 // judgeTelegram gives up the whole of a damaged telegram that has no check, since the grammar is
 // then all that shows damage. In one that has passed its check, the rest is as the meter sent it.
-func (u use) judgeTelegram(damage error, checked bool) error {
+func (u decoderOptions) judgeTelegram(damage error, checked bool) error {
 	if damage == nil || !checked {
 		return damage
 	}

@@ -56,12 +56,12 @@ func linkyFormat() *format {
 		_, known := isText[strings.TrimSuffix(name, "_time")]
 		return known
 	}
-	f.newDecoder = func(u use) decoder { return linky{use: u, isText: isText}.decode }
+	f.newDecoder = func(u decoderOptions) decoder { return linky{decoderOptions: u, isText: isText}.decode }
 	return f
 }
 
 type linky struct {
-	use
+	decoderOptions
 	isText map[string]bool // by known label
 }
 

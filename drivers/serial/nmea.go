@@ -24,7 +24,7 @@ func nmeaFormat() *format {
 		// The standard's limit is 82 bytes, which makers' own sentences go far past.
 		framing:      frame.Rules{Start: []byte("$"), Lines: true, Checksum: sum, Max: 2048}.Framing(),
 		seal:         sum.Seal,
-		newDecoder:   func(use) decoder { return new(receiver).decode },
+		newDecoder:   func(decoderOptions) decoder { return new(receiver).decode },
 		line:         serialport.Line{Baud: 9600},
 		offlineAfter: 10 * time.Second,
 		scattered:    true,

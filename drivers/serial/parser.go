@@ -23,7 +23,7 @@ type parser struct {
 func (s *spec) newParser(reject func(error)) *parser {
 	p := &parser{spec: s, reject: reject}
 	if s.newDecoder != nil {
-		p.decode = s.newDecoder(use{declared: s.schema != nil, reject: reject})
+		p.decode = s.newDecoder(decoderOptions{declared: s.schema != nil, reject: reject})
 	}
 	return p
 }

@@ -67,19 +67,19 @@ func (s *spec) addGroups(n conf.Node, re *regexp.Regexp) {
 		}
 		return nil
 	}
-	s.newDecoder = func(use) decoder { return decode }
+	s.newDecoder = func(decoderOptions) decoder { return decode }
 }
 
 func (s *spec) parsePoints(d *drivers.Declaration) {
-	request := s.fixed(d.Settings.Get("request"), s.Request)
+	request := s.fixedBytes(d.Settings.Get("request"), s.Request)
 	var names []string
 	add := func(n conf.Node, p *pointSettings) {
 		s.declared = append(s.declared, p.Point)
 		if r, readable := s.parsePoint(n, p); readable {
-			if own := s.fixed(n.Get("request"), p.Request); len(own) > 0 {
-				s.ask(own, len(names))
+			if own := s.fixedBytes(n.Get("request"), p.Request); len(own) > 0 {
+				s.addQuery(own, len(names))
 			} else if len(request) > 0 {
-				s.ask(request, len(names))
+				s.addQuery(request, len(names))
 			}
 			names = append(names, p.Name)
 			s.readers = append(s.readers, r)
@@ -137,7 +137,7 @@ func (s *spec) writeOnly() bool { return s.schema != nil && len(s.readers) == 0 
 // streams reports whether the sensor sends without being asked.
 func (s *spec) streams() bool { return len(s.queries) == 0 && !s.writeOnly() }
 
-func (s *spec) ask(request []byte, slot int) {
+func (s *spec) addQuery(request []byte, slot int) {
 	i := slices.IndexFunc(s.queries, func(q query) bool { return bytes.Equal(q.request, request) })
 	if i < 0 {
 		i = len(s.queries)
@@ -180,7 +180,7 @@ func (s *spec) parsePoint(n conf.Node, p *pointSettings) (_ reader, readable boo
 		s.attributes = append(s.attributes, p.Name)
 	}
 	s.parseCommand(n, p, selector)
-	return reader{selector, p.Prefix}, readable
+	return reader{Selector: selector, prefix: p.Prefix}, readable
 }
 
 func (s *spec) parseCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {

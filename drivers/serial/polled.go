@@ -70,7 +70,7 @@ type polled struct {
 }
 
 func (s *spec) openPolled(host *drivers.Host, feed *drivers.Feed) *polled {
-	key := busKey{s.Port, s.Line}
+	key := busKey{path: s.Port, line: s.Line}
 	b, release := drivers.Share(host, key, func() *bus {
 		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, 1024)}
 	})

@@ -63,7 +63,8 @@ func answer(far *os.File, reply func(request string) string) func() []string {
 	var mu sync.Mutex
 	var requests []string
 	go func() {
-		for r := bufio.NewReader(far); ; {
+		r := bufio.NewReader(far)
+		for {
 			request, err := r.ReadString('\r')
 			if err != nil {
 				return
@@ -172,7 +173,9 @@ func TestSensorsShareAPortByTurns(t *testing.T) {
 			fmt.Sprintf(`{serial: {PORT, timeout: 20s, echo: %v, request: "#%d\r"}, points: {n: {match: '^.(\d)', as: text}, whole: {as: text}}}`, echo, unit))
 		reading.Go(func() {
 			for range 10 {
-				if got, want := d.Now(), fmt.Sprintf(`n="%d" whole=">%[1]d"`, unit); got != want {
+				got := d.Now()
+				want := fmt.Sprintf(`n="%d" whole=">%[1]d"`, unit)
+				if got != want {
 					t.Errorf("got %s, want %s", got, want)
 				}
 			}

@@ -44,7 +44,7 @@ type settings struct {
 // format is what is known of a protocol. For one that the config describes, newDecoder may be nil.
 type format struct {
 	framing      frame.Framing
-	newDecoder   func(use) decoder
+	newDecoder   func(decoderOptions) decoder
 	seal         payload.Seal
 	marks        [][]byte
 	points       []drivers.Point   // the values that a decoder may give
@@ -59,8 +59,8 @@ type format struct {
 // decoder adds the values of a frame to a row. It may remember earlier frames, so each device has its own.
 type decoder func(frame.Frame, *payload.Row) error
 
-// use is what a decoder is told of its device.
-type use struct {
+// decoderOptions is what a decoder is told of its device.
+type decoderOptions struct {
 	declared bool        // the config lists the points, so values that are seldom wanted can be offered too
 	reject   func(error) // counts a part of a frame that could not be used, when the rest could
 }
@@ -90,7 +90,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	s.Port = filepath.Clean(s.Port)
 	d.ClaimPort("serial", s.Port)
 	s.chooseFormat(d.Settings)
-	s.setup = s.fixed(d.Settings.Get("setup"), s.Setup)
+	s.setup = s.fixedBytes(d.Settings.Get("setup"), s.Setup)
 	s.parsePoints(d)
 	if s.OfflineAfter != nil {
 		s.offlineAfter = *s.OfflineAfter
@@ -137,8 +137,8 @@ func (s *spec) chooseFormat(n conf.Node) {
 	s.gap = cmp.Or(s.gap, 2*time.Second)
 }
 
-// fixed returns the bytes of a request, with its checksum.
-func (s *spec) fixed(n conf.Node, text payload.Bytes) []byte {
+// fixedBytes returns the bytes of a request, with its checksum.
+func (s *spec) fixedBytes(n conf.Node, text payload.Bytes) []byte {
 	return payload.NewTemplate(n, text, s.seal).Fixed(s.seal)
 }
 

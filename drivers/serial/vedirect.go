@@ -91,7 +91,7 @@ var victronFields = [...]struct {
 func veDirectFormat() *format {
 	f := &format{
 		framing:      frame.Framing{Cut: cutVEDirect, Max: 2048},
-		newDecoder:   func(use) decoder { return decodeVEDirect },
+		newDecoder:   func(decoderOptions) decoder { return decodeVEDirect },
 		line:         serialport.Line{Baud: 19200},
 		offlineAfter: 10 * time.Second,
 		more:         true,
@@ -138,7 +138,8 @@ func cutVEDirect(b []byte, idle bool) (int, frame.Frame, error) {
 		c := b[i]
 		if matched == len(veChecksum) {
 			return endBlock(b[:i+1], sum+c)
-		} else if c == ':' {
+		}
+		if c == ':' {
 			if n := hexMessage(b[i:]); n > 0 {
 				i += n - 1
 				continue

@@ -18,7 +18,8 @@ func Backoff() link.Backoff { return link.Backoff{Min: 100 * time.Millisecond, M
 // and opens the port again. So use should return on any error, and when the
 // port has been silent for too long, since an adapter can hang while open.
 func Keep(ctx context.Context, path string, line Line, use func(*Port) error, failed func(error)) {
-	for backoff := Backoff(); ctx.Err() == nil; backoff.Wait(ctx) {
+	backoff := Backoff()
+	for ctx.Err() == nil {
 		began := time.Now()
 		if err := session(ctx, path, line, use); err != nil && ctx.Err() == nil {
 			failed(err)
@@ -26,6 +27,7 @@ func Keep(ctx context.Context, path string, line Line, use func(*Port) error, fa
 		if time.Since(began) > backoff.Max {
 			backoff.Reset()
 		}
+		backoff.Wait(ctx)
 	}
 }
 

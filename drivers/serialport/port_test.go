@@ -136,7 +136,8 @@ func TestKeepFollowsAnAdapterToItsNewNumber(t *testing.T) {
 }
 
 func TestLine(t *testing.T) {
-	if l := (Line{Parity: "even"}); l.String() != "9600 8E1" || l.CharTime() != 11*time.Second/9600 {
+	l := Line{Parity: "even"}
+	if l.String() != "9600 8E1" || l.CharTime() != 11*time.Second/9600 {
 		t.Errorf("%v takes %v a character", l, l.CharTime())
 	}
 }

@@ -43,7 +43,8 @@ type Result struct {
 
 // Say adds a line to the report.
 func (r *Result) Say(status Status, subject, format string, args ...any) {
-	if line := (Line{status, subject, fmt.Sprintf(format, args...)}); len(r.Report) == 0 || r.Report[len(r.Report)-1] != line {
+	line := Line{Status: status, Subject: subject, Text: fmt.Sprintf(format, args...)}
+	if len(r.Report) == 0 || r.Report[len(r.Report)-1] != line {
 		r.Report = append(r.Report, line)
 	}
 }

@@ -218,7 +218,7 @@ func (o Object) object(key string, v any) Object {
 			o.Errorf(key, "expected an object")
 		}
 	}
-	return Object{o.at(key), o.file, values, map[string]bool{}}
+	return Object{Path: o.at(key), file: o.file, values: values, used: map[string]bool{}}
 }
 
 func (o Object) list(key string) []any {

@@ -93,7 +93,8 @@ func readAddress(text string, hex bool) (number int, digits string, _ error) {
 	n, err := strconv.ParseUint(text, base, 24)
 	if err != nil && strings.Contains(text, "e+") {
 		return 0, "", errors.New("its address is in scientific notation, and may have lost digits; format the column as text")
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, "", errAddress
 	}
 	return int(n), digits, nil

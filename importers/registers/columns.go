@@ -96,7 +96,7 @@ var headerIndex = sync.OnceValue(func() map[string]rankedRole {
 	index := map[string]rankedRole{}
 	for _, h := range headers {
 		for rank, word := range strings.Fields(h.words) {
-			index[word] = rankedRole{h.role, rank}
+			index[word] = rankedRole{role: h.role, rank: rank}
 		}
 	}
 	return index
@@ -150,7 +150,8 @@ func (m *mapping) findColumns() error {
 	}
 	m.chooseNames(candidates[nameRole])
 	for _, h := range headers[1:] {
-		switch _, given := m.at[h.role]; {
+		_, given := m.at[h.role]
+		switch {
 		case given:
 		case h.role == noteRole:
 			m.notes = append(m.notes, candidates[noteRole]...)

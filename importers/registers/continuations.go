@@ -19,7 +19,8 @@ func (m *mapping) joinContinuations() {
 		}
 		above := &rows[len(rows)-1]
 		for column, cell := range r.cells {
-			switch held := above.cell(column); {
+			held := above.cell(column)
+			switch {
 			case blank(cell) || cell == held || column == m.at[addressRole] || m.has(lastRole) && column == m.at[lastRole]:
 			case blank(held):
 				above.set(column, cell)

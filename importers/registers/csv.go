@@ -84,7 +84,8 @@ func readRows(text string, delimiter rune, most int) (rows []row, _ error) {
 		from := reader.InputOffset()
 		cells, err := reader.Read()
 		var line int
-		switch malformed, _ := errors.AsType[*csv.ParseError](err); {
+		malformed, _ := errors.AsType[*csv.ParseError](err)
+		switch {
 		case err == nil:
 			line, _ = reader.FieldPos(0)
 		case malformed == nil:

@@ -84,8 +84,8 @@ type class struct {
 	line   int // of the first that is open
 }
 
-// verdict is the direction that all of the class's proven factors have.
-func (c *class) verdict() direction {
+// provenDirection is the direction that all of the class's proven factors have.
+func (c *class) provenDirection() direction {
 	switch {
 	case c.proven[multiplies] > 0 && c.proven[divides] == 0:
 		return multiplies
@@ -156,8 +156,8 @@ func (m *mapping) settle(s style, c *class, habit direction) {
 	way := map[string]direction{"multiply": multiplies, "divide": divides}[flag]
 	switch {
 	case way != unproven:
-	case c.verdict() != unproven:
-		way = c.verdict()
+	case c.provenDirection() != unproven:
+		way = c.provenDirection()
 		if way == divides || first.n.IsInt() {
 			m.note("%s: numbers such as that of `%.30s` (line %d) were taken to %s, as other rows show",
 				m.source, first.cell, c.line, map[direction]string{multiplies: "multiply", divides: "divide"}[way])

@@ -193,7 +193,8 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 
 // checkBare refuses a row that has an address and nothing else of a point.
 func (m *mapping) checkBare(d *draft) error {
-	switch last := d.row.line == m.rows[len(m.rows)-1].line; {
+	last := d.row.line == m.rows[len(m.rows)-1].line
+	switch {
 	case !blank(m.of(d.row, typeRole)) || !blank(m.of(d.row, unitRole)):
 	case d.name == "" && len(m.names) > 0 && m.has(typeRole):
 		return errors.New("it has no name, type or unit")

@@ -167,7 +167,7 @@ func (m *mapping) readExamples(text string) (examples []example) {
 				continue
 			}
 			if abs(raw).Cmp(big.NewRat(10, 1)) >= 0 || strings.Count(text, "=") == 1 {
-				examples = append(examples, example{raw, value, strings.Trim(match[0], " (:")})
+				examples = append(examples, example{raw: raw, value: value, phrase: strings.Trim(match[0], " (:")})
 			}
 		}
 	}

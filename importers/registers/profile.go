@@ -98,8 +98,10 @@ func (p *profile) nameApart() {
 			continue
 		}
 		base := fmt.Sprintf("%s_%d", pt.name, pt.address)
-		for pt.name = base; uses[pt.name] > 0 || repeats[pt.name] > 0; pt.name = fmt.Sprintf("%s_%d", base, repeats[base]) {
+		pt.name = base
+		for uses[pt.name] > 0 || repeats[pt.name] > 0 {
 			repeats[base]++
+			pt.name = fmt.Sprintf("%s_%d", base, repeats[base])
 		}
 		repeats[pt.name]++
 	}
@@ -110,7 +112,9 @@ func (p *profile) noteOverlaps(points []*point) {
 	points = slices.DeleteFunc(slices.Clone(points), func(pt *point) bool { return pt.bit != nil || pt.half != "" })
 	slices.SortStableFunc(points, func(a, b *point) int { return cmp.Or(cmp.Compare(a.table, b.table), a.address-b.address) })
 	for i := 1; i < len(points); i++ {
-		if a, b := points[i-1], points[i]; a.table == b.table && a.address+a.registers() > b.address {
+		a := points[i-1]
+		b := points[i]
+		if a.table == b.table && a.address+a.registers() > b.address {
 			p.Notes = append(p.Notes, fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name,
 				a.name))
 		}

@@ -94,7 +94,8 @@ func (p *profile) addFile(f File) error {
 
 func (o *Options) check() error {
 	o.Order = strings.ToUpper(o.Order)
-	switch _, err := modbus.ParseTable(cmp.Or(o.Table, "holding")); {
+	_, err := modbus.ParseTable(cmp.Or(o.Table, "holding"))
+	switch {
 	case err != nil:
 		return fmt.Errorf("--table: %w", err)
 	case !oneOf(o.Addresses, "", "wire", "from-1", "register", "hex"):

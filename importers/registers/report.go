@@ -73,7 +73,7 @@ func (m *mapping) reviewOtherColumns() {
 			kind == scaleRole && m.given(multiplierRole) {
 			continue
 		}
-		if sample := m.suspect(column, values); sample != "" {
+		if sample := m.scaleOrTypeCell(column, values); sample != "" {
 			m.ask("%s has cells such as `%.30s`, which could change a value. Pass --column ROLE=%d, where ROLE is unit, note, "+
 				"multiplier, divisor, type or another; or --column unused=%[3]d", m.title(column), sample, column+1)
 		}
@@ -83,8 +83,8 @@ func (m *mapping) reviewOtherColumns() {
 	}
 }
 
-// suspect returns a cell which shows that a column with no role may hold a scale or a type, or "".
-func (m *mapping) suspect(column int, values []string) string {
+// scaleOrTypeCell returns a cell which shows that a column with no role may hold a scale or a type, or "".
+func (m *mapping) scaleOrTypeCell(column int, values []string) string {
 	header := squash(m.header.cell(column))
 	words := otherHeaders()
 	// Cells beyond the header are those of rows that do not line up.

@@ -34,7 +34,7 @@ func parseGlosses(given []string) (map[string]gloss, error) {
 			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text,
 				strings.Join(kinds, ", "))
 		}
-		glosses[strings.ToLower(text[:at])] = gloss{kind, orderOf(order), n}
+		glosses[strings.ToLower(text[:at])] = gloss{kind: kind, order: orderOf(order), scale: n}
 	}
 	return glosses, nil
 }
@@ -53,7 +53,8 @@ func (m *mapping) survey() {
 			units[codec.Size()/size] = true
 		}
 	}
-	switch header := squash(m.header.cell(m.at[sizeRole])); {
+	header := squash(m.header.cell(m.at[sizeRole]))
+	switch {
 	case strings.Contains(header, "byte"):
 		m.sizeUnit = 1
 	case strings.Contains(header, "reg"), strings.Contains(header, "word"), units[2] && !units[1]:
@@ -69,7 +70,8 @@ func (m *mapping) size(r row) (count, unit int) {
 	digits := strings.TrimRightFunc(cell, unicode.IsLetter)
 	n, _ := readNumber(digits, "")
 	count, ok := smallInt(n)
-	switch word := cell[len(digits):]; {
+	word := cell[len(digits):]
+	switch {
 	case !ok:
 		return -1, 0
 	case word == "":
@@ -84,7 +86,8 @@ func (m *mapping) size(r row) (count, unit int) {
 
 // bytes is the size that the row gives apart from its type, or 0.
 func (m *mapping) bytes(r row, l location) int {
-	switch count, unit := m.size(r); {
+	count, unit := m.size(r)
+	switch {
 	case l.count > 0 || count <= 0:
 		return 2 * l.count
 	case count == 1 && unit == 0:

@@ -92,7 +92,8 @@ func tableNamed(cell string) (table modbus.Table) {
 	} {
 		if named && table != 0 {
 			return 0
-		} else if named {
+		}
+		if named {
 			table = modbus.Table(t)
 		}
 	}
@@ -109,7 +110,8 @@ var headingWords = sync.OnceValue(func() *regexp.Regexp {
 // headingTable returns the table that a heading names, or 0.
 func headingTable(heading string) modbus.Table { return tableOf(headingWords().FindString(heading)) }
 
-// tablePrefix finds the digit that a table's register numbers begin with, as in "4xxxx". It is no function code: 4x is read with 3.
+// tablePrefix finds the digit that a table's register numbers begin with, as in "4xxxx".
+// It is no function code: 4x is read with 3.
 var tablePrefix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(?:[134]x|0xx|0x$)`) })
 
 var functionCodes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(0x)?([0-9]+)(?:\.0+)?`) })
@@ -125,7 +127,8 @@ func tableOf(cell string) modbus.Table {
 	}
 	var table modbus.Table
 	for _, match := range functionCodes().FindAllStringSubmatch(cell, -1) {
-		switch code, _ := strconv.Atoi(match[2]); {
+		code, _ := strconv.Atoi(match[2])
+		switch {
 		case code >= 1 && code <= 4:
 			return modbus.Table(code)
 		case code == 5 || code == 15:

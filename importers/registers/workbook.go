@@ -141,7 +141,7 @@ func readSheet(source *xlsx.Sheet, given []string) (*sheet, error) {
 			cells.set(column, text)
 			hidden = hidden || c.GetStyle().Font.Strike
 			if c.VMerge > 0 {
-				merges[column] = merge{text, number + c.VMerge}
+				merges[column] = merge{text: text, lastRow: number + c.VMerge}
 			}
 			return nil
 		}, xlsx.SkipEmptyCells)
@@ -200,7 +200,8 @@ var numberFormat = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^` + text + `(General|[0#?.,]+)` + text + `(?:;|$)`)
 })
 
-// showNumber keeps what a format adds to a number: a unit, a percent sign, leading zeros or 0x. It never rounds as the format does.
+// showNumber keeps what a format adds to a number: a unit, a percent sign, leading zeros or 0x.
+// It never rounds as the format does.
 func showNumber(n float64, format string) string {
 	var before, digits, after string
 	if match := numberFormat().FindStringSubmatch(format); match != nil {

@@ -78,9 +78,11 @@ func (w *workbookSize) addPart(part *zip.File) error {
 		token, err := decoder.RawToken()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil && strings.Contains(part.Name, "worksheets") {
+		}
+		if err != nil && strings.Contains(part.Name, "worksheets") {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil // the library stops here too, if it reads this part at all
 		}
 		if start, ok := token.(xml.StartElement); ok {

@@ -118,7 +118,7 @@ func layOutOnDevice(read modbus.RegisterReader, d *Definition, header modbus.Mod
 		return nil, fmt.Errorf("%w, by which it has %d registers and not %d; the device may follow another revision",
 			errMisfit, m.length(), length)
 	}
-	m.points[1].expected = &bounds{length, length}
+	m.points[1].expected = &bounds{min: length, max: length}
 	return m, nil
 }
 

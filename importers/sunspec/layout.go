@@ -76,9 +76,9 @@ func layOut(d *Definition, address int, count counter) (*model, error) {
 		return nil, errors.New("its first points are not its ID and its length")
 	}
 	l.points[0].name = fmt.Sprint("model_", d.ID)
-	l.points[0].expected = &bounds{int(d.ID), int(d.ID)}
+	l.points[0].expected = &bounds{min: int(d.ID), max: int(d.ID)}
 	l.points[1].name = fmt.Sprintf("model_%d_length", d.ID)
-	l.points[1].expected = &bounds{l.length() - l.padding, l.length()}
+	l.points[1].expected = &bounds{min: l.length() - l.padding, max: l.length()}
 	if l.uncounted != nil {
 		l.points[1].expected.max = 0xFFFE
 	}
@@ -182,7 +182,7 @@ func (l *layout) countOf(g *group, names *scope) (int, error) {
 		return 0, err
 	}
 	if holder != nil {
-		holder.expected = &bounds{count, count}
+		holder.expected = &bounds{min: count, max: count}
 	}
 	return count, err
 }

@@ -97,7 +97,8 @@ func (p *profile) nameApart() {
 			case taken[pt.name] && i >= headerSize:
 				pt.name = fmt.Sprintf("%s_%d", pt.name, m.id)
 			}
-			for stem, n := pt.name, max(2, instances[m.id]); taken[pt.name]; n++ {
+			stem := pt.name
+			for n := max(2, instances[m.id]); taken[pt.name]; n++ {
 				pt.name = fmt.Sprintf("%s_%d", stem, n)
 			}
 			taken[pt.name] = true
@@ -164,7 +165,8 @@ func formatKeys(pt *point) (keys []string) {
 	if isText(pt) {
 		keys = append(keys, fmt.Sprint("length: ", 2*pt.Size))
 	}
-	switch exponent := pt.SF.number; {
+	exponent := pt.SF.number
+	switch {
 	case pt.exponent != nil:
 		keys = append(keys, "exponent_from: "+convert.Quote(pt.exponent.name))
 	case exponent < 0:

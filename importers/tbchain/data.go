@@ -91,7 +91,8 @@ func (b builder) originatorFields() error {
 	var settings convert.Map
 	for _, field := range mapping.Keys() {
 		expression, known := map[string]string{"name": "$device", "type": profileName}[field]
-		switch key := mapping.Text(field, ""); {
+		key := mapping.Text(field, "")
+		switch {
 		case !known:
 			return fmt.Errorf("the gateway knows a device's name and type, but not its %s", field)
 		case hasPattern(key):

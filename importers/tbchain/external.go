@@ -113,12 +113,14 @@ func (b builder) rest() error {
 func (b builder) mqtt() error {
 	topic, err := template(b.config.Text("topicPattern", ""))
 	username, password, loginErr := b.login()
+	scheme := "mqtt://"
+	if b.config.Bool("ssl", false) {
+		scheme = "mqtts://"
+	}
 	host := net.JoinHostPort(b.config.Text("host", "localhost"), strconv.Itoa(b.config.Int("port", 1883, 1, 65535)))
 	settings := convert.Map{
-		"url",
-		map[bool]string{false: "mqtt://", true: "mqtts://"}[b.config.Bool("ssl", false)] + host,
-		"topic",
-		topic,
+		"url", scheme + host,
+		"topic", topic,
 	}
 	settings.Set("client_id", b.config.Text("clientId", ""))
 	settings.Set("username", username)

@@ -85,8 +85,11 @@ type importer struct {
 	names  convert.Names
 	cycle  error
 
-	sendsReadings, events, commands bool // what the nodes need of the entry chain
-	shared                          []string
+	// What the nodes need of the entry chain.
+	sendsReadings bool
+	events        bool
+	commands      bool
+	shared        []string
 }
 
 // Import reads exported chains.
@@ -199,7 +202,7 @@ func (n *node) connect(relation string, to *node) {
 	}
 	if !slices.Contains(n.links[key], to.name) {
 		n.links[key] = append(n.links[key], to.name)
-		to.inputs = append(to.inputs, input{key, n})
+		to.inputs = append(to.inputs, input{relation: key, from: n})
 	}
 }
 
@@ -244,7 +247,7 @@ func (im *importer) resolve() (err error) {
 			return err
 		}
 	}
-	im.eliminate(links, byID)
+	im.pairLastID(links, byID)
 	for _, n := range links {
 		n.target = byID[n.targetID]
 		if n.target != nil {
@@ -273,8 +276,8 @@ func (im *importer) resolve() (err error) {
 	return nil
 }
 
-// eliminate pairs the one id that is left with the one chain that it could be.
-func (im *importer) eliminate(links []*node, byID map[string]*chain) {
+// pairLastID pairs the one id that is left with the one chain that it could be.
+func (im *importer) pairLastID(links []*node, byID map[string]*chain) {
 	open := slices.DeleteFunc(slices.Clone(links), func(n *node) bool { return byID[n.targetID] != nil })
 	known := slices.Collect(maps.Values(byID))
 	candidates := slices.DeleteFunc(slices.Clone(im.chains), func(c *chain) bool {

@@ -54,7 +54,8 @@ func (b builder) math() error {
 		}[kind]
 		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
 			return fmt.Errorf("unknown type of argument %q", kind)
-		} else if value == "" {
+		}
+		if value == "" {
 			scope := ""
 			if kind == "ATTRIBUTE" {
 				scope = cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")
@@ -128,13 +129,14 @@ func (b builder) mathResult(code string) error {
 			code, key, msgType))
 	b.step("script", script("filter", `return metadata.mathResult === "yes";`),
 		"true", send, "false", b.to("success"), "failure", "drop")
-	b.aside(send, "send", convert.Flow{}, "success", "drop")
+	b.startSideChain(send, "send", convert.Flow{}, "success", "drop")
 	return nil
 }
 
 func (b builder) formula(names []string) (string, error) {
 	operation := b.config.Text("operation", "")
-	switch name := strings.ToLower(operation); {
+	name := strings.ToLower(operation)
+	switch {
 	case operations[operation] != "":
 		return operations[operation], nil
 	case slices.Contains(functions, name):
@@ -153,7 +155,8 @@ func customFormula(formula string, names []string) (string, error) {
 	for _, token := range formulaToken().FindAllString(formula, -1) {
 		starts := true
 		ends := true // whether the token starts and ends a value
-		switch i := slices.Index(names, token); {
+		i := slices.Index(names, token)
+		switch {
 		case i >= 0:
 			token = fmt.Sprintf("a[%d]", i)
 		case token == "pi" || token == "e":

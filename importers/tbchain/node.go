@@ -64,7 +64,7 @@ func (im *importer) visit(n *node) {
 		}
 		n.in = n.in.and(f)
 	}
-	b := builder{im, n}
+	b := builder{importer: im, node: n}
 	n.parts = []part{{name: n.name}}
 	if err := b.translate(); err != nil {
 		n.status = convert.NotImported
@@ -173,8 +173,8 @@ func (b builder) add(step convert.Map) {
 	last.steps = append(last.steps, step)
 }
 
-// aside starts another chain, which only a relation leads to.
-func (b builder) aside(name, kind string, settings any, next ...any) {
+// startSideChain starts another chain, which only a relation leads to.
+func (b builder) startSideChain(name, kind string, settings any, next ...any) {
 	b.parts = append(b.parts, part{name: name})
 	b.step(kind, settings, next...)
 }

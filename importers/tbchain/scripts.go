@@ -110,7 +110,8 @@ func (b builder) generator() error {
 	}
 	id := b.config.Text("originatorId", "")
 	kind := b.config.Text("originatorType", "")
-	switch name, known := b.Devices[id]; {
+	name, known := b.Devices[id]
+	switch {
 	case known:
 		timer.Set("device", name)
 	case id == "" || kind == "TENANT" || kind == "RULE_NODE":
@@ -184,11 +185,11 @@ func (b builder) count() error {
 	b.out = func(string) facts { return facts{kind: "telemetry", guarded: true, upToDate: true} }
 	b.note("the count is the gateway's telemetry %s", key)
 	b.step("set", convert.Flow{"device", convert.Code(`{{ "" }}`)}, "success", counter, "failure", "drop")
-	b.aside(counter, "script", script("transform", `var count = state.count || 0, due = msgType === "timer";
+	b.startSideChain(counter, "script", script("transform", `var count = state.count || 0, due = msgType === "timer";
 state.count = due ? 0 : count + 1;
 return due ? {msg: {%s: count}, msgType: "POST_TELEMETRY_REQUEST"} : {msgType: "counted"};`, literal(key)), "failure", "drop")
 	b.step("filter", convert.Code(`$type == "telemetry"`), "true", b.to("success"), "false", "drop", "failure", "drop")
-	b.aside(tick, "timer", b.seconds("interval", 1), "success", counter)
+	b.startSideChain(tick, "timer", b.seconds("interval", 1), "success", counter)
 	return nil
 }
 
@@ -197,10 +198,8 @@ func (b builder) delay() error {
 		return errPattern
 	}
 	b.end("delay", convert.Flow{
-		"period",
-		b.seconds("periodInSeconds", 60),
-		"limit",
-		b.config.Int("maxPendingMsgs", 1000, 1, 1<<30),
+		"period", b.seconds("periodInSeconds", 60),
+		"limit", b.config.Int("maxPendingMsgs", 1000, 1, 1<<30),
 	}, "success")
 	return nil
 }

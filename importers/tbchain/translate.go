@@ -136,7 +136,7 @@ func (b builder) save(kind string) {
 	case nested:
 		name := b.unique(b.name + " send")
 		b.end("fork", []string{name}, "success")
-		b.aside(name, "script", script("transform", unwrap), "failure", "drop")
+		b.startSideChain(name, "script", script("transform", unwrap), "failure", "drop")
 		b.step("send", convert.Flow{}, "success", "drop")
 	default:
 		b.note("sends it upstream")
@@ -190,7 +190,8 @@ func typeOf(labelOrName string) (messageType, bool) {
 
 // wants notes that the chain has a use for a type of message.
 func (b builder) wants(labelOrName string) {
-	switch t, known := typeOf(labelOrName); {
+	t, known := typeOf(labelOrName)
+	switch {
 	case t.kind == "online" || t.kind == "offline":
 		b.events = true
 	case t.name == "TO_SERVER_RPC_REQUEST":
@@ -247,7 +248,7 @@ func (b builder) typeSwitch() error {
 	}
 	b.step("switch", convert.Code("$type"), append(next, "other", b.to("other"), "failure", b.to("failure"))...)
 	if shared != "" {
-		b.aside(shared, "script", script("filter", `return msgType === "ATTRIBUTES_UPDATED";`),
+		b.startSideChain(shared, "script", script("filter", `return msgType === "ATTRIBUTES_UPDATED";`),
 			"true", b.to("attributes updated"), "false", b.to("attributes deleted"), "failure", "drop")
 	}
 	return nil
@@ -302,7 +303,11 @@ func (b builder) checkMessage() error {
 		tests = append(tests, literal(key)+" in metadata")
 	}
 	all := b.config.Bool("checkAllKeys", false)
-	test := strings.Join(tests, map[bool]string{true: " && ", false: " || "}[all])
+	operator := " || "
+	if all {
+		operator = " && "
+	}
+	test := strings.Join(tests, operator)
 	b.end("script", script("filter", "return %s;", cmp.Or(test, fmt.Sprint(all))), "true", "false")
 	return nil
 }

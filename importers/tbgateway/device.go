@@ -79,14 +79,14 @@ func (im *importer) keep(d *device) {
 // add names p after its key. A later entry for a key replaces an earlier one, as it does in the Python gateway's messages.
 func (im *importer) add(d *device, p *point) {
 	im.points++
-	if i, twice := d.listed[listing{p.send, p.key}]; twice {
+	if i, twice := d.listed[listing{list: p.send, name: p.key}]; twice {
 		im.Say(convert.Note, d.subject(p.key), "it is listed twice; the last entry counts")
 		p.name = d.points[i].name
 		d.points[i] = p
 		return
 	}
 	if p.send != "never" {
-		d.listed[listing{p.send, p.key}] = len(d.points)
+		d.listed[listing{list: p.send, name: p.key}] = len(d.points)
 	}
 	p.name = d.names.Unique(p.key, "_")
 	d.points = append(d.points, p)
@@ -100,11 +100,11 @@ func (d *device) bind(key listing) (first bool) {
 	return first
 }
 
-// share makes a shared attribute set a point, unless an earlier entry has the name.
-func (im *importer) share(d *device, attribute string, target func() *point) {
-	im.once("attributeUpdates",
+// addSharedAttribute makes a shared attribute set a point, unless an earlier entry has the name.
+func (im *importer) addSharedAttribute(d *device, attribute string, target func() *point) {
+	im.noteOnce("attributeUpdates",
 		"a shared attribute is written when it is set, and at a connect only if it differs from the last one written")
-	if !d.bind(listing{"attributeUpdates", attribute}) {
+	if !d.bind(listing{list: "attributeUpdates", name: attribute}) {
 		im.Say(convert.NotImported, d.subject("attribute update "+attribute),
 			"an attribute sets one point, that of its first entry")
 	} else if p := target(); p != nil {
@@ -112,9 +112,9 @@ func (im *importer) share(d *device, attribute string, target func() *point) {
 	}
 }
 
-// method adds an RPC method, unless an earlier entry has the name.
-func (im *importer) method(d *device, name, verb string, target func() *point) {
-	if !d.bind(listing{"rpc", name}) {
+// addMethod adds an RPC method, unless an earlier entry has the name.
+func (im *importer) addMethod(d *device, name, verb string, target func() *point) {
+	if !d.bind(listing{list: "rpc", name: name}) {
 		im.Say(convert.NotImported, d.subject("RPC "+name), "a method has one point, that of its first entry")
 	} else if p := target(); p != nil {
 		d.methods = append(d.methods, name, convert.Flow{verb, p.name})
@@ -185,7 +185,7 @@ func (im *importer) strategy(holder convert.Object, inherited strategy) strategy
 	case "ON_CHANGE":
 		return strategy{onChange: true}
 	case "ON_REPORT_PERIOD", "ON_CHANGE_OR_REPORT_PERIOD":
-		im.once("reportPeriod", "each report is a fresh reading; the last value of a dead device is not repeated")
+		im.noteOnce("reportPeriod", "each report is a fresh reading; the last value of a dead device is not repeated")
 		return strategy{onChange: kind != "ON_REPORT_PERIOD", period: period}
 	default:
 		o.Errorf("type", "unknown report strategy %q", kind)
@@ -206,7 +206,8 @@ func (im *importer) rules(d *device) (nodes []convert.Map) {
 	watched := map[group][]string{}
 	renames := convert.Flow{}
 	for _, p := range d.points {
-		if g := (group{p.strategy.period, p.float}); p.send == "" && p.strategy.onChange {
+		g := group{p.strategy.period, p.float}
+		if p.send == "" && p.strategy.onChange {
 			watched[g] = append(watched[g], p.name)
 			if len(watched[g]) == 1 {
 				groups = append(groups, g)
@@ -217,7 +218,8 @@ func (im *importer) rules(d *device) (nodes []convert.Map) {
 		}
 	}
 	for _, g := range groups {
-		if settings := (convert.Flow{"points", watched[g], "heartbeat", g.heartbeat}); g.float {
+		settings := convert.Flow{"points", watched[g], "heartbeat", g.heartbeat}
+		if g.float {
 			add("deadband", append(settings, "by", 0.001))
 		} else {
 			add("on_change", settings)
@@ -249,10 +251,10 @@ func (im *importer) line(o convert.Object, d *device, baud int) {
 	}
 }
 
-// custom reports a converter that is the user's own code, whose results cannot be known.
-func (im *importer) custom(o convert.Object, d *device, stock string, keys ...string) bool {
+// hasCustomConverter reports a converter that is the user's own code, whose results cannot be known.
+func (im *importer) hasCustomConverter(o convert.Object, d *device, stock []string, keys ...string) bool {
 	for _, key := range keys {
-		if class := o.Text(key, ""); class != "" && !strings.Contains(stock+" ", " "+class+" ") {
+		if class := o.Text(key, ""); class != "" && !slices.Contains(stock, class) {
 			im.Say(convert.NotImported, d.subject(), "its %s %s is Python code", key, class)
 			return true
 		}

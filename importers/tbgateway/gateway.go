@@ -12,14 +12,16 @@ import (
 
 // gateway takes the main file, and returns the report strategy that it sets for all.
 func (im *importer) gateway(file convert.Object) strategy {
-	im.first(file)
+	im.markRead(file)
 	tb := file.Object("thingsboard")
 	tb.Require("host")
 	login, secure := im.login(tb)
-	scheme := map[bool]string{false: "mqtt://", true: "mqtts://"}[secure]
+	scheme := "mqtt://"
+	if secure {
+		scheme = "mqtts://"
+	}
 	im.uplink = append(convert.Map{
-		"url",
-		scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535))),
+		"url", scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535))),
 	}, login...)
 	im.uplink.Set("limits", limits(tb))
 	im.statistics(tb.Object("statistics"))
@@ -47,7 +49,7 @@ func (im *importer) gateway(file convert.Object) strategy {
 		im.Say(convert.Differs, "thingsboard.syncDevicesSharedAttributesOnConnect",
 			"shared attributes are fetched at each connect, and written if they have changed")
 	}
-	im.rest(tb, "thingsboard", "Tidegate sizes its own batches, uses QoS 1 and follows renames",
+	im.reportUnused(tb, "thingsboard", "Tidegate sizes its own batches, uses QoS 1 and follows renames",
 		"qos", "maxPayloadSizeBytes", "minPackSendDelayMS", "minPackSizeToSend",
 		"checkConnectorsConfigurationInSeconds", "handleDeviceRenaming", "ts")
 	if file.Object("grpc").Bool("enabled", false) {
@@ -56,13 +58,17 @@ func (im *importer) gateway(file convert.Object) strategy {
 	for _, entry := range file.Objects("connectors") {
 		im.listedConnector(entry, inherited)
 	}
-	im.rest(file, filepath.Base(file.File()),
+	im.reportUnused(file, filepath.Base(file.File()),
 		"Tidegate has its own buffer on disk, and does not take over the old one's backlog", "storage")
 	return inherited
 }
 
 func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
-	c := connector{entry.Text("name", ""), strings.ToLower(entry.Text("type", "")), im.strategy(entry, inherited)}
+	c := connector{
+		name:     entry.Text("name", ""),
+		kind:     strings.ToLower(entry.Text("type", "")),
+		strategy: im.strategy(entry, inherited),
+	}
 	entry.Require("type")
 	if c.kind != "modbus" && c.kind != "serial" {
 		im.refuseKind(c)
@@ -78,10 +84,11 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 	file, err := im.open(beside(entry, entry.Text("configuration", "")))
 	if err != nil {
 		entry.Errorf("configuration", "%v", err)
-	} else if im.first(file) {
+	} else if im.markRead(file) {
 		im.connectorFile(file, c)
 	}
-	im.rest(entry, "connector "+c.name, "they only served the Python gateway", "id", "key", "logLevel", "configVersion", "ts")
+	im.reportUnused(entry, "connector "+c.name, "they only served the Python gateway",
+		"id", "key", "logLevel", "configVersion", "ts")
 }
 
 // beside resolves a path that a file names.
@@ -123,7 +130,7 @@ func (im *importer) login(tb convert.Object) (login convert.Map, secure bool) {
 			"the server's certificate is always verified; set `tls.server_name` if it names another host")
 	}
 	secure = security.Bool("tls", false) || tls != nil
-	im.rest(security, security.Path, "they belong to another kind of login, or only served the Python gateway",
+	im.reportUnused(security, security.Path, "they belong to another kind of login, or only served the Python gateway",
 		"accessToken", "clientId", "username", "password", "checkCertPeriod", "certificateDaysLeft")
 	return login, secure
 }
@@ -134,7 +141,8 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 	provision := convert.Map{"key", o.Text("provisionDeviceKey", ""), "secret", o.Text("provisionDeviceSecret", "")}
 	im.gatewayName = o.Text("deviceName", "")
 	provision.Set("name", im.gatewayName)
-	switch kind := strings.ToUpper(o.Text("type", "")); {
+	kind := strings.ToUpper(o.Text("type", ""))
+	switch {
 	case strings.Contains(kind, "BASIC"):
 		provision.Set("credentials", "basic")
 	case strings.Contains(kind, "X509"):
@@ -181,5 +189,5 @@ func (im *importer) statistics(o convert.Object) {
 	if period != time.Minute {
 		im.uplink.Set("statistics", period)
 	}
-	im.rest(o, o.Path, "statistics run no shell commands", "customStatsSendPeriodInSeconds")
+	im.reportUnused(o, o.Path, "statistics run no shell commands", "customStatsSendPeriodInSeconds")
 }

@@ -79,7 +79,7 @@ func translate(files []convert.Object, open func(path string) (convert.Object, e
 				"fill them in, and keep the rest, which holds the RPC methods")
 	}
 	for _, file := range connectors {
-		if im.first(file) {
+		if im.markRead(file) {
 			im.connectorFile(file, connector{strategy: inherited})
 		}
 	}
@@ -91,8 +91,8 @@ func translate(files []convert.Object, open func(path string) (convert.Object, e
 	return &im.Result, errors.Join(errs...)
 }
 
-// first reports whether the file has not been met before.
-func (im *importer) first(file convert.Object) bool {
+// markRead reports whether the file has not been met before.
+func (im *importer) markRead(file convert.Object) bool {
 	path, _ := filepath.Abs(file.File())
 	seen := im.read[path]
 	im.read[path] = true
@@ -102,16 +102,16 @@ func (im *importer) first(file convert.Object) bool {
 	return !seen
 }
 
-// once adds a note that holds for every device.
-func (im *importer) once(subject, text string) {
+// noteOnce adds a note that holds for every device.
+func (im *importer) noteOnce(subject, text string) {
 	if !im.said[subject] {
 		im.said[subject] = true
 		im.Say(convert.Note, subject, "%s", text)
 	}
 }
 
-// rest lists the keys of o that have not been carried over. Those in needless have no job left.
-func (im *importer) rest(o convert.Object, subject, why string, needless ...string) {
+// reportUnused lists the keys of o that have not been carried over. Those in needless have no job left.
+func (im *importer) reportUnused(o convert.Object, subject, why string, needless ...string) {
 	var idle, lost []string
 	for _, key := range o.Unused() {
 		if slices.Contains(needless, key) {
@@ -136,14 +136,15 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		c.strategy = im.strategy(file, c.strategy)
 		file.Ignore("configuration")
 		im.connectorFile(file.Object("configurationJson"), c)
-		im.rest(file, "connector "+c.name, "they only served the Python gateway", "logLevel",
+		im.reportUnused(file, "connector "+c.name, "they only served the Python gateway", "logLevel",
 			"configVersion", "ts", "id", "class", "key", "enableRemoteLogging", "mode", "sendDataOnlyOnChange")
 		return
 	}
-	if wrapped := slices.DeleteFunc(file.Keys(), func(key string) bool {
+	wrapped := slices.DeleteFunc(file.Keys(), func(key string) bool {
 		attribute, _ := file.Peek(key).(map[string]any)
 		return attribute["configurationJson"] == nil
-	}); len(wrapped) > 0 {
+	})
+	if len(wrapped) > 0 {
 		active := file.Texts("active_connectors")
 		for _, key := range wrapped {
 			if o := file.Object(key); file.Has("active_connectors") && !slices.Contains(active, key) {
@@ -152,7 +153,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 				im.connectorFile(o, connector{name: key, strategy: c.strategy})
 			}
 		}
-		im.rest(file, filepath.Base(file.File()), "")
+		im.reportUnused(file, filepath.Base(file.File()), "")
 		return
 	}
 	c.kind = cmp.Or(c.kind, kindOf(file))
@@ -181,7 +182,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 	} else {
 		im.Say(convert.NotImported, "connector "+c.name, "it has no device that can be imported")
 	}
-	im.rest(file, "connector "+c.name, "they only served the Python gateway",
+	im.reportUnused(file, "connector "+c.name, "they only served the Python gateway",
 		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
 }
 
@@ -251,11 +252,11 @@ func (im *importer) assemble() {
 	}
 	uplink.Set("thingsboard", im.uplink)
 	im.Config.Set("uplinks", convert.Map{"tb", uplink})
-	im.sumUp()
+	im.summarize()
 }
 
-// sumUp ends the report with what a long one could hide.
-func (im *importer) sumUp() {
+// summarize ends the report with what a long one could hide.
+func (im *importer) summarize() {
 	if im.gatewayName != "" && im.names[im.gatewayName] > 0 {
 		im.Say(convert.Differs, fmt.Sprintf("device %q", im.gatewayName),
 			"it has the gateway's own name, so the two would keep evicting each other on the server; rename one")

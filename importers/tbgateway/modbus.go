@@ -41,7 +41,7 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 		}
 		im.modbusDevice(o, c, time.Duration(max(1, o.Int(o.First(period...), 5000, 0, 1<<31-1)))*time.Millisecond)
 	}
-	im.rest(holder, "connector "+c.name, "they only served the Python gateway", "name", "retryOnEmpty", "retryOnInvalid")
+	im.reportUnused(holder, "connector "+c.name, "they only served the Python gateway", "name", "retryOnEmpty", "retryOnInvalid")
 }
 
 // slave is a Modbus device being imported.
@@ -64,7 +64,8 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 		strategy: im.strategy(o, c.strategy),
 		alike:    map[string][]*point{},
 	}
-	if im.custom(o, d, " BytesModbusUplinkConverter BytesModbusDownlinkConverter",
+	stock := []string{"BytesModbusUplinkConverter", "BytesModbusDownlinkConverter"}
+	if im.hasCustomConverter(o, d, stock,
 		"converter", "uplink_converter", "downlink_converter") || !s.connect(o) {
 		return
 	}
@@ -85,7 +86,7 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 		s.polled(entry, "")
 	}
 	for _, entry := range o.Objects("attributes") {
-		im.once("attributes", "they are sent when they change, not at every poll")
+		im.noteOnce("attributes", "they are sent when they change, not at every poll")
 		s.polled(entry, "attribute")
 	}
 	for _, p := range d.points {
@@ -95,16 +96,20 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 		if e := s.entry(entry, "attribute update"); !e.writes() {
 			im.Say(convert.NotImported, e.subject, "function %d does not write", e.function)
 		} else {
-			im.share(d, e.tag, func() *point { return s.target(e) })
+			im.addSharedAttribute(d, e.tag, func() *point { return s.target(e) })
 		}
 	}
 	for _, entry := range o.Objects("rpc") {
 		e := s.entry(entry, "RPC")
-		im.method(d, e.tag, map[bool]string{false: "read", true: "write"}[e.writes()], func() *point { return s.target(e) })
+		verb := "read"
+		if e.writes() {
+			verb = "write"
+		}
+		im.addMethod(d, e.tag, verb, func() *point { return s.target(e) })
 	}
-	im.once("RPC get, set and modbus_*",
+	im.noteOnce("RPC get, set and modbus_*",
 		"these reach any register, and are not carried over; raw.read and raw.write do that once the uplink has `allow: [raw]`")
-	im.rest(o, d.subject(), "Tidegate paces its own reconnects, and the Python gateway ignores the others",
+	im.reportUnused(o, d.subject(), "Tidegate paces its own reconnects, and the Python gateway ignores the others",
 		"connectAttemptTimeMs", "connectAttemptCount",
 		"waitAfterFailedAttemptsMs", "retryOnEmpty", "retryOnInvalid", "sendDataOnlyOnChange",
 		"attributesPollPeriod", "timeseriesPollPeriod", "pollPeriod", "strict", "name")
@@ -158,7 +163,7 @@ func (s *slave) timing(o convert.Object) {
 		s.Say(convert.Differs, s.subject(), "the timeout is at most 1m, and the retries at most 10")
 	}
 	if timeout > 5*time.Second {
-		s.once("timeout", "it is kept, in seconds; a second or two finds a dead device much sooner")
+		s.noteOnce("timeout", "it is kept, in seconds; a second or two finds a dead device much sooner")
 	}
 	s.link.Set("timeout", max(min(timeout, time.Minute), time.Millisecond))
 	s.link.Set("retries", min(retries, 10))
@@ -231,7 +236,8 @@ func (s *slave) polled(o convert.Object, send string) {
 		o.Errorf("address", "the import would have over %d points", maxPoints)
 		return
 	}
-	for offset := model.layout[1].(int) - e.address; e.address <= last; e.address += e.count {
+	offset := model.layout[1].(int) - e.address
+	for ; e.address <= last; e.address += e.count {
 		p := *model
 		p.layout = slices.Clone(p.layout)
 		if ranged {
@@ -240,16 +246,20 @@ func (s *slave) polled(o convert.Object, send string) {
 		}
 		s.add(s.device, &p)
 	}
-	s.rest(o, e.subject, "Tidegate plans its own requests", "maxRegistersPerRequest")
+	s.reportUnused(o, e.subject, "Tidegate plans its own requests", "maxRegistersPerRequest")
 }
 
 func (s *slave) rangeKey(e entry) string {
 	if !strings.Contains(e.tag, "address") {
 		e.tag += "_${address}"
 	}
-	return strings.NewReplacer("${address}", strconv.Itoa(e.address), "${unitId}",
-		strconv.Itoa(s.unit), "${functionCode}", strconv.Itoa(e.function),
-		"${type}", e.Text("type", ""), "${objectsCount}", strconv.Itoa(e.count)).Replace(e.tag)
+	return strings.NewReplacer(
+		"${address}", strconv.Itoa(e.address),
+		"${unitId}", strconv.Itoa(s.unit),
+		"${functionCode}", strconv.Itoa(e.function),
+		"${type}", e.Text("type", ""),
+		"${objectsCount}", strconv.Itoa(e.count),
+	).Replace(e.tag)
 }
 
 // form is the same for points that read and write just the same.
@@ -260,7 +270,8 @@ func (s *slave) index(p *point) {
 	s.alike[form] = append(s.alike[form], p)
 }
 
-// target returns the point for an RPC or attribute update: one that is there if it is just the same, or else one that is never polled.
+// target returns the point for an RPC or attribute update: one that is there if it is just the same,
+// or else one that is never polled.
 func (s *slave) target(e entry) *point {
 	p := s.point(e)
 	if p == nil {
@@ -273,7 +284,7 @@ func (s *slave) target(e entry) *point {
 		s.Say(convert.Note, e.subject, "the Python gateway does not scale what it writes, so neither does this point")
 	}
 	e.Ignore("bitTargetType", "reportStrategy") // of no effect on a write
-	s.rest(e.Object, e.subject, "")
+	s.reportUnused(e.Object, e.subject, "")
 	same := slices.DeleteFunc(slices.Clone(s.alike[p.form()]), func(q *point) bool {
 		return p.writable && q.writable && q.writeWith != p.writeWith
 	})

@@ -26,8 +26,9 @@ var tables = map[int]string{
 func (s *slave) point(e entry) *point {
 	p := &point{key: e.tag, layout: convert.Flow{tables[e.function], e.address}, writable: e.writes()}
 	width := 1
-	err := error(nil)
-	switch isBits := slices.Contains([]string{"bit", "bits", "coil", "coils"}, e.kind); {
+	var err error
+	isBits := slices.Contains([]string{"bit", "bits", "coil", "coils"}, e.kind)
+	switch {
 	case tables[e.function] == "":
 		err = fmt.Errorf("function %d is not one for coils or registers", e.function)
 	case e.function == 5:
@@ -72,7 +73,7 @@ func (s *slave) text(e entry, p *point) error {
 		p.layout = append(p.layout, "type", "hex", "length", 2*e.count)
 		return nil
 	}
-	s.once("string", "text ends at the first NUL and is trimmed; bytes that are not UTF-8 are not sent as hex")
+	s.noteOnce("string", "text ends at the first NUL and is trimmed; bytes that are not UTF-8 are not sent as hex")
 	p.layout = append(p.layout, "type", "string", "length", 2*e.count)
 	return nil
 }
@@ -107,7 +108,8 @@ func (s *slave) number(e entry, p *point) (int, error) {
 		return 0, fmt.Errorf("a %s does not fit in an objectsCount of %d, so the Python gateway never sent it", e.kind, e.count)
 	}
 	p.layout.Set("type", fmt.Sprint(class, size))
-	switch swapWords := s.swapWords && size > 16; {
+	swapWords := s.swapWords && size > 16
+	switch {
 	case size == 8:
 		p.layout.Set("byte", "high")
 		if e.writes() {
@@ -124,7 +126,8 @@ func (s *slave) number(e entry, p *point) (int, error) {
 	if p.float && e.writes() {
 		p.more.Set("round", 6)
 	} else if e.writes() {
-		s.once("writes", "a value that an integer register cannot hold, such as 2.5, is refused; the Python gateway cut it short")
+		s.noteOnce("writes",
+			"a value that an integer register cannot hold, such as 2.5, is refused; the Python gateway cut it short")
 	}
 	return max(1, size/16), nil
 }
@@ -135,7 +138,8 @@ func (s *slave) adjust(e entry, p *point) {
 	isNumber := !e.onBits() && !slices.Contains([]string{"string", "bytes", "bit", "bits"}, e.kind)
 	divider := e.Number("divider")
 	multiplier := e.Number("multiplier")
-	switch wasFloat := p.float; {
+	wasFloat := p.float
+	switch {
 	case !isNumber:
 		if !e.onBits() && (divider.Float() != 1 && divider.Good() || multiplier.Float() != 1 && multiplier.Good()) {
 			s.Say(convert.Differs, e.subject, "a %s is not scaled", e.kind)
@@ -149,7 +153,7 @@ func (s *slave) adjust(e entry, p *point) {
 		p.more.Set("scale", multiplier)
 		factor = multiplier.Float()
 		p.float = p.float || multiplier.Places() > 0
-		fallthrough
+		s.round(e, p, wasFloat, factor)
 	default:
 		s.round(e, p, wasFloat, factor)
 	}
@@ -164,7 +168,7 @@ func (s *slave) round(e entry, p *point, isFloat bool, factor float64) {
 	if !isFloat {
 		return
 	}
-	s.once("floats",
+	s.noteOnce("floats",
 		"a float32 is sent in the fewest digits that identify it, as 26976.713 where the Python gateway sent 26976.712891")
 	shift := math.Log10(math.Abs(factor))
 	places := e.Int("round", 6, -18, 18) - int(math.Round(shift))
@@ -216,7 +220,7 @@ func (s *slave) readBits(e entry, p *point) error {
 	}
 	single := e.count == 1 || e.Has("bit")
 	if !e.onBits() || e.count > 1 {
-		s.once("bits", "the Python gateway numbers bits in its own way (one bit of a register is bit 7, "+
+		s.noteOnce("bits", "the Python gateway numbers bits in its own way (one bit of a register is bit 7, "+
 			"and coils come backwards); `bit` and `bit_list` keep its values, so check them against the manual")
 	}
 	if single {
@@ -271,7 +275,8 @@ func (s *slave) writtenBits(e entry, p *point) (int, error) {
 			s.Say(convert.Note, e.subject,
 				"the Python gateway ignores `bit` in a write, and sets the whole register to 0 or 1; so does this point")
 		}
-		s.once("bit writes", "one bit that is written to a register sets all of it to 0 or 1, and any other number is refused")
+		s.noteOnce("bit writes",
+			"one bit that is written to a register sets all of it to 0 or 1, and any other number is refused")
 		return 1, nil
 	}
 	if e.count%16 != 0 {

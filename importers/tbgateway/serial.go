@@ -36,7 +36,7 @@ type sensor struct {
 func (im *importer) serialDevice(o convert.Object, c connector) {
 	d := im.newDevice(o, o.Text(o.First("deviceName", "name"), "SerialDevice"),
 		o.Text(o.First("deviceType", "type"), "default"), c)
-	if im.custom(o, d, " SerialUplinkConverter SerialDownlinkConverter CustomSerialUplinkConverter",
+	if im.hasCustomConverter(o, d, []string{"SerialUplinkConverter", "SerialDownlinkConverter", "CustomSerialUplinkConverter"},
 		"converter", "uplink_converter", "downlink_converter") {
 		return
 	}
@@ -54,7 +54,7 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 	}
 	for _, entry := range o.Objects("serverSideRpc") {
 		entry.Require("method")
-		im.method(d, entry.Text("method", ""), "write", func() *point { return s.rpc(entry) })
+		im.addMethod(d, entry.Text("method", ""), "write", func() *point { return s.rpc(entry) })
 	}
 	if d.methods != nil && !o.Has("downlink_converter") {
 		im.Say(convert.Differs, d.subject(),
@@ -68,7 +68,7 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 	} else if s.wait > 0 {
 		d.link.Set("timeout", s.wait)
 	}
-	im.rest(o, d.subject(),
+	im.reportUnused(o, d.subject(),
 		"they only served the Python gateway's serial library", "timeout", "writeTimeout", "interByteTimeout", "exclusive")
 	im.keep(d)
 }
@@ -78,7 +78,7 @@ func (s *sensor) readings(o convert.Object) {
 	periods := map[time.Duration]bool{}
 	for _, list := range [][2]string{{o.First("timeseries", "telemetry"), ""}, {"attributes", "attribute"}} {
 		for _, entry := range o.Objects(list[0]) {
-			s.once("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
+			s.noteOnce("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
 			entry.Require("key")
 			p := &point{key: entry.Text("key", ""), send: list[1], strategy: s.strategy(entry, inherited)}
 			if p.send == "" && p.strategy.onChange {
@@ -97,7 +97,7 @@ func (s *sensor) readings(o convert.Object) {
 			p.float = c.kind == "float" || c.kind == "double"
 			s.streams = true
 			s.add(s.device, p)
-			s.rest(entry, s.subject(p.key), "")
+			s.reportUnused(entry, s.subject(p.key), "")
 		}
 	}
 	if len(periods) == 0 {
@@ -162,7 +162,7 @@ func (s *sensor) layout(c cut, subject string) (layout convert.Flow) {
 		s.Say(convert.Differs, subject, "it ends before the frame's delimiter, which the Python gateway kept")
 	}
 	if as == "bool" {
-		s.once("serial bool",
+		s.noteOnce("serial bool",
 			"1, true, on and yes are true, their opposites false, and anything else an error; "+
 				"the Python gateway took any number but 0, and of words only true")
 	}
@@ -192,7 +192,7 @@ func (s *sensor) update(o convert.Object) {
 	text := strings.NewReplacer("${deviceName}", s.sentAs, "${deviceType}", cmp.Or(s.profile, "default")).
 		Replace(o.Text("stringToDevice", ""))
 	parts := strings.Split(text, "${"+attribute+"}")
-	s.share(s.device, attribute, func() *point {
+	s.addSharedAttribute(s.device, attribute, func() *point {
 		if slices.ContainsFunc(parts, payload.HasPlaceholder) {
 			s.Say(convert.NotImported, subject, "its text has a word in braces, which a command would take for a placeholder")
 			return nil
@@ -201,11 +201,12 @@ func (s *sensor) update(o convert.Object) {
 			s.Say(convert.Differs, subject, "its text has no ${%s}, so it is sent only when the attribute is set to true",
 				attribute)
 		} else {
-			s.once("serial attributeUpdates", "a bool is written as true or false, where the Python gateway wrote True or False")
+			s.noteOnce("serial attributeUpdates",
+				"a bool is written as true or false, where the Python gateway wrote True or False")
 		}
 		return s.command(attribute, convert.Flow{"as", "text", "allow", anyText, "command", wire(strings.Join(parts, "{value}"))})
 	})
-	s.rest(o, subject, "")
+	s.reportUnused(o, subject, "")
 }
 
 func (s *sensor) rpc(o convert.Object) *point {
@@ -224,11 +225,11 @@ func (s *sensor) rpc(o convert.Object) *point {
 		s.Say(convert.Differs, subject,
 			"it sends four bytes; the Python gateway sent eight if the value needed them, so set `type` to the device's width")
 	default:
-		s.once("serial text", "written text cannot hold control characters; put a line end in the point's `command`")
+		s.noteOnce("serial text", "written text cannot hold control characters; put a line end in the point's `command`")
 	}
 	o.Ignore("responseTimeoutSec", "responseType", "responseUntilDelimiter", "responseFromByte", "responseToByte")
 	answers := o.Bool("withResponse", false)
-	s.rest(o, subject, "")
+	s.reportUnused(o, subject, "")
 	switch {
 	case answers && s.streams:
 		// The Python gateway takes the next frame, so a reading may become the reply, and the reply a reading.
@@ -236,11 +237,9 @@ func (s *sensor) rpc(o convert.Object) *point {
 			"nothing in the file tells its reply from the device's readings. With a pattern that does, add the point %s, "+
 				"that pattern as the device's `ignore`, and %s under its `methods` in the uplink, with `reply: success`",
 			convert.Flow{
-				name,
-				append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject)),
+				name, append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject)),
 			}.Text(), convert.Flow{
-				name,
-				convert.Flow{"write", name},
+				name, convert.Flow{"write", name},
 			}.Text())
 		return nil
 	case answers:

@@ -75,7 +75,8 @@ func (j floorJob) run() {
 			conn := dial(address)
 			request := []byte{0, 1, 0, 0, 0, 6, 1, 3, 0, 0, 0, 0}
 			reply := make([]byte, 9+2*perRequest)
-			for text := []byte(nil); ; time.Sleep(j.Poll - time.Since(start)%j.Poll) {
+			var text []byte
+			for {
 				text = strconv.AppendInt(append(text[:0], `{"ts":`...), time.Now().UnixMilli(), 10)
 				for first := 0; first < j.Points; first += perRequest {
 					count := min(perRequest, j.Points-first)
@@ -83,11 +84,14 @@ func (j floorJob) run() {
 					must(conn.Write(request))
 					must(io.ReadFull(conn, reply[:9+2*count]))
 					for i := range count {
-						text = append(strconv.AppendInt(append(text, `,"r`...), int64(first+i), 10), `":`...)
+						text = append(text, `,"r`...)
+						text = strconv.AppendInt(text, int64(first+i), 10)
+						text = append(text, `":`...)
 						text = strconv.AppendUint(text, uint64(binary.BigEndian.Uint16(reply[9+2*i:])), 10)
 					}
 				}
 				must(out.Write(append(text, '}')))
+				time.Sleep(j.Poll - time.Since(start)%j.Poll)
 			}
 		})
 	}

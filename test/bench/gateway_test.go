@@ -101,7 +101,8 @@ func BenchmarkGateway(b *testing.B) {
 				b.ReportMetric(float64(g.PeakRSS())/(1<<20), "peak-MiB")
 				b.ReportMetric(cost/floor, "×floor")
 				s := g.Snapshot()
-				b.ReportMetric(float64(s.Uplinks[0].Delivered-before.Uplinks[0].Delivered)/float64(s.Flow.Buffered-before.Flow.Buffered), "delivered/read")
+				delivered := s.Uplinks[0].Delivered - before.Uplinks[0].Delivered
+				b.ReportMetric(float64(delivered)/float64(s.Flow.Buffered-before.Flow.Buffered), "delivered/read")
 				for _, lane := range s.Lanes {
 					if lane.Dropped > 0 {
 						b.Errorf("the %s lane dropped %d messages", lane.Name, lane.Dropped)

@@ -43,7 +43,8 @@ func (th *throttle) forward(t *testing.T, client net.Conn, target string) {
 	}
 	defer server.Close()
 	go func() { _, _ = io.Copy(client, server) }()
-	for chunk := make([]byte, 1024); ; {
+	chunk := make([]byte, 1024)
+	for {
 		n, err := client.Read(chunk)
 		if err != nil || th.limiter.WaitN(t.Context(), n) != nil {
 			return

@@ -83,10 +83,17 @@ func TestModbusFramingMismatchIsNamed(t *testing.T) {
 	t.Parallel()
 	listener := lab.Listen(t)
 	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			go func(conn net.Conn) {
 				defer conn.Close()
-				for _, err := conn.Read(make([]byte, 256)); err == nil; _, err = conn.Read(make([]byte, 256)) {
+				for {
+					if _, err := conn.Read(make([]byte, 256)); err != nil {
+						return
+					}
 					_, _ = conn.Write(modbussim.RTU.Frame(nil, []byte{1, 3, 4, 0, 0, 0, 0}))
 				}
 			}(conn)

@@ -35,7 +35,8 @@ func TestSerialSensorsWithAndWithoutTheDaemon(t *testing.T) {
 	})
 	bath := port(func(line io.ReadWriter) {
 		setpoint := "20.0"
-		for requests := bufio.NewScanner(line); requests.Scan(); {
+		requests := bufio.NewScanner(line)
+		for requests.Scan() {
 			if value, set := strings.CutPrefix(requests.Text(), "SET "); set {
 				setpoint = value
 				_, _ = io.WriteString(line, "OK\r\n")

@@ -24,7 +24,8 @@ func serviceManager(t *testing.T, g *lab.Gateway) (await func(prefix string)) {
 	return func(prefix string) {
 		t.Helper()
 		lab.Must(t, socket.SetDeadline(time.Now().Add(lab.Patience)))
-		for data := make([]byte, 4096); ; {
+		data := make([]byte, 4096)
+		for {
 			n, _, err := socket.ReadFrom(data)
 			if err != nil {
 				t.Fatalf("waiting for %s: %v", prefix, err)

@@ -229,7 +229,8 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 	port, far := lab.SerialLine(t)
 	heard := make(chan string, 10)
 	go func() {
-		for requests := bufio.NewReader(far); ; {
+		requests := bufio.NewReader(far)
+		for {
 			request, err := requests.ReadString('?')
 			if err != nil {
 				return

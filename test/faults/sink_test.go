@@ -45,7 +45,11 @@ func newSink(t testing.TB, wrap func(net.Conn) net.Conn, take func(payload []byt
 		}
 	}
 	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			if wrap != nil {
 				conn = wrap(conn)
 			}
@@ -61,7 +65,8 @@ func (s *sink) serve(conn net.Conn, take func([]byte)) {
 	s.conns[conn] = true
 	down := s.down
 	s.mu.Unlock()
-	for in := bufio.NewReader(conn); !down; {
+	in := bufio.NewReader(conn)
+	for !down {
 		packet, err := packets.ReadPacket(in)
 		if err != nil {
 			return

@@ -95,7 +95,7 @@ func startPlant(t *testing.T, name string, uplinks string) *plant {
 }
 
 // Each gateway also publishes to an MQTT broker that nothing disturbs. That
-// witness tells the poll that a kill caught before the buffer from one that the hubs lost.
+// reference tells the poll that a kill caught before the buffer from one that the hubs lost.
 func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 	chosen := cmp.Or(*seed, rand.Uint64())
 	t.Log("seed", chosen)
@@ -105,13 +105,13 @@ func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 	hubs := []*lab.Hub{lab.NewHub(t, ca, url).Start(), lab.NewHub(t, ca, url).Start()}
 	front := startBalancer(t, hubs)
 	broker := lab.Broker(t)
-	witness := lab.NewCloud(t, broker)
+	reference := lab.NewCloud(t, broker)
 	var plants []*plant
 	for i := range 4 {
 		name := fmt.Sprint("plant", i)
 		plants = append(plants, startPlant(t, name, fmt.Sprintf(`uplinks:
   hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}, linger: %dms}}
-  witness: {mqtt: {url: "mqtt://%s", prefix: tidegate/lab}}
+  reference: {mqtt: {url: "mqtt://%s", prefix: tidegate/lab}}
 `, front.address, hubs[0].CLI("token", "issue", name), ca.File, i*i*20, broker)))
 	}
 
@@ -162,7 +162,7 @@ func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 		lab.Eventually(t, "the cluster to be whole", n.healthy)
 	}
 	stored := hubs[0].Consume("tidegate.*.*")
-	checkStream(t, plants, stored, witness.Records())
+	checkStream(t, plants, stored, reference.Records())
 	dropped += hubs[0].Metric("duplicates_total") + hubs[1].Metric("duplicates_total")
 	if dropped == 0 {
 		t.Error("nothing was ever sent twice, so the run shows nothing about duplicates")
@@ -170,7 +170,7 @@ func TestEveryReadingIsStoredOnceWhateverIsKilled(t *testing.T) {
 	t.Logf("%d faults; %d records, each stored once; the hubs dropped %v repeats", len(faults), len(stored()), dropped)
 }
 
-func checkStream(t *testing.T, plants []*plant, stored func() []lab.Record, witnessed []lab.Record) {
+func checkStream(t *testing.T, plants []*plant, stored func() []lab.Record, referenceRecords []lab.Record) {
 	for _, p := range plants {
 		for device, polls := range p.polls {
 			latest := polls.Load()
@@ -183,13 +183,13 @@ func checkStream(t *testing.T, plants []*plant, stored func() []lab.Record, witn
 	}
 	records := stored()
 	byIdentity := requireOnce(t, records)
-	for _, want := range witnessed {
+	for _, want := range referenceRecords {
 		if got := byIdentity[identity(want)]; !reflect.DeepEqual(got, want) {
-			t.Fatalf("the witness has %v, and the stream %v", want, got)
+			t.Fatalf("the reference uplink has %v, and the stream %v", want, got)
 		}
 	}
-	if len(witnessed) < len(records)/2 {
-		t.Errorf("the witness saw only %d of %d records", len(witnessed), len(records))
+	if len(referenceRecords) < len(records)/2 {
+		t.Errorf("the reference uplink saw only %d of %d records", len(referenceRecords), len(records))
 	}
 	for _, p := range plants {
 		for device := range p.polls {

@@ -67,7 +67,7 @@ devices:
   dead: {priority: high, modbus: {url: "tcp://%s"}, points: {n: {holding: 0}}}
 uplinks:
   python:  {grpc: {url: "grpcs://%s", token: sesame, tls: {ca_file: %q}, linger: 100ms}}
-  witness: {mqtt: {url: "mqtt://%s"}}
+  reference: {mqtt: {url: "mqtt://%s"}}
 `, url, lab.FreeAddress(t), link.Address(), ca.File, broker).Start()
 
 	received := func() (records []lab.Record) {

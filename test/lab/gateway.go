@@ -43,7 +43,8 @@ func (g *Gateway) Configure(format string, args ...any) {
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	g.t.Helper()
 	cmd := exec.Command(Build(g.t, "tidegate"), append([]string{"-c", g.Config}, args...)...)
-	cmd.Env = append(append(os.Environ(), "RUNTIME_DIRECTORY="+g.Dir), g.Env...)
+	cmd.Env = append(os.Environ(), "RUNTIME_DIRECTORY="+g.Dir)
+	cmd.Env = append(cmd.Env, g.Env...)
 	return cmd
 }
 

@@ -87,7 +87,11 @@ func (p pin) file(name string) string {
 
 func (p pin) set(t *testing.T, high bool) {
 	t.Helper()
-	lab.Must(t, os.WriteFile(p.file("pull"), []byte(map[bool]string{true: "pull-up", false: "pull-down"}[high]), 0))
+	pull := "pull-down"
+	if high {
+		pull = "pull-up"
+	}
+	lab.Must(t, os.WriteFile(p.file("pull"), []byte(pull), 0))
 }
 
 func (p pin) high(t *testing.T) bool {
@@ -160,7 +164,8 @@ func reload(t *testing.T, g *lab.Gateway, format string, args ...any) {
 }
 
 func testPulses(t *testing.T) {
-	const meter, config = pin(17), "devices: {meter: {gpio: {}, poll: %s, points: {total: {line: GPIO17, count: rising, " +
+	const meter = pin(17)
+	const config = "devices: {meter: {gpio: {}, poll: %s, points: {total: {line: GPIO17, count: rising, " +
 		"debounce: 0}, hertz: {rate: total}}}}"
 	g := lab.NewGateway(t, config, "1s").Start()
 	awaitValue(t, g, "meter", "total", "0")
@@ -196,7 +201,8 @@ func testPulses(t *testing.T) {
 }
 
 func testRelay(t *testing.T) {
-	const relay, config = pin(18), "devices: {%s: {gpio: {}, poll: %s, points: {pump: {line: GPIO18, invert: true, " +
+	const relay = pin(18)
+	const config = "devices: {%s: {gpio: {}, poll: %s, points: {pump: {line: GPIO18, invert: true, " +
 		"writable: true}}}}"
 	relay.set(t, true) // the board's resistor, which holds the relay off
 	levels := traceLevels(t)
@@ -264,7 +270,9 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, broker).Start()
 	if !slices.Equal(levels, []bool{true, false, true}) {
 		t.Fatalf("got %v, want the pull-up's level and one change each way", levels)
 	}
-	if closed, opened := records[1].TS, records[2].TS; closed > between || opened < between || opened > resumed {
+	closed := records[1].TS
+	opened := records[2].TS
+	if closed > between || opened < between || opened > resumed {
 		t.Errorf("the changes are dated %d and %d, want either side of %d and before %d", closed, opened, between, resumed)
 	}
 }

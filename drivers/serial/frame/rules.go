@@ -47,7 +47,9 @@ func (c *Checksum) size() int {
 
 // Seal appends the checksum of the frame so far.
 func (c *Checksum) Seal(b []byte) []byte {
-	sum := c.Append(nil, b[min(c.From, len(b)):max(min(c.From, len(b)), len(b)-c.Skip)])
+	from := min(c.From, len(b))
+	to := max(from, len(b)-c.Skip)
+	sum := c.Append(nil, b[from:to])
 	if c.Hex {
 		return fmt.Appendf(b, "%X", sum)
 	}
@@ -198,7 +200,8 @@ func (r *Rules) cutPastChecksum(b []byte, total, size int, idle bool) (int, Fram
 	for end := total + 1; end <= total+r.Checksum.Size; end++ {
 		if end > len(b) && !idle {
 			return 0, Frame{}, nil
-		} else if end > len(b) {
+		}
+		if end > len(b) {
 			break
 		}
 		if at, _ := r.findEnd(b[:end], end-size); at >= 0 {

@@ -148,8 +148,11 @@ func Seek(b, mark []byte, idle bool) (n int, found bool, _ error) {
 	n = bytes.Index(b, mark)
 	if n == 0 {
 		return 0, true, nil
-	} else if n < 0 {
-		for n = max(0, len(b)-len(mark)+1); n < len(b) && (idle || !bytes.HasPrefix(mark, b[n:])); {
+	}
+	if n < 0 {
+		// The end of b is kept if it may be the beginning of a mark.
+		n = max(0, len(b)-len(mark)+1)
+		for n < len(b) && (idle || !bytes.HasPrefix(mark, b[n:])) {
 			n++
 		}
 	}

@@ -14,7 +14,13 @@ import (
 
 // Growth times all that `tidegate import` does, its check included, on the files of a usual
 // size and of ten times that. Where growth is linear, both take the same time for each unit.
-func Growth(b *testing.B, unit string, usual int, importer func(paths []string) (*convert.Result, error), files func(size int) []string) {
+func Growth(
+	b *testing.B,
+	unit string,
+	usual int,
+	importer func(paths []string) (*convert.Result, error),
+	files func(size int) []string,
+) {
 	for _, size := range []int{usual, 10 * usual} {
 		b.Run(fmt.Sprint(size, " ", unit), func(b *testing.B) {
 			dir := b.TempDir()
