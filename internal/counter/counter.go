@@ -48,6 +48,8 @@ type Result struct {
 	Change message.Value
 	// Unseen is the milliseconds before a reset in which the old count may have gone on unread.
 	Unseen int64
+	// Unsure says that Change holds a jump so far from the counter's usual steps that it may be no real use.
+	Unsure bool
 }
 
 // Counter is what is known of one counter. The zero Counter has had no reading.

@@ -21,6 +21,7 @@ type meter struct {
 	total   message.Value
 	peak    float64 // of total
 	doubted int
+	unsure  bool // some change was
 }
 
 func newMeter(s Settings) *meter {
@@ -39,6 +40,7 @@ func (m *meter) read(v message.Value) {
 		m.total = exact.Add(m.total, r.Change)
 		m.peak = max(m.peak, m.total.Float())
 	}
+	m.unsure = m.unsure || r.Unsure
 	if !r.Verdict.Believed() {
 		m.doubted++
 	}
@@ -121,6 +123,15 @@ func TestWhatIsBooked(t *testing.T) {
 		},
 		{name: "another meter with a lower count", readings: "900000..900005 120000..120005", total: "10", doubted: 3},
 		{name: "another meter with a far higher count", readings: "500..505 77000000..77000009", total: "14", doubted: 5},
+		{name: "another meter with a higher count", readings: "500000..500005 900000..900009", total: "14", doubted: 5},
+		{name: "a meter that is set to count in tenths", readings: "50000..50005 500060..500069", total: "14", doubted: 5},
+		{name: "a meter that counts from 0 before it finds its count", readings: "1..4 500000..500009", total: "12", doubted: 5},
+		{name: "a frozen register that catches up", readings: "500..505 505*20000 20506..20511", total: "20011", doubted: 5},
+		{name: "a spike to near the top", settings: wraps, readings: "1000..1005 60000 1007..1012", total: "12", doubted: 1},
+		{name: "a spike that counts on", settings: wraps, readings: "1000..1005 60000..60002 1009..1012", total: "12", doubted: 3},
+		{name: "all ones below the rollover", settings: wraps, readings: "9000..9005 65535*10 9016..9020", total: "20", doubted: 10},
+		{name: "all ones and then another meter", settings: wraps, readings: "9000..9005 65535*3 4000..4005", total: "10", doubted: 6},
+		{name: "a faster pace over the top", settings: wraps, readings: "60000..60005 65005 4469 9469", total: "15005", doubted: 2},
 		{name: "a wrap", settings: wraps, readings: "65533..65535 0..3", total: "6"},
 		{name: "a wrap with no setting", readings: "65520 65530 4 14", total: "30"},
 		{name: "a wrap in an outage", settings: wraps, readings: "65000..65005 1h 3070", total: "3606"},
@@ -152,6 +163,22 @@ func TestWhatIsBooked(t *testing.T) {
 				t.Errorf("the total was %v at its highest", m.peak)
 			}
 		})
+	}
+}
+
+func TestAJumpThatMayBeNoRealUseSaysSo(t *testing.T) {
+	for readings, want := range map[string]bool{
+		"500..505 5505..5512":              true,
+		"500000..500005 1h 900000..900009": true,
+		"500..505 605..612":                false,
+		"500..505 5505 10505 15505":        false,
+		"500..505 2h 7705..7712":           false,
+	} {
+		m := newMeter(Settings{})
+		m.play(t, readings)
+		if m.unsure != want {
+			t.Errorf("%s: unsure is %v", readings, m.unsure)
+		}
 	}
 }
 

@@ -26,6 +26,9 @@ const (
 const (
 	// A jump of over absurdSize, and as many times what would not have been doubted, is another meter's count.
 	absurdSize = 1e6
+	// Once the counter's pace is known, so is a jump of this many times that, which is also this share of its whole count.
+	foreignFactor = 1000
+	foreignShare  = 0.1
 	// So is a jump from a lone reading, or from nothing but zeros, of this many least steps and usual steps.
 	unprovenLeastSteps = 10_000
 	unprovenSteps      = 1000
@@ -96,6 +99,9 @@ func (c *Counter) extend(s *Settings, v message.Value, at int64) bool {
 	if s.Rollover.Good() && 2*step >= s.Rollover.Float() || e.fell && c.regained(s, v) {
 		return false
 	}
+	if !e.fell && c.cameDown(s, v, step) {
+		return false
+	}
 	if step > 0 {
 		e.rises++
 		e.step = max(e.step, step)
@@ -104,6 +110,16 @@ func (c *Counter) extend(s *Settings, v message.Value, at int64) bool {
 	e.at = at
 	e.readings = min(e.readings+1, readingsToBelieveWild)
 	return true
+}
+
+// cameDown reports whether a reading after a jump up is the end of a spike, although a step over the top would also lead there.
+func (c *Counter) cameDown(s *Settings, v message.Value, step float64) bool {
+	e := &c.doubt
+	if exact.Compare(v, e.last) >= 0 || step <= leeway*e.step {
+		return false
+	}
+	along := s.distance(c.last, v, c.stepLimit()).Float()
+	return along >= 0 && along < step || allOnes(e.last) && e.jump > wildFactor*e.limit
 }
 
 // regained reports whether a reading after a fall is back on the track.
@@ -159,7 +175,7 @@ func (c *Counter) weighRise(s *Settings) Result {
 	// usual is what the readings since the jump would have made of the time in which it came.
 	usual := max(e.step, since.Float()*float64(e.began-c.at)/float64(max(e.at-e.began, 1)))
 	keptUp := e.jump <= leeway*usual
-	absurd := !s.MaxRate.IsSet() && !keptUp && e.jump > absurdSize*max(e.limit, 1)
+	absurd := !s.MaxRate.IsSet() && !keptUp && c.jumpedToAnotherCount()
 	var borneOut bool
 	switch {
 	case absurd, allOnes(e.last):
@@ -177,7 +193,25 @@ func (c *Counter) weighRise(s *Settings) Result {
 	if absurd || unproven || !c.possible(s, e.jump, e.began) {
 		return c.rebase(s)
 	}
-	return Result{Verdict: Counted, Change: exact.Add(s.distance(c.last, e.first, c.stepLimit()), since)}
+	return Result{
+		Verdict: Counted,
+		Change:  exact.Add(s.distance(c.last, e.first, c.stepLimit()), since),
+		Unsure:  !s.MaxRate.IsSet() && !keptUp && e.jump > wildFactor*c.stepLimit(),
+	}
+}
+
+// jumpedToAnotherCount reports whether the excursion began with more than this meter can have counted.
+func (c *Counter) jumpedToAnotherCount() bool {
+	e := &c.doubt
+	if e.jump > absurdSize*max(e.limit, 1) {
+		return true
+	}
+	if c.pace() == 0 || c.untimed {
+		return false
+	}
+	// A register that has stood still may catch up on all that time.
+	expected := max(e.limit, c.limit(e.began-c.moved.Mono))
+	return e.jump > foreignFactor*expected && e.jump > foreignShare*math.Abs(c.last.Float())
 }
 
 func (c *Counter) weighFall(s *Settings, at int64) Result {
