@@ -43,8 +43,8 @@ func checkRecipe(t *testing.T, config, tests string) {
 
 func TestRecipes(t *testing.T) {
 	blocks := yamlBlocks(t, "../../docs/rule-recipes.md")
-	if len(blocks) != 8 {
-		t.Fatalf("found %d blocks, not a config and a test for each of four recipes", len(blocks))
+	if len(blocks) != 10 {
+		t.Fatalf("found %d blocks, not a config and a test for each of five recipes", len(blocks))
 	}
 	for i := 0; i < len(blocks); i += 2 {
 		name, _, _ := strings.Cut(strings.TrimPrefix(blocks[i+1], "# "), ".")
