@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net"
 	"strings"
 	"sync"
 	"syscall"
@@ -104,4 +107,42 @@ func TestPublishWaitsOutAnOutageAndHangsUpWhenItsNodeGoes(t *testing.T) {
 	g.Configure(devices, url)
 	g.Signal(syscall.SIGHUP)
 	lab.Eventually(t, "the connection to close", func() bool { return relay.Connections() == 0 })
+}
+
+// The end of the process closes the socket anyway, so only MQTT's DISCONNECT shows that the node hung up.
+func TestPublishHangsUpAtAStop(t *testing.T) {
+	t.Parallel()
+	broker, err := net.Dial("tcp", lab.Broker(t))
+	lab.Must(t, err)
+	tap := lab.Listen(t)
+	var sent bytes.Buffer
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	defer broker.Close()
+	defer tap.Close()
+	copying.Go(func() {
+		gateway, err := tap.Accept()
+		if err != nil {
+			return
+		}
+		defer gateway.Close()
+		copying.Go(func() { _, _ = io.Copy(gateway, broker) })
+		_, _ = io.Copy(io.MultiWriter(&sent, broker), gateway)
+	})
+
+	_, url := lab.Modbus(t)
+	g := lab.NewGateway(t, `
+devices: {d: {modbus: {url: %q, timeout: 1m}, poll: 20ms, points: {n: {holding: 0}}}}
+rules:
+  main:
+    - publish: {url: "mqtt://%s", version: 3.1.1, topic: site, timeout: 1m}
+      next: {failure: buffer}
+    - log: published`, url, tap.Addr()).Start()
+	defer g.Kill()
+	lab.Eventually(t, "a publication", func() bool { return strings.Contains(g.Output(), "published") })
+	lab.Must(t, g.Stop())
+	copying.Wait()
+	if disconnect := []byte{0xE0, 0}; !bytes.HasSuffix(sent.Bytes(), disconnect) {
+		t.Errorf("the broker got no DISCONNECT after %q", sent.Bytes())
+	}
 }
