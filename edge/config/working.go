@@ -103,7 +103,7 @@ func (w workingUplink) parse(path string) (*Config, error) {
 	doc.Kept = w.Secrets
 	c := &Config{Path: path, Name: w.Gateway, doc: doc}
 	for _, e := range doc.Root().Entries() {
-		c.decodeUplink(e, &uplink.Site{Gateway: c.Name, GatewayAt: conf.Node{}})
+		c.decodeUplink(e, &uplink.Site{Gateway: c.Name, Alone: true})
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err

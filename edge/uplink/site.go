@@ -11,6 +11,8 @@ type Site struct {
 	GatewayAt conf.Node // `gateway.name`, which may be absent
 	Devices   []rules.Device
 	Uplink    string // the name of the one that is being parsed
+	// Alone says that a stored copy of one uplink is being read, so that Devices is not known.
+	Alone bool
 
 	sessions map[string]string // the uplink that has each
 }

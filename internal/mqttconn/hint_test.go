@@ -1,21 +1,21 @@
 package mqttconn
 
 import (
-	"crypto/tls"
 	"io"
 	"net"
 	"testing"
-	"time"
 
+	"tidegate/internal/conf"
 	"tidegate/internal/hint"
 	"tidegate/internal/link"
-	"tidegate/test/lab"
 )
 
 // answerOnce listens on loopback, and gives each client the answer to its first bytes. With none, it resets the connection.
 func answerOnce(t *testing.T, answer []byte) (address string) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	lab.Must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -48,8 +48,10 @@ func TestHintsNameTheLikelySlip(t *testing.T) {
 		{"mqtt", notAuthorized, "Check the login and the client id."},
 	} {
 		var url link.URL
-		lab.Must(t, url.UnmarshalText([]byte(c.scheme+"://"+answerOnce(t, c.answer))))
-		_, err := Dial(t.Context(), url, Options{ClientID: "gateway", Keepalive: time.Minute, TLS: &tls.Config{}})
+		if err := url.UnmarshalText([]byte(c.scheme + "://" + answerOnce(t, c.answer))); err != nil {
+			t.Fatal(err)
+		}
+		_, err := Dial(t.Context(), url, new(Settings).Options(conf.Parse("t.yaml", nil).Root(), "gateway"))
 		if _, got := hint.ForUplink(err); got != c.want {
 			t.Errorf("%v: got %q, want %q", err, got, c.want)
 		}

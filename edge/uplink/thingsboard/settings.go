@@ -80,7 +80,9 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 		options.Username = string(s.Token)
 	}
 	parsed := &spec{settings: s, options: options, at: n, naming: s.naming(n, gateway)}
-	parsed.checkDevices(site.Devices)
+	if !site.Alone {
+		parsed.checkDevices(site.Devices)
+	}
 	parsed.checkClones(site.GatewayAt)
 	return parsed
 }
