@@ -126,7 +126,8 @@ func TestTimeUntilFullFollowsTheGrowthToTheCapOrTheDisksEnd(t *testing.T) {
 				s.add(message.Normal, 1, 100_000)
 				pass(2 * time.Second)
 			}
-			want, got := time.Duration(min(1<<30, free)/50_000)*time.Second, s.Stats().UntilFull
+			want := time.Duration(min(1<<30, free)/50_000) * time.Second
+			got := s.Stats().UntilFull
 			if got < want*85/100 || got > want {
 				t.Errorf("full in %v, want a little under %v", got, want)
 			}
@@ -177,7 +178,8 @@ func TestReportsOfLossAddUpWhenTheyAreDroppedThemselves(t *testing.T) {
 		s.must(s.Flush())
 	}
 	numbers, events := s.drain("cloud")
-	got, want := reported(events, message.Dropped, reasonFull, "cloud"), lossOf(1, numbers[0]-1)
+	got := reported(events, message.Dropped, reasonFull, "cloud")
+	want := lossOf(1, numbers[0]-1)
 	if got != want || want.Count < 1000 {
 		t.Errorf("reported %+v, want %+v", got, want)
 	}

@@ -47,11 +47,12 @@ func (r *Route) Check(n conf.Node, schemes ...string) {
 
 // Env is what the gateway lends to an uplink.
 type Env struct {
-	Gateway, Name string
-	Log           *slog.Logger
-	State         state.Dir
-	Store         *state.Store
-	Meter         *link.Meter
+	Gateway string
+	Name    string
+	Log     *slog.Logger
+	State   state.Dir
+	Store   *state.Store
+	Meter   *link.Meter
 	// Submit hands a command to the one command path, and does not block.
 	// reply is called once, from a goroutine that it may hold up.
 	Submit func(request command.Request, reply func(command.Response))
@@ -114,7 +115,8 @@ type Limits struct {
 	Separate bool          // a Send holds readings or events, never both
 
 	// Sends and bytes in a second; 0 means no limit.
-	SendRate, ByteRate float64
+	SendRate float64
+	ByteRate float64
 }
 
 // Sent says how much one Send took.

@@ -12,7 +12,13 @@ import (
 func TestADevicesErrorSplitsIntoCauseAndAdvice(t *testing.T) {
 	device := &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 502}
 	own := &net.TCPAddr{IP: net.IPv4(192, 0, 2, 2), Port: 4000}
-	broken := &net.OpError{Op: "read", Net: "tcp", Source: own, Addr: device, Err: os.NewSyscallError("read", errors.New("broken"))}
+	broken := &net.OpError{
+		Op:     "read",
+		Net:    "tcp",
+		Source: own,
+		Addr:   device,
+		Err:    os.NewSyscallError("read", errors.New("broken")),
+	}
 	silent := &net.OpError{Op: "dial", Net: "tcp", Addr: device, Err: os.ErrDeadlineExceeded}
 	for _, c := range []struct {
 		err           error

@@ -56,10 +56,14 @@ var schemes = map[string]struct {
 	port   string
 	secure bool
 }{
-	"mqtt": {"1883", false}, "mqtts": {"8883", true},
-	"http": {"80", false}, "https": {"443", true},
-	"ws": {"80", false}, "wss": {"443", true},
-	"grpc": {HubPort, false}, "grpcs": {HubPort, true},
+	"mqtt":  {"1883", false},
+	"mqtts": {"8883", true},
+	"http":  {"80", false},
+	"https": {"443", true},
+	"ws":    {"80", false},
+	"wss":   {"443", true},
+	"grpc":  {HubPort, false},
+	"grpcs": {HubPort, true},
 }
 
 // Secure reports whether the scheme uses TLS.

@@ -17,9 +17,9 @@ import (
 )
 
 type client3 struct {
-	conn    *Conn
-	paho    paho3.Client
-	flights chan flight3
+	conn        *Conn
+	paho        paho3.Client
+	unconfirmed chan unconfirmed3
 
 	publishing sync.Mutex
 	written    chan struct{} // receives when paho has written a publication
@@ -45,7 +45,7 @@ func (w wire3) Write(p []byte) (int, error) {
 
 func (wire3) SetWriteDeadline(time.Time) error { return nil }
 
-type flight3 struct {
+type unconfirmed3 struct {
 	token paho3.Token
 	done  func(error)
 }
@@ -73,12 +73,22 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 		SetLogger(slog.New(slog.DiscardHandler)).SetAutoAckDisabled(true).SetStore(noStore{}).
 		SetConnectionLostHandler(func(_ paho3.Client, err error) { c.fail(err) }).
 		SetDefaultPublishHandler(func(_ paho3.Client, m paho3.Message) {
-			c.receive(Incoming{Topic: m.Topic(), Payload: m.Payload(), Retained: m.Retained(), Ack: ack3(c, m.Qos(), m.MessageID())})
+			c.receive(Incoming{
+				Topic:    m.Topic(),
+				Payload:  m.Payload(),
+				Retained: m.Retained(),
+				Ack:      ack3(c, m.Qos(), m.MessageID()),
+			})
 		})
 	if o.Will != nil {
 		options.SetBinaryWill(o.Will.Topic, o.Will.Payload, 1, o.Will.Retain)
 	}
-	s := &client3{conn: c, paho: paho3.NewClient(options), flights: make(chan flight3, c.Limits.InFlight), written: written}
+	s := &client3{
+		conn:        c,
+		paho:        paho3.NewClient(options),
+		unconfirmed: make(chan unconfirmed3, c.Limits.InFlight),
+		written:     written,
+	}
 	if err := s.wait(ctx, s.paho.Connect()); err != nil {
 		switch {
 		case c.wire.firstLength.Load() != 0:
@@ -122,12 +132,12 @@ func (s *client3) wait(ctx context.Context, token paho3.Token) error {
 func (s *client3) confirm() {
 	for {
 		select {
-		case f := <-s.flights:
-			if err := s.wait(context.Background(), f.token); err != nil {
+		case p := <-s.unconfirmed:
+			if err := s.wait(context.Background(), p.token); err != nil {
 				s.conn.fail(err)
 				return
 			}
-			f.done(nil)
+			p.done(nil)
 		case <-s.conn.Done():
 			return
 		}
@@ -147,7 +157,7 @@ func (s *client3) publish(p Publication, done func(error)) error {
 	go func() { queued <- s.paho.Publish(p.Topic, 1, p.Retain, payload) }()
 	select {
 	case token := <-queued:
-		s.flights <- flight3{token, done}
+		s.unconfirmed <- unconfirmed3{token, done}
 	case <-s.conn.Done():
 	}
 	select {

@@ -33,7 +33,10 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, waiting: map[uint16]func(*packets.ControlPacket){}}
 	s.retainAsPublished = !o.RetainedMeansStored
 	s.paho = paho.NewClient(paho.ClientConfig{
-		Conn: s.out, Session: s, PingHandler: noPinger{}, PacketTimeout: connectTimeout,
+		Conn:          s.out,
+		Session:       s,
+		PingHandler:   noPinger{},
+		PacketTimeout: connectTimeout,
 		OnClientError: c.fail,
 		OnServerDisconnect: func(d *paho.Disconnect) {
 			reason := reasonName(d.Packet().Reason())
@@ -45,9 +48,14 @@ func connect5(ctx context.Context, c *Conn, o Options) error {
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){s.received},
 	})
 	connect := &paho.Connect{
-		ClientID: o.ClientID, CleanStart: true, KeepAlive: uint16(o.declaredKeepalive().Seconds()),
-		Username: o.Username, UsernameFlag: o.Username != "", Password: []byte(o.Password), PasswordFlag: o.Password != "",
-		Properties: &paho.ConnectProperties{ReceiveMaximum: new(uint16(256)), RequestProblemInfo: true},
+		ClientID:     o.ClientID,
+		CleanStart:   true,
+		KeepAlive:    uint16(o.declaredKeepalive().Seconds()),
+		Username:     o.Username,
+		UsernameFlag: o.Username != "",
+		Password:     []byte(o.Password),
+		PasswordFlag: o.Password != "",
+		Properties:   &paho.ConnectProperties{ReceiveMaximum: new(uint16(256)), RequestProblemInfo: true},
 	}
 	if o.Will != nil {
 		connect.WillMessage = &paho.WillMessage{Topic: o.Will.Topic, Payload: o.Will.Payload, Retain: o.Will.Retain, QoS: 1}
@@ -96,7 +104,8 @@ func reasonName(description string) string {
 func (s *client5) await(answer func(*packets.ControlPacket)) uint16 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.lastID++; s.lastID == 0 || s.waiting[s.lastID] != nil; {
+	s.lastID++
+	for s.lastID == 0 || s.waiting[s.lastID] != nil {
 		s.lastID++
 	}
 	s.waiting[s.lastID] = answer
@@ -109,7 +118,10 @@ func (s *client5) publish(p Publication, done func(error)) error {
 		case !ok:
 			s.conn.fail(fmt.Errorf("the broker answered a publication with %s", answer.PacketType()))
 		case ack.ReasonCode >= 0x80:
-			done(&Refusal{ack.ReasonCode, reasonName(cmp.Or(ack.Reason(), (&packets.Disconnect{ReasonCode: ack.ReasonCode}).Reason()))})
+			done(&Refusal{
+				ack.ReasonCode,
+				reasonName(cmp.Or(ack.Reason(), (&packets.Disconnect{ReasonCode: ack.ReasonCode}).Reason())),
+			})
 		default:
 			done(nil)
 		}

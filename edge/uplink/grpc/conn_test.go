@@ -35,7 +35,12 @@ func newFakeHub(t *testing.T) *fakeHub { return newSlowHub(t, 0) }
 
 // newSlowHub is one whose welcome came welcomeTrip after the hello.
 func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
-	h := &fakeHub{up: make(chan *pb.ConnectRequest, 99), down: make(chan *pb.ConnectResponse), requests: make(chan command.Request, 9), answers: make(chan error, 9)}
+	h := &fakeHub{
+		up:       make(chan *pb.ConnectRequest, 99),
+		down:     make(chan *pb.ConnectResponse),
+		requests: make(chan command.Request, 9),
+		answers:  make(chan error, 9),
+	}
 	env := uplink.Env{Log: slog.New(slog.DiscardHandler), Submit: func(r command.Request, reply func(command.Response)) {
 		h.requests <- r
 		reply(command.Response{ID: r.ID, Result: r.Params})
@@ -76,7 +81,10 @@ func (h *fakeHub) ack(blocks, clock uint64) {
 }
 
 func (h *fakeHub) command(json string, clock uint64) command.Request {
-	h.say(&pb.ConnectResponse{ClockMs: clock, Body: &pb.ConnectResponse_Command{Command: &pb.Command{Id: 7, Request: []byte(json)}}})
+	h.say(&pb.ConnectResponse{
+		ClockMs: clock,
+		Body:    &pb.ConnectResponse_Command{Command: &pb.Command{Id: 7, Request: []byte(json)}},
+	})
 	return <-h.requests
 }
 
@@ -85,7 +93,12 @@ func (h *fakeHub) deliver(t *testing.T, text string) {
 	m := message.NewEvent("note", "", message.Normal, message.TextField("text", text))
 	h.seq++
 	m.Seq = h.seq
-	if sent, err := h.conn.Send(t.Context(), []*message.Message{m}, 1000, func(err error) { h.answers <- err }); err != nil || sent.Messages != 1 {
+	if sent, err := h.conn.Send(
+		t.Context(),
+		[]*message.Message{m},
+		1000,
+		func(err error) { h.answers <- err },
+	); err != nil || sent.Messages != 1 {
 		t.Fatal(sent, err)
 	}
 }
@@ -234,7 +247,8 @@ func TestAnAnswerTooLargeForTheHubSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newFakeHub(t)
 		h.command(`{"id":"a","method":"echo","params":"`+strings.Repeat("x", 1000)+`"}`, welcomeMs)
-		if reply := (<-h.up).GetReply(); reply.Id != 7 || !strings.HasPrefix(string(reply.Response), `{"id":"a","error":{"code":"too_large"`) {
+		reply := (<-h.up).GetReply()
+		if reply.Id != 7 || !strings.HasPrefix(string(reply.Response), `{"id":"a","error":{"code":"too_large"`) {
 			t.Fatal(reply)
 		}
 	})

@@ -37,7 +37,8 @@ func parse(n conf.Node, _ *uplink.Site) uplink.Spec {
 	s.Check(n, "grpcs", "grpc")
 	s.Token = conf.Secret(strings.TrimSpace(string(s.Token)))
 	if strings.ContainsFunc(string(s.Token), func(r rune) bool { return r <= ' ' || r > '~' }) {
-		n.Get("token").Errorf("the token holds a space, or a character that is not printable ASCII; copy it again as the hub printed it")
+		n.Get("token").Errorf("the token holds a space, or a character that is not printable ASCII; " +
+			"copy it again as the hub printed it")
 	}
 	urls := append([]link.URL{s.URL}, s.Fallback...)
 	for _, u := range urls {
@@ -45,10 +46,13 @@ func parse(n conf.Node, _ *uplink.Site) uplink.Spec {
 			n.Get("url").Errorf("a gRPC address has no path; write %s://%s", u.Scheme, u.Host)
 		}
 		if u.Scheme == "grpc" && !loopback(u.Hostname()) {
-			n.Get("url").Warnf("grpc://%s is not encrypted, so anyone on the path can read the token and send commands; use grpcs://", u.Host)
+			n.Get("url").Warnf("grpc://%s is not encrypted, "+
+				"so anyone on the path can read the token and send commands; use grpcs://", u.Host)
 		}
 	}
-	if n.Get("tls").Present() && s.URL.Scheme == "grpc" && !slices.ContainsFunc(urls, func(u link.URL) bool { return u.Secure() }) {
+	if n.Get("tls").Present() &&
+		s.URL.Scheme == "grpc" &&
+		!slices.ContainsFunc(urls, func(u link.URL) bool { return u.Secure() }) {
 		n.Get("tls").Errorf("`tls` has no effect with grpc://; use grpcs://")
 	}
 	return &spec{s, s.TLS.Config(n.Get("tls"))}

@@ -103,7 +103,9 @@ func (c *conn) Limits() uplink.Limits {
 		Bytes: min(cmp.Or(int(c.MaxMessageSize), batchBytes), c.maxPayload),
 		// Two places are left for the answers to commands.
 		InFlight: max(1, min(c.Conn.Limits.InFlight-2, cmp.Or(c.MaxInFlight, math.MaxInt32))),
-		Linger:   c.Linger, SendRate: c.MaxRate, ByteRate: float64(c.MaxBandwidth),
+		Linger:   c.Linger,
+		SendRate: c.MaxRate,
+		ByteRate: float64(c.MaxBandwidth),
 		Separate: c.Topics.Telemetry != c.Topics.Events,
 	}
 }
@@ -122,7 +124,10 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 	payload, count := message.AppendArray(c.payload[:0], batch, maxBytes)
 	c.payload = payload
 	if len(payload) > c.maxPayload {
-		done(&uplink.Refusal{Reason: fmt.Sprintf("it is larger than the %d bytes that the broker takes", c.maxPayload), Permanent: true})
+		done(&uplink.Refusal{
+			Reason:    fmt.Sprintf("it is larger than the %d bytes that the broker takes", c.maxPayload),
+			Permanent: true,
+		})
 		return uplink.Sent{Messages: 1}, nil
 	}
 	if len(payload) > link.LargeBytes {
@@ -185,4 +190,5 @@ func (c *conn) Close() {
 		c.Conn.Close()
 	}
 	c.Abort()
+	<-c.greeted
 }

@@ -77,7 +77,13 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
 	}
-	s.Topics = s.Topics.or(topics{prefix + "telemetry", prefix + "events", prefix + "status", prefix + "rpc/request", prefix + "rpc/response"})
+	s.Topics = s.Topics.or(topics{
+		prefix + "telemetry",
+		prefix + "events",
+		prefix + "status",
+		prefix + "rpc/request",
+		prefix + "rpc/response",
+	})
 	for _, topic := range []string{s.Topics.Telemetry, s.Topics.Events, s.Topics.Status, s.Topics.Response} {
 		if s.Topics.Request != off && topic != off && mqttconn.Matches(s.Topics.Request, topic) {
 			n.Get("topics").Errorf("`request` also matches `%s`, so the gateway would take its own messages for commands", topic)
@@ -106,15 +112,27 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 func (s *settings) applyPreset(gateway string) {
 	switch s.Preset {
 	case "aws":
-		s.Retain, s.MaxMessageSize = cmp.Or(s.Retain, new(false)), cmp.Or(s.MaxMessageSize, 128_000)
-		s.MaxRate, s.MaxBandwidth, s.MaxInFlight = cmp.Or(s.MaxRate, 80), cmp.Or(s.MaxBandwidth, 400_000), cmp.Or(s.MaxInFlight, 90)
+		s.Retain = cmp.Or(s.Retain, new(false))
+		s.MaxMessageSize = cmp.Or(s.MaxMessageSize, 128_000)
+		s.MaxRate = cmp.Or(s.MaxRate, 80)
+		s.MaxBandwidth = cmp.Or(s.MaxBandwidth, 400_000)
+		s.MaxInFlight = cmp.Or(s.MaxInFlight, 90)
 	case "azure":
-		s.ClientID, s.Version = cmp.Or(s.ClientID, gateway), cmp.Or(s.Version, "3.1.1")
-		s.Retain, s.MaxMessageSize = cmp.Or(s.Retain, new(false)), cmp.Or(s.MaxMessageSize, 250_000)
-		s.MaxRate, s.MaxInFlight = cmp.Or(s.MaxRate, 10), cmp.Or(s.MaxInFlight, 14)
+		s.ClientID = cmp.Or(s.ClientID, gateway)
+		s.Version = cmp.Or(s.Version, "3.1.1")
+		s.Retain = cmp.Or(s.Retain, new(false))
+		s.MaxMessageSize = cmp.Or(s.MaxMessageSize, 250_000)
+		s.MaxRate = cmp.Or(s.MaxRate, 10)
+		s.MaxInFlight = cmp.Or(s.MaxInFlight, 14)
 		messages := "devices/" + s.ClientID + "/messages/"
 		events := messages + "events/$.ct=application%2Fjson&$.ce=utf-8&kind="
-		s.Topics = s.Topics.or(topics{events + "telemetry", events + "events", off, messages + "devicebound/#", events + "response"})
+		s.Topics = s.Topics.or(topics{
+			events + "telemetry",
+			events + "events",
+			off,
+			messages + "devicebound/#",
+			events + "response",
+		})
 	}
 }
 

@@ -215,7 +215,8 @@ func TestADeviceNeverPublishesUnderAnothersName(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	r.reply(r.Rename("boiler", "pump"))
 	r.deliver(at(1, "telemetry", "boiler", "n", 1), at(2, "telemetry", "pump", "n", 2))
-	renamed, added := r.Device("pump").Latest("n"), r.Device("pump (2)").Latest("n")
+	renamed := r.Device("pump").Latest("n")
+	added := r.Device("pump (2)").Latest("n")
 	if renamed != int64(1) || added != int64(2) {
 		t.Errorf("the renamed device has %v, and the added one %v", renamed, added)
 	}

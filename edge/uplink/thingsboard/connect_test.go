@@ -39,7 +39,8 @@ func TestANameTemplateKeepsSitesApart(t *testing.T) {
 	north, south := twoSites(t, `device_name: "{gateway} {device}"`)
 	north.deliver(at(1, "telemetry", "boiler", "temp", 60))
 	south.deliver(at(1, "telemetry", "boiler", "temp", 70))
-	n, s := north.Device("north boiler"), north.Device("south boiler")
+	n := north.Device("north boiler")
+	s := north.Device("south boiler")
 	if n.Latest("temp") != int64(60) || s.Latest("temp") != int64(70) {
 		t.Errorf("north has %v, and south %v", n.Series, s.Series)
 	}

@@ -104,7 +104,8 @@ func TestOnlyGoodValuesAreSent(t *testing.T) {
 	early.Stamp.Unsynced = true
 	r.deliver(at(1, "telemetry", "meter", "kw", message.BadValue("timeout")))
 	r.deliver(early)
-	got, want := r.Device("meter").Series, (map[string]map[int64]any{"kw": {3: int64(1)}, "ts_unsynced": {3: true}})
+	got := r.Device("meter").Series
+	want := (map[string]map[int64]any{"kw": {3: int64(1)}, "ts_unsynced": {3: true}})
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -23,7 +23,9 @@ import (
 )
 
 func TestBasicLogin(t *testing.T) {
-	r := newRig(t, tbsim.Options{Login: tbsim.Login{ClientID: "c", Username: "u", Password: "p"}}, "client_id: c\nusername: u\npassword: p")
+	r := newRig(t, tbsim.Options{
+		Login: tbsim.Login{ClientID: "c", Username: "u", Password: "p"},
+	}, "client_id: c\nusername: u\npassword: p")
 	r.dial().stop()
 	r.yaml += "x"
 	if err := r.tryDial(); err == nil || !strings.Contains(strings.ToLower(err.Error()), "not authorized") {
@@ -41,7 +43,8 @@ func selfSigned(t *testing.T) (tls.Certificate, string) {
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	lab.Must(t, err)
 	path := filepath.Join(t.TempDir(), "pair.pem")
-	lab.Must(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...), 0o600))
+	lab.Must(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...), 0o600))
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, path
 }
 
@@ -52,8 +55,12 @@ func TestCertificateLogin(t *testing.T) {
 		"": {Login: tbsim.Login{Certificate: client.Certificate[0]}},
 		"provision: {key: k, secret: k, credentials: x509}": {ProvisionKey: "k"},
 	} {
-		l := tls.NewListener(lab.Listen(t), &tls.Config{Certificates: []tls.Certificate{server}, ClientAuth: tls.RequestClientCert})
-		startRig(t, o, l, fmt.Sprintf("url: mqtts://%s\ntls: {ca_file: %s, cert_file: %s, key_file: %[3]s}\n%s", l.Addr(), ca, pair, extra)).dial()
+		l := tls.NewListener(lab.Listen(t), &tls.Config{
+			Certificates: []tls.Certificate{server},
+			ClientAuth:   tls.RequestClientCert,
+		})
+		startRig(t, o, l, fmt.Sprintf("url: mqtts://%s\ntls: {ca_file: %s, cert_file: %s, key_file: %[3]s}\n%s",
+			l.Addr(), ca, pair, extra)).dial()
 	}
 }
 
@@ -84,7 +91,11 @@ func TestProvisioningNeedsNoAnswerToItsSubscription(t *testing.T) {
 func TestAPreparedDevicesOwnCredentialsReplaceOurs(t *testing.T) {
 	for asked, login := range map[string]tbsim.Login{"token": {Username: "u", Password: "p"}, "basic": {Username: "theirs"}} {
 		t.Run(asked, func(t *testing.T) {
-			r := newRig(t, tbsim.Options{ProvisionKey: "k", Prepared: true, Login: login}, "provision: {key: k, secret: k, credentials: "+asked+"}")
+			r := newRig(t, tbsim.Options{
+				ProvisionKey: "k",
+				Prepared:     true,
+				Login:        login,
+			}, "provision: {key: k, secret: k, credentials: "+asked+"}")
 			r.dial().stop()
 			if n := r.dial().count("/provision/request"); n != 1 {
 				t.Errorf("%d requests", n)

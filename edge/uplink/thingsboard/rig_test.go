@@ -62,7 +62,12 @@ func startRigOn(t *testing.T, server *tbsim.Server, l net.Listener, yaml string)
 	r.timing.answer = lab.Patience
 	r.timing.connect = lab.Patience
 	r.devices = []command.Device{
-		{Name: "boiler", Profile: "heater", Driver: "modbus", Points: []command.Point{{Name: "temp"}, {Name: "setpoint", Writable: true, Shared: true}}},
+		{
+			Name:    "boiler",
+			Profile: "heater",
+			Driver:  "modbus",
+			Points:  []command.Point{{Name: "temp"}, {Name: "setpoint", Writable: true, Shared: true}},
+		},
 		{Name: "meter", Driver: "modbus"},
 	}
 	go r.Serve(l)
@@ -118,7 +123,10 @@ func (r *rig) open() {
 	s.Handle("write", r.write)
 	s.Handle("raw.write", r.write)
 	r.commands, r.transport = s, spec.Open(uplink.Env{
-		Gateway: r.name, Log: log, Backlog: func() int64 { return 7 }, State: state.Dir(r.dir).Sub("tb"),
+		Gateway: r.name,
+		Log:     log,
+		Backlog: func() int64 { return 7 },
+		State:   state.Dir(r.dir).Sub("tb"),
 		Submit: func(request command.Request, reply func(command.Response)) {
 			s.Submit(command.Caller{Name: "uplink:tb"}, request, reply)
 		},
@@ -233,6 +241,7 @@ func at(ts int64, messageType, device string, pairs ...any) *message.Message {
 		fields = append(fields, message.Field{Name: pair[0].(string), Value: v})
 	}
 	m := message.NewEvent(messageType, device, message.Normal, fields...)
-	m.Stamp, m.Seq = clock.Stamp{Unix: ts}, lastSeq.Add(1)
+	m.Stamp = clock.Stamp{Unix: ts}
+	m.Seq = lastSeq.Add(1)
 	return m
 }
