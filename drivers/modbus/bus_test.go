@@ -101,9 +101,17 @@ func TestConverterExceptionsMeanTheUnitIsOfflineNotTheLink(t *testing.T) {
 			gone.start()
 			got := readings([]*subject{good, gone}, 24*time.Hour)
 			events := gone.taken(message.Offline)
-			if got[0] < 8639 || got[1] != 0 || len(events) != 1 ||
-				s.dialled() != 1 || !strings.Contains(show(events[0]), "converter") {
-				s.Errorf("readings %v, %d offline events, %d connections", got, len(events), s.dialled())
+			if got[0] < 8639 || got[1] != 0 {
+				s.Errorf("the live unit gave %d readings, and the dead one %d", got[0], got[1])
+			}
+			if s.dialled() != 1 {
+				s.Errorf("%d connections were made", s.dialled())
+			}
+			if len(events) != 1 {
+				s.Fatalf("%d offline events, want 1", len(events))
+			}
+			if event := show(events[0]); !strings.Contains(event, "converter") {
+				s.Errorf("the event does not name the converter: %s", event)
 			}
 		}, overTCP)
 	}
@@ -181,7 +189,7 @@ func TestStopFinishesThePollOnTheWireAndEndsTheRest(t *testing.T) {
 			s.Errorf("%d readings from the poll on the wire, and %d messages from the waiting one",
 				len(got), len(second.run.Messages()))
 		}
-		s.wantRequests("3:0+1 4:0+1")
+		s.wantRequests("function 3 at 0 count 1; function 4 at 0 count 1")
 	}, overTCP, overRTU)
 }
 

@@ -17,7 +17,7 @@ func check(devices []drivers.Declared) {
 	}
 	for _, sharing := range buses {
 		checkAgreement(sharing)
-		checkTwins(sharing)
+		checkDuplicateUnits(sharing)
 		checkLoad(sharing)
 	}
 }
@@ -40,8 +40,8 @@ func checkAgreement(sharing []drivers.Declared) {
 	}
 }
 
-// checkTwins finds a forgotten `unit`, by which one device's values and writes pass for another's.
-func checkTwins(sharing []drivers.Declared) {
+// checkDuplicateUnits finds a forgotten `unit`, by which one device's values and writes pass for another's.
+func checkDuplicateUnits(sharing []drivers.Declared) {
 	byUnit := map[int][]*spec{}
 	for _, d := range sharing {
 		s := d.Spec.(*spec)

@@ -116,7 +116,9 @@ type seen struct {
 	at             time.Time
 }
 
-func (s seen) String() string { return fmt.Sprintf("%d:%d+%d", s.function, s.address, s.count) }
+func (s seen) String() string {
+	return fmt.Sprintf("function %d at %d count %d", s.function, s.address, s.count)
+}
 
 const (
 	overTCP   = "tcp://converter"
@@ -205,7 +207,11 @@ func (s *site) drain() []seen {
 
 func (s *site) wantRequests(want string) {
 	s.Helper()
-	if got := strings.Trim(fmt.Sprint(s.drain()), "[]"); got != want {
+	var requests []string
+	for _, r := range s.drain() {
+		requests = append(requests, r.String())
+	}
+	if got := strings.Join(requests, "; "); got != want {
 		s.Errorf("requests %q, want %q", got, want)
 	}
 }
@@ -251,7 +257,7 @@ func (s *site) open(settings, points string, more ...string) *subject {
 		s.Fatal(err)
 	}
 	run := drivertest.Open(s.T, all[0].Spec, s.host)
-	return &subject{run.Device.(*device), s.T, run, map[string]int{}}
+	return &subject{device: run.Device.(*device), t: s.T, run: run, from: map[string]int{}}
 }
 
 // start runs the device until stop is called, or the test ends.

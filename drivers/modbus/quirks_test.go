@@ -200,7 +200,8 @@ func TestRegistersOfFourBytes(t *testing.T) {
   narrow: {input: 29, register_bytes: 2}, set: {holding: 40, writable: true, send: never}`)
 		d.wantRead("a=2500030 b=250003.1 last=2500100 narrow=29 set=2500040")
 		d.wantWrite("set", "65538", nil)
-		if got, want := fmt.Sprintf("% X", *written), "[01 10 00 28 00 01 04 00 01 00 02]"; got != want {
+		const want = "[01 10 00 28 00 01 04 00 01 00 02]"
+		if got := fmt.Sprintf("% X", *written); got != want {
 			s.Errorf("wrote %s, want %s", got, want)
 		}
 		if values, err := d.ReadRaw(s.Context(), "input", 30, 1); err != nil || !slices.Equal(values, []uint16{0x26, 0x25BE}) {

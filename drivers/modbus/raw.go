@@ -23,7 +23,8 @@ type Client struct{ device device }
 
 // Open returns a client, which connects when it is first used. It writes the bytes to trace if that is set.
 func (l Link) Open(trace io.Writer) *Client {
-	return &Client{device{spec: &spec{settings: settings{Link: l}, profile: &profile{}}, bus: &bus{trace: trace, dial: dial}}}
+	s := &spec{settings: settings{Link: l}, profile: &profile{}}
+	return &Client{device: device{spec: s, bus: &bus{trace: trace, dial: dial}}}
 }
 
 // Read is RawAccess's ReadRaw.

@@ -34,9 +34,11 @@ func TestPointsDecodeFromTheirSettings(t *testing.T) {
 		u.SetBit(9, true)
 		s.open("order: CDAB", `
   device: {register: 40001, type: float32}, own: {register: 300003, type: float32, order: ABCD},
-  high: {holding: 4, type: int8, byte: high}, low: {holding: 4, type: uint8, byte: low}, bit: {holding: 4, bit: 15}, field: {holding: 4, bit: 1, bits: 3},
+  high: {holding: 4, type: int8, byte: high}, low: {holding: 4, type: uint8, byte: low}, bit: {holding: 4, bit: 15},
+  field: {holding: 4, bit: 1, bits: 3},
   text: {holding: 5, type: string, length: 4}, none: {holding: 7, type: int16, scale: 0.1, no_value: 0x8000},
-  coil: {register: 00001, enum: {0: shut, 1: open}}, number: {register: 10010, type: uint16}, list: {coil: 0, bit_list: [9, 1, 0]}`,
+  coil: {register: 00001, enum: {0: shut, 1: open}}, number: {register: 10010, type: uint16},
+  list: {coil: 0, bit_list: [9, 1, 0]}`,
 		).wantRead("device=21.5 own=21.5 high=-128 low=254 bit=true field=7 text=Hi! none=bad coil=open number=1 " +
 			"list=[true,false,true]")
 	}, everyFraming...)
@@ -46,13 +48,27 @@ func TestPlanBridgesOnlyGapsThatAreCheaperThanARequest(t *testing.T) {
 	const points = "a: {holding: 0}, b: {holding: 10, type: uint32}, c: {holding: 40}, d: {holding: 124, type: uint32}, " +
 		"e: {input: 1}"
 	for _, c := range []struct{ url, settings, want string }{
-		{overTCP, "", "3:0+41 3:124+2 4:1+1"},
-		{overTCP, "baud: 9600", "3:0+12 3:40+1 3:124+2 4:1+1"},
-		{overRTU, "", "3:0+12 3:40+1 3:124+2 4:1+1"},
-		{overRTU, "baud: 115200", "3:0+41 3:124+2 4:1+1"},
-		{overRTU, "gap: 100ms", "3:0+41 3:124+2 4:1+1"},
-		{overTCP, "max_gap: 0", "3:0+1 3:10+2 3:40+1 3:124+2 4:1+1"},
-		{overTCP, "max_registers: 11", "3:0+1 3:10+2 3:40+1 3:124+2 4:1+1"},
+		{overTCP, "", "function 3 at 0 count 41; function 3 at 124 count 2; function 4 at 1 count 1"},
+		{
+			overTCP,
+			"baud: 9600",
+			"function 3 at 0 count 12; function 3 at 40 count 1; function 3 at 124 count 2; function 4 at 1 count 1",
+		},
+		{overRTU, "", "function 3 at 0 count 12; function 3 at 40 count 1; function 3 at 124 count 2; function 4 at 1 count 1"},
+		{overRTU, "baud: 115200", "function 3 at 0 count 41; function 3 at 124 count 2; function 4 at 1 count 1"},
+		{overRTU, "gap: 100ms", "function 3 at 0 count 41; function 3 at 124 count 2; function 4 at 1 count 1"},
+		{
+			overTCP,
+			"max_gap: 0",
+			"function 3 at 0 count 1; function 3 at 10 count 2; function 3 at 40 count 1; function 3 at 124 count 2; " +
+				"function 4 at 1 count 1",
+		},
+		{
+			overTCP,
+			"max_registers: 11",
+			"function 3 at 0 count 1; function 3 at 10 count 2; function 3 at 40 count 1; function 3 at 124 count 2; " +
+				"function 4 at 1 count 1",
+		},
 	} {
 		onSite(t, func(s *site) {
 			s.unit(1)
@@ -70,7 +86,7 @@ func TestRefusedGapIsSplitOnceAndRemembered(t *testing.T) {
 			d.wantRead("a=1 b=2 c=5 d=6")
 			s.drain()
 			d.wantRead("a=1 b=2 c=5 d=6")
-			s.wantRequests("3:0+2 3:4+2")
+			s.wantRequests("function 3 at 0 count 2; function 3 at 4 count 2")
 		}, overTCP, overRTU)
 	}
 }
@@ -88,10 +104,10 @@ func TestPassingRefusalIsForgotten(t *testing.T) {
 		d.wantRead("a=0 b=0")
 		s.drain()
 		d.wantRead("a=0 b=0")
-		s.wantRequests("3:0+1 3:1+1")
+		s.wantRequests("function 3 at 0 count 1; function 3 at 1 count 1")
 		time.Sleep(forgetAfter + time.Second)
 		d.wantRead("a=0 b=0")
-		s.wantRequests("3:0+2")
+		s.wantRequests("function 3 at 0 count 2")
 	}, overTCP)
 }
 

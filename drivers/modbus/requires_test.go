@@ -55,7 +55,8 @@ func TestAHeaderIsReadWithItsPointsOrElseBeforeAndAfter(t *testing.T) {
 		u.Set(100, 123, 200)
 		d := s.open("", controls, "poll: 1s")
 		d.wantRead("header=123 length=200 near=0 far=0")
-		s.wantRequests("3:100+2 3:100+3 3:100+2 3:290+1 3:100+2")
+		s.wantRequests("function 3 at 100 count 2; function 3 at 100 count 3; function 3 at 100 count 2; " +
+			"function 3 at 290 count 1; function 3 at 100 count 2")
 		moves = true
 		d.wantRead("header=123 length=200 near=0 far=bad")
 	}, overTCP)

@@ -24,8 +24,10 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 		u.Set(21, 0xFFFE)
 		u.SetBit(6, true)
 		d := s.open("order: CDAB", `
-  t: {holding: 0, type: int16, scale: 0.1, writable: true}, f: {holding: 1, type: float32, writable: true}, s: {holding: 3, type: string, length: 5, writable: true},
-  bit: {holding: 10, bit: 0, writable: true}, field: {holding: 10, bit: 4, bits: 4, writable: true}, half: {holding: 11, type: int8, byte: low, writable: true},
+  t: {holding: 0, type: int16, scale: 0.1, writable: true}, f: {holding: 1, type: float32, writable: true},
+  s: {holding: 3, type: string, length: 5, writable: true},
+  bit: {holding: 10, bit: 0, writable: true}, field: {holding: 10, bit: 4, bits: 4, writable: true},
+  half: {holding: 11, type: int8, byte: low, writable: true},
   pct: {holding: 20, exponent_from: sf, writable: true}, sf: {holding: 21, type: int16},
   coil: {coil: 1, writable: true}, list: {coil: 5, bit_list: [2, 0], writable: true}`)
 		for _, w := range []struct{ point, value string }{
@@ -82,9 +84,10 @@ func TestWritesAreTheInverseOfReads(t *testing.T) {
 
 func TestWriteFunctionIsSelectable(t *testing.T) {
 	for with, want := range map[string]string{
-		"auto":     "6:0+7 16:1+2 5:0+65280 16:5+1",
-		"single":   "6:0+7 6:1+1 6:2+2 5:0+65280 16:5+1",
-		"multiple": "16:0+1 16:1+2 15:0+1 16:5+1",
+		"auto": "function 6 at 0 count 7; function 16 at 1 count 2; function 5 at 0 count 65280; function 16 at 5 count 1",
+		"single": "function 6 at 0 count 7; function 6 at 1 count 1; function 6 at 2 count 2; function 5 at 0 count 65280; " +
+			"function 16 at 5 count 1",
+		"multiple": "function 16 at 0 count 1; function 16 at 1 count 2; function 15 at 0 count 1; function 16 at 5 count 1",
 	} {
 		onSite(t, func(s *site) {
 			s.unit(1)
@@ -114,7 +117,7 @@ func TestWriteSaysWhatBecameOfItAndIsSentOnce(t *testing.T) {
 			s.unit(1, missing(code, 0))
 			s.open("retries: 3", "a: {holding: 0, type: uint32, writable: true}").wantWrite("a", "1", want)
 			time.Sleep(time.Minute)
-			s.wantRequests("16:0+2")
+			s.wantRequests("function 16 at 0 count 2")
 		}, overTCP, overRTU)
 	}
 }

@@ -159,8 +159,13 @@ type meterRow struct {
 // addByCode adds a measurement in the unit that it came in, and anything else as text.
 func (r *meterRow) addByCode(o cosem) {
 	value, at := o.measured()
-	several := len(slices.DeleteFunc(slices.Clone(o.values), func(v string) bool { return !hasUnit(v) })) > 1
-	if !o.isMeasurement() || several {
+	withUnit := 0
+	for _, v := range o.values {
+		if hasUnit(v) {
+			withUnit++
+		}
+	}
+	if !o.isMeasurement() || withUnit > 1 {
 		r.Set(o.code, message.TextValue(strings.Join(o.values, " ")))
 		return
 	}

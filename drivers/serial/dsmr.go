@@ -119,7 +119,7 @@ func (d dsmr) decode(f frame.Frame, row *payload.Row) error {
 		}
 	}
 	d.submeters.add(objects, now, &values)
-	return d.judgeTelegram(cmp.Or(err, values.damage), protected && len(objects) > 0)
+	return d.handleDamage(cmp.Or(err, values.damage), protected && len(objects) > 0)
 }
 
 // unhex returns the text that the hex digits spell, if they do.

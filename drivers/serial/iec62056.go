@@ -92,7 +92,7 @@ func (u decoderOptions) decodeIEC(f frame.Frame, row *payload.Row) error {
 			values.addByCode(o)
 		}
 	}
-	return u.judgeTelegram(cmp.Or(err, values.damage), protected && len(objects) > 0)
+	return u.handleDamage(cmp.Or(err, values.damage), protected && len(objects) > 0)
 }
 
 // addIECObject reports whether o has a name. A measurement has one only if its unit is known to fit that.
@@ -121,9 +121,9 @@ func addIECObject(o cosem, row *meterRow) bool {
 	return true
 }
 
-// judgeTelegram gives up the whole of a damaged telegram that has no check, since the grammar is
+// handleDamage gives up the whole of a damaged telegram that has no check, since the grammar is
 // then all that shows damage. In one that has passed its check, the rest is as the meter sent it.
-func (u decoderOptions) judgeTelegram(damage error, checked bool) error {
+func (u decoderOptions) handleDamage(damage error, checked bool) error {
 	if damage == nil || !checked {
 		return damage
 	}

@@ -181,8 +181,11 @@ func (s *sentence) quality(i int) {
 	s.row.Add("altitude", altitude)
 }
 
+// windUnits gives the metres a second in each unit of wind speed.
+var windUnits = map[string]float64{"M": 1, "K": 1 / 3.6, "N": kmhPerKnot / 3.6, "S": 0.44704}
+
 func (s *sentence) windSpeed() message.Value {
-	factor, known := map[string]float64{"M": 1, "K": 1 / 3.6, "N": kmhPerKnot / 3.6, "S": 0.44704}[s.get(4)]
+	factor, known := windUnits[s.get(4)]
 	if !known {
 		return register.NoValue
 	}

@@ -170,7 +170,8 @@ func TestSensorsShareAPortByTurns(t *testing.T) {
 	var reading sync.WaitGroup
 	for unit, echo := range []bool{false, true, false} {
 		d := open(t, host, path,
-			fmt.Sprintf(`{serial: {PORT, timeout: 20s, echo: %v, request: "#%d\r"}, points: {n: {match: '^.(\d)', as: text}, whole: {as: text}}}`, echo, unit))
+			fmt.Sprintf(`{serial: {PORT, timeout: 20s, echo: %v, request: "#%d\r"}, `+
+				`points: {n: {match: '^.(\d)', as: text}, whole: {as: text}}}`, echo, unit))
 		reading.Go(func() {
 			for range 10 {
 				got := d.Now()
@@ -242,7 +243,8 @@ func TestWritesSayWhatBecameOfThem(t *testing.T) {
 func TestABinaryRequestGetsItsChecksum(t *testing.T) {
 	t.Parallel()
 	d, far := connect(t, `
-serial: {PORT, timeout: 20s, request: [0xFF, 1, 0x86, 0, 0, 0, 0, 0, "{checksum}"], frame: {start: [0xFF, 0x86], length: 9, checksum: {type: lrc8, from: 1}}}
+serial: {PORT, timeout: 20s, request: [0xFF, 1, 0x86, 0, 0, 0, 0, 0, "{checksum}"], frame: {start: [0xFF, 0x86],
+  length: 9, checksum: {type: lrc8, from: 1}}}
 points: {co2: {at: 2}}`)
 	go func() {
 		request := make([]byte, 9)
@@ -268,7 +270,8 @@ func TestAWriteGivesTheDevicesAnswer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d, far := connect(t, `{serial: {PORT, timeout: 20s}, points: {`+readings+
-				`sp: {writable: true, command: "SET {value}\r", reply: '^OK', refusal: '^ERR', answer: {match: 'OK (.*)', as: number}}}}`)
+				`sp: {writable: true, command: "SET {value}\r", reply: '^OK', refusal: '^ERR', `+
+				`answer: {match: 'OK (.*)', as: number}}}}`)
 			answer(far, func(request string) string {
 				return "17\n" +
 					map[string]string{"SET 1": "OK 1.5\n", "SET 2": "ERR 4\n", "SET 3": "OK busy\n", "SET 4": "OK 0\n"}[request]

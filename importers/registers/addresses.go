@@ -132,6 +132,9 @@ func (m *mapping) findConvention() {
 		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(header, w) })
 	}
 	some := func(is func(location) bool) bool { return slices.ContainsFunc(decimal, is) }
+	anyPastLastAddress := some(func(l location) bool { return l.number > 1<<16 })
+	allFourDigits := !some(func(l location) bool { return len(l.digits) != 4 })
+	anyPadded := some(func(l location) bool { return l.digits[0] == '0' && l.number > 9 })
 	numbered := !some(func(l location) bool {
 		_, _, err := modbus.ParseNumber(l.digits)
 		return err != nil
@@ -146,8 +149,7 @@ func (m *mapping) findConvention() {
 		m.note("hex addresses were taken as those on the wire; if the manual counts them from 1, pass --addresses from-1")
 	case says("wire", "pdu", "protocol", "zerobased", "0based", "base0"):
 		m.convention = "wire"
-	case numbered && (says("4x", "modicon", "plc") || some(func(l location) bool { return l.number > 1<<16 }) ||
-		m.tablesMatchDigits()):
+	case numbered && (says("4x", "modicon", "plc") || anyPastLastAddress || m.tablesMatchDigits()):
 		m.convention = "register"
 	case numbered:
 		table, address, _ := modbus.ParseNumber(decimal[0].digits)
@@ -157,8 +159,7 @@ func (m *mapping) findConvention() {
 			decimal[0].number, decimal[0].number-1)
 	case says("1based", "onebased", "base1"):
 		m.convention = "from-1"
-	case !some(func(l location) bool { return len(l.digits) != 4 }) &&
-		some(func(l location) bool { return l.digits[0] == '0' && l.number > 9 }):
+	case allFourDigits && anyPadded:
 		m.ask("addresses such as %s may be hex or decimal. Pass --addresses hex, wire or from-1", decimal[len(decimal)-1].digits)
 	case some(func(l location) bool { return l.number == 0 }):
 		m.convention = "wire"

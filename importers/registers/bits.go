@@ -33,13 +33,13 @@ func readBits(cell string) (first, count int, named bool) {
 }
 
 // fillBits finds which bits of its register a row means: by its address, its column of bits, or a type or unit that
-// names them. It reports whether that settles the type too.
-func (m *mapping) fillBits(d *draft, l location, glossed bool) (settled bool, _ error) {
+// names them. It reports whether that gives the type too.
+func (m *mapping) fillBits(d *draft, l location, hasTypeOption bool) (typeKnown bool, _ error) {
 	cell := m.of(d.row, typeRole)
 	count := 0
-	if match := bitWords().width.FindStringSubmatch(cell); match != nil && !glossed {
+	if match := bitWords().width.FindStringSubmatch(cell); match != nil && !hasTypeOption {
 		count, _ = strconv.Atoi(match[1])
-		settled = true
+		typeKnown = true
 	}
 	for _, kind := range []role{bitRole, typeRole, unitRole} {
 		text := m.of(d.row, kind)
@@ -47,16 +47,16 @@ func (m *mapping) fillBits(d *draft, l location, glossed bool) (settled bool, _ 
 		switch {
 		case kind == bitRole && n == 0 && !blank(text):
 			return false, fmt.Errorf("its bit, `%.30s`, is not a number", text)
-		case n == 0, kind != bitRole && !named, kind == typeRole && glossed:
+		case n == 0, kind != bitRole && !named, kind == typeRole && hasTypeOption:
 			continue
 		case d.bit != nil && *d.bit != first, count > 0 && count != n:
 			return false, fmt.Errorf("`%.30s` does not agree with the bits that the rest of its row names", text)
 		}
 		d.bit = &first
 		count = n
-		settled = settled || kind == typeRole
+		typeKnown = typeKnown || kind == typeRole
 	}
-	if count == 0 || !settled && count == 1 {
+	if count == 0 || !typeKnown && count == 1 {
 		return false, nil
 	}
 	if d.bit == nil && !m.split[l.number] {
@@ -72,9 +72,9 @@ func (m *mapping) fillBits(d *draft, l location, glossed bool) (settled bool, _ 
 		d.bits = count
 	}
 	// The type is that of the whole register, and gives the field its sign.
-	if known := knownType(cell); !glossed && oneOf(known, "int16", "uint32", "int32") {
+	if known := knownType(cell); !hasTypeOption && oneOf(known, "int16", "uint32", "int32") {
 		d.kind = known
-	} else if !glossed && strings.HasPrefix(known, "int") {
+	} else if !hasTypeOption && strings.HasPrefix(known, "int") {
 		d.kind = "int16"
 	}
 	return true, m.fillOrder(d)

@@ -63,7 +63,7 @@ func (m *mapping) extent(r row, l location) int {
 		return (size + 1) / 2
 	}
 	kind := knownType(m.of(r, typeRole))
-	if g, glossed := m.gloss(r); glossed {
+	if g, hasTypeOption := m.typeOption(r); hasTypeOption {
 		kind = g.kind
 	}
 	if _, err := strconv.Atoi(kind[max(0, len(kind)-2):]); err != nil {

@@ -15,7 +15,7 @@ const (
 	inColumn               // under a header such as "scale" or "gain"
 )
 
-// factor is one cell's word on a row's scale.
+// factor is what one cell says of a row's scale.
 type factor struct {
 	n       *big.Rat
 	divides bool
@@ -42,6 +42,8 @@ const (
 	multiplies
 	divides
 )
+
+var directionWords = [...]string{multiplies: "multiply", divides: "divide"}
 
 // direction holds a factor against the row's range, its worked examples, and those of its other factors that are settled.
 func (d *draft) direction(f *factor) direction {
@@ -97,8 +99,8 @@ func (c *class) provenDirection() direction {
 
 func (c *class) size() int { return len(c.open) + c.proven[multiplies] + c.proven[divides] }
 
-// settleFactors decides which factors divide: each by its own row, else as the rest of the sheet does, else by asking.
-func (m *mapping) settleFactors(drafts []*draft) {
+// decideFactors decides which factors divide: each by its own row, else as the rest of the sheet does, else by asking.
+func (m *mapping) decideFactors(drafts []*draft) {
 	for _, s := range []style{inUnit, withTimes, inColumn} {
 		wholes := &class{proven: map[direction]int{}}
 		fractions := &class{proven: map[direction]int{}}
@@ -123,17 +125,17 @@ func (m *mapping) settleFactors(drafts []*draft) {
 				c.open = append(c.open, f)
 			}
 		}
-		m.settle(s, wholes, m.wholesByHabit(s, wholes, fractions))
+		m.decideOpenFactors(s, wholes, m.defaultForWholes(s, wholes, fractions))
 		if wholes.proven[divides] == 0 {
-			m.settle(s, fractions, multiplies)
+			m.decideOpenFactors(s, fractions, multiplies)
 		} else {
-			m.settle(s, fractions, unproven)
+			m.decideOpenFactors(s, fractions, unproven)
 		}
 	}
 }
 
-// wholesByHabit takes a 10 to multiply on a sheet that writes a tenth as 0.1.
-func (m *mapping) wholesByHabit(s style, wholes, fractions *class) direction {
+// defaultForWholes takes a 10 to multiply on a sheet that writes a tenth as 0.1.
+func (m *mapping) defaultForWholes(s style, wholes, fractions *class) direction {
 	switch {
 	case fractions.size() == 0 || fractions.proven[divides] > 0:
 		return unproven
@@ -146,24 +148,24 @@ func (m *mapping) wholesByHabit(s style, wholes, fractions *class) direction {
 	return multiplies
 }
 
-// settle gives a direction to the factors that their own rows leave open. habit is the one to take if no row proves any.
-func (m *mapping) settle(s style, c *class, habit direction) {
+// decideOpenFactors gives a direction to the factors that their own rows leave open.
+// byDefault is the one to take if no row proves any.
+func (m *mapping) decideOpenFactors(s style, c *class, byDefault direction) {
 	if len(c.open) == 0 {
 		return
 	}
 	first := c.open[0]
-	flag := map[style]string{inUnit: m.InUnit, withTimes: m.Times}[s]
-	way := map[string]direction{"multiply": multiplies, "divide": divides}[flag]
+	way := m.givenDirection(s)
 	switch {
 	case way != unproven:
 	case c.provenDirection() != unproven:
 		way = c.provenDirection()
 		if way == divides || first.n.IsInt() {
 			m.note("%s: numbers such as that of `%.30s` (line %d) were taken to %s, as other rows show",
-				m.source, first.cell, c.line, map[direction]string{multiplies: "multiply", divides: "divide"}[way])
+				m.source, first.cell, c.line, directionWords[way])
 		}
-	case habit != unproven && c.size() == len(c.open):
-		way = habit
+	case byDefault != unproven && c.size() == len(c.open):
+		way = byDefault
 		if first.n.IsInt() {
 			m.note("%s: numbers such as that of `%.30s` (line %d) were taken to multiply, as the sheet's fractions "+
 				"do; %s says otherwise",
@@ -179,6 +181,24 @@ func (m *mapping) settle(s style, c *class, habit direction) {
 	for _, f := range c.open {
 		f.divides = way == divides
 	}
+}
+
+// givenDirection is what the options say of a style.
+func (m *mapping) givenDirection(s style) direction {
+	var option string
+	switch s {
+	case inUnit:
+		option = m.InUnit
+	case withTimes:
+		option = m.Times
+	}
+	switch option {
+	case directionWords[multiplies]:
+		return multiplies
+	case directionWords[divides]:
+		return divides
+	}
+	return unproven
 }
 
 func (m *mapping) flags(s style) string {

@@ -21,11 +21,11 @@ type mapping struct {
 	convention    string
 	hex           bool
 	decimal       string
-	sizeUnit      int              // bytes in one of the size column's units; 0 if not known
-	meanings      map[string]gloss // from --type, by lower-case word
-	unknown       map[string]int   // words that need one, with the line of each
-	split         map[int]bool     // addresses that rows give a bit offset within
-	orderHeading  *row             // a title that speaks of low words first
+	sizeUnit      int                   // bytes in one of the size column's units; 0 if not known
+	meanings      map[string]typeOption // from --type, by lower-case word
+	unknown       map[string]int        // words that need one, with the line of each
+	split         map[int]bool          // addresses that rows give a bit offset within
+	orderHeading  *row                  // a title that speaks of low words first
 	doubtfulPairs []string
 	separatePairs []string
 	questions     []string
@@ -38,7 +38,7 @@ func (m *mapping) ask(format string, args ...any) {
 	}
 }
 
-func (m *mapping) unsettled() error {
+func (m *mapping) questionsError() error {
 	if len(m.unknown) > 0 {
 		words := slices.SortedFunc(maps.Keys(m.unknown),
 			func(a, b string) int { return cmp.Or(m.unknown[a]-m.unknown[b], strings.Compare(a, b)) })
@@ -74,7 +74,7 @@ type draft struct {
 // addSheet adds a sheet's points. source names it in the report.
 func (p *profile) addSheet(source string, s *sheet) (err error) {
 	m := &mapping{profile: p, sheet: s, source: source, unknown: map[string]int{}}
-	m.meanings, err = parseGlosses(p.Types)
+	m.meanings, err = parseTypeOptions(p.Types)
 	if err != nil {
 		return err
 	}
@@ -82,25 +82,25 @@ func (p *profile) addSheet(source string, s *sheet) (err error) {
 		return errors.New("there are no rows under the header")
 	}
 	if err := m.findColumns(); err != nil || len(m.questions) > 0 || !m.has(addressRole) {
-		return cmp.Or(err, m.unsettled(), errors.New("there is no column of addresses"))
+		return cmp.Or(err, m.questionsError(), errors.New("there is no column of addresses"))
 	}
 	m.findConvention()
 	m.findDecimal()
-	m.doubtOffset()
-	m.doubtTableDigits()
+	m.askAboutOffset()
+	m.askAboutTableDigits()
 	m.survey()
 	m.joinContinuations()
 	m.joinWords()
 	m.readHeadings()
 	m.reviewOtherColumns()
 	drafts := m.readRows()
-	m.settleFactors(drafts)
+	m.decideFactors(drafts)
 	for _, d := range drafts {
 		if d.err == nil {
 			d.err = m.applyScale(d)
 		}
 	}
-	if err := m.unsettled(); err != nil {
+	if err := m.questionsError(); err != nil {
 		return err
 	}
 	for _, d := range drafts {
@@ -235,8 +235,8 @@ func (m *mapping) given(kind role) bool {
 	return slices.ContainsFunc(m.Columns, func(c string) bool { return strings.HasPrefix(c, string(kind)+"=") })
 }
 
-// doubtOffset asks about a column called "offset" unless a sign or a fraction shows that it holds no addresses.
-func (m *mapping) doubtOffset() {
+// askAboutOffset asks about a column called "offset" unless a sign or a fraction shows that it holds no addresses.
+func (m *mapping) askAboutOffset() {
 	if !m.has(offsetRole) || m.given(offsetRole) {
 		return
 	}
@@ -255,9 +255,9 @@ func (m *mapping) doubtOffset() {
 	}
 }
 
-// doubtTableDigits asks about a bare digit: function 4 reads input registers, but table 4 is the holding registers.
+// askAboutTableDigits asks about a bare digit: function 4 reads input registers, but table 4 is the holding registers.
 // Register numbers need no question, since their own first digit is checked against it.
-func (m *mapping) doubtTableDigits() {
+func (m *mapping) askAboutTableDigits() {
 	column := m.at[tableRole]
 	header := squash(m.header.cell(column))
 	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || strings.Contains(header, "fun") ||

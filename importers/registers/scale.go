@@ -62,7 +62,7 @@ func (m *mapping) readScale(d *draft) error {
 func (m *mapping) readScaleColumns(d *draft) error {
 	for _, kind := range []role{scaleRole, multiplierRole, divisorRole, exponentRole, decimalsRole, offsetRole} {
 		cell := m.of(d.row, kind)
-		if _, glossed := m.meanings[strings.ToLower(cell)]; blank(cell) || glossed && !isDigits(cell) {
+		if _, hasTypeOption := m.meanings[strings.ToLower(cell)]; blank(cell) || hasTypeOption && !isDigits(cell) {
 			continue
 		}
 		text := cell

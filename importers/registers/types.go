@@ -15,15 +15,15 @@ import (
 	"tidegate/internal/conf"
 )
 
-// gloss is what --type says that one of a vendor's words means.
-type gloss struct {
+// typeOption is what --type says that one of a vendor's words means.
+type typeOption struct {
 	kind, order string
 	scale       *big.Rat
 }
 
-func parseGlosses(given []string) (map[string]gloss, error) {
+func parseTypeOptions(given []string) (map[string]typeOption, error) {
 	kinds := conf.Fields(reflect.TypeFor[register.Format]())[0].Enum
-	glosses := map[string]gloss{}
+	options := map[string]typeOption{}
 	for _, text := range given {
 		at := strings.LastIndex(text, "=")
 		meaning, scale, scaled := strings.Cut(text[at+1:], "*")
@@ -34,9 +34,9 @@ func parseGlosses(given []string) (map[string]gloss, error) {
 			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text,
 				strings.Join(kinds, ", "))
 		}
-		glosses[strings.ToLower(text[:at])] = gloss{kind: kind, order: orderOf(order), scale: n}
+		options[strings.ToLower(text[:at])] = typeOption{kind: kind, order: orderOf(order), scale: n}
 	}
-	return glosses, nil
+	return options, nil
 }
 
 // survey finds whether sizes are in bytes or registers, from the rows whose type has a fixed size.
@@ -102,17 +102,17 @@ func (m *mapping) fillType(d *draft, l location) error {
 	cell := m.of(r, typeRole)
 	size := m.bytes(r, l)
 	count, _ := m.size(r)
-	g, glossed := m.gloss(r)
+	g, hasTypeOption := m.typeOption(r)
 	d.kind = g.kind
 	d.order = g.order
 	if g.scale != nil {
 		d.factors = append(d.factors, &factor{n: g.scale, cell: cell})
 	}
-	if isField, err := m.fillBits(d, l, glossed); isField || err != nil {
+	if isField, err := m.fillBits(d, l, hasTypeOption); isField || err != nil {
 		return err
 	}
 	switch {
-	case glossed:
+	case hasTypeOption:
 	case blank(cell) && (size > 2 || count > 1 && size == 0):
 		return errors.New("it has several registers and no type")
 	case blank(cell) && d.bit != nil:
@@ -144,8 +144,8 @@ func (m *mapping) fillType(d *draft, l location) error {
 	return m.fillOrder(d)
 }
 
-// gloss looks up the row's type, or a transform such as mod10k(True), among those given.
-func (m *mapping) gloss(r row) (gloss, bool) {
+// typeOption looks up the row's type, or a transform such as mod10k(True), among those given.
+func (m *mapping) typeOption(r row) (typeOption, bool) {
 	if transform := strings.ToLower(m.of(r, multiplierRole)); strings.HasSuffix(transform, ")") {
 		if g, ok := m.meanings[transform]; ok {
 			return g, true

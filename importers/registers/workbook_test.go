@@ -136,6 +136,7 @@ func TestHugeAndDamagedWorkbooksAreRefused(t *testing.T) {
 func FuzzWorkbook(f *testing.F) {
 	f.Add(twoRows)
 	f.Add(twoRows +
-		`<row r="3" spans="1:3"><c r="B3" s="1"><f>B2+1</f><v>1</v></c></row></sheetData><mergeCells><mergeCell ref="A2:A3"/></mergeCells><sheetData>`)
+		`<row r="3" spans="1:3"><c r="B3" s="1"><f>B2+1</f><v>1</v></c></row></sheetData>` +
+		`<mergeCells><mergeCell ref="A2:A3"/></mergeCells><sheetData>`)
 	f.Fuzz(func(t *testing.T, rows string) { wantUsable(t, withRows(t, rows)) })
 }

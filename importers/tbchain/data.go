@@ -207,5 +207,7 @@ func (b builder) delta() error {
 // halfUp is JavaScript that rounds a variable as it prints, with halves away from zero, as Java's BigDecimal does.
 // Past 15 digits there is no noise to take off, only digits to lose.
 func halfUp(variable string, places int) string {
-	return fmt.Sprintf(`Math.abs(%[1]s) * 1e%[2]d >= 1e15 ? %[1]s : Math.sign(%[1]s) * Math.round(Number((Math.abs(%[1]s) * 1e%[2]d).toPrecision(15))) / 1e%[2]d`, variable, places)
+	return fmt.Sprintf(`Math.abs(%[1]s) * 1e%[2]d >= 1e15 ? %[1]s : `+
+		`Math.sign(%[1]s) * Math.round(Number((Math.abs(%[1]s) * 1e%[2]d).toPrecision(15))) / 1e%[2]d`,
+		variable, places)
 }

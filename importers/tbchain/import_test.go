@@ -486,16 +486,15 @@ func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	for text, want := range map[string]string{
-		`{"master": {}}`: "no exported rule chain",
-		export("R", []tbLink{{0, "Success", 5}},
-			save): "toIndex: expected a whole number from 0 to 0",
-		export("R", []tbLink{{0, "Success", 1}, {1, "Success", 0}}, save, save):              "a cycle",
-		`{"nodes": [], "firstNodeIndex": 0}`:                                                 "has no nodes",
-		export("R", nil, tbNode{class: "TbMsgDelayNode", config: `{"periodInSeconds": -1}`}): "periodInSeconds",
+	for _, c := range []struct{ text, want string }{
+		{`{"master": {}}`, "no exported rule chain"},
+		{export("R", []tbLink{{0, "Success", 5}}, save), "toIndex: expected a whole number from 0 to 0"},
+		{export("R", []tbLink{{0, "Success", 1}, {1, "Success", 0}}, save, save), "a cycle"},
+		{`{"nodes": [], "firstNodeIndex": 0}`, "has no nodes"},
+		{export("R", nil, tbNode{class: "TbMsgDelayNode", config: `{"periodInSeconds": -1}`}), "periodInSeconds"},
 	} {
-		if _, _, _, err := importFiles(t, Options{}, text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
+		if _, _, _, err := importFiles(t, Options{}, c.text); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
 }

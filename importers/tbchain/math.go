@@ -32,7 +32,8 @@ var operations = map[string]string{
 }
 
 // asNumber fails where ThingsBoard does. Number alone would make 0 of null and of blank text, and 1 of true.
-const asNumber = `function number(v) { return typeof v === "object" || typeof v === "boolean" || typeof v === "string" && v.trim() === "" ? NaN : Number(v); }
+const asNumber = `function number(v) { ` +
+	`return typeof v === "object" || typeof v === "boolean" || typeof v === "string" && v.trim() === "" ? NaN : Number(v); }
 `
 
 var formulaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d*\.?\d+(?:[eE][-+]?\d+)?|\w+|\S`) })

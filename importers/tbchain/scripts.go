@@ -16,13 +16,16 @@ const (
 	stockLog       = `return '\nIncoming message:\n' + JSON.stringify(msg) + '\nIncoming metadata:\n' + JSON.stringify(metadata);`
 	stockTransform = `return {msg: msg, metadata: metadata, msgType: msgType};`
 	stockFilter    = `return msg.temperature > 20;`
-	stockSwitch    = `function nextRelation(metadata, msg) { return ['one','nine']; } if (msgType == 'POST_TELEMETRY_REQUEST') { return ['two']; } return nextRelation(metadata, msg);`
-	stockGenerator = `var msg = {temp: 42, humidity: 77}; var metadata = {data: 40}; var msgType = "POST_TELEMETRY_REQUEST"; return {msg: msg, metadata: metadata, msgType: msgType};`
+	stockSwitch    = `function nextRelation(metadata, msg) { return ['one','nine']; ` +
+		`} if (msgType == 'POST_TELEMETRY_REQUEST') { return ['two']; } return nextRelation(metadata, msg);`
+	stockGenerator = `var msg = {temp: 42, humidity: 77}; var metadata = {data: 40}; ` +
+		`var msgType = "POST_TELEMETRY_REQUEST"; return {msg: msg, metadata: metadata, msgType: msgType};`
 )
 
 // stockDetails keep an alarm's details as they were, which is empty.
 var stockDetails = []string{
-	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); metadata.remove('prevAlarmDetails'); } return details;`,
+	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); ` +
+		`metadata.remove('prevAlarmDetails'); } return details;`,
 	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); } return details;`,
 }
 

@@ -50,7 +50,8 @@ func want(t *testing.T, files []string, parts ...string) {
 // master is a connector with one device, and one point besides those in more.
 func master(more string) []string {
 	return []string{"modbus.json",
-		`{"master": {"slaves": [{"host": "::1", "port": 502, "type": "tcp", "method": "socket", "unitId": 1, "deviceName": "D", "pollPeriod": 1000,
+		`{"master": {"slaves": [{"host": "::1", "port": 502, "type": "tcp", "method": "socket",
+		"unitId": 1, "deviceName": "D", "pollPeriod": 1000,
 		"attributes": [{"tag": "id", "type": "16uint", "functionCode": 4, "objectsCount": 1, "address": 99}], ` + more + `}]}}`}
 }
 
@@ -72,69 +73,90 @@ func TestOrders(t *testing.T) {
 }
 
 func TestReads(t *testing.T) {
-	for entry, expected := range map[string]string{
-		item("16INT", 4, 2, ""):                 "p: {input: 10, type: int16}",
-		item("long", 3, 4, `, "multiplier": 3`): "p: {holding: 10, type: int64, scale: 3}",
-		item("8int", 3, 1,
-			`, "divider": 3, "multiplier": 2`): "p: {holding: 10, type: int8, byte: high, divide: 3}",
-		item("float", 3, 2, ""):                               "type: float32, round: 6}",
-		item("32float", 3, 2, `, "round": 1, "divider": 100`): "divide: 100, round: 3}",
-		item("bytes", 3, 3, ""):                               "type: hex, length: 6}",
-		item("bit", 3, 1, ""):                                 "p: {holding: 10, bit: 7}",
-		item("bits", 3, 16, `, "bit": 9`):                     "p: {holding: 10, bit: 1, bits: 1}",
-		item("bits", 3, 3, `, "bit": 9`):                      "p: {holding: 10, bit: 7, bits: 1}",
-		item("bits", 3, 10, ""):                               "bit_list: [14, 15, 0, 1, 2, 3, 4, 5, 6, 7]}",
-		item("bits", 2, 1, `, "bitTargetType": "int"`):        "p: {discrete: 10, type: uint16}",
-		item("bits", 1, 4, `, "bit": 0`):                      "p: {coil: 13, type: uint16}",
-		item("bits", 1, 16,
-			""): "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8]}",
-		item("bits", 1, 10, ""):                                            "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 9, 8]}",
-		item("16int", 3, 1, `, "variants": {"1": "${ON}"}`):                `enum: {'1': '$${ON}'}`,
-		item("bits", 1, 1, `, "variants": {"True": "on", "False": "off"}`): `enum: {'0': off, '1': on}`,
-		item("32int", 3, 2, `, "address": "10-13"`): "p_10: {holding: 10, type: int32}\n" +
-			"      p_12: {holding: 12, type: int32}\n      id:",
-		item("bits", 1, 1, `, "address": "4-5", "tag": "u${unitId}c${address}"`): "u1c5: {coil: 5}",
-		item("16int", 3, 1, `, "tag": "id"`):                                     "- rename: {id_2: id}",
-		item("32int", 3, 1,
-			""): `not imported device "D", p: a 32int does not fit`,
-		item("16int", 1, 1, ""):                   `not imported device "D", p: coils cannot be`,
-		item("64int", 3, 4, `, "address": 65534`): `not imported device "D", p: it runs past`,
-		item("16int", 3, 1, `, "offset": 5`):      `not imported device "D", p: offset`,
-		item("16int", 3, 1,
-			`, "divider": 2, "variants": {"1.5": "x"}`): `differs device "D", p: its variants are left out`,
-		item("16int", 3, 1, `, "reportStrategy": {"type": "ON_CHANGE"}`): "- on_change: {points: [p], heartbeat: 0s}",
-		item("32float", 3, 2,
-			`, "reportStrategy": {"type": "ON_CHANGE_OR_REPORT_PERIOD", "reportPeriod": 5000}`): "- deadband: {points: [p], heartbeat: 5s, by: 0.001}",
-		item("16int", 3, 1,
-			`, "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": 9000}`): "type: int16, poll: 9s}",
+	for _, c := range []struct{ entry, expected string }{
+		{item("16INT", 4, 2, ""), "p: {input: 10, type: int16}"},
+		{item("long", 3, 4, `, "multiplier": 3`), "p: {holding: 10, type: int64, scale: 3}"},
+		{item("8int", 3, 1, `, "divider": 3, "multiplier": 2`), "p: {holding: 10, type: int8, byte: high, divide: 3}"},
+		{item("float", 3, 2, ""), "type: float32, round: 6}"},
+		{item("32float", 3, 2, `, "round": 1, "divider": 100`), "divide: 100, round: 3}"},
+		{item("bytes", 3, 3, ""), "type: hex, length: 6}"},
+		{item("bit", 3, 1, ""), "p: {holding: 10, bit: 7}"},
+		{item("bits", 3, 16, `, "bit": 9`), "p: {holding: 10, bit: 1, bits: 1}"},
+		{item("bits", 3, 3, `, "bit": 9`), "p: {holding: 10, bit: 7, bits: 1}"},
+		{item("bits", 3, 10, ""), "bit_list: [14, 15, 0, 1, 2, 3, 4, 5, 6, 7]}"},
+		{item("bits", 2, 1, `, "bitTargetType": "int"`), "p: {discrete: 10, type: uint16}"},
+		{item("bits", 1, 4, `, "bit": 0`), "p: {coil: 13, type: uint16}"},
+		{item("bits", 1, 16, ""), "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8]}"},
+		{item("bits", 1, 10, ""), "bit_list: [7, 6, 5, 4, 3, 2, 1, 0, 9, 8]}"},
+		{item("16int", 3, 1, `, "variants": {"1": "${ON}"}`), `enum: {'1': '$${ON}'}`},
+		{item("bits", 1, 1, `, "variants": {"True": "on", "False": "off"}`), `enum: {'0': off, '1': on}`},
+		{
+			item("32int", 3, 2, `, "address": "10-13"`),
+			"p_10: {holding: 10, type: int32}\n" +
+				"      p_12: {holding: 12, type: int32}\n      id:",
+		},
+		{item("bits", 1, 1, `, "address": "4-5", "tag": "u${unitId}c${address}"`), "u1c5: {coil: 5}"},
+		{item("16int", 3, 1, `, "tag": "id"`), "- rename: {id_2: id}"},
+		{item("32int", 3, 1, ""), `not imported device "D", p: a 32int does not fit`},
+		{item("16int", 1, 1, ""), `not imported device "D", p: coils cannot be`},
+		{item("64int", 3, 4, `, "address": 65534`), `not imported device "D", p: it runs past`},
+		{item("16int", 3, 1, `, "offset": 5`), `not imported device "D", p: offset`},
+		{
+			item("16int", 3, 1, `, "divider": 2, "variants": {"1.5": "x"}`),
+			`differs device "D", p: its variants are left out`,
+		},
+		{item("16int", 3, 1, `, "reportStrategy": {"type": "ON_CHANGE"}`), "- on_change: {points: [p], heartbeat: 0s}"},
+		{
+			item("32float", 3, 2, `, "reportStrategy": {"type": "ON_CHANGE_OR_REPORT_PERIOD", "reportPeriod": 5000}`),
+			"- deadband: {points: [p], heartbeat: 5s, by: 0.001}",
+		},
+		{
+			item("16int", 3, 1, `, "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": 9000}`),
+			"type: int16, poll: 9s}",
+		},
 	} {
-		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", "timeseries": `+entry), expected)
+		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", "timeseries": `+c.entry), c.expected)
 	}
 }
 
 func TestWritesOpenOnlyWhatWasWritable(t *testing.T) {
-	for lists, expected := range map[string][]string{
-		`"rpc": ` + item("16int", 16, 1, ""): {
-			"p: {holding: 10, type: int16, send: never, writable: true, write_with: multiple}",
-			"p: {write: p}",
+	for _, c := range []struct {
+		lists    string
+		expected []string
+	}{
+		{
+			`"rpc": ` + item("16int", 16, 1, ""),
+			[]string{
+				"p: {holding: 10, type: int16, send: never, writable: true, write_with: multiple}",
+				"p: {write: p}",
+			},
 		},
-		`"rpc": ` + item("16int", 3, 1, ""): {"p: {holding: 10, type: int16, send: never}", "p: {read: p}"},
-		`"rpc": ` + item("32int", 6, 2, ""): {"write_with: single}", "wrote only the first"},
-		`"rpc": ` + item("bits", 15, 2, ""): {"bit_list: [7, 6], send: never", "also cleared their neighbours"},
-		`"timeseries": ` + item("bits", 1, 1, "") + `, "attributeUpdates": ` +
-			item("bits", 5, 1, ""): {"p: {coil: 10, writable: true, shared: true}"},
-		`"timeseries": ` + item("16int", 3, 1, `, "divider": 10`) +
-			`, "attributeUpdates": ` + item("16int", 6, 1, `, "divider": 10`): {
-			"p: {holding: 10, type: int16, divide: 10}",
-			"p_2: {holding: 10, type: int16, send: never, writable: true}", "shared:\n            p: p_2",
+		{`"rpc": ` + item("16int", 3, 1, ""), []string{"p: {holding: 10, type: int16, send: never}", "p: {read: p}"}},
+		{`"rpc": ` + item("32int", 6, 2, ""), []string{"write_with: single}", "wrote only the first"}},
+		{
+			`"rpc": ` + item("bits", 15, 2, ""),
+			[]string{"bit_list: [7, 6], send: never", "also cleared their neighbours"},
+		},
+		{
+			`"timeseries": ` + item("bits", 1, 1, "") + `, "attributeUpdates": ` + item("bits", 5, 1, ""),
+			[]string{"p: {coil: 10, writable: true, shared: true}"},
+		},
+		{
+			`"timeseries": ` + item("16int", 3, 1, `, "divider": 10`) +
+				`, "attributeUpdates": ` + item("16int", 6, 1, `, "divider": 10`),
+			[]string{
+				"p: {holding: 10, type: int16, divide: 10}",
+				"p_2: {holding: 10, type: int16, send: never, writable: true}", "shared:\n            p: p_2",
+			},
 		},
 	} {
-		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", `+lists), expected...)
+		want(t, master(`"byteOrder": "BIG", "wordOrder": "BIG", `+c.lists), c.expected...)
 	}
 }
 
 func TestEveryFormOfAConnectorGivesTheSameConfig(t *testing.T) {
-	link := `"type": "serial", "method": "ascii", "port": "/dev/ttyS1", "baudrate": 4800, "parity": "E", "timeout": 0.5, "retries": false, "byteOrder": "BIG"`
+	link := `"type": "serial", "method": "ascii", "port": "/dev/ttyS1", "baudrate": 4800, "parity": "E", "timeout": 0.5, ` +
+		`"retries": false, "byteOrder": "BIG"`
 	device := `"unitId": 7, "deviceName": "Zähler: 1", "timeseries": [{"tag": "t", "type": "int", "functionCode": 3, "address": 1, `
 	current := `{"master": {"slaves": [{` + link + `, "pollPeriod": 250, ` + device + `"objectsCount": 2}]}]}}`
 	for _, text := range []string{
@@ -163,7 +185,8 @@ func TestWhatAnotherKeyOverridesIsListed(t *testing.T) {
 	want(t, with(`"server": {"parity": "E", "devices": []}`), "not imported connector modbus: master", "used 8N1")
 	want(t, []string{
 		"s.json",
-		`{"devices": [{"name": "S", "port": "/dev/ttyS0", "baudrate": 300, "timeseries": [{"key": "a"}], "telemetry": [{"key": "b"}]}]}`,
+		`{"devices": [{"name": "S", "port": "/dev/ttyS0", "baudrate": 300, "timeseries": [{"key": "a"}], ` +
+			`"telemetry": [{"key": "b"}]}]}`,
 	},
 		`not imported device "S": telemetry`)
 }
@@ -190,7 +213,8 @@ connectors:
 
 	provisioned := []string{
 		"tb_gateway.json",
-		`{"thingsboard": {"host": "h", "provisioning": {"type": "MQTT_BASIC", "provisionDeviceKey": "k", "provisionDeviceSecret": "s"}}}`,
+		`{"thingsboard": {"host": "h", "provisioning": {"type": "MQTT_BASIC", "provisionDeviceKey": "k", ` +
+			`"provisionDeviceSecret": "s"}}}`,
 	}
 	want(t, provisioned, "credentials: basic", "device_name: '{device}'")
 	want(t, append(provisioned, ".credentials", `{"accessToken": "given"}`), "token: given")
@@ -206,7 +230,8 @@ func TestTwoEntriesForOneDevice(t *testing.T) {
 func TestOneDevicesMethodsNeverReachAnother(t *testing.T) {
 	plant := func(names ...string) []string {
 		for i, name := range names {
-			names[i] = fmt.Sprintf(`{"host": "::1", "port": 502, "unitId": %d, "deviceName": %q, "deviceType": "pump", "rpc": %s}`, i+1, name, item("16int", 6, 1, ""))
+			names[i] = fmt.Sprintf(`{"host": "::1", "port": 502, "unitId": %d, "deviceName": %q, `+
+				`"deviceType": "pump", "rpc": %s}`, i+1, name, item("16int", 6, 1, ""))
 		}
 		return []string{"m.json", `{"master": {"slaves": [` + strings.Join(names, ",") + "]}}"}
 	}
@@ -232,7 +257,8 @@ func TestAConnectorThatIsSwitchedOffStaysOff(t *testing.T) {
 func TestSerial(t *testing.T) {
 	want(t, []string{"s.json",
 		`{"devices": [{"name": "S", "type": "scale", "port": "/dev/ttyUSB0", "baudrate": 2400, "delimiter": ";",
-		"telemetry": [{"key": "kg", "type": "float", "untilDelimiter": "k"}, {"key": "raw", "type": "x", "fromByte": 1, "toByte": 3}, {"key": "t", "type": "int", "fromDelimiter": "T="}],
+		"telemetry": [{"key": "kg", "type": "float", "untilDelimiter": "k"},
+			{"key": "raw", "type": "x", "fromByte": 1, "toByte": 3}, {"key": "t", "type": "int", "fromDelimiter": "T="}],
 		"attributes": [{"key": "id", "type": "string", "fromByte": 4, "toByte": -3}],
 		"attributeUpdates": [{"attributeOnPlatform": "tare", "stringToDevice": "${deviceName} ${tare}\\\n"}],
 		"serverSideRpc": [{"method": "say", "type": "string"}]},
@@ -248,12 +274,14 @@ func TestSerial(t *testing.T) {
 func serial(more string) []string {
 	return []string{
 		"s.json",
-		`{"devices": [{"name": "S", "port": "/dev/ttyUSB0", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter", ` + more + `}]}`,
+		`{"devices": [{"name": "S", "port": "/dev/ttyUSB0", "converter": "SerialUplinkConverter", ` +
+			`"downlink_converter": "SerialDownlinkConverter", ` + more + `}]}`,
 	}
 }
 
 func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
-	const methods = `"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 0.5}, {"method": "ask"}]`
+	const methods = `"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "float", ` +
+		`"responseFromByte": 2, "responseTimeoutSec": 0.5}, {"method": "ask"}]`
 	want(t, serial(methods),
 		"reply: '(?s).', answer: {at: 2, as: number}, writable: true}", "silence: 500ms}, timeout: 500ms}", "ask: {write: ask}")
 	want(t, serial(strings.Replace(methods, "0.5", "60", 1)), "timeout: 9s}", `differs device "S", RPC ask: it waits 9s`)
@@ -269,50 +297,76 @@ func TestASerialReplyIsTakenOnlyWhereItCannotBeAReading(t *testing.T) {
 
 func TestWhatChangesInASerialDeviceIsReported(t *testing.T) {
 	const every = `, "type": "int", "reportStrategy": {"type": "ON_REPORT_PERIOD", "reportPeriod": `
-	for more, expected := range map[string][]string{
-		`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`: {"a: {at: 4, to: 6, as: number}"},
-		`"telemetry": [{"key": "a"}]`:                                            {`differs device "S", a: it ends before the frame's delimiter`},
-		`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every +
-			`9000}}]`: {"poll: 2s", `differs device "S": its keys have different`},
-		`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`: {
-			"offline_after: 0s}\n    points:",
-			`differs device "S": its keys have different`,
+	for _, c := range []struct {
+		more     string
+		expected []string
+	}{
+		{
+			`"telemetry": [{"key": "a", "type": "int", "fromByte": 4, "toByte": 2}]`,
+			[]string{"a: {at: 4, to: 6, as: number}"},
 		},
-		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`:                                                                   {`differs device "S", attribute update a: its text has no ${a}`},
-		`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "{value} ${a}"}, {"attributeOnPlatform": "b", "stringToDevice": "${b}"}]`: {`not imported device "S", attribute update a`, "points: 1,"},
-		`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`:                                                                               {`differs device "S": its RPC methods write`},
+		{`"telemetry": [{"key": "a"}]`, []string{`differs device "S", a: it ends before the frame's delimiter`}},
+		{
+			`"telemetry": [{"key": "a"` + every + `2000}}, {"key": "b"` + every + `9000}}]`,
+			[]string{"poll: 2s", `differs device "S": its keys have different`},
+		},
+		{
+			`"telemetry": [{"key": "a", "type": "int"}, {"key": "b"` + every + `9000}}]`,
+			[]string{
+				"offline_after: 0s}\n    points:",
+				`differs device "S": its keys have different`,
+			},
+		},
+		{
+			`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "GO"}]`,
+			[]string{`differs device "S", attribute update a: its text has no ${a}`},
+		},
+		{
+			`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "{value} ${a}"}, ` +
+				`{"attributeOnPlatform": "b", "stringToDevice": "${b}"}]`,
+			[]string{`not imported device "S", attribute update a`, "points: 1,"},
+		},
+		{
+			`"downlink_converter": null, "serverSideRpc": [{"method": "m"}]`,
+			[]string{`differs device "S": its RPC methods write`},
+		},
 	} {
-		want(t, serial(more), expected...)
+		want(t, serial(c.more), c.expected...)
 	}
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	for text, expected := range map[string]string{
-		"{\n\"master\": {,}}":          "c.json:2: not valid JSON",
-		"[]":                           "expected a JSON object",
-		"{\"name\": \"Z\xe4hler\"}":    "not UTF-8",
-		`{"broker": {}}`:               "neither tb_gateway.json nor",
-		strings.Repeat("[", 1e5):       "not valid JSON",
-		`{"master": {"slaves": [{}]}}`: "master.slaves[0].unitId: is missing",
-		master(`"unitId": 300`)[1]:     "unitId: expected a whole number from 0 to 255",
-		master(`"timeseries": {}`)[1]:  "timeseries: expected a list",
-		master(`"timeseries": ` +
-			item("16int", 3, 1, `, "divider": "0,1"`))[1]: `divider: "0,1" is not a number`,
-		master(`"timeseries": ` + item("16int", 3, 1,
-			`, "address": "9-2"`))[1]: "a range such as",
-		`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}}, "connectors": [{"type": "modbus", "configuration": "gone.json"}]}`: "gone.json: no such file",
+	for _, c := range []struct{ text, expected string }{
+		{"{\n\"master\": {,}}", "c.json:2: not valid JSON"},
+		{"[]", "expected a JSON object"},
+		{"{\"name\": \"Z\xe4hler\"}", "not UTF-8"},
+		{`{"broker": {}}`, "neither tb_gateway.json nor"},
+		{strings.Repeat("[", 1e5), "not valid JSON"},
+		{`{"master": {"slaves": [{}]}}`, "master.slaves[0].unitId: is missing"},
+		{master(`"unitId": 300`)[1], "unitId: expected a whole number from 0 to 255"},
+		{master(`"timeseries": {}`)[1], "timeseries: expected a list"},
+		{master(`"timeseries": ` + item("16int", 3, 1, `, "divider": "0,1"`))[1], `divider: "0,1" is not a number`},
+		{master(`"timeseries": ` + item("16int", 3, 1, `, "address": "9-2"`))[1], "a range such as"},
+		{
+			`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}}, ` +
+				`"connectors": [{"type": "modbus", "configuration": "gone.json"}]}`,
+			"gone.json: no such file",
+		},
 	} {
-		if _, _, err := run(t, "c.json", text); err == nil || !strings.Contains(err.Error(), expected) {
-			t.Errorf("%.60s: got %v, want %q", text, err, expected)
+		if _, _, err := run(t, "c.json", c.text); err == nil || !strings.Contains(err.Error(), c.expected) {
+			t.Errorf("%.60s: got %v, want %q", c.text, err, c.expected)
 		}
 	}
 }
 
 func FuzzImport(f *testing.F) {
 	f.Add(master(`"timeseries": ` + item("bits", 1, 9, `, "bit": 3`) + `, "rpc": ` + item("32float", 16, 2, ""))[1])
-	f.Add(`{"devices": [{"port": "/dev/x", "baudrate": 300, "telemetry": [{"key": "k", "fromByte": 2}], "serverSideRpc": [{"method": "m", "type": "int"}]}]}`)
-	f.Add(serial(`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "${a}"}], "serverSideRpc": [{"method": "m", "withResponse": true, "responseToByte": -2}]`)[1])
-	f.Add(`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}, "reportStrategy": {"type": "ON_CHANGE"}}, "connectors": [{"type": "modbus", "configuration": "m"}]}`)
+	f.Add(`{"devices": [{"port": "/dev/x", "baudrate": 300, "telemetry": [{"key": "k", "fromByte": 2}], ` +
+		`"serverSideRpc": [{"method": "m", "type": "int"}]}]}`)
+	f.Add(serial(`"attributeUpdates": [{"attributeOnPlatform": "a", "stringToDevice": "${a}"}], ` +
+		`"serverSideRpc": [{"method": "m", "withResponse": true, "responseToByte": -2}]`)[1])
+	f.Add(`{"thingsboard": {"host": "h", "security": {"accessToken": "t"}, "reportStrategy": {"type": "ON_CHANGE"}}, ` +
+		`"connectors": [{"type": "modbus", "configuration": "m"}]}`)
 	// The files that the input names are never looked for on disk.
 	open := func(string) (convert.Object, error) {
 		return convert.Parse("m", []byte(master(`"timeseries": ` + item("16int", 3, 1, ""))[1]))
@@ -321,16 +375,18 @@ func FuzzImport(f *testing.F) {
 }
 
 func TestBitsAreWrittenToARegister(t *testing.T) {
-	for entry, expected := range map[string]string{
-		item("bits", 6, 1, ""):          "p: {holding: 10, type: bool, send: never, writable: true}",
-		item("bit", 16, 1, ""):          "p: {holding: 10, type: bool, send: never, writable: true, write_with: multiple}",
-		item("bit", 6, 1, `, "bit": 3`): "ignores `bit` in a write",
-		item("bits", 6, 2, ""):          "p: {holding: 10, bit_list: [8, 9], send: never, writable: true}",
-		item("bits", 16, 18,
-			""): "type: uint32, bit_list: [24, 25, 26, 27, 28, 29, 30, 31, 16, 17, 18, 19, 20, 21, 22, 23, 8, 9], ",
+	for _, c := range []struct{ entry, expected string }{
+		{item("bits", 6, 1, ""), "p: {holding: 10, type: bool, send: never, writable: true}"},
+		{item("bit", 16, 1, ""), "p: {holding: 10, type: bool, send: never, writable: true, write_with: multiple}"},
+		{item("bit", 6, 1, `, "bit": 3`), "ignores `bit` in a write"},
+		{item("bits", 6, 2, ""), "p: {holding: 10, bit_list: [8, 9], send: never, writable: true}"},
+		{
+			item("bits", 16, 18, ""),
+			"type: uint32, bit_list: [24, 25, 26, 27, 28, 29, 30, 31, 16, 17, 18, 19, 20, 21, 22, 23, 8, 9], ",
+		},
 	} {
-		want(t, master(`"rpc": `+entry), expected, "p: {write: p}")
-		want(t, master(`"attributeUpdates": `+entry), strings.TrimSuffix(expected, "}"), "shared: true}")
+		want(t, master(`"rpc": `+c.entry), c.expected, "p: {write: p}")
+		want(t, master(`"attributeUpdates": `+c.entry), strings.TrimSuffix(c.expected, "}"), "shared: true}")
 	}
 }
 
@@ -349,7 +405,8 @@ func mainFile(more, connectors string) string {
 }
 
 func TestWhatIsDroppedIsSummedUp(t *testing.T) {
-	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "opcua"}, {"name": "B", "type": "ble"}`
+	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "opcua"}, ` +
+		`{"name": "B", "type": "ble"}`
 	want(t, append([]string{"tb_gateway.json", mainFile("", connectors)}, master(`"rpc": []`)...),
 		"not imported connectors: 2 of 3 are left out")
 	want(t, []string{"tb_gateway.json", mainFile("", "")}, "not imported connectors: there are none")

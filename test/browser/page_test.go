@@ -178,7 +178,8 @@ func TestNamesStayTextAndNumbersExact(t *testing.T) {
 	g := lab.NewGateway(t, `
 http: {listen: "127.0.0.1:0"}
 devices:
-  %q: {modbus: {url: %q}, points: {%q: {holding: 0, type: uint64, unit: "<i>"}, %s: {holding: 4}, nan: {holding: 0, type: float32}}}
+  %q: {modbus: {url: %q}, points: {%q: {holding: 0, type: uint64, unit: "<i>"}, %s: {holding: 4},
+    nan: {holding: 0, type: float32}}}
 `, name, url, point, strings.Repeat("long", 50)).Start()
 	b := open(t, g.Snapshot().Page)
 	b.see(".device h3", name)
@@ -224,8 +225,10 @@ rules:
 		t.Errorf("7 nodes are in %d places", places)
 	}
 	if run[bool](b, `[...document.querySelectorAll('.graph path')].some(path =>
-		Array.from({length: path.getTotalLength()}, (_, i) => path.getPointAtLength(i)).some(({x, y}) => [...document.querySelectorAll('.node')].some(n =>
-			x > n.offsetLeft + 1 && x < n.offsetLeft + n.offsetWidth - 1 && y > n.offsetTop + 1 && y < n.offsetTop + n.offsetHeight - 1)))`) {
+		Array.from({length: path.getTotalLength()}, (_, i) => path.getPointAtLength(i)).some(({x, y}) =>
+			[...document.querySelectorAll('.node')].some(n =>
+			x > n.offsetLeft + 1 && x < n.offsetLeft + n.offsetWidth - 1 &&
+			y > n.offsetTop + 1 && y < n.offsetTop + n.offsetHeight - 1)))`) {
 		t.Error("an arrow passes behind a node")
 	}
 	b.look("graph")
@@ -270,7 +273,8 @@ func TestALargeSiteDrawsOnlyWhatIsInView(t *testing.T) {
 			if (gaps.reduce((a, b) => a + b) < 5000) return requestAnimationFrame(frame);
 			gaps.sort((a, b) => a - b);
 			const answer = performance.getEntriesByType('resource').at(-1);
-			done('frames over 5 s of updates: median ' + gaps[gaps.length >> 1].toFixed(0) + ' ms, longest ' + gaps.at(-1).toFixed(0) +
+			done('frames over 5 s of updates: median ' + gaps[gaps.length >> 1].toFixed(0) +
+				' ms, longest ' + gaps.at(-1).toFixed(0) +
 				' ms; the last update was ' + answer.encodedBodySize + ' bytes in ' + answer.duration.toFixed(0) + ' ms');
 		});
 	})`))

@@ -46,31 +46,33 @@ func wantCode(t *testing.T, r command.Response, want command.Code) {
 
 func TestRefusedCommandsSayWhyAndWriteNothing(t *testing.T) {
 	_, device, cloud := startBoiler(t)
-	for request, want := range map[string]command.Code{
-		writeRequest("a", "temp", "1",
-			""): command.NotWritable,
-		writeRequest("b", "setpoint", "91",
-			""): command.InvalidValue,
-		writeRequest("c", "setpoint", "null",
-			""): command.InvalidValue,
-		writeRequest("d", "setpoin", "1",
-			""): command.UnknownPoint,
-		writeRequest("e", "setpoint", "1",
-			fmt.Sprintf(`,"expires":%d`, time.Now().UnixMilli()-1)): command.Expired,
-		writeRequest("f", "setpoint", "1",
-			`,"expiry":1`): command.BadRequest,
-		writeRequest("g", "setpoint", `"`+strings.Repeat("x", 2<<20)+`"`,
-			""): command.TooLarge,
-		`{"id":"h","method":"read","params":{"device":"kettle"}}`:                                                 command.UnknownDevice,
-		`{"id":"i","method":"raw.write","params":{"device":"boiler","table":"holding","address":0,"values":[1]}}`: command.Forbidden,
-		`{"id":"j","method":"raw.read","params":{"device":"boiler","table":"holding","address":0}}`:               command.Forbidden,
-		`{"id":"k","method":"config.get"}`:                                                                        command.Forbidden,
-		`{"id":"l","method":"config.set","params":{"yaml":"{}"}}`:                                                 command.Forbidden,
-		`{"id":"m","method":"shell"}`:                                                                             command.UnknownMethod,
-		`{"method":"ping"}`:                                                                                       command.BadRequest,
-		`reboot`:                                                                                                  command.BadRequest,
+	for _, c := range []struct {
+		request string
+		want    command.Code
+	}{
+		{writeRequest("a", "temp", "1", ""), command.NotWritable},
+		{writeRequest("b", "setpoint", "91", ""), command.InvalidValue},
+		{writeRequest("c", "setpoint", "null", ""), command.InvalidValue},
+		{writeRequest("d", "setpoin", "1", ""), command.UnknownPoint},
+		{writeRequest("e", "setpoint", "1", fmt.Sprintf(`,"expires":%d`, time.Now().UnixMilli()-1)), command.Expired},
+		{writeRequest("f", "setpoint", "1", `,"expiry":1`), command.BadRequest},
+		{writeRequest("g", "setpoint", `"`+strings.Repeat("x", 2<<20)+`"`, ""), command.TooLarge},
+		{`{"id":"h","method":"read","params":{"device":"kettle"}}`, command.UnknownDevice},
+		{
+			`{"id":"i","method":"raw.write","params":{"device":"boiler","table":"holding","address":0,"values":[1]}}`,
+			command.Forbidden,
+		},
+		{
+			`{"id":"j","method":"raw.read","params":{"device":"boiler","table":"holding","address":0}}`,
+			command.Forbidden,
+		},
+		{`{"id":"k","method":"config.get"}`, command.Forbidden},
+		{`{"id":"l","method":"config.set","params":{"yaml":"{}"}}`, command.Forbidden},
+		{`{"id":"m","method":"shell"}`, command.UnknownMethod},
+		{`{"method":"ping"}`, command.BadRequest},
+		{`reboot`, command.BadRequest},
 	} {
-		wantCode(t, cloud.Send(request), want)
+		wantCode(t, cloud.Send(c.request), c.want)
 	}
 	if device.Writes() != 0 {
 		t.Errorf("the device got %d writes", device.Writes())

@@ -106,11 +106,15 @@ func TestDiscoveredDevicesAreDevicesLikeAnyOther(t *testing.T) {
 
 	home.publish("home/hall/lwt", "offline")
 	lab.Eventually(t, "the hall to be offline", func() bool { return g.Snapshot().Counts.Offline == 1 })
-	if code, text := lab.Fetch(t, s.Page+"healthz"); code != 503 || !strings.Contains(text, "Device rooms/hall has been offline") {
+	code, text := lab.Fetch(t, s.Page+"healthz")
+	if code != 503 || !strings.Contains(text, "Device rooms/hall has been offline") {
 		t.Errorf("the health is %d: %s", code, text)
 	}
 	_, metrics := lab.Fetch(t, s.Page+"metrics")
-	for _, want := range []string{`device_up{device="rooms/hall",driver="mqtt"} 0`, `device_up{device="rooms/attic",driver="mqtt"} 1`} {
+	for _, want := range []string{
+		`device_up{device="rooms/hall",driver="mqtt"} 0`,
+		`device_up{device="rooms/attic",driver="mqtt"} 1`,
+	} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("the metrics lack %s", want)
 		}

@@ -15,7 +15,8 @@ devices:
   boiler:
     modbus: {url: %q}
     poll: 10ms
-    points: {n: {holding: 0}, temp: {holding: 1, scale: 0.1}, setpoint: {holding: 2, writable: true, max: 90}, pump: {holding: 3, writable: true}}
+    points: {n: {holding: 0}, temp: {holding: 1, scale: 0.1}, setpoint: {holding: 2, writable: true, max: 90},
+      pump: {holding: 3, writable: true}}
 rules:
   main:
     - compute: {temp_f: temp * 1.8 + 32}

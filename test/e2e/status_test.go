@@ -42,7 +42,8 @@ func TestStatusTellsWhetherItWorksAndWhyNot(t *testing.T) {
 	g := lab.NewGateway(t, `
 http: {listen: "127.0.0.1:0"}
 devices:
-  boiler: {modbus: {url: %q, timeout: 500ms}, poll: 50ms, points: {temp: {holding: 0, scale: 0.1, unit: °C}, flow: {holding: 1, type: float32}}}
+  boiler: {modbus: {url: %q, timeout: 500ms}, poll: 50ms, points: {temp: {holding: 0, scale: 0.1, unit: °C},
+    flow: {holding: 1, type: float32}}}
 rules: {main: [{alarm: {type: hot, when: temp > 85}}]}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 `, url, link.Address())
@@ -90,7 +91,8 @@ func TestTailFiltersAndKeepsTextInert(t *testing.T) {
 	device, url := lab.Modbus(t)
 	device.Set(0, 7, 0x1B5B, 0x324A, 0xC29B)
 	g := lab.NewGateway(t, `
-profiles: {p: {poll: 20ms, modbus: {url: %q, timeout: 500ms}, points: {n: {holding: 0}, label: {holding: 1, type: string, length: 6}}}}
+profiles: {p: {poll: 20ms, modbus: {url: %q, timeout: 500ms}, points: {n: {holding: 0},
+  label: {holding: 1, type: string, length: 6}}}}
 devices: {a: {profile: p}, b: {profile: p, modbus: {unit: 2}}}
 `, url).Start()
 	awaitCLI(t, g, "tail b -p n -n 2", 0, `^(\d\d:\d\d:\d\d\.\d{3}  b  n=7\n){2}$`)
@@ -140,9 +142,15 @@ func TestAnUplinkGetsAShortStatusUnlessItAsksForMore(t *testing.T) {
 		lab.Must(t, json.Unmarshal(text, &s))
 		return s, text
 	}
-	if s, text := ask(status.Params{}); !s.Shortened || len(text) > 8<<10 || s.Devices[0].Name != "gone" ||
-		s.Counts.Devices != 61 || strings.Contains(string(text), `"values"`) {
-		t.Errorf("%d bytes: %s", len(text), text)
+	short, shortText := ask(status.Params{})
+	if !short.Shortened || len(shortText) > 8<<10 {
+		t.Errorf("the status is not shortened; it has %d bytes: %s", len(shortText), shortText)
+	}
+	if short.Devices[0].Name != "gone" || short.Counts.Devices != 61 {
+		t.Errorf("want the offline device first, and all 61 counted: %s", shortText)
+	}
+	if strings.Contains(string(shortText), `"values"`) {
+		t.Errorf("the status has values that were not asked for: %s", shortText)
 	}
 	if s, text := ask(status.Params{Values: []string{"d59"}}); s.Devices[0].Name != "d59" ||
 		s.Devices[0].Values[0].Quality != status.Good {

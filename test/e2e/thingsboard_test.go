@@ -247,7 +247,8 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 			`", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",
 			"attributeUpdates": [{"attributeOnPlatform": "price", "stringToDevice": "{\"é\":\n$${price}}?"}],
 			"serverSideRpc": [{"method": "ask", "withResponse": true, "responseType": "string", "responseTimeoutSec": 3},
-				{"method": "weigh", "withResponse": true, "responseType": "float", "responseFromByte": 2, "responseTimeoutSec": 3}, {"method": "tell"}]}]}`,
+				{"method": "weigh", "withResponse": true, "responseType": "float",
+					"responseFromByte": 2, "responseTimeoutSec": 3}, {"method": "tell"}]}]}`,
 	})
 	g := lab.NewGateway(t, "%s", config).Start()
 	server.Share("Scale", "price", "5")
@@ -281,14 +282,20 @@ func TestAnImportedChainRunsOnTheGateway(t *testing.T) {
 	chain := strings.ReplaceAll(`{"ruleChain": {"name": "Root"}, "metadata": {"firstNodeIndex": 0, "nodes": [
 		{"type": "@filter.TbMsgTypeSwitchNode", "name": "Type"},
 		{"type": "@telemetry.TbMsgTimeseriesNode", "name": "Save"},
-		{"type": "@metadata.TbGetAttributesNode", "name": "Limit", "configuration": {"sharedAttributeNames": ["max"], "tellFailureIfAbsent": true}},
-		{"type": "@filter.TbJsFilterNode", "name": "Hot?", "configuration": {"jsScript": "return msg.temp > metadata.shared_max;"}},
-		{"type": "@action.TbCreateAlarmNode", "name": "Raise", "configuration": {"alarmType": "Hot", "severity": "MAJOR", "alarmDetailsBuildJs": "return {};"}},
-		{"type": "@transform.TbTransformMsgNode", "name": "Record", "configuration": {"jsScript": "return {msg: [{device: 'siren', values: {on: true}}]};"}},
+		{"type": "@metadata.TbGetAttributesNode", "name": "Limit", "configuration": {"sharedAttributeNames": ["max"],
+			"tellFailureIfAbsent": true}},
+		{"type": "@filter.TbJsFilterNode", "name": "Hot?",
+			"configuration": {"jsScript": "return msg.temp > metadata.shared_max;"}},
+		{"type": "@action.TbCreateAlarmNode", "name": "Raise", "configuration": {"alarmType": "Hot", "severity": "MAJOR",
+			"alarmDetailsBuildJs": "return {};"}},
+		{"type": "@transform.TbTransformMsgNode", "name": "Record",
+			"configuration": {"jsScript": "return {msg: [{device: 'siren', values: {on: true}}]};"}},
 		{"type": "@mqtt.TbMqttNode", "name": "Tell", "configuration": {"topicPattern": "tidegate/lab/telemetry", "host": "`+
 		host+`", "port": `+port+`}}],
-	"connections": [{"fromIndex": 0, "toIndex": 1, "type": "Post telemetry"}, {"fromIndex": 1, "toIndex": 2, "type": "Success"}, {"fromIndex": 2, "toIndex": 3, "type": "Success"},
-		{"fromIndex": 3, "toIndex": 4, "type": "True"}, {"fromIndex": 4, "toIndex": 5, "type": "Created"}, {"fromIndex": 5, "toIndex": 6, "type": "Success"}]}}`, "@", "org.thingsboard.rule.engine.")
+	"connections": [{"fromIndex": 0, "toIndex": 1, "type": "Post telemetry"},
+		{"fromIndex": 1, "toIndex": 2, "type": "Success"}, {"fromIndex": 2, "toIndex": 3, "type": "Success"},
+		{"fromIndex": 3, "toIndex": 4, "type": "True"}, {"fromIndex": 4, "toIndex": 5, "type": "Created"},
+			{"fromIndex": 5, "toIndex": 6, "type": "Success"}]}}`, "@", "org.thingsboard.rule.engine.")
 	server.Share("boiler", "max", "80")
 	lab.NewGateway(t, `%s
 devices: {boiler: {modbus: {url: %q}, poll: 20ms, points: {temp: {holding: 0}}}}

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tidegate/edge/command"
 	"tidegate/edge/uplink"
 	"tidegate/edge/uplink/grpc"
 	"tidegate/hub"
@@ -220,6 +221,10 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 	fleet, err := hub.OpenFleet(b.Context(), h.Connect())
 	lab.Must(b, err)
 	conns := make([]uplink.Conn, l.gateways)
+	var answering sync.WaitGroup
+	answerPing := func(_ command.Request, reply func(command.Response)) {
+		answering.Go(func() { reply(command.Response{}) })
+	}
 	var dialling errgroup.Group
 	dialling.SetLimit(128)
 	for i := range conns {
@@ -232,7 +237,7 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 			doc := conf.Parse("load.yaml",
 				fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
 			spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: name})
-			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}})
+			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}, Submit: answerPing})
 			for range 5 { // a new cluster may still be settling its routes
 				conns[i], err = transport.Dial(b.Context(), spec.Route().URL)
 				if err == nil {
@@ -248,6 +253,7 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 		for _, conn := range conns {
 			conn.Close()
 		}
+		answering.Wait()
 	})
 	return conns
 }

@@ -93,7 +93,8 @@ uplinks:
 
 	records := received()
 	third := records[slices.IndexFunc(records, func(r lab.Record) bool { return r.Values["n"].Int() == 3 })]
-	if got, want := fmt.Sprint(third.Values), `map[energy:18446744073709486083 flags:[true,true] label:ü"d n:3 odd:true ratio:-2.625 temp:1.7 tenth:0.1]`; got != want {
+	const want = `map[energy:18446744073709486083 flags:[true,true] label:ü"d n:3 odd:true ratio:-2.625 temp:1.7 tenth:0.1]`
+	if got := fmt.Sprint(third.Values); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	for _, got := range records {

@@ -38,7 +38,8 @@ func testMQTTDevices(t *testing.T, version string) {
 profiles: {site: {mqtt: {url: "mqtt://%s", version: %q}}}
 devices:
   all: {profile: site, mqtt: {topic: "site/{device}/n"}}
-  meter: {profile: site, points: {n: {topic: site/meter/n, unit: u%d}, sp: {writable: true, publish: set/meter, retain: true, command: '{"sp":{value:json}}'}}}
+  meter: {profile: site, points: {n: {topic: site/meter/n, unit: u%d},
+    sp: {writable: true, publish: set/meter, retain: true, command: '{"sp":{value:json}}'}}}
   tank: {profile: site, mqtt: {topic: tank, retained: true}}
 queue: {normal: 2500}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}

@@ -83,7 +83,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 func startPrometheus(t *testing.T, target string) func(query string) bool {
 	dir := t.TempDir()
 	address := lab.FreeAddress(t)
-	config := fmt.Sprintf(`scrape_configs: [{job_name: tidegate, scrape_interval: 1s, basic_auth: {username: any, password: secret}, static_configs: [{targets: [%q]}]}]`, target)
+	config := fmt.Sprintf(`scrape_configs: [{job_name: tidegate, scrape_interval: 1s, basic_auth: {username: any, `+
+		`password: secret}, static_configs: [{targets: [%q]}]}]`, target)
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
 	lab.Start(t, exec.Command("prometheus", "--config.file", filepath.Join(dir, "prometheus.yml"),
 		"--storage.tsdb.path", dir, "--web.listen-address", address))

@@ -59,7 +59,8 @@ func bootGuest(t *testing.T) {
 	dir := t.TempDir()
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "init"), []byte(guestInit), 0o755))
 	pack := exec.Command("sh", "-ec",
-		`cp "$1" test; cp "$2" "$3"/*.ko "$(command -v busybox)" .; ls init test tidegate busybox *.ko | cpio --quiet -o -H newc >initrd`,
+		`cp "$1" test; cp "$2" "$3"/*.ko "$(command -v busybox)" .; `+
+			`ls init test tidegate busybox *.ko | cpio --quiet -o -H newc >initrd`,
 		"sh", self, lab.Build(t, "tidegate"), kernel)
 	pack.Dir = dir
 	if output, err := pack.CombinedOutput(); err != nil {

@@ -52,16 +52,16 @@ const (
 // Scanner finds the frames of one stream.
 type Scanner struct {
 	Framing
-	emit    func(Frame, error)
-	buffer  []byte
-	adrift  bool // the next byte may not be the first of a frame
-	damaged bool // a reject has been reported since the last frame
+	emit      func(Frame, error)
+	buffer    []byte
+	outOfStep bool // the next byte may not be the first of a frame
+	damaged   bool // a reject has been reported since the last frame
 }
 
 // NewScanner returns a scanner that passes each frame, or reason for a reject, to emit.
 // With midStream, it does not take the first byte for the start of a frame.
 func NewScanner(f Framing, midStream bool, emit func(Frame, error)) *Scanner {
-	return &Scanner{Framing: f, emit: emit, adrift: midStream && f.Recovery != Anywhere}
+	return &Scanner{Framing: f, emit: emit, outOfStep: midStream && f.Recovery != Anywhere}
 }
 
 // Feed takes the next bytes.
@@ -73,7 +73,7 @@ func (s *Scanner) Feed(data []byte) {
 // Idle says that the line has paused for longer than it does within a frame.
 func (s *Scanner) Idle() {
 	s.scan(true)
-	s.adrift = s.adrift && !s.SilenceEnds
+	s.outOfStep = s.outOfStep && !s.SilenceEnds
 }
 
 func (s *Scanner) scan(idle bool) {
@@ -107,22 +107,22 @@ func (s *Scanner) overflow(window []byte) int {
 	if s.Recovery == Anywhere {
 		return 1
 	}
-	s.adrift = true
+	s.outOfStep = true
 	return (len(window) + 1) / 2 // the rest may hold the start of an end mark
 }
 
 func (s *Scanner) take(f Frame, err error, taken []byte) {
 	incomplete := errors.Is(err, ErrIncomplete)
-	wasAdrift := s.adrift
+	wasOutOfStep := s.outOfStep
 	if incomplete && blank(taken) && s.Recovery != Anywhere {
 		return
 	}
 	if s.Recovery == AfterEnd {
-		s.adrift = incomplete
+		s.outOfStep = incomplete
 	} else if s.Recovery == AfterSilence && err != nil {
-		s.adrift = true
+		s.outOfStep = true
 	}
-	if wasAdrift && f.Raw != nil {
+	if wasOutOfStep && f.Raw != nil {
 		err = ErrNoStart
 	}
 	switch {
