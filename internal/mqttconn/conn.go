@@ -80,6 +80,8 @@ type Conn struct {
 	ended  context.Context
 	end    context.CancelCauseFunc
 
+	workers sync.WaitGroup // each ends with the connection
+
 	mu   sync.Mutex
 	acks []*pendingAck
 }
@@ -171,11 +173,16 @@ func (c *Conn) dropUnsentAtClose(drop bool) {
 	_ = c.socket.SetLinger(linger)
 }
 
-// Subscribe waits until the broker has accepted the filter.
+// Subscribe waits until the broker has accepted the filter, or the connection has ended.
 func (c *Conn) Subscribe(ctx context.Context, filter string) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if err := c.client.subscribe(ctx, filter); err != nil {
+	defer context.AfterFunc(c.ended, cancel)()
+	err := c.client.subscribe(ctx, filter)
+	if errors.Is(err, context.Canceled) {
+		err = cmp.Or(c.Err(), err)
+	}
+	if err != nil {
 		return fmt.Errorf("subscribe to %s: %w", filter, err)
 	}
 	return nil
@@ -187,7 +194,7 @@ func (c *Conn) Done() <-chan struct{} { return c.ended.Done() }
 // Err says why the connection ended, or is nil.
 func (c *Conn) Err() error { return context.Cause(c.ended) }
 
-// Close says goodbye, so that the will is not sent, and hangs up.
+// Close says goodbye, so that the will is not sent, and hangs up. It must not be called from a callback of Publish.
 func (c *Conn) Close() {
 	c.wire.closing.Store(true)
 	defer time.AfterFunc(time.Second, c.Abort).Stop()
@@ -196,6 +203,7 @@ func (c *Conn) Close() {
 	}
 	c.client.disconnect()
 	c.fail(net.ErrClosed)
+	c.workers.Wait()
 }
 
 // Abort hangs up at once, which makes the broker send the will.

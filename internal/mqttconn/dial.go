@@ -168,10 +168,10 @@ func login(ctx context.Context, raw net.Conn, o Options, connect connector) (*Co
 	c.slots = make(chan struct{}, c.Limits.InFlight)
 	period := c.pingPeriod(o)
 	c.wire.lag.setKeepalive(period)
-	go func() {
+	c.workers.Go(func() {
 		c.keepAlive(period)
 		o.stretch.note(c.Progress, o.Keepalive)
-	}()
+	})
 	return c, nil
 }
 

@@ -120,3 +120,21 @@ func TestAStallShowsInACommandsAgeWhateverTheKeepalive(t *testing.T) {
 		}
 	})
 }
+
+func TestASubscriptionEndsWithItsConnection(t *testing.T) {
+	onASlowLink(t, Options{Settings: Settings{Keepalive: time.Minute}}, func(t *testing.T, c *Conn, _ *slowBroker) {
+		ended := make(chan error, 1)
+		go func() { ended <- c.Subscribe(t.Context(), "never/answered") }()
+		time.Sleep(time.Second)
+		c.Close()
+		synctest.Wait()
+		select {
+		case err := <-ended:
+			if err == nil {
+				t.Error("it succeeded with no answer")
+			}
+		default:
+			t.Error("it still waits")
+		}
+	})
+}

@@ -101,7 +101,7 @@ func connect3(ctx context.Context, c *Conn, o Options) error {
 	}
 	c.client = s
 	c.Version = "3.1.1"
-	go s.confirm()
+	c.workers.Go(s.confirm)
 	return nil
 }
 
