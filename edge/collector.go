@@ -53,7 +53,9 @@ func (c *collector) worked(now time.Time) {
 // nearGoal keeps ahead of the runtime, which starts when 70% to 95% of the room to its goal has gone.
 func (c *collector) nearGoal() bool {
 	metrics.Read(c.heap[:])
-	live, used, goal := float64(c.heap[0].Value.Uint64()), float64(c.heap[1].Value.Uint64()), float64(c.heap[2].Value.Uint64())
+	live := float64(c.heap[0].Value.Uint64())
+	used := float64(c.heap[1].Value.Uint64())
+	goal := float64(c.heap[2].Value.Uint64())
 	room := goal - live
 	if goal <= leastGoal {
 		room = min(room, smallRoom)

@@ -94,7 +94,8 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	c := g.config.Load()
 	g.log.Info("starting", "version", version.Version, "name", c.Name, "devices", len(c.Devices), "uplinks", len(c.Uplinks))
-	stopBuffer, stopPump := start(g.buffer.Run), start(g.pump)
+	stopBuffer := start(g.buffer.Run)
+	stopPump := start(g.pump)
 	g.configs.Lock()
 	g.warn(c)
 	startServices := g.changeServices(c)

@@ -43,7 +43,8 @@ func (g *Gateway) snapshot() *status.Snapshot {
 
 // survey returns the parts of a snapshot that have trends, and moves those on.
 func (g *Gateway) survey() *status.Snapshot {
-	o, s := &g.observer, &status.Snapshot{}
+	o := &g.observer
+	s := &status.Snapshot{}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.trends.Begin(time.Now())
@@ -116,7 +117,9 @@ func (g *Gateway) surveyQueue(s *status.Snapshot) {
 }
 
 func (g *Gateway) surveyRules(s *status.Snapshot) {
-	graph, stats, edges := g.config.Load().Rules.Graph(), map[string]rules.NodeStats{}, map[string][]status.Edge{}
+	graph := g.config.Load().Rules.Graph()
+	stats := map[string]rules.NodeStats{}
+	edges := map[string][]status.Edge{}
 	for _, n := range g.rules.Stats() {
 		stats[n.ID] = n
 	}
@@ -134,7 +137,9 @@ func (g *Gateway) surveyRules(s *status.Snapshot) {
 }
 
 func (g *Gateway) surveyDelivery(s *status.Snapshot) {
-	o, stats, dropped := &g.observer, g.buffer.Stats(), int64(0)
+	o := &g.observer
+	stats := g.buffer.Stats()
+	dropped := int64(0)
 	for _, n := range stats.Dropped {
 		dropped += n
 	}
@@ -162,7 +167,9 @@ func (g *Gateway) surveyDelivery(s *status.Snapshot) {
 			u.Slow = now.Slow
 		}
 		if now.Connected {
-			if u.State, u.Refusing = status.Connected, now.Refusing; u.Refusing {
+			u.State = status.Connected
+			u.Refusing = now.Refusing
+			if u.Refusing {
 				u.Hint = "Check the server's access rules and quotas."
 			}
 		} else if now.LastError != "" {

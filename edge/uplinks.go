@@ -43,7 +43,8 @@ func (s *uplinkSet) named(name string) *runningUplink {
 }
 
 func (g *Gateway) openBuffer(c *config.Config) (err error) {
-	if g.buffer, err = buffer.Open(c.StateDir, c.Buffer, c.UplinkNames(), g.log); err != nil {
+	g.buffer, err = buffer.Open(c.StateDir, c.Buffer, c.UplinkNames(), g.log)
+	if err != nil {
 		return err
 	}
 	g.records = g.buffer.Records()

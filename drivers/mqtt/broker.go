@@ -111,7 +111,9 @@ func (b *broker) set(conn *mqttconn.Conn, failure error) {
 func (b *broker) connection(ctx context.Context) (*mqttconn.Conn, error) {
 	for b.start(); ; {
 		b.mu.Lock()
-		conn, failure, changed := b.conn, b.failure, b.changed
+		conn := b.conn
+		failure := b.failure
+		changed := b.changed
 		b.mu.Unlock()
 		if conn != nil || failure != nil {
 			return conn, failure
@@ -153,7 +155,8 @@ func (b *broker) run(ctx context.Context) {
 }
 
 func (b *broker) session(ctx context.Context) error {
-	acks, options := &ackQueue{ready: make(chan struct{}, 1)}, b.options
+	acks := &ackQueue{ready: make(chan struct{}, 1)}
+	options := b.options
 	options.Handle = func(m mqttconn.Incoming) { b.deliver(m, acks) }
 	conn, err := mqttconn.Dial(ctx, b.url, options)
 	if err != nil {
@@ -189,7 +192,8 @@ func (b *broker) session(ctx context.Context) error {
 
 // subscribe adds what the devices need to subscribed, and tells each how it stands.
 func (b *broker) subscribe(ctx context.Context, conn *mqttconn.Conn, subscribed *[]topic) (refused bool, _ error) {
-	devices, failures := b.list(), map[*device]error{}
+	devices := b.list()
+	failures := map[*device]error{}
 	var wanted []topic
 	for _, d := range devices {
 		wanted = append(wanted, d.filters()...)

@@ -150,7 +150,8 @@ func TestEveryWantedTopicMatchesExactlyOneSubscription(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	draw := func(levels ...string) (t topic) {
 		for range 1 + random.IntN(3) {
-			if t = append(t, levels[random.IntN(len(levels))]); t.has("#") {
+			t = append(t, levels[random.IntN(len(levels))])
+			if t.has("#") {
 				break
 			}
 		}
@@ -192,11 +193,13 @@ func FuzzMessages(f *testing.F) {
 			u := open(t, host, `topic: "s/{device}", time: ts`, points)
 			u.publish(text)
 			for _, m := range u.Messages() {
-				if m.Settle(); new(message.Value).UnmarshalJSON(m.AppendJSON(nil)) != nil {
+				m.Settle()
+				if new(message.Value).UnmarshalJSON(m.AppendJSON(nil)) != nil {
 					t.Fatalf("sent %s", m.AppendJSON(nil))
 				}
 			}
-			if u.Close(); len(u.acks.due) != 1 {
+			u.Close()
+			if len(u.acks.due) != 1 {
 				t.Fatalf("acknowledged %d times", len(u.acks.due))
 			}
 		}
@@ -209,7 +212,8 @@ func BenchmarkDeliver(b *testing.B) {
 	for _, devices := range []int{100, 1000} {
 		for kind, pattern := range map[string]string{"exact": "site/%d", "wildcard": "site/%d/#"} {
 			b.Run(fmt.Sprint(kind, "/", devices), func(b *testing.B) {
-				host, acks := drivertest.Host(b), &ackQueue{}
+				host := drivertest.Host(b)
+				acks := &ackQueue{}
 				var d *device
 				for i := range devices {
 					s := drivertest.Parse(b, Driver, entry(fmt.Sprintf("topic: '"+pattern+"'", i), "")).(*spec)

@@ -132,7 +132,8 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 	}
 	readable = !p.Writable || p.Given() || p.Topic != nil
 	if from.has(pointLevel) {
-		from, p.From = from.with(pointLevel, cmp.Or(p.From, p.Name)), ""
+		from = from.with(pointLevel, cmp.Or(p.From, p.Name))
+		p.From = ""
 		readable = true
 	}
 	r := p.reader(n, s.Dialect)
@@ -146,9 +147,11 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 	case readable:
 		i := slices.IndexFunc(s.subscriptions, func(sub subscription) bool { return slices.Equal(sub.topic, from) })
 		if i < 0 {
-			i, s.subscriptions = len(s.subscriptions), append(s.subscriptions, subscription{topic: from})
+			i = len(s.subscriptions)
+			s.subscriptions = append(s.subscriptions, subscription{topic: from})
 		}
-		s.subscriptions[i].slots, s.readers = append(s.subscriptions[i].slots, len(s.readers)), append(s.readers, r)
+		s.subscriptions[i].slots = append(s.subscriptions[i].slots, len(s.readers))
+		s.readers = append(s.readers, r)
 		if p.Send == "attribute" {
 			s.attributes = append(s.attributes, p.Name)
 		}
@@ -171,7 +174,8 @@ func (p *pointSettings) reader(n conf.Node, dialect payload.Dialect) (r reader) 
 	if p.Unit != "" {
 		usual = "number" // so that "unavailable" is an error, not a temperature
 	}
-	if r.selector = p.Selector(n, dialect, p.Unit, usual); !p.Given() {
+	r.selector = p.Selector(n, dialect, p.Unit, usual)
+	if !p.Given() {
 		r.byName = new(*r.selector)
 		r.byName.JSON = payload.Path{p.Name}
 		if r.selector.As == "" {

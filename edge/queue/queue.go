@@ -113,7 +113,8 @@ func (q *Queue) Ready() <-chan struct{} { return q.ready }
 func (q *Queue) Next() *message.Message {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	high, normal := &q.lanes[message.High], &q.lanes[message.Normal]
+	high := &q.lanes[message.High]
+	normal := &q.lanes[message.Normal]
 	switch {
 	case normal.Length > 0 && (high.Length == 0 || q.run == highRun):
 		q.run = 0

@@ -79,7 +79,8 @@ func (s *Snapshot) Judge() {
 	}
 	faults := where(s.Problems, func(p Problem) bool { return p.Level == Fault })
 	s.Problems = append(faults, where(s.Problems, func(p Problem) bool { return p.Level != Fault })...)
-	if s.Health = OK; len(s.Problems) > 0 {
+	s.Health = OK
+	if len(s.Problems) > 0 {
 		s.Health = s.Problems[0].Level
 	}
 }
@@ -165,8 +166,11 @@ func (s *Snapshot) fallingBehind(u Uplink) bool {
 
 func (s *Snapshot) judgeDevices() {
 	in := func(state string) []Device { return where(s.Devices, func(d Device) bool { return d.State == state }) }
-	online, offline := in(Online), in(Offline)
-	s.Counts.Devices, s.Counts.Online, s.Counts.Offline = len(s.Devices), len(online), len(offline)
+	online := in(Online)
+	offline := in(Offline)
+	s.Counts.Devices = len(s.Devices)
+	s.Counts.Online = len(online)
+	s.Counts.Offline = len(offline)
 	s.Counts.Asleep = len(in(Asleep))
 	if len(s.Devices) == 0 {
 		s.Report(Warning, "No device is configured", "", "")
@@ -206,7 +210,8 @@ func tell[T any](s *Snapshot, items []T, many string, describe func(T) (name str
 		if len(items) <= listed {
 			s.Problems = append(s.Problems, p)
 		}
-		if names = append(names, name); i == 0 {
+		names = append(names, name)
+		if i == 0 {
 			all = p
 		}
 		if p.Cause != all.Cause {

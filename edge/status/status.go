@@ -289,7 +289,9 @@ func (s *Snapshot) Shorten(limit int) {
 		return 10*metrics.Bool(d.Values != nil) + float64(d.Trouble())
 	})
 	s.Buses = worst(s.Buses, limit, func(b Bus) float64 { return b.Load })
-	s.Alarms, s.Problems, s.Rules = s.Alarms[:min(limit, len(s.Alarms))], s.Problems[:min(limit, len(s.Problems))], nil
+	s.Alarms = s.Alarms[:min(limit, len(s.Alarms))]
+	s.Problems = s.Problems[:min(limit, len(s.Problems))]
+	s.Rules = nil
 }
 
 func worst[T any](list []T, limit int, badness func(T) float64) []T {

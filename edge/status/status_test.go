@@ -58,10 +58,22 @@ func TestJudge(t *testing.T) {
 		{func(s *Snapshot) { s.Buffer.Unmirrored = true }, Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages"},
 		{func(s *Snapshot) { s.Buffer.Full = true }, Fault, "The buffer is full, and its oldest messages are being dropped"},
 		{func(s *Snapshot) { s.Buffer.LastDrop = new(Seconds(61)) }, Fault, "The buffer lost messages 1m 1s ago"},
-		{func(s *Snapshot) { s.Lanes[0].LastDrop, s.Lanes[0].Dropped = new(Seconds(0)), 1200 }, Fault, "The queue's normal lane overflowed 0s ago, and has dropped 1,200 messages"},
-		{func(s *Snapshot) { s.Uplinks[0].Refusing, s.Uplinks[0].LastError = true, "quota" }, Fault, "Uplink cloud is connected, but its server refuses messages: quota"},
-		{func(s *Snapshot) { s.Uplinks[0].State, s.Uplinks[0].LastError = Down, "EOF" }, Fault, "Uplink cloud has been down for 1h 0m: EOF"},
-		{func(s *Snapshot) { s.Uplinks, s.Devices[4].State = nil, Offline }, Fault, "Device d4 has been offline for 0s"},
+		{func(s *Snapshot) {
+			s.Lanes[0].LastDrop = new(Seconds(0))
+			s.Lanes[0].Dropped = 1200
+		}, Fault, "The queue's normal lane overflowed 0s ago, and has dropped 1,200 messages"},
+		{func(s *Snapshot) {
+			s.Uplinks[0].Refusing = true
+			s.Uplinks[0].LastError = "quota"
+		}, Fault, "Uplink cloud is connected, but its server refuses messages: quota"},
+		{func(s *Snapshot) {
+			s.Uplinks[0].State = Down
+			s.Uplinks[0].LastError = "EOF"
+		}, Fault, "Uplink cloud has been down for 1h 0m: EOF"},
+		{func(s *Snapshot) {
+			s.Uplinks = nil
+			s.Devices[4].State = Offline
+		}, Fault, "Device d4 has been offline for 0s"},
 		{func(s *Snapshot) {
 			for i := range s.Devices {
 				s.Devices[i].State = Offline
@@ -79,7 +91,8 @@ func TestJudge(t *testing.T) {
 
 func TestTrendsFollowRatesResetsAndDrains(t *testing.T) {
 	var trends Trends
-	now, key := time.Unix(0, 0), Key{What: "n"}
+	now := time.Unix(0, 0)
+	key := Key{What: "n"}
 	step := func(seconds time.Duration) *Trends {
 		now = now.Add(seconds * time.Second)
 		trends.Begin(now)
@@ -94,7 +107,8 @@ func TestTrendsFollowRatesResetsAndDrains(t *testing.T) {
 		}
 	}
 	step(1)
-	if step(1); len(trends.trends) > 0 {
+	step(1)
+	if len(trends.trends) > 0 {
 		t.Error("a number that is no longer looked at was kept")
 	}
 	for i, c := range []struct {

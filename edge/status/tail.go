@@ -134,8 +134,11 @@ func (t *tail) offer(batch []*message.Message) {
 func (t *tail) take() (messages []message.Message, skipped int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	messages, skipped = t.waiting, t.skipped
-	t.waiting, t.bytes, t.skipped = nil, 0, 0
+	messages = t.waiting
+	skipped = t.skipped
+	t.waiting = nil
+	t.bytes = 0
+	t.skipped = 0
 	return messages, skipped
 }
 

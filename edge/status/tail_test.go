@@ -41,7 +41,8 @@ func TestAStalledTailHoldsNothingUpAndIsToldWhatItMissed(t *testing.T) {
 			if err := json.Unmarshal(lines.Bytes(), &record); err != nil || record.Type == "" && record.Values.N != shown+skipped {
 				t.Fatalf("%s after %d shown and %d skipped: %v", lines.Bytes(), shown, skipped, err)
 			}
-			if skipped += record.Values.Count; record.Type == "" {
+			skipped += record.Values.Count
+			if record.Type == "" {
 				shown++
 			}
 		}
@@ -49,7 +50,8 @@ func TestAStalledTailHoldsNothingUpAndIsToldWhatItMissed(t *testing.T) {
 			t.Errorf("%d shown and %d skipped of %d", shown, skipped, sent)
 		}
 		leave()
-		if synctest.Wait(); len(tails.list()) > 0 {
+		synctest.Wait()
+		if len(tails.list()) > 0 {
 			t.Error("the reader was kept after it left")
 		}
 	})
@@ -61,7 +63,8 @@ func TestTailsAreLimited(t *testing.T) {
 		tails.join(&tail{})
 	}
 	w := httptest.NewRecorder()
-	if tails.Serve(w, httptest.NewRequest(http.MethodGet, "/", nil), Filter{}); w.Code != http.StatusServiceUnavailable {
+	tails.Serve(w, httptest.NewRequest(http.MethodGet, "/", nil), Filter{})
+	if w.Code != http.StatusServiceUnavailable {
 		t.Errorf("got %d %s", w.Code, w.Body)
 	}
 }

@@ -40,7 +40,8 @@ func (t *Trends) Begin(now time.Time) {
 
 // Gauge looks at a number that goes up and down.
 func (t *Trends) Gauge(key Key, value float64, window time.Duration) *Trend {
-	m, trend := mark{t.now, value}, t.trends[key]
+	m := mark{t.now, value}
+	trend := t.trends[key]
 	if trend == nil {
 		trend = &Trend{from: m, next: m}
 		t.trends[key] = trend
@@ -49,7 +50,8 @@ func (t *Trends) Gauge(key Key, value float64, window time.Duration) *Trend {
 		trend.rose = t.now
 	}
 	if t.now.Sub(trend.next.at) >= window {
-		trend.from, trend.next = trend.next, m
+		trend.from = trend.next
+		trend.next = m
 	}
 	trend.last = m
 	return trend

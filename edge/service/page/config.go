@@ -61,7 +61,8 @@ func parseConfig(n conf.Node) Config {
 			n.Get("hosts").Errorf("`hosts` takes whole DNS names with no scheme or port, such as gateway.example; got %.80q", host)
 		}
 	}
-	if c.Listen = strings.TrimSpace(c.Listen); c.Listen != "" {
+	c.Listen = strings.TrimSpace(c.Listen)
+	if c.Listen != "" {
 		c.checkListen(n.Get("listen"))
 	}
 	return c

@@ -95,7 +95,8 @@ func (g *guard) admit(r *http.Request) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if time.Since(g.since) >= wrongPeriod {
-		g.wrong, g.since = map[netip.Addr]int{}, time.Now()
+		g.wrong = map[netip.Addr]int{}
+		g.since = time.Now()
 	}
 	from := addressOf(r.RemoteAddr)
 	if g.wrong[from] == 0 && len(g.wrong) >= maxGuessers {

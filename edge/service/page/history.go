@@ -60,7 +60,8 @@ func (h *history) sample(devices []catalog.Device) {
 	defer h.mu.Unlock()
 	h.ticks++
 	for i, quota := range h.share(devices) {
-		device, d := devices[i], h.of(devices[i].BeforeRules())
+		device := devices[i]
+		d := h.of(devices[i].BeforeRules())
 		online := device.Status().State == drivers.Online
 		h.scratch = h.scratch[:0]
 		for slot, p := range device.BeforeRules().All {
@@ -84,7 +85,8 @@ func (h *history) sample(devices []catalog.Device) {
 
 // share returns how many series each device may have.
 func (h *history) share(devices []catalog.Device) []int {
-	quotas, left := make([]int, len(devices)), maxSeries
+	quotas := make([]int, len(devices))
+	left := maxSeries
 	// Those on a screen now come before those that were a moment ago.
 	for _, within := range []int{2, watchedFor} {
 		for i, device := range devices {
@@ -101,9 +103,11 @@ func (h *history) share(devices []catalog.Device) []int {
 	for level, more, unwatched := 0, true, 0; more && left > 0 && (level < preview || unwatched < spare); level++ {
 		more = false
 		for i := range quotas {
-			if more = more || points[i] > level; quotas[i] == level && points[i] > level && left > 0 {
+			more = more || points[i] > level
+			if quotas[i] == level && points[i] > level && left > 0 {
 				quotas[i]++
-				left, unwatched = left-1, unwatched+1
+				left = left - 1
+				unwatched = unwatched + 1
 			}
 		}
 	}
@@ -150,7 +154,8 @@ func (h *history) plots(values *latest.Values, n int) []*plot {
 	defer h.mu.Unlock()
 	d := h.of(values)
 	if n >= d.wanted || h.ticks-d.shownAt > watchedFor {
-		d.wanted, d.shownAt = n, h.ticks
+		d.wanted = n
+		d.shownAt = h.ticks
 	}
 	plots := make([]*plot, n)
 	for i, s := range d.series[:min(n, len(d.series))] {
@@ -163,7 +168,8 @@ func (s *series) plot(newest int) *plot {
 	p := &plot{Low: math.Inf(1), High: math.Inf(-1)}
 	for _, x := range s {
 		if !math.IsNaN(x) {
-			p.Low, p.High = min(p.Low, x), max(p.High, x)
+			p.Low = min(p.Low, x)
+			p.High = max(p.High, x)
 		}
 	}
 	if p.Low > p.High {

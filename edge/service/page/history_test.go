@@ -68,7 +68,9 @@ func TestAPlotHasGapsWhereThereWasNoGoodValue(t *testing.T) {
 }
 
 func TestHistoryStaysBoundedAndFollowsWhatIsLookedAt(t *testing.T) {
-	h, devices, random := newHistory(), site(200, 100).Devices(), rand.New(rand.NewPCG(1, 2))
+	h := newHistory()
+	devices := site(200, 100).Devices()
+	random := rand.New(rand.NewPCG(1, 2))
 	h.sample(devices)
 	if h.plots(devices[199].BeforeRules(), preview)[preview-1] == nil {
 		t.Error("the last device has no plots before it is looked at")
@@ -88,7 +90,8 @@ func TestHistoryStaysBoundedAndFollowsWhatIsLookedAt(t *testing.T) {
 			t.Fatalf("%d series are held, %d of them of the open device", held, len(h.devices[opened].series))
 		}
 	}
-	if h.sample(nil); len(h.devices) > 0 {
+	h.sample(nil)
+	if len(h.devices) > 0 {
 		t.Error("the history of removed devices was kept")
 	}
 }

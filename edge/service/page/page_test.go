@@ -49,8 +49,11 @@ func TestOnlyLoopbackGoesWithoutAPassword(t *testing.T) {
 }
 
 func ask(g *guard, from, host, password string) int {
-	r, w := httptest.NewRequest(http.MethodGet, "/metrics", nil), httptest.NewRecorder()
-	if r.Host, r.RemoteAddr = host, from+":1"; password != "" {
+	r := httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	w := httptest.NewRecorder()
+	r.Host = host
+	r.RemoteAddr = from + ":1"
+	if password != "" {
 		r.SetBasicAuth("any", password)
 	}
 	g.ServeHTTP(w, r)
@@ -115,7 +118,9 @@ func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 	lab.Must(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	lab.Must(t, err)
-	dir, certificate, roots := t.TempDir(), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), x509.NewCertPool()
+	dir := t.TempDir()
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "c.pem"), certificate, 0o600))
 	lab.Must(t, os.WriteFile(filepath.Join(dir, "k.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
@@ -134,7 +139,8 @@ func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 		lab.Must(t, err)
 		response, err := client.Do(r)
 		lab.Must(t, err)
-		if lab.Must(t, response.Body.Close()); response.StatusCode != want {
+		lab.Must(t, response.Body.Close())
+		if response.StatusCode != want {
 			t.Errorf("%s: got %s", request, response.Status)
 		}
 	}
@@ -167,8 +173,10 @@ func TestClientsPastTheLimitAreClosedUntilOneLeaves(t *testing.T) {
 }
 
 func TestAStuckGatewaysReasonCannotDriveATerminal(t *testing.T) {
-	s, w := &Server{env: service.Env{Stuck: func() error { return errors.New("meter\x1b[2J") }}}, httptest.NewRecorder()
-	if s.serveLive(w, nil); w.Code != http.StatusServiceUnavailable || w.Body.String() != `"meter\x1b[2J"`+"\n" {
+	s := &Server{env: service.Env{Stuck: func() error { return errors.New("meter\x1b[2J") }}}
+	w := httptest.NewRecorder()
+	s.serveLive(w, nil)
+	if w.Code != http.StatusServiceUnavailable || w.Body.String() != `"meter\x1b[2J"`+"\n" {
 		t.Errorf("%d %q", w.Code, w.Body)
 	}
 }

@@ -99,22 +99,26 @@ type shownPoint struct {
 // serveView adds the first points of each device named by `show`, and all of each named by `open`.
 func (s *Server) serveView(w http.ResponseWriter, r *http.Request, snapshot *status.Snapshot) {
 	v := view{Status: snapshot, Shown: []shownDevice{}, Preview: preview, Period: status.In(samplePeriod)}
-	query, room := r.URL.Query(), maxShown
+	query := r.URL.Query()
+	room := maxShown
 	for _, d := range s.env.Catalog.Devices() {
 		limit := room
 		if !slices.Contains(query["open"], d.Name) {
-			if limit = min(room, preview); !slices.Contains(query["show"], d.Name) {
+			limit = min(room, preview)
+			if !slices.Contains(query["show"], d.Name) {
 				continue
 			}
 		}
 		points := status.PointsOf(d, limit)
 		shown := shownDevice{d.Name, make([]shownPoint, len(points))}
 		for i, plot := range s.history.plots(d.BeforeRules(), len(points)) {
-			if shown.Points[i] = (shownPoint{Point: points[i], Plot: plot}); points[i].Value.Good() {
+			shown.Points[i] = (shownPoint{Point: points[i], Plot: plot})
+			if points[i].Value.Good() {
 				shown.Points[i].Value = points[i].Value.String()
 			}
 		}
-		v.Shown, room = append(v.Shown, shown), room-len(points)
+		v.Shown = append(v.Shown, shown)
+		room = room - len(points)
 	}
 	serveJSON(w, v)
 }

@@ -59,7 +59,8 @@ func (s *Server) listen() error {
 	listener, err := net.Listen("tcp", s.config.Listen)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err = err; err != nil {
+	s.err = err
+	if err != nil {
 		return err
 	}
 	scheme := "http://"
