@@ -16,7 +16,8 @@ const (
 	unseenBytes = 384 << 10
 	// The runtime lets any heap grow to leastGoal, though a usual site's holds a
 	// quarter of that. While there are lulls, such a heap gets only smallRoom.
-	leastGoal, smallRoom = 4 << 20, 1536 << 10
+	leastGoal = 4 << 20
+	smallRoom = 1536 << 10
 )
 
 // collector collects garbage between rounds of polls. The runtime starts a
@@ -31,7 +32,11 @@ type collector struct {
 }
 
 func newCollector() *collector {
-	return &collector{heap: [...]metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"}}}
+	return &collector{heap: [...]metrics.Sample{
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/gc/heap/goal:bytes"},
+	}}
 }
 
 // worked notes that messages were handled at now. It never waits.
@@ -41,7 +46,8 @@ func (c *collector) worked(now time.Time) {
 	}
 	defer c.mu.Unlock()
 	if now.Sub(c.looked) >= heapPeriod {
-		c.looked, c.due = now, c.nearGoal()
+		c.looked = now
+		c.due = c.nearGoal()
 	}
 	if c.due && c.timer == nil {
 		c.timer = time.AfterFunc(lull, c.collect)
@@ -61,6 +67,16 @@ func (c *collector) nearGoal() bool {
 		room = min(room, smallRoom)
 	}
 	return used+unseenBytes-live > 0.7*room
+}
+
+// stop waits for a collection that is under way, and starts no more.
+func (c *collector) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.due = false
+	if c.timer != nil {
+		c.timer.Stop()
+	}
 }
 
 func (c *collector) collect() {

@@ -180,12 +180,18 @@ func useNamed(name string, entry config.Device, open drivers.Device, use func(dr
 	return unknownDevice(name, []string{entry.Name})
 }
 
-// scale is the rules' Host.Scale. Unlike Use, it never waits for a reload.
-func (s *deviceSet) scale(name, point string) message.Value {
+// driver returns the open device of an entry, or nil. Unlike Use, it does not keep it from being closed.
+func (s *deviceSet) driver(name string) drivers.Device {
 	if d := s.current.Load().byName[name]; d != nil {
-		if scaled, ok := d.driver.(drivers.Scaled); ok {
-			return scaled.Scale(point)
-		}
+		return d.driver
+	}
+	return nil
+}
+
+// scale is the rules' Host.Scale. It never waits for a reload.
+func (s *deviceSet) scale(name, point string) message.Value {
+	if scaled, ok := s.driver(name).(drivers.Scaled); ok {
+		return scaled.Scale(point)
 	}
 	return message.Value{}
 }

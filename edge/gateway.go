@@ -23,6 +23,8 @@ import (
 	"tidegate/edge/logring"
 	"tidegate/edge/queue"
 	"tidegate/edge/service"
+	"tidegate/edge/status"
+	"tidegate/edge/survey"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
@@ -52,7 +54,10 @@ type Gateway struct {
 	services service.Set
 	commands *command.Service
 	mux      *http.ServeMux // served on the admin socket
-	observer observer
+
+	surveyor *survey.Surveyor
+	tails    status.Tails
+	buffered atomic.Int64 // counts the messages that have entered the buffer
 
 	config      atomic.Pointer[config.Config] // the one in force
 	configs     configs
@@ -102,7 +107,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.devices.apply(c.Devices)
 	g.applyUplinks(c, nil)
 	startServices()
-	stopTrends := start(g.followTrends)
+	stopTrends := start(g.surveyor.Run)
 	g.reportNotices()
 	g.configs.Unlock()
 	stopAdmin := start(g.serveAdmin())

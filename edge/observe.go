@@ -4,18 +4,16 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"tidegate/edge/command"
 	"tidegate/edge/status"
+	"tidegate/edge/survey"
 	"tidegate/internal/message"
+	"tidegate/rules"
 )
 
 const (
-	// trendPeriod is the time between looks at the counters while nobody asks for them.
-	trendPeriod = 10 * time.Second
 	// remoteLimit is the length of the lists that an uplink gets unless it asks for all.
 	remoteLimit = 20
 	maxPatterns = 100
@@ -23,39 +21,26 @@ const (
 	stuckLimit = 2 * time.Minute
 )
 
-// observer shows what the gateway is doing.
-type observer struct {
-	buffered atomic.Int64
-	tails    status.Tails
-
-	mu     sync.Mutex // held while a snapshot is taken
-	trends status.Trends
-}
-
 // showBuffered is called, from any goroutine, with messages that have just been buffered.
 func (g *Gateway) showBuffered(batch []*message.Message) {
-	g.observer.buffered.Add(int64(len(batch)))
-	g.observer.tails.Send(batch)
+	g.buffered.Add(int64(len(batch)))
+	g.tails.Send(batch)
 	g.services.Buffered(batch)
 }
 
 func (g *Gateway) openObserver() {
+	g.surveyor = &survey.Surveyor{
+		Catalog:  &g.catalog,
+		Queue:    g.queue,
+		Rules:    g.rules,
+		Buffer:   g.buffer,
+		Driver:   g.devices.driver,
+		Program:  func() *rules.Program { return g.config.Load().Rules },
+		Uplinks:  g.uplinks.surveyed,
+		Buffered: g.buffered.Load,
+	}
 	g.commands.Handle("status", g.statusMethod)
 	g.mux.HandleFunc("GET /tail", g.serveTail)
-}
-
-// followTrends gives the first snapshot after a quiet spell something to reckon its rates from.
-func (g *Gateway) followTrends(ctx context.Context) {
-	ticker := time.NewTicker(trendPeriod)
-	defer ticker.Stop()
-	for {
-		g.survey()
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 func (g *Gateway) statusMethod(_ context.Context, call *command.Call) (any, error) {
@@ -99,13 +84,14 @@ func (g *Gateway) serveTail(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	g.observer.tails.Serve(w, r, filter)
+	g.tails.Serve(w, r, filter)
 }
 
 // checkDevicePatterns refuses a pattern that fits no device, since silence would hide the slip.
 func (g *Gateway) checkDevicePatterns(patterns []string) error {
 	if len(patterns) > maxPatterns {
-		return command.Errorf(command.BadRequest, "name at most %d devices; a pattern such as meter-* can stand for many", maxPatterns)
+		return command.Errorf(command.BadRequest,
+			"name at most %d devices; a pattern such as meter-* can stand for many", maxPatterns)
 	}
 	names := g.catalog.Names()
 	for i, pattern := range patterns {

@@ -3,6 +3,7 @@ package edge
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"tidegate/internal/message"
@@ -15,9 +16,15 @@ const lossPeriod = 10 * time.Second
 // pump moves messages from the queue to the rules until ctx ends and the queue is empty.
 func (g *Gateway) pump(ctx context.Context) {
 	// However long the queue is, the rules then empty it by their deadline.
-	context.AfterFunc(ctx, g.rules.BeginStop)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
+		<-ctx.Done()
+		g.rules.BeginStop()
+	})
 	next := g.queue.Next
 	collector := newCollector()
+	defer collector.stop()
 	var reported time.Time
 	var report <-chan time.Time // set while a loss waits for its report
 	for stopping := false; !stopping; {
@@ -50,7 +57,8 @@ func (g *Gateway) pump(ctx context.Context) {
 func (g *Gateway) reportLosses() {
 	for _, lane := range message.Lanes {
 		if loss := g.queue.TakeLoss(lane); loss.Count > 0 {
-			g.log.Warn("the queue was full and dropped the oldest messages of its busiest devices", "lane", lane, "count", loss.Count)
+			g.log.Warn("the queue was full and dropped the oldest messages of its busiest devices", "lane", lane, "count",
+				loss.Count)
 			g.emit([]*message.Message{loss.Event("queue_full", lane)})
 		}
 	}

@@ -89,7 +89,13 @@ func (c *configs) close() error {
 }
 
 func (c *configs) show() {
-	shown := &configStatus{origin: originLocal, modified: c.modified, includes: c.includes, fault: c.store.Fault(), fallbacks: c.fallbacks}
+	shown := &configStatus{
+		origin:    originLocal,
+		modified:  c.modified,
+		includes:  c.includes,
+		fault:     c.store.Fault(),
+		fallbacks: c.fallbacks,
+	}
 	switch {
 	case c.trial != nil:
 		shown.origin = originTrial

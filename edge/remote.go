@@ -27,7 +27,8 @@ type credentialParams struct {
 	NewAddress bool              `json:"new_address"`
 }
 
-var errOnTrial = command.Errorf(command.Busy, "another config is on trial; wait for its verdict, or end it with `config.rollback`")
+var errOnTrial = command.Errorf(command.Busy,
+	"another config is on trial; wait for its verdict, or end it with `config.rollback`")
 
 func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 	running := g.config.Load()

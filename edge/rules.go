@@ -121,7 +121,8 @@ func (g *Gateway) serveTrace(w http.ResponseWriter, r *http.Request) {
 	device := r.URL.Query().Get("device")
 	perSecond, err := strconv.ParseFloat(r.URL.Query().Get("rate"), 64)
 	if err != nil || !(perSecond > 0 && perSecond <= maxTraceRate) {
-		http.Error(w, fmt.Sprintf("the rate must be above 0 and at most %d messages a second", maxTraceRate), http.StatusBadRequest)
+		text := fmt.Sprintf("the rate must be above 0 and at most %d messages a second", maxTraceRate)
+		http.Error(w, text, http.StatusBadRequest)
 		return
 	}
 	if _, ok := g.config.Load().Rules.Device(device); !ok && device != "" {
@@ -130,7 +131,8 @@ func (g *Gateway) serveTrace(w http.ResponseWriter, r *http.Request) {
 	}
 	tracer, stop := g.rules.Trace(device, perSecond)
 	defer stop()
-	for encoder := json.NewEncoder(w); err == nil; {
+	encoder := json.NewEncoder(w)
+	for err == nil {
 		if len(tracer.Steps) == 0 {
 			_ = http.NewResponseController(w).Flush()
 		}

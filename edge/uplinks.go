@@ -9,6 +9,7 @@ import (
 	"tidegate/buffer"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
+	"tidegate/edge/survey"
 	"tidegate/edge/uplink"
 )
 
@@ -32,6 +33,13 @@ func (s *uplinkSet) list() []*runningUplink {
 		return *list
 	}
 	return nil
+}
+
+func (s *uplinkSet) surveyed() (uplinks []survey.Uplink) {
+	for _, u := range s.list() {
+		uplinks = append(uplinks, survey.Uplink{Name: u.Name, Kind: u.Kind, Delivery: u.delivery})
+	}
+	return uplinks
 }
 
 func (s *uplinkSet) named(name string) *runningUplink {
@@ -88,7 +96,10 @@ func (g *Gateway) stopUplinks() {
 
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	return uplink.Env{
-		Gateway: c.Name, Name: name, Log: g.log.With("uplink", name), State: g.state.Sub("uplinks").Sub(name),
+		Gateway: c.Name,
+		Name:    name,
+		Log:     g.log.With("uplink", name),
+		State:   g.state.Sub("uplinks").Sub(name),
 		Store:   g.records,
 		Inject:  g.queue.Push,
 		Devices: func() []command.Device { return command.Outline(&g.catalog) },
@@ -105,7 +116,11 @@ func (g *Gateway) standingAlarms() []uplink.Alarm {
 	var alarms []uplink.Alarm
 	for _, a := range g.rules.Alarms() {
 		alarms = append(alarms, uplink.Alarm{
-			Device: a.Device, Type: a.Type, Severity: a.Severity, Since: a.Since, Acknowledged: a.Acknowledged,
+			Device:       a.Device,
+			Type:         a.Type,
+			Severity:     a.Severity,
+			Since:        a.Since,
+			Acknowledged: a.Acknowledged,
 		})
 	}
 	return alarms

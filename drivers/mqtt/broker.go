@@ -52,7 +52,13 @@ type broker struct {
 type routes map[string][]*device
 
 func newBroker(s *spec) *broker {
-	b := &broker{url: s.URL, options: s.options, wake: make(chan struct{}, 1), devices: map[string]*device{}, changed: make(chan struct{})}
+	b := &broker{
+		url:     s.URL,
+		options: s.options,
+		wake:    make(chan struct{}, 1),
+		devices: map[string]*device{},
+		changed: make(chan struct{}),
+	}
 	if b.options.ClientID == "" {
 		b.options.ClientID = "tidegate" + rand.Text()[:12]
 	}
@@ -73,7 +79,8 @@ func (b *broker) Close() {
 func (b *broker) add(d *device) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.devices[d.name], b.routes = d, nil
+	b.devices[d.name] = d
+	b.routes = nil
 	select {
 	case b.wake <- struct{}{}:
 	default:
@@ -109,7 +116,8 @@ func (b *broker) set(conn *mqttconn.Conn, failure error) {
 
 // connection waits for the first attempt to connect, but not for an outage to end.
 func (b *broker) connection(ctx context.Context) (*mqttconn.Conn, error) {
-	for b.start(); ; {
+	b.start()
+	for {
 		b.mu.Lock()
 		conn := b.conn
 		failure := b.failure

@@ -111,7 +111,8 @@ func (r reader) choose(src *payload.Source, alone bool) (*payload.Selector, erro
 	case named, !notObject(document) && r.selector.As != "json":
 		return r.byName, nil
 	case !alone:
-		return nil, cmp.Or(damaged(src), fmt.Errorf("%.40q is not a JSON object, and several points are to be read from it", src.Body))
+		return nil, cmp.Or(damaged(src),
+			fmt.Errorf("%.40q is not a JSON object, and several points are to be read from it", src.Body))
 	}
 	src.Named.Set(wholePayload, plain(src))
 	return r.selector, damaged(src)

@@ -42,7 +42,8 @@ func TestWhatIsPastALimitIsCounted(t *testing.T) {
 		keys = append(keys, fmt.Sprintf(`"k%d":%d`, i, i))
 	}
 	u.publish("a {" + strings.Join(keys, ",") + "}")
-	if got, status := len(u.Messages()[1].Values), u.Feed.Status(); got != 1000 || !strings.Contains(status.RejectReason, "over 1000 values") {
+	got := len(u.Messages()[1].Values)
+	if status := u.Feed.Status(); got != 1000 || !strings.Contains(status.RejectReason, "over 1000 values") {
 		t.Errorf("got %d values, and %+v", got, status)
 	}
 	u.broker.deliver(mqttconn.Incoming{Topic: "a", Payload: []byte("1"), TooLarge: true, Ack: func() {}}, u.acks)

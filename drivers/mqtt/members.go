@@ -19,6 +19,8 @@ const (
 	searchPause = time.Second
 )
 
+var errReplaced = errors.New("it has been silent for over an hour, and a new device has taken its place among `max_devices`")
+
 // member is one of the devices that an entry stands for. The device's lock guards it.
 type member struct {
 	feed  *drivers.Feed
@@ -60,7 +62,8 @@ func (d *device) member(id string) (*member, error) {
 			return nil, fmt.Errorf("%.40q cannot name a device", id)
 		}
 		if len(d.members) >= d.MaxDevices && !d.evict() {
-			return nil, fmt.Errorf("%.40q is one device more than `max_devices`, %d, and the others are all in use", id, d.MaxDevices)
+			return nil, fmt.Errorf("%.40q is one device more than `max_devices`, %d, and the others are all in use", id,
+				d.MaxDevices)
 		}
 		m = &member{feed: d.feed.Member(name, d.log)}
 		d.members[strings.Clone(id)] = m
@@ -89,7 +92,7 @@ func (d *device) evict() bool {
 		return false
 	}
 	if !oldest.gone {
-		d.lose(oldest, errors.New("it has been silent for over an hour, and a new device has taken its place among `max_devices`"))
+		d.lose(oldest, errReplaced)
 	}
 	oldest.feed.Forget()
 	delete(d.members, oldestID)

@@ -41,51 +41,6 @@ func (u unconnected) publish(text string) {
 	u.broker.deliver(mqttconn.Incoming{Topic: name, Payload: []byte(body), Retained: retained, Ack: func() {}}, u.acks)
 }
 
-func TestMessagesBecomeReadings(t *testing.T) {
-	for name, c := range map[string]struct {
-		settings, points, messages, want string
-		rejects                          int64
-	}{
-		"any JSON":              {"topic: a", "", `a {"t":21.50,"air":{"ok":true},"big":9007199254740993,"n":null}|b {"t":1}`, "air.ok=true big=9007199254740993 n=! t=21.5", 0},
-		"plain payloads":        {`topic: "a/{point}"`, "", "a/t +021.5\n|a/mode eco|a/on true|a/t nan|a/air {\"rh\":4}", `t=21.5|mode="eco"|on=true|t=!|air.rh=4`, 0},
-		"damaged JSON":          {"topic: a", "", `a {"t":2|a {"t":1}{"t":2}|a |a {"t":3}`, "t=3", 2},
-		"by name and path":      {"topic: a", `t: {}, v: {json: "p[0]", scale: 0.1}`, `a {"t":1,"p":[2301]}|a {"other":1}|a {"t":2,"p":["x"]}|a 5`, "t=1 v=230.1|t=2 v=!", 1},
-		"a point alone":         {"topic: a", "t: {}", `a 5|a {"t":6}|a {"t":`, "t=5|t=6", 1},
-		"own topics":            {"", "on: {topic: a, as: bool}, t: {topic: b, unit: C, as: number}, id: {topic: c, as: text}", "a OFF|b 21 C|b warm|c 007", `on=false|t=21|id="007"`, 1},
-		"a unit means a number": {"", "t: {topic: a, unit: C}, v: {topic: b, json: v, unit: V}", `a 21.5|a unavailable|a {"t":2}|b {"v":"230"}|b {"v":"n/a"}`, "t=21.5|t=2|v=230", 2},
-		"a point's level":       {`topic: "a/{point}"`, "t: {from: temperature}, rh: {}", "a/temperature 1|a/rh 2|a/other 3", "t=1|rh=2", 0},
-		"text and binary":       {"", "b: {topic: a, field: 2}, n: {topic: b, type: int16}", "a 1,2|b \xff\xfe|b \x01", "b=2|n=-2", 1},
-		"retained":              {"topic: a", "", "!a 1|a 2", "a=2", 0},
-		"retained is taken":     {"topic: a, retained: true", "", "!a 1", "a=1", 0},
-		"attributes":            {"topic: a", "t: {}, fw: {send: attribute}", `a {"t":1,"fw":"x"}|a {"t":2,"fw":"x"}|a {"fw":"y"}`, `attributes fw="x"|t=1|t=2|attributes fw="y"`, 0},
-		"devices by topic": {`topic: "s/{device}", max_devices: 2`, "", `s/a {"t":1}|s/b 2|s/c 3|s/ 4|s/a 5`,
-			"d/a online|d/a t=1|d/b online|d/b value=2|d/a value=5", 2},
-		"devices by field": {"topic: a, root: data, device: id", "", `a {"data":[{"id":7,"t":1},{"t":2},{"id":"\u001b","t":3}]}|a {}`, "d/7 online|d/7 t=1", 3},
-		"bare NaN": {"topic: a", "", `a {"b":79,"t":nan}|a {"b":78,"t":-Infinity,"s":"a \" nan"}|a [{"t":-nan(ind),"u":ovf}]|a {"t":nano}|a +INF`,
-			`b=79 t=!|b=78 s="a \" nan" t=!|t=! u=!|a=!`, 1},
-		"other ways to print no value": {"topic: a", "", `a {"b":1,"t":None}|a {"a":,"b":2,"s":"None:,","t": }|a {"b":3,"t":NULL}`,
-			`b=1 t=!|a=! b=2 s="None:," t=!|b=3 t=!`, 0},
-		"NaN in a declared point": {"topic: a", "b: {}, t: {unit: C}", `a {"b":1,"t":NaN}|a {"t":"inf"}`, "b=1 t=!|t=!", 0},
-		"keys that cannot be used": {"topic: a", "", `a {"":1,"t":2}|a {"\u0007":1,"t":3}|a {"a":{"b":1},"a.b":2,"t":4}|a {"":{"t":5}}`,
-			"t=2|t=3|a.b=! t=4", 4},
-		"a cleared point":  {"", "t: {topic: a, json: value}, h: {topic: b}", `a {"value":1}|b 2|!a `, "t=1|h=2|t=!", 0},
-		"a cleared object": {`topic: "s/{device}"`, "", `s/a {"t":1,"h":2}|s/b |s/a `, "d/a online|d/a h=2 t=1|d/a h=! t=!", 0},
-		"a cleared will":   {"topic: a, availability: {topic: b}", "", "a 1|b |a ", "a=1|offline", 0},
-		"lists":            {"topic: a", "", `a [{"t":1},{"t":2}]|a [1,2]`, "t=1|t=2|a=[1,2]", 0},
-		"an item":          {"topic: a", `t: {json: "[1].t"}`, `a [{"t":1},{"t":2}]`, "t=2", 0},
-		"a last will":      {`topic: "a/{point}", availability: {topic: a/lwt}`, "", "!a/lwt Online|a/t 1|a/lwt Offline|a/t 2", "t=1|offline|online|t=2", 0},
-		"its own traffic":  {`topic: "+/{point}"`, "", "tidegate/x 1|$SYS/x 2|a/x 3", "x=3", 0},
-	} {
-		u := open(t, drivertest.Host(t), c.settings, c.points)
-		for text := range strings.SplitSeq(c.messages, "|") {
-			u.publish(text)
-		}
-		if got := strings.Join(u.Sent(), "|"); got != "online|"+c.want || u.Feed.Status().Rejects != c.rejects {
-			t.Errorf("%s: got %s and %d rejects (%s), want online|%s and %d", name, got, u.Feed.Status().Rejects, u.Feed.Status().LastError, c.want, c.rejects)
-		}
-	}
-}
-
 func TestAMessageIsAcknowledgedOnceAllItsReadingsHaveSettled(t *testing.T) {
 	u := open(t, drivertest.Host(t), "topic: a", "")
 	u.publish(`a [{"t":1},{"t":2}]`)
@@ -111,7 +66,11 @@ func TestAReloadHandsMessagesOverWithoutAGap(t *testing.T) {
 	old.publish("a 2")
 	old.Close()
 	next.publish("a 3")
-	if got := slices.Concat(old.Sent(), next.Sent()); old.broker != next.broker || !slices.Equal(got, []string{"online", "old=1", "online", "new=2", "new=3"}) {
+	if old.broker != next.broker {
+		t.Error("the connection was not kept")
+	}
+	got := slices.Concat(old.Sent(), next.Sent())
+	if !slices.Equal(got, []string{"online", "old=1", "online", "new=2", "new=3"}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -132,7 +91,8 @@ func TestSilenceTakesEachDeviceOfflineOnceAndEndsItsValues(t *testing.T) {
 		if got := u.Now(); !strings.Contains(got, "nothing was published") {
 			t.Errorf("an hour later, read %s", got)
 		}
-		if got := strings.Join(u.Sent(), "|"); got != "online|d/a online|d/a value=1|d/b online|d/b value=2|d/a offline|d/b offline" {
+		want := []string{"online", "d/a online", "d/a value=1", "d/b online", "d/b value=2", "d/a offline", "d/b offline"}
+		if got := u.Sent(); !slices.Equal(got, want) {
 			t.Error(got)
 		}
 	})

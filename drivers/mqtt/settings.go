@@ -96,7 +96,15 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if s.Time == nil && s.timeSettings != (timeSettings{}) {
 		d.Settings.Errorf("`time_format` and `timezone` need `time`, the path of a record's time")
 	}
-	s.connection = brokerKey{s.URL.String(), s.Username, s.ClientID, s.Version, s.Password, s.Keepalive, d.Settings.Get("tls").Digest()}
+	s.connection = brokerKey{
+		url:       s.URL.String(),
+		username:  s.Username,
+		clientID:  s.ClientID,
+		version:   s.Version,
+		password:  s.Password,
+		keepalive: s.Keepalive,
+		tls:       d.Settings.Get("tls").Digest(),
+	}
 	var names []string
 	for _, e := range d.Points.Entries() {
 		var p pointSettings
@@ -119,7 +127,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	for i, sub := range s.subscriptions {
 		s.subscriptions[i].filter = sub.topic.filter().String()
 	}
-	s.many = s.Device != nil || slices.ContainsFunc(s.subscriptions, func(sub subscription) bool { return sub.topic.has(deviceLevel) })
+	namesDevice := func(sub subscription) bool { return sub.topic.has(deviceLevel) }
+	s.many = s.Device != nil || slices.ContainsFunc(s.subscriptions, namesDevice)
 	s.checkTopics(d)
 	return s
 }
@@ -200,7 +209,8 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 			retain:  p.Retain,
 		}
 		payload.Declare(&c.Command, n, p.Command, p.Commands)
-		s.commands[p.Name], p.ReadsAs = c, c.ReadsAs
+		s.commands[p.Name] = c
+		p.ReadsAs = c.ReadsAs
 	}
 }
 
@@ -220,7 +230,8 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 		case s.many && !named && (s.Device == nil || sub.presence):
 			d.At.Errorf("the topic %s needs a {device} level, since the entry stands for many devices", sub.topic)
 		case !s.many && (sub.topic.has("+") || sub.topic.has("#")):
-			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart", sub.topic)
+			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart",
+				sub.topic)
 		}
 	}
 }
@@ -255,7 +266,8 @@ func checkClientIDs(devices []drivers.Declared) {
 		if other := first[key]; other == nil {
 			first[key] = s
 		} else if s.ClientID != "" && other.connection != s.connection {
-			d.At.Errorf("`%s` has the same `client_id` with other connection settings, and the broker allows only one of the two", other.name)
+			d.At.Errorf("`%s` has the same `client_id` with other connection settings, "+
+				"and the broker allows only one of the two", other.name)
 		}
 	}
 }

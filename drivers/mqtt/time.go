@@ -53,8 +53,19 @@ var (
 	utcNames   = strings.NewReplacer("UTC+", "+", "UTC-", "-", "GMT+", "+", "GMT-", "-", "UTC", "Z", "GMT", "Z")
 	isoLayouts = []string{"2006-01-02T15:04:05", "2006-01-02 15:04:05", "20060102T150405"}
 	directives = map[rune]string{
-		'Y': "2006", 'y': "06", 'm': "1", 'b': "Jan", 'B': "January", 'd': "2", 'a': "Mon",
-		'H': "15", 'I': "3", 'p': "PM", 'M': "04", 'S': "05", 'z': zoneLayout,
+		'Y': "2006",
+		'y': "06",
+		'm': "1",
+		'b': "Jan",
+		'B': "January",
+		'd': "2",
+		'a': "Mon",
+		'H': "15",
+		'I': "3",
+		'p': "PM",
+		'M': "04",
+		'S': "05",
+		'z': zoneLayout,
 	}
 )
 

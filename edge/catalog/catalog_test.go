@@ -45,7 +45,9 @@ func boiler(t *testing.T, chains string) (*Catalog, *drivers.Feed) {
 	t.Cleanup(engine.Close)
 	c.UseRules(engine)
 	push := func(m *message.Message) { engine.Process([]*message.Message{m}) }
-	e := newEntry(c, "boiler", push, drivers.Point{Name: "temp", Unit: "°C"}, drivers.Point{Name: "mode", Names: []string{"off", "on"}})
+	temp := drivers.Point{Name: "temp", Unit: "°C"}
+	mode := drivers.Point{Name: "mode", Names: []string{"off", "on"}}
+	e := newEntry(c, "boiler", push, temp, mode)
 	c.Set([]*Entry{e})
 	return c, e.Feed
 }
@@ -134,7 +136,8 @@ func TestDiscoveriesAreListedAndAnnounced(t *testing.T) {
 	expectChange("a new value", false, func() { report(hall, message.IntField("temp", 2)) })
 
 	rooms.Feed.Member("rooms/own", quiet)
-	if got, want := c.Names(), []string{"rooms", "rooms/hall", "rooms/own"}; !slices.Equal(got, want) {
+	want := []string{"rooms", "rooms/hall", "rooms/own"}
+	if got := c.Names(); !slices.Equal(got, want) {
 		t.Errorf("the devices are %q, want %q", got, want)
 	}
 	if d, _ := c.Device("rooms/own"); d.Discovered() {

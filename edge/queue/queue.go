@@ -50,7 +50,7 @@ type lane struct {
 	lines map[string]*line
 	// first and last are the ends of the rotation, which holds every line that has messages.
 	first, last *line
-	// longest is the line to drop from. A line takes the title when it is added to or served.
+	// longest is the line to drop from. It is compared with each line that is added to or served.
 	longest *line
 }
 

@@ -112,7 +112,9 @@ func TestBytesAreBoundedToo(t *testing.T) {
 	for range 1000 {
 		q.Push(&message.Message{Values: values})
 	}
-	if stats := q.Stats(message.Normal); stats.Length != laneBytes/(&message.Message{Values: values}).Size() || stats.Dropped != int64(1000-stats.Length) {
+	stats := q.Stats(message.Normal)
+	fitting := laneBytes / (&message.Message{Values: values}).Size()
+	if stats.Length != fitting || stats.Dropped != int64(1000-stats.Length) {
 		t.Errorf("got %+v", stats)
 	}
 }

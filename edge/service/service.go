@@ -54,8 +54,8 @@ type Service struct {
 	Report func(*status.Snapshot)
 	// Status returns the service's own part of a snapshot, which is shown under `services` by its key. It is bound as Report is.
 	Status func() any
-	// Buffered is given each batch that has entered the buffer, one call at a time, across reloads and up to the last before a stop.
-	// It holds up the pipeline, so it must not block, nor use Env.Emit, Env.Buffer or Env.Snapshot.
+	// Buffered is given each batch that has entered the buffer, one call at a time, across reloads and up to the last
+	// before a stop. It holds up the pipeline, so it must not block, nor use Env.Emit, Env.Buffer or Env.Snapshot.
 	// It may keep the messages, which are read-only, but not the slice.
 	Buffered func([]*message.Message)
 }

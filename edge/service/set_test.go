@@ -51,7 +51,9 @@ func TestAServiceIsReplacedOnlyWhenItChangesAndMissesNoMessage(t *testing.T) {
 		return set.Change([]Configured{wanted}, func(string) Env { return Env{Log: log, Commands: commands} })
 	}
 	buffer := func(device string) { set.Buffered([]*message.Message{{Device: device}}) }
-	ask := func() command.Response { return commands.Do(t.Context(), command.Local, command.Request{Method: "logs"}) }
+	ask := func() command.Response {
+		return commands.Do(t.Context(), command.Local, command.Request{Method: "logs"})
+	}
 
 	start := change("first", 1)
 	buffer("a")
@@ -79,7 +81,15 @@ func TestAServiceIsReplacedOnlyWhenItChangesAndMissesNoMessage(t *testing.T) {
 	if answer := ask(); answer.Error == nil || answer.Error.Code != command.UnknownMethod {
 		t.Errorf("once it had stopped, its method answered %s", answer.JSON())
 	}
-	want := []string{"first opened", "first saw a", "first saw b", "first stopped", "second opened", "second saw c", "second stopped"}
+	want := []string{
+		"first opened",
+		"first saw a",
+		"first saw b",
+		"first stopped",
+		"second opened",
+		"second saw c",
+		"second stopped",
+	}
 	if !slices.Equal(events, want) {
 		t.Errorf("got %q\nwant %q", events, want)
 	}

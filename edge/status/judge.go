@@ -40,8 +40,8 @@ const (
 	stalledAfter Seconds = 10
 	// behind is the age of a backlog at which a connected uplink should be gaining on it, beyond its linger.
 	behind Seconds = 30
-	// settled is how long after an outage the growth of a backlog no longer counts that outage.
-	settled Seconds = 60
+	// outageCounts is how long after its end an outage still counts in the growth of a backlog.
+	outageCounts Seconds = 60
 	// soonFull is how near a full buffer must be for a warning.
 	soonFull Seconds = 24 * 3600
 	busyBus          = 0.9
@@ -65,10 +65,12 @@ func (s *Snapshot) Judge() {
 	s.judgeUplinks()
 	s.judgeDevices()
 	s.Counts.Alarms = len(s.Alarms)
-	tell(s, s.Alarms, "alarms are active", func(a Alarm) (string, Problem) {
-		return a.Type + " on " + a.Device, Problem{Warning, fmt.Sprintf("Alarm %s is active on %s (%s)", a.Type, a.Device, a.Severity), "", ""}
+	reportEach(s, s.Alarms, "alarms are active", func(a Alarm) (string, Problem) {
+		text := fmt.Sprintf("Alarm %s is active on %s (%s)", a.Type, a.Device, a.Severity)
+		return a.Type + " on " + a.Device, Problem{Level: Warning, Text: text}
 	})
-	tell(s, where(s.Rules, func(n Node) bool { return n.Failing }), "rule nodes are failing", func(n Node) (string, Problem) {
+	failing := where(s.Rules, func(n Node) bool { return n.Failing })
+	reportEach(s, failing, "rule nodes are failing", func(n Node) (string, Problem) {
 		return n.ID, Problem{Warning, "Rule node " + n.ID + " is failing", n.LastError, ""}
 	})
 	if s.Unsynced {
@@ -93,26 +95,31 @@ func (s *Snapshot) Report(level Level, text, cause, hint string) {
 func (s *Snapshot) judgeBuffer() {
 	switch b := s.Buffer; {
 	case b.Error != "" && b.Unmirrored:
-		s.Report(Fault, "The buffer can be written neither to disk nor to tmpfs, so a stop would lose the newest messages", b.Error, DiskHint)
+		s.Report(Fault, "The buffer can be written neither to disk nor to tmpfs, so a stop would lose the newest messages",
+			b.Error, DiskHint)
 	case b.Error != "":
 		s.Report(Fault, "The buffer cannot be written to disk", b.Error, DiskHint)
 	case b.Full:
-		s.Report(Fault, "The buffer is full, and its oldest messages are being dropped", "", "Restore the uplink, or raise `buffer.max_size`.")
+		s.Report(Fault, "The buffer is full, and its oldest messages are being dropped", "",
+			"Restore the uplink, or raise `buffer.max_size`.")
 	case recent(b.LastDrop):
 		s.Report(Fault, fmt.Sprintf("The buffer lost messages %v ago", *b.LastDrop), "", "The log says why.")
 	case b.UntilFull > 0 && b.UntilFull < soonFull:
 		s.Report(Warning, fmt.Sprintf("The buffer will be full in %v", b.UntilFull), "", "")
 	}
 	if s.Buffer.Unmirrored && s.Buffer.Error == "" {
-		s.Report(Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages", "", "Free some space in /run and /dev/shm.")
+		s.Report(Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages", "",
+			"Free some space in /run and /dev/shm.")
 	}
 	if n := s.Buffer.SetAside; n > 0 {
-		s.Report(Warning, "A server refused "+Count(n, "message")+", which the buffer has set aside", "", "See `tidegate buffer --help`.")
+		s.Report(Warning, "A server refused "+Count(n, "message")+", which the buffer has set aside", "",
+			"See `tidegate buffer --help`.")
 	}
 	for _, l := range s.Lanes {
 		if recent(l.LastDrop) {
-			s.Report(Fault, fmt.Sprintf("The queue's %s lane overflowed %v ago, and has dropped %s", l.Name, *l.LastDrop, Count(l.Dropped, "message")), "",
-				"Readings come faster than the rules and the buffer take them. Poll less often.")
+			dropped := Count(l.Dropped, "message")
+			text := fmt.Sprintf("The queue's %s lane overflowed %v ago, and has dropped %s", l.Name, *l.LastDrop, dropped)
+			s.Report(Fault, text, "", "Readings come faster than the rules and the buffer take them. Poll less often.")
 		}
 	}
 }
@@ -151,7 +158,11 @@ func (s *Snapshot) uplinkProblem(u Uplink) Problem {
 		return Problem{Level: Warning, Text: "Uplink " + u.Name + " is connecting"}
 	case s.fallingBehind(u):
 		text := fmt.Sprintf("Uplink %s is falling behind, with %s waiting", u.Name, Count(u.Backlog, "message"))
-		return Problem{Level: Warning, Text: text, Hint: "The link carries less than the devices produce. Poll less often, or add a deadband."}
+		return Problem{
+			Level: Warning,
+			Text:  text,
+			Hint:  "The link carries less than the devices produce. Poll less often, or add a deadband.",
+		}
 	}
 	return Problem{Level: OK}
 }
@@ -161,7 +172,7 @@ func (s *Snapshot) fallingBehind(u Uplink) bool {
 	allowed := behind + u.Linger
 	old := s.Buffer.OldestAge > allowed
 	large := float64(u.Backlog) >= float64(allowed)*u.Rate && u.Backlog > 1
-	return old && large && u.Growth > 0 && u.For > settled
+	return old && large && u.Growth > 0 && u.For > outageCounts
 }
 
 func (s *Snapshot) judgeDevices() {
@@ -175,20 +186,27 @@ func (s *Snapshot) judgeDevices() {
 	if len(s.Devices) == 0 {
 		s.Report(Warning, "No device is configured", "", "")
 	}
-	tell(s, offline, "devices are offline", func(d Device) (string, Problem) {
-		return d.Name, Problem{Fault, fmt.Sprintf("Device %s has been offline for %v", d.Name, d.For), d.LastError, d.Hint}
+	reportEach(s, offline, "devices are offline", func(d Device) (string, Problem) {
+		text := fmt.Sprintf("Device %s has been offline for %v", d.Name, d.For)
+		return d.Name, Problem{Level: Fault, Text: text, Cause: d.LastError, Hint: d.Hint}
 	})
-	tell(s, in(Starting), "devices have not reported yet", func(d Device) (string, Problem) {
+	reportEach(s, in(Starting), "devices have not reported yet", func(d Device) (string, Problem) {
 		return d.Name, Problem{Warning, "Device " + d.Name + " has not reported yet", d.LastError, d.Hint}
 	})
-	tell(s, where(online, func(d Device) bool { return d.BadPoints > 0 }), "devices have points with no value", func(d Device) (string, Problem) {
-		return d.Name, Problem{Warning, fmt.Sprintf("Device %s has %s with no value", d.Name, Count(d.BadPoints, "point")), d.BadReason, ""}
+	withBadPoints := where(online, func(d Device) bool { return d.BadPoints > 0 })
+	reportEach(s, withBadPoints, "devices have points with no value", func(d Device) (string, Problem) {
+		text := fmt.Sprintf("Device %s has %s with no value", d.Name, Count(d.BadPoints, "point"))
+		return d.Name, Problem{Level: Warning, Text: text, Cause: d.BadReason}
 	})
-	tell(s, where(online, func(d Device) bool { return d.Skipping }), "devices are skipping polls", func(d Device) (string, Problem) {
-		return d.Name, Problem{Warning, "Device " + d.Name + " is skipping polls", "", "A poll takes longer than its period. Poll less often."}
+	skipping := where(online, func(d Device) bool { return d.Skipping })
+	reportEach(s, skipping, "devices are skipping polls", func(d Device) (string, Problem) {
+		text := "Device " + d.Name + " is skipping polls"
+		return d.Name, Problem{Level: Warning, Text: text, Hint: "A poll takes longer than its period. Poll less often."}
 	})
-	tell(s, where(online, Device.Rejecting), "devices have sent input that could not be used", func(d Device) (string, Problem) {
-		text := fmt.Sprintf("Device %s sent input that could not be used %v ago (%s in all)", d.Name, *d.LastReject, Count(d.Rejects, "reject"))
+	rejecting := where(online, Device.Rejecting)
+	reportEach(s, rejecting, "devices have sent input that could not be used", func(d Device) (string, Problem) {
+		rejects := Count(d.Rejects, "reject")
+		text := fmt.Sprintf("Device %s sent input that could not be used %v ago (%s in all)", d.Name, *d.LastReject, rejects)
 		return d.Name, Problem{Level: Warning, Text: text, Cause: d.RejectReason}
 	})
 	// A bus with only dead devices on it is busy waiting for them, and they have been told of.
@@ -196,13 +214,15 @@ func (s *Snapshot) judgeDevices() {
 	for _, d := range online {
 		working[d.Bus] = true
 	}
-	tell(s, where(s.Buses, func(b Bus) bool { return b.Load >= busyBus && working[b.Name] }), "buses are nearly always busy", func(b Bus) (string, Problem) {
-		return b.Name, Problem{Warning, fmt.Sprintf("Bus %s is %.0f%% busy", b.Name, 100*b.Load), "", "Poll less often, or raise the baud rate."}
+	busy := where(s.Buses, func(b Bus) bool { return b.Load >= busyBus && working[b.Name] })
+	reportEach(s, busy, "buses are nearly always busy", func(b Bus) (string, Problem) {
+		text := fmt.Sprintf("Bus %s is %.0f%% busy", b.Name, 100*b.Load)
+		return b.Name, Problem{Level: Warning, Text: text, Hint: "Poll less often, or raise the baud rate."}
 	})
 }
 
-// tell reports a few items one by one, and many as one problem with the cause and hint that they share.
-func tell[T any](s *Snapshot, items []T, many string, describe func(T) (name string, _ Problem)) {
+// reportEach reports a few items one by one, and many as one problem with the cause and hint that they share.
+func reportEach[T any](s *Snapshot, items []T, many string, describe func(T) (name string, _ Problem)) {
 	var names []string
 	var all Problem
 	for i, item := range items {

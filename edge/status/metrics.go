@@ -10,7 +10,8 @@ import (
 // Metrics is s in the Prometheus text format. Point values are not metrics: they go to the uplinks.
 func (s *Snapshot) Metrics() []byte {
 	p := &metrics.Page{}
-	p.Gauge("tidegate_info", "The gateway's name, version and source of config.", "name", "version", "config").Add(1, s.Name, s.Version, s.Config)
+	info := p.Gauge("tidegate_info", "The gateway's name, version and source of config.", "name", "version", "config")
+	info.Add(1, s.Name, s.Version, s.Config)
 	p.Gauge("tidegate_healthy", "1 unless there is a fault.").Add(metrics.Bool(s.Health != Fault))
 	p.Gauge("tidegate_clock_synced", "1 if the wall clock is trusted.").Add(metrics.Bool(!s.Unsynced))
 	s.deviceMetrics(p)

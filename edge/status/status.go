@@ -210,7 +210,8 @@ type Uplink struct {
 	LastError string   `json:"last_error,omitempty"`
 	Hint      string   `json:"hint,omitempty"`
 	Refusing  bool     `json:"refusing,omitempty"` // the server is connected and does not take messages
-	// Unanswered is how long messages have been sent with no answer. Slow says that a large one, or a rate limit, accounts for that.
+	// Unanswered is how long messages have been sent with no answer.
+	// Slow says that a large one, or a rate limit, accounts for that.
 	Unanswered Seconds `json:"unanswered_s,omitempty"`
 	Slow       bool    `json:"slow,omitempty"`
 	Flapping   bool    `json:"flapping,omitempty"` // its connections keep ending within seconds

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 	"time"
 
@@ -9,9 +10,19 @@ import (
 )
 
 func working(devices int) *Snapshot {
-	s := &Snapshot{Uplinks: []Uplink{{Name: "cloud", State: Connected, For: 3600}}, Lanes: []Lane{{Name: "normal"}}, Buses: []Bus{{Name: "rs485", Load: 0.5}}}
+	s := &Snapshot{
+		Uplinks: []Uplink{{Name: "cloud", State: Connected, For: 3600}},
+		Lanes:   []Lane{{Name: "normal"}},
+		Buses:   []Bus{{Name: "rs485", Load: 0.5}},
+	}
 	for i := range devices {
-		s.Devices = append(s.Devices, Device{Name: fmt.Sprint("d", i), Bus: "rs485", State: Online, LastGood: new(Seconds(0.2)), Readings: int64(i) * 7919})
+		s.Devices = append(s.Devices, Device{
+			Name:     fmt.Sprint("d", i),
+			Bus:      "rs485",
+			State:    Online,
+			LastGood: new(Seconds(0.2)),
+			Readings: int64(i) * 7919,
+		})
 	}
 	return s
 }
@@ -40,22 +51,34 @@ func TestJudge(t *testing.T) {
 		{backlog(900, Uplink{Backlog: 9000, Rate: 15, Growth: -5}), OK, ""},
 		{backlog(900, Uplink{Backlog: 8, Rate: 10, Growth: 0.1}), OK, ""},
 		{backlog(200, Uplink{Backlog: 2000, Growth: 10, Linger: 300}), OK, ""},
-		{backlog(40, Uplink{Backlog: 400, Rate: 5, Growth: 5}), Warning, "Uplink cloud is falling behind, with 400 messages waiting"},
+		{backlog(40, Uplink{
+			Backlog: 400,
+			Rate:    5,
+			Growth:  5,
+		}), Warning, "Uplink cloud is falling behind, with 400 messages waiting"},
 		{func(s *Snapshot) { s.Buffer.UntilFull = 7260 }, Warning, "The buffer will be full in 2h 1m"},
 		{func(s *Snapshot) { s.Buses[0].Load = 0.97 }, Warning, "Bus rs485 is 97% busy"},
 		{func(s *Snapshot) { s.Devices[1].State = Starting }, Warning, "Device d1 has not reported yet"},
 		{func(s *Snapshot) { s.Devices[1].Skipping = true }, Warning, "Device d1 is skipping polls"},
 		{func(s *Snapshot) { s.Uplinks = nil }, Warning, "No uplink is configured, so messages wait in the buffer"},
 		{func(s *Snapshot) { s.Unsynced = true }, Warning, "The clock is not set, so timestamps may be wrong"},
-		{func(s *Snapshot) { s.Rules = []Node{{ID: "main.1", Failing: true, LastError: "no"}} }, Warning, "Rule node main.1 is failing: no"},
+		{func(s *Snapshot) {
+			s.Rules = []Node{{
+				ID:        "main.1",
+				Failing:   true,
+				LastError: "no",
+			}}
+		}, Warning, "Rule node main.1 is failing: no"},
 		{func(s *Snapshot) { s.Buffer.Error = "read-only" }, Fault, "The buffer cannot be written to disk: read-only"},
 		{func(s *Snapshot) { s.Uplinks[0].Unanswered = 3 }, OK, ""},
-		{func(s *Snapshot) { s.Uplinks[0].Unanswered = 42 }, Fault, "Uplink cloud is connected, but nothing has been acknowledged for 42s"},
+		{func(s *Snapshot) { s.Uplinks[0].Unanswered = 42 }, Fault,
+			"Uplink cloud is connected, but nothing has been acknowledged for 42s"},
 		{func(s *Snapshot) {
 			s.Uplinks[0].Unanswered = 42
 			s.Uplinks[0].Slow = true
 		}, Warning, "Uplink cloud has been held up for 42s by a large message or a rate limit"},
-		{func(s *Snapshot) { s.Buffer.Unmirrored = true }, Warning, "The buffer cannot use tmpfs, so a crash would lose the newest messages"},
+		{func(s *Snapshot) { s.Buffer.Unmirrored = true }, Warning,
+			"The buffer cannot use tmpfs, so a crash would lose the newest messages"},
 		{func(s *Snapshot) { s.Buffer.Full = true }, Fault, "The buffer is full, and its oldest messages are being dropped"},
 		{func(s *Snapshot) { s.Buffer.LastDrop = new(Seconds(61)) }, Fault, "The buffer lost messages 1m 1s ago"},
 		{func(s *Snapshot) {
@@ -83,7 +106,11 @@ func TestJudge(t *testing.T) {
 		s := working(5)
 		c.change(s)
 		s.Judge()
-		if first := append(s.Problems, Problem{})[0].String(); s.Health != c.health || first != c.first {
+		first := ""
+		if len(s.Problems) > 0 {
+			first = s.Problems[0].String()
+		}
+		if s.Health != c.health || first != c.first {
 			t.Errorf("got %s %q, want %s %q", s.Health, first, c.health, c.first)
 		}
 	}
@@ -114,12 +141,18 @@ func TestTrendsFollowRatesResetsAndDrains(t *testing.T) {
 	for i, c := range []struct {
 		backlog   float64
 		connected bool
-		want      string
+		want      *Drain
 	}{
-		{50, true, "<nil>"}, {900, false, "<nil>"}, {1000, true, "&{1000 0 0s}"}, {750, true, "&{1000 0.25 30s}"}, {8, true, "<nil>"}, {50, true, "<nil>"},
+		{backlog: 50, connected: true},
+		{backlog: 900},
+		{backlog: 1000, connected: true, want: &Drain{From: 1000}},
+		{backlog: 750, connected: true, want: &Drain{From: 1000, Done: 0.25, Left: 30}},
+		{backlog: 8, connected: true},
+		{backlog: 50, connected: true},
 	} {
-		if got := fmt.Sprint(step(10).Gauge(key, c.backlog, time.Minute).Drain(c.connected, 10)); got != c.want {
-			t.Errorf("look %d: drain %s, want %s", i, got, c.want)
+		got := step(10).Gauge(key, c.backlog, time.Minute).Drain(c.connected, 10)
+		if !reflect.DeepEqual(got, c.want) {
+			t.Errorf("look %d: drain %+v, want %+v", i, got, c.want)
 		}
 	}
 }
@@ -132,7 +165,8 @@ func BenchmarkJudgeAndMetrics(b *testing.B) {
 	for _, n := range []int{200, 2000} {
 		b.Run(fmt.Sprint(n, "devices"), func(b *testing.B) {
 			s := working(n)
-			for b.ReportAllocs(); b.Loop(); {
+			b.ReportAllocs()
+			for b.Loop() {
 				s.Judge()
 				s.Metrics()
 			}

@@ -51,7 +51,10 @@ func Matches(patterns []string, name string) bool {
 
 func (f *Filter) takes(m *message.Message) bool {
 	reading := m.Schema.Type == message.Telemetry
-	return (!f.Events || !reading) && (f.Points == nil || reading) && f.takesDevice(m.Device) && Matches(f.Types, m.Schema.Type)
+	if f.Events && reading || f.Points != nil && !reading {
+		return false
+	}
+	return f.takesDevice(m.Device) && Matches(f.Types, m.Schema.Type)
 }
 
 // takesDevice counts a device ENTRY/id as its entry too.
@@ -74,7 +77,8 @@ func (f *Filter) narrow(m *message.Message) (found bool) {
 	values := make([]message.Value, len(m.Values))
 	for i, v := range m.Values {
 		if v.Kind() != message.Absent && Matches(f.Points, m.Schema.Names[i]) {
-			values[i], found = v, true
+			values[i] = v
+			found = true
 		}
 	}
 	m.Values = values
@@ -122,7 +126,8 @@ func (t *tail) offer(batch []*message.Message) {
 		case t.bytes >= tailBytes:
 			t.skipped++
 		default:
-			t.waiting, t.bytes = append(t.waiting, *m), t.bytes+m.Size()
+			t.waiting = append(t.waiting, *m)
+			t.bytes += m.Size()
 		}
 		select {
 		case t.ready <- struct{}{}:
@@ -167,7 +172,8 @@ func (t *Tails) Serve(w http.ResponseWriter, r *http.Request, filter Filter) {
 	}
 	defer t.leave(reader)
 	var line []byte
-	for stream := http.NewResponseController(w); stream.Flush() == nil; {
+	stream := http.NewResponseController(w)
+	for stream.Flush() == nil {
 		select {
 		case <-reader.ready:
 		case <-r.Context().Done():
@@ -181,7 +187,8 @@ func (t *Tails) Serve(w http.ResponseWriter, r *http.Request, filter Filter) {
 			}
 		}
 		if skipped > 0 {
-			_, _ = w.Write(append(message.NewEvent(Skipped, "", message.Normal, message.IntField("count", skipped)).AppendJSON(nil), '\n'))
+			event := message.NewEvent(Skipped, "", message.Normal, message.IntField("count", skipped))
+			_, _ = w.Write(append(event.AppendJSON(nil), '\n'))
 		}
 	}
 }

@@ -26,7 +26,8 @@ func TestAStalledTailHoldsNothingUpAndIsToldWhatItMissed(t *testing.T) {
 		var tails Tails
 		ctx, leave := context.WithCancel(t.Context())
 		out, in := io.Pipe()
-		go tails.Serve(slowClient{httptest.NewRecorder(), in}, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil), Filter{Devices: []string{"m*"}})
+		go tails.Serve(slowClient{httptest.NewRecorder(), in}, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil),
+			Filter{Devices: []string{"m*"}})
 		synctest.Wait()
 		const sent = 30_000
 		for i := range int64(sent) {
@@ -38,7 +39,8 @@ func TestAStalledTailHoldsNothingUpAndIsToldWhatItMissed(t *testing.T) {
 				Type   string
 				Values struct{ N, Count int }
 			}
-			if err := json.Unmarshal(lines.Bytes(), &record); err != nil || record.Type == "" && record.Values.N != shown+skipped {
+			err := json.Unmarshal(lines.Bytes(), &record)
+			if err != nil || record.Type == "" && record.Values.N != shown+skipped {
 				t.Fatalf("%s after %d shown and %d skipped: %v", lines.Bytes(), shown, skipped, err)
 			}
 			skipped += record.Values.Count

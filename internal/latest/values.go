@@ -77,7 +77,8 @@ func (l *Values) Put(m *message.Message, at int64, needed map[string]bool) (lear
 		if v.Kind() == message.Absent {
 			continue
 		}
-		slot, ok := i, true
+		slot := i
+		ok := true
 		if m.Schema != l.schema {
 			slot, ok = l.place(m.Schema.Names[i], i, needed)
 		}

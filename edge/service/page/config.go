@@ -58,7 +58,8 @@ func parseConfig(n conf.Node) Config {
 	}
 	for _, host := range c.Hosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {
-			n.Get("hosts").Errorf("`hosts` takes whole DNS names with no scheme or port, such as gateway.example; got %.80q", host)
+			n.Get("hosts").Errorf("`hosts` takes whole DNS names with no scheme or port, "+
+				"such as gateway.example; got %.80q", host)
 		}
 	}
 	c.Listen = strings.TrimSpace(c.Listen)
@@ -75,14 +76,16 @@ func (c *Config) checkListen(at conf.Node) {
 	}
 	address, err := netip.ParseAddr(host)
 	if _, badPort := strconv.ParseUint(port, 10, 16); badPort != nil || err != nil && host != "" {
-		at.Errorf("`listen` must be an IP address and a port, such as \"127.0.0.1:8080\", or \":8080\" for every interface; got %.80q", c.Listen)
+		at.Errorf("`listen` must be an IP address and a port, such as \"127.0.0.1:8080\", "+
+			"or \":8080\" for every interface; got %.80q", c.Listen)
 		return
 	}
 	c.Listen = net.JoinHostPort(host, port)
 	switch {
 	case address.IsLoopback():
 	case c.Password == "":
-		at.Errorf("other machines can reach %s, so `password` or `password_file` must give a password; or listen on 127.0.0.1:%s", c.Listen, port)
+		at.Errorf("other machines can reach %s, so `password` or `password_file` must give a password; "+
+			"or listen on 127.0.0.1:%s", c.Listen, port)
 	case c.certificate == nil:
 		at.Warnf("without `tls` the page's password crosses the network in the clear")
 	}

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +24,9 @@ const (
 	wrongPeriod = time.Minute
 	// maxGuessers bounds the addresses that are told apart; the rest share one allowance.
 	maxGuessers = 256
+
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
 // guard refuses requests for a foreign host name, which is how a web page
@@ -55,11 +57,13 @@ func hostName() string {
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
-	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	h.Set("Content-Security-Policy", contentPolicy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 	if host := (&url.URL{Host: r.Host}).Hostname(); !g.knows(host) {
-		http.Error(w, fmt.Sprintf("this gateway does not answer to the name %.100q; use its IP address, or add the name to http.hosts", host), http.StatusMisdirectedRequest)
+		text := fmt.Sprintf("this gateway does not answer to the name %.100q; use its IP address, or add the name to http.hosts",
+			host)
+		http.Error(w, text, http.StatusMisdirectedRequest)
 		return
 	}
 	switch g.admit(r) {
@@ -79,8 +83,12 @@ func (g *guard) knows(host string) bool {
 	if _, err := netip.ParseAddr(host); err == nil || host == "" {
 		return true
 	}
-	return slices.ContainsFunc(g.hosts, func(known string) bool { return strings.EqualFold(strings.TrimSuffix(known, "."), host) }) ||
-		g.config.certificate != nil && g.config.certificate.Leaf.VerifyHostname(host) == nil
+	for _, known := range g.hosts {
+		if strings.EqualFold(strings.TrimSuffix(known, "."), host) {
+			return true
+		}
+	}
+	return g.config.certificate != nil && g.config.certificate.Leaf.VerifyHostname(host) == nil
 }
 
 // admit returns the HTTP status that the request's password earns.
@@ -105,7 +113,9 @@ func (g *guard) admit(r *http.Request) int {
 	if g.wrong[from] >= maxWrong {
 		return http.StatusTooManyRequests
 	}
-	if got, want := sha256.Sum256([]byte(password)), sha256.Sum256([]byte(g.config.Password)); subtle.ConstantTimeCompare(got[:], want[:]) == 0 {
+	got := sha256.Sum256([]byte(password))
+	want := sha256.Sum256([]byte(g.config.Password))
+	if subtle.ConstantTimeCompare(got[:], want[:]) == 0 {
 		g.wrong[from]++
 		return http.StatusUnauthorized
 	}

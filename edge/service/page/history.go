@@ -97,17 +97,22 @@ func (h *history) share(devices []catalog.Device) []int {
 		}
 	}
 	points := make([]int, len(devices))
+	most := 0
 	for i, device := range devices {
 		points[i] = device.BeforeRules().Len()
+		most = max(most, points[i])
 	}
-	for level, more, unwatched := 0, true, 0; more && left > 0 && (level < preview || unwatched < spare); level++ {
-		more = false
+	// The rest go round the devices, one point at a time.
+	unwatched := 0
+	for level := range most {
+		if left <= 0 || level >= preview && unwatched >= spare {
+			break
+		}
 		for i := range quotas {
-			more = more || points[i] > level
 			if quotas[i] == level && points[i] > level && left > 0 {
 				quotas[i]++
-				left = left - 1
-				unwatched = unwatched + 1
+				left--
+				unwatched++
 			}
 		}
 	}
@@ -177,7 +182,8 @@ func (s *series) plot(newest int) *plot {
 	}
 	var levels [samples]byte
 	// Halves keep the range of any two finite numbers finite.
-	for i, span := 0, p.High/2-p.Low/2; i < samples; i++ {
+	span := p.High/2 - p.Low/2
+	for i := range samples {
 		switch x := s[(newest+1+i)%samples]; {
 		case math.IsNaN(x):
 			levels[i] = ' '

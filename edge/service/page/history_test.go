@@ -103,13 +103,15 @@ func BenchmarkPage(b *testing.B) {
 		snapshot := &status.Snapshot{Devices: make([]status.Device, n)}
 		s := &Server{history: newHistory(), env: service.Env{Catalog: all}}
 		b.Run(fmt.Sprint("sample/", n, "devices"), func(b *testing.B) {
-			for b.ReportAllocs(); b.Loop(); {
+			b.ReportAllocs()
+			for b.Loop() {
 				s.history.sample(devices)
 			}
 		})
 		b.Run(fmt.Sprint("view/", n, "devices"), func(b *testing.B) {
 			r := httptest.NewRequest(http.MethodGet, "/view.json?open=d0&show=d1&show=d2&show=d3&show=d4&show=d5", nil)
-			for b.ReportAllocs(); b.Loop(); {
+			b.ReportAllocs()
+			for b.Loop() {
 				s.serveView(httptest.NewRecorder(), r, snapshot)
 			}
 		})

@@ -36,11 +36,21 @@ func parseText(dir, text string) (Config, error) {
 
 func TestOnlyLoopbackGoesWithoutAPassword(t *testing.T) {
 	for text, want := range map[string]string{
-		`{}`: "", `listen: 127.0.0.1:80`: "", `listen: "[::1]:80"`: "", `listen: LocalHost:80`: "", `{listen: ":80", password: x}`: "",
-		`listen: ":80"`: "must give a password", `listen: 0.0.0.0:80`: "must give a password", `listen: "[::]:80"`: "must give a password",
-		`listen: 192.0.2.1:80`: "must give a password", `{listen: ":80", password: ""}`: "must give a password",
-		`listen: 8080`: "IP address and a port", `listen: 127.0.0.1:70000`: "IP address and a port", `listen: "http://127.0.0.1:80"`: "IP address and a port",
-		`listen: localhost.example:80`: "IP address and a port", `hosts: ["gw.example:80"]`: "no scheme or port",
+		`{}`:                            "",
+		`listen: 127.0.0.1:80`:          "",
+		`listen: "[::1]:80"`:            "",
+		`listen: LocalHost:80`:          "",
+		`{listen: ":80", password: x}`:  "",
+		`listen: ":80"`:                 "must give a password",
+		`listen: 0.0.0.0:80`:            "must give a password",
+		`listen: "[::]:80"`:             "must give a password",
+		`listen: 192.0.2.1:80`:          "must give a password",
+		`{listen: ":80", password: ""}`: "must give a password",
+		`listen: 8080`:                  "IP address and a port",
+		`listen: 127.0.0.1:70000`:       "IP address and a port",
+		`listen: "http://127.0.0.1:80"`: "IP address and a port",
+		`listen: localhost.example:80`:  "IP address and a port",
+		`hosts: ["gw.example:80"]`:      "no scheme or port",
 	} {
 		if _, err := parseText("", text); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
@@ -65,8 +75,16 @@ var answerOK = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 func TestForeignHostNamesAreRefused(t *testing.T) {
 	g := newGuard(Config{Settings: Settings{Hosts: []string{"gw.example"}}}, answerOK)
 	for host, known := range map[string]bool{
-		"127.0.0.1:8080": true, "[::1]:8080": true, "192.0.2.7": true, "localhost:1": true, "GW.example.:443": true, hostName(): true,
-		"other.example": false, "localhost.example": false, "127.0.0.1.example:8080": false, "x.gw.example": false,
+		"127.0.0.1:8080":         true,
+		"[::1]:8080":             true,
+		"192.0.2.7":              true,
+		"localhost:1":            true,
+		"GW.example.:443":        true,
+		hostName():               true,
+		"other.example":          false,
+		"localhost.example":      false,
+		"127.0.0.1.example:8080": false,
+		"x.gw.example":           false,
 	} {
 		if code := ask(g, "127.0.0.1", host, ""); (code == http.StatusOK) != known {
 			t.Errorf("%s: got %d", host, code)
@@ -133,7 +151,13 @@ func TestTLSServesTheNamesOfItsCertificateAndNothingWritable(t *testing.T) {
 		TLSClientConfig: &tls.Config{RootCAs: roots},
 		DialContext:     func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", address) },
 	}}
-	for request, want := range map[string]int{"GET /": 200, "GET /main.js": 200, "GET /healthz": 200, "GET /tail": 404, "POST /rpc": 405} {
+	for request, want := range map[string]int{
+		"GET /":        200,
+		"GET /main.js": 200,
+		"GET /healthz": 200,
+		"GET /tail":    404,
+		"POST /rpc":    405,
+	} {
 		method, path, _ := strings.Cut(request, " ")
 		r, err := http.NewRequest(method, "https://gw.example"+path, nil)
 		lab.Must(t, err)

@@ -40,7 +40,7 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
 	mux.Handle("GET /view.json", paced(s.serveView))
-	mux.Handle("GET /status.json", paced(func(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapshot) { serveJSON(w, snapshot) }))
+	mux.Handle("GET /status.json", paced(serveStatus))
 	mux.Handle("GET /metrics", paced(serveMetrics))
 	mux.Handle("GET /healthz", paced(serveHealth))
 	mux.HandleFunc("GET /livez", s.serveLive)
@@ -50,6 +50,10 @@ func (s *Server) routes() http.Handler {
 func serveJSON(w http.ResponseWriter, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body)
+}
+
+func serveStatus(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapshot) {
+	serveJSON(w, snapshot)
 }
 
 func serveMetrics(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapshot) {
@@ -112,13 +116,13 @@ func (s *Server) serveView(w http.ResponseWriter, r *http.Request, snapshot *sta
 		points := status.PointsOf(d, limit)
 		shown := shownDevice{d.Name, make([]shownPoint, len(points))}
 		for i, plot := range s.history.plots(d.BeforeRules(), len(points)) {
-			shown.Points[i] = (shownPoint{Point: points[i], Plot: plot})
+			shown.Points[i] = shownPoint{Point: points[i], Plot: plot}
 			if points[i].Value.Good() {
 				shown.Points[i].Value = points[i].Value.String()
 			}
 		}
 		v.Shown = append(v.Shown, shown)
-		room = room - len(points)
+		room -= len(points)
 	}
 	serveJSON(w, v)
 }

@@ -66,13 +66,17 @@ func (s *Server) listen() error {
 	scheme := "http://"
 	if s.config.certificate != nil {
 		scheme = "https://"
-		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*s.config.certificate}})
+		listener = tls.NewListener(listener, &tls.Config{
+			MinVersion:   tls.VersionTLS12,
+			Certificates: []tls.Certificate{*s.config.certificate},
+		})
 	}
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
 	if net.ParseIP(host).IsUnspecified() {
 		host = hostName()
 	}
-	s.listener, s.url = listener, scheme+net.JoinHostPort(host, port)+"/"
+	s.listener = listener
+	s.url = scheme + net.JoinHostPort(host, port) + "/"
 	s.env.Log.Info("serving the status page", "url", s.url)
 	return nil
 }
@@ -86,8 +90,12 @@ func (s *Server) Run(ctx context.Context) {
 		_ = s.listen()
 	}
 	server := &http.Server{
-		Handler: newGuard(s.config, s.routes()), ConnState: (&clients{open: map[net.Conn]netip.Addr{}}).changed, MaxHeaderBytes: 64 << 10,
-		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 30 * time.Second,
+		Handler:        newGuard(s.config, s.routes()),
+		ConnState:      (&clients{open: map[net.Conn]netip.Addr{}}).changed,
+		MaxHeaderBytes: 64 << 10,
+		ReadTimeout:    10 * time.Second,
+		WriteTimeout:   30 * time.Second,
+		IdleTimeout:    30 * time.Second,
 		// A port scan must not fill the log.
 		ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug),
 	}

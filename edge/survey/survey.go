@@ -1,0 +1,273 @@
+// Package survey reads the parts of a running gateway into a status.Snapshot, and follows their rates.
+package survey
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"tidegate/buffer"
+	"tidegate/drivers"
+	"tidegate/edge/catalog"
+	"tidegate/edge/queue"
+	"tidegate/edge/status"
+	"tidegate/edge/uplink"
+	"tidegate/internal/message"
+	"tidegate/internal/secret"
+	"tidegate/rules"
+)
+
+const (
+	// The least time that a rate spans. Loads are slower, so that one poll does not swing them.
+	rateWindow = 5 * time.Second
+	loadWindow = 30 * time.Second
+	// trendPeriod is the time between looks at the counters while nobody asks for them.
+	trendPeriod = 10 * time.Second
+)
+
+// Surveyor is safe for concurrent use once its fields are set.
+type Surveyor struct {
+	Catalog *catalog.Catalog
+	Queue   *queue.Queue
+	Rules   *rules.Engine
+	Buffer  *buffer.Buffer
+	// Driver returns the open device of an entry of the config, and nil for any other name.
+	Driver  func(name string) drivers.Device
+	Program func() *rules.Program
+	Uplinks func() []Uplink
+	// Buffered counts the messages that have entered the buffer.
+	Buffered func() int64
+
+	mu     sync.Mutex // held during a survey
+	trends status.Trends
+}
+
+// Uplink is a running uplink.
+type Uplink struct {
+	Name, Kind string
+	Delivery   *uplink.Delivery
+}
+
+// Run gives the first snapshot after a quiet spell something to reckon its rates from.
+func (o *Surveyor) Run(ctx context.Context) {
+	ticker := time.NewTicker(trendPeriod)
+	defer ticker.Stop()
+	for {
+		o.measure()
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Take returns a snapshot of the pipeline and its alarms, which has yet to be judged.
+func (o *Surveyor) Take() *status.Snapshot {
+	s := o.measure()
+	s.Alarms = describeAlarms(o.Rules.Alarms())
+	return s
+}
+
+// measure returns the parts of a snapshot that have trends, and moves those on.
+func (o *Surveyor) measure() *status.Snapshot {
+	s := &status.Snapshot{}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.trends.Begin(time.Now())
+	o.surveyDevices(s)
+	o.surveyQueue(s)
+	o.surveyRules(s)
+	o.surveyDelivery(s)
+	return s
+}
+
+// count looks at a counter. The caller holds o.mu.
+func (o *Surveyor) count(what, of string, n int64) *status.Trend {
+	return o.trends.Counter(status.Key{What: what, Of: of}, float64(n), rateWindow)
+}
+
+func (o *Surveyor) surveyDevices(s *status.Snapshot) {
+	devices := o.Catalog.Devices()
+	s.Devices = make([]status.Device, len(devices))
+	s.Buses = []status.Bus{}
+	buses := map[string]int{} // indexes of s.Buses
+	for i, device := range devices {
+		d := &s.Devices[i]
+		*d = status.DeviceOf(device)
+		if open := o.Driver(d.Name); open != nil {
+			d.Skipping = o.skipping(d, device.Entry.Poll)
+			d.Bus = o.surveyBus(s, buses, open)
+		}
+	}
+}
+
+// skipping reports whether a device cannot keep its period. One skipped poll is a hiccup; a twentieth of them is not.
+func (o *Surveyor) skipping(d *status.Device, poll time.Duration) bool {
+	skipped := o.trends.Counter(status.Key{What: "overruns", Of: d.Name}, float64(d.Overruns), loadWindow)
+	return d.Overruns > 2 && skipped.Rate()*poll.Seconds() > 0.05
+}
+
+// surveyBus counts a device on its bus, if it has one, and returns the bus's name.
+func (o *Surveyor) surveyBus(s *status.Snapshot, buses map[string]int, device drivers.Device) string {
+	onBus, ok := device.(drivers.OnBus)
+	if !ok {
+		return ""
+	}
+	use := onBus.BusUse()
+	name := secret.Hide(use.Name)
+	if _, known := buses[name]; !known {
+		busy := use.Busy.Seconds()
+		load := o.trends.Counter(status.Key{What: "busy", Of: name}, busy, loadWindow).Rate()
+		buses[name] = len(s.Buses)
+		s.Buses = append(s.Buses, status.Bus{
+			Name:     name,
+			Load:     min(load, 1),
+			Busy:     busy,
+			Requests: use.Requests,
+			Failures: use.Failures,
+		})
+	}
+	s.Buses[buses[name]].Devices++
+	return name
+}
+
+func (o *Surveyor) surveyQueue(s *status.Snapshot) {
+	var pushed, taken int64
+	for _, lane := range message.Lanes {
+		stats := o.Queue.Stats(lane)
+		s.Lanes = append(s.Lanes, status.Lane{
+			Name:     lane.String(),
+			Length:   stats.Length,
+			Limit:    stats.Limit,
+			Pushed:   stats.Pushed,
+			Dropped:  stats.Dropped,
+			LastDrop: status.Ago(o.count("queue drops", lane.String(), stats.Dropped).Rose()),
+		})
+		pushed += stats.Pushed
+		taken += stats.Pushed - stats.Dropped - int64(stats.Length)
+	}
+	s.Flow = status.Flow{
+		ReadRate:  o.count("pushed", "", pushed).Rate(),
+		TakenRate: o.count("taken", "", taken).Rate(),
+		Buffered:  o.Buffered(),
+	}
+	s.Flow.BufferedRate = o.count("buffered", "", s.Flow.Buffered).Rate()
+}
+
+func (o *Surveyor) surveyRules(s *status.Snapshot) {
+	graph := o.Program().Graph()
+	stats := map[string]rules.NodeStats{}
+	edges := map[string][]status.Edge{}
+	for _, n := range o.Rules.Stats() {
+		stats[n.ID] = n
+	}
+	for _, e := range graph.Edges {
+		edges[e.From] = append(edges[e.From], status.Edge{Relation: e.Relation, To: e.To})
+	}
+	for _, n := range graph.Nodes {
+		now := stats[n.ID]
+		s.Rules = append(s.Rules, status.Node{
+			ID:        n.ID,
+			Chain:     n.Chain,
+			Kind:      n.Kind,
+			Summary:   status.Clip(n.Summary),
+			For:       n.For,
+			Root:      n.Root,
+			Edges:     edges[n.ID],
+			Messages:  now.Messages,
+			Dropped:   now.Dropped,
+			Waiting:   now.Waiting,
+			Failures:  now.Failures,
+			Busy:      now.Time.Seconds(),
+			LastError: status.Clip(now.LastError),
+			Failing:   o.count("node failures", n.ID, now.Failures).RoseWithin(time.Minute),
+		})
+	}
+}
+
+func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
+	stats := o.Buffer.Stats()
+	var dropped int64
+	for _, n := range stats.Dropped {
+		dropped += n
+	}
+	s.Buffer = status.Buffer{
+		Messages:   stats.Messages,
+		Bytes:      stats.Bytes,
+		MaxBytes:   stats.MaxBytes,
+		OldestAge:  status.In(stats.OldestAge),
+		UntilFull:  status.In(stats.UntilFull),
+		Full:       stats.Full,
+		Error:      status.Clip(stats.Error),
+		Dropped:    stats.Dropped,
+		SetAside:   stats.SetAside,
+		Unmirrored: stats.Unmirrored,
+		LastDrop:   status.Ago(o.count("buffer drops", "", dropped).Rose()),
+	}
+	s.Uplinks = []status.Uplink{}
+	for _, running := range o.Uplinks() {
+		now := running.Delivery.Status()
+		cause, advice := status.ExplainUplink(now.Err)
+		u := status.Uplink{
+			Name:          running.Name,
+			Kind:          running.Kind,
+			URL:           now.URL,
+			State:         status.Connecting,
+			For:           status.In(time.Since(now.Since)),
+			LastAck:       status.Ago(now.LastAck),
+			LastError:     cause,
+			Connects:      now.Connects,
+			Delivered:     now.Messages,
+			Rate:          o.count("delivered", running.Name, now.Messages).Rate(),
+			Backlog:       stats.Backlog[running.Name],
+			Sent:          now.BytesSent,
+			Received:      now.BytesReceived,
+			SentToday:     now.SentToday,
+			ReceivedToday: now.ReceivedToday,
+			Linger:        status.In(now.Linger),
+			TodayPartial:  now.TodayPartial,
+			Flapping:      now.Flapping,
+		}
+		if now.Connected && !now.Unanswered.IsZero() {
+			u.Unanswered = status.In(time.Since(now.Unanswered))
+			u.Slow = now.Slow
+		}
+		if now.Connected {
+			u.State = status.Connected
+			u.Refusing = now.Refusing
+			if u.Refusing {
+				u.Hint = "Check the server's access rules and quotas."
+			}
+		} else if now.LastError != "" {
+			u.State = status.Down
+			u.Hint = advice
+		}
+		backlog := o.trends.Gauge(status.Key{What: "backlog", Of: u.Name}, float64(u.Backlog), loadWindow)
+		u.Growth = backlog.Rate()
+		u.Drain = backlog.Drain(now.Connected, s.Flow.BufferedRate)
+		s.Uplinks = append(s.Uplinks, u)
+	}
+	// The buffer's estimate is slow to notice the end of an outage.
+	notDraining := func(u status.Uplink) bool { return u.Drain == nil || u.Drain.Left == 0 }
+	if len(s.Uplinks) > 0 && !slices.ContainsFunc(s.Uplinks, notDraining) {
+		s.Buffer.UntilFull = 0
+	}
+}
+
+func describeAlarms(active []rules.Alarm) []status.Alarm {
+	alarms := make([]status.Alarm, len(active))
+	for i, a := range active {
+		age := max(0, time.Since(time.UnixMilli(a.Since)))
+		alarms[i] = status.Alarm{
+			Device:       a.Device,
+			Type:         a.Type,
+			Severity:     a.Severity,
+			For:          status.In(age),
+			Acknowledged: a.Acknowledged,
+			Details:      status.Details(a.Details),
+		}
+	}
+	return alarms
+}
