@@ -53,7 +53,8 @@ func TestAnOutageIsOneEventEachWayAndNoReading(t *testing.T) {
 			}
 			return nil
 		})
-		if want := []string{"online", "telemetry", "offline", "online", "telemetry"}; !slices.Equal(types, want) || feed.Status().Failures != 58 {
+		want := []string{"online", "telemetry", "offline", "online", "telemetry"}
+		if !slices.Equal(types, want) || feed.Status().Failures != 58 {
 			t.Errorf("got %v and %d failures, want %v and 58", types, feed.Status().Failures, want)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,13 +28,15 @@ import (
 // runner is the `run` command.
 type runner struct {
 	*cli
-	listen, metrics, maxMessage string
-	plaintext                   bool
-	natsPort                    int
-	certificates                hub.Certificates
-	storage                     hub.Storage
-	limits                      hub.Limits
-	log                         *slog.Logger
+	listen       string
+	metrics      string
+	maxMessage   string
+	plaintext    bool
+	natsPort     int
+	certificates hub.Certificates
+	storage      hub.Storage
+	limits       hub.Limits
+	log          *slog.Logger
 }
 
 func (c *cli) run() *cobra.Command {
@@ -93,7 +96,11 @@ func (r *runner) run(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	go r.reloadOnHangup()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	helpers.Go(func() { r.reloadOnHangup(ctx) })
 	url := r.natsURL
 	if url == "" {
 		lock, err := state.Lock(r.stateDir)
@@ -125,8 +132,9 @@ func (r *runner) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("--metrics: %w", err)
 		}
-		defer l.Close()
-		go (&http.Server{Handler: h.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}).Serve(l) //nolint:errcheck // it ends with its listener
+		server := &http.Server{Handler: h.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		defer server.Close()
+		helpers.Go(func() { _ = server.Serve(l) })
 	}
 	r.log.Info("hub is running", "version", version.Version, "listen", listener.Addr().String(), "tls", security != nil, "nats", nc.ConnectedAddr())
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
@@ -158,10 +166,15 @@ func (r *runner) open(ctx context.Context) (_ net.Listener, security *tls.Config
 	return listener, security, err
 }
 
-func (r *runner) reloadOnHangup() {
+func (r *runner) reloadOnHangup(ctx context.Context) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	for range hangups {
+	for {
+		select {
+		case <-hangups:
+		case <-ctx.Done():
+			return
+		}
 		if r.certificates.Cert == "" {
 			continue
 		}
@@ -176,8 +189,12 @@ func (r *runner) reloadOnHangup() {
 // lastingConnection makes the client keep trying, whatever happens to NATS.
 func (r *runner) lastingConnection() []nats.Option {
 	return []nats.Option{
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(500 * time.Millisecond),
-		nats.PingInterval(5 * time.Second), nats.NoCallbacksAfterClientClose(),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(500 * time.Millisecond),
+		nats.PingInterval(5 * time.Second),
+		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { r.log.Warn("NATS is away", "reason", err) }),
 		nats.ReconnectHandler(func(nc *nats.Conn) { r.log.Info("NATS is back", "nats", nc.ConnectedAddr()) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -188,7 +205,8 @@ func (r *runner) lastingConnection() []nats.Option {
 
 // awaitFleet waits out a NATS that is starting or electing a leader, and gives up on one that is wrongly set up.
 func (r *runner) awaitFleet(ctx context.Context, nc *nats.Conn) (*hub.Fleet, error) {
-	for said := ""; ; {
+	logged := ""
+	for {
 		err := nc.LastError()
 		if nc.IsConnected() {
 			var fleet *hub.Fleet
@@ -199,8 +217,8 @@ func (r *runner) awaitFleet(ctx context.Context, nc *nats.Conn) (*hub.Fleet, err
 		} else if err == nil {
 			err = nats.ErrNoServers
 		}
-		if err.Error() != said {
-			said = err.Error()
+		if err.Error() != logged {
+			logged = err.Error()
 			r.log.Warn("waiting for NATS JetStream", "reason", err)
 		}
 		if !link.Sleep(ctx, 500*time.Millisecond) {

@@ -56,7 +56,8 @@ func (c *cli) buffer() *cobra.Command {
 	}
 	replay := setAsideCommand(locate, "replay", "Send the messages that were set aside again", "queued again")
 	replay.Flags().String("to", "", "send them to this `uplink` in place of their own")
-	cmd.AddCommand(exportCommand(locate), replay, setAsideCommand(locate, "discard", "Delete the messages that were set aside", "deleted"))
+	discard := setAsideCommand(locate, "discard", "Delete the messages that were set aside", "deleted")
+	cmd.AddCommand(exportCommand(locate), replay, discard)
 	return cmd
 }
 
@@ -109,8 +110,10 @@ func exportCommand(locate func() (admin.Client, error)) *cobra.Command {
 	format := cmd.Flags().String("format", "jsonl", "jsonl or csv")
 	setAside := cmd.Flags().Bool("set-aside", false, "print the messages that a server would not take instead")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		write, ok := map[string]func(*bufio.Writer) func(*message.Message) error{"jsonl": buffer.JSONLines, "csv": buffer.CSV}[*format]
-		if !ok {
+		write := buffer.JSONLines
+		if *format == "csv" {
+			write = buffer.CSV
+		} else if *format != "jsonl" {
 			return fmt.Errorf("--format must be jsonl or csv, not %q", *format)
 		}
 		daemon, err := locate()
@@ -124,7 +127,8 @@ func exportCommand(locate func() (admin.Client, error)) *cobra.Command {
 		out := bufio.NewWriterSize(os.Stdout, 64<<10)
 		record := write(out)
 		damaged, err := view.Each(*setAside, func(m *message.Message) error { return cmp.Or(cmd.Context().Err(), record(m)) })
-		if err = cmp.Or(err, out.Flush()); err == nil && damaged > 0 {
+		err = cmp.Or(err, out.Flush())
+		if err == nil && damaged > 0 {
 			err = fmt.Errorf("about %d messages could not be read, being damaged or delivered meanwhile; all others were exported", damaged)
 		}
 		return err

@@ -27,7 +27,8 @@ func (c *cli) console(cmd *cobra.Command) func() *edge.Console {
 func (c *cli) write() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "write DEVICE POINT VALUE", Short: "Write one point", Args: cobra.ExactArgs(3),
-		Long: `Write one point. VALUE is a number, true or false, or else text. Text that looks like one of those needs double quotes, which the shell must not take: '"007"'.`,
+		Long: `Write one point. VALUE is a number, true or false, or else text. ` +
+			`Text that looks like one of those needs double quotes, which the shell must not take: '"007"'.`,
 	}
 	console := c.console(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -36,7 +37,8 @@ func (c *cli) write() *cobra.Command {
 			value = message.TextValue(args[2])
 		}
 		var written command.Written
-		if err := console().Call(cmd.Context(), "write", command.WriteParams{Device: args[0], Point: args[1], Value: value}, &written); err != nil {
+		params := command.WriteParams{Device: args[0], Point: args[1], Value: value}
+		if err := console().Call(cmd.Context(), "write", params, &written); err != nil {
 			return err
 		}
 		answer := ""
@@ -60,7 +62,11 @@ func (c *cli) call() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			params, err := command.ParamsArgument(args[0], append(args, "null")[1])
+			argument := "null"
+			if len(args) == 2 {
+				argument = args[1]
+			}
+			params, err := command.ParamsArgument(args[0], argument)
 			if err != nil {
 				return err
 			}

@@ -58,7 +58,8 @@ func importTBChains() *cobra.Command {
 	return cmd
 }
 
-// printImport prints the config and the report, and returns an error if the config does not pass check or acts otherwise than its source.
+// printImport prints the config and the report, and returns an error if the config
+// does not pass check or acts otherwise than its source.
 func printImport(result *convert.Result) error {
 	text, err := result.YAML()
 	if err != nil {

@@ -101,8 +101,10 @@ func negativeNumbersLast(args []string) []string {
 		if arg == "--" {
 			break
 		}
-		if _, err := strconv.ParseFloat(arg, 64); err == nil && strings.HasPrefix(arg, "-") && i > 0 && !strings.HasPrefix(args[i-1], "-") {
-			return append(append(append([]string{}, args[:i]...), args[i+1:]...), "--", arg)
+		_, err := strconv.ParseFloat(arg, 64)
+		negative := err == nil && strings.HasPrefix(arg, "-")
+		if negative && i > 0 && !strings.HasPrefix(args[i-1], "-") {
+			return slices.Concat(args[:i], args[i+1:], []string{"--", arg})
 		}
 	}
 	return args

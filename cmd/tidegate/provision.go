@@ -74,7 +74,8 @@ func (c *cli) reportInstall(ctx context.Context, notePath string) error {
 	if err == nil {
 		err = errors.Join(json.Unmarshal(data, &note), os.Remove(notePath))
 	}
-	for began := time.Now(); err == nil; {
+	began := time.Now()
+	for err == nil {
 		select {
 		case <-time.After(reportPause):
 		case <-ctx.Done():

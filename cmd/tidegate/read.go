@@ -86,7 +86,8 @@ func (r *reader) read(ctx context.Context, pattern string) error {
 
 // mayHave is false for a device whose declared points are none of those that are wanted.
 func (r *reader) mayHave(d command.Device) bool {
-	return len(d.Points) == 0 || slices.ContainsFunc(d.Points, func(p command.Point) bool { return status.Matches(r.points, p.Name) })
+	wanted := func(p command.Point) bool { return status.Matches(r.points, p.Name) }
+	return len(d.Points) == 0 || slices.ContainsFunc(d.Points, wanted)
 }
 
 func (r *reader) readOne(ctx context.Context, d command.Device, oneOfMany bool) error {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -58,19 +59,30 @@ func (c *cli) runGateway(signalled context.Context) error {
 	}
 	// The watchdog is fed until Run returns, since a stop takes time too.
 	running, stop := context.WithCancel(context.Background())
-	defer stop()
-	go systemd.Watch(running, g.Stuck, log)
-	return g.Run(ctx, func() {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { systemd.Watch(running, g.Stuck, log) })
+	err = g.Run(ctx, func() {
 		systemd.Ready()
-		go systemd.Describe(ctx, g.Summary)
-		go func() {
-			for range hangups {
-				systemd.Reloading()
-				_ = g.Reload(ctx)
-				systemd.Ready()
-			}
-		}()
+		helpers.Go(func() { systemd.Describe(ctx, g.Summary) })
+		helpers.Go(func() { reloadOnHangup(ctx, g, hangups) })
 	})
+	end()
+	stop()
+	helpers.Wait()
+	return err
+}
+
+func reloadOnHangup(ctx context.Context, g *edge.Gateway, hangups <-chan os.Signal) {
+	for {
+		select {
+		case <-hangups:
+			systemd.Reloading()
+			_ = g.Reload(ctx)
+			systemd.Ready()
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func explainStart(err error) error {

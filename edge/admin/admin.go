@@ -73,7 +73,9 @@ func (c Client) Listening() bool {
 }
 
 func (c Client) dial(ctx context.Context) (net.Conn, error) {
-	conn, err := atSocket(c.StateDir, func(path string) (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, "unix", path) })
+	conn, err := atSocket(c.StateDir, func(path string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, "unix", path)
+	})
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return dialAbstract(ctx, c.StateDir)
 	}

@@ -52,9 +52,12 @@ func (a Audit) Event() *message.Message {
 	lane := message.High
 	if a.Error != nil {
 		fields = append(fields, message.TextField("result", string(a.Error.Code)), message.TextField("message", short(a.Error.Message)))
-	} else if fields = append(fields, message.TextField("result", "ok")); (Caller{Name: a.Caller}).isRule() {
+	} else {
+		fields = append(fields, message.TextField("result", "ok"))
 		// Rules may write all day, and each high-lane message costs the card a commit.
-		lane = message.Normal
+		if (Caller{Name: a.Caller}).isRule() {
+			lane = message.Normal
+		}
 	}
 	m := message.NewEvent("audit", short(a.Device), lane, fields...)
 	m.Stamp = a.Stamp

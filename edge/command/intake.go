@@ -63,7 +63,8 @@ func (s *Service) Submit(caller Caller, r Request, reply func(Response)) {
 		in.flooding = true
 	}
 	if refusal != nil {
-		if refusals := (line{refusals: true}); len(in.lines[refusals]) < maxRefusals {
+		refusals := line{refusals: true}
+		if len(in.lines[refusals]) < maxRefusals {
 			s.enqueue(in, refusals, func() { reply(Response{ID: id, Error: refusal}) })
 		}
 		return
@@ -93,20 +94,25 @@ func (s *Service) enqueue(in *intake, l line, work func()) {
 	if len(in.lines[l]) > 1 {
 		return
 	}
-	go func() {
+	s.workers.Go(func() {
 		for work != nil {
 			work()
-			s.mu.Lock()
-			in.lines[l] = in.lines[l][1:]
-			if len(in.lines[l]) > 0 {
-				work = in.lines[l][0]
-			} else {
-				work = nil
-				delete(in.lines, l)
-			}
-			s.mu.Unlock()
+			work = s.next(in, l)
 		}
-	}()
+	})
+}
+
+// next takes the finished work off a line, and returns what follows it, or nil.
+func (s *Service) next(in *intake, l line) func() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rest := in.lines[l][1:]
+	if len(rest) == 0 {
+		delete(in.lines, l)
+		return nil
+	}
+	in.lines[l] = rest
+	return rest[0]
 }
 
 // subject is what a call is about, as far as its parameters say.

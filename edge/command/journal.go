@@ -85,7 +85,8 @@ func (j *journal) remember(r *record) {
 		*known = *r
 		return
 	}
-	j.records[r.Key], j.order = r, append(j.order, r)
+	j.records[r.Key] = r
+	j.order = append(j.order, r)
 	if len(j.order) > remembered {
 		delete(j.records, j.order[0].Key)
 		j.order = j.order[1:]

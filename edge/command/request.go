@@ -60,7 +60,8 @@ func (r Response) Within(limit int) []byte {
 	if len(data) <= limit {
 		return data
 	}
-	return Response{ID: r.ID, Error: Errorf(TooLarge, "the command ran, but its answer of %d bytes is over the server's limit of %d", len(data), limit)}.JSON()
+	err := Errorf(TooLarge, "the command ran, but its answer of %d bytes is over the server's limit of %d", len(data), limit)
+	return Response{ID: r.ID, Error: err}.JSON()
 }
 
 // Decode returns the response's error, or else reads its result into result unless that is nil.

@@ -67,7 +67,8 @@ type Service struct {
 	log     *slog.Logger
 	closing context.Context
 	close   context.CancelFunc
-	running sync.WaitGroup
+	running sync.WaitGroup // the submitted commands that were not refused
+	workers sync.WaitGroup // the goroutines of the intakes
 
 	mu       sync.Mutex
 	handlers map[string]Handler // by method
@@ -107,6 +108,10 @@ func (s *Service) Close() {
 	s.journal.close()
 }
 
+// Wait returns once every submitted command has had its reply, refusals included.
+// Call it after Close, once the uplinks have stopped and so hold up no reply.
+func (s *Service) Wait() { s.workers.Wait() }
+
 // Do carries out a local command, including what its method leaves for after the answer.
 func (s *Service) Do(ctx context.Context, caller Caller, r Request) Response {
 	call := &Call{Request: r, Caller: caller}
@@ -127,7 +132,8 @@ func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Res
 	}
 	handler := s.handler(&call.Request)
 	if handler == nil {
-		return call.fail(Errorf(UnknownMethod, "unknown method `%.60s`%s", call.Method, conf.Suggest(call.Method, s.handledNames())))
+		suggestion := conf.Suggest(call.Method, s.handledNames())
+		return call.fail(Errorf(UnknownMethod, "unknown method `%.60s`%s", call.Method, suggestion))
 	}
 	if !method.Changes {
 		return s.run(ctx, call, method, handler, arrived)

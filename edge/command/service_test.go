@@ -89,7 +89,8 @@ func TestAFloodIsAnsweredInFullAndWhatRunsKeepsItsOrder(t *testing.T) {
 func TestAWriteThatWaitsPastItsDeadlineIsNeverSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &pump{delay: 4 * time.Second}
-		if codes := submit(serve(t, "", p), write(1, 1), write(2, 2), write(3, 3), write(4, 4)); codes["ok"] != 2 || codes[Expired] != 2 || len(p.written) != 2 {
+		codes := submit(serve(t, "", p), write(1, 1), write(2, 2), write(3, 3), write(4, 4))
+		if codes["ok"] != 2 || codes[Expired] != 2 || len(p.written) != 2 {
 			t.Errorf("got %v, and wrote %v", codes, p.written)
 		}
 	})

@@ -21,7 +21,8 @@ func BenchmarkParse(b *testing.B) {
 		b.Run(fmt.Sprintf("%dx%d", devices, points), func(b *testing.B) {
 			var c *Config
 			var err error
-			for b.ReportAllocs(); b.Loop(); {
+			b.ReportAllocs()
+			for b.Loop() {
 				c, err = Parse("tidegate.yaml", text, Whole)
 				if err != nil {
 					b.Fatal(err)

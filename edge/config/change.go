@@ -191,7 +191,9 @@ func changedAddress(was, is *Uplink) string {
 func (s *Store) sortSupplies(next *Candidate, r *remote, fresh supplies, withConfig bool) error {
 	c := next.Config
 	supplied := s.stored.Supplied.current(s.local)
-	maps.DeleteFunc(supplied, func(input string, _ supply) bool { return c.inputSum(input) == "" && s.local.inputSum(input) == "" })
+	maps.DeleteFunc(supplied, func(input string, _ supply) bool {
+		return c.inputSum(input) == "" && s.local.inputSum(input) == ""
+	})
 	r.Files = r.Files.current(s.local)
 	maps.DeleteFunc(r.Files, func(input string, _ supply) bool { return c.inputSum(input) == "" })
 

@@ -63,7 +63,8 @@ func TestPorts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			root, _ := filepath.EvalSymlinks(t.TempDir())
-			c.files["dev/ttyAMA0"], c.files["dev/ttyUSB0"] = "", ""
+			c.files["dev/ttyAMA0"] = ""
+			c.files["dev/ttyUSB0"] = ""
 			for name, text := range c.files {
 				path := filepath.Join(root, name)
 				lab.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -86,7 +87,9 @@ func TestPorts(t *testing.T) {
 
 func TestPermissionIsJudgedForTheDaemonsUser(t *testing.T) {
 	port := &unix.Stat_t{Mode: 0o664, Uid: 0, Gid: 20}
-	if !(account{uid: 999, groups: []string{"5", "20"}}).may(port, unix.R_OK|unix.W_OK) || (account{uid: 999, groups: []string{"5"}}).may(port, unix.R_OK|unix.W_OK) {
+	member := account{uid: 999, groups: []string{"5", "20"}}
+	outsider := account{uid: 999, groups: []string{"5"}}
+	if !member.may(port, unix.R_OK|unix.W_OK) || outsider.may(port, unix.R_OK|unix.W_OK) {
 		t.Error("the group did not decide")
 	}
 	dir := t.TempDir()

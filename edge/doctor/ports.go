@@ -93,11 +93,12 @@ func (r *Report) serialPort(path, node string, m machine) {
 		}
 		r.add(status.Fault, subject, fix, "%s has it open", program)
 	}
-	if path != node {
+	numbered := strings.HasPrefix(name, "ttyUSB") || strings.HasPrefix(name, "ttyACM")
+	if path != node || !numbered {
 		return
 	}
 	for _, alias := range slices.Concat(m.glob("dev/serial/by-id/*"), m.glob("dev/serial/by-path/*")) {
-		if target, _ := filepath.EvalSymlinks(alias); target == node && (strings.HasPrefix(name, "ttyUSB") || strings.HasPrefix(name, "ttyACM")) {
+		if target, _ := filepath.EvalSymlinks(alias); target == node {
 			r.add(status.Warning, subject, "Write "+alias+" in the config.", "its number can change when an adapter is plugged in again")
 			return
 		}

@@ -139,7 +139,8 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 	}
 	defer os.RemoveAll(stage)
 	failed := []error{d.stage(conf.SecretsFile, installed, stage)}
-	checked, err := config.ParseStaged(filepath.Join(stage, filepath.Base(d.config.source)), d.config.data, func(r conf.Reference) {
+	staged := filepath.Join(stage, filepath.Base(d.config.source))
+	checked, err := config.ParseStaged(staged, d.config.data, func(r conf.Reference) {
 		if name, ok := strings.CutPrefix(r.Name, stage+"/"); ok {
 			failed = append(failed, d.gather(name, r.Key), d.stage(name, installed, stage))
 			return
