@@ -13,7 +13,8 @@ import (
 
 func TestAttributesGoWhenTheyChangeTurnBadOrTheDeviceReturns(t *testing.T) {
 	var sent []*message.Message
-	feed := drivers.NewFeed("d", message.Normal, func(m *message.Message) { sent = append(sent, m) }, slog.New(slog.DiscardHandler))
+	feed := drivers.NewFeed("d", message.Normal, func(m *message.Message) { sent = append(sent, m) },
+		slog.New(slog.DiscardHandler))
 	report := func(temp, model message.Value, want string) {
 		t.Helper()
 		m := feed.Message(message.NewSchema(message.Telemetry, "temp", "model"), []message.Value{temp, model})

@@ -38,7 +38,13 @@ func TestAPortHasOneDriverAndOneName(t *testing.T) {
 		for _, e := range doc.Root().Entries() {
 			for _, driver := range []drivers.Driver{modbus.Driver, serial.Driver} {
 				if settings := e.Value.Get(driver.Name); settings.Present() {
-					driver.Parse(&drivers.Declaration{Name: e.Name, At: e.Key, Settings: settings, Points: e.Value.Get("points"), Memos: memos})
+					driver.Parse(&drivers.Declaration{
+						Name:     e.Name,
+						At:       e.Key,
+						Settings: settings,
+						Points:   e.Value.Get("points"),
+						Memos:    memos,
+					})
 				}
 			}
 		}

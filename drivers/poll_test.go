@@ -14,7 +14,8 @@ import (
 
 // poll runs a feed for a minute of fake time, and returns the types of its messages.
 func poll(t *testing.T, read func(n int) error) (feed *Feed, types []string) {
-	feed = NewFeed("meter", message.Normal, func(m *message.Message) { types = append(types, m.Schema.Type) }, slog.New(slog.DiscardHandler))
+	feed = NewFeed("meter", message.Normal, func(m *message.Message) { types = append(types, m.Schema.Type) },
+		slog.New(slog.DiscardHandler))
 	// Start on the grid, so that the first period is a whole one.
 	time.Sleep(time.Second - (time.Since(gridStart)%time.Second+time.Second)%time.Second)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute-time.Millisecond)

@@ -16,7 +16,8 @@ func TestEveryRejectIsReportedAtABoundedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		events := make(chan *message.Message, 1000)
-		feed := drivers.NewFeed("d", message.Normal, func(m *message.Message) { events <- m }, slog.New(slog.NewTextHandler(&log, nil)))
+		feed := drivers.NewFeed("d", message.Normal, func(m *message.Message) { events <- m },
+			slog.New(slog.NewTextHandler(&log, nil)))
 		const day = 24 * 3600
 		for range day {
 			feed.Reject(errors.New("bad checksum"))

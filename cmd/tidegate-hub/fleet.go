@@ -22,11 +22,15 @@ import (
 
 func (c *cli) token() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Short: "Issue, list and revoke the tokens that gateways connect with", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:   "token",
+		Short: "Issue, list and revoke the tokens that gateways connect with",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use: "issue GATEWAY", Short: "Print a new token, which cannot be shown again", Args: cobra.ExactArgs(1),
+		Use:   "issue GATEWAY",
+		Short: "Print a new token, which cannot be shown again",
+		Args:  cobra.ExactArgs(1),
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			token, err := fleet.Issue(ctx, args[0])
 			if err == nil {
@@ -35,7 +39,9 @@ func (c *cli) token() *cobra.Command {
 			return err
 		}),
 	}, &cobra.Command{
-		Use: "list GATEWAY", Short: "List a gateway's tokens", Args: cobra.ExactArgs(1),
+		Use:   "list GATEWAY",
+		Short: "List a gateway's tokens",
+		Args:  cobra.ExactArgs(1),
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			tokens, err := fleet.Tokens(ctx, args[0])
 			for _, t := range tokens {
@@ -47,8 +53,10 @@ func (c *cli) token() *cobra.Command {
 			return err
 		}),
 	}, &cobra.Command{
-		Use: "revoke GATEWAY [ID]", Short: "Revoke one token, or else all of a gateway's tokens and certificates", Args: cobra.RangeArgs(1, 2),
-		RunE: c.withFleet(revoke),
+		Use:   "revoke GATEWAY [ID]",
+		Short: "Revoke one token, or else all of a gateway's tokens and certificates",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE:  c.withFleet(revoke),
 	})
 	return cmd
 }
@@ -62,7 +70,8 @@ func revoke(ctx context.Context, fleet *hub.Fleet, args []string) error {
 		return err
 	}
 	if !known {
-		return fmt.Errorf("%q has no tokens and has never connected, so check the name; any certificate that exists for it is now revoked", args[0])
+		return fmt.Errorf("%q has no tokens and has never connected, so check the name; "+
+			"any certificate that exists for it is now revoked", args[0])
 	}
 	fmt.Printf("revoked %d token(s) of %q, and any certificate that it has\n", tokens, args[0])
 	return nil
@@ -71,7 +80,9 @@ func revoke(ctx context.Context, fleet *hub.Fleet, args []string) error {
 func (c *cli) gateways() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "gateways", Short: "List the fleet", Args: cobra.NoArgs,
+		Use:   "gateways",
+		Short: "List the fleet",
+		Args:  cobra.NoArgs,
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) error {
 			list, err := fleet.Gateways(ctx)
 			if err != nil {
@@ -93,7 +104,8 @@ func (c *cli) gateways() *cobra.Command {
 				if !g.Since.IsZero() {
 					since = g.Since.Format(time.RFC3339)
 				}
-				fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\t%s\n", cell(g.Name), state, since, g.Tokens, cell(g.Version), cell(g.Address), cell(g.Hub))
+				fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
+					cell(g.Name), state, since, g.Tokens, cell(g.Version), cell(g.Address), cell(g.Hub))
 			}
 			return w.Flush()
 		}),
@@ -104,7 +116,9 @@ func (c *cli) gateways() *cobra.Command {
 
 func (c *cli) forget() *cobra.Command {
 	return &cobra.Command{
-		Use: "forget GATEWAY", Short: "Take a revoked gateway off the list", Args: cobra.ExactArgs(1),
+		Use:   "forget GATEWAY",
+		Short: "Take a revoked gateway off the list",
+		Args:  cobra.ExactArgs(1),
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			return fleet.Forget(ctx, args[0])
 		}),
@@ -125,8 +139,10 @@ func (c *cli) call() *cobra.Command {
 	var id string
 	var life time.Duration
 	cmd := &cobra.Command{
-		Use: "call GATEWAY METHOD [PARAMS]", Short: "Run a command on a gateway, and print its result", Args: cobra.RangeArgs(2, 3),
-		Long: "Run a command on a gateway, and print its result. " + command.ParamsHelp,
+		Use:   "call GATEWAY METHOD [PARAMS]",
+		Short: "Run a command on a gateway, and print its result",
+		Args:  cobra.RangeArgs(2, 3),
+		Long:  "Run a command on a gateway, and print its result. " + command.ParamsHelp,
 		Example: `  tidegate-hub call plant-7 write '{"device":"boiler-1","point":"setpoint","value":60}'
   tidegate-hub call plant-7 config.set @site.yaml`,
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
@@ -166,7 +182,8 @@ func (c *cli) call() *cobra.Command {
 	return cmd
 }
 
-func exchange(ctx context.Context, fleet *hub.Fleet, gateway string, request command.Request) (response command.Response, _ error) {
+func exchange(ctx context.Context, fleet *hub.Fleet, gateway string, request command.Request) (command.Response, error) {
+	var response command.Response
 	data, err := json.Marshal(request)
 	if err != nil {
 		return response, err
@@ -183,7 +200,9 @@ func exchange(ctx context.Context, fleet *hub.Fleet, gateway string, request com
 
 func (c *cli) tail() *cobra.Command {
 	return &cobra.Command{
-		Use: "tail [GATEWAY]", Short: "Print records as they are stored, one JSON object a line", Args: cobra.MaximumNArgs(1),
+		Use:   "tail [GATEWAY]",
+		Short: "Print records as they are stored, one JSON object a line",
+		Args:  cobra.MaximumNArgs(1),
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			out := bufio.NewWriter(os.Stdout)
 			err := fleet.Tail(ctx, strings.Join(args, ""), func(gateway string, data []byte) error {
@@ -192,7 +211,8 @@ func (c *cli) tail() *cobra.Command {
 					return fmt.Errorf("a message of %q: %w", gateway, err)
 				}
 				for _, record := range records {
-					fmt.Fprintf(out, "{\"gateway\":%s,%s\n", inert.JSON(message.AppendString(nil, gateway)), inert.JSON(record[1:]))
+					fmt.Fprintf(out, "{\"gateway\":%s,%s\n", inert.JSON(message.AppendString(nil, gateway)),
+						inert.JSON(record[1:]))
 				}
 				return out.Flush()
 			})

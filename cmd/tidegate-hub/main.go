@@ -36,8 +36,11 @@ func main() {
 func newRoot() *cobra.Command {
 	c := &cli{}
 	root := &cobra.Command{
-		Use: "tidegate-hub", Short: "Take in Tidegate gateways over gRPC, and store their readings in NATS JetStream", Version: version.Version,
-		Long:         "Takes in Tidegate gateways over gRPC, and stores their readings in NATS JetStream.\n\nA flag such as --tls-cert can also be set in the environment, as TIDEGATE_HUB_TLS_CERT.",
+		Use:     "tidegate-hub",
+		Short:   "Take in Tidegate gateways over gRPC, and store their readings in NATS JetStream",
+		Version: version.Version,
+		Long: "Takes in Tidegate gateways over gRPC, and stores their readings in NATS JetStream.\n\n" +
+			"A flag such as --tls-cert can also be set in the environment, as TIDEGATE_HUB_TLS_CERT.",
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
 	}
@@ -47,8 +50,10 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&c.natsCA, "nats-ca", "", "a PEM `file` of certificates to trust for NATS")
 	flags.StringVar(&c.stateDir, "state-dir", "/var/lib/tidegate-hub", "the `folder` of the embedded server")
 	root.AddCommand(c.run(), c.token(), c.gateways(), c.forget(), c.call(), c.tail(), manual.Command(""), &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Println("tidegate-hub", version.Version) },
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(*cobra.Command, []string) { fmt.Println("tidegate-hub", version.Version) },
 	})
 	return root
 }
@@ -74,7 +79,8 @@ func (c *cli) connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	}
 	nc, err := nats.Connect(url, append(options, nats.Name("tidegate-hub"))...)
 	if _, malformed := errors.AsType[*neturl.Error](err); malformed { // which quotes the password
-		return nil, errors.New("--nats must be URLs such as nats://user:password@host:4222, with punctuation in a password percent-encoded")
+		return nil, errors.New("--nats must be URLs such as nats://user:password@host:4222, " +
+			"with punctuation in a password percent-encoded")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to NATS: %w", err)
@@ -83,7 +89,7 @@ func (c *cli) connect(url string, options ...nats.Option) (*nats.Conn, error) {
 }
 
 // withFleet makes a command's RunE from a function that needs the fleet.
-func (c *cli) withFleet(run func(ctx context.Context, fleet *hub.Fleet, args []string) error) func(*cobra.Command, []string) error {
+func (c *cli) withFleet(run fleetCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		url := c.natsURL
 		if url == "" {
@@ -108,3 +114,6 @@ func (c *cli) withFleet(run func(ctx context.Context, fleet *hub.Fleet, args []s
 		return run(cmd.Context(), fleet, args)
 	}
 }
+
+// fleetCommand is the body of a command that works on the fleet.
+type fleetCommand func(ctx context.Context, fleet *hub.Fleet, args []string) error

@@ -42,22 +42,28 @@ type runner struct {
 func (c *cli) run() *cobra.Command {
 	r := &runner{cli: c, log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	cmd := &cobra.Command{
-		Use: "run", Short: "Serve gateways, in the foreground", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
+		Use:   "run",
+		Short: "Serve gateways, in the foreground",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&r.listen, "listen", "", "the `address` for gateways (default :7443 with TLS, and 127.0.0.1:7443 without)")
 	flags.StringVar(&r.certificates.Cert, "tls-cert", "", "the hub's PEM certificate `file`; SIGHUP reads it again")
 	flags.StringVar(&r.certificates.Key, "tls-key", "", "the `file` of its private key")
-	flags.StringVar(&r.certificates.ClientCA, "client-ca", "", "a PEM `file` of authorities whose certificates admit the gateway in their common name")
+	flags.StringVar(&r.certificates.ClientCA, "client-ca", "",
+		"a PEM `file` of authorities whose certificates admit the gateway in their common name")
 	flags.BoolVar(&r.plaintext, "plaintext", false, "listen beyond loopback without TLS, behind a proxy that provides it")
 	flags.StringVar(&r.metrics, "metrics", "", "the `address` for /metrics and /healthz; off if left out")
 	flags.IntVar(&r.natsPort, "nats-port", 4222, "the loopback `port` of the embedded server; 0 picks a free one")
 	flags.IntVar(&r.storage.Replicas, "replicas", 0, "`copies` of the streams (at first, 3 on a cluster and otherwise 1)")
 	flags.DurationVar(&r.storage.Retention, "retention", 0, "how many `hours` records are kept, such as 720h (at first, 168h)")
-	flags.StringVar(&r.maxMessage, "max-message", "1MiB", "the largest `size` of a gateway's message, as sent and as decompressed")
-	flags.IntVar(&r.limits.Rate, "max-rate", hub.DefaultLimits.Rate, "the most `values` a second from one gateway, which is slowed down to that")
-	flags.IntVar(&r.limits.Gateways, "max-gateways", hub.DefaultLimits.Gateways, "the `number` of gateways that may be connected at once")
+	flags.StringVar(&r.maxMessage, "max-message", "1MiB",
+		"the largest `size` of a gateway's message, as sent and as decompressed")
+	flags.IntVar(&r.limits.Rate, "max-rate", hub.DefaultLimits.Rate,
+		"the most `values` a second from one gateway, which is slowed down to that")
+	flags.IntVar(&r.limits.Gateways, "max-gateways", hub.DefaultLimits.Gateways,
+		"the `number` of gateways that may be connected at once")
 	return cmd
 }
 
@@ -136,7 +142,8 @@ func (r *runner) run(ctx context.Context) error {
 		defer server.Close()
 		helpers.Go(func() { _ = server.Serve(l) })
 	}
-	r.log.Info("hub is running", "version", version.Version, "listen", listener.Addr().String(), "tls", security != nil, "nats", nc.ConnectedAddr())
+	r.log.Info("hub is running", "version", version.Version, "listen", listener.Addr().String(),
+		"tls", security != nil, "nats", nc.ConnectedAddr())
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	return h.Run(ctx, listener, security)
 }
@@ -160,7 +167,8 @@ func (r *runner) open(ctx context.Context) (_ net.Listener, security *tls.Config
 		return nil, nil, fmt.Errorf("--listen: %w", err)
 	}
 	if !public && !address.IP.IsLoopback() {
-		return nil, nil, fmt.Errorf("tokens would cross the network to %s in the clear; give --tls-cert and --tls-key, or --plaintext if a proxy provides TLS", r.listen)
+		return nil, nil, fmt.Errorf("tokens would cross the network to %s in the clear; give --tls-cert and --tls-key, "+
+			"or --plaintext if a proxy provides TLS", r.listen)
 	}
 	listener, err := hub.Listen(ctx, address.String())
 	return listener, security, err

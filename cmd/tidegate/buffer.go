@@ -23,10 +23,14 @@ import (
 
 func (c *cli) buffer() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "buffer", Short: "Show, export or replay the backlog", Args: cobra.NoArgs,
-		Long: "Show the size of the backlog, the age of its oldest message and the time until it is full. No daemon needs to be running.",
+		Use:   "buffer",
+		Short: "Show, export or replay the backlog",
+		Args:  cobra.NoArgs,
+		Long: "Show the size of the backlog, the age of its oldest message and the time until it is full. " +
+			"No daemon needs to be running.",
 	}
-	stateDir := cmd.PersistentFlags().String("state-dir", "", "use this `directory`, such as one on another board's card, and no config")
+	stateDir := cmd.PersistentFlags().String("state-dir", "",
+		"use this `directory`, such as one on another board's card, and no config")
 	locate := func() (admin.Client, error) {
 		if *stateDir != "" {
 			return admin.Client{StateDir: *stateDir}, nil
@@ -103,7 +107,9 @@ func roughSpan(d time.Duration) string {
 
 func exportCommand(locate func() (admin.Client, error)) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export", Short: "Print the backlog as JSON Lines or CSV", Args: cobra.NoArgs,
+		Use:     "export",
+		Short:   "Print the backlog as JSON Lines or CSV",
+		Args:    cobra.NoArgs,
 		Long:    "Print the messages that some uplink has yet to acknowledge, high lane first. Nothing is changed or removed.",
 		Example: "  tidegate buffer export --format csv --state-dir /mnt/card/var/lib/tidegate > backlog.csv",
 	}
@@ -129,7 +135,8 @@ func exportCommand(locate func() (admin.Client, error)) *cobra.Command {
 		damaged, err := view.Each(*setAside, func(m *message.Message) error { return cmp.Or(cmd.Context().Err(), record(m)) })
 		err = cmp.Or(err, out.Flush())
 		if err == nil && damaged > 0 {
-			err = fmt.Errorf("about %d messages could not be read, being damaged or delivered meanwhile; all others were exported", damaged)
+			err = fmt.Errorf("about %d messages could not be read, being damaged or delivered meanwhile; "+
+				"all others were exported", damaged)
 		}
 		return err
 	}
@@ -138,7 +145,9 @@ func exportCommand(locate func() (admin.Client, error)) *cobra.Command {
 
 func setAsideCommand(locate func() (admin.Client, error), verb, short, outcome string) *cobra.Command {
 	return &cobra.Command{
-		Use: verb, Short: short, Args: cobra.NoArgs,
+		Use:   verb,
+		Short: short,
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			daemon, err := locate()
 			if err != nil {

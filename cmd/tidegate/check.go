@@ -13,7 +13,9 @@ import (
 
 func (c *cli) check() *cobra.Command {
 	return &cobra.Command{
-		Use: "check", Short: "List every problem in the config, touching no hardware", Args: cobra.NoArgs,
+		Use:   "check",
+		Short: "List every problem in the config, touching no hardware",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			checked, err := config.Load(c.configPath, config.Whole)
 			if err != nil {
@@ -31,7 +33,9 @@ func (c *cli) check() *cobra.Command {
 				points += len(declared)
 			}
 			fmt.Printf("%s is valid: %s, %s, %s\n", c.configPath,
-				english.Plural(len(checked.Devices), "device", ""), english.Plural(points, "point", ""), english.Plural(len(checked.Uplinks), "uplink", ""))
+				english.Plural(len(checked.Devices), "device", ""),
+				english.Plural(points, "point", ""),
+				english.Plural(len(checked.Uplinks), "uplink", ""))
 			return nil
 		},
 	}
@@ -39,7 +43,9 @@ func (c *cli) check() *cobra.Command {
 
 func (c *cli) reload() *cobra.Command {
 	return &cobra.Command{
-		Use: "reload", Short: "Make the running gateway read its config again", Args: cobra.NoArgs,
+		Use:   "reload",
+		Short: "Make the running gateway read its config again",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			daemon, err := c.daemon()
 			if err != nil {

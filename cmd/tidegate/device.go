@@ -26,7 +26,9 @@ func (c *cli) console(cmd *cobra.Command) func() *edge.Console {
 
 func (c *cli) write() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "write DEVICE POINT VALUE", Short: "Write one point", Args: cobra.ExactArgs(3),
+		Use:   "write DEVICE POINT VALUE",
+		Short: "Write one point",
+		Args:  cobra.ExactArgs(3),
 		Long: `Write one point. VALUE is a number, true or false, or else text. ` +
 			`Text that looks like one of those needs double quotes, which the shell must not take: '"007"'.`,
 	}
@@ -53,8 +55,10 @@ func (c *cli) write() *cobra.Command {
 
 func (c *cli) call() *cobra.Command {
 	return &cobra.Command{
-		Use: "call METHOD [PARAMS]", Short: "Run any command on the running gateway, and print its result as JSON", Args: cobra.RangeArgs(1, 2),
-		Long: "Run any command on the running gateway, and print its result as JSON. " + command.ParamsHelp,
+		Use:   "call METHOD [PARAMS]",
+		Short: "Run any command on the running gateway, and print its result as JSON",
+		Args:  cobra.RangeArgs(1, 2),
+		Long:  "Run any command on the running gateway, and print its result as JSON. " + command.ParamsHelp,
 		Example: `  tidegate call logs '{"lines":20}'
   tidegate call config.set @site.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -16,8 +16,11 @@ import (
 func (c *cli) doctor() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "doctor", Short: "Check ports, clock, disk and uplinks, and say how to fix them", Args: cobra.NoArgs,
-		Long: "Check port permissions, serial consoles, the clock, disk space and each uplink, and say how to fix what is wrong. " +
+		Use:   "doctor",
+		Short: "Check ports, clock, disk and uplinks, and say how to fix them",
+		Args:  cobra.NoArgs,
+		Long: "Check port permissions, serial consoles, the clock, disk space and each uplink, " +
+			"and say how to fix what is wrong. " +
 			"It does not disturb a running gateway. It exits with 1 if there is a fault.",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			report := doctor.Examine(cmd.Context(), c.configPath)

@@ -16,14 +16,17 @@ import (
 
 func importRegisters() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "registers FILE...", Short: "Turn a register map, or SunSpec models, into a Modbus profile", Args: cobra.MinimumNArgs(1),
+		Use:   "registers FILE...",
+		Short: "Turn a register map, or SunSpec models, into a Modbus profile",
+		Args:  cobra.MinimumNArgs(1),
 		Long: "Turn a register map in CSV or .xlsx, or SunSpec models in JSON, into a Modbus profile.\n" +
 			"Where a file leaves something open, it says which flag settles it.",
 	}
 	var o registers.Options
 	flags := cmd.Flags()
 	flags.StringVar(&o.Name, "name", "", "`name` of the profile (default: the file's)")
-	flags.StringVar(&o.Addresses, "addresses", "", "`convention`: wire (from 0), from-1, register (40001 is holding 0) or hex (wire, with no 0x)")
+	flags.StringVar(&o.Addresses, "addresses", "",
+		"`convention`: wire (from 0), from-1, register (40001 is holding 0) or hex (wire, with no 0x)")
 	flags.StringVar(&o.Table, "table", "", "holding, input, coil or discrete, for rows that name no `table`")
 	flags.StringVar(&o.Order, "order", "", "ABCD, CDAB, BADC or DCBA, for rows that name no `order`")
 	flags.StringVar(&o.Decimal, "decimal", "", "decimal `mark`: point or comma")

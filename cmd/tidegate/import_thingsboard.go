@@ -21,7 +21,9 @@ const exitDiffers = 3
 
 func importTBGateway() *cobra.Command {
 	return &cobra.Command{
-		Use: "tb-gateway FILE...", Short: "Turn the ThingsBoard IoT Gateway's config into a Tidegate config", Args: cobra.MinimumNArgs(1),
+		Use:   "tb-gateway FILE...",
+		Short: "Turn the ThingsBoard IoT Gateway's config into a Tidegate config",
+		Args:  cobra.MinimumNArgs(1),
 		Long: "Takes tb_gateway.json, with the connectors that it lists, and any Modbus or serial connector files.\n" +
 			"Prints the config on stdout, and on stderr what differs or could not be carried over.\n" +
 			"The exit status is 3 if there is any such thing.",
@@ -39,7 +41,9 @@ func importTBGateway() *cobra.Command {
 func importTBChains() *cobra.Command {
 	var o tbchain.Options
 	cmd := &cobra.Command{
-		Use: "tb-rule-chain FILE...", Short: "Turn exported ThingsBoard rule chains into a rules section", Args: cobra.MinimumNArgs(1),
+		Use:   "tb-rule-chain FILE...",
+		Short: "Turn exported ThingsBoard rule chains into a rules section",
+		Args:  cobra.MinimumNArgs(1),
 		Long: "Prints the rules on stdout, and a line for each node on stderr.\n" +
 			"The exit status is 3 if the rules would behave otherwise than the chains.",
 		Example: "  tidegate import tb-rule-chain root.json alarms.json >> tidegate.yaml",
@@ -51,7 +55,8 @@ func importTBChains() *cobra.Command {
 			return printImport(result)
 		},
 	}
-	cmd.Flags().StringVar(&o.Root, "root", "", "the `name` or file of the root chain, in place of the first that no other leads to")
+	cmd.Flags().StringVar(&o.Root, "root", "",
+		"the `name` or file of the root chain, in place of the first that no other leads to")
 	cmd.Flags().StringToStringVar(&o.Chains, "chain", nil, "`ID=NAME`: the chain or file that links to an id lead to")
 	cmd.Flags().StringToStringVar(&o.Devices, "device", nil, "`ID=NAME`: the device that a generator's originator id stands for")
 	cmd.Flags().BoolVar(&o.Network, "allow-network", false, "let REST and MQTT nodes call the hosts that they name")
@@ -79,7 +84,8 @@ func printImport(result *convert.Result) error {
 		return fmt.Errorf("the printed config does not pass check until these are mended:\n%s", strings.Join(lines, "\n"))
 	}
 	if !result.Faithful() {
-		fmt.Fprintf(os.Stderr, "The config does not do all that its source did: read the %d `not imported` and %d `differs` above.\n",
+		fmt.Fprintf(os.Stderr,
+			"The config does not do all that its source did: read the %d `not imported` and %d `differs` above.\n",
 			result.Count(convert.NotImported), result.Count(convert.Differs))
 		return exitError{status: exitDiffers}
 	}

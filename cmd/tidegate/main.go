@@ -70,7 +70,9 @@ func main() {
 func newRoot(args []string) *cobra.Command {
 	c := &cli{}
 	root := &cobra.Command{
-		Use: "tidegate", Short: "An edge gateway for Modbus, serial and GPIO equipment", Version: version.Version,
+		Use:          "tidegate",
+		Short:        "An edge gateway for Modbus, serial and GPIO equipment",
+		Version:      version.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.PersistentFlags().StringVarP(&c.configPath, "config", "c", "/etc/tidegate/tidegate.yaml", "the config `file`")
@@ -130,14 +132,21 @@ func explainArguments(cmd *cobra.Command) {
 
 // parent prints its help when it is run alone, and refuses a command that it does not have.
 func parent(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(commands...)
 	return cmd
 }
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Println("tidegate", version.Version) },
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(*cobra.Command, []string) { fmt.Println("tidegate", version.Version) },
 	}
 }

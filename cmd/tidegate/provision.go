@@ -28,7 +28,8 @@ func (c *cli) provision() *cobra.Command {
 	var note string
 	var report bool
 	cmd := &cobra.Command{
-		Use: "provision [DIR...]", Short: "Install a config that was dropped on the boot partition",
+		Use:   "provision [DIR...]",
+		Short: "Install a config that was dropped on the boot partition",
 		Long: "Check a tidegate.yaml in DIR, install it with the files that it names, erase its secrets from DIR and leave " +
 			provision.ResultFile + " there. The service does this at each boot, for the boot partition.",
 		RunE: func(cmd *cobra.Command, dirs []string) error {

@@ -18,7 +18,9 @@ import (
 
 func (c *cli) raw() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "raw DEVICE|URL", Short: "Read Modbus registers, and show them under each type and order", Args: cobra.ExactArgs(1),
+		Use:   "raw DEVICE|URL",
+		Short: "Read Modbus registers, and show them under each type and order",
+		Args:  cobra.ExactArgs(1),
 		Example: "  tidegate raw meter-1 --input 0 --count 4\n" +
 			"  tidegate raw rtu:///dev/ttyUSB0 --baud 19200 --parity even --unit 3 --register 40001",
 	}

@@ -26,7 +26,9 @@ import (
 
 func (c *cli) rulesGraph() *cobra.Command {
 	return &cobra.Command{
-		Use: "graph", Short: "Print the rules as a Mermaid flowchart", Args: cobra.NoArgs,
+		Use:   "graph",
+		Short: "Print the rules as a Mermaid flowchart",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			checked, err := config.Load(c.configPath, config.Whole)
 			if err == nil {
@@ -38,7 +40,11 @@ func (c *cli) rulesGraph() *cobra.Command {
 }
 
 func (c *cli) rulesTest() *cobra.Command {
-	cmd := &cobra.Command{Use: "test FILE...", Short: "Run the rules on written or recorded readings, with no hardware", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "test FILE...",
+		Short: "Run the rules on written or recorded readings, with no hardware",
+		Args:  cobra.MinimumNArgs(1),
+	}
 	verbose := cmd.Flags().Bool("show", false, "print everything that the rules do")
 	cmd.RunE = func(_ *cobra.Command, paths []string) error {
 		checked, err := config.Load(c.configPath, config.Whole)
@@ -87,7 +93,11 @@ func printVerdict(path, name string, differences []ruletest.Difference) {
 }
 
 func (c *cli) traceRules() *cobra.Command {
-	cmd := &cobra.Command{Use: "trace [DEVICE]", Short: "Follow live messages through the rules, node by node", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "trace [DEVICE]",
+		Short: "Follow live messages through the rules, node by node",
+		Args:  cobra.MaximumNArgs(1),
+	}
 	perSecond := cmd.Flags().Float64("rate", 2, "most messages to follow each second")
 	asJSON := cmd.Flags().Bool("json", false, "print each step as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -143,7 +153,11 @@ func traceLines(s rules.TraceStep) (lines string) {
 }
 
 func (c *cli) listAlarms() *cobra.Command {
-	cmd := &cobra.Command{Use: "alarms", Short: "List the active alarms", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "alarms",
+		Short: "List the active alarms",
+		Args:  cobra.NoArgs,
+	}
 	asJSON := cmd.Flags().Bool("json", false, "print them as JSON")
 	call := func(cmd *cobra.Command, method string, params, result any) error {
 		daemon, err := c.daemon()
@@ -163,7 +177,9 @@ func (c *cli) listAlarms() *cobra.Command {
 		return printActiveAlarms(alarms)
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use: "ack DEVICE TYPE", Short: "Acknowledge an active alarm", Args: cobra.ExactArgs(2),
+		Use:   "ack DEVICE TYPE",
+		Short: "Acknowledge an active alarm",
+		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var alarm rules.Alarm
 			if err := call(cmd, "alarm.ack", edge.AlarmParams{Device: args[0], Type: args[1]}, &alarm); err != nil {

@@ -25,8 +25,10 @@ const exitBadConfig = 78
 
 func (c *cli) run() *cobra.Command {
 	return &cobra.Command{
-		Use: "run", Short: "Run the gateway in the foreground", Args: cobra.NoArgs,
-		Long: "Run the gateway in the foreground, logging to stderr. SIGTERM stops it cleanly and SIGHUP reloads the config.",
+		Use:   "run",
+		Short: "Run the gateway in the foreground",
+		Args:  cobra.NoArgs,
+		Long:  "Run the gateway in the foreground, logging to stderr. SIGTERM stops it cleanly and SIGHUP reloads the config.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := c.runGateway(cmd.Context())
 			if errors.Is(err, edge.ErrRestart) {

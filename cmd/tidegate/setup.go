@@ -16,8 +16,11 @@ import (
 
 func (c *cli) initConfig() *cobra.Command {
 	return &cobra.Command{
-		Use: "init", Short: "Write a commented starter config", Args: cobra.NoArgs,
-		Long: "Write a commented starter config to the file that -c names, or with `-c -` to standard output. It never replaces a file.",
+		Use:   "init",
+		Short: "Write a commented starter config",
+		Args:  cobra.NoArgs,
+		Long: "Write a commented starter config to the file that -c names, or with `-c -` to standard output. " +
+			"It never replaces a file.",
 		RunE: func(*cobra.Command, []string) error {
 			if c.configPath == "-" {
 				_, err := os.Stdout.Write(provision.Starter)
@@ -52,7 +55,9 @@ func createFile(path string, data []byte) error {
 
 func schemaCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "schema", Short: "Print the config's JSON Schema, for editors", Args: cobra.NoArgs,
+		Use:   "schema",
+		Short: "Print the config's JSON Schema, for editors",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			out := json.NewEncoder(os.Stdout)
 			out.SetIndent("", " ")

@@ -26,9 +26,12 @@ func withSunSpec(cmd *cobra.Command) *cobra.Command { return cmd }
 
 func leftOutImport(name string) *cobra.Command {
 	return &cobra.Command{
-		Use: name, Short: "Only in the full build", DisableFlagParsing: true,
+		Use:                name,
+		Short:              "Only in the full build",
+		DisableFlagParsing: true,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("this is the slim build, which has no importers; run the full build on any computer, and copy what it prints")
+			return errors.New("this is the slim build, which has no importers; run the full build on any computer, " +
+				"and copy what it prints")
 		},
 	}
 }

@@ -28,8 +28,10 @@ const (
 
 func (c *cli) status() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "status [DEVICE...]", Short: "Show whether the running gateway works and, if not, why",
-		Long: "Show whether the running gateway works and, if not, why. Name devices, or patterns such as 'meter-*', to see their values.\n\n" +
+		Use:   "status [DEVICE...]",
+		Short: "Show whether the running gateway works and, if not, why",
+		Long: "Show whether the running gateway works and, if not, why. Name devices, or patterns such as 'meter-*', " +
+			"to see their values.\n\n" +
 			"The exit status is 0 if it works, 1 if it has a fault, and 3 if it could not be asked.",
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the snapshot as one line of JSON")
@@ -40,7 +42,13 @@ func (c *cli) status() *cobra.Command {
 		if err != nil {
 			return exitError{exitUnknown, err}
 		}
-		view := statusView{daemon: daemon, devices: args, json: *asJSON, all: *all, terminal: term.IsTerminal(int(os.Stdout.Fd()))}
+		view := statusView{
+			daemon:   daemon,
+			devices:  args,
+			json:     *asJSON,
+			all:      *all,
+			terminal: term.IsTerminal(int(os.Stdout.Fd())),
+		}
 		if *watch {
 			return view.watch(cmd.Context())
 		}

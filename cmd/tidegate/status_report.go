@@ -93,7 +93,8 @@ func (r *report) table(head []string, rows [][]string) {
 }
 
 func (r *report) verdict(s *status.Snapshot) {
-	fmt.Fprintf(r, "%s: %s  %s\n", r.paint(inkBold, inert.Text(s.Name)), r.paint(stateInk(string(s.Health)), strings.ToUpper(string(s.Health))),
+	fmt.Fprintf(r, "%s: %s  %s\n", r.paint(inkBold, inert.Text(s.Name)),
+		r.paint(stateInk(string(s.Health)), strings.ToUpper(string(s.Health))),
 		r.paint(inkFaint, fmt.Sprintf("up %v, tidegate %s, %s config", s.Uptime, s.Version, s.Config)))
 	for _, p := range s.Problems {
 		fmt.Fprintf(r, "  %s %s\n", r.paint(stateInk(string(p.Level)), fmt.Sprintf("%-8s", p.Level+":")), inert.Text(p.Text))
@@ -120,10 +121,14 @@ func (r *report) pipeline(s *status.Snapshot) {
 	line := func(name, text string) { fmt.Fprintf(r, "%s %s\n", r.paint(inkFaint, fmt.Sprintf("%-8s", name)), text) }
 	line("Devices", fmt.Sprintf("%s, %s messages/s", s.Counts.OfDevices(), perSecond(s.Flow.ReadRate)))
 	for _, l := range s.Lanes {
-		line("Queue", fmt.Sprintf("%s lane: %s of %s waiting, %s dropped", l.Name, humanize.Comma(int64(l.Length)), humanize.Comma(int64(l.Limit)), humanize.Comma(l.Dropped)))
+		line("Queue", fmt.Sprintf("%s lane: %s of %s waiting, %s dropped", l.Name, humanize.Comma(int64(l.Length)),
+			humanize.Comma(int64(l.Limit)), humanize.Comma(l.Dropped)))
 	}
 	b := s.Buffer
-	parts := []string{status.Count(b.Messages, "message") + " waiting", humanize.IBytes(uint64(b.Bytes)) + " of " + humanize.IBytes(uint64(b.MaxBytes))}
+	parts := []string{
+		status.Count(b.Messages, "message") + " waiting",
+		humanize.IBytes(uint64(b.Bytes)) + " of " + humanize.IBytes(uint64(b.MaxBytes)),
+	}
 	if b.Messages > 0 {
 		parts = append(parts, fmt.Sprint("oldest ", b.OldestAge))
 	}
@@ -168,7 +173,14 @@ func (r *report) alarms(alarms []status.Alarm) {
 		if a.Acknowledged {
 			acknowledged = "yes"
 		}
-		rows = append(rows, []string{inert.Text(a.Type), inert.Text(a.Device), r.state(a.Severity), a.For.String(), acknowledged, inert.Text(a.Details)})
+		rows = append(rows, []string{
+			inert.Text(a.Type),
+			inert.Text(a.Device),
+			r.state(a.Severity),
+			a.For.String(),
+			acknowledged,
+			inert.Text(a.Details),
+		})
 	}
 	r.table([]string{"ALARM", "DEVICE", "SEVERITY", "FOR", "ACKNOWLEDGED", "DETAILS"}, rows)
 }
@@ -179,7 +191,13 @@ func (r *report) buses(buses []status.Bus) {
 	for _, b := range buses {
 		// A large site has a connection for each device, and only its shared or busy lines are news.
 		if r.all || len(buses) <= 5 || b.Devices > 1 || b.Load >= 0.5 {
-			rows = append(rows, []string{inert.Text(b.Name), fmt.Sprintf("%.0f%%", 100*b.Load), fmt.Sprint(b.Devices), humanize.Comma(b.Requests), humanize.Comma(b.Failures)})
+			rows = append(rows, []string{
+				inert.Text(b.Name),
+				fmt.Sprintf("%.0f%%", 100*b.Load),
+				fmt.Sprint(b.Devices),
+				humanize.Comma(b.Requests),
+				humanize.Comma(b.Failures),
+			})
 		}
 	}
 	r.table([]string{"BUS", "LOAD", "DEVICES", "REQUESTS", "FAILED"}, rows)
@@ -195,7 +213,14 @@ func (r *report) devices(devices []status.Device) {
 		} else if reason != "" && d.BadPoints == 0 {
 			reason = r.paint(inkFaint, "earlier: "+reason)
 		}
-		rows = append(rows, []string{inert.Text(d.Name), r.state(d.State), ageText(d.LastGood), humanize.Comma(d.Readings), humanize.Comma(d.Failures), reason})
+		rows = append(rows, []string{
+			inert.Text(d.Name),
+			r.state(d.State),
+			ageText(d.LastGood),
+			humanize.Comma(d.Readings),
+			humanize.Comma(d.Failures),
+			reason,
+		})
 	}
 	r.table([]string{"DEVICE", "STATE", "LAST GOOD", "READINGS", "FAILED", "LAST ERROR"}, rows)
 }
@@ -215,7 +240,12 @@ func (r *report) values(s *status.Snapshot) {
 			if p.Value.Good() {
 				value = strings.TrimSpace(string(inert.JSON(p.Value.AppendJSON(nil))) + " " + inert.Text(p.Unit))
 			}
-			rows = append(rows, []string{"  " + inert.Text(p.Name), value, ageText(p.Age), strings.TrimSpace(r.state(p.Quality) + " " + inert.Text(p.Error))})
+			rows = append(rows, []string{
+				"  " + inert.Text(p.Name),
+				value,
+				ageText(p.Age),
+				strings.TrimSpace(r.state(p.Quality) + " " + inert.Text(p.Error)),
+			})
 		}
 		r.table([]string{"  POINT", "VALUE", "READ", "QUALITY"}, rows)
 	}

@@ -17,8 +17,10 @@ import (
 
 func (c *cli) tail() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "tail [DEVICE...]", Short: "Follow readings and events as they enter the buffer",
-		Long:    "Follow readings and events as they leave the rules and enter the buffer. Devices, points and types may be patterns such as 'meter-*'.",
+		Use:   "tail [DEVICE...]",
+		Short: "Follow readings and events as they enter the buffer",
+		Long: "Follow readings and events as they leave the rules and enter the buffer. Devices, " +
+			"points and types may be patterns such as 'meter-*'.",
 		Example: "  tidegate tail boiler-1 --point temp\n  tidegate tail --type alarm,offline --json",
 	}
 	var filter status.Filter
@@ -62,7 +64,8 @@ func printTail(stream io.Reader, asJSON bool, count uint) error {
 		case r.Type == status.Skipped && !bytes.Contains(line, []byte(`"seq":`)):
 			var skipped struct{ Count int64 }
 			_ = json.Unmarshal(r.Values, &skipped)
-			fmt.Fprintf(os.Stderr, "tidegate: %s came too fast to be shown; the gateway has kept them\n", status.Count(skipped.Count, "record"))
+			fmt.Fprintf(os.Stderr, "tidegate: %s came too fast to be shown; the gateway has kept them\n",
+				status.Count(skipped.Count, "record"))
 			continue
 		case asJSON:
 			_, err = fmt.Printf("%s\n", inert.JSON(bytes.TrimSpace(line)))

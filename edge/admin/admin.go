@@ -121,7 +121,10 @@ func (c Client) request(ctx context.Context, method, path string, body []byte) (
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, fmt.Errorf("ask the daemon: %w", err)

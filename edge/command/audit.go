@@ -38,7 +38,11 @@ func (a Audit) Event() *message.Message {
 	short := func(text string) string { return fmt.Sprintf("%.500s", secret.Hide(text)) }
 	var id message.Value
 	_ = json.Unmarshal(a.ID, &id)
-	fields := []message.Field{message.TextField("caller", a.Caller), {Name: "id", Value: id}, message.TextField("method", short(a.Method))}
+	fields := []message.Field{
+		message.TextField("caller", a.Caller),
+		{Name: "id", Value: id},
+		message.TextField("method", short(a.Method)),
+	}
 	if a.Point != "" {
 		value := a.Value
 		if text := auditedText(value); short(text) != text {
@@ -51,7 +55,8 @@ func (a Audit) Event() *message.Message {
 	}
 	lane := message.High
 	if a.Error != nil {
-		fields = append(fields, message.TextField("result", string(a.Error.Code)), message.TextField("message", short(a.Error.Message)))
+		fields = append(fields, message.TextField("result", string(a.Error.Code)),
+			message.TextField("message", short(a.Error.Message)))
 	} else {
 		fields = append(fields, message.TextField("result", "ok"))
 		// Rules may write all day, and each high-lane message costs the card a commit.

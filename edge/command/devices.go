@@ -41,7 +41,12 @@ func (s *Service) read(ctx context.Context, call *Call) (any, error) {
 	if !ok {
 		return nil, unknownPoint(p.Point, m.Schema.Names)
 	}
-	return &message.Message{Schema: message.NewSchema(m.Schema.Type, p.Point), Device: m.Device, Values: m.Values[slot : slot+1], Stamp: m.Stamp}, nil
+	return &message.Message{
+		Schema: message.NewSchema(m.Schema.Type, p.Point),
+		Device: m.Device,
+		Values: m.Values[slot : slot+1],
+		Stamp:  m.Stamp,
+	}, nil
 }
 
 func unknownPoint(name string, known []string) error {

@@ -86,7 +86,8 @@ func (s *Service) Submit(caller Caller, r Request, reply func(Response)) {
 	})
 }
 
-var errFlood = Errorf(Busy, "too many commands: the limit is %d a second, with %d waiting; this one was not run", perSecond, maxWaiting)
+var errFlood = Errorf(Busy,
+	"too many commands: the limit is %d a second, with %d waiting; this one was not run", perSecond, maxWaiting)
 
 // enqueue adds work to a line, which has a goroutine for as long as it has work.
 func (s *Service) enqueue(in *intake, l line, work func()) {

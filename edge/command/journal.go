@@ -129,7 +129,8 @@ func (j *journal) begin(ctx context.Context, call *Call) (_ Response, answered b
 		j.mu.Lock()
 	}
 	if r.Response == nil {
-		return call.fail(Errorf(OutcomeUnknown, "the gateway stopped while running this command, and will not run it again")), true
+		return call.fail(Errorf(OutcomeUnknown,
+			"the gateway stopped while running this command, and will not run it again")), true
 	}
 	return *r.Response, true
 }

@@ -118,7 +118,10 @@ func Errorf(code Code, format string, args ...any) *Error {
 // Invalid set, and with its ID if that could be found.
 func Parse(data []byte) Request {
 	if len(data) > MaxRequest {
-		return Request{ID: findID(data[:MaxRequest]), Invalid: Errorf(TooLarge, "the request is over the limit of %d bytes", MaxRequest)}
+		return Request{
+			ID:      findID(data[:MaxRequest]),
+			Invalid: Errorf(TooLarge, "the request is over the limit of %d bytes", MaxRequest),
+		}
 	}
 	var r Request
 	parsed := struct {

@@ -156,7 +156,8 @@ func (s *Service) run(ctx context.Context, call *Call, method Method, handler Ha
 	deadline, err := call.deadline(arrived)
 	switch {
 	case call.Retained:
-		return call.fail(Errorf(Retained, "the command was retained by the broker, so it may be old; publish it without the retain flag"))
+		return call.fail(Errorf(Retained,
+			"the command was retained by the broker, so it may be old; publish it without the retain flag"))
 	case method.Needs != "" && !slices.Contains(call.Caller.Allow, method.Needs):
 		return call.fail(call.forbidden(method.Needs))
 	case err != nil:
@@ -182,8 +183,9 @@ func (c *Call) forbidden(needs Permission) error {
 	for _, p := range append(slices.Clone(c.Caller.Allow), needs) {
 		allow = append(allow, string(p))
 	}
-	return Errorf(Forbidden, "`%s` is not allowed; in the gateway's local file, put `allow: [%s]` directly under `%s:` in `uplinks`, "+
-		"and run `tidegate reload`", c.Method, strings.Join(allow, ", "), c.Caller.Uplink)
+	return Errorf(Forbidden,
+		"`%s` is not allowed; in the gateway's local file, put `allow: [%s]` directly under `%s:` in `uplinks`, "+
+			"and run `tidegate reload`", c.Method, strings.Join(allow, ", "), c.Caller.Uplink)
 }
 
 var errStopping = Errorf(Busy, "the gateway is stopping; the command was not run")
@@ -192,7 +194,8 @@ var errStopping = Errorf(Busy, "the gateway is stopping; the command was not run
 func (c *Call) deadline(arrived time.Time) (time.Time, error) {
 	if !c.Sent.IsZero() && c.Sent.Before(arrived) {
 		if held := arrived.Sub(c.Sent); held >= Deadline {
-			return time.Time{}, Errorf(Expired, "the command may have spent %v on a stalled link, which is past its deadline, and was not run", held.Round(time.Second))
+			return time.Time{}, Errorf(Expired, "the command may have spent %v on a stalled link, which is past its deadline, "+
+				"and was not run", held.Round(time.Second))
 		}
 		arrived = c.Sent
 	}
@@ -204,10 +207,12 @@ func (c *Call) deadline(arrived time.Time) (time.Time, error) {
 		now := clock.Now()
 		// The command line reads the same clock, whether that is set or not.
 		if now.Unsynced && c.Caller.Name != Local.Name {
-			return time.Time{}, Errorf(ClockUnsynced, "the gateway's clock is not set, so it cannot tell whether the command has expired")
+			return time.Time{}, Errorf(ClockUnsynced,
+				"the gateway's clock is not set, so it cannot tell whether the command has expired")
 		}
 		if c.Expires <= now.Unix {
-			return time.Time{}, Errorf(Expired, "the command expired at %d, and the gateway's clock reads %d (Unix milliseconds)", c.Expires, now.Unix)
+			return time.Time{}, Errorf(Expired, "the command expired at %d, and the gateway's clock reads %d (Unix milliseconds)",
+				c.Expires, now.Unix)
 		}
 		left = min(left, time.Duration(min(c.Expires-now.Unix, Deadline.Milliseconds()))*time.Millisecond)
 	}

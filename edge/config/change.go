@@ -146,7 +146,8 @@ func (s *Store) checkIdentity(c *Config, cameBy string) {
 		case u.Name == cameBy:
 			root.Errorf("the config must keep uplink `%s`, which it came by, since its trial depends on that", u.Name)
 		case cameBy == "" && slices.Contains(u.Allow, command.Config):
-			root.Errorf("the config must keep uplink `%s`, by which the gateway takes configs; remove it in the local file", u.Name)
+			root.Errorf("the config must keep uplink `%s`, by which the gateway takes configs; remove it in the local file",
+				u.Name)
 		}
 	}
 }

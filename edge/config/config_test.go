@@ -51,11 +51,12 @@ func TestProblemsNameTheirPlaceAndFix(t *testing.T) {
 	}
 	const broker = "uplinks:\n  c:\n    mqtt: "
 	for text, want := range map[string]string{
-		"devices:\n  a:\n    pol: 1s\n":                    "site.yaml:3:5: unknown key `pol`, did you mean `poll`?",
-		"devices: {a: {profile: x}}":                       "unknown profile `x`",
-		"devices: {a: {poll: 1s}}":                         "this device needs one of: modbus",
-		"buffer: {sync: 1,5s}":                             "site.yaml:1:18: a comma ends a value between { and }; write numbers with a decimal point",
-		"queue: {high:5}":                                  "site.yaml:1:9: put a space after the colon",
+		"devices:\n  a:\n    pol: 1s\n": "site.yaml:3:5: unknown key `pol`, did you mean `poll`?",
+		"devices: {a: {profile: x}}":    "unknown profile `x`",
+		"devices: {a: {poll: 1s}}":      "this device needs one of: modbus",
+		"buffer: {sync: 1,5s}": "site.yaml:1:18: a comma ends a value between { and }; " +
+			"write numbers with a decimal point",
+		"queue: {high:5}": "site.yaml:1:9: put a space after the colon",
 		strings.Replace(plant, "scale: 0.1", "unit: %", 1): `in quotes, as in "%"`,
 		strings.Replace(plant, "int16", "float", 1):        "unknown type `float`; expected one of: float16, float32, float64",
 		"gateway: {name: ${NAME}}":                         "put a variable in quotes",
@@ -118,7 +119,8 @@ func TestAConditionOnAnEnumMustUseItsNames(t *testing.T) {
 			`{compute: {mode: 'upper(mode)'}}, {filter: 'mode == "AUTO"'}`: false,
 		} {
 			_, err := Parse("site.yaml", []byte("devices: {d: {"+device+"}}\nrules: {main: ["+nodes+"]}"), Whole)
-			if (err != nil) != refused || refused && !strings.Contains(err.Error(), "is not in the `enum` of `mode`, did you mean `auto`?") {
+			if (err != nil) != refused ||
+				refused && !strings.Contains(err.Error(), "is not in the `enum` of `mode`, did you mean `auto`?") {
 				t.Errorf("%s, %s: got %v", device, nodes, err)
 			}
 		}
@@ -176,19 +178,21 @@ func TestARedactedConfigHidesItsSecretsAndCanBeSetAgain(t *testing.T) {
 func TestARemoteConfigCannotReachFurtherThanTheLocalOne(t *testing.T) {
 	local, file := localWithSecrets(t)
 	for text, want := range map[string]string{
-		`uplinks: {a: {allow: [config, raw], mqtt: {url: "mqtt://h"}}}`:                    "may only allow `raw`",
-		`uplinks: {b: {allow: [config], mqtt: {url: "mqtt://h"}}}`:                         "may only allow `config`",
-		`uplinks: {new: {allow: [config], mqtt: {url: "mqtt://h"}}}`:                       "may only allow `config`",
-		`uplinks: {a: {mqtt: {url: "mqtt://h", password: "${OTHER}"}}}`:                    "may only use `OTHER`",
-		`uplinks: {a: {mqtt: {url: "mqtt://h", password_file: /etc/hostname}}}`:            "may only use `/etc/hostname`",
-		`uplinks: {a: {mqtt: {url: "mqtt://h", tls: {ca_file: "` + file + `"}}}}`:          "for `ca_file` if the local file does",
+		`uplinks: {a: {allow: [config, raw], mqtt: {url: "mqtt://h"}}}`:         "may only allow `raw`",
+		`uplinks: {b: {allow: [config], mqtt: {url: "mqtt://h"}}}`:              "may only allow `config`",
+		`uplinks: {new: {allow: [config], mqtt: {url: "mqtt://h"}}}`:            "may only allow `config`",
+		`uplinks: {a: {mqtt: {url: "mqtt://h", password: "${OTHER}"}}}`:         "may only use `OTHER`",
+		`uplinks: {a: {mqtt: {url: "mqtt://h", password_file: /etc/hostname}}}`: "may only use `/etc/hostname`",
+		`uplinks: {a: {mqtt: {url: "mqtt://h", tls: {ca_file: "` + file + `"}}}}`: "for `ca_file` " +
+			"if the local file does",
 		`gateway: {name: "${BROKER_PASSWORD}"}`:                                            "for `name` if the local file does",
 		`uplinks: {a: {mqtt: {url: "(secret uplinks.c.mqtt.password)"}}}`:                  "does not hold",
 		`uplinks: {a: {mqtt: {url: "mqtt://h", password: "(secret uplinks.x.password)"}}}`: "does not hold",
 		`gateway: {state_dir: /tmp}`:                                                       "state_dir",
 	} {
 		_, err := under(t, local, text)
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "remote config:1:") || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "remote config:1:") ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s\ngot  %v\nwant %s", text, err, want)
 		}
 	}

@@ -54,7 +54,12 @@ type deviceEntry struct {
 
 // decodeDevices fills c.Devices, and returns what rules need to know of them.
 func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []rules.Device) {
-	d := deviceDecoder{profiles: profiles, drivers: driverNames(), memos: drivers.Memos{}, declared: map[string][]drivers.Declared{}}
+	d := deviceDecoder{
+		profiles: profiles,
+		drivers:  driverNames(),
+		memos:    drivers.Memos{},
+		declared: map[string][]drivers.Declared{},
+	}
 	named := map[string]conf.Node{}
 	sizes := deviceSizes{}
 	for e := range d.entries(devices) {
@@ -153,7 +158,14 @@ func (e deviceEntry) eachUnit() (entries []deviceEntry) {
 
 func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	e.CheckName("device")
-	seen := rules.Device{Name: e.Name, Profile: e.Profile, Poll: e.Poll, Chain: e.Chain, ChainAt: e.Value.Get("chain"), More: true}
+	seen := rules.Device{
+		Name:    e.Name,
+		Profile: e.Profile,
+		Poll:    e.Poll,
+		Chain:   e.Chain,
+		ChainAt: e.Value.Get("chain"),
+		More:    true,
+	}
 	if e.driver == nil {
 		return Device{}, seen
 	}

@@ -34,7 +34,8 @@ func TestARangeOfUnitsIsADeviceForEach(t *testing.T) {
 func TestChangingARangeLeavesItsOtherDevicesOpen(t *testing.T) {
 	digestOf := func(entry string) any { return mustParse(t, meterProfile+"devices:\n  "+entry).Devices[0].Digest }
 	alone := digestOf("m-2: {profile: meter, modbus: {unit: 2}}")
-	if digestOf("m: {profile: meter, modbus: {unit: 2-5}}") != alone || digestOf("m: {profile: meter, modbus: {unit: 3-5}}") == alone {
+	if digestOf("m: {profile: meter, modbus: {unit: 2-5}}") != alone ||
+		digestOf("m: {profile: meter, modbus: {unit: 3-5}}") == alone {
 		t.Error("a device of a range does not have the digest of its own entry")
 	}
 }

@@ -217,7 +217,8 @@ func (s *Store) chooseNamed(name string) *Config {
 	}
 	c, err := s.stored.renewed(s.local, name)
 	if err != nil {
-		s.notify(Discarded, "the credentials that came from the cloud do not fit the local file, and are not in use: "+err.Error())
+		s.notify(Discarded,
+			"the credentials that came from the cloud do not fit the local file, and are not in use: "+err.Error())
 		return s.local
 	}
 	return c

@@ -228,7 +228,8 @@ func TestAPushThatLeavesOutTheNameAndAllowKeepsThem(t *testing.T) {
 	s.accept(Change{YAML: new(`uplinks: {cloud: {mqtt: {url: "mqtt://a.example"}}}`), Uplink: "cloud"})
 	s.start(nil)
 	c := s.Running()
-	if !s.IsRemote() || c.Name != "plant-7" || !slices.Equal(c.Uplinks[0].Allow, []command.Permission{command.Config, command.Raw}) {
+	if !s.IsRemote() || c.Name != "plant-7" ||
+		!slices.Equal(c.Uplinks[0].Allow, []command.Permission{command.Config, command.Raw}) {
 		t.Errorf("the gateway is %s, and allows %v", c.Name, c.Uplinks[0].Allow)
 	}
 }
@@ -247,7 +248,8 @@ func TestALocalEditCanChangeTheNameButNotLoseIt(t *testing.T) {
 }
 
 func TestABadStartRunsTheLastGoodConfig(t *testing.T) {
-	good := strings.NewReplacer("first", `"${PASSWORD}"`).Replace(siteConfig) + `  b: {mqtt: {url: "mqtt://b", password_file: token}}`
+	good := strings.ReplaceAll(siteConfig, "first", `"${PASSWORD}"`) +
+		`  b: {mqtt: {url: "mqtt://b", password_file: token}}`
 	slip := func(old, bad string) func(*site) {
 		return func(s *site) { s.write("tidegate.yaml", strings.Replace(good, old, bad, 1)) }
 	}

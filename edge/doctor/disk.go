@@ -27,7 +27,8 @@ func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
 		return
 	}
 	if board.DiskStopped(os.DirFS("/"), state.Nearest(c.StateDir)) {
-		r.add(status.Fault, "disk", "`dmesg` shows the error. Reboot to have the filesystem checked, and replace the card if it happens again.",
+		r.add(status.Fault, "disk",
+			"`dmesg` shows the error. Reboot to have the filesystem checked, and replace the card if it happens again.",
 			"%s is read-only, since its filesystem has stopped after an error", c.StateDir)
 		return
 	}
@@ -36,7 +37,8 @@ func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
 		used = running.Buffer.Bytes
 	}
 	if foreign != "" {
-		r.add(status.Fault, "disk", fmt.Sprintf("Run `sudo chown -R %s: %s`.", who.name, c.StateDir), "the user %s cannot write to %s", who.name, foreign)
+		r.add(status.Fault, "disk", fmt.Sprintf("Run `sudo chown -R %s: %s`.", who.name, c.StateDir),
+			"the user %s cannot write to %s", who.name, foreign)
 	}
 	r.space(c.StateDir, &disk, int64(cmp.Or(c.Buffer.MaxSize, buffer.Defaults.MaxSize))-used)
 }
@@ -45,13 +47,17 @@ func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
 func (r *Report) space(dir string, disk *unix.Statfs_t, wanted int64) {
 	switch free := conf.Size(disk.Bavail) * conf.Size(disk.Bsize); {
 	case disk.Flags&unix.ST_RDONLY != 0:
-		r.add(status.Fault, "disk", "Mount a writable partition there. If it was writable before, `dmesg` shows whether the card is failing.", "%s is read-only", dir)
+		r.add(status.Fault, "disk", "Mount a writable partition there. If it was writable before, "+
+			"`dmesg` shows whether the card is failing.", "%s is read-only", dir)
 	case free < leastFree:
-		r.add(status.Fault, "disk", "Free some space; `sudo journalctl --vacuum-size=50M` and `sudo apt clean` often help.", "%s has only %v free", dir, free)
+		r.add(status.Fault, "disk", "Free some space; `sudo journalctl --vacuum-size=50M` and `sudo apt clean` often help.",
+			"%s has only %v free", dir, free)
 	case disk.Type == unix.TMPFS_MAGIC, disk.Type == unix.OVERLAYFS_SUPER_MAGIC:
-		r.add(status.Warning, "disk", "Mount a writable partition there.", "%s is in memory or on an overlay, where the backlog may not outlast a reboot", dir)
+		r.add(status.Warning, "disk", "Mount a writable partition there.",
+			"%s is in memory or on an overlay, where the backlog may not outlast a reboot", dir)
 	case int64(free) < wanted:
-		r.add(status.Warning, "disk", "Free some space, or lower buffer.max_size.", "%s has %v free, and the buffer may grow by %v", dir, free, conf.Size(wanted))
+		r.add(status.Warning, "disk", "Free some space, or lower buffer.max_size.",
+			"%s has %v free, and the buffer may grow by %v", dir, free, conf.Size(wanted))
 	default:
 		r.add(status.OK, "disk", "", "%s has %v free", dir, free)
 	}

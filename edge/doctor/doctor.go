@@ -107,7 +107,8 @@ func (r *Report) clock(now clock.Stamp, root fs.FS) {
 	if found, _ := fs.Glob(root, "sys/class/rtc/*"); len(found) == 0 {
 		fix += " With no real-time clock, this board needs the network after each power cut."
 	}
-	r.add(status.Warning, "clock", fix, "it says %s but is not synchronised, so timestamps may be wrong and certificates refused", when)
+	r.add(status.Warning, "clock", fix,
+		"it says %s but is not synchronised, so timestamps may be wrong and certificates refused", when)
 }
 
 // daemon returns the running daemon's status. known says that it is clear whether one runs.
@@ -120,7 +121,8 @@ func (r *Report) daemon(ctx context.Context, stateDir string) (_ *status.Snapsho
 		r.add(status.OK, "daemon", "", "%s has been running for %v as %s", s.Version, s.Uptime, s.Name)
 		return &s, true
 	case errors.Is(err, admin.ErrNotRunning):
-		r.add(status.Warning, "daemon", "Run `sudo systemctl start tidegate`; `journalctl -u tidegate` says why it stopped.", "it is not running")
+		r.add(status.Warning, "daemon", "Run `sudo systemctl start tidegate`; `journalctl -u tidegate` says why it stopped.",
+			"it is not running")
 		return nil, true
 	default:
 		r.add(status.Fault, "daemon", "See `journalctl -u tidegate`.", "cannot ask it about its uplinks and devices: %v", err)

@@ -49,13 +49,48 @@ func TestPorts(t *testing.T) {
 		level status.Level
 		words []string
 	}{
-		"in order":    {"ttyAMA0", map[string]string{"sys/class/tty/console/active": "tty1 ttyAMA10\n"}, status.OK, []string{"may open"}},
-		"a console":   {"serial0", map[string]string{"dev/serial0": "->dev/ttyAMA0", "sys/class/tty/console/active": "ttyAMA0 tty1\n"}, status.Fault, []string{"serial console", "console="}},
-		"a login":     {"ttyAMA0", map[string]string{"proc/7/fd/0": "->dev/ttyAMA0", "proc/7/fd/1": "->dev/ttyAMA0", "proc/7/comm": "agetty\n"}, status.Fault, []string{"mask --now serial-getty@ttyAMA0"}},
-		"the daemon":  {"ttyAMA0", map[string]string{"proc/7/fd/9": "->dev/ttyAMA0", "proc/7/comm": "tidegate\n"}, status.OK, []string{"may open"}},
-		"unplugged":   {"ttyUSB1", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Fault, []string{"meter needs it", "by-id/usb-FTDI"}},
-		"by number":   {"ttyUSB0", map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"}, status.Warning, []string{"by-id/usb-FTDI"}},
-		"a mini UART": {"ttyS0", uart("brcm,bcm2835-aux-uart"), status.Fault, []string{"cannot do 9600 8E1", "dtoverlay=disable-bt"}},
+		"in order": {
+			"ttyAMA0",
+			map[string]string{"sys/class/tty/console/active": "tty1 ttyAMA10\n"},
+			status.OK,
+			[]string{"may open"},
+		},
+		"a console": {
+			"serial0",
+			map[string]string{"dev/serial0": "->dev/ttyAMA0", "sys/class/tty/console/active": "ttyAMA0 tty1\n"},
+			status.Fault,
+			[]string{"serial console", "console="},
+		},
+		"a login": {
+			"ttyAMA0",
+			map[string]string{"proc/7/fd/0": "->dev/ttyAMA0", "proc/7/fd/1": "->dev/ttyAMA0", "proc/7/comm": "agetty\n"},
+			status.Fault,
+			[]string{"mask --now serial-getty@ttyAMA0"},
+		},
+		"the daemon": {
+			"ttyAMA0",
+			map[string]string{"proc/7/fd/9": "->dev/ttyAMA0", "proc/7/comm": "tidegate\n"},
+			status.OK,
+			[]string{"may open"},
+		},
+		"unplugged": {
+			"ttyUSB1",
+			map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"},
+			status.Fault,
+			[]string{"meter needs it", "by-id/usb-FTDI"},
+		},
+		"by number": {
+			"ttyUSB0",
+			map[string]string{"dev/serial/by-id/usb-FTDI": "->dev/ttyUSB0"},
+			status.Warning,
+			[]string{"by-id/usb-FTDI"},
+		},
+		"a mini UART": {
+			"ttyS0",
+			uart("brcm,bcm2835-aux-uart"),
+			status.Fault,
+			[]string{"cannot do 9600 8E1", "dtoverlay=disable-bt"},
+		},
 		"a full UART": {"ttyS0", uart("snps,dw-apb-uart"), status.OK, []string{"may open"}},
 		"a Pi 5's connector": {"serial0", map[string]string{"dev/serial0": "->dev/ttyAMA10", "dev/ttyAMA10": ""},
 			status.Warning, []string{"debug connector", "dtparam=uart0=on"}},

@@ -63,7 +63,8 @@ func (r *Report) port(path string, needed drivers.File, m machine, who account) 
 	if !who.may(&file, unix.R_OK|unix.W_OK) {
 		fix := fmt.Sprintf("Run `sudo usermod -aG %s %s`, then restart the gateway.", groupName(file.Gid), who.name)
 		if file.Gid == 0 || file.Mode&0o060 != 0o060 {
-			fix = fmt.Sprintf(`Put KERNEL=="%s", GROUP="dialout", MODE="0660" in /etc/udev/rules.d/70-tidegate.rules, and reboot.`, filepath.Base(node))
+			fix = fmt.Sprintf(`Put KERNEL=="%s", GROUP="dialout", MODE="0660" in /etc/udev/rules.d/70-tidegate.rules, and reboot.`,
+				filepath.Base(node))
 		}
 		r.add(status.Fault, subject, fix, "the user %s may not open it", who.name)
 	}
@@ -81,7 +82,8 @@ func (r *Report) serialPort(path, node string, m machine) {
 	name := filepath.Base(node)
 	consoles, _ := os.ReadFile(filepath.Join(m.root, "sys/class/tty/console/active"))
 	if slices.Contains(strings.Fields(string(consoles)), name) {
-		r.add(status.Fault, subject, "Take its console= out of the kernel command line, and reboot. On a Raspberry Pi, run `sudo raspi-config nonint do_serial_cons 1`.",
+		r.add(status.Fault, subject, "Take its console= out of the kernel command line, and reboot. On a Raspberry Pi, "+
+			"run `sudo raspi-config nonint do_serial_cons 1`.",
 			"it is the kernel's serial console, so kernel messages go out to the equipment")
 	}
 	for _, program := range m.holders(node) {
@@ -99,7 +101,8 @@ func (r *Report) serialPort(path, node string, m machine) {
 	}
 	for _, alias := range slices.Concat(m.glob("dev/serial/by-id/*"), m.glob("dev/serial/by-path/*")) {
 		if target, _ := filepath.EvalSymlinks(alias); target == node {
-			r.add(status.Warning, subject, "Write "+alias+" in the config.", "its number can change when an adapter is plugged in again")
+			r.add(status.Warning, subject, "Write "+alias+" in the config.",
+				"its number can change when an adapter is plugged in again")
 			return
 		}
 	}
@@ -115,7 +118,8 @@ func (m machine) holders(node string) (programs []string) {
 			continue
 		}
 		comm, _ := os.ReadFile(filepath.Join(filepath.Dir(filepath.Dir(descriptor)), "comm"))
-		if program := strings.TrimSpace(string(comm)); program != "tidegate" && program != "" && !slices.Contains(programs, program) {
+		program := strings.TrimSpace(string(comm))
+		if program != "tidegate" && program != "" && !slices.Contains(programs, program) {
 			programs = append(programs, program)
 		}
 	}

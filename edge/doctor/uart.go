@@ -24,7 +24,8 @@ func (r *Report) uart(path, node string, port *drivers.SerialPort, m machine) {
 			"it is the three-pin debug connector, and not the GPIO header")
 	}
 	if port.FullUART && m.isMiniUART(name) {
-		r.add(status.Fault, subject, "To get the full UART, "+serialport.MiniUARTAdvice+".", "it is the mini UART, which cannot do %s", port.Line)
+		r.add(status.Fault, subject, "To get the full UART, "+serialport.MiniUARTAdvice+".",
+			"it is the mini UART, which cannot do %s", port.Line)
 	}
 }
 

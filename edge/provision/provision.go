@@ -147,7 +147,8 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 		}
 		for _, dir := range []string{d.Dir, installed} {
 			if name, ok := strings.CutPrefix(r.Name, dir+"/"); ok && d.holds(name) {
-				failed = append(failed, fmt.Errorf("write `%s: %s`, without the directory, so that the file is installed with the config", r.Key, name))
+				failed = append(failed, fmt.Errorf("write `%s: %s`, without the directory, "+
+					"so that the file is installed with the config", r.Key, name))
 			}
 		}
 	})
@@ -178,7 +179,8 @@ func (d *Drop) gather(name, key string) error {
 	}
 	source := filepath.Join(d.Dir, name)
 	data, err := conf.ReadFile(source)
-	secret := d.files[name].secret || strings.HasSuffix(key, "_file") || strings.HasSuffix(key, "key") || bytes.Contains(data, []byte("PRIVATE KEY"))
+	secret := d.files[name].secret || strings.HasSuffix(key, "_file") || strings.HasSuffix(key, "key") ||
+		bytes.Contains(data, []byte("PRIVATE KEY"))
 	d.files[name] = file{source, data, secret}
 	return err
 }

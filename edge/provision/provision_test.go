@@ -55,7 +55,12 @@ func TestInstall(t *testing.T) {
 	for name, c := range map[string]struct{ boot, etc, wantBoot, wantEtc files }{
 		"with a file that it names": {
 			boot: files{"tidegate.yaml": withFile, "keys/password": "new", "config.txt": "x"}, etc: files{"tidegate.yaml": old},
-			wantBoot: files{"config.txt": "x"}, wantEtc: files{"tidegate.yaml": withFile, "keys/password": "new", "tidegate.yaml.previous": old},
+			wantBoot: files{"config.txt": "x"},
+			wantEtc: files{
+				"tidegate.yaml":          withFile,
+				"keys/password":          "new",
+				"tidegate.yaml.previous": old,
+			},
 		},
 		"under the names that editors give": {
 			boot:    files{"Tidegate.yml.txt": withSecret, "SECRETS.YAML": "DROPPED_PASSWORD: new"},
@@ -66,7 +71,11 @@ func TestInstall(t *testing.T) {
 			wantEtc: files{"tidegate.yaml": withSecret, "secrets.yaml": "DROPPED_PASSWORD: kept"},
 		},
 		"after a power cut while a secret was being erased": {
-			boot: files{"tidegate.yaml": withFile, "keys/password": "\x00\x00\x00\x00"}, etc: files{"tidegate.yaml": withFile, "keys/password": "kept"},
+			boot: files{
+				"tidegate.yaml": withFile,
+				"keys/password": "\x00\x00\x00\x00",
+			},
+			etc:     files{"tidegate.yaml": withFile, "keys/password": "kept"},
 			wantEtc: files{"tidegate.yaml": withFile, "keys/password": "kept"},
 		},
 		"with secrets in UTF-16, which may start with a zero": {
@@ -97,7 +106,8 @@ func TestRefusalChangesNothing(t *testing.T) {
 	} {
 		boot := makeDir(t, dropped)
 		etc := makeDir(t, files{"tidegate.yaml": old})
-		if result := install(t, boot, etc, false).String(); !strings.HasPrefix(result, "NOT INSTALLED") || !strings.Contains(result, want) || strings.Contains(result, "hunter2") {
+		result := install(t, boot, etc, false).String()
+		if !strings.HasPrefix(result, "NOT INSTALLED") || !strings.Contains(result, want) || strings.Contains(result, "hunter2") {
 			t.Errorf("want %q, got:\n%s", want, result)
 		}
 		expectFiles(t, boot, dropped)
@@ -110,7 +120,8 @@ func TestASecretCannotBeLeftOnThePartitionByAFullPath(t *testing.T) {
 	etc := makeDir(t, files{"keys/password": "old"})
 	for _, dir := range []string{boot, etc} {
 		lab.Must(t, os.WriteFile(boot+"/tidegate.yaml", []byte(strings.Replace(withFile, "keys/", dir+"/keys/", 1)), 0o600))
-		if outcome := install(t, boot, etc, false); outcome.Config != nil || !strings.Contains(outcome.String(), "write `password_file: keys/password`") {
+		outcome := install(t, boot, etc, false)
+		if outcome.Config != nil || !strings.Contains(outcome.String(), "write `password_file: keys/password`") {
 			t.Error(outcome)
 		}
 	}
