@@ -133,6 +133,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.rules.Close()
 	g.devices.apply(nil)
 	g.stopUplinks()
+	g.commands.Wait()
 	g.drain()
 	g.services.Stop()
 	stopTrends()
