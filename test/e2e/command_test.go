@@ -178,7 +178,7 @@ func TestAWriteWithNoDaemonIsCheckedAndAuditedLater(t *testing.T) {
 func TestSlipsOnTheCommandLineNameTheFix(t *testing.T) {
 	t.Parallel()
 	g := lab.NewGateway(t, "devices: {}")
-	awaitCLI(t, g, "read", 1, `usage: tidegate read DEVICE \[POINT\]`)
+	awaitCLI(t, g, "read", 1, `usage: tidegate read DEVICE \[POINT\.\.\.\]`)
 	awaitCLI(t, g, "check site.yaml", 1, "-c site.yaml")
 }
 

@@ -108,8 +108,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 func TestTheBoardReportsItsDiskFromTheFirstStart(t *testing.T) {
 	t.Parallel()
 	g := lab.NewGateway(t, "devices: {box: {board: {}}}")
-	awaitCLI(t, g, "read box", 0, `disk_free +\d+\n`)
-	awaitCLI(t, g.Start(), "read box", 0, `disk_free +\d+\n`)
+	awaitCLI(t, g, "read box", 0, `disk_free +\d+ MiB\n`)
+	awaitCLI(t, g.Start(), "read box", 0, `disk_free +\d+ MiB\n`)
 }
 
 func TestDigitsAreNotWrittenAsOtherText(t *testing.T) {
