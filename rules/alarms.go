@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,29 +16,24 @@ import (
 // severities are in order, the most severe first.
 var severities = []string{"critical", "major", "minor", "warning", "indeterminate"}
 
+// Severities lists the severities of alarms, the most severe first. The list must not be changed.
+func Severities() []string { return severities }
+
 // IsSeverity reports whether a name, in lower case, is that of an alarm's severity.
 func IsSeverity(name string) bool { return slices.Contains(severities, name) }
 
-func moreSevere(a, b string) bool { return slices.Index(severities, a) < slices.Index(severities, b) }
-
 // The changes of an alarm, which are also relations.
 const (
-	created      = "created"
-	updated      = "updated"
-	acknowledged = "acknowledged"
-	cleared      = "cleared"
+	AlarmCreated      = "created"
+	AlarmUpdated      = "updated"
+	AlarmAcknowledged = "acknowledged"
+	AlarmCleared      = "cleared"
 )
-
-// standing is the relation that is followed for as long as an alarm is active.
-const standing = "active"
 
 // maxAlarms bounds the alarms that templates can make up.
 const maxAlarms = 100_000
 
-var (
-	errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
-	errLeft   = errors.New("the device has left the config")
-)
+var errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
 
 type alarmKey struct{ device, alarmType string }
 
@@ -66,9 +60,9 @@ func (a *activeAlarm) Fields(c *state.Codec) {
 
 // alarmTable is the active alarms. They change only within a turn, and can be read at any time.
 type alarmTable struct {
-	mu     sync.RWMutex
-	active map[alarmKey]activeAlarm
-	told   map[alarmKey]int64 // the time of the latest event, also of some that have been cleared
+	mu        sync.RWMutex
+	active    map[alarmKey]activeAlarm
+	lastEvent map[alarmKey]int64 // the time of the latest event, also of some that have been cleared
 }
 
 func (t *alarmTable) get(device, alarmType string) (Alarm, bool) {
@@ -100,12 +94,12 @@ func (t *alarmTable) list() []activeAlarm {
 
 func (t *alarmTable) restore(store *state.Store) {
 	t.active = map[alarmKey]activeAlarm{}
-	t.told = map[alarmKey]int64{}
+	t.lastEvent = map[alarmKey]int64{}
 	for _, key := range store.Keys(alarmOwner) {
 		var a activeAlarm
 		if store.Load(key, &a) {
 			t.active[alarmKey{a.Device, a.Type}] = a
-			t.told[alarmKey{a.Device, a.Type}] = a.Since
+			t.lastEvent[alarmKey{a.Device, a.Type}] = a.Since
 		}
 	}
 }
@@ -116,7 +110,7 @@ func (t *alarmTable) put(a Alarm, change string, declared bool) activeAlarm {
 	defer t.mu.Unlock()
 	key := alarmKey{a.Device, a.Type}
 	stored := activeAlarm{a, declared || t.active[key].Declared}
-	if change == cleared {
+	if change == AlarmCleared {
 		delete(t.active, key)
 	} else {
 		t.active[key] = stored
@@ -130,12 +124,13 @@ func (t *alarmTable) date(a Alarm, at, now clock.Stamp) clock.Stamp {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	key := alarmKey{a.Device, a.Type}
-	earliest := min(t.told[key], now.Unix)
-	at = shifted(at, min(max(at.Unix, earliest), now.Unix)-at.Unix)
-	if len(t.told) > 2*len(t.active)+maxRemembered {
-		clear(t.told)
+	earliest := min(t.lastEvent[key], now.Unix)
+	dated := min(max(at.Unix, earliest), now.Unix)
+	at = at.Shifted(dated - at.Unix)
+	if len(t.lastEvent) > 2*len(t.active)+maxRemembered {
+		clear(t.lastEvent)
 	}
-	t.told[key] = at.Unix
+	t.lastEvent[key] = at.Unix
 	return at
 }
 
@@ -151,9 +146,9 @@ func (e *Engine) Alarms() []Alarm {
 // AlarmEvents returns an event for each active alarm, for an uplink that has not heard of them. It takes no turn.
 func (e *Engine) AlarmEvents() (events []*message.Message) {
 	for _, a := range e.alarms.list() {
-		change := created
+		change := AlarmCreated
 		if a.Acknowledged {
-			change = acknowledged
+			change = AlarmAcknowledged
 		}
 		events = append(events, a.event(change, e.clock()))
 	}
@@ -175,25 +170,25 @@ func (a Alarm) event(change string, at clock.Stamp) *message.Message {
 // Acknowledge marks an active alarm as seen, and reports whether there is one.
 // The mark is on the card once the store has been synced.
 func (e *Engine) Acknowledge(device, alarmType string) (a Alarm, ok bool) {
-	e.act(func(w *worker) {
+	e.inTurn(func(w *worker) {
 		a, ok = e.alarms.get(device, alarmType)
 		if ok && !a.Acknowledged {
 			a.Acknowledged = true
-			w.announce(a, acknowledged, w.now)
+			w.announce(a, AlarmAcknowledged, w.now)
 		}
 	})
 	return a, ok
 }
 
-// store records an alarm's new state, and returns the changes that save it.
-func (w *worker) store(a Alarm, change string) []message.Change {
+// storeAlarm records an alarm's new state, and returns the changes that save it.
+func (w *worker) storeAlarm(a Alarm, change string) []message.Change {
 	_, declared := w.running.Load().Device(a.Device)
 	stored := w.alarms.put(a, change, declared)
 	if w.host.Store == nil {
 		return nil
 	}
 	var record state.Record
-	if change != cleared {
+	if change != AlarmCleared {
 		record = &stored
 	}
 	return append(w.trialChanges(stored, change), w.host.Store.Change(stored.key(alarmOwner), record))
@@ -202,31 +197,11 @@ func (w *worker) store(a Alarm, change string) []message.Change {
 // announce records a change and sends its event, which no rule can filter or reroute.
 func (w *worker) announce(a Alarm, change string, at clock.Stamp) {
 	m := a.event(change, w.alarms.date(a, at, w.now))
-	m.Changes = w.store(a, change)
+	m.Changes = w.storeAlarm(a, change)
 	for i := range m.Changes {
 		m.Changes[i].Durable = true
 	}
 	w.out = append(w.out, m)
-}
-
-// alter announces a change that f has caused, and sends a side copy along its relation.
-func (w *worker) alter(f *flight, a Alarm, change string) {
-	w.announce(a, change, f.Stamp)
-	w.follow(f, a, change)
-}
-
-// lingerFor is how long readings of a device may still come after a reload has removed it.
-const lingerFor = time.Minute
-
-// justLeft reports whether a reload has just removed d. Nothing would clear an alarm that its last readings raised.
-func (w *worker) justLeft(d *device) bool {
-	at, departed := w.departed[d.name]
-	return departed && !d.declared && w.now.Mono-at < lingerFor.Milliseconds()
-}
-
-// follow sends a side copy of f along one of an alarm's relations.
-func (w *worker) follow(f *flight, a Alarm, relation string) {
-	w.branch(f, relation, "alarm", a.Type, "severity", a.Severity)
 }
 
 // clearOrphans clears the alarms that no rule would ever clear.
@@ -243,7 +218,41 @@ func (w *worker) clearOrphans(p *Program) {
 		hasRule := kept[a.Type].has(place) || kept[""].has(place)
 		if a.Declared && !declared || !hasRule {
 			a.Details = message.Marshal(map[string]string{"reason": "its rule or device left the config"})
-			w.announce(a.Alarm, cleared, w.now)
+			w.announce(a.Alarm, AlarmCleared, w.now)
 		}
 	}
+}
+
+// Alarm returns a device's alarm of a type, and whether that is active.
+func (node *Node) Alarm(device, alarmType string) (Alarm, bool) {
+	return node.worker.alarms.get(device, alarmType)
+}
+
+// RoomForAlarm returns an error if no further alarm may be created. A node whose alarms' types are fixed need not ask.
+func (node *Node) RoomForAlarm() error {
+	if node.worker.alarms.full() {
+		return errAlarms
+	}
+	return nil
+}
+
+// lingerFor is how long readings of a device may still come after a reload has removed it.
+const lingerFor = time.Minute
+
+// JustLeft reports whether a reload has just removed a device. Nothing would clear an alarm that its last readings raised.
+func (node *Node) JustLeft(d *DeviceState) bool {
+	at, departed := node.worker.departed[d.name]
+	return departed && !d.declared && node.Now().Mono-at < lingerFor.Milliseconds()
+}
+
+// ChangeAlarm records a change that the message has caused, such as AlarmCreated, and buffers its event. An update that
+// leaves the severity as it is has no event. A node that creates alarms must have called Builder.RaisesAlarm.
+func (msg *Message) ChangeAlarm(a Alarm, change string) {
+	w := msg.node.worker
+	before, active := w.alarms.get(a.Device, a.Type)
+	if change == AlarmUpdated && active && a.Severity == before.Severity {
+		msg.carry(w.storeAlarm(a, change))
+		return
+	}
+	w.announce(a, change, msg.Stamp)
 }

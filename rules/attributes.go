@@ -48,7 +48,7 @@ func valuesByName(c *state.Codec, values *map[string]message.Value) {
 func attributesKey(device string) state.Key { return state.Key{Owner: attributesOwner, Device: device} }
 
 // saveAttributes has m carry the attributes of d.
-func (e *Engine) saveAttributes(d *device, m *message.Message, durable bool) {
+func (e *Engine) saveAttributes(d *DeviceState, m *message.Message, durable bool) {
 	if e.host.Store == nil {
 		return
 	}
@@ -59,20 +59,20 @@ func (e *Engine) saveAttributes(d *device, m *message.Message, durable bool) {
 }
 
 // noteSentAttributes remembers attributes that the rules are about to buffer.
-func (w *worker) noteSentAttributes(f *flight) {
-	changed := w.remember(f.device, &f.device.client, f.Message)
-	if f.request == nil {
+func (w *worker) noteSentAttributes(msg *Message) {
+	changed := w.remember(msg.device, &msg.device.client, msg.Message)
+	if msg.request == nil {
 		if changed {
-			w.saveAttributes(f.device, f.Message, false)
+			w.saveAttributes(msg.device, msg.Message, false)
 		}
 		return
 	}
-	// The caller may be answered while f waits its turn, so the change does not wait with it.
-	carrier := message.Carrier(f.Device, f.Lane, nil)
-	w.saveAttributes(f.device, carrier, true)
+	// The caller may be answered while msg waits its turn, so the change does not wait with it.
+	carrier := message.Carrier(msg.Device, msg.Lane, nil)
+	w.saveAttributes(msg.device, carrier, true)
 	if carrier.Changes != nil {
 		w.out = append(w.out, carrier)
-		f.request.stored.Store(true)
+		msg.request.stored.Store(true)
 	}
 }
 
@@ -105,7 +105,7 @@ func (w *worker) attributesOrphaned(key state.Key) bool {
 }
 
 // isNamed reports whether d itself is in the config, and not only a device that stands for it.
-func (e *Engine) isNamed(d *device) bool {
+func (e *Engine) isNamed(d *DeviceState) bool {
 	_, named := e.running.Load().places[d.name]
 	return named
 }
@@ -120,7 +120,7 @@ func attributeBytes(name string, v message.Value) int64 {
 
 // remember takes m's values into one of d's sets of attributes. One that there
 // is no room for is forgotten, so that a lookup fails rather than finding an old value.
-func (e *Engine) remember(d *device, values *map[string]message.Value, m *message.Message) (changed bool) {
+func (e *Engine) remember(d *DeviceState, values *map[string]message.Value, m *message.Message) (changed bool) {
 	if *values == nil {
 		*values = map[string]message.Value{}
 	}

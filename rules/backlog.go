@@ -24,14 +24,14 @@ var (
 
 // line keeps one lane of a device in order. While a message of it is paused, later ones wait here.
 type line struct {
-	device  *device
+	device  *DeviceState
 	lane    message.Lane
-	paused  int // flights
+	paused  int // messages
 	waiting []arrival
 	bytes   int
 	ready   bool // it is in backlog.ready
 
-	// ctx is for the work that its flights are paused for. It is nil while none is.
+	// ctx is for the work that its messages are paused for. It is nil while none is.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
@@ -103,12 +103,12 @@ func (w *worker) serveBacklog() bool {
 }
 
 func (w *worker) startFirst(l *line) {
-	var hurry error
+	var skipSlow error
 	switch lag := l.waiting[len(l.waiting)-1].at - l.waiting[0].at; {
 	case w.backlog.over(maxBacklog/2, l):
-		hurry = errBacklog
+		skipSlow = errBacklog
 	case lag > maxLag.Milliseconds():
-		hurry = errBehind
+		skipSlow = errBehind
 	}
 	a := takeFirst(&l.waiting)
 	l.bytes -= a.bytes
@@ -117,12 +117,12 @@ func (w *worker) startFirst(l *line) {
 		l.waiting = nil
 		w.backlog.lines--
 	}
-	w.start(a.message, l, hurry)
+	w.start(a.message, l, skipSlow)
 	w.backlog.review(l)
 }
 
 // start sends a device's message into its chain.
-func (w *worker) start(m *message.Message, l *line, hurry error) {
+func (w *worker) start(m *message.Message, l *line, skipSlow error) {
 	d := l.device
 	if d.gone {
 		d = w.device(m.Device)
@@ -130,24 +130,24 @@ func (w *worker) start(m *message.Message, l *line, hurry error) {
 	if m.Schema.Type == message.Offline {
 		d.outages++
 	}
-	f := &flight{Message: m, device: d, line: l, hurry: hurry, at: w.readAt(m), received: w.receivedAt(m)}
-	f.born = f.received
-	f.side = m.Schema.Type == SharedAttributes
-	w.beginTrace(f)
+	msg := &Message{Message: m, device: d, line: l, skipSlow: skipSlow, ReadAt: w.readAt(m), ReceivedAt: w.receivedAt(m)}
+	msg.FreshFrom = msg.ReceivedAt
+	msg.Side = m.Schema.Type == SharedAttributes
+	w.beginTrace(msg)
 	r := w.running.Load()
 	root := r.instance(r.roots[d.place])
 	if root != nil && w.outOfTime.Load() {
 		w.unprocessed++
 		root = nil
 	}
-	w.walk(f, root)
+	w.walk(msg, root)
 	w.finishWork()
 }
 
-// holdLine keeps later messages out of f's line until releaseLine.
-// It returns the context for the work that f is to wait for.
-func (w *worker) holdLine(f *flight) context.Context {
-	l := f.line
+// holdLine keeps later messages out of msg's line until releaseLine.
+// It returns the context for the work that msg is to wait for.
+func (w *worker) holdLine(msg *Message) context.Context {
+	l := msg.line
 	if l == nil {
 		return w.pauseCtx
 	}

@@ -79,7 +79,7 @@ func BenchmarkCompile(b *testing.B) {
 			}
 			doc := conf.Parse("rules.yaml", []byte(text.String()))
 			for b.Loop() {
-				New(Compile(doc.Root(), site), (&recorder{}).host()).Close()
+				New(Compile(doc.Root(), site, AllKinds), (&recorder{}).host()).Close()
 			}
 			if err := doc.Err(); err != nil {
 				b.Fatal(err)

@@ -17,7 +17,7 @@ var plant = Site{Uplinks: []string{"cloud"}, Devices: []Device{
 
 func compile(text string, site Site) (*Program, *conf.Document) {
 	doc := conf.Parse("rules.yaml", []byte(text))
-	return Compile(doc.Root(), site), doc
+	return Compile(doc.Root(), site, AllKinds), doc
 }
 
 func mustCompile(t testing.TB, text string, site Site) *Program {
@@ -95,7 +95,7 @@ func TestCheck(t *testing.T) {
 
 func TestEveryKindTakesAnySettingsWithoutPanic(t *testing.T) {
 	ran := 0
-	for _, k := range Kinds() {
+	for _, k := range AllKinds {
 		for _, settings := range []string{"", "{}", "[]", "[[1]]", "x", "{x: }", "{x: {}}", "{x: [y]}", "{points: {x: }}", "0s"} {
 			p, doc := compile(fmt.Sprintf("main: [{pass: {}, next: {success: c}}]\nc:\n- %s: %s", k.Name, settings), plant)
 			if doc.Err() == nil {
@@ -160,3 +160,6 @@ end: [{lane: high}]`, plant)
 		t.Errorf("got\n%s", got)
 	}
 }
+
+// AllKinds is set by TestMain, since package nodes imports this one.
+var AllKinds []Kind

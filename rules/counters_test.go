@@ -141,24 +141,6 @@ func keyed(device string, from, keys int) *message.Message {
 	return message.NewEvent(message.Telemetry, device, message.Normal, fields...)
 }
 
-func TestOnChangeHasOneBoundForAllItsDevices(t *testing.T) {
-	l := newLife(mustCompile(t, "main: [{on_change: {}}]", Site{}))
-	const messages, keys = 1500, 100
-	for i := range messages {
-		l.Feed(keyed(fmt.Sprint(i%300), i*keys, keys))
-		l.Feed(reading("steady", 1, 1))
-	}
-	var remembered int
-	for _, d := range l.devices {
-		for _, s := range d.states[l.running.Load().instances[0]].(*[2]watched) {
-			remembered += len(s.samples) + len(s.others)
-		}
-	}
-	if remembered*nameBytes > maxWatchedBytes || len(l.emitted) != messages+1 {
-		t.Errorf("it remembers %d values, and passed %d messages", remembered, len(l.emitted))
-	}
-}
-
 func TestNodesThatHoldMessagesHaveOneBoundForAllTheirDevices(t *testing.T) {
 	large := message.TextField("text", strings.Repeat("x", 1<<20))
 	for _, node := range []string{"delay: 1m", "collect: {period: 1m}"} {

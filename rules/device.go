@@ -20,22 +20,27 @@ const (
 	sweepAbove = 2000
 )
 
-// device is all that the engine keeps for one device.
-type device struct {
-	name, profile  string
-	place          int
-	declared, gone bool
-	freeForm       bool // its messages may hold any names
-	maxAge         time.Duration
+// DeviceState is all that the engine keeps for one device, declared or discovered.
+type DeviceState struct {
+	name     string
+	profile  string
+	place    int
+	declared bool
+	gone     bool // a reload has removed it, or it has been forgotten
+	poll     time.Duration
+	freeForm bool // its messages may hold any names
+	maxAge   time.Duration
 
-	states map[*instance]any
-	kept   map[string]*keptState
-	exits  [len(message.Lanes)][]*ticket
-	lines  [len(message.Lanes)]line
-	gates  map[*instance]*gate
+	states       map[*Node]any
+	kept         map[string]*keptState
+	reservations [len(message.Lanes)][]*reservation
+	lines        [len(message.Lanes)]line
+	gates        map[*Node]*gate
 	// outages counts its offline events, so that nodes can tell a break in its readings.
 	outages int
-	periods int // that windows have open for it
+	pending int // see Node.AddPending
+	// auditQuietUntil is when each node may next audit a write that it has declined.
+	auditQuietUntil map[*Node]int64
 
 	// These change as soon as a message comes in, even if it then waits in its line.
 	polled      *latest.Values
@@ -46,11 +51,37 @@ type device struct {
 	made *latest.Values // what rules have buffered for it
 }
 
-func (e *Engine) device(name string) *device {
+// Name is the device's name.
+func (d *DeviceState) Name() string { return d.name }
+
+// Gone reports whether the device has left the config. One that comes back is another DeviceState.
+func (d *DeviceState) Gone() bool { return d.gone }
+
+// Poll is the time between the device's readings, or 0 if that is not known.
+func (d *DeviceState) Poll() time.Duration { return d.poll }
+
+// MaxAge is how long one of the device's readings counts as its current one.
+func (d *DeviceState) MaxAge() time.Duration { return d.maxAge }
+
+// Outages counts the times that the device has gone offline in this process. If that
+// differs from what a node noted at the last reading, there was a break in between.
+func (d *DeviceState) Outages() int { return d.outages }
+
+// Attribute returns an attribute that the cloud has set (scope "shared") or that the device has
+// reported ("client"). With no scope, the cloud's comes first.
+func (d *DeviceState) Attribute(name, scope string) (message.Value, bool) {
+	if v, ok := d.set[name]; ok && scope != "client" {
+		return v, true
+	}
+	v, ok := d.client[name]
+	return v, ok && scope != "shared"
+}
+
+func (e *Engine) device(name string) *DeviceState {
 	d := e.devices[name]
 	if d == nil {
 		e.sweepDevices()
-		d = &device{name: name, states: map[*instance]any{}, lastOffline: -1}
+		d = &DeviceState{name: name, states: map[*Node]any{}, lastOffline: -1}
 		d.locate(e.running.Load().Program)
 		e.host.Store.Load(attributesKey(name), &d.attributes)
 		e.devices[name] = d
@@ -75,33 +106,25 @@ func (e *Engine) sweepDevices() {
 	e.sweepAt = len(e.devices) + sweepAbove/2
 }
 
-// forgettable reports whether d has been offline for a while, and has no message on its way and no period open.
-func (d *device) forgettable(now int64) bool {
+// forgettable reports whether d has been offline for a while, and has no message on its way and nothing pending.
+func (d *DeviceState) forgettable(now int64) bool {
 	for lane := range d.lines {
-		if d.lines[lane].paused+len(d.lines[lane].waiting)+len(d.exits[lane]) > 0 {
+		if d.lines[lane].paused+len(d.lines[lane].waiting)+len(d.reservations[lane]) > 0 {
 			return false
 		}
 	}
-	return d.periods == 0 && d.outages > 0 && d.lastOffline >= d.polledAt && now-d.lastOffline > freshFor.Milliseconds()
+	offline := d.outages > 0 && d.lastOffline >= d.polledAt
+	return d.pending == 0 && offline && now-d.lastOffline > FreshFor.Milliseconds()
 }
 
-func (d *device) locate(p *Program) {
+func (d *DeviceState) locate(p *Program) {
 	declared, ok := p.Device(d.name)
 	d.place = p.place(d.name)
 	d.profile = declared.Profile
 	d.declared = ok
 	d.freeForm = !ok || declared.More
+	d.poll = declared.Poll
 	d.maxAge = latest.MaxAge(declared.Poll)
-}
-
-// stateOf returns what a node keeps for a device.
-func stateOf[T any](in *instance, d *device) *T {
-	s, ok := d.states[in].(*T)
-	if !ok {
-		s = new(T)
-		d.states[in] = s
-	}
-	return s
 }
 
 func isAttributes(m *message.Message) bool {
@@ -109,7 +132,7 @@ func isAttributes(m *message.Message) bool {
 }
 
 // note records what a message that has just come in says of its device.
-func (e *Engine) note(d *device, m *message.Message) {
+func (e *Engine) note(d *DeviceState, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
 		e.notePolled(d, m)
@@ -127,12 +150,12 @@ func (e *Engine) note(d *device, m *message.Message) {
 }
 
 // noteBuffered lets lookups find what rules have made.
-func (w *worker) noteBuffered(f *flight) {
-	switch f.Schema.Type {
+func (w *worker) noteBuffered(msg *Message) {
+	switch msg.Schema.Type {
 	case message.Telemetry:
-		w.noteMade(f.device, f.Message)
+		w.noteMade(msg.device, msg.Message)
 	case message.Attributes:
-		w.noteSentAttributes(f)
+		w.noteSentAttributes(msg)
 	}
 }
 

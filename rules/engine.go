@@ -39,6 +39,8 @@ type Host struct {
 	State state.Dir
 	// Store, if set, holds what must outlast the process. Changes to it leave through Emit, with their messages.
 	Store *state.Store
+	// Peers, if set, takes the place of the network.
+	Peers Peers
 	Log   *slog.Logger
 }
 
@@ -79,7 +81,7 @@ type Engine struct {
 	worker    *worker
 	now       clock.Stamp // when the running piece of work began
 
-	devices  map[string]*device
+	devices  map[string]*DeviceState
 	sweepAt  int              // the number of devices at which idle ones are next forgotten
 	departed map[string]int64 // when reloads removed devices
 	onTrial  bool
@@ -87,7 +89,7 @@ type Engine struct {
 	foundAttributeBytes int64 // of the devices that the config does not name
 
 	backlog  backlog
-	visits   int // flights at gates
+	visits   int // messages at gates
 	openJobs int
 	timers   timers
 	wake     *time.Timer
@@ -102,7 +104,7 @@ type Engine struct {
 func New(p *Program, host Host) *Engine { return newEngine(p, host, nil) }
 
 func newEngine(p *Program, host Host, sim *Simulation) *Engine {
-	e := &Engine{host: host, sim: sim, devices: map[string]*device{}, points: map[pointKey]*pointLine{}}
+	e := &Engine{host: host, sim: sim, devices: map[string]*DeviceState{}, points: map[pointKey]*pointLine{}}
 	e.budget = latest.NewBudget(0)
 	e.departed = map[string]int64{}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
@@ -112,7 +114,7 @@ func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 	e.turnEnded.L = &e.turn
 	e.worker = &worker{Engine: e}
 	e.running.Store(&running{Program: p})
-	e.act(func(w *worker) {
+	e.inTurn(func(w *worker) {
 		w.restore()
 		w.swap(p)
 	})
@@ -130,13 +132,19 @@ func (e *Engine) clock() clock.Stamp {
 func (e *Engine) Stats() []NodeStats {
 	r := e.running.Load()
 	stats := make([]NodeStats, len(r.instances))
-	for i, in := range r.instances {
+	for i, node := range r.instances {
 		n := r.nodes[i]
 		stats[i] = NodeStats{
-			ID: n.id, Chain: n.chain, Kind: n.kind, Messages: in.messages.Load(), Failures: in.failures.Load(),
-			Dropped: in.dropped.Load(), Waiting: in.waiting.Load(), Time: time.Duration(in.nanoseconds.Load()),
+			ID:       n.id,
+			Chain:    n.chain,
+			Kind:     n.kind,
+			Messages: node.messages.Load(),
+			Failures: node.failures.Load(),
+			Dropped:  node.dropped.Load(),
+			Waiting:  node.waiting.Load(),
+			Time:     time.Duration(node.nanoseconds.Load()),
 		}
-		if reason := in.lastError.Load(); reason != nil {
+		if reason := node.lastError.Load(); reason != nil {
 			stats[i].LastError = *reason
 		}
 	}

@@ -25,6 +25,7 @@ import (
 type recorder struct {
 	state state.Dir
 	store *state.Store
+	peers Peers
 	write func(device string, value message.Value) error
 
 	mu      sync.Mutex
@@ -32,7 +33,7 @@ type recorder struct {
 }
 
 func (r *recorder) host() Host {
-	return Host{State: r.state, Store: r.store, Log: slog.New(slog.DiscardHandler), Emit: func(batch []*message.Message) {
+	return Host{State: r.state, Store: r.store, Peers: r.peers, Log: slog.New(slog.DiscardHandler), Emit: func(batch []*message.Message) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, m := range batch {
@@ -118,7 +119,7 @@ func TestAnOldReadingNeitherRaisesNorWrites(t *testing.T) {
 	r := &recorder{write: func(string, message.Value) error { t.Error("written"); return nil }}
 	e := New(mustCompile(t, "main: [{alarm: {type: hot, when: temp > 90}}, "+stop+"]", plant), r.host())
 	old := reading("a", 1, 99)
-	old.Stamp = shifted(old.Stamp, -11_000)
+	old.Stamp = old.Stamp.Shifted(-11_000)
 	process(e, old)
 	e.Close()
 	expect(t, r.values(AlarmEvent, "state"), "")
@@ -129,7 +130,7 @@ func TestAnOldReadingNeitherRaisesNorWrites(t *testing.T) {
 func TestAPanicFailsOneMessage(t *testing.T) {
 	p := mustCompile(t, "main: [{pass: {}}, {compute: {n: -n}}]", plant)
 	r := &recorder{}
-	p.nodes[0].step = action(func(_ *worker, f *flight) outcome { return []outcome{passed}[f.Get("temp").Int()] })
+	p.nodes[0].step = StepFunc(func(_ *Node, msg *Message) Outcome { return []Outcome{Passed}[msg.Get("temp").Int()] })
 	e := New(p, r.host())
 	process(e, reading("a", 1, 0), reading("a", 2, 1), reading("a", 3, 0))
 	expect(t, r.values(message.Telemetry, "n"), "-1 -2 -3")
@@ -261,7 +262,7 @@ func TestTimersRunOnTheRealClock(t *testing.T) {
 	r := &recorder{}
 	e := New(mustCompile(t, "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]", plant), r.host())
 	defer e.Close()
-	eventually(t, func() bool { return r.values(timerType, "n") == "1 1 1" })
+	eventually(t, func() bool { return r.values("timer", "n") == "1 1 1" })
 }
 
 func TestAWindowOutlastsAStepOfTheClock(t *testing.T) {
@@ -282,7 +283,7 @@ func TestDevicesOwnClocksDoNotUpsetNodes(t *testing.T) {
 	r := &recorder{}
 	sim := Simulate(mustCompile(t, "main: [{alarm: {type: hot, when: temp > 90}, for: a}, {window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]", plant), r.host(), time.Unix(6000, 0), nil)
 	dated := func(m *message.Message, off time.Duration) {
-		m.Stamp = shifted(sim.now, off.Milliseconds())
+		m.Stamp = sim.now.Shifted(off.Milliseconds())
 		process(sim.Engine, m)
 		sim.Advance(sim.now.Unix + 1000)
 	}

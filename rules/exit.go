@@ -2,83 +2,85 @@ package rules
 
 import "tidegate/internal/message"
 
-// ticket is the place, among its device's messages, of one that has had to
+// reservation is the place, among its device's messages, of one that has had to
 // wait. It keeps later ones from being buffered first.
-type ticket struct {
-	device    *device
-	lane      message.Lane
-	holders   int // flights that may yet buffer something here
-	own, next []*message.Message
+type reservation struct {
+	device  *DeviceState
+	lane    message.Lane
+	holders int                // messages that may yet buffer something here
+	own     []*message.Message // what its holders have buffered
+	next    []*message.Message // what came after them
 }
 
-// keepPlace is called before f waits for a short time.
-func (w *worker) keepPlace(f *flight) {
-	if f.ticket == nil && !f.side {
-		f.ticket = &ticket{device: f.device, lane: f.Lane, holders: 1}
-		f.device.exits[f.Lane] = append(f.device.exits[f.Lane], f.ticket)
+// keepPlace is called before msg waits for a short time.
+func (w *worker) keepPlace(msg *Message) {
+	if msg.reservation == nil && !msg.Side {
+		msg.reservation = &reservation{device: msg.device, lane: msg.Lane, holders: 1}
+		msg.device.reservations[msg.Lane] = append(msg.device.reservations[msg.Lane], msg.reservation)
 	}
 }
 
-// giveUpPlace lets out the messages that were behind f.
-func (w *worker) giveUpPlace(f *flight) {
-	t := f.ticket
+// giveUpPlace lets out the messages that were behind msg.
+func (w *worker) giveUpPlace(msg *Message) {
+	t := msg.reservation
 	if t == nil {
 		return
 	}
-	f.ticket = nil
+	msg.reservation = nil
 	t.holders--
-	line := &t.device.exits[t.lane]
-	for ; len(*line) > 0 && (*line)[0].holders == 0; *line = (*line)[1:] {
-		w.out = append(append(w.out, (*line)[0].own...), (*line)[0].next...)
-		(*line)[0] = nil
+	line := &t.device.reservations[t.lane]
+	for len(*line) > 0 && (*line)[0].holders == 0 {
+		first := takeFirst(line)
+		w.out = append(w.out, first.own...)
+		w.out = append(w.out, first.next...)
 	}
 }
 
-// finish ends a flight that has reached the end of its way.
-func (w *worker) finish(f *flight) {
-	if f.side {
-		f.trace.end(f, "ended")
-		w.end(f)
+// finish ends a message that has reached the end of its way.
+func (w *worker) finish(msg *Message) {
+	if msg.Side {
+		msg.trace.end(msg, "ended")
+		w.end(msg)
 	} else {
-		w.buffer(f)
+		w.buffer(msg)
 	}
-	w.giveUpPlace(f)
+	w.giveUpPlace(msg)
 }
 
-// discard drops a flight.
-func (w *worker) discard(f *flight) {
-	if f.node != nil {
-		f.node.dropped.Add(1)
+// discard drops a message.
+func (w *worker) discard(msg *Message) {
+	if msg.node != nil {
+		msg.node.dropped.Add(1)
 	}
-	f.trace.end(f, "dropped")
-	w.end(f)
-	w.giveUpPlace(f)
+	msg.trace.end(msg, "dropped")
+	w.end(msg)
+	w.giveUpPlace(msg)
 }
 
-func (w *worker) buffer(f *flight) {
-	if f.Schema.Type == SharedAttributes || f.family != nil && f.family.repeats(f.Message) {
-		f.trace.end(f, "ended")
-		w.end(f)
+func (w *worker) buffer(msg *Message) {
+	if msg.Schema.Type == SharedAttributes || msg.group != nil && msg.group.alreadyBuffered(msg.Message) {
+		msg.trace.end(msg, "ended")
+		w.end(msg)
 		return
 	}
-	f.trace.end(f, "buffered")
-	if f.restraint != undecided {
-		w.noteBuffered(f)
+	msg.trace.end(msg, "buffered")
+	if msg.restriction != afterFailedDecision {
+		w.noteBuffered(msg)
 	}
-	w.inTurn(f, f.Message)
+	w.emitInOrder(msg, msg.Message)
 }
 
-// end settles a flight whose message is not buffered.
-func (w *worker) end(f *flight) {
-	w.releaseChanges(f)
-	f.Settle()
+// end settles a message whose message is not buffered.
+func (w *worker) end(msg *Message) {
+	w.releaseChanges(msg)
+	msg.Settle()
 }
 
-// inTurn lets m out at f's place among the messages of its device.
-func (w *worker) inTurn(f *flight, m *message.Message) {
-	switch line := f.device.exits[f.Lane]; {
-	case f.ticket != nil && f.ticket.lane == f.Lane:
-		f.ticket.own = append(f.ticket.own, m)
+// emitInOrder lets m out at msg's place among the messages of its device.
+func (w *worker) emitInOrder(msg *Message, m *message.Message) {
+	switch line := msg.device.reservations[msg.Lane]; {
+	case msg.reservation != nil && msg.reservation.lane == msg.Lane:
+		msg.reservation.own = append(msg.reservation.own, m)
 	case len(line) > 0:
 		line[len(line)-1].next = append(line[len(line)-1].next, m)
 	default:
@@ -92,13 +94,4 @@ func (w *worker) report(eventType, device string, fields ...message.Field) *mess
 	m.Stamp = w.now
 	w.out = append(w.out, m)
 	return m
-}
-
-// send buffers a copy of f, which carries on as a side copy.
-func (w *worker) send(f *flight) {
-	c := f.copy()
-	c.side, f.side = false, true
-	f.family.copies--
-	w.finish(c)
-	w.giveUpPlace(f)
 }

@@ -36,7 +36,7 @@ func (f flow) only(s set) flow {
 // analysis follows devices through the graph.
 type analysis struct {
 	*compiler
-	order    []*draft // each before all that it leads to
+	order    []*Builder // each before all that it leads to
 	everyone set
 	others   set    // the place of devices that the config does not declare
 	flows    []flow // by node
@@ -45,33 +45,33 @@ type analysis struct {
 }
 
 // successors lists where n leads, in a fixed order.
-func (n *node) successors() []*node {
-	all := []*node{n.following}
+func (n *compiledNode) successors() []*compiledNode {
+	all := []*compiledNode{n.following}
 	for _, relation := range slices.Sorted(maps.Keys(n.next)) {
 		all = append(all, n.next[relation]...)
 	}
-	return slices.DeleteFunc(all, func(n *node) bool { return !n.real() })
+	return slices.DeleteFunc(all, func(n *compiledNode) bool { return !n.real() })
 }
 
 // sorted returns the nodes with each before all that it leads to, or reports their cycles.
-func (c *compiler) sorted() (order []*draft, ok bool) {
+func (c *compiler) sorted() (order []*Builder, ok bool) {
 	onPath := make([]bool, len(c.nodes))
 	done := make([]bool, len(c.nodes))
 	var path []string
-	var visit func(*node)
+	var visit func(*compiledNode)
 	ok = true
-	visit = func(n *node) {
+	visit = func(n *compiledNode) {
 		onPath[n.index], path = true, append(path, n.id)
 		for _, next := range n.successors() {
 			if onPath[next.index] {
 				ok = false
-				c.drafts[n.index].at.Errorf("messages would go round in a cycle: %.300s → %s", strings.Join(path[max(0, slices.Index(path, next.id)):], " → "), next.id)
+				c.builders[n.index].at.Errorf("messages would go round in a cycle: %.300s → %s", strings.Join(path[max(0, slices.Index(path, next.id)):], " → "), next.id)
 			} else if !done[next.index] {
 				visit(next)
 			}
 		}
 		onPath[n.index], done[n.index], path = false, true, path[:len(path)-1]
-		order = append(order, c.drafts[n.index])
+		order = append(order, c.builders[n.index])
 	}
 	for _, n := range c.nodes {
 		if !done[n.index] {
@@ -82,7 +82,7 @@ func (c *compiler) sorted() (order []*draft, ok bool) {
 	return order, ok
 }
 
-func (c *compiler) analyse(order []*draft) *analysis {
+func (c *compiler) analyse(order []*Builder) *analysis {
 	a := &analysis{compiler: c, flows: make([]flow, len(order)), opaque: make([]bool, len(order)), moves: make([]bool, len(order))}
 	a.order = order
 	a.others = a.others.with(len(c.site.Devices))
@@ -99,30 +99,30 @@ func (c *compiler) analyse(order []*draft) *analysis {
 			f.unselected = f.reach
 		}
 	}
-	for _, d := range slices.Backward(order) {
-		a.opaque[d.index], a.moves[d.index] = d.opaque, d.moves
-		for _, next := range d.successors() {
-			a.opaque[d.index], a.moves[d.index] = a.opaque[d.index] || a.opaque[next.index], a.moves[d.index] || a.moves[next.index]
+	for _, b := range slices.Backward(order) {
+		a.opaque[b.index], a.moves[b.index] = b.MakesAnyValue, b.ChangesDevice
+		for _, next := range b.successors() {
+			a.opaque[b.index], a.moves[b.index] = a.opaque[b.index] || a.opaque[next.index], a.moves[b.index] || a.moves[next.index]
 		}
 	}
-	for rank, d := range order {
-		d.rank = rank
-		a.spread(d)
+	for rank, b := range order {
+		b.rank = rank
+		a.spread(b)
 	}
 	return a
 }
 
 // split divides what arrives at a node into what it sees and what passes it by.
-func (a *analysis) split(d *draft, in flow) (seen, passing flow) {
+func (a *analysis) split(b *Builder, in flow) (seen, passing flow) {
 	seen = in
-	if d.selection != nil {
-		seen, passing = in.only(d.selected), in.only(a.everyone.without(d.selected))
-		if d.guards {
-			passing.bypassed, passing.intended = passing.bypassed.or(passing.unselected), passing.intended.or(d.selected)
+	if b.selection != nil {
+		seen, passing = in.only(b.selected), in.only(a.everyone.without(b.selected))
+		if b.guards {
+			passing.bypassed, passing.intended = passing.bypassed.or(passing.unselected), passing.intended.or(b.selected)
 		}
 	}
-	if d.types != nil && !slices.Equal(d.types, []string{"telemetry"}) {
-		if !d.takes("telemetry") {
+	if b.types != nil && !slices.Equal(b.types, []string{"telemetry"}) {
+		if !b.takes("telemetry") {
 			passing = passing.merge(seen)
 			seen.certain = nil
 		}
@@ -132,18 +132,18 @@ func (a *analysis) split(d *draft, in flow) (seen, passing flow) {
 }
 
 // through is what leaves a node, given what it sees.
-func (a *analysis) through(d *draft, f flow) flow {
-	opaque := d.opaque
-	moves := d.moves
-	if callee := d.callee(); callee != nil {
+func (a *analysis) through(b *Builder, f flow) flow {
+	opaque := b.MakesAnyValue
+	moves := b.ChangesDevice
+	if callee := b.callee(); callee != nil {
 		opaque = a.opaque[callee.index]
 		moves = a.moves[callee.index]
 		f.certain = nil
 	}
-	if d.guards {
+	if b.guards {
 		f.bypassed = nil
 		f.certain = nil
-		if d.selection != nil {
+		if b.selection != nil {
 			f.unselected = nil
 		}
 	}
@@ -161,52 +161,52 @@ func (a *analysis) through(d *draft, f flow) flow {
 	return f
 }
 
-func (d *draft) callee() *node {
-	if targets := d.next[inner]; d.kind == "call" && len(targets) > 0 && targets[0].real() {
+func (b *Builder) callee() *compiledNode {
+	if targets := b.next[inner]; b.calls && len(targets) > 0 && targets[0].real() {
 		return targets[0]
 	}
 	return nil
 }
 
 // guardsOf applies the guards along a called chain to what comes back from it.
-func (a *analysis) guardsOf(callee *node, f flow, budget *int) flow {
+func (a *analysis) guardsOf(callee *compiledNode, f flow, budget *int) flow {
 	for n := callee; n != nil && *budget > 0; n, *budget = n.following, *budget-1 {
-		d := a.drafts[n.index]
-		if nested := d.callee(); d.guards || nested != nil {
-			seen, passing := a.split(d, f)
-			f = a.guardsOf(nested, a.through(d, seen), budget).merge(passing)
+		b := a.builders[n.index]
+		if nested := b.callee(); b.guards || nested != nil {
+			seen, passing := a.split(b, f)
+			f = a.guardsOf(nested, a.through(b, seen), budget).merge(passing)
 		}
 	}
 	return f
 }
 
-func (a *analysis) spread(d *draft) {
-	if d.source {
-		a.flows[d.index] = flow{reach: a.origins(d)}
-		a.flows[d.index].unselected = a.flows[d.index].reach
+func (a *analysis) spread(b *Builder) {
+	if b.Source {
+		a.flows[b.index] = flow{reach: a.origins(b)}
+		a.flows[b.index].unselected = a.flows[b.index].reach
 	}
-	seen, passing := a.split(d, a.flows[d.index])
-	a.flows[d.index], d.applied, d.certain = seen, seen.reach, seen.certain
-	out := a.guardsOf(d.callee(), a.through(d, seen), new(maxSteps))
-	lead := func(f flow, targets ...*node) {
+	seen, passing := a.split(b, a.flows[b.index])
+	a.flows[b.index], b.applied, b.certain = seen, seen.reach, seen.certain
+	out := a.guardsOf(b.callee(), a.through(b, seen), new(maxSteps))
+	lead := func(f flow, targets ...*compiledNode) {
 		for _, n := range targets {
 			if n.real() {
 				a.flows[n.index] = a.flows[n.index].merge(f)
 			}
 		}
 	}
-	lead(passing, d.following)
-	if slices.ContainsFunc(d.onward, func(relation string) bool { return d.next[relation] == nil }) {
-		lead(out, d.following)
+	lead(passing, b.following)
+	if slices.ContainsFunc(b.Onward, func(relation string) bool { return b.next[relation] == nil }) {
+		lead(out, b.following)
 	}
-	for relation, targets := range d.next {
+	for relation, targets := range b.next {
 		branch := out
 		switch {
 		case relation == inner:
 			branch = seen
-		case relation == failure:
+		case relation == Failure:
 			branch.certain = nil
-		case relation != success:
+		case relation != Success:
 			branch.certain = nil
 			branch.unselected = nil
 			branch.bypassed = nil
@@ -217,9 +217,9 @@ func (a *analysis) spread(d *draft) {
 }
 
 // origins is the devices that a source makes messages for.
-func (a *analysis) origins(d *draft) set {
-	if t, ok := d.step.(*timerNode); ok && d.selection == nil {
-		return set{}.with(a.place(t.Device))
+func (a *analysis) origins(b *Builder) set {
+	if b.SourceDevice != nil && b.selection == nil {
+		return set{}.with(a.place(*b.SourceDevice))
 	}
 	return a.everyone
 }

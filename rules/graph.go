@@ -11,14 +11,20 @@ import (
 // Graph describes the program. An edge may also lead to `drop` or `buffer`, which are then nodes of no chain.
 func (p *Program) Graph() Graph {
 	g := Graph{Nodes: []GraphNode{}, Edges: []GraphEdge{}}
-	roots := map[*node]bool{}
-	ends := map[*node]bool{}
+	roots := map[*compiledNode]bool{}
+	ends := map[*compiledNode]bool{}
 	for _, root := range p.roots {
 		roots[root] = true
 	}
 	for _, n := range p.nodes {
-		source := n.kind == "timer" || n.kind == "rpc"
-		g.Nodes = append(g.Nodes, GraphNode{ID: n.id, Chain: n.chain, Kind: n.kind, Summary: n.summary, For: n.selection, Root: roots[n] || source})
+		g.Nodes = append(g.Nodes, GraphNode{
+			ID:      n.id,
+			Chain:   n.chain,
+			Kind:    n.kind,
+			Summary: n.summary,
+			For:     n.selection,
+			Root:    roots[n] || n.isSource,
+		})
 		if n.following != nil {
 			g.Edges = append(g.Edges, GraphEdge{From: n.id, To: n.following.id})
 		}
@@ -36,7 +42,7 @@ func (p *Program) Graph() Graph {
 			}
 		}
 	}
-	for _, end := range []*node{bufferTarget, dropTarget} {
+	for _, end := range []*compiledNode{bufferTarget, dropTarget} {
 		if ends[end] {
 			g.Nodes = append(g.Nodes, GraphNode{ID: end.id, Kind: end.id})
 		}

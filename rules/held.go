@@ -24,22 +24,13 @@ const (
 
 var errFull = fmt.Errorf("the node holds the limit of %d MiB of messages already", maxHeldBytes>>20)
 
-// footprint estimates the memory that f takes while it waits, stored copy included.
-func (f *flight) footprint() int {
-	size := 512 + 2*f.Size()
-	if f.device.freeForm {
-		size += nameBytes * len(f.Values) // it may have its schema to itself
+// footprint estimates the memory that msg takes while it waits, stored copy included.
+func (msg *Message) footprint() int {
+	size := 512 + 2*msg.Size()
+	if msg.device.freeForm {
+		size += nameBytes * len(msg.Values) // it may have its schema to itself
 	}
 	return size
-}
-
-// reserve counts bytes towards what the node holds, if it has room for them.
-func (in *instance) reserve(bytes int) error {
-	if in.held+bytes > maxHeldBytes {
-		return errFull
-	}
-	in.held += bytes
-	return nil
 }
 
 // heldMessage is the stored form of a message that a node holds, from which it goes on after a crash.
@@ -50,16 +41,20 @@ type heldMessage struct {
 	age    int64 // of its reading then
 	count  int   // of the messages that it stands for
 
-	device                       string
-	messageType                  string
-	names                        []string
-	values                       []message.Value
-	stamp                        clock.Stamp
-	lane                         message.Lane
-	uplinks, callers             []string
-	metadata                     []string // keys and values in turn
-	restraint                    restraint
-	side, directed, early, unfit bool
+	device      string
+	messageType string
+	names       []string
+	values      []message.Value
+	stamp       clock.Stamp
+	lane        message.Lane
+	uplinks     []string
+	callers     []string
+	metadata    []string // keys and values in turn
+	restriction restriction
+	side        bool
+	directed    bool
+	early       bool
+	unconverted bool
 }
 
 // Fields implements state.Record.
@@ -78,18 +73,25 @@ func (h *heldMessage) Fields(c *state.Codec) {
 	state.List(c, &h.uplinks, c.Text)
 	state.List(c, &h.callers, c.Text)
 	state.List(c, &h.metadata, c.Text)
-	smallField(c, &h.restraint)
+	smallField(c, &h.restriction)
 	c.Bool(&h.side)
 	c.Bool(&h.directed)
 	c.Bool(&h.early)
-	c.Bool(&h.unfit)
+	c.Bool(&h.unconverted)
 	// It may have gone on and acted just before the power was cut.
 	h.early = h.early || c.Behind()
 }
 
 func (h *heldMessage) message() *message.Message {
 	schema := message.NewSchema(h.messageType, h.names...)
-	return &message.Message{Schema: schema, Device: h.device, Values: h.values, Stamp: h.stamp, Lane: h.lane, Uplinks: h.uplinks}
+	return &message.Message{
+		Schema:  schema,
+		Device:  h.device,
+		Values:  h.values,
+		Stamp:   h.stamp,
+		Lane:    h.lane,
+		Uplinks: h.uplinks,
+	}
 }
 
 // heldSlots names the records of one node's messages. Names are used again, which keeps the store small.
@@ -101,8 +103,8 @@ type heldSlots struct {
 }
 
 // takeSlot returns an unused slot of the node.
-func takeSlot(in *instance) int {
-	s := &in.slots
+func takeSlot(node *Node) int {
+	s := &node.slots
 	if len(s.free) == 0 {
 		s.next++
 		return s.next - 1
@@ -112,54 +114,73 @@ func takeSlot(in *instance) int {
 	return slot
 }
 
-func heldKey(f *flight, slot int) state.Key {
-	return state.Key{Owner: heldOwner, Name: f.node.identity + "#" + strconv.Itoa(slot)}
+func heldKey(msg *Message, slot int) state.Key {
+	return state.Key{Owner: heldOwner, Name: msg.node.identity + "#" + strconv.Itoa(slot)}
 }
 
-// storeHeld saves f, which its node is about to hold until a time.
-func (w *worker) storeHeld(f *flight, slot int, due int64, count int) {
+// storeHeld saves msg, which its node is about to hold until a time.
+func (w *worker) storeHeld(msg *Message, slot int, due int64, count int) {
 	if w.host.Store == nil {
 		return
 	}
-	slots := &f.node.slots
+	slots := &msg.node.slots
 	slots.serial++
 	h := &heldMessage{
-		serial: slots.serial, taken: w.now, wait: due - w.now.Mono, age: w.now.Mono - f.born, count: count, device: f.Device,
-		messageType: f.Schema.Type, names: f.Schema.Names, values: f.Values, stamp: f.Stamp, lane: f.Lane, uplinks: f.Uplinks,
-		callers: f.callers.identities(), restraint: f.restraint, side: f.side, directed: f.directed, early: f.early, unfit: f.unfit,
+		serial:      slots.serial,
+		taken:       w.now,
+		wait:        due - w.now.Mono,
+		age:         w.now.Mono - msg.FreshFrom,
+		count:       count,
+		device:      msg.Device,
+		messageType: msg.Schema.Type,
+		names:       msg.Schema.Names,
+		values:      msg.Values,
+		stamp:       msg.Stamp,
+		lane:        msg.Lane,
+		uplinks:     msg.Uplinks,
+		callers:     msg.callers.identities(),
+		restriction: msg.restriction,
+		side:        msg.Side,
+		directed:    msg.Directed,
+		early:       msg.Early,
+		unconverted: msg.unconverted,
 	}
-	for _, key := range slices.Sorted(maps.Keys(f.metadata)) {
-		h.metadata = append(h.metadata, key, f.metadata[key])
+	for _, key := range slices.Sorted(maps.Keys(msg.metadata)) {
+		h.metadata = append(h.metadata, key, msg.metadata[key])
 	}
-	f.carry([]message.Change{w.host.Store.Change(heldKey(f, slot), h)})
+	msg.carry([]message.Change{w.host.Store.Change(heldKey(msg, slot), h)})
 }
 
-// forgetHeld has the records in slots deleted together with whatever comes of f, which is leaving its node.
-func (w *worker) forgetHeld(f *flight, used ...int) {
-	slots := &f.node.slots
+// forgetHeld has the records in slots deleted together with whatever comes of msg, which is leaving its node.
+func (w *worker) forgetHeld(msg *Message, used ...int) {
+	slots := &msg.node.slots
 	slots.free = append(slots.free, used...)
 	if w.host.Store == nil {
 		return
 	}
 	changes := make([]message.Change, len(used))
 	for i, slot := range used {
-		changes[i] = w.host.Store.Change(heldKey(f, slot), nil)
+		changes[i] = w.host.Store.Change(heldKey(msg, slot), nil)
 	}
-	f.carry(changes)
+	msg.carry(changes)
 }
 
-// restoredMessage is a message that an earlier process was holding.
-type restoredMessage struct {
-	flight      *flight
-	slot, count int
-	serial      uint64
-	due         int64
-	overdue     bool // it is too late for it to be acted on, or there is no telling
+// Restored is a message that an earlier process was holding.
+type Restored struct {
+	Message *Message
+	Due     int64
+	Count   int
+	// Overdue says that it is too late for the message to be acted on, or that there is no telling.
+	Overdue bool
+
+	slot   int
+	serial uint64
 }
 
-// restoreHeld returns the messages that a node was holding at a crash, in their order. It does so once.
-func (w *worker) restoreHeld(in *instance) (restored []restoredMessage) {
-	slots := &in.slots
+// Restore returns the messages that the node had saved in a Hold at a crash, in their order. It is for Start, and does so once.
+func (node *Node) Restore() (restored []Restored) {
+	w := node.worker
+	slots := &node.slots
 	if slots.restored {
 		return nil
 	}
@@ -167,30 +188,30 @@ func (w *worker) restoreHeld(in *instance) (restored []restoredMessage) {
 	for _, key := range w.host.Store.Keys(heldOwner) {
 		identity, slot := splitHeldKey(key)
 		var h heldMessage
-		if identity != in.identity || !w.host.Store.Load(key, &h) {
+		if identity != node.identity || !w.host.Store.Load(key, &h) {
 			continue
 		}
 		taken, known := h.taken.MonoAt(w.now)
-		f := w.originate(in, w.device(h.device), h.message())
-		f.at = taken - h.age
-		f.received = taken - h.age
-		f.born = taken - h.age
-		f.callers = w.findCallers(h.callers)
-		f.restraint = h.restraint
-		f.side = h.side
-		f.directed = h.directed
-		f.early = h.early
-		f.unfit = h.unfit
+		msg := w.newMessage(node, w.device(h.device), h.message())
+		msg.ReadAt = taken - h.age
+		msg.ReceivedAt = taken - h.age
+		msg.FreshFrom = taken - h.age
+		msg.callers = w.findCallers(h.callers)
+		msg.restriction = h.restriction
+		msg.Side = h.side
+		msg.Directed = h.directed
+		msg.Early = h.early
+		msg.unconverted = h.unconverted
 		if len(h.metadata) > 0 {
-			f.setMeta(h.metadata...)
+			msg.SetMetadata(h.metadata...)
 		}
-		r := restoredMessage{flight: f, slot: slot, count: h.count, serial: h.serial, due: taken + h.wait}
-		r.overdue = !known || w.now.Mono-r.due > freshFor.Milliseconds()
+		r := Restored{Message: msg, slot: slot, Count: h.count, serial: h.serial, Due: taken + h.wait}
+		r.Overdue = !known || w.now.Mono-r.Due > FreshFor.Milliseconds()
 		restored = append(restored, r)
 		slots.next = max(slots.next, slot+1)
 		slots.serial = max(slots.serial, h.serial)
 	}
-	slices.SortFunc(restored, func(a, b restoredMessage) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(restored, func(a, b Restored) int { return cmp.Compare(a.serial, b.serial) })
 	return restored
 }
 

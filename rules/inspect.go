@@ -55,11 +55,3 @@ type GraphEdge struct {
 	To       string `json:"to"`
 	Relation string `json:"relation,omitempty"` // empty for the next node of the chain
 }
-
-// Kind describes a kind of node, for the JSON Schema.
-type Kind struct {
-	Name, Doc string
-	// Forms holds a zero value of each type that the node's settings may be
-	// written as. Structs are tagged as conf.Field describes.
-	Forms []any
-}

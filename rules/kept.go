@@ -3,6 +3,7 @@ package rules
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"tidegate/internal/message"
 	"tidegate/internal/state"
@@ -28,18 +29,39 @@ type recordOf[T any] interface {
 	state.Record
 }
 
-// kept returns what a node keeps for a device, across restarts and crashes. What
-// the running node or timer changes in it is saved with the messages that come of that.
-func kept[T any, P recordOf[T]](w *worker, in *instance, d *device) P {
-	return useRecord[T, P](w, d, nodeOwner, in.identity)
+// PerDevice returns what a node keeps in memory for a device, which starts as a zero T. It lasts
+// through reloads that leave the node alone. A node must always ask for the same type.
+func PerDevice[T any](node *Node, d *DeviceState) *T {
+	s, ok := d.states[node].(*T)
+	if !ok {
+		s = new(T)
+		d.states[node] = s
+	}
+	return s
 }
 
-// keptAs is kept for a record that outlasts edits of its node, as a total does.
-func keptAs[T any, P recordOf[T]](w *worker, d *device, name string) P {
-	return useRecord[T, P](w, d, namedOwner, name)
+// PerNode is PerDevice for what belongs to no one device.
+func PerNode[T any](node *Node) *T {
+	if node.own == nil {
+		node.own = new(T)
+	}
+	return node.own.(*T)
 }
 
-func useRecord[T any, P recordOf[T]](w *worker, d *device, owner, name string) P {
+// Kept is PerDevice for a record that outlasts restarts and crashes. It is deleted when the node is edited or removed.
+// What the step or timer that called it changes is saved together with the messages
+// that come of that, so each timer must call it again.
+func Kept[T any, P recordOf[T]](node *Node, d *DeviceState) P {
+	return useRecord[T, P](node.worker, d, nodeOwner, node.identity)
+}
+
+// KeptAs is Kept for a record that outlasts edits of its node, as a total does.
+// The name says what the record means. It is never deleted.
+func KeptAs[T any, P recordOf[T]](node *Node, d *DeviceState, name string) P {
+	return useRecord[T, P](node.worker, d, namedOwner, name)
+}
+
+func useRecord[T any, P recordOf[T]](w *worker, d *DeviceState, owner, name string) P {
 	k := d.kept[name]
 	if k == nil {
 		k = &keptState{key: state.Key{Owner: owner, Device: d.name, Name: name}, record: P(new(T))}
@@ -58,51 +80,84 @@ func useRecord[T any, P recordOf[T]](w *worker, d *device, owner, name string) P
 	return k.record.(P)
 }
 
-// keptDevices lists the devices for which the store has a record of the node.
-func (w *worker) keptDevices(in *instance) (devices []*device) {
+// EachKept calls visit for each device for which Kept has a stored record. It is for Start.
+func (node *Node) EachKept(visit func(*DeviceState)) {
+	w := node.worker
 	for _, key := range w.host.Store.Keys(nodeOwner) {
-		if key.Name == in.identity {
-			devices = append(devices, w.device(key.Device))
+		if key.Name == node.identity {
+			visit(w.device(key.Device))
+			w.carryChanges(nil, len(w.leaving))
 		}
 	}
-	return devices
 }
 
-// makeDurable has the records that the running node has used written to the
+// WillResume reports whether the gateway is stopping, and its next start will find what the node has Kept.
+func (node *Node) WillResume() bool { return node.worker.closed && node.worker.host.Store != nil }
+
+// AddPending counts something that the node has yet to send for a device, such as an open period: 1 when it
+// begins and -1 when it ends. It shows in status as waiting, and keeps an offline device from being forgotten.
+func (node *Node) AddPending(d *DeviceState, delta int) {
+	d.pending += delta
+	node.waiting.Add(int64(delta))
+}
+
+// reportOrphanedRecords calls Kind.Orphaned for the records of nodes that were edited or
+// removed while the gateway was stopped. It returns the messages that come of that.
+func (w *worker) reportOrphanedRecords() (leaving []leavingMessage) {
+	p := w.running.Load()
+	identities := p.identities()
+	for _, key := range w.host.Store.Keys(nodeOwner) {
+		name, _, _ := strings.Cut(key.Name, " ")
+		kind := p.kind(name)
+		if kind.Orphaned == nil || identities[key.Name] {
+			continue
+		}
+		mark := len(w.leaving)
+		standIn := &Node{compiledNode: &compiledNode{kind: name, identity: key.Name}, worker: w, retired: true}
+		kind.Orphaned(standIn, w.device(key.Device))
+		w.carryChanges(nil, mark)
+		leaving = append(leaving, w.leaving[mark:]...)
+		w.leaving = slices.Delete(w.leaving, mark, len(w.leaving))
+	}
+	return leaving
+}
+
+// MakeDurable has the records that the running node has used written to the
 // card before its messages are sent. That costs the card a write.
-func (w *worker) makeDurable() {
-	for _, k := range w.used {
+func (node *Node) MakeDurable() {
+	for _, k := range node.worker.used {
 		k.durable = true
 	}
 }
 
-// carryChanges gives what the running node has changed to f, and to the flights
-// that it has spawned from an index on. Whichever of them ends first saves it.
-func (w *worker) carryChanges(f *flight, spawnedFrom int) {
+// carryChanges gives what the running node has changed to msg, and to the messages
+// that it has sent on from an index on. Whichever of them ends first saves it.
+func (w *worker) carryChanges(msg *Message, leavingFrom int) {
 	if len(w.used) == 0 {
 		return
 	}
-	changes := w.takeChanges(f != nil && f.request != nil)
+	changes := w.takeChanges(msg != nil && msg.request != nil)
 	if len(changes) == 0 {
 		return
 	}
-	if f != nil && f.request != nil {
-		f.request.stored.Store(true)
+	if msg != nil && msg.request != nil {
+		msg.request.stored.Store(true)
 	}
-	spawned := w.spawned[spawnedFrom:]
-	for _, s := range spawned {
-		s.flight.carry(changes)
+	leaving := w.leaving[leavingFrom:]
+	for _, s := range leaving {
+		s.msg.carry(changes)
 	}
-	if f != nil {
-		f.carry(changes)
-	} else if len(spawned) == 0 {
+	if msg != nil {
+		msg.carry(changes)
+	} else if len(leaving) == 0 {
 		w.out = append(w.out, message.Carrier("", message.Normal, changes))
 	}
 }
 
 func (w *worker) takeChanges(durable bool) (changes []message.Change) {
 	for _, k := range w.used {
-		if data := w.codec.Encode(k.record); k.encoded == nil || !bytes.Equal(data, k.encoded) {
+		data := w.codec.Encode(k.record)
+		if k.encoded == nil || !bytes.Equal(data, k.encoded) {
 			change := w.host.Store.Encoded(k.key, &w.codec)
 			change.Durable = durable || k.durable
 			changes = append(changes, change)
@@ -114,19 +169,19 @@ func (w *worker) takeChanges(durable bool) (changes []message.Change) {
 	return changes
 }
 
-// carry adds to f's changes, which its copies may share.
-func (f *flight) carry(changes []message.Change) {
-	if f.Changes == nil {
-		f.Changes = changes
+// carry adds to msg's changes, which its copies may share.
+func (msg *Message) carry(changes []message.Change) {
+	if msg.Changes == nil {
+		msg.Changes = changes
 	} else {
-		f.Changes = slices.Concat(f.Changes, changes)
+		msg.Changes = slices.Concat(msg.Changes, changes)
 	}
 }
 
-// releaseChanges saves f's changes without f, which has ended unbuffered or may wait for long.
-func (w *worker) releaseChanges(f *flight) {
-	if f.Changes != nil {
-		w.inTurn(f, message.Carrier(f.Device, f.Lane, f.Changes))
-		f.Changes = nil
+// releaseChanges saves msg's changes without msg, which has ended unbuffered or may wait for long.
+func (w *worker) releaseChanges(msg *Message) {
+	if msg.Changes != nil {
+		w.emitInOrder(msg, message.Carrier(msg.Device, msg.Lane, msg.Changes))
+		msg.Changes = nil
 	}
 }

@@ -13,7 +13,7 @@ import (
 // values as of the message in hand. It also keeps what it has buffered, which the catalog reads.
 
 // notePolled takes a reading that has just come in.
-func (e *Engine) notePolled(d *device, m *message.Message) {
+func (e *Engine) notePolled(d *DeviceState, m *message.Message) {
 	if d.polled == nil {
 		d.polled = e.newValues(d, m)
 	}
@@ -22,7 +22,7 @@ func (e *Engine) notePolled(d *device, m *message.Message) {
 }
 
 // noteMade takes a reading that is leaving the rules.
-func (e *Engine) noteMade(d *device, m *message.Message) {
+func (e *Engine) noteMade(d *DeviceState, m *message.Message) {
 	p := e.running.Load()
 	if len(p.nodes) == 0 || d.gone {
 		return
@@ -37,14 +37,14 @@ func (e *Engine) noteMade(d *device, m *message.Message) {
 }
 
 // newValues takes the names of a device's first message for its declared ones, if the config bounds them.
-func (e *Engine) newValues(d *device, first *message.Message) *latest.Values {
+func (e *Engine) newValues(d *DeviceState, first *message.Message) *latest.Values {
 	if d.freeForm {
 		return latest.New(nil, e.budget)
 	}
 	return latest.New(first.Schema, e.budget)
 }
 
-func (e *Engine) forgetValues(d *device) {
+func (e *Engine) forgetValues(d *DeviceState) {
 	e.made.Delete(d.name)
 	d.polled.Clear()
 	d.made.Clear()
@@ -61,9 +61,9 @@ func (e *Engine) Made(device string) (values *latest.Values, running bool) {
 	return values, len(e.running.Load().nodes) > 0
 }
 
-// fresh returns a point of d, or else a value that rules have made for it, and an
-// error unless that may be acted on. A maxAge of 0 stands for the device's own.
-func (d *device) fresh(point string, now int64, maxAge time.Duration) (message.Value, error) {
+// Latest returns a point of d, or else a value that rules have made for it, and an
+// error unless that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the device's own.
+func (d *DeviceState) Latest(point string, now int64, maxAge time.Duration) (message.Value, error) {
 	s := d.polled.Get(point)
 	if isAbsent(s.Value) {
 		s = d.made.Get(point)

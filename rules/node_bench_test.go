@@ -59,12 +59,15 @@ func (alwaysOK) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Status: "200 OK", Body: http.NoBody}, nil
 }
 
+func (alwaysOK) Publish(string, string, []byte) error { return nil }
+
 // Each operation is one reading and 100 ms of simulated time, in which devices and servers answer at once.
 func BenchmarkNode(b *testing.B) {
-	if kinds := kindNames(); !slices.Equal(slices.Sorted(slices.Values(kinds)), slices.Sorted(maps.Keys(nodeChains))) {
+	names := mustCompile(b, "", Site{}).kindNames
+	if !slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(maps.Keys(nodeChains))) {
 		b.Fatal("each kind of node needs a chain")
 	}
-	for _, kind := range kindNames() {
+	for _, kind := range names {
 		for _, points := range []int{100, 1000} {
 			b.Run(fmt.Sprintf("%s/points=%d", kind, points), func(b *testing.B) { benchNode(b, nodeChains[kind], points) })
 		}

@@ -10,13 +10,43 @@ import (
 	"strings"
 )
 
-// origin says what a value that a node reads is made of.
-type origin struct {
-	names   []string     // the values that it may be made from, itself included
-	steps   []originStep // the nodes on the way that may make it
-	opaque  bool         // one of them may make it from any value
-	factors []string     // the attributes that it is made from, by the names that lookups give them
-	deltas  []*deltaNode // the deltas that it is made from
+// Origin says what a value that a node reads is made of. A node that keeps a baseline uses
+// it to tell when an edit of the config has given the value another meaning.
+type Origin struct {
+	// Factors are the values that it is made from and that may change without any edit, such as attributes.
+	Factors []string
+	// Makers are the steps on the way that have declared with Derives that they make it, or a value that it is made from.
+	Makers []Step
+
+	names  []string     // the values that it may be made from, itself included
+	steps  []originStep // the nodes on the way that may make it
+	opaque bool         // one of them may make it from any value
+}
+
+// Derivation says how a node makes one value.
+type Derivation struct {
+	Name string
+	From []string // the values that it is made from
+	// How describes the way. Counters store a digest of it, so it must stay the same from
+	// release to release. If it is empty, any edit of the node's settings counts as another way.
+	How string
+	// Device, if set, is the device whose points From names.
+	Device *string
+	// Factor says that the value may change its meaning without any edit.
+	Factor bool
+}
+
+// Derives declares how the node makes its values. Without it, all that the node Makes is taken to come from all that it Needs.
+func (b *Builder) Derives(all ...Derivation) { b.derivations = append([]Derivation{}, all...) }
+
+type originRequest struct {
+	name  string
+	found func(*Origin)
+}
+
+// TraceOrigin has found called with the origin of a value, once all nodes are linked and before any runs.
+func (b *Builder) TraceOrigin(name string, found func(*Origin)) {
+	b.traces = append(b.traces, originRequest{name, found})
 }
 
 // originStep is what one node does to a value, for the places to which that applies. No places are all.
@@ -25,15 +55,10 @@ type originStep struct {
 	how    string
 }
 
-// originUser is a step that needs to know the origins of its values.
-type originUser interface {
-	findOrigins(trace func(name string) *origin)
-}
-
 // originTracer follows values back through the graph.
 type originTracer struct {
 	*compiler
-	before [][]*draft      // by node, those that lead to it
+	before [][]*Builder    // by node, those that lead to it
 	wanted map[string]bool // the names in any origin
 	opaque bool            // some origin is
 }
@@ -41,10 +66,13 @@ type originTracer struct {
 // traceOrigins tells nodes where their values come from, and notes the meanings of the points among those.
 func (c *compiler) traceOrigins() {
 	t := &originTracer{compiler: c, wanted: map[string]bool{}}
-	for _, d := range c.drafts {
-		if user, ok := d.step.(originUser); ok {
-			ancestors := t.ancestors(d)
-			user.findOrigins(func(name string) *origin { return t.trace(ancestors, name) })
+	for _, b := range c.builders {
+		if len(b.traces) == 0 {
+			continue
+		}
+		ancestors := t.ancestors(b)
+		for _, request := range b.traces {
+			request.found(t.trace(ancestors, request.name))
 		}
 	}
 	c.site.Devices = slices.Clone(c.site.Devices)
@@ -62,24 +90,24 @@ func (c *compiler) traceOrigins() {
 	}
 }
 
-// ancestors lists the nodes that a message may have passed before d, the nearest first.
-func (t *originTracer) ancestors(d *draft) (found []*draft) {
+// ancestors lists the nodes that a message may have passed before b, the nearest first.
+func (t *originTracer) ancestors(b *Builder) (found []*Builder) {
 	if t.before == nil {
-		t.before = make([][]*draft, len(t.drafts))
-		for _, from := range t.drafts {
+		t.before = make([][]*Builder, len(t.builders))
+		for _, from := range t.builders {
 			for _, to := range from.successors() {
 				t.before[to.index] = append(t.before[to.index], from)
 			}
 		}
 	}
-	seen := set{}.with(d.index)
-	add := func(n *draft) {
+	seen := set{}.with(b.index)
+	add := func(n *Builder) {
 		if !seen.has(n.index) {
 			seen = seen.with(n.index)
 			found = append(found, n)
 		}
 	}
-	for _, n := range t.before[d.index] {
+	for _, n := range t.before[b.index] {
 		add(n)
 	}
 	for i := 0; i < len(found); i++ {
@@ -87,37 +115,37 @@ func (t *originTracer) ancestors(d *draft) (found []*draft) {
 			add(n)
 		}
 	}
-	// A called chain has run before what follows its call, unless d is itself in that chain.
+	// A called chain has run before what follows its call, unless b is itself in that chain.
 	earlier := len(found)
 	for i := 0; i < len(found); i++ {
 		if i >= earlier {
 			for _, n := range found[i].successors() {
-				add(t.drafts[n.index])
+				add(t.builders[n.index])
 			}
 		} else if callee := found[i].callee(); callee != nil {
-			add(t.drafts[callee.index])
+			add(t.builders[callee.index])
 		}
 	}
 	return found
 }
 
-func (t *originTracer) trace(ancestors []*draft, name string) *origin {
-	o := &origin{names: []string{name}}
+func (t *originTracer) trace(ancestors []*Builder, name string) *Origin {
+	o := &Origin{names: []string{name}}
 	// Each round finds the makers of the names that the last one added.
 	for known := 0; known < len(o.names); {
 		known = len(o.names)
-		*o = origin{names: o.names}
-		for _, d := range ancestors {
-			t.addMaker(o, d)
+		*o = Origin{names: o.names}
+		for _, b := range ancestors {
+			t.addMaker(o, b)
 		}
 	}
 	// Messages that were another device's have passed that device's nodes, and hold its points.
-	for _, d := range ancestors {
-		if d.moves {
+	for _, b := range ancestors {
+		if b.ChangesDevice {
 			for i := range o.steps {
 				o.steps[i].places = nil
 			}
-			for place := range d.applied.all() {
+			for place := range b.applied.all() {
 				o.steps = append(o.steps, originStep{how: t.meaningAt(place, o.names)})
 			}
 		}
@@ -144,69 +172,69 @@ func (t *originTracer) meaningAt(place int, names []string) (meaning string) {
 	return meaning
 }
 
-// addMaker adds what d does to the values of o, if anything.
-func (t *originTracer) addMaker(o *origin, d *draft) {
-	add := func(made, how string, from ...string) bool {
-		if !slices.Contains(o.names, made) {
-			return false
-		}
-		o.steps = append(o.steps, originStep{d.applied, made + " = " + how})
-		for _, name := range from {
-			if name != "" && !slices.Contains(o.names, name) {
-				o.names = append(o.names, name)
-			}
-		}
-		return true
+// addMaker adds what b does to the values of o, if anything.
+func (t *originTracer) addMaker(o *Origin, b *Builder) {
+	if b.derivations == nil {
+		o.addUndeclared(b)
+		return
 	}
-	switch step := d.step.(type) {
-	case compute:
-		for _, out := range step {
-			add(out.name, strings.Join(strings.Fields(out.Source), ""), out.Names...)
+	for _, each := range b.derivations {
+		how := cmp.Or(each.How, b.settingsDigest())
+		if each.Device != nil {
+			how += " of " + *each.Device + t.meaningAt(t.place(*each.Device), each.From)
 		}
-	case reshape:
-		for _, u := range d.uses {
-			if renamed := step(u.name); !u.makes && renamed != u.name {
-				add(renamed, u.name, u.name)
-			}
+		if !o.add(b, each.Name, how, each.From) {
+			continue
 		}
-	case lookups:
-		for _, l := range step {
-			how := l.Attribute + l.Point
-			if l.Device != nil {
-				how += " of " + *l.Device + t.meaningAt(t.place(*l.Device), []string{l.Point})
-			}
-			if add(l.name, how, l.Point) && l.Attribute != "" {
-				o.factors = append(o.factors, l.name)
-			}
-		}
-	case *deltaNode:
-		if add(step.As, d.settingsDigest(), step.Point) {
-			o.deltas = append(o.deltas, step)
-		}
-	default:
-		var needs []string
-		for _, u := range d.uses {
-			if !u.makes {
-				needs = append(needs, u.name)
-			}
-		}
-		for _, u := range d.uses {
-			if u.makes {
-				add(u.name, d.settingsDigest(), needs...)
-			}
-		}
-		if d.opaque {
-			o.opaque = true
-			add(o.names[0], d.settingsDigest())
+		o.Makers = append(o.Makers, b.step)
+		if each.Factor {
+			o.Factors = append(o.Factors, each.Name)
 		}
 	}
 }
 
-// settingsDigest is the node's identity without its place.
-func (n *node) settingsDigest() string { return strings.Join(strings.Fields(n.identity)[:2], " ") }
+// addUndeclared adds a node that has not said how it makes its values.
+func (o *Origin) addUndeclared(b *Builder) {
+	var needs []string
+	for _, u := range b.uses {
+		if !u.makes {
+			needs = append(needs, u.name)
+		}
+	}
+	for _, u := range b.uses {
+		if u.makes {
+			o.add(b, u.name, b.settingsDigest(), needs)
+		}
+	}
+	if b.MakesAnyValue {
+		o.opaque = true
+		o.add(b, o.names[0], b.settingsDigest(), nil)
+	}
+}
 
-// meaning sums up all in the config that decides what the value stands for at a device.
-func (o *origin) meaning(p *Program, d *device) string {
+// add notes how a node makes a value, if that is one of the origin's.
+func (o *Origin) add(b *Builder, made, how string, from []string) bool {
+	if !slices.Contains(o.names, made) {
+		return false
+	}
+	o.steps = append(o.steps, originStep{b.applied, made + " = " + how})
+	for _, name := range from {
+		if name != "" && !slices.Contains(o.names, name) {
+			o.names = append(o.names, name)
+		}
+	}
+	return true
+}
+
+// settingsDigest is the node's identity without its place.
+func (n *compiledNode) settingsDigest() string {
+	return strings.Join(strings.Fields(n.identity)[:2], " ")
+}
+
+// Meaning sums up all in the config that decides what the value stands for at the message's device.
+func (o *Origin) Meaning(msg *Message) string {
+	p := msg.node.worker.running.Load()
+	d := msg.device
 	hash := sha256.New()
 	if declared, ok := p.Device(d.name); ok {
 		for _, point := range slices.Sorted(maps.Keys(declared.meanings)) {

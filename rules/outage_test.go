@@ -13,6 +13,7 @@ import (
 
 // outage answers requests, except during a time.
 type outage struct {
+	alwaysOK
 	from, to time.Time
 	answered int
 }
@@ -29,8 +30,7 @@ func TestRetriesCarryEveryMessageThroughAnOutage(t *testing.T) {
 	p := mustCompile(t, `main: [{http: {url: "http://192.0.2.1/", retries: 10}}]`, plant)
 	synctest.Test(t, func(t *testing.T) {
 		server := &outage{from: time.Now().Add(5 * time.Second), to: time.Now().Add(95 * time.Second)}
-		p.nodes[0].step.(*httpNode).transport = server
-		r := &recorder{}
+		r := &recorder{peers: server}
 		e := New(p, r.host())
 		for n := range int64(100) {
 			process(e, reading("a", n, 0))
@@ -47,14 +47,13 @@ func TestRetriesCarryEveryMessageThroughAnOutage(t *testing.T) {
 func TestReadingsThatWaitOutAnOutageOutlastACrash(t *testing.T) {
 	p := mustCompile(t, `main: [{total: {point: n, of: value}}, {http: {url: "http://192.0.2.1/", retries: 10}}]`, plant)
 	synctest.Test(t, func(t *testing.T) {
-		p.nodes[1].step.(*httpNode).transport = &outage{to: time.Now().Add(time.Hour)}
-		before := &recorder{store: state.NewStore()}
+		before := &recorder{store: state.NewStore(), peers: &outage{to: time.Now().Add(time.Hour)}}
 		crashed := New(p, before.host())
 		for n := range int64(4) {
 			process(crashed, reading("a", n, 0))
 			time.Sleep(2 * time.Second)
 		}
-		after := &recorder{store: before.store.AfterCrash()}
+		after := &recorder{store: before.store.AfterCrash(), peers: before.peers}
 		crashed.Close()
 		for range 2 {
 			New(p, after.host()).Close()

@@ -30,18 +30,18 @@ type gate struct {
 	waiting []*visit
 }
 
-// visit is a flight's stay at such a node.
+// visit is a message's stay at such a node.
 type visit struct {
-	flight *flight
-	gate   *gate
-	ctx    context.Context
+	msg  *Message
+	gate *gate
+	ctx  context.Context
 
 	runner *coroutine
-	out    outcome
+	out    Outcome
 	idle   time.Duration // the part of its pauses in which no work was done for it
 
 	// What the node had left with the worker when it paused.
-	spawned []departure
+	leaving []leavingMessage
 	used    []*keptState
 }
 
@@ -76,7 +76,7 @@ func (w *worker) takeCoroutine() *coroutine {
 		c.pause = pause
 		for more := true; more; more = pause(nil) {
 			v := w.visit
-			v.out = w.execute(v.flight, v.flight.node)
+			v.out = w.execute(v.msg, v.msg.node)
 		}
 	})
 	return c
@@ -98,59 +98,59 @@ func (w *worker) stopCoroutines() {
 	w.coroutines = nil
 }
 
-// mayPause reports whether f has to go through the gate of its node. A simulation waits in place.
-func (w *worker) mayPause(f *flight) bool {
-	in := f.node
+// mayPause reports whether msg has to go through the gate of its node. A simulation waits in place.
+func (w *worker) mayPause(msg *Message) bool {
+	node := msg.node
 	switch {
 	case w.sim != nil:
 		return false
-	case in.scripted:
+	case node.scripted:
 		return true
-	case len(f.device.gates) > 0 && f.device.gates[in] != nil && f.device.gates[in].busy:
+	case len(msg.device.gates) > 0 && msg.device.gates[node] != nil && msg.device.gates[node].busy:
 		return true
 	}
-	for _, expression := range in.formulas {
-		if expression.Costly(f.Message) {
+	for _, expression := range node.formulas {
+		if expression.Costly(msg.Message) {
 			return true
 		}
 	}
 	return false
 }
 
-// enterGate has f run through its node once those before it have.
-func (w *worker) enterGate(f *flight) {
-	g := f.device.gate(f.node)
-	if len(g.waiting) >= maxAtGate || f.line == nil && len(g.waiting) >= maxWaiting {
-		f.hurry = errCrowded
+// enterGate has msg run through its node once those before it have.
+func (w *worker) enterGate(msg *Message) {
+	g := msg.device.gate(msg.node)
+	if len(g.waiting) >= maxAtGate || msg.line == nil && len(g.waiting) >= maxWaiting {
+		msg.skipSlow = errCrowded
 		g = &gate{}
 	}
-	w.keepPlace(f)
-	if f.ticket == nil {
-		w.releaseChanges(f)
+	w.keepPlace(msg)
+	if msg.reservation == nil {
+		w.releaseChanges(msg)
 	}
 	w.visits++
-	f.node.waiting.Add(1)
+	msg.node.waiting.Add(1)
 	place := len(g.waiting)
-	for f.Lane == message.High && place > 0 && g.waiting[place-1].flight.Lane != message.High {
+	for msg.Lane == message.High && place > 0 && g.waiting[place-1].msg.Lane != message.High {
 		place--
 	}
-	g.waiting = slices.Insert(g.waiting, place, &visit{flight: f, gate: g, ctx: w.holdLine(f)})
+	g.waiting = slices.Insert(g.waiting, place, &visit{msg: msg, gate: g, ctx: w.holdLine(msg)})
 	if !g.busy {
 		w.serveGate(g)
 	}
 }
 
-func (d *device) gate(in *instance) *gate {
+func (d *DeviceState) gate(node *Node) *gate {
 	if d.gates == nil {
-		d.gates = map[*instance]*gate{}
+		d.gates = map[*Node]*gate{}
 	}
-	if d.gates[in] == nil {
-		d.gates[in] = &gate{}
+	if d.gates[node] == nil {
+		d.gates[node] = &gate{}
 	}
-	return d.gates[in]
+	return d.gates[node]
 }
 
-// serveGate lets flights in until one pauses.
+// serveGate lets messages in until one pauses.
 func (w *worker) serveGate(g *gate) {
 	g.busy = true
 	for len(g.waiting) > 0 {
@@ -163,13 +163,13 @@ func (w *worker) serveGate(g *gate) {
 	g.busy = false
 }
 
-// proceed runs v's node until it pauses. If it returns instead, the flight goes on its way.
+// proceed runs v's node until it pauses. If it returns instead, the message goes on its way.
 func (w *worker) proceed(v *visit) (paused bool) {
-	f := v.flight
-	mark := len(w.spawned)
-	w.spawned = append(w.spawned, v.spawned...)
+	msg := v.msg
+	mark := len(w.leaving)
+	w.leaving = append(w.leaving, v.leaving...)
 	w.used = append(w.used, v.used...)
-	w.current = f
+	w.current = msg
 	w.visit = v
 	w.machine.Elsewhere = w.evaluateElsewhere
 	work, _ := v.runner.step()
@@ -180,8 +180,8 @@ func (w *worker) proceed(v *visit) (paused bool) {
 		w.endVisit(v, mark)
 		return false
 	}
-	v.spawned = slices.Clone(w.spawned[mark:])
-	w.spawned = slices.Delete(w.spawned, mark, len(w.spawned))
+	v.leaving = slices.Clone(w.leaving[mark:])
+	w.leaving = slices.Delete(w.leaving, mark, len(w.leaving))
 	v.used = slices.Clone(w.used)
 	w.used = emptied(w.used)
 	w.openJobs++
@@ -196,16 +196,16 @@ func (w *worker) proceed(v *visit) (paused bool) {
 	return true
 }
 
-func (w *worker) endVisit(v *visit, spawnedFrom int) {
-	f := v.flight
-	in := f.node
-	line := f.line
-	in.waiting.Add(-1)
-	w.carryChanges(f, spawnedFrom)
-	w.runSpawned(spawnedFrom)
-	w.resume(f, v.out)
+func (w *worker) endVisit(v *visit, leavingFrom int) {
+	msg := v.msg
+	node := msg.node
+	line := msg.line
+	node.waiting.Add(-1)
+	w.carryChanges(msg, leavingFrom)
+	w.runLeaving(leavingFrom)
+	w.resume(msg, v.out)
 	// A reload may have removed the rule while it was deciding to raise its alarm.
-	if in.retired && (in.alarm != nil || in.leadsToAction) {
+	if node.retired && (node.alarm != nil || node.leadsToAction) {
 		w.forgetOrphans()
 	}
 	w.releaseLine(line)
@@ -221,8 +221,8 @@ func (w *worker) await(work func(ctx context.Context) (busy time.Duration)) erro
 		work(w.pauseCtx)
 		return nil
 	}
-	if hurry := v.flight.hurry; hurry != nil && (v.gate.slow || !errors.Is(hurry, errBehind)) {
-		return hurry
+	if skipSlow := v.msg.skipSlow; skipSlow != nil && (v.gate.slow || !errors.Is(skipSlow, errBehind)) {
+		return skipSlow
 	}
 	if v.ctx.Err() != nil {
 		return context.Cause(v.ctx)
@@ -230,20 +230,20 @@ func (w *worker) await(work func(ctx context.Context) (busy time.Duration)) erro
 	var busy time.Duration
 	var err error
 	began := time.Now()
-	v.runner.pause(func() { err = w.guarded(func() { busy = work(v.ctx) }) })
+	v.runner.pause(func() { err = w.catchPanic(func() { busy = work(v.ctx) }) })
 	took := time.Since(began)
-	v.flight.paused = true
+	v.msg.paused = true
 	v.gate.slow = took >= slowPause
 	v.idle += max(took-busy, 0)
 	return err
 }
 
-// urgent reports whether the work that f is about to pause for should not wait to be batched with other devices'.
-func (w *worker) urgent(f *flight) bool {
-	if w.visit == nil || f.paused || f.Lane == message.High {
+// urgent reports whether the work that msg is about to pause for should not wait to be batched with other devices'.
+func (w *worker) urgent(msg *Message) bool {
+	if w.visit == nil || msg.paused || msg.Lane == message.High {
 		return true
 	}
-	return len(w.visit.gate.waiting) > 0 || f.line != nil && len(f.line.waiting) > 0
+	return len(w.visit.gate.waiting) > 0 || msg.line != nil && len(msg.line.waiting) > 0
 }
 
 // evaluateElsewhere is Eval for a costly expression.

@@ -18,16 +18,16 @@ func pausing(t *testing.T, chains string) *Program {
 	for _, n := range p.nodes {
 		if n.id == "slow" {
 			n.scripted = true
-			n.step = action(pauseForTemp)
+			n.step = StepFunc(pauseForTemp)
 		}
 	}
 	return p
 }
 
-func pauseForTemp(w *worker, f *flight) outcome {
-	period := time.Duration(f.Get("temp").Int()) * time.Millisecond
+func pauseForTemp(node *Node, msg *Message) Outcome {
+	period := time.Duration(msg.Get("temp").Int()) * time.Millisecond
 	var failure error
-	err := w.await(func(ctx context.Context) time.Duration {
+	err := node.worker.await(func(ctx context.Context) time.Duration {
 		select {
 		case <-time.After(period):
 		case <-ctx.Done():
@@ -38,8 +38,8 @@ func pauseForTemp(w *worker, f *flight) outcome {
 	if err == nil {
 		err = failure
 	}
-	w.set(f, "done", message.BoolValue(err == nil))
-	return failed(err)
+	msg.Set("done", message.BoolValue(err == nil))
+	return Failed(err)
 }
 
 // onFakeTime runs a test on a fake clock that is past the start of the process, as the real one is.
@@ -186,11 +186,11 @@ func TestAHighMessageDoesNotWaitForTheEndOfATurn(t *testing.T) {
 	r := &recorder{}
 	p := mustCompile(t, "main: [{pass: {}}]", plant)
 	waiting := []*message.Message{reading("a", 1, 0), reading("a", 2, 0), reading("a", 3, 0)}
-	p.nodes[0].step = action(func(_ *worker, f *flight) outcome {
-		if f.Get("n").Int() == 1 {
+	p.nodes[0].step = StepFunc(func(_ *Node, msg *Message) Outcome {
+		if msg.Get("n").Int() == 1 {
 			waiting = append([]*message.Message{reading("door", 99, 0)}, waiting...)
 		}
-		return passed
+		return Passed
 	})
 	e := New(p, r.host())
 	defer e.Close()

@@ -1,43 +1,38 @@
 package rules
 
-import (
-	"time"
+import "time"
 
-	"tidegate/internal/message"
-)
-
-// standingOrder is a write with `renew`, which is repeated for as long as the message
+// renewedOrder is a write with `renew`, which is repeated for as long as the message
 // behind it is the latest word of its source. A command therefore lapses when its source dies.
-type standingOrder struct {
-	node   *instance
-	source *device
-	key    pointKey
-	value  message.Value
+type renewedOrder struct {
+	node   *Node
+	source *DeviceState
+	order  Order
 	until  int64  // when the source's next message is overdue
 	alarm  string // the type of the alarm that sent the message, if any
 	// reading is when the message was read, if the next reading of source takes its place, and otherwise 0.
 	reading int64
 }
 
-// stand makes o the line's standing order if it is to be renewed, and ends the one before in any case.
-func (w *worker) stand(line *pointLine, o *order) {
-	f := o.flight
-	line.standing = nil
-	if o.Renew == 0 || f.Schema.Type == rpcType {
+// setRenewal makes o the line's standing order if it is to be renewed, and ends the one before in any case.
+func (w *worker) setRenewal(line *pointLine, o *queuedOrder) {
+	msg := o.msg
+	line.renewing = nil
+	if o.Renew == 0 || msg.Schema.Type == RequestType {
 		return
 	}
-	s := &standingOrder{node: f.node, source: f.device, key: o.key, value: o.value, alarm: f.metadata["alarm"], until: f.born + f.repeats}
-	if f.repeats == 0 {
-		declared, _ := w.running.Load().Device(f.device.name)
-		s.until = f.born + declared.Poll.Milliseconds()*3/2
-		s.reading = f.received
+	s := &renewedOrder{node: msg.node, source: msg.device, order: o.Order, alarm: msg.metadata["alarm"], until: msg.FreshFrom + msg.NextIn}
+	if msg.NextIn == 0 {
+		declared, _ := w.running.Load().Device(msg.device.name)
+		s.until = msg.FreshFrom + declared.Poll.Milliseconds()*3/2
+		s.reading = msg.ReceivedAt
 	}
-	line.standing = s
+	line.renewing = s
 	w.renewAt(line, s.node, max(line.renewed+o.Renew.Milliseconds(), w.now.Mono+1))
 }
 
-// holds reports whether the order is still wanted.
-func (s *standingOrder) holds(w *worker) bool {
+// stillWanted reports whether the order is still wanted.
+func (s *renewedOrder) stillWanted(w *worker) bool {
 	if s.node.retired || s.source.gone || w.now.Mono > s.until {
 		return false
 	}
@@ -49,27 +44,26 @@ func (s *standingOrder) holds(w *worker) bool {
 }
 
 // renewAt has the line's standing order looked at by a time. Only the timer that was set last counts.
-func (w *worker) renewAt(line *pointLine, in *instance, due int64) {
-	if line.renewer == in && line.renewDue <= due {
+func (w *worker) renewAt(line *pointLine, node *Node, due int64) {
+	if line.renewer == node && line.renewDue <= due {
 		return
 	}
-	line.renewer = in
+	line.renewer = node
 	line.renewDue = due
-	w.at(due, in, func(w *worker, early bool) {
-		if line.renewer != in || line.renewDue != due {
+	w.at(due, node, func(early bool) {
+		if line.renewer != node || line.renewDue != due {
 			return
 		}
 		line.renewer = nil
-		if s := line.standing; !early && s != nil && s.holds(w) {
+		if s := line.renewing; !early && s != nil && s.stillWanted(w) {
 			w.renew(line, s)
 		}
 	})
 }
 
 // renew repeats a standing order if that is due, and sets the timer for the next time.
-func (w *worker) renew(line *pointLine, s *standingOrder) {
-	n := s.node.step.(*writeNode)
-	period := n.Renew.Milliseconds()
+func (w *worker) renew(line *pointLine, s *renewedOrder) {
+	period := s.order.Renew.Milliseconds()
 	if last := max(line.renewed, line.tried); w.now.Mono < last+period {
 		w.renewAt(line, s.node, last+period)
 		return
@@ -78,34 +72,27 @@ func (w *worker) renew(line *pointLine, s *standingOrder) {
 	if len(line.waiting) > 0 {
 		return
 	}
-	f := w.silence(s.node, s.source)
-	f.side = true
-	o := &order{writeNode: n, flight: f, key: s.key, value: s.value, deadline: w.now.Mono + n.Timeout.Milliseconds(), renewal: true}
-	if out, settled := w.settle(line, o); settled {
-		w.conclude(o, out)
+	msg := s.node.EmptyReading(s.source)
+	msg.Side = true
+	o := &queuedOrder{Order: s.order, msg: msg, deadline: w.now.Mono + s.order.Timeout.Milliseconds(), renewal: true}
+	if out, skipped := w.skipWrite(line, o); skipped {
+		w.endOrder(o, out)
 		return
 	}
 	w.enqueue(line, o)
 }
 
-// conclude lets an order's message go on. A renewal is no message of the chain, and ends here.
-func (w *worker) conclude(o *order, out outcome) {
+// endOrder lets an order's message go on. A renewal is no message of the chain, and ends here.
+func (w *worker) endOrder(o *queuedOrder, out Outcome) {
 	if !o.renewal {
-		w.spawn(o.flight, out)
+		w.continueLater(o.msg, out)
 		return
 	}
 	if out.err != nil {
-		w.count(o.flight.node, o.flight.Device, out.err)
+		w.countFailure(o.msg.node, o.msg.Device, out.err)
 	}
-	w.finish(o.flight)
+	w.finish(o.msg)
 }
 
-// shortestRenewal is the least `renew` of the program's writes, or 0 if none has one.
-func (p *Program) shortestRenewal() (shortest time.Duration) {
-	for _, n := range p.nodes {
-		if write, ok := n.step.(*writeNode); ok && write.Renew > 0 && (shortest == 0 || write.Renew < shortest) {
-			shortest = write.Renew
-		}
-	}
-	return shortest
-}
+// ShortestRenewal is the least `renew` of the running program's writes, or 0 if none has one.
+func (node *Node) ShortestRenewal() time.Duration { return node.worker.running.Load().shortestRenewal }

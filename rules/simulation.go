@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"net/http"
 	"time"
 
 	"tidegate/internal/clock"
@@ -12,14 +11,14 @@ import (
 // requests take no time, and everything happens on the caller's goroutine.
 type Simulation struct {
 	*Engine
-	now       clock.Stamp
-	transport http.RoundTripper
-	ended     []func(*worker) // jobs that have yet to take their turn
+	now   clock.Stamp
+	ended []func(*worker) // jobs that have yet to take their turn
 }
 
-// Simulate starts a simulation at a time. transport answers the requests of http nodes.
-func Simulate(p *Program, host Host, start time.Time, transport http.RoundTripper) *Simulation {
-	s := &Simulation{now: clock.Stamp{Unix: start.UnixMilli(), Mono: 1, Boot: 1}, transport: transport}
+// Simulate starts a simulation at a time. peers takes the place of the network.
+func Simulate(p *Program, host Host, start time.Time, peers Peers) *Simulation {
+	host.Peers = peers
+	s := &Simulation{now: clock.Stamp{Unix: start.UnixMilli(), Mono: 1, Boot: 1}}
 	s.Engine = newEngine(p, host, s)
 	return s
 }
@@ -27,24 +26,23 @@ func Simulate(p *Program, host Host, start time.Time, transport http.RoundTrippe
 // Successor starts the next process at the same moment. Unless s was closed first, that
 // is a crash. After a reboot, the monotonic clock starts again.
 func (s *Simulation) Successor(p *Program, host Host, reboot bool) *Simulation {
-	next := &Simulation{now: s.now, transport: s.transport}
+	host.Peers = s.host.Peers
+	next := &Simulation{now: s.now}
 	if reboot {
 		next.now.Mono = 1
 		next.now.Boot++
 	}
 	next.Engine = newEngine(p, host, next)
-	next.settle()
+	next.runEndedJobs()
 	return next
 }
 
 // Now is the simulated time.
 func (s *Simulation) Now() clock.Stamp { return s.now }
 
-func (s *Simulation) settle() {
+func (s *Simulation) runEndedJobs() {
 	for len(s.ended) > 0 {
-		then := s.ended[0]
-		s.ended = s.ended[1:]
-		s.act(then)
+		s.inTurn(takeFirst(&s.ended))
 	}
 }
 
@@ -52,31 +50,31 @@ func (s *Simulation) settle() {
 func (s *Simulation) Feed(m *message.Message) {
 	m.Stamp = s.now
 	s.Process([]*message.Message{m})
-	s.settle()
+	s.runEndedJobs()
 }
 
 // Advance moves the clock on to a time in Unix milliseconds, and runs each timer as it falls due.
 func (s *Simulation) Advance(to int64) {
 	for len(s.timers.heap) > 0 && s.timers.heap[0].due-s.now.Mono <= to-s.now.Unix {
-		s.now = shifted(s.now, max(0, s.timers.heap[0].due-s.now.Mono))
-		s.act((*worker).fireDue)
-		s.settle()
+		s.now = s.now.Shifted(max(0, s.timers.heap[0].due-s.now.Mono))
+		s.inTurn((*worker).fireDue)
+		s.runEndedJobs()
 	}
-	s.now = shifted(s.now, max(0, to-s.now.Unix))
+	s.now = s.now.Shifted(max(0, to-s.now.Unix))
 }
 
 // Ask runs a request, and calls answer when the rules have answered it.
 func (s *Simulation) Ask(r Request, answer func(message.Value, error)) {
-	s.ask(r, freshFor, answer)
-	s.settle()
+	s.ask(r, FreshFor, answer)
+	s.runEndedJobs()
 }
 
 // Close is a clean stop.
 func (s *Simulation) Close() {
 	s.closed = true
 	for more := true; more; more = len(s.timers.heap) > 0 {
-		s.act(func(w *worker) { w.flush(func(*instance) bool { return true }) })
-		s.settle()
+		s.inTurn(func(w *worker) { w.flush(func(*Node) bool { return true }) })
+		s.runEndedJobs()
 	}
 	s.Engine.Close()
 }

@@ -32,17 +32,17 @@ func (e *Engine) BeginStop() {
 // little for scripts, writes and requests. Serve must have returned for the last time.
 func (e *Engine) Close() {
 	e.BeginStop()
-	e.act(func(*worker) { e.closed = true })
+	e.inTurn(func(*worker) { e.closed = true })
 	for more := true; more; {
 		// Each node is flushed only when nothing more is on its way to it.
 		e.waitFor(func() bool { return e.visits == 0 && e.backlog.lines == 0 })
-		e.act(func(w *worker) { w.flush(func(*instance) bool { return e.visits == 0 }) })
+		e.inTurn(func(w *worker) { w.flush(func(*Node) bool { return e.visits == 0 }) })
 		e.waitFor(func() bool {
 			more = len(e.timers.heap) > 0
 			return e.openJobs == 0 && e.backlog.lines == 0
 		})
 	}
-	e.act((*worker).stopCoroutines)
+	e.inTurn((*worker).stopCoroutines)
 	e.jobs.Wait()
 	for _, deadline := range e.deadlines {
 		deadline.Stop()

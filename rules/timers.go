@@ -5,16 +5,15 @@ import (
 	"container/heap"
 	"slices"
 	"time"
-
-	"tidegate/internal/clock"
 )
 
 // timer is something that a node will do at a time on the monotonic clock. It
 // fires early, and must then set no other, if the node stops before that.
 type timer struct {
-	due, serial int64
-	owner       *instance
-	fire        func(w *worker, early bool)
+	due    int64
+	serial int64
+	owner  *Node
+	fire   func(early bool)
 }
 
 type timers struct {
@@ -39,9 +38,9 @@ func (h *timerHeap) Pop() any {
 }
 
 // at sets a timer.
-func (e *Engine) at(due int64, owner *instance, fire func(w *worker, early bool)) {
+func (e *Engine) at(due int64, owner *Node, fire func(early bool)) {
 	e.timers.serial++
-	heap.Push(&e.timers.heap, timer{due, e.timers.serial, owner, fire})
+	heap.Push(&e.timers.heap, timer{due: due, serial: e.timers.serial, owner: owner, fire: fire})
 }
 
 // setWake has the engine woken for the work that a turn has left, or else for its next timer.
@@ -63,7 +62,7 @@ func (e *Engine) setWake() {
 	e.wakeAt = due
 	wait := time.Duration(due-e.clock().Mono) * time.Millisecond
 	if e.wake == nil {
-		e.wake = time.AfterFunc(wait, func() { e.act(func(*worker) { e.wakeAt = 0 }) })
+		e.wake = time.AfterFunc(wait, func() { e.inTurn(func(*worker) { e.wakeAt = 0 }) })
 	} else {
 		e.wake.Reset(wait)
 	}
@@ -84,19 +83,19 @@ func (w *worker) fireDue() {
 }
 
 func (w *worker) fire(t timer, early bool) {
-	if err := w.guarded(func() { t.fire(w, early) }); err != nil {
-		w.count(t.owner, "", err)
+	if err := w.catchPanic(func() { t.fire(early) }); err != nil {
+		w.countFailure(t.owner, "", err)
 	}
 	w.carryChanges(nil, 0)
-	w.runSpawned(0)
-	w.arrive()
+	w.runLeaving(0)
+	w.finishMoves()
 }
 
 // flush fires the timers of the chosen nodes now. Nodes go in the order of the
 // graph, so that each has been given what those before it were holding.
-func (w *worker) flush(chosen func(*instance) bool) {
+func (w *worker) flush(chosen func(*Node) bool) {
 	for {
-		var first *instance
+		var first *Node
 		for _, t := range w.timers.heap {
 			if chosen(t.owner) && (first == nil || t.owner.rank < first.rank) {
 				first = t.owner
@@ -120,15 +119,8 @@ func (w *worker) flush(chosen func(*instance) bool) {
 	}
 }
 
-// shifted is the stamp of a moment that many milliseconds after s.
-func shifted(s clock.Stamp, milliseconds int64) clock.Stamp {
-	s.Unix = s.Unix + milliseconds
-	s.Mono = s.Mono + milliseconds
-	return s
-}
-
-// elapsed reports whether a period has gone by, allowing for the jitter of polls that are a period apart.
-func elapsed(from, to int64, period time.Duration) bool {
+// Elapsed reports whether a period has gone by, allowing for the jitter of polls that are a period apart.
+func Elapsed(from, to int64, period time.Duration) bool {
 	ms := period.Milliseconds()
 	return to-from >= ms-min(ms/50, 50)
 }

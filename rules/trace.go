@@ -69,7 +69,7 @@ func (e *Engine) changeTracers(change func([]*Tracer) []*Tracer) {
 	}
 }
 
-// trace is how a flight was last shown, and to whom. Its copies share it until they change.
+// trace is how a message was last shown, and to whom. Its copies share it until they change.
 type trace struct {
 	followers []follower
 	shown     message.Message
@@ -81,21 +81,21 @@ type follower struct {
 	message int64
 }
 
-func (w *worker) beginTrace(f *flight) {
+func (w *worker) beginTrace(msg *Message) {
 	tracers := w.tracers.Load()
 	if tracers == nil {
 		return
 	}
 	var followers []follower
 	for _, t := range *tracers {
-		if (t.device == "" || t.device == f.Device) && t.limiter.Allow() {
+		if (t.device == "" || t.device == msg.Device) && t.limiter.Allow() {
 			followers = append(followers, follower{t, t.messages.Add(1)})
 		}
 	}
 	if followers != nil {
-		f.trace = &trace{followers: followers, shown: *f.Message}
-		f.owned = false
-		f.trace.send(TraceStep{Device: f.Device, Event: "entered", Record: f.AppendJSON(nil)})
+		msg.trace = &trace{followers: followers, shown: *msg.Message}
+		msg.owned = false
+		msg.trace.send(TraceStep{Device: msg.Device, Event: "entered", Record: msg.AppendJSON(nil)})
 	}
 }
 
@@ -110,37 +110,37 @@ func (t *trace) send(s TraceStep) {
 	}
 }
 
-func (t *trace) step(f *flight, out outcome) {
-	s := TraceStep{Device: f.Device, Event: "node", Node: f.node.id, Kind: f.node.kind, Relation: out.relation, Took: t.took, Set: map[string]string{}}
+func (t *trace) step(msg *Message, out Outcome) {
+	s := TraceStep{Device: msg.Device, Event: "node", Node: msg.node.id, Kind: msg.node.kind, Relation: out.relation, Took: t.took, Set: map[string]string{}}
 	if out.relation == inner {
-		s.Relation = f.node.kind
+		s.Relation = msg.node.kind
 	}
 	if out.err != nil {
 		s.Error = secret.Hide(out.err.Error())
 	}
-	for i, v := range f.Values {
-		if name := f.Schema.Names[i]; !isAbsent(v) && !v.Equal(t.shown.Get(name)) {
+	for i, v := range msg.Values {
+		if name := msg.Schema.Names[i]; !isAbsent(v) && !v.Equal(t.shown.Get(name)) {
 			s.Set[name] = secret.Hide(v.String())
 		}
 	}
 	for i, v := range t.shown.Values {
-		if name := t.shown.Schema.Names[i]; !isAbsent(v) && isAbsent(f.Get(name)) {
+		if name := t.shown.Schema.Names[i]; !isAbsent(v) && isAbsent(msg.Get(name)) {
 			s.Removed = append(s.Removed, name)
 		}
 	}
 	t.send(s)
-	f.trace = &trace{followers: t.followers, shown: *f.Message}
-	f.owned = false
+	msg.trace = &trace{followers: t.followers, shown: *msg.Message}
+	msg.owned = false
 }
 
 // end does nothing on a nil trace.
-func (t *trace) end(f *flight, event string) {
+func (t *trace) end(msg *Message, event string) {
 	if t == nil {
 		return
 	}
-	s := TraceStep{Device: f.Device, Event: event}
+	s := TraceStep{Device: msg.Device, Event: event}
 	if event == "buffered" {
-		s.Record = f.AppendJSON(nil)
+		s.Record = msg.AppendJSON(nil)
 	}
 	t.send(s)
 }

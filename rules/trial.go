@@ -18,16 +18,16 @@ var trialKey = state.Key{Owner: "rules", Name: "trial"}
 // alarmBeforeTrial is an alarm that a rollback would raise again.
 type alarmBeforeTrial struct {
 	activeAlarm
-	basis string
+	digest string
 }
 
 func (a *alarmBeforeTrial) Fields(c *state.Codec) {
-	c.Text(&a.basis)
+	c.Text(&a.digest)
 	a.activeAlarm.Fields(c)
 }
 
-// basis sums up all that decides a device's alarms: its settings, and the nodes that see it.
-func (p *Program) basis(device string) string {
+// alarmDigest sums up all that decides a device's alarms: its settings, and the nodes that see it.
+func (p *Program) alarmDigest(device string) string {
 	sum := sha256.New()
 	declared, _ := p.Device(device)
 	sum.Write(declared.Digest[:])
@@ -43,26 +43,26 @@ func (p *Program) basis(device string) string {
 // BeginTrial is called before a config that may be rolled back is applied. Until the trial
 // ends, even across restarts, nothing is forgotten for having left the config, and no alarm is cleared for it.
 func (e *Engine) BeginTrial() {
-	e.act(func(w *worker) {
+	e.inTurn(func(w *worker) {
 		if w.onTrial {
 			return
 		}
 		w.onTrial = true
 		w.saveNow(trialKey, &state.Value{})
 		for _, a := range w.alarms.list() {
-			w.saveNow(a.key(trialOwner), &alarmBeforeTrial{a, w.running.Load().basis(a.Device)})
+			w.saveNow(a.key(trialOwner), &alarmBeforeTrial{a, w.running.Load().alarmDigest(a.Device)})
 		}
 	})
 }
 
 // AcceptTrial ends a trial, if there is one, whose config stays.
-func (e *Engine) AcceptTrial() { e.act((*worker).endTrial) }
+func (e *Engine) AcceptTrial() { e.inTurn((*worker).endTrial) }
 
 // RollBackTrial ends a trial, if there is one, once the config from before it runs again.
 // Alarms that the trial's own settings cleared stand again. Totals go on from where
 // they are, since what has been sent cannot be taken back.
 func (e *Engine) RollBackTrial() {
-	e.act(func(w *worker) {
+	e.inTurn(func(w *worker) {
 		for _, key := range w.host.Store.Keys(trialOwner) {
 			var before alarmBeforeTrial
 			if w.host.Store.Load(key, &before) {
@@ -77,10 +77,10 @@ func (w *worker) reinstate(before Alarm) {
 	now, active := w.alarms.get(before.Device, before.Type)
 	switch {
 	case !active:
-		w.announce(before, created, w.now)
+		w.announce(before, AlarmCreated, w.now)
 	case now.Since != before.Since:
 		before.Acknowledged = before.Acknowledged || now.Acknowledged
-		w.announce(before, updated, w.now)
+		w.announce(before, AlarmUpdated, w.now)
 	}
 }
 
@@ -105,10 +105,10 @@ func (w *worker) trialChanges(a activeAlarm, change string) []message.Change {
 		return nil
 	}
 	switch {
-	case change == acknowledged:
+	case change == AlarmAcknowledged:
 		before.Acknowledged = true
 		return []message.Change{w.host.Store.Change(key, &before)}
-	case change == cleared && before.basis == w.running.Load().basis(a.Device):
+	case change == AlarmCleared && before.digest == w.running.Load().alarmDigest(a.Device):
 		return []message.Change{w.host.Store.Change(key, nil)}
 	default:
 		return nil

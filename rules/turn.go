@@ -36,7 +36,7 @@ func (e *Engine) serveWithoutRules(next func() *message.Message) (more bool) {
 		e.batch = append(e.batch, m)
 	}
 	if slices.ContainsFunc(e.batch, isAttributes) {
-		e.act(func(w *worker) {
+		e.inTurn(func(w *worker) {
 			for _, m := range e.batch {
 				w.admit(m)
 			}
@@ -64,8 +64,8 @@ func (e *Engine) Process(batch []*message.Message) {
 	}
 }
 
-// act takes a turn for work, and goes on with whatever else is due.
-func (e *Engine) act(work func(*worker)) {
+// inTurn takes a turn for work, and goes on with whatever else is due.
+func (e *Engine) inTurn(work func(*worker)) {
 	e.takeTurn(func(w *worker) {
 		work(w)
 		w.finishWork()
@@ -74,7 +74,7 @@ func (e *Engine) act(work func(*worker)) {
 }
 
 // catchUp takes a turn for whatever is due.
-func (e *Engine) catchUp() { e.act(func(*worker) {}) }
+func (e *Engine) catchUp() { e.inTurn(func(*worker) {}) }
 
 // takeTurn runs work alone, and emits what comes of it.
 func (e *Engine) takeTurn(work func(*worker)) {
@@ -135,12 +135,12 @@ func (w *worker) admitNext(next func() *message.Message) bool {
 
 // finishWork does what a piece of work has left for its end.
 func (w *worker) finishWork() {
-	w.arrive()
+	w.finishMoves()
 	w.carryChanges(nil, 0)
 }
 
-// launch runs work outside the turn, and then what it returns within one.
-func (e *Engine) launch(work func(context.Context) (then func(*worker))) {
+// startJob runs work outside the turn, and then what it returns within one.
+func (e *Engine) startJob(work func(context.Context) (then func(*worker))) {
 	if e.sim != nil {
 		e.sim.ended = append(e.sim.ended, work(e.ctx))
 		return

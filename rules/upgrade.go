@@ -9,7 +9,7 @@ import (
 func (w *worker) restore() {
 	importFile(w, "alarms", convertAlarms)
 	importFile(w, "attributes", convertAttributes)
-	importFile(w, "counters", convertCounters)
+	importFile(w, "counters", w.running.Load().convertCounters)
 	w.alarms.restore(w.host.Store)
 	w.onTrial = w.host.Store.Load(trialKey, &state.Value{})
 }

@@ -1,0 +1,19 @@
+// Package rules compiles the chains of a config and runs messages through them.
+//
+// Every message that enters is in the end emitted or settled. A device's
+// messages run in order, and a node that waits holds up no other message.
+//
+// The gateway uses [Compile], [Engine] and [Simulation]. The kinds of node are in
+// package nodes, and are written with six nouns:
+//
+//   - A [Kind] is a row in the table of nodes.
+//   - A [Builder] reads one node's settings, and is told what the checks need to know.
+//   - A [Step] is the result: what the node does to each message. It never changes.
+//   - A [Node] is a step at work. It has the clock, the timers and all that is remembered.
+//   - A [Message] is on its way through the nodes.
+//   - An [Outcome] says how a message leaves a node.
+//
+// Steps and their timers run one at a time, so they need no locks. They must not
+// block: slow work goes through [Node.Go]. A time that is an int64 is in
+// milliseconds on the monotonic clock, like Node.Now().Mono.
+package rules

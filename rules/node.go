@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"tidegate/internal/clock"
+	"tidegate/internal/message"
+)
+
+// Node is a node at work. It outlasts reloads that leave its settings alone, and is
+// then given the new links, so that a message that was waiting goes on by the new rules.
+//
+// Its methods are for steps and their timers. Only Retry and Peers may be called from the work given to Go.
+type Node struct {
+	*compiledNode
+	worker  *worker
+	then    *Node
+	links   map[string][]*Node
+	retired bool // a reload has changed or removed it
+	held    int  // the bytes of the messages that wait in it
+	slots   heldSlots
+	own     any // see PerNode
+
+	messages    atomic.Int64
+	failures    atomic.Int64
+	dropped     atomic.Int64
+	waiting     atomic.Int64
+	nanoseconds atomic.Int64
+	lastError   atomic.Pointer[string]
+	quietUntil  atomic.Int64 // no failure is logged before this
+}
+
+// ID names the node in status and logs.
+func (node *Node) ID() string { return node.id }
+
+// Links reports whether the config leads a relation of the node anywhere.
+func (node *Node) Links(relation string) bool { return node.links[relation] != nil }
+
+// LeadsToAction reports whether a later node is one that a Restricted message passes by.
+func (node *Node) LeadsToAction() bool { return node.leadsToAction }
+
+// Site is what the running config declares. It must not be changed.
+func (node *Node) Site() Site { return node.worker.running.Load().site }
+
+// Log is the gateway's log.
+func (node *Node) Log() *slog.Logger { return node.worker.host.Log }
+
+// CountFailure shows an error in the node's status and log, without failing a message.
+func (node *Node) CountFailure(device string, err error) { node.worker.countFailure(node, device, err) }
+
+// Now is when the running piece of work began. Nodes use no other clock, so that they can be simulated.
+func (node *Node) Now() clock.Stamp { return node.worker.now }
+
+// StampAt returns the stamp of a time on the monotonic clock.
+func (node *Node) StampAt(mono int64) clock.Stamp { return node.Now().Shifted(mono - node.Now().Mono) }
+
+// At calls fire once, at a time on the monotonic clock. If the gateway stops first, or a reload changes or removes
+// the node, fire is called then, with early set. It must then let go of what it holds, and set no other timer.
+func (node *Node) At(due int64, fire func(early bool)) { node.worker.at(due, node, fire) }
+
+// Device returns a device by its name, or nil if nothing has come from it.
+func (node *Node) Device(name string) *DeviceState { return node.worker.devices[name] }
+
+// Selected lists the declared devices that the node's `for` names.
+func (node *Node) Selected() []*DeviceState { return node.devicesAt(node.selected) }
+
+// AlwaysSees lists the declared devices whose every reading comes to the node.
+func (node *Node) AlwaysSees() []*DeviceState { return node.devicesAt(node.certain) }
+
+func (node *Node) devicesAt(places set) (devices []*DeviceState) {
+	declared := node.Site().Devices
+	for place := range places.all() {
+		if place < len(declared) {
+			devices = append(devices, node.worker.device(declared[place].Name))
+		}
+	}
+	return devices
+}
+
+// MaySee reports whether messages of d can still come to the node. A timer that was set before a reload asks this.
+func (node *Node) MaySee(d *DeviceState) bool {
+	return !d.gone && !node.retired && node.applied.has(d.place)
+}
+
+// NewMessage makes a message of the node's own, which is at the node until its Continue is called.
+func (node *Node) NewMessage(d *DeviceState, m *message.Message) *Message {
+	return node.worker.newMessage(node, d, m)
+}
+
+// EmptyReading is NewMessage for a reading of this moment with no values.
+func (node *Node) EmptyReading(d *DeviceState) *Message {
+	return node.NewMessage(d, &message.Message{Schema: message.NewSchema(message.Telemetry), Device: d.name, Stamp: node.Now()})
+}
+
+// Begin is for the timer of a source. It runs a side message of this moment through the node's chain.
+// nextIn is the milliseconds until the next one, for which a write with `renew` is kept up.
+func (node *Node) Begin(m *message.Message, nextIn int64) { node.begin(m, nextIn, nil) }
+
+func (node *Node) begin(m *message.Message, nextIn int64, r *request) {
+	w := node.worker
+	m.Stamp = w.now
+	msg := w.newMessage(node, w.device(m.Device), m)
+	msg.Side = true
+	msg.NextIn = nextIn
+	msg.request = r
+	node.messages.Add(1)
+	w.carryChanges(msg, len(w.leaving))
+	w.resume(msg, Passed)
+}
+
+// Report buffers an event of this moment in the high lane. It meets no node.
+func (node *Node) Report(eventType, device string, fields ...message.Field) *message.Message {
+	return node.worker.report(eventType, device, fields...)
+}
+
+// Successor returns the running node of this one's kind that has an ID, or nil. It is for Kind.Orphaned.
+func (node *Node) Successor(id string) *Node {
+	return node.worker.running.Load().find(func(each *Node) bool { return each.kind == node.kind && each.id == id })
+}
+
+// sees reports whether the node applies to a message.
+func (node *Node) sees(msg *Message) bool {
+	if node.selection != nil && !node.selects(msg.device) {
+		return false
+	}
+	return msg.Directed && node.types == nil || node.takes(msg.Schema.Type)
+}
+
+func (node *Node) selects(d *DeviceState) bool {
+	// The places of a retired node are those of another program.
+	if node.retired {
+		return slices.Contains(node.selection, d.name) || slices.Contains(node.selection, d.profile)
+	}
+	return node.selected.has(d.place)
+}

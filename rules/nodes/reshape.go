@@ -1,0 +1,109 @@
+package nodes
+
+import (
+	"fmt"
+	"strings"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+	"tidegate/rules"
+)
+
+// reshape renames and removes values. It returns a value's new name, or "" to remove it.
+type reshape func(name string) string
+
+func buildRename(b *rules.Builder, at conf.Node) rules.Step {
+	b.Required(at, "old names and their new ones")
+	names := map[string]string{}
+	taken := map[string]bool{}
+	var derivations []rules.Derivation
+	for _, e := range at.Entries() {
+		var name string
+		e.Value.Decode(&name)
+		if taken[name] {
+			e.Value.Errorf("two values cannot both be named `%s`", name)
+		}
+		b.Needs(e.Key, e.Name)
+		b.Makes(e.Value, name)
+		names[e.Name] = name
+		taken[name] = true
+		if name != e.Name {
+			derivations = append(derivations, rules.Derivation{Name: name, From: []string{e.Name}, How: e.Name})
+		}
+	}
+	b.Derives(derivations...)
+	return reshape(func(name string) string {
+		if renamed, ok := names[name]; ok {
+			return renamed
+		}
+		return name
+	})
+}
+
+func buildRemove(b *rules.Builder, at conf.Node) rules.Step { return buildSelection(b, at, false) }
+func buildKeep(b *rules.Builder, at conf.Node) rules.Step   { return buildSelection(b, at, true) }
+
+func buildSelection(b *rules.Builder, at conf.Node, keep bool) rules.Step {
+	b.Required(at, "a list of values")
+	names := b.Points(at)
+	listed := map[string]bool{}
+	for _, name := range names {
+		listed[name] = true
+	}
+	b.Describe("%s", strings.Join(names, ", "))
+	return reshape(func(name string) string {
+		if listed[name] != keep {
+			return ""
+		}
+		return name
+	})
+}
+
+type reshaping struct {
+	schema *message.Schema
+	slots  []int // where each of its values comes from; nil if all stay in place
+	err    error
+}
+
+func (r reshape) plan(from *message.Schema) (p reshaping) {
+	var names []string
+	p.slots = []int{}
+	taken := map[string]bool{}
+	for slot, old := range from.Names {
+		name := r(old)
+		if name == "" {
+			continue
+		}
+		if taken[name] {
+			return reshaping{err: fmt.Errorf("the message already has a `%s`", name)}
+		}
+		names = append(names, name)
+		p.slots = append(p.slots, slot)
+		taken[name] = true
+	}
+	p.schema = message.NewSchema(from.Type, names...)
+	if len(names) == len(from.Names) {
+		p.slots = nil
+	}
+	return p
+}
+
+func (r reshape) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
+	p := rules.PerSchema(msg, func() reshaping { return r.plan(msg.Schema) })
+	if p.err != nil {
+		return msg.Unconverted(p.err)
+	}
+	if p.slots == nil {
+		msg.Schema = p.schema
+		return rules.Passed
+	}
+	values := make([]message.Value, len(p.slots))
+	for i, slot := range p.slots {
+		values[i] = msg.Values[slot]
+	}
+	msg.Reshape(p.schema, values)
+	if isEmpty(msg) {
+		return rules.Drop("")
+	}
+	return rules.Passed
+}

@@ -1,0 +1,150 @@
+package nodes
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"tidegate/internal/clock"
+	"tidegate/internal/conf"
+	"tidegate/internal/counter"
+	"tidegate/internal/exact"
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+	"tidegate/rules"
+)
+
+type totalSettings struct {
+	rateSettings
+	Of string `yaml:"of" enum:"increase,value,integral" doc:"What to add up; the counter's increase if left out."`
+}
+
+type totalNode struct {
+	*counterNode
+	of  string
+	per time.Duration
+	// key says what the total means, so that it outlasts edits of the rules around it.
+	key string
+}
+
+func buildTotal(b *rules.Builder, at conf.Node) rules.Step {
+	s := totalSettings{rateSettings{Per: time.Hour}, "increase"}
+	at.Decode(&s)
+	n := &totalNode{counterNode: newCounterNode(b, at, s.deltaSettings), of: s.Of, per: s.Per}
+	n.key = fmt.Sprintf("%s: %s of %s", n.As, s.Of, s.Point)
+	b.Claim = "total `" + n.As + "`"
+	return n
+}
+
+// totalRecord is what a total knows of one device.
+type totalRecord struct {
+	trackedCounter
+	total   message.Value
+	ceiling state.Ceiling
+	behind  bool // a power cut may have lost part of it, and no message has said so
+
+	// These are for an integral.
+	area    message.Value // in half milliseconds, in which it stays exact
+	height  message.Value // the last value, or Absent after a break
+	read    clock.Stamp   // when that was read. It stays as it is over a run of zeros, which then costs no writes
+	outages int
+}
+
+// Fields implements state.Record.
+func (r *totalRecord) Fields(c *state.Codec) {
+	r.Counter.Fields(c)
+	c.Value(&r.total)
+	r.ceiling.Fields(c)
+	c.Bool(&r.behind)
+	r.behind = r.behind || c.Behind()
+	c.Value(&r.area)
+	c.Value(&r.height)
+	c.Stamp(&r.read)
+}
+
+func upgradeTotal(old rules.ReleasedCounter) state.Record {
+	return &totalRecord{
+		trackedCounter: trackedCounter{Counter: counter.Known(old.Last)},
+		total:          old.Total,
+		area:           old.Area,
+		behind:         old.Behind,
+	}
+}
+
+// Start notes when the node began to run.
+func (n *totalNode) Start(node *rules.Node) {
+	if began := rules.PerNode[clock.Stamp](node); *began == (clock.Stamp{}) {
+		*began = node.Now()
+	}
+}
+
+func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
+	r := rules.KeptAs[totalRecord](node, msg.DeviceState(), n.key)
+	v, err := n.number(msg, &r.trackedCounter)
+	if err != nil {
+		r.height = message.Value{}
+	}
+	if !v.Good() {
+		return rules.Failed(err)
+	}
+	r.total = cmp.Or(r.total, message.IntValue(0))
+	switch n.of {
+	case "increase":
+		result := n.read(node, msg, &r.trackedCounter, v)
+		r.add(result.Change)
+		if r.behind && !result.Verdict.Believed() {
+			return rules.Passed // the total is not known until the counter is believed
+		}
+		// A counter that is on its track has made up for whatever a power cut lost.
+		if r.behind && result.Verdict == counter.Counted {
+			r.behind = false
+			r.ceiling.CaughtUp()
+		}
+	case "value":
+		r.add(v)
+	default:
+		n.integrate(node, msg, r, v)
+	}
+	r.timed = true
+	r.at = msg.ReadAt
+	shown, estimated := r.ceiling.Show(r.total, node.Now().Mono)
+	msg.Set(n.As, shown)
+	if estimated || r.behind {
+		msg.Set(n.estimated, message.BoolValue(true))
+	}
+	r.behind = false
+	return rules.Passed
+}
+
+func (r *totalRecord) add(v message.Value) {
+	if !v.Good() {
+		return
+	}
+	if sum := exact.Add(r.total, v); sum.Good() {
+		r.total = sum
+	}
+}
+
+func (n *totalNode) integrate(node *rules.Node, msg *rules.Message, r *totalRecord, v message.Value) {
+	from := r.at
+	joined := r.outages == msg.DeviceState().Outages()
+	if !r.timed {
+		// A restart is no break if the last reading was still fresh when the gateway was back.
+		var known bool
+		from, known = r.read.MonoAt(node.Now())
+		away := rules.PerNode[clock.Stamp](node).Mono - from
+		joined = joined && known && from <= msg.ReadAt && away <= msg.DeviceState().MaxAge().Milliseconds()
+	}
+	if joined && r.height.Good() {
+		strip := exact.Mul(exact.Add(r.height, v), message.IntValue(msg.ReadAt-from))
+		if area := exact.Add(cmp.Or(r.area, message.IntValue(0)), strip); area.Good() {
+			r.area = area
+			r.total = exact.Div(area, message.IntValue(2*n.per.Milliseconds()))
+		}
+	}
+	if exact.Sign(v) != 0 || !exact.Same(v, r.height) {
+		r.read = node.StampAt(msg.ReadAt)
+	}
+	r.height = v
+	r.outages = msg.DeviceState().Outages()
+}

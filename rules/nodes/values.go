@@ -1,0 +1,79 @@
+package nodes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+	"tidegate/rules"
+	"tidegate/rules/formula"
+	"tidegate/rules/script"
+)
+
+const (
+	// never is a time before all others.
+	never = -1 << 62
+	// forever is a number of milliseconds that is longer than any period.
+	forever = 1 << 60
+)
+
+// output is an expression with a name.
+type output struct {
+	name string
+	*formula.Formula
+}
+
+func isAbsent(v message.Value) bool { return v.Kind() == message.Absent }
+
+func isEmpty(msg *rules.Message) bool {
+	return !slices.ContainsFunc(msg.Values, func(v message.Value) bool { return !isAbsent(v) })
+}
+
+// lacksValue reports whether an expression has failed because the message does not have a value that it needs.
+func lacksValue(err error) bool {
+	_, ok := errors.AsType[formula.MissingError](err)
+	return ok
+}
+
+// valuesJSON is the message's good values as JSON.
+func valuesJSON(msg *rules.Message) []byte {
+	if len(msg.Values) == 1 && msg.Schema.Names[0] == script.WholeBody {
+		return msg.Values[0].AppendJSON(nil)
+	}
+	body, _ := msg.AppendValues(nil)
+	return body
+}
+
+// checkName holds a name that a template or script has made to the rule for names in a config.
+func checkName(what, name string) error {
+	forbidden := func(r rune) bool { return r < ' ' || r == 0x7f || r == '\uFFFD' }
+	if len(name) > conf.MaxName || strings.ContainsFunc(name, forbidden) {
+		return fmt.Errorf("a %s must be at most %d bytes long, with no control characters", what, conf.MaxName)
+	}
+	return nil
+}
+
+func checkFields(fields []message.Field) (err error) {
+	for _, field := range fields {
+		err = cmp.Or(err, checkName("value's name", field.Name))
+	}
+	return err
+}
+
+func errLimit(limit int) error {
+	return fmt.Errorf("the limit of %d messages are waiting already", limit)
+}
+
+// thinningState is rules.PerDevice for a node that holds messages back by comparing them with earlier
+// ones. If an action follows it, a message that may not act must not use up the turn of one that may.
+func thinningState[T any](node *rules.Node, msg *rules.Message) *T {
+	both := rules.PerDevice[[2]T](node, msg.DeviceState())
+	if msg.Restricted() && node.LeadsToAction() {
+		return &both[1]
+	}
+	return &both[0]
+}

@@ -1,0 +1,309 @@
+package nodes
+
+import (
+	"slices"
+	"time"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+	"tidegate/rules"
+)
+
+type windowSettings struct {
+	Every  time.Duration `yaml:"every,required" range:"10ms," doc:"The period; periods are aligned to the UTC clock."`
+	Points conf.Node     `yaml:"points,required" doc:"For each value, any of min, max, mean, sum, count and last."`
+	Keep   bool          `yaml:"keep" doc:"Leaves the values in the readings too."`
+}
+
+type window struct {
+	every  int64
+	keep   bool
+	points []windowPoint
+}
+
+type windowPoint struct {
+	name    string
+	figures []string
+	numeric bool     // it has figures that only numbers have
+	deltas  []string // the deltas that it is made from
+}
+
+func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
+	var s windowSettings
+	if at.Decode(&s) {
+		b.Required(s.Points, "`points`")
+	}
+	b.Relations = []string{rules.Success, "summary"}
+	b.Onward = b.Relations
+	b.Describe("%v", s.Every)
+	n := &window{every: s.Every.Milliseconds(), keep: s.Keep}
+	for _, e := range s.Points.Entries() {
+		b.Needs(e.Key, e.Name)
+		b.Required(e.Value, "figures for each point, such as [min, max, mean]")
+		p := windowPoint{name: e.Name}
+		for _, item := range e.Value.Items() {
+			var figure string
+			item.Decode(&figure)
+			if !slices.Contains(figureNames, figure) {
+				item.Unknown("figure", figure, figureNames)
+			} else if !slices.Contains(p.figures, figure) {
+				p.figures = append(p.figures, figure)
+				p.numeric = p.numeric || figure != "count" && figure != "last"
+				b.Makes(item, e.Name+"_"+figure)
+			}
+		}
+		n.points = append(n.points, p)
+	}
+	for i := range n.points {
+		b.TraceOrigin(n.points[i].name, n.points[i].findDeltas)
+	}
+	for _, mark := range []string{"partial", "estimated", "counted_from"} {
+		b.MayMake(mark)
+	}
+	return n
+}
+
+// findDeltas has the deltas that the point is made from say which time they stand for.
+func (p *windowPoint) findDeltas(origin *rules.Origin) {
+	for _, maker := range origin.Makers {
+		if delta, ok := maker.(*deltaNode); ok {
+			delta.windowed = true
+			p.deltas = append(p.deltas, delta.As)
+		}
+	}
+}
+
+// tolerances returns how many milliseconds of a period may go unread, or be counted with the next, before its
+// summary is marked. tight holds where readings are known to have been missed, and loose where they may just be few.
+func (n *window) tolerances(d *rules.DeviceState) (tight, loose int64) {
+	poll := d.Poll().Milliseconds()
+	return max(poll*3/2, n.every/100), max(poll*3/2, n.every/10)
+}
+
+// record returns what the window keeps for a device, with any break in its readings noted.
+func (n *window) record(node *rules.Node, d *rules.DeviceState) *windowRecord {
+	r := rules.Kept[windowRecord](node, d)
+	if r.streams == nil {
+		r.streams = slices.Repeat([]stream{{at: never, broken: true}}, len(n.points))
+	}
+	if r.outages != d.Outages() {
+		r.outages = d.Outages()
+		r.breakStreams(forever)
+	}
+	return r
+}
+
+// openPeriods is the devices for which a window has a period open.
+type openPeriods map[*rules.DeviceState]bool
+
+// Start takes up the periods that an earlier process left open. At a reload it ends those
+// of devices that have left the config, which a device that came back would otherwise find too.
+func (n *window) Start(node *rules.Node) {
+	open := rules.PerNode[openPeriods](node)
+	for d := range *open {
+		if !d.Gone() {
+			continue
+		}
+		node.At(node.Now().Mono, func(bool) {
+			if p := rules.Kept[windowRecord](node, d).open; p != nil {
+				n.close(node, d, node.Now().Mono < p.end.Mono)
+			}
+		})
+	}
+	if *open != nil {
+		return
+	}
+	*open = openPeriods{}
+	node.EachKept(func(d *rules.DeviceState) { n.resume(node, d) })
+}
+
+func (n *window) resume(node *rules.Node, d *rules.DeviceState) {
+	r := n.record(node, d)
+	timed := r.followClock(node.Now())
+	tight, _ := n.tolerances(d)
+	r.breakStreams(node.Now().Mono - tight)
+	if r.open == nil {
+		return
+	}
+	due := r.open.end.Mono + n.lateness()
+	if !timed {
+		due = node.Now().Mono
+	}
+	n.closeAt(node, d, due)
+}
+
+// lateness is how long past its end a period waits for readings.
+func (n *window) lateness() int64 { return min(n.every/10, 1000) }
+
+func (n *window) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
+	r := n.record(node, msg.DeviceState())
+	if r.open != nil && (msg.ReadAt >= r.open.end.Mono || r.open.end.Boot != node.Now().Boot) {
+		n.close(node, msg.DeviceState(), false)
+	}
+	took := false
+	for i := range n.points {
+		p := &n.points[i]
+		slot, has := msg.Schema.Slot(p.name)
+		has = has && !isAbsent(msg.Values[slot])
+		s := p.spanOf(msg)
+		if !has && s == nil {
+			continue
+		}
+		if r.open == nil {
+			n.begin(node, msg, r)
+		}
+		r.seen = node.Now()
+		r.open.inherit(msg)
+		counted := has && !isDoubted(msg, p.name) && r.open.tallies[i].add(msg.Values[slot], p.numeric)
+		n.markGaps(msg, r, i, s, counted)
+		if has && !n.keep {
+			msg.Put(slot, message.Value{})
+			took = true
+		}
+	}
+	if took && isEmpty(msg) {
+		return rules.Drop("")
+	}
+	return rules.Passed
+}
+
+// spanOf returns the time that the point's value in msg stands for, if it is made from deltas.
+func (p *windowPoint) spanOf(msg *rules.Message) (found *rules.Span) {
+	for s := msg.Spans; s != nil; s = s.Next {
+		if slices.Contains(p.deltas, s.Delta) && (found == nil || !s.Believed || found.Believed && s.From < found.From) {
+			found = s
+		}
+	}
+	return found
+}
+
+// isDoubted reports whether a value is a good reading of a counter that a delta has not believed.
+func isDoubted(msg *rules.Message, name string) bool {
+	for s := msg.Spans; s != nil; s = s.Next {
+		if s.Point == name && !s.Believed {
+			return msg.Get(name).Good()
+		}
+	}
+	return false
+}
+
+// markGaps marks the open period if a reading shows that it lacks some of its time, or holds some of another's.
+func (n *window) markGaps(msg *rules.Message, r *windowRecord, i int, s *rules.Span, counted bool) {
+	p := r.open
+	stream := &r.streams[i]
+	t := &r.open.tallies[i]
+	t.spanned = t.spanned || s != nil
+	// A counter's first reading has no delta, and is where its time begins.
+	baseline := s != nil && s.Believed && s.From == msg.ReadAt
+	if !counted && !baseline {
+		// A delta's time ends with its last reading, and a plain value holds until one is missed.
+		if !stream.broken && s == nil {
+			stream.at = msg.ReadAt
+		}
+		stream.broken = true
+		return
+	}
+	tight, _ := n.tolerances(msg.DeviceState())
+	start := p.end.Mono - n.every
+	switch {
+	case s != nil:
+		t.covered += msg.ReadAt - s.From
+		p.reach = max(p.reach, p.end.Mono-s.From)
+		p.partial = p.partial || min(s.Unseen, msg.ReadAt-start) > tight
+		p.estimated = p.estimated || s.Estimated || s.Broken && start-s.From > tight
+	case stream.broken && !slices.Equal(n.points[i].figures, []string{"last"}):
+		p.partial = p.partial || msg.ReadAt-max(stream.at, start) > tight
+	}
+	stream.at = msg.ReadAt
+	stream.broken = false
+}
+
+// begin opens the period that msg falls in. Its end is fixed on the monotonic
+// clock, so a step of the wall clock shifts only the periods after it.
+func (n *window) begin(node *rules.Node, msg *rules.Message, r *windowRecord) {
+	end := msg.Stamp.Shifted(msg.ReadAt - msg.Stamp.Mono)
+	end = end.Shifted(n.every - (end.Unix%n.every+n.every)%n.every)
+	end.Boot = node.Now().Boot
+	// A reading that comes too late for its period counts in the next. The two clocks may round apart by a little.
+	if late := r.lastEnd + 2 - end.Mono; r.lastEnd != 0 && late >= 0 {
+		end = end.Shifted((late/n.every + 1) * n.every)
+	}
+	r.open = &period{
+		end:     end,
+		partial: r.lost,
+		node:    node.ID(),
+		points:  n.points,
+		tallies: make([]tally, len(n.points)),
+		route:   msg.Route(),
+	}
+	r.lost = false
+	// The wait past the end is for readings that are as late as this one, or a little more.
+	n.closeAt(node, msg.DeviceState(), node.Now().Mono+min(end.Mono-msg.ReadAt, 2*n.every)+n.lateness())
+}
+
+func (n *window) closeAt(node *rules.Node, d *rules.DeviceState, due int64) {
+	p := rules.Kept[windowRecord](node, d).open
+	(*rules.PerNode[openPeriods](node))[d] = true
+	node.AddPending(d, 1)
+	node.At(due, func(early bool) {
+		cut := early && node.Now().Mono < p.end.Mono
+		// A stop leaves the period for the next start to go on with.
+		if rules.Kept[windowRecord](node, d).open == p && !(cut && node.WillResume()) {
+			n.close(node, d, cut)
+		}
+	})
+}
+
+// close sends the summary of the open period. cut says that it has not run to its end.
+func (n *window) close(node *rules.Node, d *rules.DeviceState, cut bool) {
+	r := n.record(node, d)
+	p := r.open
+	r.open = nil
+	delete(*rules.PerNode[openPeriods](node), d)
+	node.AddPending(d, -1)
+	// Without this, a power cut could make the period come out a second time.
+	if n.every >= state.CheckpointPeriod.Milliseconds() {
+		node.MakeDurable()
+	}
+	switch {
+	case cut:
+		p.cutShort(node.Now())
+		r.lost = true
+	case p.end.Boot != node.Now().Boot:
+		p.partial = true
+	default:
+		r.lastEnd = p.end.Mono
+		n.markCoverage(d, r, p)
+	}
+	msg := p.summary(node, d)
+	overdue := p.resumed && node.Now().Mono-p.end.Mono > rules.FreshFor.Milliseconds()
+	msg.Early = cut || p.end.Boot != node.Now().Boot || overdue
+	msg.NextIn = n.every
+	msg.Continue(summarised(node))
+}
+
+// markCoverage marks a period that has ended, if its readings do not add up to its length.
+func (n *window) markCoverage(d *rules.DeviceState, r *windowRecord, p *period) {
+	tight, loose := n.tolerances(d)
+	for i, t := range p.tallies {
+		if t.count == 0 && !t.spanned {
+			continue
+		}
+		if stream := r.streams[i]; stream.broken && p.end.Mono-stream.at > tight {
+			p.partial = true
+		}
+		if t.spanned {
+			p.partial = p.partial || n.every-t.covered > loose
+			p.estimated = p.estimated || t.covered-n.every > loose
+		}
+	}
+}
+
+// summarised is how a summary leaves its node.
+func summarised(node *rules.Node) rules.Outcome {
+	if !node.Links("summary") {
+		return rules.Passed
+	}
+	return rules.Leave("summary")
+}

@@ -1,0 +1,70 @@
+package rules
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+)
+
+// Site is what the rest of the config declares, against which rules are checked.
+type Site struct {
+	Devices []Device
+	Uplinks []string
+}
+
+// Device is what rules need to know of a device.
+type Device struct {
+	Name     string
+	Profile  string
+	Chain    string    // its root chain, if not main
+	ChainAt  conf.Node // where that is named
+	Points   []string
+	Writable []string
+	Enums    map[string][]string // the names that a point reads as, if it has an enum
+	More     bool                // its messages may hold values that are not in Points
+	Poll     time.Duration       // the time between its readings, if known
+	Digest   conf.Digest         // of its settings
+	// Writes describes each of Writable. It may be left out.
+	Writes []Write
+	// Meaning, if set, sums up the settings that say where a point is read and how it is scaled.
+	// For a name that is no point, it sums up the device's own. Only Compile calls it.
+	Meaning  func(point string) string
+	meanings map[string]string // of the points that counters are made from
+}
+
+// Write describes what becomes of a value that is written to a point.
+type Write struct {
+	ScaledBy string // the point whose value scales this one, if any
+	// ReadsAs gives what the point then reads, or why the write would be refused.
+	// scale is the value of ScaledBy, or Absent if that is not known.
+	ReadsAs func(v, scale message.Value) (message.Value, error)
+}
+
+// write describes a point. Of one that is not described, it is taken that it reads as it is written.
+func (d Device) write(point string) Write {
+	if i := slices.Index(d.Writable, point); i >= 0 && i < len(d.Writes) {
+		return d.Writes[i]
+	}
+	return Write{ReadsAs: func(v, _ message.Value) (message.Value, error) { return v, nil }}
+}
+
+// SetupOf is the Setup of the messages of a device, given the digest of its settings.
+func SetupOf(settings conf.Digest) uint32 { return binary.BigEndian.Uint32(settings[:]) }
+
+// hasSetup reports whether some device of the program is set up as a message says that its device was.
+func (p *Program) hasSetup(setup uint32) bool {
+	for i := range p.site.Devices {
+		if SetupOf(p.site.Devices[i].Digest) == setup {
+			return true
+		}
+	}
+	return false
+}
+
+// FromOldSetup reports whether a reload has changed the settings of the message's device since it was read.
+func (msg *Message) FromOldSetup() bool {
+	return msg.Setup != 0 && !msg.node.worker.running.Load().hasSetup(msg.Setup)
+}
