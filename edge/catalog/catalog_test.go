@@ -14,6 +14,7 @@ import (
 	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/rules"
+	"tidegate/rules/nodes"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -36,7 +37,7 @@ func report(feed *drivers.Feed, fields ...message.Field) {
 func boiler(t *testing.T, chains string) (*Catalog, *drivers.Feed) {
 	doc := conf.Parse("rules.yaml", []byte(chains))
 	site := rules.Site{Devices: []rules.Device{{Name: "boiler", Poll: time.Second, Points: []string{"temp", "mode"}}}}
-	program := rules.Compile(doc.Root(), site)
+	program := rules.Compile(doc.Root(), site, nodes.Kinds())
 	if err := doc.Err(); err != nil {
 		t.Fatal(err)
 	}

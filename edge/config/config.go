@@ -20,6 +20,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
 	"tidegate/rules"
+	"tidegate/rules/nodes"
 )
 
 const defaultStateDir = "/var/lib/tidegate"
@@ -171,7 +172,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 		site.Uplinks = append(site.Uplinks, e.Name)
 		c.decodeUplink(e, uplinkSite)
 	}
-	c.Rules = rules.Compile(f.Rules, site)
+	c.Rules = rules.Compile(f.Rules, site, nodes.Kinds())
 	c.RulesDigest = f.Rules.Digest()
 	c.decodeServices(doc.Root())
 	return c

@@ -5,6 +5,7 @@ import (
 	"tidegate/edge/queue"
 	"tidegate/internal/conf"
 	"tidegate/rules"
+	"tidegate/rules/nodes"
 )
 
 // Schema describes the config file to editors. It accepts all that Load does,
@@ -70,7 +71,7 @@ func uplinkSchema() *conf.Schema {
 
 func nodeSchema() *conf.Schema {
 	node := conf.SchemaOf(rules.NodeSettings{})
-	for _, kind := range rules.Kinds() {
+	for _, kind := range nodes.Kinds() {
 		forms := &conf.Schema{Description: kind.Doc}
 		for _, form := range kind.Forms {
 			forms.AnyOf = append(forms.AnyOf, conf.SchemaOf(form))

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -196,12 +197,33 @@ func (b *bench) write(_ context.Context, node, device, point string, value messa
 
 // RoundTrip answers the requests of http nodes. It notes no query, which may hold a secret.
 func (b *bench) RoundTrip(r *http.Request) (*http.Response, error) {
-	var body message.Value
+	var body []byte
 	if r.Body != nil {
-		data, _ := io.ReadAll(r.Body)
-		_ = body.UnmarshalJSON(data)
+		body, _ = io.ReadAll(r.Body)
 	}
-	b.note(requests, message.TextField("method", r.Method), message.TextField("host", r.URL.Host),
-		message.TextField("path", r.URL.EscapedPath()), message.Field{Name: "body", Value: body})
-	return &http.Response{StatusCode: cmp.Or(b.answer.Status, http.StatusOK), Body: io.NopCloser(strings.NewReader(b.answer.Body)), Request: r}, nil
+	b.noteRequest(r.Method, r.URL, body)
+	return &http.Response{
+		StatusCode: cmp.Or(b.answer.Status, http.StatusOK),
+		Body:       io.NopCloser(strings.NewReader(b.answer.Body)),
+		Request:    r,
+	}, nil
+}
+
+// Publish answers publish nodes. A test expects a publication as a POST to its topic, and refuses it with `http`.
+func (b *bench) Publish(host, topic string, payload []byte) error {
+	b.noteRequest(http.MethodPost, &url.URL{Host: host, Path: "/" + topic}, payload)
+	if status := cmp.Or(b.answer.Status, http.StatusOK); status/100 != 2 {
+		return fmt.Errorf("the server answered %d %s", status, http.StatusText(status))
+	}
+	return nil
+}
+
+func (b *bench) noteRequest(method string, target *url.URL, data []byte) {
+	var body message.Value
+	_ = body.UnmarshalJSON(data)
+	b.note(requests,
+		message.TextField("method", method),
+		message.TextField("host", target.Host),
+		message.TextField("path", target.EscapedPath()),
+		message.Field{Name: "body", Value: body})
 }

@@ -71,3 +71,5 @@ type agreeing struct{}
 func (agreeing) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
 }
+
+func (agreeing) Publish(string, string, []byte) error { return nil }

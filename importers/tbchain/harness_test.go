@@ -126,6 +126,11 @@ func (s *site) write(_ context.Context, _, device, point string, v message.Value
 	return nil
 }
 
+func (s *site) Publish(host, topic string, payload []byte) error {
+	s.seen = append(s.seen, fmt.Sprintf("PUBLISH %s %s %s", host, topic, payload))
+	return nil
+}
+
 func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
 	body, _ := io.ReadAll(r.Body)
 	s.seen = append(s.seen, fmt.Sprintf("%s %s %s %s", r.Method, r.URL, r.Header.Get("Authorization"), body))
