@@ -63,7 +63,8 @@ func (r *Report) port(path string, needed drivers.File, m machine, who account) 
 	if !who.may(&file, unix.R_OK|unix.W_OK) {
 		fix := fmt.Sprintf("Run `sudo usermod -aG %s %s`, then restart the gateway.", groupName(file.Gid), who.name)
 		if file.Gid == 0 || file.Mode&0o060 != 0o060 {
-			fix = fmt.Sprintf(`Put KERNEL=="%s", GROUP="dialout", MODE="0660" in /etc/udev/rules.d/70-tidegate.rules, and reboot.`,
+			fix = fmt.Sprintf(
+				`Put KERNEL=="%s", GROUP="dialout", MODE="0660" in /etc/udev/rules.d/70-tidegate.rules, and reboot.`,
 				filepath.Base(node))
 		}
 		r.add(status.Fault, subject, fix, "the user %s may not open it", who.name)
