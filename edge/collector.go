@@ -23,6 +23,7 @@ const (
 // collector collects garbage between rounds of polls. The runtime starts a
 // collection on an allocation, so always within a round, whose delay it triples.
 // Under a load that has no lulls, the runtime collects as usual.
+// docs/performance.md gives what this saves and costs.
 type collector struct {
 	mu     sync.Mutex // held during a collection
 	timer  *time.Timer

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,7 +112,6 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopAdmin := start(g.serveAdmin())
 	stopGuard := start(g.guardUplinks)
 	ready()
-	debug.FreeOSMemory() // reading a config takes far more than running it
 
 	var err error
 	select {

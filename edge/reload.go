@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -239,7 +238,6 @@ func (g *Gateway) apply(c *config.Config, w *watch) {
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
 	startServices()
-	debug.FreeOSMemory()
 }
 
 func (g *Gateway) warn(c *config.Config) {

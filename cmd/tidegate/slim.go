@@ -4,18 +4,9 @@ package main
 
 import (
 	"errors"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
-
-// The slim build's heap holds about 1 MiB, which Go by default lets grow to 4 between collections.
-func init() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-	}
-}
 
 func importRegisters() *cobra.Command { return leftOutImport("registers") }
 func importSunSpec() *cobra.Command   { return leftOutImport("sunspec") }

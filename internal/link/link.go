@@ -126,7 +126,7 @@ func (m *Meter) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.Count(&runReader{TCPConn: conn.(*net.TCPConn)}), nil
+	return m.Count(conn), nil
 }
 
 // DialURL is Dial, followed by a TLS handshake if the scheme has one.

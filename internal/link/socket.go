@@ -7,8 +7,6 @@ func Socket(conn net.Conn) *net.TCPConn {
 	switch c := conn.(type) {
 	case *net.TCPConn:
 		return c
-	case *runReader:
-		return c.TCPConn
 	case *meteredConn:
 		return Socket(c.Conn)
 	case interface{ NetConn() net.Conn }:

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"tidegate/internal/link"
@@ -73,8 +72,7 @@ type Conn struct {
 
 	client client
 	wire   *wire
-	socket *net.TCPConn  // beneath wire; nil if that is not over TCP
-	due    *atomic.Int32 // answers to publications that had More
+	socket *net.TCPConn // beneath wire; nil if that is not over TCP
 	handle func(Incoming)
 	slots  chan struct{} // holds one for each publication in flight
 	ended  context.Context
@@ -92,7 +90,7 @@ type pendingAck struct {
 }
 
 func newConn(raw net.Conn, handle func(Incoming)) *Conn {
-	c := &Conn{wire: newWire(raw), due: link.Due(raw), handle: handle, Limits: Limits{InFlight: 1024}}
+	c := &Conn{wire: newWire(raw), handle: handle, Limits: Limits{InFlight: 1024}}
 	c.socket = link.Socket(raw)
 	c.Progress = c.wire.progress
 	c.Broker = brokerAddress(raw.RemoteAddr())
@@ -121,14 +119,8 @@ func (c *Conn) Publish(p Publication, done func(error)) error {
 	}
 	p.Retain = p.Retain && !c.Limits.NoRetain
 	notePublication(c.Broker, p)
-	var inRun int32
-	if p.More {
-		inRun = 1
-	}
-	c.due.Add(inRun)
 	err := c.client.publish(p, func(err error) {
 		<-c.slots
-		c.due.Add(-inRun)
 		done(err)
 	})
 	if err != nil {
