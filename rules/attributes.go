@@ -85,13 +85,8 @@ func (w *worker) restoreAttributes() {
 	}
 	var found int64
 	for _, d := range w.devices {
-		if w.isNamed(d) {
-			continue
-		}
-		for _, values := range []map[string]message.Value{d.client, d.set} {
-			for name, v := range values {
-				found += attributeBytes(name, v)
-			}
+		if !w.isNamed(d) {
+			found += d.attributes.bytes()
 		}
 	}
 	w.foundAttributeBytes = found
@@ -108,6 +103,16 @@ func (w *worker) attributesOrphaned(key state.Key) bool {
 func (e *Engine) isNamed(d *DeviceState) bool {
 	_, named := e.running.Load().places[d.name]
 	return named
+}
+
+// bytes estimates the memory that the attributes take.
+func (a *attributes) bytes() (total int64) {
+	for _, values := range []map[string]message.Value{a.client, a.set} {
+		for name, v := range values {
+			total += attributeBytes(name, v)
+		}
+	}
+	return total
 }
 
 // attributeBytes estimates the memory that an attribute takes.

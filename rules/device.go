@@ -80,7 +80,7 @@ func (d *DeviceState) Attribute(name, scope string) (message.Value, bool) {
 func (e *Engine) device(name string) *DeviceState {
 	d := e.devices[name]
 	if d == nil {
-		e.sweepDevices()
+		e.sweepDevices(name)
 		d = &DeviceState{name: name, states: map[*Node]any{}, lastOffline: -1}
 		d.locate(e.running.Load().Program)
 		e.host.Store.Load(attributesKey(name), &d.attributes)
@@ -91,30 +91,44 @@ func (e *Engine) device(name string) *DeviceState {
 
 // sweepDevices forgets the offline devices that the config does not name, once there are many. A
 // driver may discover ever new ones. What must last is in the store, and is read again if one returns.
-func (e *Engine) sweepDevices() {
+func (e *Engine) sweepDevices(arriving string) {
 	p := e.running.Load().Program
 	if len(e.devices) < max(e.sweepAt, len(p.places)+sweepAbove) {
+		// A few new devices in each process add up too.
+		if e.now.Mono-e.lookedForAbsent >= reportIn.Milliseconds() {
+			e.worker.dropAbsent(arriving)
+		}
 		return
 	}
 	for name, d := range e.devices {
 		if _, named := p.places[name]; !named && d.forgettable(e.now.Mono) {
-			d.gone = true
-			e.forgetValues(d)
-			delete(e.devices, name)
+			e.forgetDevice(d)
 		}
 	}
+	e.worker.dropAbsent(arriving)
 	e.sweepAt = len(e.devices) + sweepAbove/2
 }
 
-// forgettable reports whether d has been offline for a while, and has no message on its way and nothing pending.
+func (e *Engine) forgetDevice(d *DeviceState) {
+	d.gone = true
+	e.forgetValues(d)
+	delete(e.devices, d.name)
+}
+
+// forgettable reports whether d is idle, and has been offline for a while.
 func (d *DeviceState) forgettable(now int64) bool {
+	offline := d.outages > 0 && d.lastOffline >= d.polledAt
+	return offline && now-d.lastOffline > FreshFor.Milliseconds() && d.idle()
+}
+
+// idle reports whether d has no message on its way and nothing pending.
+func (d *DeviceState) idle() bool {
 	for lane := range d.lines {
 		if d.lines[lane].paused+len(d.lines[lane].waiting)+len(d.reservations[lane]) > 0 {
 			return false
 		}
 	}
-	offline := d.outages > 0 && d.lastOffline >= d.polledAt
-	return d.pending == 0 && offline && now-d.lastOffline > FreshFor.Milliseconds()
+	return d.pending == 0
 }
 
 func (d *DeviceState) locate(p *Program) {

@@ -87,6 +87,9 @@ type Engine struct {
 	onTrial  bool
 
 	foundAttributeBytes int64 // of the devices that the config does not name
+	foundAtStart        int   // how many of those the store held at the start
+	startedAt           int64
+	lookedForAbsent     int64 // when dropAbsent last ran
 
 	backlog  backlog
 	visits   int // messages at gates
@@ -116,6 +119,9 @@ func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 	e.running.Store(&running{Program: p})
 	e.inTurn(func(w *worker) {
 		w.restore()
+		w.startedAt = w.now.Mono
+		w.lookedForAbsent = w.now.Mono
+		w.foundAtStart = len(w.foundRecords())
 		w.swap(p)
 	})
 	return e

@@ -12,7 +12,7 @@ import (
 // The owners of what nodes keep for each device.
 const (
 	nodeOwner  = "rules.node"  // under the node's identity, and forgotten with the node
-	namedOwner = "rules.named" // under a name that says what it means, and never forgotten
+	namedOwner = "rules.named" // under a name that says what it means, and kept when its node goes
 )
 
 // keptState is a record that a node keeps for a device.
@@ -56,7 +56,7 @@ func Kept[T any, P recordOf[T]](node *Node, d *DeviceState) P {
 }
 
 // KeptAs is Kept for a record that outlasts edits of its node, as a total does.
-// The name says what the record means. It is never deleted.
+// The name says what the record means. Only dropAbsent deletes it.
 func KeptAs[T any, P recordOf[T]](node *Node, d *DeviceState, name string) P {
 	return useRecord[T, P](node.worker, d, namedOwner, name)
 }
