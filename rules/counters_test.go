@@ -175,3 +175,14 @@ func TestADeviceThatARollbackBringsBackIsNotBilledTwice(t *testing.T) {
 	expect(t, l.values(message.Telemetry, "n_sum"), "5 2")
 	expect(t, l.values(message.Telemetry, "partial"), "true true")
 }
+
+func TestAJumpOfThousandsOfStepsIsCountedAndMarked(t *testing.T) {
+	l := newLife(mustCompile(t, "main: [{total: {point: n}}, {delta: {point: n}}]", polled("a")))
+	for _, n := range []int{500, 501, 502, 5502, 5503, 5504, 5505, 5506, 5507, 5508} {
+		l.read("a", n, 0)
+	}
+	expect(t, l.last("n_total"), "5008")
+	for _, mark := range []string{"n_total_estimated", "n_delta_estimated"} {
+		expect(t, l.values(message.Telemetry, mark), "null null null null null null null null true null")
+	}
+}

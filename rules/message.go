@@ -115,12 +115,20 @@ func (msg *Message) Stale() error {
 }
 
 // Unconverted is Failed, for a node that cannot say which values it would have
-// changed. Unless the config deals with the failure, msg then drives no write.
+// changed. Unless the config deals with the failure, msg then drives no write and is not counted.
 func (msg *Message) Unconverted(err error) Outcome {
 	if err != nil && !msg.node.Links(Failure) {
 		msg.unconverted = true
 	}
 	return Failed(err)
+}
+
+// ConversionError is not nil if an earlier node has ended with Unconverted.
+func (msg *Message) ConversionError() error {
+	if msg.unconverted {
+		return errUnconverted
+	}
+	return nil
 }
 
 // Metadata returns the metadata, which must not be changed in place.

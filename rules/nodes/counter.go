@@ -80,15 +80,18 @@ type trackedCounter struct {
 // number returns the node's point as a number. It is Absent if the node has nothing to do, and Bad with an error.
 func (n *counterNode) number(msg *rules.Message, c *trackedCounter) (message.Value, error) {
 	v := msg.Get(n.Point)
+	err := msg.ConversionError()
 	switch {
 	case isAbsent(v), c.timed && msg.ReadAt < c.at:
 		return message.Value{}, nil
+	case err != nil:
 	case v.Kind() == message.Bool:
 		return message.IntValue(v.Int()), nil
 	case v.IsNumber():
 		return v, nil
+	default:
+		err = fmt.Errorf("`%s` is not a number: %.100s", n.Point, v)
 	}
-	err := fmt.Errorf("`%s` is not a number: %.100s", n.Point, v)
 	v = message.BadValue(err.Error())
 	msg.Set(n.As, v)
 	return v, err

@@ -54,7 +54,7 @@ func (n *deltaNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	if err == nil {
 		r = n.read(node, msg, &c.trackedCounter, v)
 	}
-	estimated := r.Change.Good() && (c.behind || r.Verdict == counter.Rebased || r.Verdict == counter.Returned)
+	estimated := r.Change.Good() && (c.behind || r.Unsure || r.Verdict == counter.Rebased || r.Verdict == counter.Returned)
 	if n.windowed {
 		msg.Spans = n.span(node, msg, c, r, estimated)
 	}

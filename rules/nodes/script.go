@@ -115,8 +115,11 @@ type scriptState struct {
 // maxConverts bounds what is learnt from a device whose names keep changing.
 const maxConverts = 10_000
 
-func (s *scriptState) learn(before, after *message.Message) {
-	if s.converts == nil {
+// learn notes the values that a call has changed, and reports whether that is news.
+func (s *scriptState) learn(before, after *message.Message) (news bool) {
+	first := s.converts == nil
+	known := len(s.converts)
+	if first {
 		s.converts = map[string]bool{}
 	}
 	for slot, old := range before.Values {
@@ -128,6 +131,7 @@ func (s *scriptState) learn(before, after *message.Message) {
 			s.converts[name] = true
 		}
 	}
+	return first || len(s.converts) > known
 }
 
 // markConvertedBad marks bad the values that a failed script would have changed in place.

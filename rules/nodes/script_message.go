@@ -59,6 +59,9 @@ func applyResults(node *rules.Node, msg *rules.Message, results []script.Message
 		err = cmp.Or(err, checkName("type", r.Type), checkFields(r.Fields))
 	}
 	state := rules.PerDevice[scriptState](node, msg.DeviceState())
+	if state.converts == nil {
+		state.converts = rules.Kept[conversions](node, msg.DeviceState()).get()
+	}
 	if err != nil {
 		return state.markConvertedBad(msg, err)
 	}
@@ -73,7 +76,9 @@ func applyResults(node *rules.Node, msg *rules.Message, results []script.Message
 	}
 	before := *msg.Message
 	applyResult(msg, results[last])
-	state.learn(&before, msg.Message)
+	if state.learn(&before, msg.Message) {
+		rules.Kept[conversions](node, msg.DeviceState()).set(state.converts)
+	}
 	return rules.Passed
 }
 

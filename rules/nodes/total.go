@@ -88,10 +88,12 @@ func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		return rules.Failed(err)
 	}
 	r.total = cmp.Or(r.total, message.IntValue(0))
+	var unsure bool
 	switch n.of {
 	case "increase":
 		result := n.read(node, msg, &r.trackedCounter, v)
 		r.add(result.Change)
+		unsure = result.Unsure
 		if r.behind && !result.Verdict.Believed() {
 			return rules.Passed // the total is not known until the counter is believed
 		}
@@ -109,7 +111,7 @@ func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	r.at = msg.ReadAt
 	shown, estimated := r.ceiling.Show(r.total, node.Now().Mono)
 	msg.Set(n.As, shown)
-	if estimated || r.behind {
+	if estimated || unsure || r.behind {
 		msg.Set(n.estimated, message.BoolValue(true))
 	}
 	r.behind = false
