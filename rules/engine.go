@@ -64,7 +64,6 @@ type Engine struct {
 	jobs    sync.WaitGroup
 	endedMu sync.Mutex
 	ended   []func(*worker) // what follows the jobs that have ended
-	writing atomic.Bool     // this turn has started a write
 	wanted  atomic.Int32    // the goroutines that are waiting for the turn
 	idle    atomic.Bool     // the last turn left no job under way and no message waiting
 

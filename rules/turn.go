@@ -85,10 +85,6 @@ func (e *Engine) takeTurn(work func(*worker)) {
 	e.now = e.clock()
 	w := e.worker
 	work(w)
-	// Writes go on the wire before Emit wakes the buffer, whose commit would take this core first.
-	if e.writing.Swap(false) {
-		runtime.Gosched()
-	}
 	if len(w.out) > 0 {
 		e.host.Emit(w.out)
 		w.out = emptied(w.out)
@@ -158,6 +154,7 @@ func (e *Engine) jobEnded(then func(*worker)) {
 	// Otherwise a turn is on its way already.
 	if first {
 		// Jobs that have ended together then share one turn, and their messages one write to the buffer.
+		// docs/performance.md gives what that saves.
 		runtime.Gosched()
 		e.catchUp()
 	}

@@ -234,7 +234,6 @@ func (w *worker) startWrite(line *pointLine, o *queuedOrder) {
 	id := writer.id
 	deadline := time.Now().Add(time.Duration(o.deadline-e.clock().Mono) * time.Millisecond)
 	line.tried = w.now.Mono
-	e.writing.Store(true)
 	e.startJob(func(ctx context.Context) func(*worker) {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
