@@ -20,7 +20,7 @@ const (
 // foundRecords lists the stored records of the devices that the config does not name, the longest unchanged first.
 func (e *Engine) foundRecords() []state.DeviceRecords {
 	places := e.running.Load().places
-	all := e.host.Store.ByDevice(nodeOwner, namedOwner, attributesOwner)
+	all := e.host.Store.ByDevice(nodeOwner, namedOwner, attributesOwner, alarmOwner)
 	return slices.DeleteFunc(all, func(r state.DeviceRecords) bool {
 		_, named := places[r.Device]
 		return named
@@ -54,7 +54,11 @@ func (w *worker) dropAbsent(arriving string) {
 			names = append(names, r.Device)
 		}
 		for _, key := range r.Keys {
-			changes = append(changes, w.host.Store.Change(key, nil))
+			if key.Owner == alarmOwner {
+				w.clearAbsentAlarm(key)
+			} else {
+				changes = append(changes, w.host.Store.Change(key, nil))
+			}
 		}
 		var a attributes
 		w.host.Store.Load(attributesKey(r.Device), &a)
@@ -69,6 +73,14 @@ func (w *worker) dropAbsent(arriving string) {
 		message.IntField("count", int64(excess)),
 		message.Field{Name: "devices", Value: message.Marshal(names)})
 	event.Changes = changes
+}
+
+// clearAbsentAlarm clears an alarm of a device that is being dropped, so that the cloud hears of it.
+func (w *worker) clearAbsentAlarm(key state.Key) {
+	if a, active := w.alarms.get(key.Device, key.Name); active {
+		a.Details = message.Marshal(map[string]string{"reason": "its device has gone, and too many others have come since"})
+		w.announce(a, AlarmCleared, w.now)
+	}
 }
 
 // neverHeard reports whether d is known only from the store, and has nothing under way.

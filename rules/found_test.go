@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,5 +66,21 @@ func TestALargeSiteKeepsItsTotalsWhileItIsHeardAgainAfterARestart(t *testing.T) 
 	l.visitOnce(devices, devices+1)
 	if l.devicesDropped() < devices-maxAbsent {
 		t.Errorf("only %d devices were dropped, although none was heard again", l.devicesDropped())
+	}
+}
+
+func TestTheAlarmsOfDroppedDevicesAreCleared(t *testing.T) {
+	const visitors = maxAbsent + 2*sweepAbove
+	l := newLife(mustCompile(t, "main: [{stale: {after: 1s}}]", polled("a")))
+	l.visitOnce(0, visitors)
+	changes := l.values(AlarmEvent, "state")
+	raised := strings.Count(changes, "created")
+	cleared := strings.Count(changes, "cleared")
+	if cleared == 0 || cleared != l.devicesDropped() {
+		t.Errorf("%d alarms were cleared for %d dropped devices", cleared, l.devicesDropped())
+	}
+	l.crash()
+	if len(l.Alarms()) != raised-cleared {
+		t.Errorf("%d alarms stand, and the cloud has heard of %d", len(l.Alarms()), raised-cleared)
 	}
 }
