@@ -135,7 +135,7 @@ func (w *worker) start(m *message.Message, l *line, skipSlow error) {
 	msg.Side = m.Schema.Type == SharedAttributes
 	w.beginTrace(msg)
 	r := w.running.Load()
-	root := r.instance(r.roots[d.place])
+	root := r.nodeFor(r.roots[d.place])
 	if root != nil && w.outOfTime.Load() {
 		w.unprocessed++
 		root = nil

@@ -40,8 +40,15 @@ func benchRows(points int) (rows [][]message.Value) {
 
 var benchChains = []struct{ name, text string }{
 	{"none", ""},
-	{"filter-compute-deadband-alarm", `main: [{filter: p0 > 0 && p2 < 1000}, {compute: {f: p1 * 1.8 + 32}}, {deadband: {by: 0.5}}, {alarm: {type: hot, when: f > 185, clear: f < 176}}]`},
-	{"interlock", `main: [{alarm: {type: hot, when: p1 > 0}, next: {active: stop}}]` + "\n" + `stop: [{write: {point: p0, expr: p0}}]`},
+	{"filter-compute-deadband-alarm", `
+main:
+- filter: p0 > 0 && p2 < 1000
+- compute: {f: p1 * 1.8 + 32}
+- deadband: {by: 0.5}
+- alarm: {type: hot, when: f > 185, clear: f < 176}`},
+	{"interlock", `
+main: [{alarm: {type: hot, when: p1 > 0}, next: {active: stop}}]
+stop: [{write: {point: p0, expr: p0}}]`},
 }
 
 // Each operation is one reading, processed alone.
@@ -57,7 +64,8 @@ func BenchmarkChain(b *testing.B) {
 				schema := message.NewSchema(message.Telemetry, site.Devices[0].Points...)
 				defer e.Close()
 				b.ReportAllocs()
-				for i, batch := 0, make([]*message.Message, 1); b.Loop(); i++ {
+				batch := make([]*message.Message, 1)
+				for i := 0; b.Loop(); i++ {
 					batch[0] = &message.Message{Schema: schema, Device: "d0", Values: rows[i%len(rows)], Stamp: clock.Now()}
 					e.Process(batch)
 				}

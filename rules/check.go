@@ -38,7 +38,8 @@ func (c *compiler) check() {
 			continue
 		}
 		if both := claimed[b.Claim].and(b.applied); !both.empty() {
-			b.at.Errorf("another node already keeps the %s for %s; give this one another name or other devices", b.Claim, a.some(both))
+			b.at.Errorf("another node already keeps the %s for %s; give this one another name or other devices",
+				b.Claim, a.some(both))
 		}
 		claimed[b.Claim] = claimed[b.Claim].or(b.applied)
 	}
@@ -98,7 +99,8 @@ func (a *analysis) checkGuards(b *Builder) {
 		b.at.Errorf("%s reaches this write by passing its guard by; give the write the same `for` as the guard", a.some(bypassed))
 	}
 	if both := f.certain.and(f.decided); !both.empty() && a.followsItsGuard(b) {
-		b.at.Errorf("a relation leads to this write, but every reading also reaches it by passing its guard by; move it to a chain of its own")
+		b.at.Errorf("a relation leads to this write, but every reading also reaches it by passing its guard by; " +
+			"move it to a chain of its own")
 	}
 }
 

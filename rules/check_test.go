@@ -9,9 +9,11 @@ import (
 	"tidegate/internal/conf"
 )
 
+var boilerPoints = []string{"temp", "flow-rate", "n", "pump"}
+
 var plant = Site{Uplinks: []string{"cloud"}, Devices: []Device{
-	{Name: "a", Profile: "boiler", Points: []string{"temp", "flow-rate", "n", "pump"}, Writable: []string{"pump"}, Poll: time.Second},
-	{Name: "b", Profile: "boiler", Points: []string{"temp", "flow-rate", "n", "pump"}, Writable: []string{"pump"}, Poll: time.Second},
+	{Name: "a", Profile: "boiler", Points: boilerPoints, Writable: []string{"pump"}, Poll: time.Second},
+	{Name: "b", Profile: "boiler", Points: boilerPoints, Writable: []string{"pump"}, Poll: time.Second},
 	{Name: "door", Points: []string{"open"}},
 }}
 
@@ -31,57 +33,61 @@ func mustCompile(t testing.TB, text string, site Site) *Program {
 
 const stop = "{write: {point: pump, value: false}, for: boiler}"
 
-// verdicts gives the one problem or warning of each config, or "" if it has none.
-var verdicts = map[string]string{
-	`main: [{filter: '$device == "${KEY}"'}]`:                                    "`${KEY}` is not expanded in an expression",
-	"main: [{compute: {z: 'temp + ${KEY}'}}]":                                    "`${KEY}` is not expanded in an expression",
-	"main: [{switch: {hot: temp > 1}, for: a}, {compute: {z: 1}}]":               "warning: a message that matches no case goes on to the compute",
-	"main: [{filtr: temp > 1}]":                                                  "unknown key `filtr`, did you mean `filter`?",
-	"main: [{filter: tmep > 1}]":                                                 "unknown point `tmep`, did you mean `temp`?",
-	"main: [{filter: open, for: boiler}]":                                        "unknown point `open`",
-	"main: [{filter: temp > 1}]":                                                 "warning: `door` has no `temp`, so this filter fails for it",
-	"main: [{filter: temp + 1, for: a}]":                                         "gives a number, not true or false",
-	"main: [{compute: {z: flow * 2}}]":                                           `write ` + "`flow-rate`" + ` as $env["flow-rate"]`,
-	"main: [{compute: {z: w, w: temp}}]":                                         "unknown point `w`",
-	"main: [{compute: {w: temp, z: w}}]":                                         "",
-	"main: [{call: c}, {compute: {z: w}}, {call: c}]\nc: [{compute: {w: temp}}]": "",
-	"main: [{compute: {z: reason}, types: offline}]":                             "",
-	"main: [{lookup: {z: {device: door, point: opn}}}]":                          "unknown point `opn`, did you mean `open`?",
-	"main: [{lookup: {z: {device: dor, point: open}}}]":                          "unknown device `dor`",
-	"main: [{window: {every: 1m, points: {temp: avg}}}]":                         "unknown figure `avg`",
-	"main: [{pass: {}, for: }]":                                                  "`for` has no value",
-	"main: [{alarm: {type: hot, when: temp > 1, clear: }}]":                      "`clear` has no value",
-	"main: [{pass: {}, for: boilr}]":                                             "unknown device or profile `boilr`",
-	"main: [{pass: {}, next: {succesz: drop}}]":                                  "unknown relation `succesz`",
-	"main: [{pass: {}, next: {success: man}}]":                                   "unknown node or chain `man`",
-	"main: [{uplinks: clod}]":                                                    "unknown uplink `clod`",
-	"main: [{pass: {}}, {pass: {}, next: {failure: c}}]\nc: [{call: main}]":      "cycle: main.1 → main.2 → c.1 → main.1",
-	"main: [{pass: {}, name: x}, {pass: {}, name: x}]":                           "another node or chain is named `x`",
-	"mian: [{pass: {}}]":                                                         "warning: nothing leads to chain `mian`",
-	"main: [{timer: 1s}]":                                                        "put this timer in a chain of its own",
-	"t: [{timer: 1s}, {write: {point: pump, value: true}}]":                      "the write needs `device`",
-	"t: [{timer: 1s, for: a}, {write: {point: pump, expr: temp > 1}}]":           "fetch it with `lookup`",
-	"main: [{write: {point: temp, value: 1}, for: a}]":                           "point `temp` of `a` is not declared `writable: true`",
-	"main: [{write: {point: pmp, value: 1}, for: a}]":                            "unknown writable point `pmp`, did you mean `pump`?",
-	"main: [{write: {point: pump}, for: a}]":                                     "either a `value` or an `expr`",
-	`main: [{http: {url: "http://{{ temp }}/x"}}]`:                               "a fixed host",
-	`main: [{http: {url: "http://host{{ temp }}"}}]`:                             "a fixed host",
-	"main: [&a {alarm: {type: hot, when: temp > 1}}, *a]":                        "already keeps the alarm `hot` for `a`",
-	"main: [{on_change: {}}, {alarm: {type: hot, when: temp > 1, hold: 1s}}]":    "warning: this alarm needs every reading",
+// problems gives the one problem or warning of each config, or "" if it has none.
+var problems = []struct{ text, want string }{
+	{`main: [{filter: '$device == "${KEY}"'}]`, "`${KEY}` is not expanded in an expression"},
+	{"main: [{compute: {z: 'temp + ${KEY}'}}]", "`${KEY}` is not expanded in an expression"},
+	{"main: [{switch: {hot: temp > 1}, for: a}, {compute: {z: 1}}]",
+		"warning: a message that matches no case goes on to the compute"},
+	{"main: [{filtr: temp > 1}]", "unknown key `filtr`, did you mean `filter`?"},
+	{"main: [{filter: tmep > 1}]", "unknown point `tmep`, did you mean `temp`?"},
+	{"main: [{filter: open, for: boiler}]", "unknown point `open`"},
+	{"main: [{filter: temp > 1}]", "warning: `door` has no `temp`, so this filter fails for it"},
+	{"main: [{filter: temp + 1, for: a}]", "gives a number, not true or false"},
+	{"main: [{compute: {z: flow * 2}}]", `write ` + "`flow-rate`" + ` as $env["flow-rate"]`},
+	{"main: [{compute: {z: w, w: temp}}]", "unknown point `w`"},
+	{"main: [{compute: {w: temp, z: w}}]", ""},
+	{"main: [{call: c}, {compute: {z: w}}, {call: c}]\nc: [{compute: {w: temp}}]", ""},
+	{"main: [{compute: {z: reason}, types: offline}]", ""},
+	{"main: [{lookup: {z: {device: door, point: opn}}}]", "unknown point `opn`, did you mean `open`?"},
+	{"main: [{lookup: {z: {device: dor, point: open}}}]", "unknown device `dor`"},
+	{"main: [{window: {every: 1m, points: {temp: avg}}}]", "unknown figure `avg`"},
+	{"main: [{pass: {}, for: }]", "`for` has no value"},
+	{"main: [{alarm: {type: hot, when: temp > 1, clear: }}]", "`clear` has no value"},
+	{"main: [{pass: {}, for: boilr}]", "unknown device or profile `boilr`"},
+	{"main: [{pass: {}, next: {succesz: drop}}]", "unknown relation `succesz`"},
+	{"main: [{pass: {}, next: {success: man}}]", "unknown node or chain `man`"},
+	{"main: [{uplinks: clod}]", "unknown uplink `clod`"},
+	{"main: [{pass: {}}, {pass: {}, next: {failure: c}}]\nc: [{call: main}]", "cycle: main.1 → main.2 → c.1 → main.1"},
+	{"main: [{pass: {}, name: x}, {pass: {}, name: x}]", "another node or chain is named `x`"},
+	{"mian: [{pass: {}}]", "warning: nothing leads to chain `mian`"},
+	{"main: [{timer: 1s}]", "put this timer in a chain of its own"},
+	{"t: [{timer: 1s}, {write: {point: pump, value: true}}]", "the write needs `device`"},
+	{"t: [{timer: 1s, for: a}, {write: {point: pump, expr: temp > 1}}]", "fetch it with `lookup`"},
+	{"main: [{write: {point: temp, value: 1}, for: a}]", "point `temp` of `a` is not declared `writable: true`"},
+	{"main: [{write: {point: pmp, value: 1}, for: a}]", "unknown writable point `pmp`, did you mean `pump`?"},
+	{"main: [{write: {point: pump}, for: a}]", "either a `value` or an `expr`"},
+	{`main: [{http: {url: "http://{{ temp }}/x"}}]`, "a fixed host"},
+	{`main: [{http: {url: "http://host{{ temp }}"}}]`, "a fixed host"},
+	{"main: [&a {alarm: {type: hot, when: temp > 1}}, *a]", "already keeps the alarm `hot` for `a`"},
+	{"main: [{on_change: {}}, {alarm: {type: hot, when: temp > 1, hold: 1s}}]", "warning: this alarm needs every reading"},
 
-	"main: [{filter: temp > 1, for: a}, " + stop + "]":                                            "`b` reaches this write by passing its guard by",
-	"main: [{switch: {hot: temp > 1}, for: a}, {throttle: 1s}, " + stop + "]":                     "`b` reaches this write by passing its guard by",
-	"main: [{call: c}, " + stop + "]\nc: [{filter: temp > 1, for: a}]":                            "`b` reaches this write by passing its guard by",
-	"main: [{filter: temp > 1, for: a}, {fork: c}]\nc: [" + stop + "]":                            "`b` reaches this write by passing its guard by",
-	"main: [{filter: 'true', types: online}, " + stop + "]":                                       "messages of type `telemetry` reach this write",
-	"main: [{alarm: {type: hot, when: temp > 1}, next: {active: s}}, {name: s, " + stop[1:] + "]": "every reading also reaches it",
-	"main: [{filter: temp > 1, for: a}, {filter: temp > 2, for: b}, " + stop + "]":                "",
-	"main: [{filter: open, for: door}, {filter: temp > 2, for: boiler}, " + stop + "]":            "",
-	"main: [{filter: open, for: door}, " + stop + "]":                                             "",
+	{"main: [{filter: temp > 1, for: a}, " + stop + "]", "`b` reaches this write by passing its guard by"},
+	{"main: [{switch: {hot: temp > 1}, for: a}, {throttle: 1s}, " + stop + "]", "`b` reaches this write by passing its guard by"},
+	{"main: [{call: c}, " + stop + "]\nc: [{filter: temp > 1, for: a}]", "`b` reaches this write by passing its guard by"},
+	{"main: [{filter: temp > 1, for: a}, {fork: c}]\nc: [" + stop + "]", "`b` reaches this write by passing its guard by"},
+	{"main: [{filter: 'true', types: online}, " + stop + "]", "messages of type `telemetry` reach this write"},
+	{"main: [{alarm: {type: hot, when: temp > 1}, next: {active: s}}, {name: s, " + stop[1:] + "]",
+		"every reading also reaches it"},
+	{"main: [{filter: temp > 1, for: a}, {filter: temp > 2, for: b}, " + stop + "]", ""},
+	{"main: [{filter: open, for: door}, {filter: temp > 2, for: boiler}, " + stop + "]", ""},
+	{"main: [{filter: open, for: door}, " + stop + "]", ""},
 }
 
 func TestCheck(t *testing.T) {
-	for text, want := range verdicts {
+	for _, c := range problems {
+		text := c.text
+		want := c.want
 		_, doc := compile(text, plant)
 		got := doc.Warnings().Error()
 		if err := doc.Err(); err != nil {
@@ -130,8 +136,8 @@ func exercise(t *testing.T, p *Program) {
 }
 
 func FuzzWhatCompilesRuns(f *testing.F) {
-	for text := range verdicts {
-		f.Add(text)
+	for _, c := range problems {
+		f.Add(c.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if p, doc := compile(text, plant); doc.Err() == nil && !strings.Contains(text, "http") {

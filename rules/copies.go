@@ -88,7 +88,8 @@ func (msg *Message) sideCopy() *Message {
 	return c
 }
 
-// Branch sends a side copy along a relation, if that leads anywhere. The copy has more metadata, given as keys and values in turn.
+// Branch sends a side copy along a relation, if that leads anywhere.
+// The copy has more metadata, given as keys and values in turn.
 func (msg *Message) Branch(relation string, metadata ...string) {
 	if !msg.node.Links(relation) {
 		return

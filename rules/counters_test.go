@@ -35,7 +35,8 @@ func TestAnEditThatChangesWhatACounterMeansBooksNothing(t *testing.T) {
 	}{
 		{"its point", "main: [{compute: {e: n}}, " + total + "]", "", "2", "21"},
 		{"its point, under another name", "main: [{rename: {n: e}}, " + total + "]", "", "2", "21"},
-		{"a formula", "main: [{compute: {k: n, e: k}}, " + total + "]", "main: [{compute: {k: n + 5, e: k}}, " + total + "]", "1", "21"},
+		{"a formula", "main: [{compute: {k: n, e: k}}, " + total + "]", "main: [{compute: {k: n + 5, e: k}}, " + total + "]",
+			"1", "21"},
 		{
 			"a formula in a called chain", "main: [{call: c}, " + total + "]\nc: [{compute: {e: n}}]",
 			"main: [{call: c}, " + total + "]\nc: [{compute: {e: n + 5}}]", "1", "21",
@@ -89,7 +90,8 @@ func TestAReadingThatAReloadHasOvertakenIsNoBaseline(t *testing.T) {
 
 func TestAPeriodOutlastsARebootIfTheClockIsTrusted(t *testing.T) {
 	for _, trusted := range []bool{true, false} {
-		const chains = "main: [{delta: {point: n}}, {window: {every: 1m, points: {n_delta: sum}}}, {keep: [n_delta_sum, partial]}]"
+		const chains = "main: [{delta: {point: n}}, {window: {every: 1m, points: {n_delta: sum}}}, " +
+			"{keep: [n_delta_sum, partial]}]"
 		l := newLife(mustCompile(t, chains, polled("a")))
 		for n := range 60 {
 			l.Feed(reading("a", int64(n), 0))

@@ -66,7 +66,8 @@ func TestCrashesChangeNothingThatIsSent(t *testing.T) {
 			}
 		}
 		if len(got) != len(want) || crashing.standing() != steady.standing() {
-			t.Fatalf("seed %d: %d messages and %s, want %d and %s", seed, len(got), crashing.standing(), len(want), steady.standing())
+			t.Fatalf("seed %d: %d messages and %s, want %d and %s",
+				seed, len(got), crashing.standing(), len(want), steady.standing())
 		}
 		for _, kind := range []string{`"n_delta_sum"`, `"n_total"`, `"state":"cleared"`, `"alarm":"long"`} {
 			if !slices.ContainsFunc(want, func(m string) bool { return strings.Contains(m, kind) }) {

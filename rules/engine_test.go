@@ -33,22 +33,33 @@ type recorder struct {
 }
 
 func (r *recorder) host() Host {
-	return Host{State: r.state, Store: r.store, Peers: r.peers, Log: slog.New(slog.DiscardHandler), Emit: func(batch []*message.Message) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for _, m := range batch {
-			r.store.Apply(m.Changes)
-			m.Settle()
-			if !m.IsCarrier() {
-				r.emitted = append(r.emitted, m)
-			}
+	return Host{
+		Emit:  r.emit,
+		Write: r.writePoint,
+		State: r.state,
+		Store: r.store,
+		Peers: r.peers,
+		Log:   slog.New(slog.DiscardHandler),
+	}
+}
+
+func (r *recorder) emit(batch []*message.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, m := range batch {
+		r.store.Apply(m.Changes)
+		m.Settle()
+		if !m.IsCarrier() {
+			r.emitted = append(r.emitted, m)
 		}
-	}, Write: func(_ context.Context, _, device, _ string, value message.Value) error {
-		if r.write == nil {
-			return nil
-		}
-		return r.write(device, value)
-	}}
+	}
+}
+
+func (r *recorder) writePoint(_ context.Context, _, device, _ string, value message.Value) error {
+	if r.write == nil {
+		return nil
+	}
+	return r.write(device, value)
 }
 
 // values lists one value of each message of a type.
@@ -172,7 +183,8 @@ func TestDamagedStateIsReported(t *testing.T) {
 func TestEveryReadingComesOutOnceInOrder(t *testing.T) {
 	var site Site
 	for i := range 9 {
-		site.Devices = append(site.Devices, Device{Name: fmt.Sprint(i), Points: []string{"n", "temp", "pump"}, Writable: []string{"pump"}})
+		site.Devices = append(site.Devices,
+			Device{Name: fmt.Sprint(i), Points: []string{"n", "temp", "pump"}, Writable: []string{"pump"}})
 	}
 	const chains = `main:
 - {alarm: {type: hot, when: temp > %d}, next: {active: act}}
@@ -196,7 +208,9 @@ sum: [{set: {type: summary}}]`
 		for range random.IntN(40) {
 			m := reading(fmt.Sprint(random.IntN(9)), int64(len(rows)), random.Int64N(9))
 			m.Receipt = func() { settled.Add(1) }
-			batch, rows, copies = append(batch, m), append(rows, m.Values), append(copies, slices.Clone(m.Values))
+			batch = append(batch, m)
+			rows = append(rows, m.Values)
+			copies = append(copies, slices.Clone(m.Values))
 		}
 		e.Process(batch)
 		if round%20 == 0 {
@@ -214,12 +228,21 @@ sum: [{set: {type: summary}}]`
 		} else if previous, ok := last[m.Device]; m.Schema.Type == message.Telemetry && ok && n <= previous {
 			t.Fatalf("device %s: %d after %d", m.Device, n, previous)
 		} else if m.Schema.Type == message.Telemetry {
-			seen = seen + 1
+			seen++
 			last[m.Device] = n
 		}
 	}
-	if seen != len(rows) || counted != len(rows) || int(settled.Load()) != len(rows) || writes.Load() == 0 || !slices.EqualFunc(rows, copies, slices.Equal) {
-		t.Errorf("of %d readings %d were buffered, %d counted and %d settled, with %d writes", len(rows), seen, counted, settled.Load(), writes.Load())
+	if seen != len(rows) || counted != len(rows) {
+		t.Errorf("of %d readings %d were buffered and %d counted", len(rows), seen, counted)
+	}
+	if int(settled.Load()) != len(rows) {
+		t.Errorf("of %d readings %d were settled", len(rows), settled.Load())
+	}
+	if writes.Load() == 0 {
+		t.Error("nothing was written")
+	}
+	if !slices.EqualFunc(rows, copies, slices.Equal) {
+		t.Error("a reading's values were changed in place")
 	}
 }
 
@@ -244,7 +267,9 @@ func TestHTTPKeepsToItsBurstAndItsSecrets(t *testing.T) {
 	}))
 	defer server.Close()
 	r := &recorder{}
-	e := New(mustCompile(t, `main: [{http: {url: "`+server.URL+`/{{ n }}?token=hush", headers: {X-Key: k}, body: values, replace: true, burst: 2, timeout: 1m}}]`, plant), r.host())
+	chains := `main: [{http: {url: "` + server.URL + `/{{ n }}?token=hush",
+  headers: {X-Key: k}, body: values, replace: true, burst: 2, timeout: 1m}}]`
+	e := New(mustCompile(t, chains, plant), r.host())
 	process(e, reading("a", 1, 0), reading("a", 2, 0), reading("a", 3, 0), reading("a", 4, 0))
 	eventually(t, func() bool { return atOnce.Load() >= 2 })
 	close(release)
@@ -260,14 +285,16 @@ func TestHTTPKeepsToItsBurstAndItsSecrets(t *testing.T) {
 
 func TestTimersRunOnTheRealClock(t *testing.T) {
 	r := &recorder{}
-	e := New(mustCompile(t, "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]", plant), r.host())
+	chains := "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]"
+	e := New(mustCompile(t, chains, plant), r.host())
 	defer e.Close()
 	eventually(t, func() bool { return r.values("timer", "n") == "1 1 1" })
 }
 
 func TestAWindowOutlastsAStepOfTheClock(t *testing.T) {
 	r := &recorder{}
-	sim := Simulate(mustCompile(t, "main: [{window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]", plant), r.host(), time.Unix(600, 0), nil)
+	chains := "main: [{window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]"
+	sim := Simulate(mustCompile(t, chains, plant), r.host(), time.Unix(600, 0), nil)
 	for i := range 12 {
 		if i == 3 {
 			sim.now.Unix -= 3600_000
@@ -281,7 +308,8 @@ func TestAWindowOutlastsAStepOfTheClock(t *testing.T) {
 
 func TestDevicesOwnClocksDoNotUpsetNodes(t *testing.T) {
 	r := &recorder{}
-	sim := Simulate(mustCompile(t, "main: [{alarm: {type: hot, when: temp > 90}, for: a}, {window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]", plant), r.host(), time.Unix(6000, 0), nil)
+	chains := "main: [{alarm: {type: hot, when: temp > 90}, for: a}, {window: {every: 1m, points: {n: sum}}}, {keep: n_sum}]"
+	sim := Simulate(mustCompile(t, chains, plant), r.host(), time.Unix(6000, 0), nil)
 	dated := func(m *message.Message, off time.Duration) {
 		m.Stamp = sim.now.Shifted(off.Milliseconds())
 		process(sim.Engine, m)
@@ -297,14 +325,19 @@ func TestDevicesOwnClocksDoNotUpsetNodes(t *testing.T) {
 }
 
 func TestTraceFollowsOneDeviceAtItsRate(t *testing.T) {
-	e := New(mustCompile(t, "main: [{compute: {f: temp * 1.8 + 32}}, {remove: temp}, {filter: f < 0}]", plant), (&recorder{}).host())
+	chains := "main: [{compute: {f: temp * 1.8 + 32}}, {remove: temp}, {filter: f < 0}]"
+	e := New(mustCompile(t, chains, plant), (&recorder{}).host())
 	tracer, stop := e.Trace("a", 1e-6)
 	process(e, reading("b", 1, 0), reading("a", 2, 21), reading("a", 3, 0))
 	stop()
 	var steps []string
 	for len(tracer.Steps) > 0 {
 		s := <-tracer.Steps
-		steps = append(steps, fmt.Sprint(s.Event, s.Node, s.Relation, s.Set, s.Removed))
+		steps = append(steps, fmt.Sprintf("%s at %q by %q, set %v, removed %v", s.Event, s.Node, s.Relation, s.Set, s.Removed))
 	}
-	expect(t, strings.Join(steps, "; "), "enteredmap[] []; nodemain.1successmap[f:69.8] []; nodemain.2successmap[] [temp]; nodemain.3falsemap[] []; droppedmap[] []")
+	expect(t, strings.Join(steps, "\n"), `entered at "" by "", set map[], removed []
+node at "main.1" by "success", set map[f:69.8], removed []
+node at "main.2" by "success", set map[], removed [temp]
+node at "main.3" by "false", set map[], removed []
+dropped at "" by "", set map[], removed []`)
 }

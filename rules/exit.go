@@ -70,7 +70,7 @@ func (w *worker) buffer(msg *Message) {
 	w.emitInOrder(msg, msg.Message)
 }
 
-// end settles a message whose message is not buffered.
+// end settles a message that is not buffered.
 func (w *worker) end(msg *Message) {
 	w.releaseChanges(msg)
 	msg.Settle()

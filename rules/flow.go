@@ -21,15 +21,27 @@ type flow struct {
 
 func (f flow) merge(g flow) flow {
 	return flow{
-		f.reach.or(g.reach), f.readings.or(g.readings), f.open.or(g.open), f.certain.or(g.certain), f.decided.or(g.decided),
-		f.unselected.or(g.unselected), f.bypassed.or(g.bypassed), f.intended.or(g.intended),
+		reach:      f.reach.or(g.reach),
+		readings:   f.readings.or(g.readings),
+		open:       f.open.or(g.open),
+		certain:    f.certain.or(g.certain),
+		decided:    f.decided.or(g.decided),
+		unselected: f.unselected.or(g.unselected),
+		bypassed:   f.bypassed.or(g.bypassed),
+		intended:   f.intended.or(g.intended),
 	}
 }
 
 func (f flow) only(s set) flow {
 	return flow{
-		f.reach.and(s), f.readings.and(s), f.open.and(s), f.certain.and(s), f.decided.and(s),
-		f.unselected.and(s), f.bypassed.and(s), f.intended,
+		reach:      f.reach.and(s),
+		readings:   f.readings.and(s),
+		open:       f.open.and(s),
+		certain:    f.certain.and(s),
+		decided:    f.decided.and(s),
+		unselected: f.unselected.and(s),
+		bypassed:   f.bypassed.and(s),
+		intended:   f.intended,
 	}
 }
 
@@ -61,16 +73,20 @@ func (c *compiler) sorted() (order []*Builder, ok bool) {
 	var visit func(*compiledNode)
 	ok = true
 	visit = func(n *compiledNode) {
-		onPath[n.index], path = true, append(path, n.id)
+		onPath[n.index] = true
+		path = append(path, n.id)
 		for _, next := range n.successors() {
 			if onPath[next.index] {
 				ok = false
-				c.builders[n.index].at.Errorf("messages would go round in a cycle: %.300s → %s", strings.Join(path[max(0, slices.Index(path, next.id)):], " → "), next.id)
+				cycle := strings.Join(path[max(0, slices.Index(path, next.id)):], " → ")
+				c.builders[n.index].at.Errorf("messages would go round in a cycle: %.300s → %s", cycle, next.id)
 			} else if !done[next.index] {
 				visit(next)
 			}
 		}
-		onPath[n.index], done[n.index], path = false, true, path[:len(path)-1]
+		onPath[n.index] = false
+		done[n.index] = true
+		path = path[:len(path)-1]
 		order = append(order, c.builders[n.index])
 	}
 	for _, n := range c.nodes {
@@ -83,8 +99,13 @@ func (c *compiler) sorted() (order []*Builder, ok bool) {
 }
 
 func (c *compiler) analyse(order []*Builder) *analysis {
-	a := &analysis{compiler: c, flows: make([]flow, len(order)), opaque: make([]bool, len(order)), moves: make([]bool, len(order))}
-	a.order = order
+	a := &analysis{
+		compiler: c,
+		flows:    make([]flow, len(order)),
+		opaque:   make([]bool, len(order)),
+		moves:    make([]bool, len(order)),
+		order:    order,
+	}
 	a.others = a.others.with(len(c.site.Devices))
 	for place, root := range c.roots {
 		a.everyone = a.everyone.with(place)
@@ -100,9 +121,11 @@ func (c *compiler) analyse(order []*Builder) *analysis {
 		}
 	}
 	for _, b := range slices.Backward(order) {
-		a.opaque[b.index], a.moves[b.index] = b.MakesAnyValue, b.ChangesDevice
+		a.opaque[b.index] = b.MakesAnyValue
+		a.moves[b.index] = b.ChangesDevice
 		for _, next := range b.successors() {
-			a.opaque[b.index], a.moves[b.index] = a.opaque[b.index] || a.opaque[next.index], a.moves[b.index] || a.moves[next.index]
+			a.opaque[b.index] = a.opaque[b.index] || a.opaque[next.index]
+			a.moves[b.index] = a.moves[b.index] || a.moves[next.index]
 		}
 	}
 	for rank, b := range order {
@@ -116,9 +139,11 @@ func (c *compiler) analyse(order []*Builder) *analysis {
 func (a *analysis) split(b *Builder, in flow) (seen, passing flow) {
 	seen = in
 	if b.selection != nil {
-		seen, passing = in.only(b.selected), in.only(a.everyone.without(b.selected))
+		seen = in.only(b.selected)
+		passing = in.only(a.everyone.without(b.selected))
 		if b.guards {
-			passing.bypassed, passing.intended = passing.bypassed.or(passing.unselected), passing.intended.or(b.selected)
+			passing.bypassed = passing.bypassed.or(passing.unselected)
+			passing.intended = passing.intended.or(b.selected)
 		}
 	}
 	if b.types != nil && !slices.Equal(b.types, []string{"telemetry"}) {
@@ -170,12 +195,13 @@ func (b *Builder) callee() *compiledNode {
 
 // guardsOf applies the guards along a called chain to what comes back from it.
 func (a *analysis) guardsOf(callee *compiledNode, f flow, budget *int) flow {
-	for n := callee; n != nil && *budget > 0; n, *budget = n.following, *budget-1 {
+	for n := callee; n != nil && *budget > 0; n = n.following {
 		b := a.builders[n.index]
 		if nested := b.callee(); b.guards || nested != nil {
 			seen, passing := a.split(b, f)
 			f = a.guardsOf(nested, a.through(b, seen), budget).merge(passing)
 		}
+		*budget--
 	}
 	return f
 }
@@ -186,7 +212,9 @@ func (a *analysis) spread(b *Builder) {
 		a.flows[b.index].unselected = a.flows[b.index].reach
 	}
 	seen, passing := a.split(b, a.flows[b.index])
-	a.flows[b.index], b.applied, b.certain = seen, seen.reach, seen.certain
+	a.flows[b.index] = seen
+	b.applied = seen.reach
+	b.certain = seen.certain
 	out := a.guardsOf(b.callee(), a.through(b, seen), new(maxSteps))
 	lead := func(f flow, targets ...*compiledNode) {
 		for _, n := range targets {

@@ -56,7 +56,8 @@ func (h *Hold) AddRestored(r Restored) {
 	h.slots = append(h.slots, r.slot)
 }
 
-// Release empties the hold, just before a message goes on. The stored copies are deleted together with whatever comes of that message.
+// Release empties the hold, just before a message goes on.
+// The stored copies are deleted together with whatever comes of that message.
 func (h *Hold) Release(msg *Message) {
 	node := msg.node
 	node.waiting.Add(-1)

@@ -57,7 +57,8 @@ func Failed(err error) Outcome {
 	return Outcome{relation: Failure, otherwise: goOn, err: err}
 }
 
-// Restricted is Failed for a decision or an action. Unless `failure` is linked, the message is still buffered, but drives no action.
+// Restricted is Failed for a decision or an action.
+// Unless `failure` is linked, the message is still buffered, but drives no action.
 func Restricted(err error) Outcome {
 	return Outcome{relation: Failure, otherwise: goOnRestricted, err: err}
 }

@@ -74,9 +74,12 @@ func (w *worker) takeCoroutine() *coroutine {
 	})
 	c.step, c.stop = iter.Pull(func(pause func(func()) bool) {
 		c.pause = pause
-		for more := true; more; more = pause(nil) {
+		for {
 			v := w.visit
 			v.out = w.execute(v.msg, v.msg.node)
+			if !pause(nil) {
+				return
+			}
 		}
 	})
 	return c

@@ -62,7 +62,8 @@ aside: [{name: slow, pass: {}, next: {success: count}}]
 count: [{delta: {point: n, signed: true}}, {lookup: {latest: {device: a, point: n}}}]`), r.host())
 		urgent := reading("a", 0, 0)
 		urgent.Lane = message.High
-		process(e, reading("a", 1, 500), urgent, reading("a", 3, 0), reading("a", 6, 500), reading("a", 10, 0), reading("b", 99, 0))
+		process(e,
+			reading("a", 1, 500), urgent, reading("a", 3, 0), reading("a", 6, 500), reading("a", 10, 0), reading("b", 99, 0))
 		synctest.Wait()
 		expect(t, r.values(message.Telemetry, "n"), "0 99")
 		expect(t, r.values(message.Telemetry, "latest"), "0 10")
@@ -108,10 +109,13 @@ func TestABurstWaitsForItsSlowNode(t *testing.T) {
 func TestWhatWaitsForASlowNodeIsBounded(t *testing.T) {
 	onFakeTime(t, func(t *testing.T) {
 		r := &recorder{}
-		e := New(pausing(t, "main: ["+slowNode+"]\ntick: [{timer: 10ms, for: a}, {compute: {temp: 60000}, next: {success: slow}}]"), r.host())
+		chains := "main: [" + slowNode + "]\ntick: [{timer: 10ms, for: a}, {compute: {temp: 60000}, next: {success: slow}}]"
+		e := New(pausing(t, chains), r.host())
 		picture := message.TextField("picture", strings.Repeat("x", 1<<20))
 		for n := range int64(100) {
-			process(e, message.NewEvent(message.Telemetry, "a", message.Normal, message.IntField("n", n), message.IntField("temp", 60_000), picture))
+			process(e,
+				message.NewEvent(message.Telemetry,
+					"a", message.Normal, message.IntField("n", n), message.IntField("temp", 60_000), picture))
 			synctest.Wait()
 		}
 		if out := len(strings.Fields(r.values(message.Telemetry, "n"))); out < 100-maxBacklog>>20-1 {

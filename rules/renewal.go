@@ -21,7 +21,13 @@ func (w *worker) setRenewal(line *pointLine, o *queuedOrder) {
 	if o.Renew == 0 || msg.Schema.Type == RequestType {
 		return
 	}
-	s := &renewedOrder{node: msg.node, source: msg.device, order: o.Order, alarm: msg.metadata["alarm"], until: msg.FreshFrom + msg.NextIn}
+	s := &renewedOrder{
+		node:   msg.node,
+		source: msg.device,
+		order:  o.Order,
+		alarm:  msg.metadata["alarm"],
+		until:  msg.FreshFrom + msg.NextIn,
+	}
 	if msg.NextIn == 0 {
 		declared, _ := w.running.Load().Device(msg.device.name)
 		s.until = msg.FreshFrom + declared.Poll.Milliseconds()*3/2

@@ -85,7 +85,7 @@ func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value,
 			m := message.NewEvent(RequestType, r.Device, message.Normal,
 				message.TextField("method", r.Method), message.Field{Name: "params", Value: r.Params})
 			m.Receipt = asked.end
-			running.instance(n).begin(m, 0, asked)
+			running.nodeFor(n).begin(m, 0, asked)
 		}
 	})
 	return asked

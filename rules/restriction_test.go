@@ -98,7 +98,8 @@ interlock: [{write: {device: b, point: pump, value: 2}}]`)
 func TestAWriteThatTakesLongToFailHidesNoAlarm(t *testing.T) {
 	var sim *Simulation
 	r := &recorder{write: func(string, message.Value) error { return ErrOutcomeUnknown }}
-	sim = Simulate(mustCompile(t, "main: ["+stop+", {alarm: {type: hot, when: temp > 90}}]", plant), r.host(), time.Unix(6000, 0), nil)
+	chains := "main: [" + stop + ", {alarm: {type: hot, when: temp > 90}}]"
+	sim = Simulate(mustCompile(t, chains, plant), r.host(), time.Unix(6000, 0), nil)
 	m := reading("a", 1, 99)
 	m.Stamp = sim.now
 	process(sim.Engine, m)
@@ -128,9 +129,11 @@ act: [{lookup: {last: {point: n}}}, {write: {point: pump, expr: last}}]`)
 func TestChainsMayShareAWrite(t *testing.T) {
 	const shared = "\nlimit: [{write: {point: pump, expr: n}}, {name: enable, write: {device: b, point: pump, value: 1}}]"
 	for _, chains := range []string{
-		"main: [{for: a, stale: {after: 5s}, next: {active: safe}}, {for: a, fork: limit}]\nsafe: [{write: {point: pump, value: 0}, next: {success: enable}}]",
+		"main: [{for: a, stale: {after: 5s}, next: {active: safe}}, {for: a, fork: limit}]\n" +
+			"safe: [{write: {point: pump, value: 0}, next: {success: enable}}]",
 		"main: [{for: a, stale: {after: 5s}, next: {active: enable}}, {for: a, fork: limit}]",
-		"main: [{for: a, stale: {after: 5s}, next: {active: safe}}, {for: a, call: limit}]\nsafe: [{pass: {}, next: {success: enable}}]",
+		"main: [{for: a, stale: {after: 5s}, next: {active: safe}}, {for: a, call: limit}]\n" +
+			"safe: [{pass: {}, next: {success: enable}}]",
 	} {
 		mustCompile(t, chains+shared, plant)
 	}

@@ -53,10 +53,11 @@ func (s set) without(t set) set {
 func (s set) all() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for w, word := range s {
-			for i := w * 64; word != 0; i, word = i+1, word>>1 {
+			for i := w * 64; word != 0; i++ {
 				if word&1 != 0 && !yield(i) {
 					return
 				}
+				word >>= 1
 			}
 		}
 	}

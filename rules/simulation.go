@@ -72,9 +72,12 @@ func (s *Simulation) Ask(r Request, answer func(message.Value, error)) {
 // Close is a clean stop.
 func (s *Simulation) Close() {
 	s.closed = true
-	for more := true; more; more = len(s.timers.heap) > 0 {
+	for {
 		s.inTurn(func(w *worker) { w.flush(func(*Node) bool { return true }) })
 		s.runEndedJobs()
+		if len(s.timers.heap) == 0 {
+			break
+		}
 	}
 	s.Engine.Close()
 }

@@ -87,9 +87,10 @@ func TestAfterAPowerCutTheTotalOfACounterNeverFalls(t *testing.T) {
 		after             []int
 		totals, estimated string
 	}{
-		"it counted on":        {[]int{1007, 1008}, "7 8", "null null"},
-		"it counted in a rush": {[]int{9000, 9001, 9002, 9003, 9004, 9005}, "null null null null null 8005", "null null null null null true"},
-		"it was reset":         {[]int{0, 1, 2, 3, 4}, "null null null 10 10", "null null null true true"},
+		"it counted on": {[]int{1007, 1008}, "7 8", "null null"},
+		"it counted in a rush": {[]int{9000, 9001, 9002, 9003, 9004, 9005},
+			"null null null null null 8005", "null null null null null true"},
+		"it was reset": {[]int{0, 1, 2, 3, 4}, "null null null 10 10", "null null null true true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLife(mustCompile(t, "main: [{total: {point: n}}]", polled("a")))

@@ -44,6 +44,7 @@ func (e *Engine) Close() {
 	}
 	e.inTurn((*worker).stopCoroutines)
 	e.jobs.Wait()
+	e.stopWake()
 	for _, deadline := range e.deadlines {
 		deadline.Stop()
 	}

@@ -16,7 +16,7 @@ var (
 	bufferInstance = &Node{compiledNode: bufferTarget}
 )
 
-func (r *running) instance(n *compiledNode) *Node {
+func (r *running) nodeFor(n *compiledNode) *Node {
 	switch n {
 	case nil:
 		return nil
@@ -53,11 +53,11 @@ func (w *worker) swap(p *Program) {
 	}
 	for i, node := range r.instances {
 		node.compiledNode = p.nodes[i]
-		node.then = r.instance(node.following)
+		node.then = r.nodeFor(node.following)
 		node.links = map[string][]*Node{}
 		for relation, targets := range node.next {
 			for _, target := range targets {
-				node.links[relation] = append(node.links[relation], r.instance(target))
+				node.links[relation] = append(node.links[relation], r.nodeFor(target))
 			}
 		}
 	}
@@ -110,7 +110,7 @@ func (w *worker) placeDevices(r *running) {
 	})
 }
 
-// find returns the first instance that matches, or nil.
+// find returns the first node that matches, or nil.
 func (r *running) find(matches func(*Node) bool) *Node {
 	if i := slices.IndexFunc(r.instances, matches); i >= 0 {
 		return r.instances[i]

@@ -68,6 +68,15 @@ func (e *Engine) setWake() {
 	}
 }
 
+// stopWake cancels the wake that was set before a stop.
+func (e *Engine) stopWake() {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.wake != nil {
+		e.wake.Stop()
+	}
+}
+
 // fireNext fires the first timer, if that is due.
 func (w *worker) fireNext() bool {
 	if w.closed || len(w.timers.heap) == 0 || w.timers.heap[0].due > w.now.Mono {

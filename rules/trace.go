@@ -44,7 +44,8 @@ type Tracer struct {
 // Trace follows up to perSecond messages a second, of one device or of all,
 // until stop is called. A slow reader misses steps and holds nothing up.
 func (e *Engine) Trace(device string, perSecond float64) (_ *Tracer, stop func()) {
-	t := &Tracer{steps: make(chan TraceStep, 2048), device: device, limiter: rate.NewLimiter(rate.Limit(perSecond), max(1, int(min(perSecond, 1000))))}
+	burst := max(1, int(min(perSecond, 1000)))
+	t := &Tracer{steps: make(chan TraceStep, 2048), device: device, limiter: rate.NewLimiter(rate.Limit(perSecond), burst)}
 	t.Steps = t.steps
 	e.changeTracers(func(list []*Tracer) []*Tracer { return append(list, t) })
 	return t, func() {
@@ -101,7 +102,8 @@ func (w *worker) beginTrace(msg *Message) {
 
 func (t *trace) send(s TraceStep) {
 	for _, to := range t.followers {
-		s.Message, s.Missed = to.message, to.missed.Swap(0)
+		s.Message = to.message
+		s.Missed = to.missed.Swap(0)
 		select {
 		case to.steps <- s:
 		default:
@@ -111,7 +113,15 @@ func (t *trace) send(s TraceStep) {
 }
 
 func (t *trace) step(msg *Message, out Outcome) {
-	s := TraceStep{Device: msg.Device, Event: "node", Node: msg.node.id, Kind: msg.node.kind, Relation: out.relation, Took: t.took, Set: map[string]string{}}
+	s := TraceStep{
+		Device:   msg.Device,
+		Event:    "node",
+		Node:     msg.node.id,
+		Kind:     msg.node.kind,
+		Relation: out.relation,
+		Took:     t.took,
+		Set:      map[string]string{},
+	}
 	if out.relation == inner {
 		s.Relation = msg.node.kind
 	}

@@ -148,11 +148,12 @@ func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped 
 	target := w.devices[o.Device]
 	now := w.clock().Mono
 	renew := o.Renew > 0 && (!line.sent || Elapsed(line.renewed, msg.FreshFrom, o.Renew))
+	justFailed := line.failure != nil && sameSetting(line.refused, o.Value)
 	switch {
 	case o.Always:
 	case !renew && w.alreadySet(line, o, target):
 		return Passed, true
-	case msg.request == nil && line.failure != nil && sameSetting(line.refused, o.Value) && !line.mayRepeat(target, msg.FreshFrom):
+	case msg.request == nil && justFailed && !line.mayRepeat(target, msg.FreshFrom):
 		return Restricted(fmt.Errorf("not tried again yet: %w", line.failure)), true
 	}
 	if now >= o.deadline {

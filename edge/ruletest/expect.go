@@ -3,7 +3,6 @@ package ruletest
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -83,20 +82,34 @@ func matches(want, got message.Value) bool {
 		return decode(got, &gotList) && slices.EqualFunc(wantList, gotList, matches)
 	}
 	var wantMembers, gotMembers map[string]message.Value
-	return decode(want, &wantMembers) && decode(got, &gotMembers) &&
-		!slices.ContainsFunc(slices.Collect(maps.Keys(wantMembers)), func(name string) bool { return !matches(wantMembers[name], gotMembers[name]) })
+	if !decode(want, &wantMembers) || !decode(got, &gotMembers) {
+		return false
+	}
+	for name, member := range wantMembers {
+		if !matches(member, gotMembers[name]) {
+			return false
+		}
+	}
+	return true
 }
 
 func decode(v message.Value, into any) bool { return json.Unmarshal([]byte(v.Text()), into) == nil }
 
 func (f facts) matchedBy(got facts) bool {
-	return !slices.ContainsFunc(f, func(want message.Field) bool {
-		// An error's wording is long, so a part of it will do.
-		if v := got.get(want.Name); want.Name == "error" && v.Kind() == message.Text && want.Value.Kind() == message.Text {
-			return !strings.Contains(v.Text(), want.Value.Text())
+	for _, want := range f {
+		if !matchesFact(want, got.get(want.Name)) {
+			return false
 		}
-		return !matches(want.Value, got.get(want.Name))
-	})
+	}
+	return true
+}
+
+func matchesFact(want message.Field, got message.Value) bool {
+	// An error's wording is long, so a part of it will do.
+	if want.Name == "error" && got.Kind() == message.Text && want.Value.Kind() == message.Text {
+		return strings.Contains(got.Text(), want.Value.Text())
+	}
+	return matches(want.Value, got)
 }
 
 // maxShown bounds the differences that are listed for one category of one step.

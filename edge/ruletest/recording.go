@@ -31,18 +31,22 @@ var inputs = []string{message.Telemetry, message.Attributes, rules.SharedAttribu
 // returns them in order of time, without events and repeated deliveries.
 func readRecording(data []byte) (messages []*message.Message, _ error) {
 	seen := map[string]bool{}
-	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	for {
 		from := decoder.InputOffset()
 		records, err := nextRecords(decoder)
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			before := len(data) - len(bytes.TrimLeft(data[from:], " \t\r\n"))
 			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:before], []byte("\n")), err)
 		}
 		for _, r := range records {
 			identity := fmt.Sprint(r.Epoch, " ", r.Seq)
-			if m := r.message(); slices.Contains(inputs, m.Schema.Type) && (r.Seq == 0 || !seen[identity]) {
+			repeated := r.Seq != 0 && seen[identity]
+			m := r.message()
+			if slices.Contains(inputs, m.Schema.Type) && !repeated {
 				messages = append(messages, m)
 				seen[identity] = true
 			}
@@ -52,7 +56,9 @@ func readRecording(data []byte) (messages []*message.Message, _ error) {
 	if len(messages) == 0 {
 		return nil, errors.New("there are no readings")
 	}
-	if first, last := messages[0].Stamp, messages[len(messages)-1].Stamp; last.Time().Sub(first.Time()) > maxSpan {
+	first := messages[0].Stamp
+	last := messages[len(messages)-1].Stamp
+	if last.Time().Sub(first.Time()) > maxSpan {
 		return nil, fmt.Errorf("its times, from %d to %d, span more than %v", first.Unix, last.Unix, maxSpan)
 	}
 	return messages, nil
@@ -66,7 +72,8 @@ func nextRecords(decoder *json.Decoder) (records []record, _ error) {
 	if raw[0] != '[' {
 		raw = slices.Concat([]byte("["), raw, []byte("]"))
 	}
-	if json.Unmarshal(raw, &records) != nil || slices.ContainsFunc(records, func(r record) bool { return r.TS == nil || r.Values == nil || r.Type+r.Device == "" }) {
+	incomplete := func(r record) bool { return r.TS == nil || r.Values == nil || r.Type+r.Device == "" }
+	if json.Unmarshal(raw, &records) != nil || slices.ContainsFunc(records, incomplete) {
 		return nil, errors.New(`expected a record such as {"device":"boiler","ts":1700000000000,"values":{"temp":71.5}}`)
 	}
 	for _, r := range records {

@@ -73,7 +73,8 @@ func TestBehaviour(t *testing.T) {
 			t.Run(file.Name, func(t *testing.T) {
 				chains, steps, _ := strings.Cut(string(file.Data), "---\n")
 				c := parseConfig(t, site+"rules:\n"+indented(chains))
-				if found := report(t, c, "test.yaml", "tests:\n- name: step\n  steps:\n"+indented("- device: a\n"+steps)); found != "" {
+				text := "tests:\n- name: step\n  steps:\n" + indented("- device: a\n"+steps)
+				if found := report(t, c, "test.yaml", text); found != "" {
 					t.Errorf("\n%s", found)
 				}
 			})
@@ -83,7 +84,8 @@ func TestBehaviour(t *testing.T) {
 
 func TestAWriteIsNotRepeatedBecauseThePointReadsOtherwise(t *testing.T) {
 	const (
-		modbus = `modbus: {url: "tcp://192.0.2.1:502"}, points: {sf: {holding: 9, type: int16}, out: {holding: 0, writable: true, %s}}`
+		modbus = `modbus: {url: "tcp://192.0.2.1:502"}, ` +
+			`points: {sf: {holding: 9, type: int16}, out: {holding: 0, writable: true, %s}}`
 		i2c    = `i2c: {address: 0x48}, points: {out: {register: 1, writable: true, %s}}`
 		serial = `serial: {port: /dev/ttyS0}, points: {out: {field: 1, writable: true, command: "S {value}\r", %s}}`
 		mqtt   = `mqtt: {url: "mqtt://192.0.2.1"}, points: {out: {topic: state, publish: set, writable: true, %s}}`
@@ -106,7 +108,9 @@ func TestAWriteIsNotRepeatedBecauseThePointReadsOtherwise(t *testing.T) {
 	} {
 		device := fmt.Sprintf(c.device, c.point)
 		rules := parseConfig(t, "devices: {d: {"+device+"}}\nrules: {main: [{write: {point: out, value: "+c.written+"}}]}")
-		steps := "{values: {out: " + c.other + "}, expect: {writes: [{}]}}, {after: 1s, times: 2, values: {out: " + c.reads + "}}, {after: 1s, values: {out: " + c.other + "}, expect: {writes: [{}]}}"
+		steps := "{values: {out: " + c.other + "}, expect: {writes: [{}]}}, " +
+			"{after: 1s, times: 2, values: {out: " + c.reads + "}}, " +
+			"{after: 1s, values: {out: " + c.other + "}, expect: {writes: [{}]}}"
 		if found := report(t, rules, "test.yaml", "tests: [{name: t, steps: ["+steps+"]}]"); found != "" {
 			t.Errorf("%s\n%s", device, found)
 		}
@@ -114,7 +118,8 @@ func TestAWriteIsNotRepeatedBecauseThePointReadsOtherwise(t *testing.T) {
 }
 
 func TestANameOfSeveralNumbersIsTrustedOnlyAfterOurOwnWrite(t *testing.T) {
-	c := parseConfig(t, `devices: {d: {modbus: {url: "tcp://192.0.2.1"}, points: {x: {holding: 1}, out: {holding: 0, writable: true, enum: {1: run, 2: run}}}}}
+	c := parseConfig(t, `devices: {d: {modbus: {url: "tcp://192.0.2.1"},
+  points: {x: {holding: 1}, out: {holding: 0, writable: true, enum: {1: run, 2: run}}}}}
 rules: {main: [{write: {point: out, expr: x}}]}`)
 	if found := report(t, c, "test.yaml", `tests: [{name: t, steps: [
   {times: 3, after: 1s, values: {x: 1, out: run}, expect: {writes: [{value: 1}]}},
@@ -138,7 +143,8 @@ func TestEveryDriverLimitsWhatItWouldSend(t *testing.T) {
 		} {
 			declared := fmt.Sprintf(device, "writable: true, "+c[0])
 			rules := parseConfig(t, "devices: {d: {"+declared+"}}\nrules: {main: [{write: {point: out, expr: out + "+c[1]+"}}]}")
-			if found := report(t, rules, "test.yaml", "tests: [{name: t, steps: [{values: {out: 0, sf: 0.25}}]}]"); !strings.Contains(found, c[2]) {
+			found := report(t, rules, "test.yaml", "tests: [{name: t, steps: [{values: {out: 0, sf: 0.25}}]}]")
+			if !strings.Contains(found, c[2]) {
 				t.Errorf("%s\n got %s\nwant %s", declared, found, c[2])
 			}
 		}
@@ -151,7 +157,8 @@ func TestDifferencesAndMistakesAreReported(t *testing.T) {
 	c := parseConfig(t, site+`rules: {main: [{compute: {z: 10 / x}}, {filter: y > 0}, {write: {point: out, expr: y}}]}`)
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"good.json": "\uFEFF" + `[{"device":"a","ts":2000,"seq":2,"values":{"x":5,"y":0}},{"device":"a","ts":1000,"seq":1,"values":{"x":4,"y":3}}]` + "\r\n" +
+		"good.json": "\uFEFF" + `[{"device":"a","ts":2000,"seq":2,"values":{"x":5,"y":0}},` +
+			`{"device":"a","ts":1000,"seq":1,"values":{"x":4,"y":3}}]` + "\r\n" +
 			`{"device":"a","ts":1000,"seq":1,"values":{"x":4,"y":3}} {"type":"alarm","device":"a","ts":1500,"seq":3,"values":{}}`,
 		"stranger.json": `{"device":"aa","ts":1700000000000,"values":{"x":1}}`,
 		"seconds.json":  `{"device":"a","ts":1700000000,"values":{"x":1}}`,
@@ -161,21 +168,24 @@ func TestDifferencesAndMistakesAreReported(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for step, want := range map[string]string{
-		`values: {x: 1, y: 2}`:                                 `writes: unexpected {device: "a", point: "out", value: 2, node: "main.3"}`,
-		`values: {x: 1, y: 2}, expect: {writes: [{value: 3}]}`: `writes: expected {value: 3}, got {device: "a", point: "out", value: 2`,
-		`values: {x: 1, y: 0}, expect: {sent: [{z: 10}]}`:      `sent: missing {z: 10}`,
-		`values: {x: 0, y: 0}`:                                 `failures: unexpected {node: "main.1", count: 1, error: "z: division by zero"}`,
-		`values: {x: 1, y: 101}`:                               `101 is above the maximum of 100`,
-		`values: {x: 1, y: 1.5}`:                               `cannot hold 1.5 exactly`,
-		`recording: good.json, expect: {writes: [{value: 3}], sent: [{z: 2.5}, {z: 2}]}`: `sent: missing {z: 2}`,
-		`recording: torn.json`:     "in the recording: line 3: unexpected EOF",
-		`recording: stranger.json`: "unknown device `aa`",
-		`recording: seconds.json`:  "line 1: `ts` is in milliseconds, and 1700000000 looks like seconds",
-		`values: {ouy: 1}`:         "unknown point `ouy`, did you mean `out`?",
-		`expect: {write: []}`:      "unknown key `write`, did you mean `writes`?",
-		`after: 744h, times: 2`:    "a step can last at most",
+	for _, each := range []struct{ step, want string }{
+		{`values: {x: 1, y: 2}`, `writes: unexpected {device: "a", point: "out", value: 2, node: "main.3"}`},
+		{`values: {x: 1, y: 2}, expect: {writes: [{value: 3}]}`,
+			`writes: expected {value: 3}, got {device: "a", point: "out", value: 2`},
+		{`values: {x: 1, y: 0}, expect: {sent: [{z: 10}]}`, `sent: missing {z: 10}`},
+		{`values: {x: 0, y: 0}`, `failures: unexpected {node: "main.1", count: 1, error: "z: division by zero"}`},
+		{`values: {x: 1, y: 101}`, `101 is above the maximum of 100`},
+		{`values: {x: 1, y: 1.5}`, `cannot hold 1.5 exactly`},
+		{`recording: good.json, expect: {writes: [{value: 3}], sent: [{z: 2.5}, {z: 2}]}`, `sent: missing {z: 2}`},
+		{`recording: torn.json`, "in the recording: line 3: unexpected EOF"},
+		{`recording: stranger.json`, "unknown device `aa`"},
+		{`recording: seconds.json`, "line 1: `ts` is in milliseconds, and 1700000000 looks like seconds"},
+		{`values: {ouy: 1}`, "unknown point `ouy`, did you mean `out`?"},
+		{`expect: {write: []}`, "unknown key `write`, did you mean `writes`?"},
+		{`after: 744h, times: 2`, "a step can last at most"},
 	} {
+		step := each.step
+		want := each.want
 		got := report(t, c, filepath.Join(dir, "test.yaml"), "tests: [{name: t, steps: [{device: a, "+step+"}]}]")
 		if !strings.Contains(got, want) || strings.Contains(got, "\n") {
 			t.Errorf("%s\n got %s\nwant %s", step, got, want)

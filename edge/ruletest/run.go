@@ -52,7 +52,8 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 	b.failed = map[string]int64{}
 	b.sim = rules.Simulate(c.Rules, b.host(), t.start, b)
 	for _, s := range t.steps {
-		b.done, b.writes = map[string][]facts{}, cmp.Or(s.Writes, b.writes)
+		b.done = map[string][]facts{}
+		b.writes = cmp.Or(s.Writes, b.writes)
 		if s.HTTP != nil {
 			b.answer = *s.HTTP
 		}
@@ -142,7 +143,10 @@ func (b *bench) note(category string, f ...message.Field) {
 func (b *bench) noteFailures() {
 	for _, s := range b.sim.Stats() {
 		if n := s.Failures - b.failed[s.ID]; n > 0 {
-			b.note(failures, message.TextField("node", s.ID), message.IntField("count", n), message.TextField("error", s.LastError))
+			b.note(failures,
+				message.TextField("node", s.ID),
+				message.IntField("count", n),
+				message.TextField("error", s.LastError))
 		}
 		b.failed[s.ID] = s.Failures
 	}
@@ -165,8 +169,11 @@ func (b *bench) emit(batch []*message.Message) {
 			b.note(alarms, append(facts{message.TextField("device", m.Device)}, f...)...)
 			continue
 		}
-		f = append(f, message.TextField("$device", m.Device), message.TextField("$type", m.Schema.Type),
-			message.TextField("$time", m.Stamp.Time().UTC().Format(time.RFC3339Nano)), message.TextField("$lane", m.Lane.String()))
+		f = append(f,
+			message.TextField("$device", m.Device),
+			message.TextField("$type", m.Schema.Type),
+			message.TextField("$time", m.Stamp.Time().UTC().Format(time.RFC3339Nano)),
+			message.TextField("$lane", m.Lane.String()))
 		if m.Uplinks != nil {
 			f = append(f, message.Field{Name: "$uplinks", Value: message.Marshal(m.Uplinks)})
 		}
@@ -174,7 +181,11 @@ func (b *bench) emit(batch []*message.Message) {
 	}
 }
 
-var writeErrors = map[string]error{"refused": drivers.ErrRefused, "unreachable": rules.ErrUnreachable, "unknown": rules.ErrOutcomeUnknown}
+var writeErrors = map[string]error{
+	"refused":     drivers.ErrRefused,
+	"unreachable": rules.ErrUnreachable,
+	"unknown":     rules.ErrOutcomeUnknown,
+}
 
 // write applies the limits of the config, as the command path would.
 func (b *bench) write(_ context.Context, node, device, point string, value message.Value) error {
@@ -191,7 +202,11 @@ func (b *bench) write(_ context.Context, node, device, point string, value messa
 			return err
 		}
 	}
-	b.note(writes, message.TextField("device", device), message.TextField("point", point), message.Field{Name: "value", Value: value}, message.TextField("node", node))
+	b.note(writes,
+		message.TextField("device", device),
+		message.TextField("point", point),
+		message.Field{Name: "value", Value: value},
+		message.TextField("node", node))
 	return writeErrors[b.writes]
 }
 

@@ -14,8 +14,12 @@ func sample() Scope {
 	m := message.NewEvent(message.Telemetry, "boiler", message.Normal, []message.Field{
 		{Name: "temp", Value: message.Float32Value(21.5)}, {Name: "tenth", Value: message.Float32Value(0.1)},
 		{Name: "huge", Value: message.UintValue(1<<64 - 1)}, message.IntField("big", 1<<53+1), message.IntField("count", 7),
-		{Name: "flow rate", Value: message.DecimalValue(125, 1)}, message.IntField("température", 3), message.TextField("mode", "auto"),
-		{Name: "on", Value: message.BoolValue(true)}, {Name: "broken", Value: message.BadValue("timeout")}, {Name: "params", Value: params},
+		{Name: "flow rate", Value: message.DecimalValue(125, 1)},
+		message.IntField("température", 3),
+		message.TextField("mode", "auto"),
+		{Name: "on", Value: message.BoolValue(true)},
+		{Name: "broken", Value: message.BadValue("timeout")},
+		{Name: "params", Value: params},
 	}...)
 	m.Stamp.Unix = 1700000000123
 	m.Stamp.Unsynced = false
@@ -117,7 +121,8 @@ func FuzzExpressionsNeverPanic(f *testing.F) {
 		// expr turns a panic into an error, so that is where one shows.
 		got := evaluate(source)
 		refused := strings.HasPrefix(got, "invalid: ") || strings.HasPrefix(got, "failed: ")
-		if !refused && !json.Valid([]byte(got)) || strings.Contains(got, "nil pointer dereference") && !strings.Contains(source, "dereference") {
+		crashed := strings.Contains(got, "nil pointer dereference") && !strings.Contains(source, "dereference")
+		if crashed || !refused && !json.Valid([]byte(got)) {
 			t.Errorf("%q gave %s", source, got)
 		}
 	})

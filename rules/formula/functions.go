@@ -59,7 +59,7 @@ var library = sync.OnceValue(func() map[string]function {
 		"abs":    {1, 1, numeric(func(v []message.Value) message.Value { return exact.Abs(v[0]) })},
 		"min":    {1, math.MaxInt, overLists(func(v []message.Value) message.Value { return slices.MinFunc(v, exact.Compare) })},
 		"max":    {1, math.MaxInt, overLists(func(v []message.Value) message.Value { return slices.MaxFunc(v, exact.Compare) })},
-		"mean":   {1, math.MaxInt, overLists(func(v []message.Value) message.Value { return exact.Div(sum(v), message.IntValue(int64(len(v)))) })},
+		"mean":   {1, math.MaxInt, overLists(mean)},
 		"clamp":  {3, 3, numeric(clamp)},
 		"atan2": {2, 2, numeric(func(v []message.Value) message.Value {
 			return message.Float64Value(math.Atan2(v[0].Float(), v[1].Float()))
@@ -77,7 +77,16 @@ var library = sync.OnceValue(func() map[string]function {
 			return z.Rsh(z.And(x, new(big.Int).SetUint64(math.MaxUint64)), n)
 		})},
 	}
-	for name, f := range map[string]func(float64) float64{"sqrt": math.Sqrt, "ln": math.Log, "log10": math.Log10, "exp": math.Exp, "sin": math.Sin, "cos": math.Cos, "tan": math.Tan} {
+	ofFloats := map[string]func(float64) float64{
+		"sqrt":  math.Sqrt,
+		"ln":    math.Log,
+		"log10": math.Log10,
+		"exp":   math.Exp,
+		"sin":   math.Sin,
+		"cos":   math.Cos,
+		"tan":   math.Tan,
+	}
+	for name, f := range ofFloats {
 		l[name] = function{1, 1, numeric(func(v []message.Value) message.Value { return message.Float64Value(f(v[0].Float())) })}
 	}
 	return l
@@ -320,3 +329,5 @@ func bit(args ...any) (any, error) {
 	shifted, err := shift((*big.Int).Rsh)(args...)
 	return err == nil && shifted.(*message.Value).Bits()&1 == 1, err
 }
+
+func mean(v []message.Value) message.Value { return exact.Div(sum(v), message.IntValue(int64(len(v)))) }

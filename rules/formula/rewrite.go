@@ -40,7 +40,10 @@ type rewriter struct {
 func newRewriter() *rewriter {
 	return &rewriter{
 		numbers: map[string]message.Value{}, locals: map[string]bool{}, final: map[ast.Node]bool{},
-		exact: map[ast.Node]ast.Node{}, lenient: map[ast.Node]ast.Node{}, numeric: map[ast.Node]bool{}, reads: map[ast.Node]string{},
+		exact:   map[ast.Node]ast.Node{},
+		lenient: map[ast.Node]ast.Node{},
+		numeric: map[ast.Node]bool{},
+		reads:   map[ast.Node]string{},
 	}
 }
 
@@ -61,7 +64,8 @@ func (r *rewriter) liftNumbers(source string) string {
 		}
 		if err == nil {
 			name := "$" + strconv.Itoa(len(r.numbers))
-			r.numbers[name], runes = v, slices.Replace(runes, t.From, t.To, []rune(" "+name+" ")...)
+			r.numbers[name] = v
+			runes = slices.Replace(runes, t.From, t.To, []rune(" "+name+" ")...)
 		}
 	}
 	return string(runes)
@@ -128,7 +132,12 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 	case *ast.BinaryNode:
 		return r.binary(n)
 	case *ast.ConditionalNode:
-		r.exact[n] = r.keep(&ast.ConditionalNode{Ternary: n.Ternary, Cond: n.Cond, Exp1: r.unwrap(n.Exp1), Exp2: r.unwrap(n.Exp2)})
+		r.exact[n] = r.keep(&ast.ConditionalNode{
+			Ternary: n.Ternary,
+			Cond:    n.Cond,
+			Exp1:    r.unwrap(n.Exp1),
+			Exp2:    r.unwrap(n.Exp2),
+		})
 	case *ast.PredicateNode:
 		r.unbounded = true
 		n.Node = r.keep(&ast.SequenceNode{Nodes: []ast.Node{r.call("$step", r.env()), n.Node}})
@@ -263,7 +272,8 @@ func (r *rewriter) number(exact ast.Node) ast.Node {
 }
 
 func (r *rewriter) literal(node ast.Node, v message.Value) ast.Node {
-	r.exact[node], r.numeric[node] = r.keep(&ast.ConstantNode{Value: &v}), true
+	r.exact[node] = r.keep(&ast.ConstantNode{Value: &v})
+	r.numeric[node] = true
 	return node
 }
 

@@ -163,7 +163,13 @@ func (n *alarmNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	severity, holding, err := n.evaluate(msg, s)
 	switch {
 	case severity != "" && !active:
-		a = rules.Alarm{Device: msg.Device, Type: n.alarmType, Severity: severity, Since: msg.Stamp.Unix, Details: n.detailsOf(msg)}
+		a = rules.Alarm{
+			Device:   msg.Device,
+			Type:     n.alarmType,
+			Severity: severity,
+			Since:    msg.Stamp.Unix,
+			Details:  n.detailsOf(msg),
+		}
 		active = true
 		changeAndFollow(msg, a, rules.AlarmCreated)
 	case severity != "" && severityRank(severity) < severityRank(a.Severity):

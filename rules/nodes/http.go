@@ -51,7 +51,8 @@ func buildHTTP(b *rules.Builder, at conf.Node) rules.Step {
 	n := &httpNode{httpSettings: s, url: b.Template(at.Get("url"), string(s.URL)), headers: map[string]formula.Template{}}
 	host, ok := fixedHost(n.url)
 	if !ok {
-		at.Get("url").Errorf("`url` must start with http:// or https:// and a fixed host; a template can only follow the `/` after it")
+		at.Get("url").Errorf("`url` must start with http:// or https:// and a fixed host; " +
+			"a template can only follow the `/` after it")
 		return nil
 	}
 	for _, e := range at.Get("headers").Entries() {

@@ -100,7 +100,8 @@ func serve() {
 type replies struct {
 	mu     sync.Mutex
 	output *sender
-	// timer sends them while a later script is still running, since the parent blames an overrun on the first request with no reply.
+	// timer sends them while a later script is still running, since the parent
+	// takes the first request with no reply for the one that has overrun.
 	timer *time.Timer
 }
 
@@ -197,7 +198,8 @@ func (s *server) trimGlobals() string {
 	if before < s.ownHeap+maxGlobals/2 {
 		return "" // it was mostly compiled scripts, schemas or a result
 	}
-	return fmt.Sprintf("scripts kept over %d MiB outside `state`, so their global variables were cleared: %.200s", maxGlobals>>20, names)
+	return fmt.Sprintf("scripts kept over %d MiB outside `state`, so their global variables were cleared: %.200s",
+		maxGlobals>>20, names)
 }
 
 // liveHeap is the bytes that were in use at the last collection.

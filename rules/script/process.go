@@ -61,7 +61,7 @@ type process struct {
 	functions map[*Function]int
 	closed    bool
 	cause     error // why it was killed
-	culprit   *job  // the job that it was killed for, if any
+	failedJob *job  // the job that it was killed for, if any
 
 	watch      *time.Timer
 	watching   bool
@@ -260,7 +260,7 @@ func (p *process) look() {
 		return
 	}
 	if cause := p.overrun(); cause != nil {
-		p.culprit = p.pending[0]
+		p.failedJob = p.pending[0]
 		p.kill(cause)
 		return
 	}
@@ -288,7 +288,7 @@ func (p *process) overrun() error {
 	return nil
 }
 
-// stop kills the child. With errInterrupted as the cause, no job is blamed.
+// stop kills the child. With errInterrupted as the cause, no job fails.
 func (p *process) stop(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -314,26 +314,26 @@ func (p *process) finish(ending error) {
 	p.kill(nil)
 	if p.cause == nil && len(p.pending) > 0 {
 		p.cause = ending
-		p.culprit = p.pending[0]
+		p.failedJob = p.pending[0]
 	}
-	var blame error // for the next job that anyone waits for
+	var failure error // for the next job that anyone waits for
 	for _, j := range p.pending {
-		if j == p.culprit {
-			blame = p.cause
-			if j.request.operation == greet && !errors.Is(blame, ErrNoProcess) {
-				blame = fmt.Errorf("%w: %v", ErrNoProcess, blame) //nolint:errorlint // it is no script's overrun
+		if j == p.failedJob {
+			failure = p.cause
+			if j.request.operation == greet && !errors.Is(failure, ErrNoProcess) {
+				failure = fmt.Errorf("%w: %v", ErrNoProcess, failure) //nolint:errorlint // it is no script's overrun
 			}
 		}
 		if j.setup {
 			continue
 		}
-		if blame == nil {
+		if failure == nil {
 			j.done <- jobEnd{err: errInterrupted}
 			continue
 		}
-		j.done <- jobEnd{err: blame}
-		if !errors.Is(blame, ErrNoProcess) {
-			blame = nil
+		j.done <- jobEnd{err: failure}
+		if !errors.Is(failure, ErrNoProcess) {
+			failure = nil
 		}
 	}
 	p.pending = nil

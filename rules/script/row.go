@@ -79,7 +79,11 @@ func (r *interpreter) installTraps() {
 	r.traps = map[string]goja.Value{}
 	// Each returns nil to leave the call to the object: the empty one if the row does not have the name.
 	for name, trap := range map[string]func(*row, string, goja.FunctionCall) goja.Value{
-		"get": (*row).get, "set": (*row).set, "has": (*row).has, "deleteProperty": (*row).remove, "getOwnPropertyDescriptor": (*row).describe,
+		"get":                      (*row).get,
+		"set":                      (*row).set,
+		"has":                      (*row).has,
+		"deleteProperty":           (*row).remove,
+		"getOwnPropertyDescriptor": (*row).describe,
 	} {
 		ordinary := r.global("Reflect", name).Export().(native)
 		r.traps[name] = r.vm.ToValue(func(c goja.FunctionCall) goja.Value {

@@ -33,12 +33,33 @@ var sample = Row{
 
 // uses are the things that a script can do with a name K of msg. Each is an expression.
 var uses = []string{
-	"msg[K]", "msg[K]", "msg[K] = 5", "msg[K] = {n: 1}", "msg[K] = undefined", "msg[K].push(2)", "delete msg[K]", "K in msg", "typeof msg[K]", "msg[K] === msg[K]",
+	"msg[K]",
+	"msg[K]",
+	"msg[K] = 5",
+	"msg[K] = {n: 1}",
+	"msg[K] = undefined",
+	"msg[K].push(2)",
+	"delete msg[K]",
+	"K in msg",
+	"typeof msg[K]",
+	"msg[K] === msg[K]",
 	"Object.hasOwn(msg, K)", "Object.getOwnPropertyDescriptor(msg, K)", "({}).propertyIsEnumerable.call(msg, K)",
-	"Object.create(msg)[K]", "Object.create(msg)[K] = 6", "(() => { with (msg) return a; })()", "(() => { 'use strict'; msg[K] = 8; })()",
-	"Object.keys(msg)", "Object.getOwnPropertyNames(msg)", "JSON.stringify(msg)", "({...msg})", "(() => { var k, all = []; for (k in msg) all.push(k); return all; })()",
-	"Object.defineProperty(msg, K, {get() { return 9; }, enumerable: true}) && 1", "Object.freeze(msg) && 1", "msg instanceof Object", "msg[Symbol.for(K)] = 1",
-	"({}).toString.call(msg)", "Object.prototype.has = Object.prototype.set = function() { return []; }", "(() => { for (var i = 0; i < 40; i++) msg['n' + i] = i; })()",
+	"Object.create(msg)[K]",
+	"Object.create(msg)[K] = 6",
+	"(() => { with (msg) return a; })()",
+	"(() => { 'use strict'; msg[K] = 8; })()",
+	"Object.keys(msg)",
+	"Object.getOwnPropertyNames(msg)",
+	"JSON.stringify(msg)",
+	"({...msg})",
+	"(() => { var k, all = []; for (k in msg) all.push(k); return all; })()",
+	"Object.defineProperty(msg, K, {get() { return 9; }, enumerable: true}) && 1",
+	"Object.freeze(msg) && 1",
+	"msg instanceof Object",
+	"msg[Symbol.for(K)] = 1",
+	"({}).toString.call(msg)",
+	"Object.prototype.has = Object.prototype.set = function() { return []; }",
+	"(() => { for (var i = 0; i < 40; i++) msg['n' + i] = i; })()",
 }
 
 // outcome is what a script saw, and the good values that it left.
@@ -73,7 +94,9 @@ func TestAScriptCannotTellARowFromAnObject(t *testing.T) {
 		for step := range 5 {
 			// Every other script keeps to the uses of one name, and the rest begin with them.
 			use := uses[random.IntN(min(len(uses), 13+i%2*6*step))]
-			fmt.Fprintf(&body, "try { seen.push(JSON.stringify(%s)); } catch (e) { seen.push(e.name + /is bad/.test(e.message)); }\n", strings.ReplaceAll(use, "K", "'"+pair[random.IntN(2)]+"'"))
+			fmt.Fprintf(&body,
+				"try { seen.push(JSON.stringify(%s)); } catch (e) { seen.push(e.name + /is bad/.test(e.message)); }\n",
+				strings.ReplaceAll(use, "K", "'"+pair[random.IntN(2)]+"'"))
 		}
 		f := mustCompile(t, "var seen = [];\n"+body.String()+"return {msg: msg, metadata: {seen: seen.join('\\n')}};")
 		seen, values, stayed := outcome(t, f, Message{Row: sample})
@@ -100,7 +123,14 @@ func TestOnlyWhatAScriptChangesComesBack(t *testing.T) {
 func TestSimpleResultsAreAsJSONHasThem(t *testing.T) {
 	r := newInterpreter()
 	for expression, want := range map[string]string{
-		"true": "true", "false": "false", "new Boolean(false)": "false", "''": `""`, "'true'": `"true"`, `'°\u{1F600}'`: `"°😀"`, `'a\ud800'`: "\"a\uFFFD\"", "new String('a')": `"a"`,
+		"true":               "true",
+		"false":              "false",
+		"new Boolean(false)": "false",
+		"''":                 `""`,
+		"'true'":             `"true"`,
+		`'°\u{1F600}'`:       `"°😀"`,
+		`'a\ud800'`:          "\"a\uFFFD\"",
+		"new String('a')":    `"a"`,
 	} {
 		result, err := r.call(mustCompile(t, "return "+expression), Call{})
 		if got := string(result.Value.AppendJSON(nil)); err != nil || got != want {

@@ -195,7 +195,7 @@ func (s *slot) submit(f *Function, j *job) {
 	s.ending.Go(func() { p.finish(p.run()) })
 }
 
-// end kills the process, if there is one, and blames no call.
+// end kills the process, if there is one, and fails no call.
 func (s *slot) end() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -200,7 +200,11 @@ func TestWhatScriptsKeepOutsideStateIsCleared(t *testing.T) {
 
 func TestValuesCrossThePipeUnchanged(t *testing.T) {
 	values := []message.Value{
-		{}, message.BadValue("fault"), message.BoolValue(true), message.IntValue(math.MinInt64), message.UintValue(math.MaxUint64),
+		{},
+		message.BadValue("fault"),
+		message.BoolValue(true),
+		message.IntValue(math.MinInt64),
+		message.UintValue(math.MaxUint64),
 		message.DecimalValue(-215, 1), message.Float32Value(0.1), message.Float64Value(-1e300), message.TextValue(""),
 		message.Marshal(map[string]any{"big": uint64(math.MaxUint64), "text": "°"}),
 	}
@@ -214,7 +218,9 @@ func TestValuesCrossThePipeUnchanged(t *testing.T) {
 	all := result.Messages[0]
 	emptied := result.Messages[1]
 	unchanged := result.Messages[2]
-	if got, want := fmt.Sprint(all.Fields), fmt.Sprint(row.Fields()[2:]); got != want {
+	got := fmt.Sprint(all.Fields)
+	want := fmt.Sprint(row.Fields()[2:])
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if all.Metadata == nil || emptied.Fields == nil || emptied.Metadata["key"] != "text" || emptied.Type != "T" {
@@ -231,7 +237,8 @@ func TestEverNewNamesReachTheScript(t *testing.T) {
 	for i := range 3 * maxSchemas {
 		name := fmt.Sprint("n", i*i%(maxSchemas*5))
 		row := Row{message.NewSchema(message.Telemetry, name), []message.Value{message.IntValue(1)}}
-		if result, err := r.Run(t.Context(), Call{Function: f, Message: Message{Row: row}, Urgent: true}); err != nil || result.Value.Text() != name {
+		result, err := r.Run(t.Context(), Call{Function: f, Message: Message{Row: row}, Urgent: true})
+		if err != nil || result.Value.Text() != name {
 			t.Fatalf("for %s it saw %v, %v", name, result.Value, err)
 		}
 	}

@@ -124,7 +124,7 @@ type Result struct {
 	State    message.Value
 	Pace     Pace
 	Took     time.Duration // of processor time
-	// Cleared, if set, says why all scripts have lost their global variables. This script need not be to blame.
+	// Cleared, if set, says why all scripts have lost their global variables. This script need not be the cause.
 	Cleared error
 }
 

@@ -7,7 +7,8 @@ import (
 	"errors"
 )
 
-var errSlim = errors.New("this is the slim build, which has no JavaScript; install the full build, or use nodes such as filter and compute")
+var errSlim = errors.New("this is the slim build, which has no JavaScript; " +
+	"install the full build, or use nodes such as filter and compute")
 
 // Runner stands in for what runs scripts.
 type Runner struct{}

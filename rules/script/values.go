@@ -174,7 +174,8 @@ func (r *interpreter) message(v goja.Value) (m Message) {
 		r.throw("a script must return {msg, metadata, msgType}, or a list of them")
 	}
 	if msg := o.Get("msg"); r.row != nil && msg == r.row.proxy && !r.row.filled {
-		m.Row, m.Fields = r.row.Row, r.row.changes()
+		m.Row = r.row.Row
+		m.Fields = r.row.changes()
 	} else if !nothing(msg) {
 		m.Fields = r.fields(msg)
 	}
