@@ -44,8 +44,9 @@ type arrival struct {
 
 // backlog sums up the lines that have messages waiting.
 type backlog struct {
-	lines, bytes int
-	ready        [len(message.Lanes)][]*line // those that can go on
+	lines int
+	bytes int
+	ready [len(message.Lanes)][]*line // those that can go on
 }
 
 // over reports whether the backlog is past a limit, and l has at least its share of it.

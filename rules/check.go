@@ -10,9 +10,10 @@ import (
 
 // writeTarget is what a write node is known to write to.
 type writeTarget struct {
-	at            conf.Node
-	device, point string        // empty for the message's device, and for a point that a template gives
-	value         message.Value // Absent if an expression gives it
+	at     conf.Node
+	device string        // empty for the message's
+	point  string        // empty if a template gives it
+	value  message.Value // Absent if an expression gives it
 }
 
 // check finds the mistakes that only show in the graph as a whole.

@@ -68,12 +68,13 @@ type Engine struct {
 	idle    atomic.Bool     // the last turn left no job under way and no message waiting
 
 	// These end when a stop has waited long enough: ctx for writes and requests, pauseCtx for scripts and expressions.
-	ctx, pauseCtx context.Context
-	cancel        context.CancelFunc
-	cancelPauses  context.CancelCauseFunc
-	outOfTime     atomic.Bool
-	stopping      sync.Once
-	deadlines     []*time.Timer
+	ctx          context.Context
+	pauseCtx     context.Context
+	cancel       context.CancelFunc
+	cancelPauses context.CancelCauseFunc
+	outOfTime    atomic.Bool
+	stopping     sync.Once
+	deadlines    []*time.Timer
 
 	turn      sync.Mutex // guards the rest
 	turnEnded sync.Cond

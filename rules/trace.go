@@ -35,10 +35,11 @@ type TraceStep struct {
 type Tracer struct {
 	Steps <-chan TraceStep
 
-	steps            chan TraceStep
-	device           string
-	limiter          *rate.Limiter
-	messages, missed atomic.Int64
+	steps    chan TraceStep
+	device   string
+	limiter  *rate.Limiter
+	messages atomic.Int64
+	missed   atomic.Int64
 }
 
 // Trace follows up to perSecond messages a second, of one device or of all,

@@ -16,12 +16,14 @@ import (
 
 // record is a message as it is published.
 type record struct {
-	Type, Device, Epoch string
-	TS                  *int64
-	Unsynced            bool `json:"ts_unsynced"`
-	Seq                 uint64
-	Values              map[string]message.Value
-	Errors              map[string]string
+	Type     string
+	Device   string
+	Epoch    string
+	TS       *int64
+	Unsynced bool `json:"ts_unsynced"`
+	Seq      uint64
+	Values   map[string]message.Value
+	Errors   map[string]string
 }
 
 // inputs are the types of record that come from outside the rules.

@@ -34,9 +34,10 @@ type interpreter struct {
 	row       *row // the msg of the call under way, if it is one
 
 	// These are the built-in functions, whatever scripts do to their names.
-	stringify, inObject native
-	newProxy            goja.Constructor
-	traps               map[string]goja.Value
+	stringify native
+	inObject  native
+	newProxy  goja.Constructor
+	traps     map[string]goja.Value
 }
 
 // loaded is a program in an interpreter.

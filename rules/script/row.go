@@ -22,10 +22,11 @@ const maxEdits = 32
 // has no traps, so that the script cannot tell it from an ordinary object.
 type row struct {
 	Row
-	r             *interpreter
-	proxy, target *goja.Object
-	edits         []edit
-	filled        bool
+	r      *interpreter
+	proxy  *goja.Object
+	target *goja.Object
+	edits  []edit
+	filled bool
 }
 
 // edit is a name that the script has set or deleted, or whose object it may have changed.

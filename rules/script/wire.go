@@ -79,7 +79,8 @@ type request struct {
 	call *Call
 
 	// These stand for the flags of call, which its maker may be reading while the Codec writes them back.
-	transforms, stateful bool
+	transforms bool
+	stateful   bool
 
 	hasRow    bool
 	schema    int  // the place in which the child keeps the row's schema
@@ -114,8 +115,9 @@ func (r *request) Fields(c *state.Codec) {
 }
 
 type reply struct {
-	failure, cleared string
-	took             int64 // nanoseconds
+	failure string
+	cleared string
+	took    int64 // nanoseconds
 	// result has a Message with sameRow in place of each row, since that can only be the request's.
 	result Result
 }
