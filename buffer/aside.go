@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 )
 
@@ -119,7 +120,7 @@ func (b *Buffer) readAfter(r *reader, l *lane, seq uint64) (extract, error) {
 	s := l.holding(seq)
 	if s == nil {
 		defer b.mu.Unlock()
-		if messages, _ := l.take(nil, seq, blockBytes); len(messages) > 0 {
+		if messages, _ := l.take(nil, seq, block.Bytes); len(messages) > 0 {
 			return past(seq, messages), nil
 		}
 		return extract{through: l.newest}, nil

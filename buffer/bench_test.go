@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"tidegate/internal/block"
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
 )
@@ -49,20 +50,20 @@ func sizes(b *testing.B, run func(*testing.B, []*message.Message)) {
 
 func BenchmarkEncodeBlock(b *testing.B) {
 	sizes(b, func(b *testing.B, batch []*message.Message) {
-		var block []byte
+		var data []byte
 		for b.Loop() {
-			block = encodeBlock(batch)
+			data = block.Encode(batch)
 		}
-		b.ReportMetric(float64(len(block))/float64(len(batch)*60), "B/value")
+		b.ReportMetric(float64(len(data))/float64(len(batch)*60), "B/value")
 	})
 }
 
 func BenchmarkDecodeBlock(b *testing.B) {
 	sizes(b, func(b *testing.B, batch []*message.Message) {
-		block := encodeBlock(batch)
+		data := block.Encode(batch)
 		b.ReportAllocs()
 		for b.Loop() {
-			if _, err := decodeBlock(block); err != nil {
+			if _, err := block.Decode(data); err != nil {
 				b.Fatal(err)
 			}
 		}

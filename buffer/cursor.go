@@ -3,11 +3,12 @@ package buffer
 import (
 	"slices"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 )
 
 // gatherBytes is the memory that Gather reads ahead.
-const gatherBytes = 4 * blockBytes
+const gatherBytes = 4 * block.Bytes
 
 // Cursor is one uplink's place in each lane. It sees only the messages that
 // are routed to that uplink. Ack and SetAside may be called from any goroutine;
@@ -48,7 +49,9 @@ func (c *Cursor) Pending(name message.Lane) (newest uint64, ok bool) {
 
 // Peek returns some of the next messages of the lane, which are read-only. If
 // there are none, Ready will tell when to ask again.
-func (c *Cursor) Peek(name message.Lane) ([]*message.Message, error) { return c.peek(name, blockBytes) }
+func (c *Cursor) Peek(name message.Lane) ([]*message.Message, error) {
+	return c.peek(name, block.Bytes)
+}
 
 // Gather is Peek for a sender that wants as many messages at once as memory allows.
 func (c *Cursor) Gather(name message.Lane) ([]*message.Message, error) {
@@ -88,7 +91,7 @@ func (c *Cursor) readMore(name message.Lane) (bytes int, more bool, err error) {
 	known := len(v.messages)
 	through := max(from, l.released())
 	if s := l.holding(from); s == nil {
-		v.messages, bytes = l.take(v.messages, from, blockBytes)
+		v.messages, bytes = l.take(v.messages, from, block.Bytes)
 		if bytes > 0 {
 			last := v.messages[len(v.messages)-1].Seq
 			through = last

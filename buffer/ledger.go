@@ -12,9 +12,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
+
+// format is the version of everything on disk, which docs/buffer.md describes.
+const format = 1
 
 const (
 	// reservation is how many sequence numbers one write of the ledger sets aside.
@@ -52,7 +56,7 @@ type ledgerFile struct {
 
 func (l ledger) encode() []byte {
 	body, _ := json.Marshal(l)
-	return fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"ledger":%s}`+"\n", format, crc32.Checksum(body, crcTable()), body)
+	return fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"ledger":%s}`+"\n", format, crc32.Checksum(body, block.CRCTable()), body)
 }
 
 func readLedger(dir string) (l ledger, _ error) {
@@ -61,7 +65,7 @@ func readLedger(dir string) (l ledger, _ error) {
 		return l, err
 	}
 	var file ledgerFile
-	if json.Unmarshal(data, &file) != nil || crc32.Checksum(file.Ledger, crcTable()) != file.Checksum || len(file.Ledger) == 0 {
+	if json.Unmarshal(data, &file) != nil || crc32.Checksum(file.Ledger, block.CRCTable()) != file.Checksum || len(file.Ledger) == 0 {
 		return l, errors.New("its checksum is wrong")
 	}
 	if file.Format > format {

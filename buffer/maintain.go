@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 )
 
@@ -204,7 +205,7 @@ func (b *Buffer) commit(l *lane, when occasion) error {
 }
 
 // encodeTail encodes the start of the tail, up to what the active segment has room for.
-func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int64) {
+func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []encodedBlock, bytes int64) {
 	b.mu.Lock()
 	var total summary
 	room := b.segmentBytes()
@@ -216,14 +217,14 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 	b.mu.Unlock()
 	for after := uint64(0); after < through && (bytes == 0 || bytes < room); {
 		b.mu.Lock()
-		batch, size := l.take(nil, after, int(min(blockBytes, maxBytes/4)))
+		batch, size := l.take(nil, after, int(min(block.Bytes, maxBytes/4)))
 		b.mu.Unlock()
 		if len(batch) == 0 || batch[0].Seq > through {
 			break
 		}
 		after = batch[len(batch)-1].Seq
-		data := encodeBlock(batch)
-		if size > messageBytes || int64(len(data)) > maxBytes/2 {
+		data := block.Encode(batch)
+		if size > block.MessageBytes || int64(len(data)) > maxBytes/2 {
 			if len(blocks) > 0 {
 				break
 			}
@@ -238,14 +239,14 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []block, bytes int6
 		for _, m := range batch {
 			total.add(m)
 		}
-		blocks = append(blocks, block{data, total})
+		blocks = append(blocks, encodedBlock{data, total})
 		bytes += int64(len(data))
 	}
 	return blocks, bytes
 }
 
 // write appends blocks to the active segment, or to a new one.
-func (b *Buffer) write(l *lane, blocks []block) (err error) {
+func (b *Buffer) write(l *lane, blocks []encodedBlock) (err error) {
 	b.mu.Lock()
 	s := l.active()
 	b.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 )
 
@@ -56,7 +57,7 @@ type mirror struct {
 	files     []mirrorFile // oldest first
 	file      *os.File     // the last of them, unless a new one is due
 	size      int
-	encoder   encoder
+	encoder   block.Encoder
 	through   uint64 // the last message written
 	failed    time.Time
 }
@@ -117,7 +118,7 @@ func (m *mirror) rotate(oldest, next uint64) (err error) {
 		m.files = append(m.files, mirrorFile{path, next})
 	}
 	m.size = 0
-	m.encoder.schemas = nil
+	m.encoder.ForgetSchemas()
 	return nil
 }
 
@@ -125,20 +126,20 @@ func (m *mirror) rotate(oldest, next uint64) (err error) {
 func (m *mirror) write(entries []entry, epoch message.Epoch, floor uint64) error {
 	e := &m.encoder
 	last := m.through
-	e.data = append(e.data[:0], 0, 0, 0, 0, format)
-	e.int(int64(epoch))
-	e.int(int64(floor))
-	for bytes := 0; len(entries) > 0 && bytes < blockBytes; entries = entries[1:] {
-		e.series([]*message.Message{entries[0].message})
+	e.Data = append(e.Data[:0], 0, 0, 0, 0, format)
+	e.Int(int64(epoch))
+	e.Int(int64(floor))
+	for bytes := 0; len(entries) > 0 && bytes < block.Bytes; entries = entries[1:] {
+		e.Series([]*message.Message{entries[0].message})
 		bytes += entries[0].size
 		last = entries[0].message.Seq
 	}
-	binary.BigEndian.PutUint32(e.data, uint32(len(e.data)+crc32.Size))
-	e.data = appendChecksum(e.data)
-	if _, err := m.file.Write(e.data); err != nil {
+	binary.BigEndian.PutUint32(e.Data, uint32(len(e.Data)+crc32.Size))
+	e.Data = block.AppendChecksum(e.Data)
+	if _, err := m.file.Write(e.Data); err != nil {
 		return err
 	}
-	m.size += len(e.data)
+	m.size += len(e.Data)
 	m.through = last
 	m.files[len(m.files)-1].last = last
 	return nil
@@ -175,18 +176,18 @@ func (m *mirror) restore(l *lane, ours func(message.Epoch) bool) (foreign []stri
 
 // restoreRecords stops at the first record that is not whole, and reports whether there was one before it.
 func restoreRecords(l *lane, data []byte, ours func(message.Epoch) bool) (found bool) {
-	var d decoder
+	var d block.Decoder
 	for len(data) > 4 && int64(binary.BigEndian.Uint32(data)) <= int64(len(data)) {
 		length := binary.BigEndian.Uint32(data)
-		record, ok := checked(data[:length])
+		record, ok := block.Checked(data[:length])
 		if !ok || len(record) < 5 || record[4] != format {
 			break
 		}
-		d.data = record[5:]
+		d.Data = record[5:]
 		data = data[length:]
-		epoch := message.Epoch(d.int())
-		floor := uint64(d.int())
-		messages, err := d.messages()
+		epoch := message.Epoch(d.Int())
+		floor := uint64(d.Int())
+		messages, err := d.Messages()
 		if err != nil || !ours(epoch) {
 			break
 		}

@@ -2,11 +2,13 @@ package buffer
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"sort"
 	"syscall"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 )
 
@@ -26,7 +28,8 @@ type extract struct {
 
 // next reads what follows seq in s, whose summary is total.
 func (r *reader) next(s *segment, total summary, seq uint64) (extract, error) {
-	if messages, err := decodeBlock(s.openBlockAfter(seq)); err == nil && (seq >= total.first || messages[0].Seq == total.first) {
+	messages, err := block.Decode(s.openBlockAfter(seq))
+	if err == nil && (seq >= total.first || messages[0].Seq == total.first) {
 		return past(seq, messages), nil
 	}
 	s.mu.Lock()
@@ -115,4 +118,9 @@ func (s *segment) recoverSummary() (contents, error) {
 		s.Count = int64(pieces[0].count)
 	}
 	return c, nil
+}
+
+// decodePieces decodes a block that lies in a file.
+func decodePieces(file io.ReaderAt, pieces []piece) ([]*message.Message, error) {
+	return block.DecodeRead(func(spare []byte) []byte { return appendPieces(spare, file, pieces) })
 }

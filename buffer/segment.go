@@ -15,6 +15,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"tidegate/internal/block"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
@@ -81,7 +82,7 @@ func (k key) bytes() []byte {
 }
 
 func pieceSum(rawKey, piece []byte) uint32 {
-	return crc32.Update(crc32.Checksum(rawKey, crcTable()), crcTable(), piece)
+	return crc32.Update(crc32.Checksum(rawKey, block.CRCTable()), block.CRCTable(), piece)
 }
 
 // parsePiece checks an entry of the bucket.
@@ -176,14 +177,14 @@ func (s *segment) guard(use func() error) (err error) {
 	return use()
 }
 
-// block is an encoded block with the segment's summary once it has been added.
-type block struct {
+// encodedBlock is a block with the segment's summary once it has been added.
+type encodedBlock struct {
 	data  []byte
 	total summary
 }
 
 // append stores blocks, which are on disk when it returns nil.
-func (s *segment) append(blocks []block) error {
+func (s *segment) append(blocks []encodedBlock) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.db == nil {

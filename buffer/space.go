@@ -32,8 +32,8 @@ func (b *Buffer) diskBytes() int64 {
 	return bytes
 }
 
-// freeBytes is the room on the disk that holds dir, or no limit if the filesystem does not say.
-func freeBytes(dir string) int64 {
+// FreeBytes is the room on the disk that holds dir, or no limit if the filesystem does not say.
+func FreeBytes(dir string) int64 {
 	var disk unix.Statfs_t
 	if unix.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
 		return math.MaxInt64

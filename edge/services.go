@@ -13,14 +13,16 @@ func (g *Gateway) changeServices(c *config.Config) (start func()) {
 
 func (g *Gateway) serviceEnv(key string) service.Env {
 	return service.Env{
-		Log:      g.log.With("service", key),
-		State:    g.state.Sub("services").Sub(key),
-		Catalog:  &g.catalog,
-		Commands: g.commands,
-		Caller:   command.Caller{Name: "service:" + key},
-		Snapshot: g.snapshot,
-		Stuck:    func() error { return g.Stuck(stuckLimit) },
-		Buffer:   g.buffer.Stats,
-		Emit:     g.emit,
+		Log:       g.log.With("service", key),
+		State:     g.state.Sub("services").Sub(key),
+		Catalog:   &g.catalog,
+		Commands:  g.commands,
+		Caller:    command.Caller{Name: "service:" + key},
+		Snapshot:  g.snapshot,
+		Stuck:     func() error { return g.Stuck(stuckLimit) },
+		Buffer:    g.buffer.Stats,
+		Emit:      g.emit,
+		EmitAgain: g.buffer.Append,
+		History:   g.services.History,
 	}
 }

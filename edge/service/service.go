@@ -11,6 +11,7 @@ import (
 	"tidegate/buffer"
 	"tidegate/edge/catalog"
 	"tidegate/edge/command"
+	"tidegate/edge/history"
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
@@ -58,6 +59,8 @@ type Service struct {
 	// before a stop. It holds up the pipeline, so it must not block, nor use Env.Emit, Env.Buffer or Env.Snapshot.
 	// It may keep the messages, which are read-only, but not the slice.
 	Buffered func([]*message.Message)
+	// History is what Env.History gives the other services. A call that has begun may outlast Run.
+	History history.Reader
 }
 
 // Env is what the gateway lends to a service.
@@ -76,6 +79,10 @@ type Env struct {
 	Buffer func() buffer.Stats
 	// Emit buffers messages, which bypass the rules.
 	Emit func([]*message.Message)
+	// EmitAgain buffers copies of old messages for the uplinks alone. No service, tail or trial takes them for news.
+	EmitAgain func([]*message.Message)
+	// History returns the stored readings and events, or nil while `history` is off. Ask again for each use.
+	History func() history.Reader
 }
 
 // Configured is a service that a config turns on.

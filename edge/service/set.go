@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"tidegate/edge/history"
 	"tidegate/edge/status"
 	"tidegate/internal/message"
 )
@@ -99,6 +100,16 @@ func (s *Set) Buffered(batch []*message.Message) {
 	for _, r := range s.list() {
 		r.tap.send(batch)
 	}
+}
+
+// History returns the history of the service that keeps one, or nil. It may be called from any goroutine.
+func (s *Set) History() history.Reader {
+	for _, r := range s.list() {
+		if service := r.open.Load(); service != nil && service.History != nil {
+			return service.History
+		}
+	}
+	return nil
 }
 
 // Report adds the services' problems and parts to a snapshot. It may be called from any goroutine.

@@ -1,11 +1,12 @@
-package buffer
+// Package block is the stored form of messages, which the buffer and the history share.
+// docs/buffer.md describes it.
+package block
 
 import (
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"io"
 	"slices"
 	"sync"
 
@@ -16,17 +17,18 @@ import (
 )
 
 const (
-	// format is the version of everything on disk, which docs/buffer.md describes.
+	// format is the first byte of a block.
 	format = 1
-	// blockBytes bounds the memory that the messages of a block take, unless there is only one.
-	blockBytes = 512 << 10
-	// messageBytes bounds the memory of a message that can be stored.
-	messageBytes = 24 << 20
+	// Bytes bounds the memory that the messages of a block take, unless there is only one.
+	Bytes = 512 << 10
+	// MessageBytes bounds the memory of a message that can be stored.
+	MessageBytes = 24 << 20
 )
 
 var (
 	errDamaged = errors.New("damaged block")
-	crcTable   = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
+	// CRCTable is that of CRC-32C.
+	CRCTable   = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
 	compressor = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
 			zstd.WithEncoderConcurrency(1),
@@ -35,32 +37,32 @@ var (
 		return e
 	})
 	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(2*messageBytes))
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(2*MessageBytes))
 		return d
 	})
 )
 
-// appendChecksum appends the CRC-32C of data to it.
-func appendChecksum(data []byte) []byte {
-	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, crcTable()))
+// AppendChecksum appends the CRC-32C of data to it.
+func AppendChecksum(data []byte) []byte {
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, CRCTable()))
 }
 
-// checked undoes appendChecksum.
-func checked(data []byte) (_ []byte, ok bool) {
+// Checked undoes AppendChecksum.
+func Checked(data []byte) (_ []byte, ok bool) {
 	end := len(data) - crc32.Size
-	if end < 1 || crc32.Checksum(data[:end], crcTable()) != binary.BigEndian.Uint32(data[end:]) {
+	if end < 1 || crc32.Checksum(data[:end], CRCTable()) != binary.BigEndian.Uint32(data[end:]) {
 		return nil, false
 	}
 	return data[:end], true
 }
 
-// encodeBlock returns the format, a zstd frame of the messages in series, and a checksum.
-func encodeBlock(batch []*message.Message) []byte {
-	var e encoder
+// Encode returns the format, a zstd frame of the messages in series, and a checksum.
+func Encode(batch []*message.Message) []byte {
+	var e Encoder
 	for _, rows := range column.Group(batch) {
-		e.series(rows)
+		e.Series(rows)
 	}
-	return appendChecksum(compressor().EncodeAll(e.data, []byte{format}))
+	return AppendChecksum(compressor().EncodeAll(e.Data, []byte{format}))
 }
 
 // scratch is the memory that reading a block needs only for a moment. Made
@@ -72,23 +74,23 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// decodeBlock returns at least one message, in order of Seq.
-func decodeBlock(block []byte) ([]*message.Message, error) {
+// Decode returns at least one message, in order of Seq.
+func Decode(block []byte) ([]*message.Message, error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	return s.decode(block)
 }
 
-// decodePieces is decodeBlock for one that lies in a file.
-func decodePieces(file io.ReaderAt, pieces []piece) ([]*message.Message, error) {
+// DecodeRead is Decode for a block that read appends to the spare memory that it is given.
+func DecodeRead(read func(spare []byte) []byte) ([]*message.Message, error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	s.packed = appendPieces(s.packed[:0], file, pieces)
+	s.packed = read(s.packed[:0])
 	return s.decode(s.packed)
 }
 
 func (s *scratch) decode(block []byte) (_ []*message.Message, err error) {
-	block, ok := checked(block)
+	block, ok := Checked(block)
 	if !ok || block[0] != format {
 		return nil, errDamaged
 	}
@@ -96,8 +98,8 @@ func (s *scratch) decode(block []byte) (_ []*message.Message, err error) {
 	if err != nil {
 		return nil, errDamaged
 	}
-	d := decoder{data: s.plain, cells: s.cells}
-	messages, err := d.messages()
+	d := Decoder{Data: s.plain, cells: s.cells}
+	messages, err := d.Messages()
 	s.cells = d.cells
 	slices.SortFunc(messages, func(a, b *message.Message) int { return cmp.Compare(a.Seq, b.Seq) })
 	return messages, err
