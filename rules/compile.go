@@ -27,6 +27,8 @@ type Program struct {
 	places map[string]int
 	roots  []*compiledNode // by place
 
+	outputs outputs
+
 	answerers       []*compiledNode // the rpc nodes
 	wanted          map[string]bool // the values that a lookup or a write may ask for
 	shortestRenewal time.Duration   // of any write, or 0
@@ -130,6 +132,7 @@ func Compile(section conf.Node, site Site, kinds []Kind) *Program {
 	c.roots = append(c.roots, c.root("main", c.chains["main"], false))
 	c.check()
 	c.traceOrigins()
+	c.noteOutputs()
 	return c.Program
 }
 

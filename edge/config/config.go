@@ -173,6 +173,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 		c.decodeUplink(e, uplinkSite)
 	}
 	c.Rules = rules.Compile(f.Rules, site, nodes.Kinds())
+	uplinkSite.CheckNeeds(c.Rules)
 	c.RulesDigest = f.Rules.Digest()
 	c.decodeServices(doc.Root())
 	return c

@@ -16,7 +16,7 @@ var addressKeys = []string{"client_id", "prefix", "topics.request", "topics.resp
 // and is known there. Each may be written with `_file` after it instead.
 var loginKeys = append([]string{
 	"url", "fallback", "preset", "username", "password", "token", "sas_key",
-	"tls.ca", "tls.cert", "tls.key", "tls.server_name",
+	"tls.ca", "tls.cert", "tls.key", "tls.server_name", "tls.alpn",
 	"provision.key", "provision.secret", "provision.credentials",
 }, addressKeys...)
 

@@ -71,10 +71,16 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 		}
 		return a, until
 	}
+	if time.Now().Before(s.askedToWait) {
+		return a, s.askedToWait
+	}
 	if l.refusing && time.Now().Before(l.retryAt) {
 		return a, l.retryAt
 	}
 	bytes := diagnosis.limit(max(1, min(limits.Bytes, s.window.bytes/3)))
+	if limits.Fill {
+		bytes = diagnosis.limit(limits.Bytes)
+	}
 	if limits.ByteRate > 0 {
 		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
 	}
@@ -154,6 +160,9 @@ func (s *session) answer(p *pendingSend, refusal error) {
 	p.refusal = refusal
 	s.answeredAt = time.Now()
 	s.wasRefused = s.wasRefused || refusal != nil
+	if r, ok := errors.AsType[*Refusal](refusal); ok && r.After > 0 {
+		s.askedToWait = s.answeredAt.Add(r.After)
+	}
 	if p.sentAt.After(s.newestAnswered) {
 		s.newestAnswered = p.sentAt
 	}
@@ -170,6 +179,8 @@ func (s *session) advance(lane message.Lane) {
 		s.gotAnswer(s.answeredAt, s.inFlight() > 0)
 		switch {
 		case p.obsolete:
+		case p.LeftOut:
+			s.passOver(p)
 		case p.refusal == nil:
 			s.accept(p)
 		case !permanent(p.refusal):
@@ -208,11 +219,25 @@ func (s *session) accept(p *pendingSend) {
 	if l.refusing {
 		l.refusing = false
 		l.backoff.Reset()
-		if !slices.ContainsFunc(s.lanes[:], func(other laneState) bool { return other.refusing }) {
+		if !s.anyRefusing() {
 			s.refusalsEnded()
 		}
 	}
 	s.acknowledged(p.ackCount, s.answeredAt)
+}
+
+// passOver moves the cursor over messages that were left out, which shows nothing of the server or the link.
+func (s *session) passOver(p *pendingSend) {
+	s.cursor.Ack(p.lane, p.ackThrough)
+	s.diagnosis.delivered(p.lane, p.ackThrough)
+	// Once the server has taken something, keeping up with the buffer is all that can be asked of the uplink.
+	if s.acks > 0 && !s.anyRefusing() {
+		s.acknowledged(p.ackCount, s.answeredAt)
+	}
+}
+
+func (s *session) anyRefusing() bool {
+	return slices.ContainsFunc(s.lanes[:], func(l laneState) bool { return l.refusing })
 }
 
 // retry has the lane sent again from its cursor.

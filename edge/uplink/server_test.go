@@ -280,7 +280,7 @@ func (c *fakeConn) Send(ctx context.Context, batch []*message.Message, maxBytes 
 		c.progress.Answered(sent)
 		done(err)
 	}}
-	return Sent{len(t.messages), t.bytes}, nil
+	return Sent{Messages: len(t.messages), Bytes: t.bytes}, nil
 }
 
 func (c *fakeConn) Probe(ctx context.Context, _ *message.Message, bytes int) error {

@@ -45,6 +45,7 @@ type session struct {
 	answeredAt     time.Time
 	newestAnswered time.Time // when the latest Send to be answered had left
 	wasRefused     bool
+	askedToWait    time.Time // until when, by a Refusal
 }
 
 // linger gathers normal messages into large batches.

@@ -15,6 +15,27 @@ type Site struct {
 	Alone bool
 
 	sessions map[string]string // the uplink that has each
+	needs    []need
+}
+
+// need is a point that an uplink's settings name.
+type need struct {
+	at    conf.Node
+	point string
+}
+
+// Needs declares points that the settings name at a place, for CheckNeeds.
+func (s *Site) Needs(at conf.Node, points ...string) {
+	for _, point := range points {
+		s.needs = append(s.needs, need{at, point})
+	}
+}
+
+// CheckNeeds records a problem for each such point that no device has and no rule makes.
+func (s *Site) CheckNeeds(program *rules.Program) {
+	for _, n := range s.needs {
+		program.CheckOutput(n.at, n.point)
+	}
 }
 
 // ClaimSession is for a server that ends a connection when another comes with the same

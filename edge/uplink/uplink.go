@@ -31,6 +31,12 @@ type Spec interface {
 	Open(Env) Transport
 }
 
+// Sampler is a Spec that can show what it would send for a made-up reading of one of the devices.
+type Sampler interface {
+	// Sample returns lines of text, or none if there is nothing to show.
+	Sample(devices []*catalog.Entry) []string
+}
+
 // Route is the keys that every kind of uplink has. Embed it in their settings.
 type Route struct {
 	URL      link.URL   `yaml:"url,required" doc:"Address of the server."`
@@ -113,6 +119,9 @@ type Limits struct {
 	InFlight int           // Sends that await an answer
 	Linger   time.Duration // how long normal messages may wait to share a Send
 	Separate bool          // a Send holds readings or events, never both
+	// Fill lets a Send take Bytes whatever the link's speed. It is for a server whose
+	// answers take as long as its own work does, and so say little about the link.
+	Fill bool
 
 	// Sends and bytes in a second; 0 means no limit.
 	SendRate float64
@@ -120,7 +129,11 @@ type Limits struct {
 }
 
 // Sent says how much one Send took.
-type Sent struct{ Messages, Bytes int }
+type Sent struct {
+	Messages, Bytes int
+	// LeftOut says that the settings leave all of those messages out, so that the server was not asked.
+	LeftOut bool
+}
 
 // Refusal is a server's answer to a transmission that it did not take.
 type Refusal struct {
@@ -128,6 +141,8 @@ type Refusal struct {
 	// Permanent says that the content is at fault, so that sending it again
 	// cannot help. Otherwise an operator can mend the cause.
 	Permanent bool
+	// After is how long the server has asked to be sent nothing at all.
+	After time.Duration
 }
 
 func (r *Refusal) Error() string { return r.Reason }

@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 	"time"
 
 	"tidegate/internal/secret"
@@ -133,6 +135,53 @@ func (c *HTTP) Close() { c.client.CloseIdleConnections() }
 // TryLater reports whether the same request may succeed later. That is so if a is nil.
 func (a *Answer) TryLater() bool {
 	return a == nil || a.Code >= 500 || a.Code == http.StatusRequestTimeout || a.Code == http.StatusTooManyRequests
+}
+
+// RetryAfter is how long the server has asked its client to wait, or 0. A date is
+// taken against the server's own clock where the answer has that, since ours may be wrong.
+func (a *Answer) RetryAfter() time.Duration {
+	if a == nil {
+		return 0
+	}
+	text := a.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	until, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	now, err := http.ParseTime(a.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(0, until.Sub(now))
+}
+
+// Reach opens a connection to an HTTP server, or to the proxy on the way there, and closes it again. It sends no request.
+func (m *Meter) Reach(ctx context.Context, u URL, config *tls.Config) error {
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &u.URL})
+	if err != nil {
+		return withoutSecrets(err)
+	}
+	var conn net.Conn
+	if proxy == nil {
+		conn, err = m.DialURL(ctx, u, config)
+	} else {
+		conn, err = m.Dial(ctx, (&URL{*proxy}).Address())
+	}
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+// Escape makes text safe in both a path and a query.
+func Escape(text string) string {
+	if strings.Trim(text, ".") == "" {
+		return strings.ReplaceAll(text, ".", "%2E")
+	}
+	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
 }
 
 // withoutSecrets drops the URL, whose path or query can hold a token, and hides known secrets in the rest.

@@ -83,6 +83,7 @@ type TLS struct {
 	Cert       conf.File `yaml:"cert_file" doc:"PEM client certificate."`
 	Key        conf.File `yaml:"key_file" doc:"PEM private key of the client certificate."`
 	ServerName string    `yaml:"server_name" doc:"Name to expect in the server's certificate, if not the URL's host."`
+	ALPN       []string  `yaml:"alpn" doc:"Protocol names to offer in the handshake, for a server that tells its services apart by them."`
 }
 
 // Config builds the client configuration, and records problems at n.
@@ -92,6 +93,10 @@ func (t TLS) Config(n conf.Node) *tls.Config {
 		n.Get("ca_file").Errorf("`ca_file` holds no PEM certificate")
 	}
 	config.ServerName = t.ServerName
+	config.NextProtos = t.ALPN
+	if slices.ContainsFunc(t.ALPN, func(name string) bool { return name == "" || len(name) > 255 }) {
+		n.Get("alpn").Errorf("each name in `alpn` must be 1 to 255 bytes long")
+	}
 	if t.Cert != nil || t.Key != nil {
 		pair, err := tls.X509KeyPair(t.Cert, t.Key)
 		if err != nil {

@@ -27,6 +27,8 @@ const MaxLength = 10_000
 type Formula struct {
 	Source string
 	Names  []string // the values of the message that it reads
+	// Given lists the variables that it reads from Scope.Given.
+	Given []string
 	// Matches lists the fixed texts that it compares those values with.
 	Matches []Match
 	// Numeric is set if its result is known to be a number.
@@ -45,8 +47,8 @@ type Match struct{ Name, Text string }
 // configVariable matches what a config expands in its other settings.
 var configVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}`) })
 
-// Compile checks an expression.
-func Compile(source string) (*Formula, error) {
+// Compile checks an expression. given names further variables, which start with $ and come from Scope.Given.
+func Compile(source string, given ...string) (*Formula, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty")
 	}
@@ -61,6 +63,7 @@ func Compile(source string) (*Formula, error) {
 	config.Strict = false
 	config.Optimize = false
 	r := newRewriter()
+	r.offered = given
 	tree, err := parser.ParseWithConfig(r.liftNumbers(source), config)
 	if err != nil {
 		return nil, brief(err)
@@ -78,6 +81,7 @@ func Compile(source string) (*Formula, error) {
 		return nil, brief(err)
 	}
 	f.Names = r.names
+	f.Given = r.given
 	f.Matches = r.matches
 	f.eager = !r.lazy
 	f.unbounded = r.unbounded
@@ -97,6 +101,7 @@ type Scope struct {
 	Message  *message.Message
 	Profile  string
 	Metadata func() map[string]string
+	Given    func(variable string) message.Value
 }
 
 // Machine evaluates formulas for one goroutine at a time.
@@ -157,8 +162,8 @@ type Template struct {
 	Formulas []*Formula
 }
 
-// CompileTemplate checks a template.
-func CompileTemplate(source string) (Template, error) {
+// CompileTemplate checks a template. given is as for Compile.
+func CompileTemplate(source string, given ...string) (Template, error) {
 	var t Template
 	for {
 		text, rest, found := strings.Cut(source, "{{")
@@ -170,7 +175,7 @@ func CompileTemplate(source string) (Template, error) {
 		if !closed {
 			return t, errors.New("a `{{` has no `}}`")
 		}
-		f, err := Compile(expression)
+		f, err := Compile(expression, given...)
 		if err != nil {
 			return t, err
 		}

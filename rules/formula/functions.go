@@ -31,6 +31,7 @@ var library = sync.OnceValue(func() map[string]function {
 		"$read": {run: read}, "$peek": {run: peek}, "$variable": {run: variable}, "$in": {run: in},
 		"$plain": {run: func(args ...any) (any, error) { return plain(args[0]), nil }},
 		"$step":  {run: step}, "$short": {run: short},
+		"$given":   {run: given},
 		"$between": {run: between},
 		"$negate":  {run: numeric(func(v []message.Value) message.Value { return exact.Sub(message.IntValue(0), v[0]) })},
 		"$sum":     {run: overLists(sum)},

@@ -21,6 +21,8 @@ import (
 // unwrapped again where its parent is another of them.
 type rewriter struct {
 	names   []string
+	offered []string // further variables
+	given   []string // those of them that are read
 	matches []Match
 	lazy    bool // some names may go unread, or may be missing
 	err     error
@@ -168,8 +170,11 @@ func (r *rewriter) identifier(n *ast.IdentifierNode) ast.Node {
 		return n
 	case slices.Contains(variables, n.Value):
 		return r.call("$variable", r.env(), r.keep(&ast.StringNode{Value: n.Value}))
+	case slices.Contains(r.offered, n.Value):
+		r.given = append(r.given, n.Value)
+		return r.plain(r.call("$given", r.env(), r.keep(&ast.StringNode{Value: n.Value})))
 	case strings.HasPrefix(n.Value, "$"):
-		r.err = fmt.Errorf("unknown variable `%s`%s", n.Value, conf.Suggest(n.Value, variables))
+		r.err = fmt.Errorf("unknown variable `%s`%s", n.Value, conf.Suggest(n.Value, slices.Concat(variables, r.offered)))
 	}
 	return r.read(n.Value)
 }

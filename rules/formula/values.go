@@ -50,7 +50,17 @@ func peek(args ...any) (any, error) {
 	if !ok {
 		return nil, nil
 	}
-	switch v := &m.Values[slot]; v.Kind() {
+	return operand(&m.Values[slot])
+}
+
+// given returns a variable of Scope.Given, or nil if it is missing or bad.
+func given(args ...any) (any, error) {
+	name, _ := args[1].(string)
+	return operand(new(args[0].(*Machine).scope.Given(name)))
+}
+
+func operand(v *message.Value) (any, error) {
+	switch v.Kind() {
 	case message.Absent, message.Bad:
 		return nil, nil
 	case message.Bool:

@@ -1,0 +1,50 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+
+	"tidegate/internal/conf"
+)
+
+// outputs is what the rules may add to readings.
+type outputs struct {
+	made     map[string]bool
+	anyValue bool // some node makes values whose names are not known in advance
+}
+
+func (c *compiler) noteOutputs() {
+	c.outputs.made = map[string]bool{}
+	for _, b := range c.builders {
+		c.outputs.anyValue = c.outputs.anyValue || b.MakesAnyValue
+		for _, u := range b.uses {
+			if u.makes {
+				c.outputs.made[u.name] = true
+			}
+		}
+	}
+}
+
+// CheckOutput records a problem at a place that names a point which no device declares and no rule makes.
+// It is only a warning if a device or a script may give values of any name.
+func (p *Program) CheckOutput(at conf.Node, point string) {
+	declares := func(d Device) bool { return slices.Contains(d.Points, point) }
+	if p.outputs.made[point] || slices.ContainsFunc(p.site.Devices, declares) {
+		return
+	}
+	names := map[string]bool{}
+	maps.Copy(names, p.outputs.made)
+	anyValue := p.outputs.anyValue || len(p.site.Devices) == 0
+	for _, d := range p.site.Devices {
+		anyValue = anyValue || d.More
+		for _, name := range d.Points {
+			names[name] = true
+		}
+	}
+	known := slices.Sorted(maps.Keys(names))
+	if anyValue {
+		at.Warnf("the config declares no point `%s`, so it is sent only if a device or a rule gives it", point)
+		return
+	}
+	at.Unknown("point", point, known)
+}
