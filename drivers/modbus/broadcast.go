@@ -6,11 +6,8 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 )
-
-// Every unit on a serial line carries out a write to this id, and none answers (Modbus over serial line 1.02, 2.1).
-// A Modbus TCP device may take it as its own id, while a converter passes it on.
-const broadcastUnit = 0
 
 const whyBroadcast = "a write to unit 0 reaches every unit on a serial line; give the device's own `unit`, " +
 	"or set `broadcast: true` if that is what you want"
@@ -18,7 +15,7 @@ const whyBroadcast = "a write to unit 0 reaches every unit on a serial line; giv
 // refuseBroadcast returns an error if the settings show that a write would be a broadcast that nobody asked for.
 func (l *Link) refuseBroadcast() error {
 	serialLine := l.URL.framing != mbap || l.Baud != 0
-	if l.Unit == broadcastUnit && !l.Broadcast && serialLine {
+	if l.Unit == wire.BroadcastUnit && !l.Broadcast && serialLine {
 		return fmt.Errorf("%w: %s", drivers.ErrNotWritable, whyBroadcast)
 	}
 	return nil
@@ -26,7 +23,7 @@ func (l *Link) refuseBroadcast() error {
 
 // ruleOutBroadcast lets a write to unit 0 go only after a read has given data, which a broadcast never does.
 func (c *call) ruleOutBroadcast(written span) error {
-	if c.Unit != broadcastUnit {
+	if c.Unit != wire.BroadcastUnit {
 		return nil
 	}
 	c.exclusive = true

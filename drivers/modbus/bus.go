@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/hint"
 	"tidegate/internal/link"
@@ -27,6 +28,7 @@ type bus struct {
 	dead     atomic.Int32 // devices whose last poll was not
 	requests atomic.Int64
 	failures atomic.Int64
+	guests   guests
 
 	// The rest belongs to whoever has the turn.
 	conn     conn
@@ -48,7 +50,7 @@ type bus struct {
 
 	out         []byte // the last frame sent
 	in          []byte // what has been read and not used, a part of inSpace
-	inSpace     [2*maxASCIIFrame + 2]byte
+	inSpace     [2*wire.MaxASCIIFrame + 2]byte
 	transaction uint16
 	late        []uint16 // the latest transactions that went unanswered
 	ledger

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/link"
 )
 
@@ -88,7 +89,7 @@ func (c *call) read(s span) ([]byte, error) {
 		code, _ := refusal(err)
 		switch {
 		case c.caller.Err() != nil:
-		case (code == deviceBusy || code == acknowledged) && busy < busyRetries:
+		case (code == wire.DeviceBusy || code == wire.Acknowledged) && busy < busyRetries:
 			c.pauseBeforeRetry(busyPause << busy)
 			busy++
 			continue
@@ -131,7 +132,7 @@ func (c *call) marker(r *request) request {
 	}
 	s := span{table: Table(r.function), start: int(r.address), count: 1}
 	switch {
-	case r.function == writeCoil || r.function == writeCoils:
+	case r.function == wire.WriteCoil || r.function == wire.WriteCoils:
 		s.table = Coil
 	case r.writes():
 		s.table = Holding

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/hint"
 )
 
@@ -54,8 +55,8 @@ func remedies(f framing, r *request, got []byte, transaction uint16) (all []reme
 	add("stray bytes come before it", func(q *Quirks) { q.SkipStrayBytes = true })
 	add("its byte count is wrong", func(q *Quirks) { q.IgnoreByteCount = true })
 	header := []byte{byte(transaction >> 8), byte(transaction), 0, 0}
-	if at := bytes.Index(got, header); at >= 0 && at+mbapHeader < len(got) {
-		unit := got[at+mbapHeader]
+	if at := bytes.Index(got, header); at >= 0 && at+wire.MBAPHeader < len(got) {
+		unit := got[at+wire.MBAPHeader]
 		add(fmt.Sprintf("it is from unit %d, not %d, so check `unit`", unit, r.unit), func(q *Quirks) { q.ReplyUnit = &unit })
 	}
 	add(fmt.Sprintf("it lacks the request's transaction id, %04X", transaction), func(q *Quirks) { q.IgnoreTransaction = true })
@@ -118,10 +119,10 @@ func (q *Quirks) takes(f framing, r request, got []byte, transaction uint16) boo
 		var body []byte
 		switch {
 		case f == ascii:
-			body, _ = cutASCII(got)
+			body, _ = wire.CutASCII(got)
 		case f == rtu && r.mayBegin(got):
 			body, _ = r.cutRTU(got)
-		case f == mbap && len(got) > mbapHeader && expected(transactionOf(got)):
+		case f == mbap && len(got) > wire.MBAPHeader && expected(wire.Transaction(got)):
 			body, _ = q.cutMBAP(got, expected)
 		}
 		if body != nil && r.answeredBy(r.mend(body)) {
@@ -178,8 +179,8 @@ func mismatch(r *request, body []byte) (why, advice string) {
 	switch {
 	case body[0] != r.unit:
 		return fmt.Sprintf("it is from unit %d, not %d", body[0], r.unit), "check `unit`, and that the bus has no other master"
-	case body[1]&^exceptionFlag != r.function:
-		return fmt.Sprintf("it answers function %d, not %d", body[1]&^exceptionFlag, r.function), otherMaster
+	case body[1]&^wire.ExceptionFlag != r.function:
+		return fmt.Sprintf("it answers function %d, not %d", body[1]&^wire.ExceptionFlag, r.function), otherMaster
 	case body[1] != r.function, r.answeredBy(body):
 		return "it does not answer the request", otherMaster
 	case r.writes():
@@ -203,11 +204,11 @@ func identify(b []byte, expected framing) (framing, []byte) {
 		at := bytes.IndexByte(b, ':')
 		switch {
 		case f == rtu:
-			body, _ = cutRTU(b)
+			body, _ = wire.CutRTUReply(b)
 		case f == mbap:
 			body, _ = cutMBAP(b)
 		case at >= 0:
-			body, _ = cutASCII(b[at:])
+			body, _ = wire.CutASCII(b[at:])
 		}
 		if body != nil {
 			return f, body

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/hint"
 )
 
@@ -17,63 +18,10 @@ var (
 // unanswered reports whether err may be the fault of one unit or frame, not of the link.
 func unanswered(err error) bool { return errors.Is(err, errSilent) || errors.Is(err, errGarbled) }
 
-// exception is a refusal by a device, or by a converter in front of it.
-type exception uint8
-
-const (
-	illegalFunction exception = 1
-	illegalAddress  exception = 2
-	illegalValue    exception = 3
-	deviceFailure   exception = 4
-	acknowledged    exception = 5
-	deviceBusy      exception = 6
-	noPath          exception = 10
-	noTarget        exception = 11
-)
-
-func (e exception) Error() string {
-	meaning := "not a standard code"
-	switch e {
-	case illegalFunction:
-		meaning = "illegal function"
-	case illegalAddress:
-		meaning = "illegal data address"
-	case illegalValue:
-		meaning = "illegal data value"
-	case deviceFailure:
-		meaning = "device failure"
-	case acknowledged:
-		meaning = "accepted, still at work"
-	case deviceBusy:
-		meaning = "device busy"
-	case noPath:
-		meaning = "the converter has no path to this unit"
-	case noTarget:
-		meaning = "the converter got no reply from this unit"
-	}
-	if advice := e.Hint(); advice != "" {
-		meaning += "" + advice
-	}
-	return fmt.Sprintf("exception %d (%s)", uint8(e), meaning)
-}
-
-// Hint implements hint.Hinter.
-func (e exception) Hint() string {
-	switch e {
-	case illegalFunction, illegalAddress, illegalValue, deviceFailure, acknowledged, deviceBusy:
-		return ""
-	case noPath:
-		return "check `unit` and the converter's routing"
-	case noTarget:
-		return "check `unit`, its power and the converter's line settings"
-	}
-	return "see the device's manual"
-}
-
 // refusal returns the exception in err, if it came from the device itself.
-func refusal(err error) (exception, bool) {
-	e, ok := errors.AsType[exception](err)
-	return e, ok && e != noPath && e != noTarget
+func refusal(err error) (wire.Exception, bool) {
+	e, ok := errors.AsType[wire.Exception](err)
+	return e, ok && e != wire.NoPath && e != wire.NoTarget
 }
 
 // readError names the wire address, and what most often causes the exception there.
@@ -81,11 +29,11 @@ func readError(err error, s span) error {
 	advice := ""
 	e, _ := refusal(err)
 	switch {
-	case e == illegalFunction && !s.table.Bits():
+	case e == wire.IllegalFunction && !s.table.Bits():
 		advice = fmt.Sprintf("try `%v`", Holding+Input-s.table.plain())
-	case e == illegalAddress && s.start > 30000 && s.start < 50000:
+	case e == wire.IllegalAddress && s.start > 30000 && s.start < 50000:
 		advice = fmt.Sprintf("if that is the manual's number, use `register: %d`", s.start)
-	case e == illegalAddress:
+	case e == wire.IllegalAddress:
 		advice = "; the manual may count from 1"
 	}
 	return hint.With(fmt.Errorf("%v: %w", s, err), advice)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/sim/modbussim"
 )
 
@@ -28,7 +29,7 @@ func fuzzCut(f *testing.F, framing modbussim.Framing, cut func([]byte) ([]byte, 
 			return
 		}
 		body, size := cut(b)
-		if size > len(b) || size == 0 && (body != nil || len(b) >= maxASCIIFrame) {
+		if size > len(b) || size == 0 && (body != nil || len(b) >= wire.MaxASCIIFrame) {
 			t.Fatalf("size %d of %d bytes", size, len(b))
 		}
 		if body == nil {
@@ -47,8 +48,8 @@ func fuzzCut(f *testing.F, framing modbussim.Framing, cut func([]byte) ([]byte, 
 }
 
 func FuzzMBAP(f *testing.F)  { fuzzCut(f, modbussim.TCP, cutMBAP) }
-func FuzzRTU(f *testing.F)   { fuzzCut(f, modbussim.RTU, cutRTU) }
-func FuzzASCII(f *testing.F) { fuzzCut(f, modbussim.ASCII, cutASCII) }
+func FuzzRTU(f *testing.F)   { fuzzCut(f, modbussim.RTU, wire.CutRTUReply) }
+func FuzzASCII(f *testing.F) { fuzzCut(f, modbussim.ASCII, wire.CutASCII) }
 
 // FuzzExchange answers a read with any bytes, in two pieces. A value may come only from a whole reply among them.
 func FuzzExchange(f *testing.F) {

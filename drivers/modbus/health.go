@@ -3,6 +3,8 @@ package modbus
 import (
 	"errors"
 	"time"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 const (
@@ -71,7 +73,7 @@ func (h *health) beforePoll(c *call) {
 
 // afterPoll takes the result of a poll, and sets the times of the next probes if the unit is dead.
 func (h *health) afterPoll(c *call, err error) {
-	_, converter := errors.AsType[exception](err)
+	_, converter := errors.AsType[wire.Exception](err)
 	switch {
 	case err == nil:
 		h.setLiveness(c.bus, alive)

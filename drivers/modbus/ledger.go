@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 // A reply is waited for, so that it is not taken for another, for this many
@@ -68,7 +70,7 @@ func (l *ledger) awaited(b []byte) *request {
 
 // noteDelay records how long a reply took, unless a converter made it up.
 func (l *ledger) noteDelay(body []byte, delay time.Duration) {
-	if _, err := payload(body); errors.Is(err, noPath) || errors.Is(err, noTarget) {
+	if _, err := payload(body); errors.Is(err, wire.NoPath) || errors.Is(err, wire.NoTarget) {
 		return
 	}
 	if l.delay == nil {

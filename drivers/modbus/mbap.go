@@ -1,10 +1,11 @@
 package modbus
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 // maxLate is how many unanswered transactions are remembered.
@@ -42,7 +43,7 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 			switch {
 			case body == nil && c.skipsStrayBytes():
 				b.keepStray(size)
-			case body != nil && transactionOf(b.in) != b.transaction:
+			case body != nil && wire.Transaction(b.in) != b.transaction:
 				b.noteForeignFrame(c, body, size)
 			case body != nil && r.answeredBy(r.mend(body)):
 				b.in = b.in[size:]
@@ -67,8 +68,6 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 	return nil, b.silenceError(c)
 }
 
-func transactionOf(frame []byte) uint16 { return binary.BigEndian.Uint16(frame) }
-
 // expects reports whether a reply with the transaction id may come.
 func (b *bus) expects(transaction uint16) bool {
 	return transaction == b.transaction || slices.Contains(b.late, transaction)
@@ -77,7 +76,7 @@ func (b *bus) expects(transaction uint16) bool {
 // noteForeignFrame notes a frame of another transaction. One that answers none of the
 // last few requests is kept, to explain a timeout.
 func (b *bus) noteForeignFrame(c *call, body []byte, size int) {
-	if !b.expects(transactionOf(b.in)) {
+	if !b.expects(wire.Transaction(b.in)) {
 		b.stray = append(b.stray[:0], b.in[:size]...)
 		return
 	}
@@ -88,7 +87,7 @@ func (b *bus) noteForeignFrame(c *call, body []byte, size int) {
 // dropAndDiagnose drops the connection for what is in b.in, once the rest of it has come to show what is wrong.
 func (b *bus) dropAndDiagnose(c *call, r *request) error {
 	if b.conn.SetDeadline(time.Now().Add(spoiledWait)) == nil {
-		for len(b.in) < maxASCIIFrame {
+		for len(b.in) < wire.MaxASCIIFrame {
 			if arrived, _ := b.fill(conn.Read); !arrived {
 				break
 			}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/register"
 	"tidegate/internal/message"
 )
@@ -13,7 +14,7 @@ var notANumber = message.Float64Value(math.NaN())
 
 // refused is f's value when the device refuses a read of s, which f needs.
 func (f *field) refused(why error, s span) message.Value {
-	if f.optional && errors.Is(why, illegalAddress) {
+	if f.optional && errors.Is(why, wire.IllegalAddress) {
 		return register.NoValue
 	}
 	return message.BadValue(readError(why, s).Error())

@@ -3,24 +3,8 @@ package modbus
 import (
 	"bytes"
 	"encoding/binary"
-)
 
-// The functions that write. Those that read are numbered as their Table.
-const (
-	writeCoil      = 5
-	writeRegister  = 6
-	writeCoils     = 15
-	writeRegisters = 16
-
-	exceptionFlag = 0x80
-)
-
-// The most that one request may carry (Modbus application protocol 1.1b3, section 6).
-const (
-	maxReadRegisters  = 125
-	maxReadBits       = 2000
-	maxWriteRegisters = 123
-	maxWriteBits      = 1968
+	"tidegate/drivers/modbus/wire"
 )
 
 // request is what is asked of a unit, whatever the framing.
@@ -54,12 +38,14 @@ func (r *request) width() int {
 func (r *request) writes() bool { return r.function > uint8(Input) }
 
 // mirrored reports whether the confirmation is a copy of the request, and so looks like an echo.
-func (r *request) mirrored() bool { return r.function == writeCoil || r.function == writeRegister }
+func (r *request) mirrored() bool {
+	return r.function == wire.WriteCoil || r.function == wire.WriteRegister
+}
 
 // appendBody appends the unit id and the PDU, which all framings share.
 func (r *request) appendBody(b []byte) []byte {
 	b = append(b, r.unit, r.function, byte(r.address>>8), byte(r.address), byte(r.count>>8), byte(r.count))
-	if r.function == writeCoils || r.function == writeRegisters {
+	if r.function == wire.WriteCoils || r.function == wire.WriteRegisters {
 		b = append(b, byte(len(r.data)))
 	}
 	return append(b, r.data...)
@@ -68,7 +54,7 @@ func (r *request) appendBody(b []byte) []byte {
 // replySize is the length of the body of a reply that is no exception.
 func (r *request) replySize() int {
 	switch {
-	case r.function == writeRegister:
+	case r.function == wire.WriteRegister:
 		return 6 + len(r.data)
 	case r.writes():
 		return 6
@@ -83,7 +69,7 @@ func (r *request) mayBegin(b []byte) bool {
 	switch {
 	case b[0] != r.unit:
 		return false
-	case len(b) < 2 || b[1] == r.function|exceptionFlag:
+	case len(b) < 2 || b[1] == r.function|wire.ExceptionFlag:
 		return true
 	}
 	return b[1] == r.function && (len(b) < 3 || r.writes() || int(b[2]) == r.replySize()-3)
@@ -91,7 +77,7 @@ func (r *request) mayBegin(b []byte) bool {
 
 // bodySize is the length that a reply to r should have, given its first two bytes.
 func (r *request) bodySize(start []byte) int {
-	if start[1]&exceptionFlag != 0 {
+	if start[1]&wire.ExceptionFlag != 0 {
 		return 3
 	}
 	return r.replySize()
@@ -106,7 +92,7 @@ func (r *request) answeredBy(body []byte) bool {
 		return len(body) == 3
 	case len(body) != r.replySize():
 		return false
-	case r.function == writeRegister && !bytes.Equal(body[6:], r.data):
+	case r.function == wire.WriteRegister && !bytes.Equal(body[6:], r.data):
 		return false
 	}
 	return !r.writes() || binary.BigEndian.Uint16(body[2:]) == r.address && binary.BigEndian.Uint16(body[4:]) == r.count
@@ -120,8 +106,8 @@ func (r *request) confusable(o *request) bool {
 
 // payload takes the data, or the exception, out of a body that answers a request.
 func payload(body []byte) ([]byte, error) {
-	if body[1]&exceptionFlag != 0 {
-		return nil, exception(body[2])
+	if body[1]&wire.ExceptionFlag != 0 {
+		return nil, wire.Exception(body[2])
 	}
 	return body[3:], nil
 }

@@ -3,6 +3,8 @@ package modbus
 import (
 	"cmp"
 	"slices"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 // limits bound one read.
@@ -20,7 +22,7 @@ func (l limits) of(t Table) (count, gap int) {
 		if !l.strict {
 			l.registerGap /= 2
 		}
-		return min(l.registers, maxReadRegisters/2), l.registerGap
+		return min(l.registers, wire.MaxReadRegisters/2), l.registerGap
 	}
 	return l.registers, l.registerGap
 }

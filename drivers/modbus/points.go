@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 	"tidegate/internal/counter"
@@ -15,13 +16,7 @@ import (
 
 type pointSettings struct {
 	drivers.Point
-	register.Format
-	Holding  *uint16       `yaml:"holding" doc:"Zero-based address of a holding register."`
-	Input    *uint16       `yaml:"input" doc:"Zero-based address of an input register."`
-	Coil     *uint16       `yaml:"coil" doc:"Zero-based address of a coil."`
-	Discrete *uint16       `yaml:"discrete" doc:"Zero-based address of a discrete input."`
-	Register message.Value `yaml:"register" doc:"Number as manuals give it: 40001 or 400001 is holding 0, 30001 input 0, 10001 discrete 0, 00001 coil 0."`
-	Byte     string        `yaml:"byte" enum:"high,low" doc:"Half of the register that holds an 8-bit type; high is first on the wire."`
+	Layout
 
 	RegisterBytes int      `yaml:"register_bytes" range:"2,4" doc:"Overrides the device's size of a register, 2 or 4."`
 	Requires      []string `yaml:"requires" doc:"Points that must have a value for this one to be read or written."`
@@ -96,7 +91,9 @@ func parsePoints(n conf.Node, s shape) *profile {
 		f := &p.fields[slot]
 		*f = field{span: span{table: Holding, start: 0, count: 1}, slot: slot, optional: d.Optional}
 		if decoded {
-			d.place(e.Value, f, s)
+			own := s
+			own.registerBytes = cmp.Or(d.RegisterBytes, s.registerBytes)
+			d.place(e.Value, f, own)
 			d.applyOptions(e.Value, f, s)
 		}
 		p.points[slot].Kind = d.PointKind()
@@ -129,99 +126,6 @@ func parsePoints(n conf.Node, s shape) *profile {
 	return p
 }
 
-// place works out where the point lies and how its bytes are read.
-func (d *pointSettings) place(n conf.Node, f *field, s shape) {
-	given := 0
-	for t, address := range [...]*uint16{Coil: d.Coil, Discrete: d.Discrete, Holding: d.Holding, Input: d.Input} {
-		if address != nil {
-			f.table = Table(t)
-			f.start = int(*address)
-			given++
-		}
-	}
-	if d.Register.Good() {
-		var number string // as written, since leading zeros count
-		at := n.Get("register")
-		at.Decode(&number)
-		table, address, err := ParseNumber(number)
-		if err != nil {
-			at.Errorf("%v; a wire address goes under `holding`, `input`, `coil` or `discrete`", err)
-			return
-		}
-		f.table = table
-		f.start = address
-		given++
-	}
-	if given != 1 {
-		n.Errorf("a point needs exactly one of `holding`, `input`, `coil`, `discrete` and `register`")
-		return
-	}
-	if f.table.Bits() {
-		d.placeBits(n, f, s)
-		return
-	}
-	d.placeRegisters(n, f, s)
-}
-
-func (d *pointSettings) placeRegisters(n conf.Node, f *field, s shape) {
-	if d.Type != "string" && d.Type != "hex" {
-		d.Order = cmp.Or(d.Order, s.order)
-	}
-	f.table = f.table.withWidth(cmp.Or(d.RegisterBytes, s.registerBytes))
-	width := f.table.width()
-	if width == wideRegister {
-		d.Type = cmp.Or(d.Type, "uint32")
-	}
-	f.codec = d.Codec(n)
-	f.count = max(1, (f.codec.Size()+width-1)/width)
-	if d.Byte == "low" {
-		f.offset = 1
-	}
-	most, _ := s.of(f.table)
-	half := f.codec.Size() == 1 && !f.codec.IsText()
-	switch {
-	case d.RegisterBytes == 3:
-		n.Errorf("%v", errRegisterBytes)
-	case width == wideRegister && f.codec.Size()%width != 0 && !f.codec.IsText():
-		n.Errorf("a %s does not fill a register of four bytes; use a 32-bit type, with `bit` and `bits` for a part of it, "+
-			"or give this point `register_bytes: 2`", d.Type)
-	case half && d.Byte == "":
-		n.Errorf("a %s is half a register; say which with `byte: high` or `byte: low`", d.Type)
-	case !half && d.Byte != "":
-		n.Errorf("`byte` is for 8-bit types, such as `type: uint8`")
-	case f.codec.Size() == 3 && !f.codec.IsText():
-		n.Errorf("registers have 16 bits; use a 32-bit type with `bits: 24`")
-	case f.end() > 1<<16:
-		n.Errorf("a %s at %d runs past the last address, 65535", d.Type, f.start)
-	case f.count > most:
-		n.Errorf("this point takes %d registers, more than `max_registers`, and a value is never split between reads", f.count)
-	}
-}
-
-// placeBits gives coils and discrete inputs the codec of an integer whose bits they are.
-func (d *pointSettings) placeBits(n conf.Node, f *field, s shape) {
-	d.Order = ""
-	switch {
-	case d.Bit != nil || d.Bits != 0 || d.Byte != "" || !slices.Contains([]string{"", "bool", "uint8", "uint16"}, d.Type):
-		n.Errorf("a coil or discrete input is a bool; `type: uint16` sends it as 0 or 1")
-		return
-	case d.BitList != nil:
-		d.Type = "uint64"
-		f.count = slices.Max(append([]int{0}, d.BitList...)) + 1
-	case d.Type == "" || d.Type == "bool":
-		d.Type = "uint64"
-		d.Bit = new(0)
-	default:
-		d.Type = "uint64"
-		d.Bits = 1
-	}
-	f.codec = d.Codec(n)
-	f.sparse = len(d.BitList) > 0 && len(d.BitList) < f.count
-	if f.end() > 1<<16 || f.count > s.bits {
-		n.Errorf("this list runs past the last address, 65535, or is longer than `max_bits`")
-	}
-}
-
 // applyOptions takes the settings that say when the point is believed and how it is written.
 func (d *pointSettings) applyOptions(n conf.Node, f *field, s shape) {
 	if d.Rising {
@@ -233,8 +137,8 @@ func (d *pointSettings) applyOptions(n conf.Node, f *field, s shape) {
 	switch {
 	case d.Writable && !f.table.Writable():
 		n.Errorf("only holding registers and coils can be `writable`")
-	case d.Writable && !f.table.Bits() && f.count*f.table.width() > 2*maxWriteRegisters:
-		n.Errorf("one write carries at most %d registers", 2*maxWriteRegisters/f.table.width())
+	case d.Writable && !f.table.Bits() && f.count*f.table.width() > 2*wire.MaxWriteRegisters:
+		n.Errorf("one write carries at most %d registers", 2*wire.MaxWriteRegisters/f.table.width())
 	case !d.Writable && (d.WriteWith != "" || d.SkipUnchanged || d.Renew != 0):
 		n.Errorf("`write_with`, `skip_unchanged` and `renew` are about writing, and need `writable: true`")
 	case (d.Rising || d.ScaleFrom != "" || d.ExponentFrom != "") && !f.codec.IsNumber():
@@ -323,13 +227,11 @@ func (f *field) bytesIn(read span, data []byte) []byte {
 	case !f.table.Bits():
 		return data[f.table.width()*at+f.offset:]
 	case f.count == 1:
-		return bitStates[bit(data, at)]
+		return bitStates[wire.Bit(data, at)]
 	}
 	var bits uint64
 	for i := range f.count {
-		bits |= uint64(bit(data, at+i)) << i
+		bits |= uint64(wire.Bit(data, at+i)) << i
 	}
 	return binary.BigEndian.AppendUint64(nil, bits)
 }
-
-func bit(data []byte, i int) uint16 { return uint16(data[i/8] >> (i % 8) & 1) }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 const maxSpareBytes = 8
@@ -67,16 +69,16 @@ func (q *Quirks) cutMBAP(b []byte, expected func(transaction uint16) bool) (body
 	switch {
 	case !q.skipsStrayBytes():
 		return cutMBAP(b)
-	case len(b) < mbapHeader+3:
+	case len(b) < wire.MBAPHeader+3:
 		return nil, 0
-	case !expected(transactionOf(b)) || b[2]|b[3] != 0 || b[mbapHeader+1] == 0:
+	case !expected(wire.Transaction(b)) || b[2]|b[3] != 0 || b[wire.MBAPHeader+1] == 0:
 		return nil, 1
 	case q.IgnoreLength:
-		size = mbapHeader + statedSize(b[mbapHeader:])
+		size = wire.MBAPHeader + wire.ReplySize(b[wire.MBAPHeader:])
 		if len(b) < size {
 			return nil, 0
 		}
-		return b[mbapHeader:size], size
+		return b[wire.MBAPHeader:size], size
 	}
 	body, size = cutMBAP(b)
 	if body == nil {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/message"
 	"tidegate/sim/modbussim"
 )
@@ -70,11 +71,11 @@ var oddDevices = []struct {
 func bodyOf(f modbussim.Framing, frame []byte) []byte {
 	switch f {
 	case modbussim.TCP:
-		return bytes.Clone(frame[mbapHeader:])
+		return bytes.Clone(frame[wire.MBAPHeader:])
 	case modbussim.RTU:
 		return bytes.Clone(frame[:len(frame)-2])
 	}
-	body, _ := cutASCII(frame)
+	body, _ := wire.CutASCII(frame)
 	return body
 }
 
@@ -171,9 +172,9 @@ func wideDevice(s *site) (written *[][]byte) {
 			}
 		}
 		body[2] = byte(len(body) - 3)
-		if asked[1] == writeRegister {
+		if asked[1] == wire.WriteRegister {
 			body = asked
-		} else if asked[1] == writeRegisters {
+		} else if asked[1] == wire.WriteRegisters {
 			body = asked[:6]
 		}
 		if asked[1] > 4 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 )
 
 // RawAccess is a Modbus drivers.Device, whose registers can be reached by address, bypassing its points.
@@ -71,7 +72,7 @@ func (d *device) ReadRaw(ctx context.Context, table string, address, count uint1
 	if err != nil {
 		return nil, err
 	}
-	s, err := rawSpan(t, address, int(count), maxReadRegisters, maxReadBits)
+	s, err := rawSpan(t, address, int(count), wire.MaxReadRegisters, wire.MaxReadBits)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +84,10 @@ func (d *device) ReadRaw(ctx context.Context, table string, address, count uint1
 			return err
 		}
 		if !s.table.Bits() {
-			values = words(data)
+			values = wire.Words(data)
 			return nil
 		}
-		for i := range s.count {
-			values = append(values, bit(data, i))
-		}
+		values = wire.Bits(data, s.count)
 		return nil
 	})
 	return values, err
@@ -107,7 +106,7 @@ func (d *device) WriteRaw(ctx context.Context, table string, address uint16, val
 	if len(values)%perAddress != 0 {
 		return fmt.Errorf("%w: each of these registers has four bytes, and takes two values", drivers.ErrInvalidValue)
 	}
-	s, err := rawSpan(t, address, len(values)/perAddress, maxWriteRegisters, maxWriteBits)
+	s, err := rawSpan(t, address, len(values)/perAddress, wire.MaxWriteRegisters, wire.MaxWriteBits)
 	switch {
 	case err != nil:
 		return err

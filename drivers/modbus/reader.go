@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/register"
 	"tidegate/internal/message"
 )
@@ -142,13 +143,13 @@ func (p *reading) fetch(b *block) (whole bool, err error) {
 	}
 	e, refused := refusal(err)
 	switch {
-	case refused && (e == illegalFunction || e == deviceBusy || e == acknowledged):
+	case refused && (e == wire.IllegalFunction || e == wire.DeviceBusy || e == wire.Acknowledged):
 		p.fail(b, message.BadValue(readError(err, b.span).Error()))
 		return false, nil
 	case refused:
 		return false, p.bisect(b, err)
 	case b.bridged && !p.proven[b.span] && p.call.caller.Err() == nil &&
-		(unanswered(err) || errors.Is(err, errLost) || errors.Is(err, noTarget)):
+		(unanswered(err) || errors.Is(err, errLost) || errors.Is(err, wire.NoTarget)):
 		return false, p.unbridge(b)
 	}
 	return false, err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
@@ -142,7 +143,7 @@ func (r *requirement) explain(data []byte) string {
 	if r.valid.Min.Good() && r.valid.Min.Equal(r.valid.Max) {
 		wanted = "be " + r.valid.Min.String()
 	}
-	held := strings.Trim(fmt.Sprint(words(data[:r.codec.Size()&^1])), "[]")
+	held := strings.Trim(fmt.Sprint(wire.Words(data[:r.codec.Size()&^1])), "[]")
 	if r.codec.Size() == 1 {
 		held = fmt.Sprint(data[0])
 	}

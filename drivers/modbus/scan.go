@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/serialport"
 )
 
@@ -104,7 +105,7 @@ func (s *scanner) probe(ctx context.Context, line serialport.Line, unit uint8) e
 		f.SunSpec = s.sunSpecModels(c)
 	}
 	c.end()
-	_, converter := errors.AsType[exception](f.Err)
+	_, converter := errors.AsType[wire.Exception](f.Err)
 	switch {
 	case f.Valid, errors.Is(f.Err, errGarbled):
 		s.Report(f)
@@ -153,7 +154,7 @@ func (s *scanner) sunSpecModels(c *call) []Model {
 	c.markers = []span{s.asked(c)}
 	models, _ := FindSunSpec(func(address, count int) ([]uint16, error) {
 		data, err := c.read(span{table: Holding, start: address, count: count})
-		return words(data), err
+		return wire.Words(data), err
 	})
 	return models
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/hint"
 )
 
@@ -28,7 +29,7 @@ func (b *bus) catchUp(c *call, r *request) error {
 		}
 		marker := c.marker(r)
 		if _, err := b.exchangeSerial(c, &marker); err != nil {
-			if _, answered := errors.AsType[exception](err); !answered {
+			if _, answered := errors.AsType[wire.Exception](err); !answered {
 				return err
 			}
 		}
@@ -67,7 +68,7 @@ func (b *bus) readySerial(c *call) error {
 		case !arrived:
 			b.in = nil
 			return nil
-		case time.Since(began) > c.Timeout+c.Settle+2*max(c.Gap, c.UnitGap)+maxASCIIFrame*c.charTime:
+		case time.Since(began) > c.Timeout+c.Settle+2*max(c.Gap, c.UnitGap)+wire.MaxASCIIFrame*c.charTime:
 			b.in = nil
 			return hint.With(fmt.Errorf("%w: the line is never quiet", errGarbled),
 				"it may have another master, or lack bias resistors")
@@ -177,7 +178,7 @@ func (b *bus) findReply(c *call, r *request, echoed *bool) []byte {
 
 // keepStray keeps the first bytes of b.in, which make no sense, to explain a failure.
 func (b *bus) keepStray(size int) {
-	room := max(0, maxASCIIFrame-len(b.stray))
+	room := max(0, wire.MaxASCIIFrame-len(b.stray))
 	b.stray = append(b.stray, b.in[:min(size, room)]...)
 }
 
@@ -185,7 +186,7 @@ func (b *bus) keepStray(size int) {
 func (b *bus) cut(c *call) (body []byte, size int) {
 	switch b.url.framing {
 	case ascii:
-		body, size = cutASCII(b.in)
+		body, size = wire.CutASCII(b.in)
 	case mbap:
 		body, size = c.cutMBAP(b.in, func(uint16) bool { return true })
 	default:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/message"
 )
@@ -60,9 +61,9 @@ type settings struct {
 // Validate reports settings that do not go together.
 func (l *Link) Validate() error {
 	switch {
-	case l.Broadcast && l.Unit != broadcastUnit:
+	case l.Broadcast && l.Unit != wire.BroadcastUnit:
 		return errors.New("`broadcast` needs `unit: 0`")
-	case l.URL.Serial() && l.Unit == broadcastUnit && !l.Broadcast:
+	case l.URL.Serial() && l.Unit == wire.BroadcastUnit && !l.Broadcast:
 		return errors.New("on a serial line unit 0 is a broadcast, which no device answers; " +
 			"to write to every unit, set `broadcast: true`")
 	case l.URL.Serial() && l.URL.framing == rtu && l.Filled().DataBits != 8:
@@ -108,9 +109,9 @@ func (l *Link) readTime(s span) time.Duration {
 // readLimits bridges a gap if reading it takes less time than another request would.
 func (s *settings) readLimits() limits {
 	l := limits{
-		registers:   cmp.Or(s.MaxRegisters, maxReadRegisters),
-		bits:        cmp.Or(s.MaxBits, maxReadBits),
-		registerGap: maxReadRegisters,
+		registers:   cmp.Or(s.MaxRegisters, wire.MaxReadRegisters),
+		bits:        cmp.Or(s.MaxBits, wire.MaxReadBits),
+		registerGap: wire.MaxReadRegisters,
 	}
 	if s.URL.framing != mbap || s.Baud != 0 {
 		empty := s.readTime(span{table: Holding})

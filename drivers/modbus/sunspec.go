@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"tidegate/drivers/modbus/wire"
 )
 
 const (
@@ -28,7 +30,7 @@ type RegisterReader func(address, count int) ([]uint16, error)
 
 // LacksAddress reports whether err is a device's refusal to read so many registers, or those.
 func LacksAddress(err error) bool {
-	return errors.Is(err, illegalAddress) || errors.Is(err, illegalValue)
+	return errors.Is(err, wire.IllegalAddress) || errors.Is(err, wire.IllegalValue)
 }
 
 // FindSunSpec looks for the "SunS" marker at each base, and follows the chain of

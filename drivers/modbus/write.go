@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/modbus/wire"
 	"tidegate/internal/message"
 )
 
@@ -59,7 +60,7 @@ func (f *field) blank() []byte {
 // values returns what goes to each of f's addresses.
 func (f *field) values(registers []byte) []uint16 {
 	if !f.table.Bits() {
-		return words(registers)
+		return wire.Words(registers)
 	}
 	values := make([]uint16, f.count)
 	for i := range values {
@@ -80,8 +81,10 @@ func (f *field) partial() bool {
 	if f.table.Bits() {
 		return f.sparse
 	}
-	return f.codec.Partial() || f.codec.Size() == 1 && !f.codec.IsText()
+	return f.codec.Partial() || f.halfRegister()
 }
+
+func (f *field) halfRegister() bool { return f.codec.Size() == 1 && !f.codec.IsText() }
 
 // writeField first reads what the value depends on: what it requires, its scale, and the bits that it shares a register with.
 func (d *device) writeField(c *call, f *field, value message.Value, skipUnchanged bool) error {
@@ -133,40 +136,29 @@ func (c *call) readFirst(s span) ([]byte, error) {
 	return data, err
 }
 
-func words(data []byte) []uint16 {
-	values := make([]uint16, len(data)/2)
-	for i := range values {
-		values[i] = binary.BigEndian.Uint16(data[2*i:])
-	}
-	return values
-}
-
 // writeRequests returns the one request that writes values, or with "single" one for each address.
 // A register of four bytes takes two values.
 func writeRequests(unit uint8, table Table, address int, values []uint16, with string) []request {
 	if with == "single" || with != "multiple" && len(values) == 1 {
 		return singleWrites(unit, table, address, values)
 	}
-	r := request{unit: unit, function: writeRegisters, address: uint16(address), wide: table.width() == wideRegister}
+	r := request{unit: unit, function: wire.WriteRegisters, address: uint16(address), wide: table.width() == wideRegister}
 	r.count = uint16(len(values) * 2 / table.width())
 	if table != Coil {
-		r.data, _ = binary.Append(nil, binary.BigEndian, values)
+		r.data = wire.PackWords(values)
 		return []request{r}
 	}
-	r.function = writeCoils
-	r.data = make([]byte, (len(values)+7)/8)
-	for i, v := range values {
-		r.data[i/8] |= byte(v) << (i % 8)
-	}
+	r.function = wire.WriteCoils
+	r.data = wire.PackBits(values)
 	return []request{r}
 }
 
 func singleWrites(unit uint8, table Table, address int, values []uint16) (requests []request) {
 	for value := range slices.Chunk(values, table.width()/2) {
-		r := request{unit: unit, function: writeRegister, address: uint16(address + len(requests)), count: value[0]}
+		r := request{unit: unit, function: wire.WriteRegister, address: uint16(address + len(requests)), count: value[0]}
 		if table == Coil {
-			r.function = writeCoil
-			r.count = 0xFF00 * value[0]
+			r.function = wire.WriteCoil
+			r.count = wire.CoilOn * value[0]
 		}
 		if len(value) > 1 {
 			r.wide = true
@@ -189,7 +181,7 @@ func (c *call) write(s span, values []uint16, with string) error {
 	}
 	for i, r := range requests {
 		_, err := c.bus.exchange(c, &r)
-		e, excepted := errors.AsType[exception](err)
+		e, excepted := errors.AsType[wire.Exception](err)
 		c.endWrite(err == nil || excepted)
 		switch {
 		case err == nil:
@@ -203,11 +195,11 @@ func (c *call) write(s span, values []uint16, with string) error {
 			return err
 		case errors.Is(err, net.ErrClosed):
 			return fmt.Errorf("%w: it was not acknowledged by its deadline, and is not sent again", drivers.ErrOutcomeUnknown)
-		case !excepted, e == acknowledged, e == noTarget, e == deviceFailure && len(r.data) > 2:
+		case !excepted, e == wire.Acknowledged, e == wire.NoTarget, e == wire.DeviceFailure && len(r.data) > 2:
 			return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
-		case e == illegalFunction && r.mirrored():
+		case e == wire.IllegalFunction && r.mirrored():
 			return fmt.Errorf("%w function %d: %w; try `write_with: multiple`", drivers.ErrRefused, r.function, err)
-		case e == illegalFunction:
+		case e == wire.IllegalFunction:
 			return fmt.Errorf("%w function %d: %w; try `write_with: single`", drivers.ErrRefused, r.function, err)
 		default:
 			return fmt.Errorf("%w to write %v: %w", drivers.ErrRefused, s, err)

@@ -29,11 +29,16 @@ func (c *Codec) EncodeBy(b []byte, v, factor message.Value) error {
 	if c.meaning != nil && c.isNoValue(bits, c.unpack(bits)) {
 		return errMeansNoValue(v)
 	}
+	c.store(b, bits)
+	return nil
+}
+
+// store puts the field's bits into b, and leaves the others.
+func (c *Codec) store(b []byte, bits uint64) {
 	bits = c.load(b)&^(c.mask()<<c.shift) | bits<<c.shift
 	for i := range c.size {
 		b[c.place(i)] = byte(bits >> (8 * (c.size - 1 - i)))
 	}
-	return nil
 }
 
 // ReadsAs returns what the field decodes to once v is written to it, and the
@@ -87,13 +92,9 @@ func (c *Codec) numberBits(v, factor message.Value) (uint64, error) {
 	if factor.IsNumber() {
 		raw.Quo(raw, factor.Rat())
 	}
-	nearest := c.nearestInteger
-	if c.class == float {
-		nearest = c.nearestFloat
-	}
-	bits, fits, exact := nearest(raw)
+	bits, fits, exact := c.nearest(raw)
 	if !fits {
-		return 0, fmt.Errorf("%v does not fit in %s", v, c.describe())
+		return 0, c.errDoesNotFit(v)
 	}
 	held := c.scale(c.unpack(bits), factor)
 	// A scale such as 1/3 gives readings that are themselves rounded.
@@ -101,6 +102,17 @@ func (c *Codec) numberBits(v, factor message.Value) (uint64, error) {
 		return 0, fmt.Errorf("%s cannot hold %v exactly; write the nearest, %v, or give the point `round`", c.describe(), v, held)
 	}
 	return bits, c.admitHeld(held, v)
+}
+
+func (c *Codec) nearest(raw *big.Rat) (bits uint64, fits, exact bool) {
+	if c.class == float {
+		return c.nearestFloat(raw)
+	}
+	return c.nearestInteger(raw)
+}
+
+func (c *Codec) errDoesNotFit(v message.Value) error {
+	return fmt.Errorf("%v does not fit in %s", v, c.describe())
 }
 
 func (c *Codec) describe() string {
