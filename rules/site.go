@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -13,6 +14,12 @@ import (
 type Site struct {
 	Devices []Device
 	Uplinks []string
+	Zone    *time.Location // nil is the system's
+}
+
+// Zone is the time zone of the running config. A timer asks each time, since a reload may change it.
+func (node *Node) Zone() *time.Location {
+	return cmp.Or(node.worker.running.Load().site.Zone, time.Local)
 }
 
 // Device is what rules need to know of a device.

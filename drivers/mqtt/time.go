@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"tidegate/internal/calendar"
 	"tidegate/internal/clock"
 	"tidegate/internal/hint"
 	"tidegate/internal/message"
@@ -18,27 +19,8 @@ const earliest = 1e12
 
 // timeSettings say how a device writes its times. Embed them.
 type timeSettings struct {
-	TimeFormat timeFormat `yaml:"time_format" doc:"How the time is written, such as %d.%m.%Y %H:%M:%S, if it is not Unix time or ISO 8601."`
-	Timezone   timezone   `yaml:"timezone" doc:"Zone of the times that give none: UTC, +01:00 or a name such as Europe/Berlin."`
-}
-
-// timezone is nil unless it is given.
-type timezone struct{ location *time.Location }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (z *timezone) UnmarshalText(text []byte) error {
-	if t, err := time.Parse("-07:00", string(text)); err == nil {
-		_, offset := t.Zone()
-		z.location = time.FixedZone(string(text), offset)
-		return nil
-	}
-	location, err := time.LoadLocation(string(text))
-	if err != nil || len(text) == 0 {
-		return errors.New("expected UTC, an offset such as +01:00, or a name such as Europe/Berlin; " +
-			"in the slim build, names need the system's tzdata package")
-	}
-	z.location = location
-	return nil
+	TimeFormat timeFormat    `yaml:"time_format" doc:"How the time is written, such as %d.%m.%Y %H:%M:%S, if it is not Unix time or ISO 8601."`
+	Timezone   calendar.Zone `yaml:"timezone" doc:"Zone of the times that give none: UTC, +01:00 or a name such as Europe/Berlin."`
 }
 
 // timeFormat is a layout for time.Parse, or empty. Seconds may always be followed by a fraction.
@@ -150,10 +132,10 @@ func (s *timeSettings) parseTime(text string, now time.Time) (time.Time, error) 
 			continue
 		case strings.Contains(layout, "Z07"):
 			return t, nil
-		case s.Timezone.location == nil:
+		case s.Timezone.Location == nil:
 			return t, hint.New("has no zone", "give the device's with `timezone`")
 		}
-		return inZone(t, s.Timezone.location, now), nil
+		return inZone(t, s.Timezone.Location, now), nil
 	}
 	if s.TimeFormat.layout != "" {
 		return time.Time{}, errors.New("does not fit `time_format`")

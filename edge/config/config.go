@@ -17,6 +17,7 @@ import (
 	"tidegate/edge/queue"
 	"tidegate/edge/service"
 	"tidegate/edge/uplink"
+	"tidegate/internal/calendar"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
 	"tidegate/rules"
@@ -30,6 +31,7 @@ type Config struct {
 	Path     string
 	Name     string
 	StateDir string
+	Zone     *time.Location // of days, schedules and templates
 	Devices  []Device
 	Rules    *rules.Program
 	Queue    queue.Limits
@@ -76,7 +78,7 @@ const (
 )
 
 type file struct {
-	Gateway  conf.Node `yaml:"gateway" doc:"The gateway's name and state directory."`
+	Gateway  conf.Node `yaml:"gateway" doc:"The gateway's name, state directory and time zone."`
 	Include  conf.Node `yaml:"include" doc:"Files that hold more profiles."`
 	Profiles conf.Node `yaml:"profiles" doc:"What kinds of device have in common, by name."`
 	Devices  conf.Node `yaml:"devices" doc:"The equipment, by name."`
@@ -87,8 +89,9 @@ type file struct {
 }
 
 type gatewaySettings struct {
-	Name     string    `yaml:"name" doc:"Names the gateway in topics; the host name and a suffix from the hardware if left out."`
-	StateDir conf.Path `yaml:"state_dir" doc:"Holds the buffer and all other state."`
+	Name     string        `yaml:"name" doc:"Names the gateway in topics; the host name and a suffix from the hardware if left out."`
+	StateDir conf.Path     `yaml:"state_dir" doc:"Holds the buffer and all other state."`
+	Timezone calendar.Zone `yaml:"timezone" doc:"For days, schedules and templates, such as Europe/Berlin; the system's if left out."`
 }
 
 type uplinkSettings struct {
@@ -141,6 +144,7 @@ func (c *Config) decodeGateway(section conf.Node, own gatewaySettings) {
 	given := gatewaySettings{StateDir: cmp.Or(own.StateDir, defaultStateDir)}
 	section.Decode(&given)
 	c.StateDir = string(given.StateDir)
+	c.Zone = cmp.Or(given.Timezone.Location, time.Local)
 	c.givenName = given.Name
 	c.Name = cmp.Or(own.Name, given.Name)
 	if c.Name == "" {
@@ -161,7 +165,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	if scope == GatewayOnly {
 		return c
 	}
-	site := rules.Site{Devices: c.decodeDevices(decodeProfiles(f.Profiles, f.Include), f.Devices)}
+	site := rules.Site{Zone: c.Zone, Devices: c.decodeDevices(decodeProfiles(f.Profiles, f.Include), f.Devices)}
 	if scope == DevicesOnly {
 		return c
 	}
