@@ -46,7 +46,7 @@ type Declaration struct {
 	At       conf.Node // the device's own entry
 	Settings conf.Node // the value of the driver's key
 	Points   conf.Node
-	Poll     time.Duration
+	Poll     time.Duration // Parse may give it a default of its own
 	// PollGiven says that the device or its profile sets Poll, which is otherwise the default.
 	PollGiven bool
 	Lane      message.Lane
@@ -107,10 +107,14 @@ type Device interface {
 }
 
 // Expired is ctx.Err, but also reads the clock: a context learns of its deadline
-// from a timer, which is behind after the process has been held up.
+// from a timer, which is behind after the process has been held up. It is the last
+// thing before a write goes out, so it also runs the Check of the write's Terms.
 func Expired(ctx context.Context) error {
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
+	}
+	if check := TermsOf(ctx).Check; check != nil && ctx.Err() == nil {
+		return check()
 	}
 	return ctx.Err()
 }

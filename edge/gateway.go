@@ -83,11 +83,14 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	if err := g.openBuffer(c); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.configs.close())
 	}
+	if err := g.records.TakeOffline(g.state); err != nil {
+		g.log.Error("cannot take over the values that were written while stopped", "error", err)
+	}
 	host := &drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}
 	g.devices = newDeviceSet(host, &g.catalog, g.push)
 	g.serveCommands()
 	g.openRules(c)
-	g.rules.RollBackTrial() // a trial does not outlast the process
+	g.rollBackState(c) // a trial does not outlast the process
 	g.openObserver()
 	g.emit(takeOfflineAudits(g.state, g.log))
 	return g, nil

@@ -3,6 +3,7 @@ package edge
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -26,7 +27,9 @@ type Console struct {
 	Log        *slog.Logger
 	Trace      io.Writer // if set, gets the bytes of a command that does not go through the daemon
 
-	offline *command.Service // once no daemon has been found
+	// These are set once no daemon has been found.
+	offline *command.Service
+	devices *offlineDevices
 }
 
 // Call runs devices, read, write, raw.read or raw.write, and decodes its result.
@@ -45,6 +48,8 @@ func (c *Console) Call(ctx context.Context, method string, params, result any) e
 	if err != nil {
 		return err
 	}
+	c.devices.changing = method == "write"
+	defer c.devices.closeRecords()
 	return c.offline.Do(ctx, command.Local, request).Decode(result)
 }
 
@@ -68,7 +73,8 @@ func (c *Console) serveOffline() (*command.Service, error) {
 	}
 	inForce, _ := config.InForce(local)
 	service := command.NewService("", c.Log)
-	service.ServeDevices(offlineDevices{inForce, &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}})
+	c.devices = &offlineDevices{config: inForce, host: &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}}
+	service.ServeDevices(c.devices)
 	service.Handle("devices", func(context.Context, *command.Call) (any, error) {
 		described := make([]command.Device, len(inForce.Devices))
 		for i, d := range inForce.Devices {
@@ -102,9 +108,31 @@ func takeOfflineAudits(dir state.Dir, log *slog.Logger) (events []*message.Messa
 type offlineDevices struct {
 	config *config.Config
 	host   *drivers.Host
+
+	changing bool           // the command may change what is stored
+	records  *state.Offline // nil until the command needs them
 }
 
-func (o offlineDevices) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
+// openRecords is only for a command that needs them, since the others work with no access to the state directory.
+func (o *offlineDevices) openRecords() (*state.Store, error) {
+	if o.records == nil {
+		records, err := state.OpenOffline(o.host.Home, o.changing, o.host.Log)
+		if err != nil {
+			return nil, fmt.Errorf("cannot open what the gateway has stored: %w", err)
+		}
+		o.records = records
+	}
+	return o.records.Store, nil
+}
+
+func (o *offlineDevices) closeRecords() {
+	if o.records != nil {
+		o.records.Close()
+		o.records = nil
+	}
+}
+
+func (o *offlineDevices) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
 	names := o.config.DeviceNames()
 	i := entryOf(name, names)
 	if i < 0 {
@@ -114,7 +142,15 @@ func (o offlineDevices) Use(name string, use func(drivers.Device, []drivers.Poin
 	points, _ := d.Spec.Points()
 	feed := drivers.NewFeed(d.Name, d.Lane, func(*message.Message) {}, o.host.Log)
 	feed.Declare(points)
-	device := d.Spec.Open(o.host, feed)
+	host := o.host
+	if _, held := d.Spec.(drivers.Held); held {
+		records, err := o.openRecords()
+		if err != nil {
+			return err
+		}
+		host = &drivers.Host{Log: o.host.Log, Store: records}
+	}
+	device := d.Spec.Open(host, feed)
 	defer device.Close()
 	return useNamed(name, d, device, use)
 }

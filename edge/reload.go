@@ -199,8 +199,7 @@ func (g *Gateway) planReload() (Reloaded, func(), error) {
 	return g.reloaded(next, changed), func() {
 		if changed {
 			c.runs.Changed(c.fingerprint)
-			g.apply(next, nil)
-			g.rules.RollBackTrial()
+			g.leaveTrial(next)
 		}
 		g.endFallbacks()
 		g.reportNotices()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"tidegate/drivers/variables"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/trial"
@@ -135,6 +136,7 @@ func (g *Gateway) startTrial(caller command.Caller) {
 	w := g.newWatch(t.candidate.Config, t.terms)
 	c.runs.Changed(c.fingerprint)
 	g.rules.BeginTrial()
+	g.beginVariablesTrial(t.candidate.Config)
 	g.apply(t.candidate.Config, w)
 	g.reportConfigState(config.OnTrial, "set by "+caller.Name)
 	c.judging.Go(func() {
@@ -157,13 +159,13 @@ func (g *Gateway) finishTrial(verdict error) {
 	}
 	if verdict != nil {
 		c.store.EndTrial()
-		g.apply(c.store.Running(), nil)
-		g.rules.RollBackTrial()
+		g.leaveTrial(c.store.Running())
 		c.show()
 		g.reportConfigState(config.RolledBack, verdict.Error())
 		return
 	}
 	g.rules.AcceptTrial()
+	variables.EndTrial(g.records)
 	g.applyUplinks(candidate.Config, nil)
 	c.show()
 	g.reportConfigState(config.Accepted, "the devices and uplinks are working")

@@ -29,9 +29,10 @@ type Program struct {
 
 	outputs outputs
 
-	answerers       []*compiledNode // the rpc nodes
-	wanted          map[string]bool // the values that a lookup or a write may ask for
-	shortestRenewal time.Duration   // of any write, or 0
+	answerers       []*compiledNode       // the rpc nodes
+	held            map[string]HeldValues // by device
+	wanted          map[string]bool       // the values that a lookup or a write may ask for
+	shortestRenewal time.Duration         // of any write, or 0
 }
 
 // compiledNode is a compiled node. It is immutable once Compile has returned.
@@ -107,6 +108,7 @@ func Compile(section conf.Node, site Site, kinds []Kind) *Program {
 	}
 	c.scripts = script.NewRunner()
 	defer c.scripts.Close()
+	c.held = site.heldDevices()
 	c.wanted = map[string]bool{}
 	for i, d := range site.Devices {
 		c.places[d.Name] = i

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"tidegate/internal/latest"
@@ -61,12 +62,34 @@ func (e *Engine) Made(device string) (values *latest.Values, running bool) {
 	return values, len(e.running.Load().nodes) > 0
 }
 
-// Latest returns a point of d, or else a value that rules have made for it, and an
-// error unless that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the device's own.
-func (d *DeviceState) Latest(point string, now int64, maxAge time.Duration) (message.Value, error) {
+// Latest returns a device's point, or else a value that rules have made for it, and an error unless
+// that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the device's own.
+func (node *Node) Latest(device, point string, maxAge time.Duration) (message.Value, error) {
+	w := node.worker
+	if v := w.heldValue(device, point); v.Kind() == message.Bad {
+		return v, errors.New(v.Text())
+	} else if v.Good() {
+		return v, nil
+	}
+	d := w.devices[device]
+	if d == nil {
+		return message.Value{}, latest.ErrNoValue
+	}
 	s := d.polled.Get(point)
 	if isAbsent(s.Value) {
 		s = d.made.Get(point)
 	}
-	return s.Value, s.Usable(now, d.lastOffline, cmp.Or(maxAge, d.maxAge))
+	return s.Value, s.Usable(node.Now().Mono, d.lastOffline, cmp.Or(maxAge, d.maxAge))
 }
+
+// heldValue returns what a variable holds at this moment, or Absent for any other point. Its
+// readings would not do: the first may come after those of other devices, and a full queue may drop one.
+func (w *worker) heldValue(device, point string) message.Value {
+	if held := w.running.Load().held[device]; held != nil {
+		return held(w.host.Store, point, w.clock())
+	}
+	return message.Value{}
+}
+
+// Holds reports whether the gateway itself holds the device's values, so that its silence means nothing.
+func (node *Node) Holds(d *DeviceState) bool { return node.worker.running.Load().held[d.name] != nil }

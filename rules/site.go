@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // Site is what the rest of the config declares, against which rules are checked.
@@ -34,12 +36,31 @@ type Device struct {
 	More     bool                // its messages may hold values that are not in Points
 	Poll     time.Duration       // the time between its readings, if known
 	Digest   conf.Digest         // of its settings
+	// Held, if set, gives the points of a device whose values the gateway itself holds. They never go stale.
+	Held HeldValues
 	// Writes describes each of Writable. It may be left out.
 	Writes []Write
 	// Meaning, if set, sums up the settings that say where a point is read and how it is scaled.
 	// For a name that is no point, it sums up the device's own. Only Compile calls it.
 	Meaning  func(point string) string
 	meanings map[string]string // of the points that counters are made from
+}
+
+// HeldValues returns a point's value, or Absent if there is no such point.
+type HeldValues func(store *state.Store, point string, now clock.Stamp) message.Value
+
+// heldDevices returns the devices that have Held, or nil.
+func (s Site) heldDevices() (held map[string]HeldValues) {
+	for _, d := range s.Devices {
+		if d.Held == nil {
+			continue
+		}
+		if held == nil {
+			held = map[string]HeldValues{}
+		}
+		held[d.Name] = d.Held
+	}
+	return held
 }
 
 // Write describes what becomes of a value that is written to a point.

@@ -166,6 +166,9 @@ func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped 
 // One that rounds, or names its numbers, never reads as what was written.
 func (w *worker) alreadySet(line *pointLine, o *queuedOrder, target *DeviceState) bool {
 	written, polled := line.known(target, o.Point)
+	if held := w.heldValue(o.Device, o.Point); !isAbsent(held) {
+		polled = held
+	}
 	current := cmp.Or(polled, written)
 	if !current.Good() || sameSetting(current, o.Value) {
 		return current.Good()

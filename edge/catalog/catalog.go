@@ -21,6 +21,7 @@ type Entry struct {
 	Name, Profile, Driver string
 	Poll                  time.Duration
 	Points                []drivers.Point // those that are declared
+	Held                  bool            // the gateway holds their values, which are therefore never old
 	Feed                  *drivers.Feed
 }
 

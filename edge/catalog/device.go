@@ -87,10 +87,15 @@ type Reading struct {
 func (d Device) Fresh(maxAge time.Duration, points ...string) []Reading {
 	samples := make([]latest.Sample, len(points))
 	d.BeforeRules().Fill(samples, points)
+	now := clock.Now().Mono
+	if d.Entry.Held {
+		for i := range samples {
+			samples[i].At = now
+		}
+	}
 	d.AfterRules().Fill(samples, points)
 
 	offlineAt := d.Status().OfflineAt
-	now := clock.Now().Mono
 	maxAge = cmp.Or(maxAge, latest.MaxAge(d.Entry.Poll))
 	readings := make([]Reading, len(points))
 	for i, s := range samples {

@@ -74,6 +74,7 @@ func (s *Service) writePoint(ctx context.Context, caller Caller, p WriteParams) 
 		if err := checkWrite(caller, points, p); err != nil {
 			return err
 		}
+		ctx := drivers.WithTerms(ctx, drivers.Terms{ByRule: caller.isRule()})
 		var err error
 		if asker, ok := device.(drivers.Asker); ok {
 			written.Answer, err = asker.Ask(ctx, p.Point, p.Value)

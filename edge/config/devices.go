@@ -187,6 +187,10 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	}
 	d.declared[e.driver.Name] = append(d.declared[e.driver.Name], drivers.Declared{Declaration: declaration, Spec: spec})
 	describePoints(&seen, spec)
+	seen.Poll = declaration.Poll
+	if held, ok := spec.(drivers.Held); ok {
+		seen.Held = held.Value
+	}
 
 	type digestKey struct{}
 	points := drivers.Memo(declaration, digestKey{}, func() conf.Digest {
@@ -201,7 +205,7 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 		Driver:  e.driver.Name,
 		Spec:    spec,
 		Lane:    declaration.Lane,
-		Poll:    e.Poll,
+		Poll:    declaration.Poll,
 		Sleep:   e.Sleeps,
 		Digest:  seen.Digest,
 	}, seen

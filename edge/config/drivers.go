@@ -11,6 +11,7 @@ import (
 	"tidegate/drivers/mqtt"
 	"tidegate/drivers/onewire"
 	"tidegate/drivers/serial"
+	"tidegate/drivers/variables"
 )
 
 // Drivers lists every driver.
@@ -24,4 +25,5 @@ var driverTable = []drivers.Driver{
 	onewire.Driver,
 	board.Driver,
 	mqtt.Driver,
+	variables.Driver,
 }

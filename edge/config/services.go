@@ -1,6 +1,7 @@
 package config
 
 import (
+	"tidegate/drivers"
 	"tidegate/edge/catalog"
 	"tidegate/edge/service"
 	"tidegate/edge/service/page"
@@ -44,5 +45,6 @@ func addServiceSchemas(root *conf.Schema) {
 // Entry is the device as the catalog has it, but for its feed.
 func (d Device) Entry() catalog.Entry {
 	points, _ := d.Spec.Points()
-	return catalog.Entry{Name: d.Name, Profile: d.Profile, Driver: d.Driver, Poll: d.Poll, Points: points}
+	_, held := d.Spec.(drivers.Held)
+	return catalog.Entry{Name: d.Name, Profile: d.Profile, Driver: d.Driver, Poll: d.Poll, Points: points, Held: held}
 }

@@ -123,6 +123,9 @@ func (s *Store) Sync(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
+	if s.sync != nil {
+		return s.sync()
+	}
 	s.mu.Lock()
 	wanted := s.backlog.wanted
 	s.mu.Unlock()

@@ -29,7 +29,8 @@ type Key = message.StateKey
 // checkpoint, or straight away if it is durable.
 type Store struct {
 	serial atomic.Uint64
-	card   *card // nil in memory
+	card   *card        // nil in memory
+	sync   func() error // set in an Offline, whose Sync it does
 
 	mu      sync.Mutex
 	entries map[Key]*entry
@@ -128,13 +129,18 @@ func (s *Store) Note(key Key, r Record) {
 // Save is Put, and returns once the record is on the card. After an error the
 // record has still changed, and is written as soon as the card works.
 func (s *Store) Save(ctx context.Context, key Key, r Record) error {
+	s.PutDurably(key, r)
+	return s.Sync(ctx)
+}
+
+// PutDurably is Put, and has the record written to the card at once. It does not wait for that, as Sync does.
+func (s *Store) PutDurably(key Key, r Record) {
 	if s == nil {
-		return nil
+		return
 	}
 	change := s.Change(key, r)
 	change.Durable = true
 	s.Apply([]message.Change{change})
-	return s.Sync(ctx)
 }
 
 // Apply makes changes take effect with no message.

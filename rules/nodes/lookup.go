@@ -86,14 +86,16 @@ func (all lookups) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 }
 
 func (l *lookup) find(node *rules.Node, d *rules.DeviceState) (message.Value, error) {
+	device := d.Name()
 	if l.Device != nil {
-		d = node.Device(*l.Device)
-	}
-	if d == nil {
-		return message.Value{}, latest.ErrNoValue
+		device = *l.Device
 	}
 	if l.Point != "" {
-		return d.Latest(l.Point, node.Now().Mono, l.MaxAge)
+		return node.Latest(device, l.Point, l.MaxAge)
+	}
+	d = node.Device(device)
+	if d == nil {
+		return message.Value{}, latest.ErrNoValue
 	}
 	v, ok := d.Attribute(l.Attribute, l.Scope)
 	if !ok {

@@ -55,6 +55,9 @@ func (n *staleNode) state(node *rules.Node, d *rules.DeviceState) *staleState {
 func (n *staleNode) Start(node *rules.Node) {
 	renewal := node.ShortestRenewal()
 	for _, d := range node.AlwaysSees() {
+		if node.Holds(d) {
+			continue
+		}
 		s := n.state(node, d)
 		n.watch(node, d, s)
 		// A command that lapses cannot wait a whole period for an alarm that stands already.
@@ -133,6 +136,9 @@ func (n *staleNode) raise(node *rules.Node, msg *rules.Message, s *staleState) {
 }
 
 func (n *staleNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
+	if node.Holds(msg.DeviceState()) {
+		return rules.Passed
+	}
 	s := n.state(node, msg.DeviceState())
 	for i := range s.good {
 		if n.isGood(msg, i) {

@@ -1,0 +1,138 @@
+package variables
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/internal/clock"
+	"tidegate/internal/message"
+	"tidegate/internal/state"
+)
+
+// RulePause is the least time between two readings that tell of writes by rules.
+const RulePause = time.Second
+
+// Device is an open device of variables. It sends a reading when it starts, when a value changes, and at each poll.
+type Device struct {
+	spec  *Spec
+	store *state.Store
+	feed  *drivers.Feed
+	wake  chan struct{} // has Run look at the values again
+
+	mu      sync.Mutex
+	running bool
+	sent    []message.Value
+	sentAt  time.Time
+}
+
+// Open implements drivers.Spec.
+func (s *Spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
+	d := &Device{spec: s, store: host.Store, feed: feed, wake: make(chan struct{}, 1)}
+	feed.Keep(d.reading())
+	return d
+}
+
+func (d *Device) reading() *message.Message {
+	m := d.spec.Reading(d.store, clock.Now())
+	return d.feed.Message(m.Schema, m.Values)
+}
+
+// Run implements drivers.Device.
+func (d *Device) Run(ctx context.Context) {
+	d.setRunning(true)
+	defer d.setRunning(false)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		lapsesIn := d.spec.Lapse(d.store, clock.Now())
+		wait := d.report(RulePause)
+		if lapsesIn != 0 {
+			wait = min(wait, lapsesIn)
+		}
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-d.wake:
+		case <-ctx.Done():
+			d.report(0)
+			return
+		}
+	}
+}
+
+func (d *Device) setRunning(running bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.running = running
+}
+
+// report gives the feed the present values. It sends them if a poll is due, or if they have
+// changed and pause has passed since the last reading. It returns the time until the next is due.
+func (d *Device) report(pause time.Duration) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	m := d.reading()
+	period := d.spec.poll
+	if !slices.EqualFunc(m.Values, d.sent, message.Value.Equal) {
+		period = min(period, pause)
+	}
+	if wait := time.Until(d.sentAt.Add(period)); wait > 0 || !d.running {
+		d.feed.Keep(m)
+		return wait
+	}
+	d.logRuledOut(m.Values)
+	d.sent = m.Values
+	d.sentAt = time.Now()
+	d.feed.Reading(m)
+	return d.spec.poll
+}
+
+func (d *Device) logRuledOut(values []message.Value) {
+	for i, v := range values {
+		if !v.Good() && (d.sent == nil || d.sent[i].Good()) {
+			d.feed.Log().Warn("a variable has no value", "point", d.spec.points[i].Name, "reason", v.Text())
+		}
+	}
+}
+
+// Refresh reports the values after something other than Write has changed their records.
+func (d *Device) Refresh() { d.changed(0) }
+
+func (d *Device) changed(pause time.Duration) {
+	d.report(pause)
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Read implements drivers.Device.
+func (d *Device) Read(context.Context) (*message.Message, error) { return d.reading(), nil }
+
+// Write implements drivers.Device. Unless a rule asked for it, the value is on the card when it returns nil.
+func (d *Device) Write(ctx context.Context, point string, value message.Value) error {
+	if err := drivers.Expired(ctx); err != nil {
+		return err
+	}
+	byRule := drivers.TermsOf(ctx).ByRule
+	if err := d.spec.Set(d.store, point, value, clock.Now(), byRule); err != nil {
+		return err
+	}
+	if byRule {
+		d.changed(RulePause)
+		return nil
+	}
+	err := d.store.Sync(ctx)
+	d.changed(0)
+	if err != nil {
+		return fmt.Errorf("%w: the value is not on the disk, so it may not last: %w", drivers.ErrOutcomeUnknown, err)
+	}
+	return nil
+}
+
+// Close implements drivers.Device.
+func (d *Device) Close() {}
