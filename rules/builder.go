@@ -159,7 +159,9 @@ func (b *Builder) Expression(at conf.Node) *formula.Formula {
 	b.formulas = append(b.formulas, f)
 	b.Needs(at, f.Names...)
 	for _, m := range f.Matches {
-		b.uses = append(b.uses, use{name: m.Name, at: at, text: &m.Text})
+		if m.Device == "" {
+			b.uses = append(b.uses, use{name: m.Name, at: at, text: &m.Text})
+		}
 	}
 	return f
 }

@@ -27,6 +27,7 @@ const MaxLength = 10_000
 type Formula struct {
 	Source string
 	Names  []string // the values of the message that it reads
+	Points []Point  // the points of named devices that it reads
 	// Given lists the variables that it reads from Scope.Given.
 	Given []string
 	// Matches lists the fixed texts that it compares those values with.
@@ -42,7 +43,8 @@ type Formula struct {
 }
 
 // Match is a test of a value for a fixed text, as in mode == "auto".
-type Match struct{ Name, Text string }
+// Device is empty for a value of the message.
+type Match struct{ Device, Name, Text string }
 
 // configVariable matches what a config expands in its other settings.
 var configVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}`) })
@@ -81,6 +83,7 @@ func Compile(source string, given ...string) (*Formula, error) {
 		return nil, brief(err)
 	}
 	f.Names = r.names
+	f.Points = r.points
 	f.Given = r.given
 	f.Matches = r.matches
 	f.eager = !r.lazy
@@ -102,6 +105,8 @@ type Scope struct {
 	Profile  string
 	Metadata func() map[string]string
 	Given    func(variable string) message.Value
+	// Points has the values of the formula's Points, in order. One that may not be used is Bad.
+	Points []message.Value
 }
 
 // Machine evaluates formulas for one goroutine at a time.

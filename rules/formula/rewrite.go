@@ -23,6 +23,7 @@ type rewriter struct {
 	names   []string
 	offered []string // further variables
 	given   []string // those of them that are read
+	points  []Point
 	matches []Match
 	lazy    bool // some names may go unread, or may be missing
 	err     error
@@ -36,7 +37,7 @@ type rewriter struct {
 	exact   map[ast.Node]ast.Node // for a plain node, its exact form
 	lenient map[ast.Node]ast.Node // for a read, a form that gives nil if the value is missing or bad
 	numeric map[ast.Node]bool
-	reads   map[ast.Node]string // for a read, the value's name
+	reads   map[ast.Node]Point // for a read, the value's name, with no device if it is the message's
 }
 
 func newRewriter() *rewriter {
@@ -45,7 +46,7 @@ func newRewriter() *rewriter {
 		exact:   map[ast.Node]ast.Node{},
 		lenient: map[ast.Node]ast.Node{},
 		numeric: map[ast.Node]bool{},
-		reads:   map[ast.Node]string{},
+		reads:   map[ast.Node]Point{},
 	}
 }
 
@@ -100,6 +101,7 @@ func (r *rewriter) survey(node *ast.Node) {
 		r.locals[n.Name] = true
 	case *ast.MemberNode:
 		r.final[n.Node] = isEnv(n.Node)
+		r.surveyPoint(n)
 	case *ast.CallNode:
 		if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
 			r.final[callee] = true
@@ -121,6 +123,9 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 	case *ast.IdentifierNode:
 		return r.identifier(n)
 	case *ast.MemberNode:
+		if point, ok := pointAt(n); ok {
+			return r.readPoint(point)
+		}
 		if name, fixed := n.Property.(*ast.StringNode); fixed && isEnv(n.Node) {
 			return r.read(name.Value)
 		} else if isEnv(n.Node) {
@@ -168,6 +173,8 @@ func (r *rewriter) identifier(n *ast.IdentifierNode) ast.Node {
 	switch {
 	case r.locals[n.Value]:
 		return n
+	case n.Value == devicesName:
+		r.err = errPointForm
 	case slices.Contains(variables, n.Value):
 		return r.call("$variable", r.env(), r.keep(&ast.StringNode{Value: n.Value}))
 	case slices.Contains(r.offered, n.Value):
@@ -219,9 +226,9 @@ func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 }
 
 func (r *rewriter) match(value, other ast.Node) {
-	name, read := r.reads[value]
+	point, read := r.reads[value]
 	if text, fixed := other.(*ast.StringNode); read && fixed {
-		r.matches = append(r.matches, Match{name, text.Value})
+		r.matches = append(r.matches, Match{Device: point.Device, Name: point.Name, Text: text.Value})
 	}
 }
 
@@ -287,7 +294,7 @@ func (r *rewriter) read(name string) ast.Node {
 		r.names = append(r.names, name)
 	}
 	node := r.plain(r.call("$read", r.env(), r.keep(&ast.StringNode{Value: name})))
-	r.reads[node] = name
+	r.reads[node] = Point{Name: name}
 	r.lenient[node] = r.plain(r.call("$peek", r.env(), r.keep(&ast.StringNode{Value: name})))
 	return node
 }
