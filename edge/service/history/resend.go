@@ -1,0 +1,234 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tidegate/edge/command"
+	store "tidegate/edge/history"
+	"tidegate/edge/service"
+	"tidegate/internal/link"
+	"tidegate/internal/message"
+)
+
+const (
+	// A resend buffers a portion whenever few messages wait for its uplink. So it cannot push the backlog
+	// out, and live readings wait behind one portion at most.
+	portionBytes = 256 << 10
+	fewWaiting   = 100
+	pause        = 100 * time.Millisecond
+)
+
+var (
+	errCancelled  = errors.New("it was cancelled")
+	errStopped    = errors.New("the gateway stopped, or the history's settings changed")
+	errUplinkGone = errors.New("the uplink was removed")
+)
+
+// ResendParams are the parameters of `history.resend`.
+type ResendParams struct {
+	Selection
+	To     string `json:"to,omitempty"`
+	Cancel bool   `json:"cancel,omitempty"`
+}
+
+// Resend is how far a range has been sent again.
+type Resend struct {
+	Uplink  string `json:"uplink"`
+	Since   int64  `json:"since"`
+	Until   int64  `json:"until"`
+	Count   int64  `json:"count"` // readings that have entered the buffer
+	Running bool   `json:"running"`
+	Damaged int    `json:"damaged,omitempty"`
+	Error   string `json:"error,omitempty"` // why it ended early
+}
+
+// resender sends one range at a time to an uplink again.
+type resender struct {
+	env     service.Env
+	history store.Reader
+	queries chan store.Query
+
+	mu        sync.Mutex
+	latest    *Resend
+	cancelled bool
+	stopped   bool
+}
+
+func newResender(env service.Env, history store.Reader) *resender {
+	return &resender{env: env, history: history, queries: make(chan store.Query, 1)}
+}
+
+func (r *resender) progress() *Resend {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.latest == nil {
+		return nil
+	}
+	return new(*r.latest)
+}
+
+func (r *resender) method(_ context.Context, call *command.Call) (any, error) {
+	var params ResendParams
+	if err := call.Decode(&params); err != nil {
+		return nil, err
+	}
+	uplink, err := r.chooseUplink(params.To, call.Caller.Uplink)
+	if err != nil {
+		return nil, err
+	}
+	if params.Cancel {
+		return r.cancel(uplink)
+	}
+	if !params.Since.Good() {
+		return nil, command.Errorf(command.BadRequest, "`since` is missing")
+	}
+	now := time.Now()
+	q, err := params.query(now)
+	if err != nil {
+		return nil, err
+	}
+	q.Uplink = uplink
+	return r.begin(q.Bounded(now))
+}
+
+func (r *resender) chooseUplink(to, caller string) (string, error) {
+	if caller != "" && to != "" && to != caller {
+		return "", command.Errorf(command.Forbidden, "only the command line can send history to another uplink")
+	}
+	names := slices.Sorted(maps.Keys(r.env.Buffer().Backlog))
+	name := cmp.Or(to, caller)
+	switch {
+	case len(names) == 0:
+		return "", command.Errorf(command.BadRequest, "the gateway has no uplink")
+	case name == "" && len(names) == 1:
+		return names[0], nil
+	case !slices.Contains(names, name):
+		return "", command.Errorf(command.BadRequest, "`to` must name an uplink: %s", strings.Join(names, ", "))
+	}
+	return name, nil
+}
+
+func (r *resender) begin(q store.Query) (any, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case q.From >= q.To:
+		return nil, command.Errorf(command.BadRequest, "`since` is in the future")
+	case r.stopped:
+		return nil, command.Errorf(command.Busy, "the history is stopping")
+	case r.latest != nil && r.latest.Running:
+		return nil, command.Errorf(command.Busy, "a range is still being sent to `%s`; wait for it, or cancel it", r.latest.Uplink)
+	}
+	r.latest = &Resend{Uplink: q.Uplink, Since: q.From, Until: q.To, Running: true}
+	r.cancelled = false
+	r.queries <- q
+	return *r.latest, nil
+}
+
+func (r *resender) cancel(uplink string) (any, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.latest == nil || !r.latest.Running || r.latest.Uplink != uplink {
+		return nil, command.Errorf(command.BadRequest, "no range is being sent to `%s`", uplink)
+	}
+	r.cancelled = true
+	return *r.latest, nil
+}
+
+func (r *resender) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case q := <-r.queries:
+			r.finish(r.send(ctx, q))
+		case <-ctx.Done():
+		}
+	}
+	r.mu.Lock()
+	r.stopped = true
+	r.mu.Unlock()
+	if len(r.queries) > 0 {
+		r.finish(0, errStopped)
+	}
+}
+
+// send buffers the readings as new messages, which get new identities. Events are never sent again.
+func (r *resender) send(ctx context.Context, q store.Query) (damaged int, _ error) {
+	uplinks := []string{q.Uplink}
+	var portion []*message.Message
+	size := 0
+	damaged, err := r.history.Readings(ctx, q, func(m *message.Message) error {
+		m.Uplinks = uplinks
+		portion = append(portion, m)
+		size += m.Size()
+		if size < portionBytes {
+			return nil
+		}
+		err := r.emit(ctx, q.Uplink, portion)
+		portion = nil
+		size = 0
+		return err
+	})
+	if err == nil && len(portion) > 0 {
+		err = r.emit(ctx, q.Uplink, portion)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = errStopped
+	}
+	return damaged, err
+}
+
+func (r *resender) emit(ctx context.Context, uplink string, portion []*message.Message) error {
+	for {
+		waiting, exists := r.env.Buffer().Backlog[uplink]
+		r.mu.Lock()
+		cancelled := r.cancelled
+		r.mu.Unlock()
+		switch {
+		case cancelled:
+			return errCancelled
+		case !exists:
+			return errUplinkGone
+		case waiting <= fewWaiting:
+			r.env.EmitAgain(portion)
+			r.mu.Lock()
+			r.latest.Count += int64(len(portion))
+			r.mu.Unlock()
+			return nil
+		case !link.Sleep(ctx, pause):
+			return errStopped
+		}
+	}
+}
+
+// finish tells the uplink how the resend ended. The event follows the readings in their lane.
+func (r *resender) finish(damaged int, err error) {
+	end := r.progress()
+	end.Running = false
+	end.Damaged = damaged
+	fields := []message.Field{
+		message.IntField("since", end.Since),
+		message.IntField("until", end.Until),
+		message.IntField("count", end.Count),
+		message.IntField("damaged", int64(damaged)),
+	}
+	if err != nil {
+		end.Error = err.Error()
+		fields = append(fields, message.TextField("error", end.Error))
+		r.env.Log.Warn("sending history again ended early", "uplink", end.Uplink, "count", end.Count, "reason", err)
+	}
+	if !errors.Is(err, errUplinkGone) {
+		event := message.NewEvent("history_resent", "", message.Normal, fields...)
+		event.Uplinks = []string{end.Uplink}
+		r.env.Emit([]*message.Message{event})
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.latest = end
+}
