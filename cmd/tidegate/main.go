@@ -90,7 +90,7 @@ func newRoot(args []string) *cobra.Command {
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))
 	section("Reach devices:", c.read(), c.write(), scanCommand(config.Drivers(), args), c.raw())
 	section("Run:", c.run(), c.reload(), c.call())
-	section("Watch:", c.status(), c.tail(), c.traceRules(), c.listAlarms(), c.buffer())
+	section("Watch:", c.status(), c.tail(), c.traceRules(), c.listAlarms(), c.buffer(), c.history())
 	root.AddCommand(schemaCommand(), manual.Command(manualEnd), versionCommand())
 	explainArguments(root)
 	return root

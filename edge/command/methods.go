@@ -20,6 +20,8 @@ var methods = []Method{
 	{Name: "buffer"},
 	{Name: "buffer.replay", Changes: true},
 	{Name: "buffer.discard", Needs: Config, Changes: true},
+	{Name: "history"},
+	{Name: "history.resend", Needs: History, Changes: true},
 	{Name: "reload", Changes: true},
 	{Name: "restart", Changes: true},
 	{Name: "config.get", Needs: Config},
@@ -53,8 +55,9 @@ type Permission string
 
 // The permissions.
 const (
-	Raw    Permission = "raw"
-	Config Permission = "config"
+	Raw     Permission = "raw"
+	Config  Permission = "config"
+	History Permission = "history"
 )
 
 // Handler carries out a method. Its result encodes as JSON. An error that is no *Error has the code Failed.

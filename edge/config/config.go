@@ -48,7 +48,7 @@ type Config struct {
 
 	givenName string // as the text has it; empty if it has none
 	written   string // like Digest, but blind to the variables and files that the text names
-	blank     bool   // the text held nothing at all, as a failed copy leaves it
+	blank     bool   // see isBlank
 	scope     Scope
 	doc       *conf.Document
 }
@@ -95,7 +95,7 @@ type gatewaySettings struct {
 }
 
 type uplinkSettings struct {
-	Allow []command.Permission `yaml:"allow" enum:"raw,config" doc:"Commands that are otherwise refused: raw register access, and reading and replacing the config."`
+	Allow []command.Permission `yaml:"allow" enum:"raw,config,history" doc:"Commands that are otherwise refused: raw register access, sending history again, and reading and replacing the config."`
 }
 
 // Load reads and checks a file. Mistakes in it are returned as conf.Problems.
@@ -131,7 +131,7 @@ func (c *Config) result() (*Config, error) {
 	for _, included := range c.doc.Included() {
 		c.Digest = digest(c.Digest, included.Digest(), digestOfVariables(included))
 	}
-	c.blank = !root.Present()
+	c.blank = isBlank(root)
 	c.doc.Release()
 	return c, nil
 }

@@ -4,12 +4,14 @@ import (
 	"tidegate/drivers"
 	"tidegate/edge/catalog"
 	"tidegate/edge/service"
+	"tidegate/edge/service/history"
 	"tidegate/edge/service/page"
 	"tidegate/internal/conf"
 )
 
 var serviceKinds = []service.Kind{
 	page.Kind,
+	history.Kind,
 }
 
 func serviceKeys() (keys []string) {

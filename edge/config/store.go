@@ -125,7 +125,7 @@ func (s *Store) openFile(path string, text []byte, copies good) error {
 	if err != nil {
 		return err
 	}
-	if local.blank && copies.Latest != nil && conf.Parse(path, copies.Latest.Text).Root().Present() {
+	if local.blank && copies.Latest != nil && !isBlank(conf.Parse(path, copies.Latest.Text).Root()) {
 		return blankError(path)
 	}
 	s.lock, err = state.Lock(local.StateDir)
@@ -134,6 +134,11 @@ func (s *Store) openFile(path string, text []byte, copies good) error {
 	}
 	s.local = local
 	return nil
+}
+
+// isBlank reports whether a config holds nothing, as a failed copy leaves it, or no more than the starter does.
+func isBlank(root conf.Node) bool {
+	return !root.Present() || root.IsMapping() && len(root.Entries()) == 1 && root.Get("history").Present()
 }
 
 func blankError(path string) error {

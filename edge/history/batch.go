@@ -30,7 +30,7 @@ const (
 	flagEvents
 )
 
-// header begins a batch, which is one write to the card. The index, a checksum of both, and the blocks follow.
+// header begins a batch, which is one write to the card. Its checksum, the index with its own, and the blocks follow.
 type header struct {
 	Marker     [len(marker)]byte
 	IndexBytes uint32
@@ -42,7 +42,7 @@ type header struct {
 }
 
 const (
-	headerBytes = len(marker) + 2*4 + 5*8
+	headerBytes = len(marker) + 2*4 + 5*8 + crc32.Size
 	entryBytes  = 1 + 4 + 2 // flags, the block's size and the number of keys, which follow
 )
 
@@ -130,7 +130,7 @@ func (w *batchWriter) noteTime(m *message.Message) {
 	}
 }
 
-// addReadings cuts a series into parts of about equal width.
+// addReadings cuts a series into parts of about equal width. Their Epoch is their place in the reading.
 func (w *batchWriter) addReadings(rows []*message.Message) {
 	names := rows[0].Schema.Names
 	count := (len(names) + partColumns - 1) / partColumns
@@ -141,6 +141,7 @@ func (w *batchWriter) addReadings(rows []*message.Message) {
 		parts := make([]*message.Message, len(rows))
 		for row, m := range rows {
 			part := *m
+			part.Epoch = message.Epoch(i)
 			part.Schema = schema
 			part.Values = m.Values[from:to]
 			parts[row] = &part
@@ -188,8 +189,7 @@ func (w *batchWriter) finish() []byte {
 	w.header.IndexBytes = uint32(len(w.index))
 	w.header.BlockBytes = uint32(len(w.blocks))
 	data, _ := binary.Append(nil, binary.BigEndian, w.header)
-	data = block.AppendChecksum(append(data, w.index...))
-	return append(data, w.blocks...)
+	return slices.Concat(block.AppendChecksum(data), block.AppendChecksum(w.index), w.blocks)
 }
 
 // batch is a batch as it was found in a file.

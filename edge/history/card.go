@@ -29,8 +29,8 @@ type card struct {
 	free     func(dir string) int64
 
 	loaded    bool
-	files     []file // oldest first; only the last can be open
-	openSince int64  // the run time of the open file's first batch
+	files     []file   // oldest first; only the last can be open
+	openSince int64    // the run time of the open file's first batch
 	stored    []uint64 // the batches that load found in the open file, whose journals a crash may have left
 
 	opened       time.Time

@@ -128,22 +128,22 @@ func batchAt(r io.ReaderAt, at, size int64) (b batch, _ error) {
 		return b, err
 	}
 	_, _ = binary.Decode(head, binary.BigEndian, &b.header)
-	if string(b.Marker[:]) != marker || b.IndexBytes > maxPieceBytes {
+	if _, ok := block.Checked(head); !ok || string(b.Marker[:]) != marker || b.IndexBytes > maxPieceBytes {
 		return b, errNoBatch
 	}
 	b.blocksAt = at + int64(headerBytes) + int64(b.IndexBytes) + crc32.Size
 	if b.blocksAt > size {
 		return b, errUnfinished
 	}
-	data := make([]byte, b.blocksAt-at)
-	if _, err := r.ReadAt(data, at); err != nil {
+	data := make([]byte, b.IndexBytes+crc32.Size)
+	if _, err := r.ReadAt(data, at+int64(headerBytes)); err != nil {
 		return b, err
 	}
-	data, ok := block.Checked(data)
+	index, ok := block.Checked(data)
 	if !ok {
 		return b, errNoBatch
 	}
-	b.index = data[headerBytes:]
+	b.index = index
 	return b, nil
 }
 

@@ -22,7 +22,9 @@ type cell struct{ part, slot int }
 
 // each visits the messages in the order that they were stored. The parts of one have the same Seq.
 func (j *joiner) each(parts []*message.Message, visit func(*message.Message) error) error {
-	slices.SortStableFunc(parts, func(a, b *message.Message) int { return cmp.Compare(a.Seq, b.Seq) })
+	slices.SortFunc(parts, func(a, b *message.Message) int {
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Epoch, b.Epoch))
+	})
 	for len(parts) > 0 {
 		n := 1
 		for n < len(parts) && parts[n].Seq == parts[0].Seq {

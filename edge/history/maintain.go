@@ -88,12 +88,15 @@ func (s *Store) oldestReady() *pending {
 }
 
 func (s *Store) write(p *pending) error {
-	if p.messages == 0 || slices.Contains(s.card.stored, p.id) {
+	if slices.Contains(s.card.stored, p.id) {
 		return nil
 	}
 	h, data, damaged := encodeBatch(p, s.card.runTime(), readOrigins(s.dir, s.now()))
 	if damaged > 0 {
 		s.log.Warn("part of the history's journal is damaged; the rest is kept", "devices", damaged)
+	}
+	if h.BlockBytes == 0 {
+		return nil
 	}
 	return s.card.write(h, data)
 }

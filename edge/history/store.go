@@ -53,26 +53,26 @@ type Store struct {
 	originSaved bool
 	failedAt    time.Time
 
-	mu          sync.Mutex
-	ready       []*pending // for the card, oldest first
-	filling     *pending   // nil until a message comes
-	lastID      uint64
-	journalDir  string
-	journal     *os.File // of filling; nil if tmpfs has failed
-	journalErr  error
-	records     []byte
-	stats       Stats
+	mu         sync.Mutex
+	ready      []*pending // for the card, oldest first
+	filling    *pending   // nil until a message comes
+	lastID     uint64
+	journalDir string
+	journal    *os.File // of filling; nil if tmpfs has failed
+	journalErr error
+	records    []byte
+	stats      Stats
 }
 
 // Stats describes the history.
 type Stats struct {
 	Bytes    int64 `json:"bytes"` // on the card
 	MaxBytes int64 `json:"max_bytes"`
-	Oldest   int64 `json:"oldest,omitempty"`    // the earliest time in its oldest file, in Unix milliseconds
-	Dropped  int64 `json:"dropped,omitempty"`   // messages not kept since it opened
-	GivenUp  int64 `json:"given_up,omitempty"`  // bytes deleted for the backlog since it opened
-	Card     error `json:"-"`                   // why the card cannot be written
-	Journal  error `json:"-"`                   // why tmpfs cannot be written
+	Oldest   int64 `json:"oldest,omitempty"`   // the earliest time in its oldest file, in Unix milliseconds
+	Dropped  int64 `json:"dropped,omitempty"`  // messages not kept since it opened
+	GivenUp  int64 `json:"given_up,omitempty"` // bytes deleted for the backlog since it opened
+	Card     error `json:"-"`                  // why the card cannot be written
+	Journal  error `json:"-"`                  // why tmpfs cannot be written
 }
 
 // Open takes over what an earlier process left on tmpfs. It does not touch the card.

@@ -19,8 +19,8 @@ const (
 	// A silence is a gap if it is gapFactor times the usual spacing, and gapSlack milliseconds more.
 	gapFactor = 3
 	gapSlack  = 1000
-	// gapNeighbours is how many spacings on each side tell what is usual.
-	gapNeighbours = 4
+	// gapNeighbours is how many samples on each side tell what is usual.
+	gapNeighbours = 6
 )
 
 // Trend implements Reader.
@@ -110,7 +110,9 @@ func (r *reducer) series(point string) Series {
 	samples := samplesOf(buckets)
 	for i := 1; i < len(samples); i++ {
 		silence := samples[i].From - samples[i-1].To
-		if silence > hidden && silence > gapFactor*usualSpacing(samples, i)+gapSlack {
+		before := usualSpacing(samples[max(0, i-gapNeighbours):i])
+		after := usualSpacing(samples[i:min(len(samples), i+gapNeighbours)])
+		if usual := max(before, after); usual > 0 && silence > max(hidden, gapFactor*usual+gapSlack) {
 			samples[i].Gap = true
 		}
 	}
@@ -138,18 +140,20 @@ func samplesOf(buckets []bucket) []Sample {
 	return samples
 }
 
-// usualSpacing is the time between readings around the start of samples[i]. It is taken from the readings
-// themselves, since rules and reloads make it differ from the device's poll.
-func usualSpacing(samples []Sample, i int) int64 {
+// usualSpacing is the middle time between the readings of some samples, or 0 if there are not two. It is taken
+// from the readings themselves, since rules and reloads make it differ from the device's poll.
+func usualSpacing(samples []Sample) int64 {
 	var spacings []int64
-	for j := max(0, i-gapNeighbours-1); j < min(len(samples), i+gapNeighbours+1); j++ {
-		s := samples[j]
+	for i, s := range samples {
 		if s.Count > 1 {
 			spacings = append(spacings, (s.To-s.From)/int64(s.Count-1))
 		}
-		if j > 0 && j >= i-gapNeighbours {
-			spacings = append(spacings, s.From-samples[j-1].To)
+		if i > 0 {
+			spacings = append(spacings, s.From-samples[i-1].To)
 		}
+	}
+	if len(spacings) == 0 {
+		return 0
 	}
 	slices.Sort(spacings)
 	return spacings[(len(spacings)-1)/2]

@@ -40,6 +40,9 @@
 # Messages wait here until every uplink has them.
 #buffer: {max_size: 1GiB}
 
+# Readings, alarms and writes are kept on the card, for the page's trends and `tidegate history DEVICE`.
+history: {max_size: 256MiB}
+
 # A ${NAME} comes from secrets.yaml beside this file, or from the environment.
 #uplinks:
 #  cloud:

@@ -146,7 +146,7 @@ func (n Node) decodeKnown(into any, f Field) bool {
 			*p, _ = n.literal()
 		}
 	case *time.Duration:
-		*p, _ = within(n, f, "a duration such as 500ms, 10s or 2h", readDuration)
+		*p, _ = within(n, f, "a duration such as 500ms, 10s or 2h", ReadDuration)
 	case *Size:
 		*p, _ = within(n, f, "a size such as 512KiB or 1GiB", readSize)
 	case *Code:

@@ -137,8 +137,14 @@ func ReadBool(s string) (value, ok bool) {
 	return false, false
 }
 
-func readDuration(s string) (time.Duration, bool) {
-	d, err := time.ParseDuration(strings.ReplaceAll(s, " ", ""))
+// ReadDuration reads a duration as Go writes them, or a number of days of 24 hours, such as 30d.
+func ReadDuration(s string) (time.Duration, bool) {
+	s = strings.ReplaceAll(s, " ", "")
+	if days, ok := strings.CutSuffix(s, "d"); ok {
+		hours, err := time.ParseDuration(days + "h")
+		return 24 * hours, err == nil && hours >= 0 && hours <= math.MaxInt64/24 && strings.Trim(days, "0123456789.") == ""
+	}
+	d, err := time.ParseDuration(s)
 	return d, err == nil && d >= 0
 }
 

@@ -93,7 +93,7 @@ func schemaOf(t reflect.Type, f Field) *Schema {
 	case *Node, Unmarshaler:
 		return &Schema{}
 	case *time.Duration:
-		return notation(`\+?([0-9.]+ *(ns|us|µs|μs|ms|s|m|h) *)+|0`, "integer").within("0", "0")
+		return notation(`\+?([0-9.]+ *(ns|us|µs|μs|ms|s|m|h) *)+|[0-9.]+ *d|0`, "integer").within("0", "0")
 	case *Size:
 		return notation(`[0-9.]+ *[A-Za-z]{0,3}`, "number").within("0", "")
 	case *message.Value, *File, encoding.TextUnmarshaler:

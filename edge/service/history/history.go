@@ -25,10 +25,10 @@ type spec struct{ settings store.Settings }
 
 func parse(n conf.Node, _ service.Site) service.Spec {
 	settings := store.Defaults
-	if !n.Present() || !n.Decode(&settings) {
-		return nil
+	if n.Blank() || n.Present() && n.Decode(&settings) {
+		return spec{settings}
 	}
-	return spec{settings}
+	return nil
 }
 
 // keeper is the open service.
