@@ -8,7 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/edge"
+	"tidegate/edge/catalog"
 	"tidegate/edge/config"
+	"tidegate/edge/uplink"
+	"tidegate/internal/inert"
+	"tidegate/internal/secret"
 )
 
 func (c *cli) check() *cobra.Command {
@@ -36,8 +40,31 @@ func (c *cli) check() *cobra.Command {
 				english.Plural(len(checked.Devices), "device", ""),
 				english.Plural(points, "point", ""),
 				english.Plural(len(checked.Uplinks), "uplink", ""))
+			printSamples(checked)
 			return nil
 		},
+	}
+}
+
+// printSamples shows what the uplinks with a format of the user's choosing would send.
+func printSamples(checked *config.Config) {
+	var devices []*catalog.Entry
+	for _, d := range checked.Devices {
+		points, _ := d.Spec.Points()
+		devices = append(devices, &catalog.Entry{Name: d.Name, Profile: d.Profile, Points: points})
+	}
+	for _, u := range checked.Uplinks {
+		sampler, ok := u.Spec.(uplink.Sampler)
+		if !ok {
+			continue
+		}
+		lines := sampler.Sample(devices)
+		if len(lines) > 0 {
+			fmt.Printf("uplink %s sends, with made-up values:\n", u.Name)
+		}
+		for _, line := range lines {
+			fmt.Println("  " + inert.Text(secret.Hide(line)))
+		}
 	}
 }
 

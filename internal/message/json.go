@@ -31,13 +31,23 @@ func (m *Message) AppendJSON(b []byte) []byte {
 	}
 	b, bad := m.AppendValues(append(b, `,"values":`...))
 	if bad {
-		b = append(b, `,"errors":{`...)
-		for i, v := range m.Values {
-			if v.Kind() == Bad {
-				b = append(AppendString(append(b, m.Schema.keys[i]...), v.Text()), ',')
-			}
+		b = m.AppendErrors(append(b, `,"errors":`...))
+	}
+	return append(b, '}')
+}
+
+// AppendErrors appends the reasons of the bad values of m as an object, or nothing if it has none.
+func (m *Message) AppendErrors(b []byte) []byte {
+	separator := byte('{')
+	for i, v := range m.Values {
+		if v.Kind() == Bad {
+			b = append(append(b, separator), m.Schema.keys[i]...)
+			b = AppendString(b, v.Text())
+			separator = ','
 		}
-		b[len(b)-1] = '}'
+	}
+	if separator == '{' {
+		return b
 	}
 	return append(b, '}')
 }

@@ -1,4 +1,4 @@
-// Package mqtt is the uplink to any MQTT broker: arrays of JSON records at QoS 1.
+// Package mqtt is the uplink to any MQTT broker: arrays of JSON records, or a shape, at QoS 1.
 package mqtt
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/edge/command"
@@ -31,6 +32,8 @@ type transport struct {
 	*spec
 	env    uplink.Env
 	warned sync.Once
+
+	tookShaped atomic.Bool // the broker has acknowledged a shaped publication
 }
 
 func (t *transport) presence(online bool) mqttconn.Publication {
@@ -53,6 +56,10 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	if t.Preset == "azure" {
 		options.Username = cmp.Or(options.Username, url.Hostname()+"/"+options.ClientID+"/?api-version=2021-04-12")
 	}
+	if t.Preset == "aws" && url.Scheme == "mqtts" && url.Port() == "443" && t.TLS.ALPN == nil {
+		options.TLSConfig = options.TLSConfig.Clone()
+		options.TLSConfig.NextProtos = []string{awsProtocol}
+	}
 	if t.key != nil {
 		options.Password = sasToken(url.Hostname(), options.ClientID, t.key, time.Now().Add(tokenLifetime))
 	}
@@ -68,6 +75,9 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 		c.maxPayload = min(c.maxPayload, packet-max(len(t.Topics.Telemetry), len(t.Topics.Events))-packetOverhead)
 	}
 	go c.greet()
+	if t.shape != nil {
+		return c.shaped(), nil
+	}
 	return c, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"tidegate/edge/uplink"
+	"tidegate/edge/uplink/shape"
 	"tidegate/internal/conf"
 	"tidegate/internal/mqttconn"
 )
@@ -25,6 +26,8 @@ const (
 	// batchBytes is the most that is packed into one message, unless the settings give a size.
 	batchBytes    = 120_000
 	tokenLifetime = 24 * time.Hour
+	// awsProtocol, offered by ALPN, is how AWS tells MQTT with a client certificate from HTTPS on port 443.
+	awsProtocol = "x-amzn-mqtt-ca"
 )
 
 type settings struct {
@@ -35,6 +38,8 @@ type settings struct {
 	Prefix string      `yaml:"prefix" doc:"What every topic starts with, in place of tidegate/<gateway name>."`
 	Topics topics      `yaml:"topics" doc:"Whole topics, in place of those under the prefix."`
 	Retain *bool       `yaml:"retain" doc:"Whether the status and the will are retained; true unless a preset says otherwise."`
+
+	Shape *shape.Settings `yaml:"shape" doc:"Topics and payloads of your own, in place of the arrays of records."`
 
 	MaxMessageSize conf.Size     `yaml:"max_message_size" range:"256B,128MiB" doc:"Largest payload that the broker takes."`
 	MaxRate        float64       `yaml:"max_rate" range:"0.001," doc:"Most publications in a second."`
@@ -62,7 +67,8 @@ func (t topics) or(defaults topics) topics {
 type spec struct {
 	settings
 	options mqttconn.Options
-	key     []byte // SASKey, decoded
+	key     []byte       // SASKey, decoded
+	shape   *shape.Shape // may be nil
 }
 
 func parse(n conf.Node, site *uplink.Site) uplink.Spec {
@@ -71,6 +77,9 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 	n.Decode(&s.settings)
 	s.Check(n, mqttconn.Schemes...)
 	checkTopic(n.Get("prefix"), s.Prefix, false)
+	if n.Get("prefix").Present() {
+		refuseBraces(n.Get("prefix"), s.Prefix)
+	}
 	s.readTopics(n.Get("topics"))
 	s.applyPreset(gateway)
 	prefix := s.Prefix
@@ -90,6 +99,7 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 			break
 		}
 	}
+	s.parseShape(n.Get("shape"), site)
 	s.Retain = cmp.Or(s.Retain, new(true))
 	if s.SASKey != "" {
 		var err error
@@ -142,6 +152,7 @@ func (s *settings) readTopics(n conf.Node) {
 		switch on, isSwitch := conf.ReadBool(*topic); {
 		case !isSwitch:
 			checkTopic(n.Get(key), *topic, key == "request")
+			refuseBraces(n.Get(key), *topic)
 		case on:
 			*topic = ""
 		case key == "status" || key == "request":
@@ -157,12 +168,20 @@ func (s *settings) readTopics(n conf.Node) {
 	read("response", &s.Topics.Response)
 }
 
+// refuseBraces does not keep the daemon from starting, since a site may have been delivering to such a topic.
+func refuseBraces(n conf.Node, topic string) {
+	if strings.ContainsAny(topic, "{}") {
+		n.Demandf("braces in this topic would be sent as they stand; " +
+			"for a topic that varies, use `shape: {topic: \"site/{{ $device }}\", body: ...}`")
+	}
+}
+
 func checkTopic(n conf.Node, topic string, filter bool) {
 	levels := strings.Split(topic, "/")
 	for i, level := range levels {
 		wildcard := level == "+" || level == "#" && i == len(levels)-1
 		switch {
-		case len(topic) > 1024 || strings.ContainsFunc(level, unicode.IsControl):
+		case len(topic) > maxTopicBytes || strings.ContainsFunc(level, unicode.IsControl):
 			n.Errorf("a topic must be at most 1024 bytes long, with no control characters")
 		case !strings.ContainsAny(level, "+#") || filter && wildcard:
 			continue
