@@ -7,14 +7,21 @@ type portKey string
 
 type portClaim struct{ device, driver, name string }
 
+func keyOfPort(name string) portKey {
+	if port, err := filepath.EvalSymlinks(name); err == nil {
+		return portKey(port)
+	}
+	return portKey(name)
+}
+
+// SamePort reports whether two names are of one serial port.
+func SamePort(a, b string) bool { return keyOfPort(filepath.Clean(a)) == keyOfPort(filepath.Clean(b)) }
+
 // ClaimPort notes that the device uses a serial port. A port is locked by
 // whoever opens it, so it is a problem if another device has it under another
 // name, or for another driver.
 func (d *Declaration) ClaimPort(driver, name string) {
-	key := portKey(name)
-	if port, err := filepath.EvalSymlinks(name); err == nil {
-		key = portKey(port)
-	}
+	key := keyOfPort(name)
 	switch first, taken := d.Memos[key].(portClaim); {
 	case !taken:
 		d.Memos[key] = portClaim{d.Name, driver, name}

@@ -27,15 +27,22 @@ func (c *compiler) noteOutputs() {
 
 // CheckOutput records a problem at a place that names a point which no device declares and no rule makes.
 // It is only a warning if a device or a script may give values of any name.
-func (p *Program) CheckOutput(at conf.Node, point string) {
+func (p *Program) CheckOutput(at conf.Node, point string) { p.checkOutput(at, p.site.Devices, point) }
+
+// CheckOutputOf is CheckOutput for a point of one device.
+func (p *Program) CheckOutputOf(at conf.Node, device Device, point string) {
+	p.checkOutput(at, []Device{device}, point)
+}
+
+func (p *Program) checkOutput(at conf.Node, devices []Device, point string) {
 	declares := func(d Device) bool { return slices.Contains(d.Points, point) }
-	if p.outputs.made[point] || slices.ContainsFunc(p.site.Devices, declares) {
+	if p.outputs.made[point] || slices.ContainsFunc(devices, declares) {
 		return
 	}
 	names := map[string]bool{}
 	maps.Copy(names, p.outputs.made)
-	anyValue := p.outputs.anyValue || len(p.site.Devices) == 0
-	for _, d := range p.site.Devices {
+	anyValue := p.outputs.anyValue || len(devices) == 0
+	for _, d := range devices {
 		anyValue = anyValue || d.More
 		for _, name := range d.Points {
 			names[name] = true

@@ -144,6 +144,7 @@ func (r *report) pipeline(s *status.Snapshot) {
 	if s.Page != "" {
 		line("Page", inert.Text(s.Page))
 	}
+	modbusServerStatus(s, line)
 }
 
 func (r *report) uplinks(uplinks []status.Uplink) {

@@ -145,12 +145,12 @@ func (c *call) marker(r *request) request {
 	return readRequest(c.Unit, s)
 }
 
-// frameGap is the silence between RTU frames: 3.5 characters, and at least 1.75 ms (Modbus over serial line 1.02, 2.5.1.1).
+// frameGap is the silence between frames, which only a serial line has.
 func (c *call) frameGap() time.Duration {
 	if !c.URL.Serial() {
 		return 0
 	}
-	return max(c.charTime*7/2, 1750*time.Microsecond)
+	return wire.FrameGap(c.charTime)
 }
 
 // replyTime is how long the reply to r takes on the wire.

@@ -68,21 +68,12 @@ func (d *device) asGuest(ctx context.Context, use func(*call) error) error {
 // ReadAsGuest implements GuestAccess.
 func (d *device) ReadAsGuest(ctx context.Context, table Table, address, count int) (data []byte, _ error) {
 	s := span{table: table, start: address, count: count}
-	if d.isWide(s) {
-		return nil, wire.IllegalAddress
-	}
 	err := d.asGuest(ctx, func(c *call) error {
 		reply, err := c.read(s)
 		data = slices.Clone(reply)
 		return err
 	})
 	return data, err
-}
-
-// isWide reports whether s begins at a register of four bytes, which a standard reply cannot carry.
-func (d *device) isWide(s span) bool {
-	t, _ := d.rawTable(s.table.String(), uint16(s.start))
-	return t != s.table
 }
 
 // Interpret implements GuestAccess.
@@ -92,17 +83,13 @@ func (d *device) Interpret(ctx context.Context, table Table, address int, conten
 	var writes []PointWrite
 	for i := range d.fields {
 		f := &d.fields[i]
-		if f.table != table || !d.points[i].Writable {
+		if f.table != table || !d.points[i].Writable || f.distance(whole) >= 0 {
 			continue
 		}
-		part, err := Slot{f}.In(address, contents)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", drivers.ErrNotWritable, err)
+		if !whole.covers(f.span) {
+			return nil, fmt.Errorf("%w: it has only a part of `%s`, at %v", drivers.ErrNotWritable, d.points[i].Name, f.span)
 		}
-		if part == nil {
-			continue
-		}
-		value, err := d.writtenValue(ctx, f, part)
+		value, err := d.writtenValue(ctx, f, contents[f.start-address:f.end()-address])
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +102,8 @@ func (d *device) Interpret(ctx context.Context, table Table, address int, conten
 		writes = append(writes, write)
 	}
 	if i := slices.Index(owned, 0); i >= 0 {
-		return nil, fmt.Errorf("%w: %v %d is no point that is declared `writable: true`", drivers.ErrNotWritable, table, address+i)
+		at := span{table: table, start: address + i, count: 1}
+		return nil, fmt.Errorf("%w: %v is no point that is declared `writable: true`", drivers.ErrNotWritable, at)
 	}
 	return writes, d.checkOtherBits(ctx, whole, contents, owned)
 }

@@ -1,7 +1,6 @@
 package modbus
 
 import (
-	"errors"
 	"fmt"
 
 	"tidegate/drivers"
@@ -16,11 +15,12 @@ import (
 // Its contents are one number for each address, as in wire.Request: a register, or a coil as 0 or 1.
 type Slot struct{ field *field }
 
-// Slot checks d, and records problems at n. order is for a number that gives none of its own.
-func (d Layout) Slot(n conf.Node, order string) Slot {
-	f := &field{span: span{table: Holding, count: 1}, codec: register.Plain("", "")}
+// Slot checks d, and records problems at n. It reports false if they leave it unknown where the slot lies.
+// order is for a number that gives none of its own.
+func (d Layout) Slot(n conf.Node, order string) (_ Slot, placed bool) {
+	f := &field{}
 	d.place(n, f, shape{order: order, limits: limits{registers: wire.MaxReadRegisters, bits: wire.MaxReadBits}})
-	return Slot{f}
+	return Slot{f}, f.codec.Size() > 0 && f.offset+f.codec.Size() <= len(f.blank())
 }
 
 // Slots returns where each point of a device lies, in the order of its Points. It reports false for another driver's device.
@@ -103,19 +103,4 @@ func (f *field) written(contents []uint16, factor message.Value) (message.Value,
 		return v, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
 	return v, nil
-}
-
-// ErrSplit says that a request has only a part of a value.
-var ErrSplit = errors.New("it has only a part of the value")
-
-// In returns the slot's part of the contents of the addresses from start on. That is nil if it lies elsewhere.
-func (s Slot) In(start int, contents []uint16) ([]uint16, error) {
-	end := start + len(contents)
-	switch {
-	case s.End() <= start || end <= s.Start():
-		return nil, nil
-	case s.Start() < start || end < s.End():
-		return nil, fmt.Errorf("%w at %v", ErrSplit, s)
-	}
-	return contents[s.Start()-start : s.End()-start], nil
 }

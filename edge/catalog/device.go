@@ -111,6 +111,17 @@ func (d Device) Fresh(maxAge time.Duration, points ...string) []Reading {
 	return readings
 }
 
+// Version is equal for two moments only if nothing but their age has changed in a device's values.
+type Version struct {
+	before, after latest.Version
+	offlineAt     int64
+}
+
+// Version returns that of this moment. Take it before the values that it is to stand for.
+func (d Device) Version() Version {
+	return Version{before: d.BeforeRules().Version(), after: d.AfterRules().Version(), offlineAt: d.Status().OfflineAt}
+}
+
 // Fresh is Device.Fresh for one point. A device that is not known has no value.
 func (c *Catalog) Fresh(device, point string, maxAge time.Duration) (message.Value, error) {
 	d, found := c.Device(device)

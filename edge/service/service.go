@@ -9,6 +9,7 @@ import (
 	"log/slog"
 
 	"tidegate/buffer"
+	"tidegate/drivers"
 	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/history"
@@ -35,6 +36,10 @@ type Site struct {
 	Devices []catalog.Entry // with no Feed
 	Uplinks []string
 	Rules   *rules.Program
+	// Spec returns the checked settings of a device, or nil.
+	Spec func(device string) drivers.Spec
+	// UserOfPort names a device that uses a serial port, or returns nothing.
+	UserOfPort func(path string) string
 }
 
 // Spec is a service's checked settings.

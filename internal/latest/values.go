@@ -21,6 +21,7 @@ const MaxUndeclared = 1000
 type Values struct {
 	mu     sync.Mutex
 	budget *Budget
+	edits  uint64
 	schema *message.Schema // of the declared points
 
 	// While every reading has all the declared points and nothing else, the last is kept as it came.
@@ -58,6 +59,7 @@ func (l *Values) Put(m *message.Message, at int64, needed map[string]bool) (lear
 	s := Sample{At: at, Unix: m.Stamp.Unix, OwnTime: m.Received != 0, Unsynced: m.Stamp.Unsynced}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.edits++
 	if l.samples == nil && l.isWholeRow(m) {
 		l.schema = m.Schema // an equal one, which the next reading will have too
 		l.row = m.Values
@@ -189,6 +191,7 @@ func (l *Values) Clear() {
 		l.budget.textBytes.Add(int64(l.samples[i].charged()))
 	}
 	l.budget.points.Add(int64(len(l.extraNames)))
+	l.edits++
 	l.row = nil
 	l.samples = nil
 	l.extraNames = nil
@@ -222,6 +225,22 @@ func (l *Values) sample(slot int) Sample {
 	}
 	s.Value = l.row[slot]
 	return s
+}
+
+// Version is equal for two moments only if the same values have not changed between them.
+type Version struct {
+	of    *Values
+	edits uint64
+}
+
+// Version returns that of this moment.
+func (l *Values) Version() Version {
+	if l == nil {
+		return Version{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Version{of: l, edits: l.edits}
 }
 
 // Len is the number of points.

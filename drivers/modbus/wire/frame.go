@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"time"
 
 	"tidegate/drivers/checksum"
 )
@@ -25,6 +26,9 @@ const (
 	ShortestRequest = 2 // the body of a function that has no parameters
 	ShortestReply   = 3 // the body of an exception
 )
+
+// FrameGap is the silence between RTU frames: 3.5 characters, and at least 1.75 ms (Modbus over serial line 1.02, 2.5.1.1).
+func FrameGap(charTime time.Duration) time.Duration { return max(charTime*7/2, 1750*time.Microsecond) }
 
 // AppendMBAP appends a body as a frame of Modbus TCP.
 func AppendMBAP(b []byte, transaction uint16, body []byte) []byte {

@@ -62,6 +62,11 @@ func requestSize(b []byte) int {
 	return 0
 }
 
+// UnknownFunction reports whether a body is no exception, and has none of the functions that are known here.
+func UnknownFunction(body []byte) bool {
+	return body[1]&ExceptionFlag == 0 && mostAddresses(body[1]) == 0
+}
+
 // Request is what a client asks of a server.
 type Request struct {
 	Unit, Function uint8

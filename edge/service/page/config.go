@@ -4,9 +4,6 @@ package page
 
 import (
 	"crypto/tls"
-	"net"
-	"net/netip"
-	"strconv"
 	"strings"
 
 	"tidegate/edge/service"
@@ -70,22 +67,16 @@ func parseConfig(n conf.Node) Config {
 }
 
 func (c *Config) checkListen(at conf.Node) {
-	host, port, _ := net.SplitHostPort(c.Listen)
-	if strings.EqualFold(host, "localhost") {
-		host = "127.0.0.1"
-	}
-	address, err := netip.ParseAddr(host)
-	if _, badPort := strconv.ParseUint(port, 10, 16); badPort != nil || err != nil && host != "" {
-		at.Errorf("`listen` must be an IP address and a port, such as \"127.0.0.1:8080\", "+
-			"or \":8080\" for every interface; got %.80q", c.Listen)
+	listen, ok := service.ParseListen(at, c.Listen, 8080)
+	if !ok {
 		return
 	}
-	c.Listen = net.JoinHostPort(host, port)
+	c.Listen = listen.Address
 	switch {
-	case address.IsLoopback():
+	case listen.Loopback:
 	case c.Password == "":
 		at.Errorf("other machines can reach %s, so `password` or `password_file` must give a password; "+
-			"or listen on 127.0.0.1:%s", c.Listen, port)
+			"or listen on 127.0.0.1:%s", c.Listen, listen.Port)
 	case c.certificate == nil:
 		at.Warnf("without `tls` the page's password crosses the network in the clear")
 	}

@@ -1,0 +1,50 @@
+package command
+
+import (
+	"context"
+	"slices"
+
+	"tidegate/drivers"
+	"tidegate/drivers/modbus"
+	"tidegate/internal/clock"
+)
+
+// Check returns the error that Write would give before anything is sent, and audits such a refusal.
+// It is for a source that has several writes to make, and wants none made if one is refused.
+func (s *Service) Check(_ context.Context, caller Caller, p WriteParams) error {
+	p.Value = asSent(p.Value)
+	err := s.devices.Use(p.Device, func(_ drivers.Device, points []drivers.Point) error {
+		if err := checkWrite(caller, points, p); err != nil {
+			return err
+		}
+		i := slices.IndexFunc(points, func(point drivers.Point) bool { return point.Name == p.Point })
+		if _, err := points[i].Try(p.Value); err != nil {
+			return Errorf(InvalidValue, "%v", err)
+		}
+		return nil
+	})
+	if err == nil {
+		return nil
+	}
+	return s.Refuse(Audit{Caller: caller.Name, WriteParams: p}, err)
+}
+
+// Refuse audits a write that was not tried because of an error, and returns that as an *Error.
+func (s *Service) Refuse(write Audit, why error) error {
+	write.Stamp = clock.Now()
+	write.Method = "write"
+	write.Error = publicError(why)
+	s.Audit(write)
+	return write.Error
+}
+
+// AsGuest lends a Modbus device to another master's request. That gives no way to write.
+func (s *Service) AsGuest(name string, use func(modbus.GuestAccess) error) error {
+	return s.devices.Use(name, func(device drivers.Device, _ []drivers.Point) error {
+		guest, ok := device.(modbus.GuestAccess)
+		if !ok {
+			return Errorf(UnknownDevice, "device `%s` has no registers", name)
+		}
+		return use(guest)
+	})
+}
