@@ -156,13 +156,7 @@ func (b *Builder) Expression(at conf.Node) *formula.Formula {
 		}
 		b.c.formulas[string(source)] = f
 	}
-	b.formulas = append(b.formulas, f)
-	b.Needs(at, f.Names...)
-	for _, m := range f.Matches {
-		if m.Device == "" {
-			b.uses = append(b.uses, use{name: m.Name, at: at, text: &m.Text})
-		}
-	}
+	b.declareFormula(at, f)
 	return f
 }
 
@@ -181,9 +175,8 @@ func (b *Builder) Template(at conf.Node, text string) formula.Template {
 	if err != nil {
 		at.Errorf("in this template: %v", err)
 	}
-	b.formulas = append(b.formulas, t.Formulas...)
 	for _, f := range t.Formulas {
-		b.Needs(at, f.Names...)
+		b.declareFormula(at, f)
 	}
 	return t
 }

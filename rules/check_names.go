@@ -54,9 +54,6 @@ func (a *analysis) checkNames(order []*Builder) {
 
 // checkEnum finds a comparison with a name that the point never reads as, which always has the same result.
 func (a *analysis) checkEnum(u use, devices set) {
-	if _, err := strconv.ParseInt(*u.text, 10, 64); err == nil {
-		return // a number with no name reads as its digits
-	}
 	var names []string
 	for place := range devices.all() {
 		names = a.site.Devices[place].Enums[u.name]
@@ -64,7 +61,15 @@ func (a *analysis) checkEnum(u use, devices set) {
 			return
 		}
 	}
-	if names != nil {
+	u.checkEnum(names)
+}
+
+// checkEnum is the same for one point, given the names of its enum if it has one.
+func (u use) checkEnum(names []string) {
+	if _, err := strconv.ParseInt(*u.text, 10, 64); err == nil {
+		return // a number with no name reads as its digits
+	}
+	if names != nil && !slices.Contains(names, *u.text) {
 		u.at.Errorf("`%.60s` is not in the `enum` of `%s`%s", *u.text, u.name, conf.Suggest(*u.text, names))
 	}
 }
@@ -93,7 +98,7 @@ func (a *analysis) unknownName(name string, f flow, made map[string]set) string 
 		}
 	}
 	if f.readings.empty() {
-		return fmt.Sprintf("a message of a timer or rpc has no `%s`; fetch it with `lookup`", name)
+		return fmt.Sprintf("a message of a timer or rpc has no `%s`; fetch it with `lookup`, or write $devices.DEVICE.%[1]s", name)
 	}
 	return fmt.Sprintf("unknown point `%s`%s", name, conf.Suggest(name, known))
 }

@@ -221,8 +221,9 @@ func (msg *Message) scope() formula.Scope {
 	w.current = msg
 	if w.currentMeta == nil {
 		w.currentMeta = func() map[string]string { return w.current.Metadata() }
+		w.machine.Latest = func(p formula.Point) message.Value { return w.current.node.pointValue(p) }
 	}
-	return formula.Scope{Message: msg.Message, Profile: msg.device.profile, Metadata: w.currentMeta}
+	return formula.Scope{Message: msg.Message, Profile: msg.device.profile, Metadata: w.currentMeta, Zone: msg.node.Zone()}
 }
 
 // Continue has a message that was held, copied or newly made leave its node, once the running step or timer has returned.

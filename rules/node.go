@@ -63,6 +63,9 @@ func (node *Node) At(due int64, fire func(early bool)) { node.worker.at(due, nod
 // Device returns a device by its name, or nil if nothing has come from it.
 func (node *Node) Device(name string) *DeviceState { return node.worker.devices[name] }
 
+// NoDevice stands for the device of messages that have none. With it, Kept holds what belongs to no one device.
+func (node *Node) NoDevice() *DeviceState { return node.worker.device("") }
+
 // Selected lists the declared devices that the node's `for` names.
 func (node *Node) Selected() []*DeviceState { return node.devicesAt(node.selected) }
 

@@ -29,6 +29,7 @@ var nodeChains = map[string]string{
 	"delta":       `main: [{delta: {point: p0, signed: true}}]`,
 	"rate":        `main: [{rate: {point: p0, signed: true}}]`,
 	"total":       `main: [{total: {point: p2, of: integral}}]`,
+	"intervals":   `main: [{intervals: {point: p0, every: 15m, signed: true}}]`,
 	"alarm":       `main: [{alarm: {type: hot, when: p0 > 505, clear: p0 < 495}}]`,
 	"stale":       `main: [{stale: {after: 1m}}]`,
 	"stuck":       `main: [{stuck: {points: [p0], after: 1h}}]`,

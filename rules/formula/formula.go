@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/compiler"
@@ -107,12 +108,16 @@ type Scope struct {
 	Given    func(variable string) message.Value
 	// Points has the values of the formula's Points, in order. One that may not be used is Bad.
 	Points []message.Value
+	// Zone is that of local time. nil is the system's.
+	Zone *time.Location
 }
 
 // Machine evaluates formulas for one goroutine at a time.
 type Machine struct {
 	// Elsewhere, if set, evaluates the formulas that are costly.
 	Elsewhere func(*Formula, Scope) (message.Value, error)
+	// Latest, if set, fills in Scope.Points for each formula.
+	Latest func(Point) message.Value
 
 	vm     vm.VM
 	scope  Scope
@@ -131,6 +136,12 @@ func (m *Machine) Eval(f *Formula, scope Scope) (message.Value, error) {
 	for i := 0; f.eager && i < len(f.Names); i++ {
 		if v := scope.Message.Get(f.Names[i]); !v.Good() {
 			return message.Value{}, unusable(f.Names[i], v)
+		}
+	}
+	if m.Latest != nil && len(f.Points) > 0 {
+		scope.Points = make([]message.Value, len(f.Points))
+		for i, point := range f.Points {
+			scope.Points[i] = m.Latest(point)
 		}
 	}
 	if m.Elsewhere != nil && f.Costly(scope.Message) {

@@ -52,6 +52,7 @@ var library = sync.OnceValue(func() map[string]function {
 		"$!=":        {run: comparison(func(c int) bool { return c != 0 }, func(a, b any) bool { return !runtime.Equal(a, b) })},
 
 		"now":    {0, 0, now},
+		"during": {1, math.MaxInt, during},
 		"good":   {1, 1, func(args ...any) (any, error) { return args[0] != nil, nil }},
 		"string": {1, 1, func(args ...any) (any, error) { return toValue(args[0]).String(), nil }},
 		"float":  {1, 1, conversion(func(v message.Value) message.Value { return exact.Mul(v, message.DecimalValue(10, 1)) })},

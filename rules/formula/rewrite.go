@@ -241,6 +241,8 @@ func (r *rewriter) function(name string, args []ast.Node) ast.Node {
 		r.err = fmt.Errorf("`%s` cannot take %d arguments", name, len(args))
 	case name == "good":
 		return r.call(name, r.optional(args[0]))
+	case name == "during":
+		return r.during(args)
 	case name == "now":
 		return r.call(name, r.env())
 	case name == "bit" || name == "string":

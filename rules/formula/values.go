@@ -2,7 +2,6 @@ package formula
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -32,14 +31,6 @@ func variable(args ...any) (any, error) {
 		}
 		return metadata, nil
 	}
-}
-
-func now(args ...any) (any, error) {
-	stamp := args[0].(*Machine).scope.Message.Stamp
-	if stamp.Unsynced {
-		return nil, errors.New("the clock is not set")
-	}
-	return stamp.Time(), nil
 }
 
 // peek returns a value of the message, or nil if it is missing or bad.

@@ -23,6 +23,14 @@ func buildCompute(b *rules.Builder, at conf.Node) rules.Step {
 		names = append(names, e.Name)
 		withoutSpaces := strings.Join(strings.Fields(expression.Source), "")
 		derivations = append(derivations, rules.Derivation{Name: e.Name, From: expression.Names, How: withoutSpaces})
+		for _, point := range expression.Points {
+			derivations = append(derivations, rules.Derivation{
+				Name:   e.Name,
+				From:   []string{point.Name},
+				How:    point.Name,
+				Device: &point.Device,
+			})
+		}
 	}
 	b.Derives(derivations...)
 	b.Describe("%s", strings.Join(names, ", "))

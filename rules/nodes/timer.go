@@ -3,6 +3,7 @@ package nodes
 import (
 	"time"
 
+	"tidegate/internal/calendar"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/rules"
@@ -12,9 +13,12 @@ import (
 const timerType = "timer"
 
 type timerSettings struct {
-	Every  time.Duration `yaml:"every,required" range:"10ms," doc:"The period."`
-	Count  int           `yaml:"count" range:"0," doc:"Stops after this many periods; never if 0."`
-	Device string        `yaml:"device" doc:"The device of its messages, which need not be declared."`
+	Every   time.Duration `yaml:"every" range:"10ms," doc:"The period."`
+	At      conf.Node     `yaml:"at" doc:"Local times, such as 06:30 or mon-fri 18:00."`
+	Cron    conf.Node     `yaml:"cron" doc:"Local times, as the five fields of a crontab."`
+	CatchUp time.Duration `yaml:"catch_up" range:"10s,744h" doc:"How late the message for a local time may still be sent; 1m if left out."`
+	Count   int           `yaml:"count" range:"0," doc:"Stops after this many periods; never if 0."`
+	Device  string        `yaml:"device" doc:"The device of its messages, which need not be declared."`
 }
 
 type timerNode struct {
@@ -24,9 +28,12 @@ type timerNode struct {
 
 func buildTimer(b *rules.Builder, at conf.Node) rules.Step {
 	n := &timerNode{hasFor: b.HasFor()}
+	n.CatchUp = time.Minute
 	b.Source = true
 	if at.IsMapping() {
-		at.Decode(&n.timerSettings)
+		if at.Decode(&n.timerSettings) {
+			n.checkForm(at)
+		}
 	} else {
 		n.Every = b.Period(at)
 	}
@@ -34,8 +41,28 @@ func buildTimer(b *rules.Builder, at conf.Node) rules.Step {
 		at.Errorf("give `device` or `for`, not both")
 	}
 	b.SourceDevice = &n.Device
+	times := append(parseTimes(n.At, calendar.ParseAt), parseTimes(n.Cron, calendar.ParseCron)...)
+	// These would hold the whole config in memory.
+	n.At = conf.Node{}
+	n.Cron = conf.Node{}
+	if len(times) > 0 {
+		b.Describe("by the calendar")
+		return &calendarTimer{timerNode: n, times: times}
+	}
 	b.Describe("%v", n.Every)
 	return n
+}
+
+func (n *timerNode) checkForm(at conf.Node) {
+	byCalendar := len(n.At.Items())+len(n.Cron.Items()) > 0
+	switch {
+	case byCalendar == (n.Every != 0):
+		at.Errorf("give either `every`, or local times with `at` or `cron`")
+	case byCalendar && n.Count != 0:
+		at.Get("count").Errorf("`count` goes only with `every`")
+	case !byCalendar && at.Get("catch_up").Present():
+		at.Get("catch_up").Errorf("`catch_up` goes only with `at` or `cron`")
+	}
 }
 
 func (*timerNode) Run(*rules.Node, *rules.Message) rules.Outcome { return rules.Passed }
@@ -60,15 +87,19 @@ func (n *timerNode) schedule(node *rules.Node, last int64, count int) {
 		if count != n.Count {
 			n.schedule(node, due, count+1)
 		}
-		if !n.hasFor {
-			n.tick(node, n.Device)
-		}
-		for _, d := range node.Selected() {
-			n.tick(node, d.Name())
-		}
+		n.tickAll(node, every)
 	})
 }
 
-func (n *timerNode) tick(node *rules.Node, device string) {
-	node.Begin(&message.Message{Schema: message.NewSchema(timerType), Device: device}, n.Every.Milliseconds())
+// tickAll sends the timer's messages. nextIn is the milliseconds until the next ones.
+func (n *timerNode) tickAll(node *rules.Node, nextIn int64) {
+	tick := func(device string) {
+		node.Begin(&message.Message{Schema: message.NewSchema(timerType), Device: device}, nextIn)
+	}
+	if !n.hasFor {
+		tick(n.Device)
+	}
+	for _, d := range node.Selected() {
+		tick(d.Name())
+	}
 }
