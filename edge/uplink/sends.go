@@ -327,6 +327,10 @@ func (s *session) diagnoseEnd() {
 		s.lanes[i].sends = nil
 	}
 	s.mayBeOurData = s.mayBeOurData || s.wasRefused
+	if len(unanswered) > 0 && s.conn.Limits().SizeKnown {
+		s.mayBeOurData = s.mayBeOurData || s.acks == 0
+		return
+	}
 	if !s.hungUp || s.wasRefused || len(unanswered) == 0 {
 		s.diagnosis.suspectHangUps = 0
 		return

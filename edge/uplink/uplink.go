@@ -119,6 +119,9 @@ type Limits struct {
 	InFlight int           // Sends that await an answer
 	Linger   time.Duration // how long normal messages may wait to share a Send
 	Separate bool          // a Send holds readings or events, never both
+	// SizeKnown says that the transport keeps to a size that the server has stated,
+	// so that smaller Sends are no cure for a hang-up.
+	SizeKnown bool
 	// Fill lets a Send take Bytes whatever the link's speed. It is for a server whose
 	// answers take as long as its own work does, and so say little about the link.
 	Fill bool

@@ -103,6 +103,12 @@ func (c *conn) Close() {
 // receive hangs up when it is swamped, which loses nothing: the server repeats
 // unanswered RPCs, and shared attributes are fetched again.
 func (c *conn) receive(m mqttconn.Incoming) {
+	// The server may hang up right behind this notice, which would leave it unread in the inbox.
+	if m.Topic == topicDisconnect {
+		c.handle(m)
+		m.Ack()
+		return
+	}
 	select {
 	case c.inbox <- m:
 	default:
@@ -181,6 +187,8 @@ func (c *conn) queue(device string, price cost, topic string, payload []byte, do
 	return c.client.Publish(mqttconn.Publication{Topic: topic, Payload: payload, More: true}, func(err error) {
 		if r, ok := errors.AsType[*mqttconn.Refusal](err); ok && r.Code == reasonQuota {
 			c.overLimit(device, price)
+		} else if err == nil {
+			c.budget(device).accepted(price)
 		}
 		done(explainRefusal(err))
 		c.window.leave()
@@ -209,7 +217,7 @@ func (c *conn) drain(to int) error {
 func (c *conn) Progress() *link.Progress { return c.client.Progress }
 
 func (c *conn) Limits() uplink.Limits {
-	return uplink.Limits{Bytes: sendBytes, InFlight: c.limits.Load().InFlight}
+	return uplink.Limits{Bytes: sendBytes, InFlight: c.limits.Load().InFlight, SizeKnown: !c.unanswered.Load()}
 }
 
 func (c *conn) bounds(bytes int) bounds {

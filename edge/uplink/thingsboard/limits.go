@@ -75,12 +75,11 @@ func (b *bucket) size() float64      { return max(1, math.Floor(b.capacity*headr
 func (b *bucket) perSecond() float64 { return b.capacity * headroom / b.seconds }
 
 // Limits that the server does not report, such as a tenant's, show only as
-// refusals. Each raises a strain, and each step of that halves the pace and the size of publications.
+// refusals. Each raises a strain, and each step of that halves the pace.
 const (
-	maxStrain    = 8
-	strainPause  = 10 * time.Millisecond
-	strainPoints = 2048
-	strainDecay  = 2 * time.Minute
+	maxStrain   = 8
+	strainPause = 10 * time.Millisecond
+	strainDecay = 2 * time.Minute
 )
 
 // strain slows down either data or all other messages, which the server meters apart.
@@ -122,6 +121,39 @@ type budget struct {
 	filled   time.Time
 	data     strain
 	messages strain
+	sizes    sizes
+}
+
+// sizes finds how many points a publication may have. Smaller ones help only
+// where a slower pace does not: when nothing near the refused size is ever taken.
+type sizes struct {
+	ceiling int // 0 for none
+	changed time.Time
+	// The largest since the last refusal.
+	sent, accepted int
+}
+
+func (s *sizes) refused(now time.Time) {
+	if s.accepted*2 < s.sent {
+		s.ceiling = max(1, s.sent/2)
+		s.changed = now
+	}
+	s.sent = 0
+	s.accepted = 0
+}
+
+func (s *sizes) decay(now time.Time) {
+	if s.ceiling > 0 && now.Sub(s.changed) > strainDecay {
+		s.ceiling = min(2*s.ceiling, math.MaxInt32/2)
+		s.changed = now
+	}
+}
+
+// accepted notes that the server has taken a publication of that cost.
+func (b *budget) accepted(c cost) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sizes.accepted = max(b.sizes.accepted, c[pointsMeter])
 }
 
 func (b *budget) strainFor(c cost) *strain {
@@ -165,6 +197,7 @@ func (b *budget) refill(now time.Time) {
 	b.filled = now
 	b.data.decay(now)
 	b.messages.decay(now)
+	b.sizes.decay(now)
 }
 
 // spend waits until every bucket has room for c, and takes it.
@@ -197,6 +230,7 @@ func (b *budget) try(c cost) (wait time.Duration) {
 		for i := range b.buckets {
 			b.buckets[i].tokens -= float64(c[b.buckets[i].meter])
 		}
+		b.sizes.sent = max(b.sizes.sent, c[pointsMeter])
 		strain.next = now.Add(strain.pause(c, b.timing.message))
 	}
 	return wait
@@ -207,8 +241,8 @@ func (b *budget) maxPoints() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	limit := float64(math.MaxInt32)
-	if b.data.level > 0 {
-		limit = float64(int(strainPoints) >> b.data.level)
+	if b.sizes.ceiling > 0 {
+		limit = float64(b.sizes.ceiling)
 	}
 	for _, k := range b.buckets {
 		if k.meter == pointsMeter {
@@ -229,6 +263,8 @@ func (b *budget) refused(c cost) {
 	steps := 1
 	if c[messagesMeter] > 0 {
 		steps = 2 // each try costs a connection, whose end takes a token for every child
+	} else {
+		b.sizes.refused(b.filled)
 	}
 	b.strainFor(c).raise(steps, b.filled)
 }
