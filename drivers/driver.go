@@ -122,6 +122,7 @@ func Expired(ctx context.Context) error {
 // What can become of a write.
 var (
 	ErrNotWritable    = errors.New("not writable")
+	ErrNotPermitted   = errors.New("not permitted")      // its permissive does not hold, and it was not sent
 	ErrInvalidValue   = errors.New("invalid value")      // it does not fit the point, and was not sent
 	ErrRefused        = errors.New("the device refused") // it was sent and had no effect
 	ErrOutcomeUnknown = errors.New("outcome unknown")    // it was sent and not confirmed

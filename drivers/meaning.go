@@ -16,7 +16,7 @@ type NeutralKeys struct{ Device, Point []string }
 var commonNeutral = NeutralKeys{
 	Device: strings.Fields(`timeout retries echo username password client_id version keepalive tls
 		offline_after availability max_devices retained command report`),
-	Point: strings.Fields(`unit writable min max shared poll send no_value valid rising reset_after max_rate debounce`),
+	Point: strings.Fields(`unit writable min max shared permissive poll send no_value valid rising reset_after max_rate debounce`),
 }
 
 // Meaning returns a short digest of the settings that say where a point is read and how it

@@ -2,6 +2,7 @@ package drivers
 
 import (
 	"fmt"
+	"time"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
@@ -9,14 +10,18 @@ import (
 
 // Point is what every driver's points have in common. Embed it in their settings.
 type Point struct {
-	Name     string
-	Unit     string        `yaml:"unit" doc:"Unit of measure, for display."`
-	Writable bool          `yaml:"writable" doc:"Lets commands and rules set the point."`
-	Min      message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
-	Max      message.Value `yaml:"max,number" doc:"Highest value that may be written."`
+	Name       string
+	Unit       string        `yaml:"unit" doc:"Unit of measure, for display."`
+	Writable   bool          `yaml:"writable" doc:"Lets commands and rules set the point."`
+	Min        message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
+	Max        message.Value `yaml:"max,number" doc:"Highest value that may be written."`
+	Permissive *Permissive   `yaml:"permissive" doc:"What must hold before the point may be written."`
 	// Desired says that the point follows a value that an uplink's server keeps for it.
 	Desired bool `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
 	Kind    Kind // may be empty
+	Held    bool // the gateway itself holds its value
+	// Period, if set, is the time between readings of this point, in place of that of its device.
+	Period time.Duration
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
 	ReadsAs ReadsAs // may be nil
@@ -56,6 +61,8 @@ func (p *Point) Declare(e conf.Entry) {
 		e.Value.Errorf("`min` is above `max`")
 	case !p.Writable && (p.Min.Good() || p.Max.Good() || p.Desired):
 		e.Value.Errorf("`min`, `max` and `shared` are about writing, and need `writable: true`")
+	case p.Writable && p.Permissive == nil && e.Value.Get("permissive").Blank():
+		e.Value.Get("permissive").Errorf("`permissive` has nothing in it; check the indentation, or leave the key out")
 	}
 }
 

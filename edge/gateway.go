@@ -20,6 +20,7 @@ import (
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/logring"
+	"tidegate/edge/permissive"
 	"tidegate/edge/queue"
 	"tidegate/edge/service"
 	"tidegate/edge/status"
@@ -52,6 +53,8 @@ type Gateway struct {
 	uplinks  uplinkSet
 	services service.Set
 	commands *command.Service
+	gate     *permissive.Gate
+	stopGate func()
 	mux      *http.ServeMux // served on the admin socket
 
 	surveyor *survey.Surveyor
@@ -89,6 +92,7 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	host := &drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}
 	g.devices = newDeviceSet(host, &g.catalog, g.push)
 	g.serveCommands()
+	g.openGate()
 	g.openRules(c)
 	g.rollBackState(c) // a trial does not outlast the process
 	g.openObserver()
@@ -105,6 +109,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopPump := start(g.pump)
 	g.configs.Lock()
 	g.warn(c)
+	g.applyPermissives(c)
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
 	g.applyUplinks(c, nil)
@@ -132,6 +137,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.devices.halt()
 	stopPump()
 	g.rules.Close()
+	g.stopGate()
 	g.devices.apply(nil)
 	g.stopUplinks()
 	g.commands.Wait()

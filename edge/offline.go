@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
-	"strings"
+	"sync"
 
 	"tidegate/drivers"
 	"tidegate/edge/admin"
@@ -50,6 +49,11 @@ func (c *Console) Call(ctx context.Context, method string, params, result any) e
 	}
 	c.devices.changing = method == "write"
 	defer c.devices.closeRecords()
+	gate, err := c.devices.gateFor(ctx, params)
+	if err != nil {
+		return err
+	}
+	c.offline.Guard = gate
 	return c.offline.Do(ctx, command.Local, request).Decode(result)
 }
 
@@ -109,12 +113,15 @@ type offlineDevices struct {
 	config *config.Config
 	host   *drivers.Host
 
-	changing bool           // the command may change what is stored
+	changing bool // the command may change what is stored
+	opening  sync.Mutex
 	records  *state.Offline // nil until the command needs them
 }
 
 // openRecords is only for a command that needs them, since the others work with no access to the state directory.
 func (o *offlineDevices) openRecords() (*state.Store, error) {
+	o.opening.Lock()
+	defer o.opening.Unlock()
 	if o.records == nil {
 		records, err := state.OpenOffline(o.host.Home, o.changing, o.host.Log)
 		if err != nil {
@@ -126,19 +133,20 @@ func (o *offlineDevices) openRecords() (*state.Store, error) {
 }
 
 func (o *offlineDevices) closeRecords() {
-	if o.records != nil {
-		o.records.Close()
-		o.records = nil
+	if o.records == nil {
+		return
 	}
+	if err := o.records.Close(); err != nil {
+		o.host.Log.Warn("what the command changed could not be stored", "error", err)
+	}
+	o.records = nil
 }
 
 func (o *offlineDevices) Use(name string, use func(drivers.Device, []drivers.Point) error) error {
-	names := o.config.DeviceNames()
-	i := entryOf(name, names)
-	if i < 0 {
-		return unknownDevice(name, names)
+	d, found := o.config.EntryOf(name)
+	if !found {
+		return unknownDevice(name, o.config.DeviceNames())
 	}
-	d := o.config.Devices[i]
 	points, _ := d.Spec.Points()
 	feed := drivers.NewFeed(d.Name, d.Lane, func(*message.Message) {}, o.host.Log)
 	feed.Declare(points)
@@ -153,18 +161,4 @@ func (o *offlineDevices) Use(name string, use func(drivers.Device, []drivers.Poi
 	device := d.Spec.Open(host, feed)
 	defer device.Close()
 	return useNamed(name, d, device, use)
-}
-
-// entryOf returns the index of the entry that has a device's name, or that may stand for it as ENTRY/id, or else -1.
-func entryOf(device string, entries []string) int {
-	for {
-		if i := slices.Index(entries, device); i >= 0 {
-			return i
-		}
-		slash := strings.LastIndexByte(device, '/')
-		if slash < 0 {
-			return -1
-		}
-		device = device[:slash]
-	}
 }

@@ -230,6 +230,7 @@ func (g *Gateway) apply(c *config.Config, w *watch) {
 		g.applyUplinks(&roomy, w.previous.UplinkNames())
 	}
 	g.queue.Resize(c.Queue)
+	g.applyPermissives(c)
 	g.rules.Swap(c.Rules)
 	if w != nil {
 		g.beginWatch(w)

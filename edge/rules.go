@@ -64,6 +64,8 @@ func ruleWriteError(err error) error {
 		return causedError{err, rules.ErrOutcomeUnknown}
 	case e != nil && e.Code == command.DeviceError:
 		return causedError{err, rules.ErrUnreachable}
+	case e != nil && e.Code == command.NotPermitted:
+		return rules.NotPermitted(err)
 	default:
 		return err
 	}

@@ -8,6 +8,8 @@ type renewedOrder struct {
 	node   *Node
 	source *DeviceState
 	order  Order
+	period time.Duration
+	once   bool   // it waits for a permissive, and ends with the first try that gets past that
 	until  int64  // when the source's next message is overdue
 	alarm  string // the type of the alarm that sent the message, if any
 	// reading is when the message was read, if the next reading of source takes its place, and otherwise 0.
@@ -21,7 +23,15 @@ func (w *worker) setRenewal(line *pointLine, o *queuedOrder) {
 	if o.Renew == 0 || msg.Schema.Type == RequestType {
 		return
 	}
+	line.renewing = w.standingOrder(o)
+	w.renewAt(line, msg.node, max(line.renewed+o.Renew.Milliseconds(), w.now.Mono+1))
+}
+
+// standingOrder returns o as an order that stands until the next message of its source is due.
+func (w *worker) standingOrder(o *queuedOrder) *renewedOrder {
+	msg := o.msg
 	s := &renewedOrder{
+		period: o.Renew,
 		node:   msg.node,
 		source: msg.device,
 		order:  o.Order,
@@ -33,8 +43,7 @@ func (w *worker) setRenewal(line *pointLine, o *queuedOrder) {
 		s.until = msg.FreshFrom + declared.Poll.Milliseconds()*3/2
 		s.reading = msg.ReceivedAt
 	}
-	line.renewing = s
-	w.renewAt(line, s.node, max(line.renewed+o.Renew.Milliseconds(), w.now.Mono+1))
+	return s
 }
 
 // stillWanted reports whether the order is still wanted.
@@ -69,7 +78,7 @@ func (w *worker) renewAt(line *pointLine, node *Node, due int64) {
 
 // renew repeats a standing order if that is due, and sets the timer for the next time.
 func (w *worker) renew(line *pointLine, s *renewedOrder) {
-	period := s.order.Renew.Milliseconds()
+	period := s.period.Milliseconds()
 	if last := max(line.renewed, line.tried); w.now.Mono < last+period {
 		w.renewAt(line, s.node, last+period)
 		return
@@ -80,7 +89,7 @@ func (w *worker) renew(line *pointLine, s *renewedOrder) {
 	}
 	msg := s.node.EmptyReading(s.source)
 	msg.Side = true
-	o := &queuedOrder{Order: s.order, msg: msg, deadline: w.now.Mono + s.order.Timeout.Milliseconds(), renewal: true}
+	o := &queuedOrder{Order: s.order, msg: msg, deadline: w.now.Mono + s.order.Timeout.Milliseconds(), renewal: s}
 	if out, skipped := w.skipWrite(line, o); skipped {
 		w.endOrder(o, out)
 		return
@@ -90,11 +99,15 @@ func (w *worker) renew(line *pointLine, s *renewedOrder) {
 
 // endOrder lets an order's message go on. A renewal is no message of the chain, and ends here.
 func (w *worker) endOrder(o *queuedOrder, out Outcome) {
-	if !o.renewal {
+	if o.renewal == nil {
 		w.continueLater(o.msg, out)
 		return
 	}
-	if out.err != nil {
+	stillWaiting := o.renewal.once && isNotPermitted(out.err)
+	if line := w.points[o.key()]; o.renewal.once && !stillWaiting && line != nil && line.renewing == o.renewal {
+		line.renewing = nil
+	}
+	if out.err != nil && !stillWaiting {
 		w.countFailure(o.msg.node, o.msg.Device, out.err)
 	}
 	w.finish(o.msg)

@@ -52,6 +52,8 @@ type Order struct {
 	Timeout time.Duration
 	// Renew, if set, has the value written again this often, for as long as the message is the latest of its source.
 	Renew time.Duration
+	// Wait, if set, is how long a write that a permissive refuses is tried again.
+	Wait time.Duration
 	// Always has the value written even if the point is known to hold it.
 	Always bool
 	// AnyPoint says that Point came from a template, and may not exist.
@@ -64,7 +66,7 @@ type queuedOrder struct {
 	Order
 	msg      *Message
 	deadline int64
-	renewal  bool // a timer asks for it, and no message of the chain
+	renewal  *renewedOrder // set if a timer asks for it, and no message of the chain
 }
 
 func (o *Order) key() pointKey { return pointKey{o.Device, o.Point} }
@@ -214,6 +216,9 @@ func (l *pointLine) mayRepeat(target *DeviceState, born int64) bool {
 	if errors.Is(l.failure, ErrOutcomeUnknown) && (target == nil || target.polledAt <= l.failedAt) {
 		return false
 	}
+	if isNotPermitted(l.failure) {
+		return true // asking costs no traffic on the bus
+	}
 	pauses := [...]int64{1, 1000, 2000, 4000, 10_000}
 	return born-l.failedAt >= pauses[min(l.failures, len(pauses))-1]
 }
@@ -257,6 +262,9 @@ func (w *worker) writeEnded(line *pointLine, o *queuedOrder, err error) {
 		out = Restricted(err)
 	}
 	for skipped := true; skipped; {
+		if isNotPermitted(out.err) && len(line.waiting) == 1 {
+			w.awaitPermit(line, o)
+		}
 		o.msg.node.waiting.Add(-1)
 		w.endOrder(o, out)
 		line.waiting = line.waiting[1:]
@@ -270,7 +278,7 @@ func (w *worker) writeEnded(line *pointLine, o *queuedOrder, err error) {
 			w.startWrite(line, o)
 		}
 	}
-	if o.AnyPoint && !line.sent && line.waiting == nil {
+	if o.AnyPoint && !line.sent && line.waiting == nil && !isNotPermitted(line.failure) {
 		line.renewing = nil
 		delete(w.points, o.key()) // a template may name any number of points that do not exist
 	}
@@ -289,6 +297,9 @@ func (l *pointLine) record(o *queuedOrder, err error, now int64) {
 	}
 	l.refused = o.Value
 	l.failedAt = now
+	if isNotPermitted(err) {
+		return
+	}
 	l.failures++
 	if errors.Is(err, ErrOutcomeUnknown) {
 		l.written = message.Value{}

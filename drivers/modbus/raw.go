@@ -38,17 +38,17 @@ func (c *Client) Close() { c.device.bus.Close() }
 
 // rawTable is the named table with the size that its registers have at an address:
 // that of a point which is declared there, or else the device's.
-func (d *device) rawTable(name string, address uint16) (Table, error) {
+func (s *spec) rawTable(name string, address uint16) (Table, error) {
 	t, err := ParseTable(name)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
-	for i := range d.fields {
-		if f := &d.fields[i]; f.table.plain() == t && f.covers(span{table: f.table, start: int(address), count: 1}) {
+	for i := range s.fields {
+		if f := &s.fields[i]; f.table.plain() == t && f.covers(span{table: f.table, start: int(address), count: 1}) {
 			return f.table, nil
 		}
 	}
-	return t.withWidth(d.RegisterBytes), nil
+	return t.withWidth(s.RegisterBytes), nil
 }
 
 func rawSpan(t Table, address uint16, count, maxRegisters, maxBits int) (span, error) {

@@ -4,12 +4,14 @@ import (
 	"maps"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/internal/message"
 )
 
 // renewal is a confirmed write that is repeated.
 type renewal struct {
 	value       message.Value
+	terms       drivers.Terms
 	sent        time.Time
 	pollFailure error // why a poll has failed since
 }
@@ -38,7 +40,7 @@ func (d *device) renew(c *call) {
 		}
 		r.sent = time.Now()
 		r.pollFailure = nil
-		c.caller = stop
+		c.caller = drivers.WithTerms(stop, r.terms)
 		if err := d.writeField(c, f, r.value, false); err != nil {
 			d.stopRenewing(f, err)
 		}

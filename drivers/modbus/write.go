@@ -40,7 +40,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 			if d.renewals == nil {
 				d.renewals = map[*field]*renewal{}
 			}
-			d.renewals[f] = &renewal{value: value}
+			d.renewals[f] = &renewal{value: value, terms: drivers.TermsOf(ctx)}
 			if c.sent {
 				d.renewals[f].sent = time.Now()
 			}

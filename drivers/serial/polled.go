@@ -228,7 +228,8 @@ func (d *polled) send(ctx context.Context, data []byte) (sentBy time.Time, err e
 	if err = b.wire.Discard(); err == nil {
 		sentBy, err = b.wire.send(ctx, data)
 	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
+	heldBack := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, drivers.ErrNotPermitted)
+	if err != nil && ctx.Err() == nil && !heldBack {
 		b.Close()
 	}
 	b.lateReplyUntil = sentBy.Add(d.Timeout)

@@ -3,7 +3,6 @@ package variables
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 	"tidegate/internal/state"
 )
 
-// RulePause is the least time between two readings that tell of writes by rules.
-const RulePause = time.Second
-
 // Device is an open device of variables. It sends a reading when it starts, when a value changes, and at each poll.
 type Device struct {
 	spec  *Spec
@@ -23,16 +19,16 @@ type Device struct {
 	feed  *drivers.Feed
 	wake  chan struct{} // has Run look at the values again
 
-	mu      sync.Mutex
-	running bool
-	sent    []message.Value
-	sentAt  time.Time
+	mu       sync.Mutex
+	running  bool
+	reporter Reporter
+	ruledOut map[string]bool // the variables that have been logged as having no value
 }
 
 // Open implements drivers.Spec.
 func (s *Spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	d := &Device{spec: s, store: host.Store, feed: feed, wake: make(chan struct{}, 1)}
-	feed.Keep(d.reading())
+	d := &Device{spec: s, store: host.Store, feed: feed, wake: make(chan struct{}, 1), ruledOut: map[string]bool{}}
+	d.keep()
 	return d
 }
 
@@ -70,31 +66,38 @@ func (d *Device) setRunning(running bool) {
 	d.running = running
 }
 
-// report gives the feed the present values. It sends them if a poll is due, or if they have
-// changed and pause has passed since the last reading. It returns the time until the next is due.
+// report gives the feed the present values, and sends them if that is due. It returns the time until it next is.
 func (d *Device) report(pause time.Duration) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m := d.reading()
-	period := d.spec.poll
-	if !slices.EqualFunc(m.Values, d.sent, message.Value.Equal) {
-		period = min(period, pause)
-	}
-	if wait := time.Until(d.sentAt.Add(period)); wait > 0 || !d.running {
+	if !d.running {
 		d.feed.Keep(m)
-		return wait
+		return 0
 	}
-	d.logRuledOut(m.Values)
-	d.sent = m.Values
-	d.sentAt = time.Now()
-	d.feed.Reading(m)
-	return d.spec.poll
+	due, next := d.reporter.Due(d.spec, m, pause)
+	if due {
+		d.logRuledOut(m)
+		d.feed.Reading(m)
+	} else {
+		d.feed.Keep(m)
+	}
+	return next
 }
 
-func (d *Device) logRuledOut(values []message.Value) {
-	for i, v := range values {
-		if !v.Good() && (d.sent == nil || d.sent[i].Good()) {
-			d.feed.Log().Warn("a variable has no value", "point", d.spec.points[i].Name, "reason", v.Text())
+// keep gives the feed the present values, and sends nothing.
+func (d *Device) keep() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.feed.Keep(d.reading())
+}
+
+func (d *Device) logRuledOut(m *message.Message) {
+	for slot, v := range m.Values {
+		name := m.Schema.Names[slot]
+		if !v.Good() && !d.ruledOut[name] {
+			d.ruledOut[name] = true
+			d.feed.Log().Warn("a variable has no value", "point", name, "reason", v.Text())
 		}
 	}
 }
@@ -126,6 +129,7 @@ func (d *Device) Write(ctx context.Context, point string, value message.Value) e
 		d.changed(RulePause)
 		return nil
 	}
+	d.keep()
 	err := d.store.Sync(ctx)
 	d.changed(0)
 	if err != nil {

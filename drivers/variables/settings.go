@@ -70,6 +70,7 @@ func parseVariable(e conf.Entry) *variable {
 	v := &variable{}
 	decoded := e.Value.Decode(&v.pointSettings)
 	v.Declare(e)
+	v.Held = true
 	if !decoded || !v.chooseKind(e.Value) {
 		return v
 	}

@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"slices"
 
 	"tidegate/drivers"
 	"tidegate/drivers/modbus"
@@ -14,14 +13,14 @@ import (
 func (s *Service) Check(_ context.Context, caller Caller, p WriteParams) error {
 	p.Value = asSent(p.Value)
 	err := s.devices.Use(p.Device, func(_ drivers.Device, points []drivers.Point) error {
-		if err := checkWrite(caller, points, p); err != nil {
+		point, err := checkWrite(caller, points, p)
+		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(points, func(point drivers.Point) bool { return point.Name == p.Point })
-		if _, err := points[i].Try(p.Value); err != nil {
+		if _, err := point.Try(p.Value); err != nil {
 			return Errorf(InvalidValue, "%v", err)
 		}
-		return nil
+		return deviceError(s.Guard.Check(p.Device, point, p.Value))
 	})
 	if err == nil {
 		return nil

@@ -60,6 +60,7 @@ var causes = []struct {
 }{
 	{OutcomeUnknown, drivers.ErrOutcomeUnknown},
 	{NotWritable, drivers.ErrNotWritable},
+	{NotPermitted, drivers.ErrNotPermitted},
 	{InvalidValue, drivers.ErrInvalidValue},
 	{DeviceRefused, drivers.ErrRefused},
 }

@@ -52,6 +52,9 @@ func (s *Service) writeRaw(ctx context.Context, call *Call) (any, error) {
 		if len(p.Values) == 0 || slices.Contains(p.Values, nil) {
 			return fmt.Errorf("%w: `values` must be a list of numbers", drivers.ErrInvalidValue)
 		}
+		if err := s.Guard.CheckRaw(p.Device, p.Table, *p.Address, len(p.Values)); err != nil {
+			return err
+		}
 		values := make([]uint16, len(p.Values))
 		for i, v := range p.Values {
 			values[i] = *v

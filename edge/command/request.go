@@ -93,6 +93,7 @@ const (
 	UnknownAlarm   Code = "unknown_alarm"
 	Forbidden      Code = "forbidden"
 	NotWritable    Code = "not_writable"
+	NotPermitted   Code = "not_permitted"
 	InvalidValue   Code = "invalid_value"
 	DeviceRefused  Code = "device_refused"
 	DeviceError    Code = "device_error"

@@ -61,8 +61,10 @@ type Service struct {
 	// Other, if set, returns the handler for a method that is not listed, or nil.
 	Other func(*Request) Handler
 	Audit func(Audit)
+	Guard Guard
 
 	devices Devices
+	repeats repeats
 	journal *journal
 	log     *slog.Logger
 	closing context.Context
@@ -78,6 +80,7 @@ type Service struct {
 // NewService returns a service that remembers IDs in stateDir, unless that is empty.
 func NewService(stateDir string, log *slog.Logger) *Service {
 	s := &Service{
+		Guard:    unguarded{},
 		journal:  openJournal(stateDir, log),
 		log:      log,
 		handlers: map[string]Handler{},

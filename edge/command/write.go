@@ -21,6 +21,8 @@ type WriteParams struct {
 type Written struct {
 	WriteParams
 	Answer message.Value `json:"answer,omitzero"` // the device's own, if the point has one
+
+	held bool // the point is a variable
 }
 
 // Write is the write method for a source inside the gateway, with the same deadline, checks and audit.
@@ -36,13 +38,16 @@ func (s *Service) Write(ctx context.Context, caller Caller, p WriteParams) (Writ
 		written, err = s.writePoint(ctx, caller, p)
 	}
 	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p}
-	if err == nil {
-		s.Audit(audit)
-		return written, nil
+	if err != nil {
+		audit.Error = publicError(err)
 	}
-	audit.Error = publicError(err)
-	s.Audit(audit)
-	return Written{}, audit.Error
+	if !caller.isRule() || s.repeats.due(audit, written.held) {
+		s.Audit(audit)
+	}
+	if err != nil {
+		return Written{}, audit.Error
+	}
+	return written, nil
 }
 
 // asSent gives a computed value the form that it has when a person or a server sends it, so that drivers
@@ -71,36 +76,39 @@ func (s *Service) write(ctx context.Context, call *Call) (any, error) {
 func (s *Service) writePoint(ctx context.Context, caller Caller, p WriteParams) (Written, error) {
 	written := Written{WriteParams: p}
 	err := s.devices.Use(p.Device, func(device drivers.Device, points []drivers.Point) error {
-		if err := checkWrite(caller, points, p); err != nil {
+		point, err := checkWrite(caller, points, p)
+		if err != nil {
 			return err
 		}
-		ctx := drivers.WithTerms(ctx, drivers.Terms{ByRule: caller.isRule()})
-		var err error
-		if asker, ok := device.(drivers.Asker); ok {
-			written.Answer, err = asker.Ask(ctx, p.Point, p.Value)
-		} else {
-			err = device.Write(ctx, p.Point, p.Value)
-		}
+		written.held = point.Held
+		err = s.Guard.Write(ctx, p.Device, point, p.Value, func(recheck func() error) (err error) {
+			ctx := drivers.WithTerms(ctx, drivers.Terms{ByRule: caller.isRule(), Check: recheck})
+			if asker, ok := device.(drivers.Asker); ok {
+				written.Answer, err = asker.Ask(ctx, p.Point, p.Value)
+				return err
+			}
+			return device.Write(ctx, p.Point, p.Value)
+		})
 		return writeError(ctx, err)
 	})
 	return written, err
 }
 
-// checkWrite holds every condition for writing a point. It runs just before the driver's Write.
-func checkWrite(caller Caller, points []drivers.Point, p WriteParams) error {
+// checkWrite returns the point to write, if the config lets it take the value. Its permissive is for the Guard.
+func checkWrite(caller Caller, points []drivers.Point, p WriteParams) (*drivers.Point, error) {
 	i := slices.IndexFunc(points, func(point drivers.Point) bool { return point.Name == p.Point })
 	if i < 0 {
-		return unknownPoint(p.Point, drivers.Schema(points).Names)
+		return nil, unknownPoint(p.Point, drivers.Schema(points).Names)
 	}
 	point := &points[i]
 	if err := point.Admit(p.Value); err != nil {
-		return deviceError(err)
+		return nil, deviceError(err)
 	}
 	if caller.Name == Local.Name && becomesText(point, p.Value) {
-		return Errorf(InvalidValue,
+		return nil, Errorf(InvalidValue,
 			`point %q takes text, and a number may not be sent as it was typed; quote it twice, as in '"007"'`, p.Point)
 	}
-	return nil
+	return point, nil
 }
 
 // becomesText reports whether a point would take a number as its digits, so that 007 would arrive as 7.

@@ -14,6 +14,7 @@ import (
 
 	"tidegate/buffer"
 	"tidegate/edge/command"
+	"tidegate/edge/permissive"
 	"tidegate/edge/queue"
 	"tidegate/edge/service"
 	"tidegate/edge/uplink"
@@ -33,13 +34,15 @@ type Config struct {
 	StateDir string
 	Zone     *time.Location // of days, schedules and templates
 	Devices  []Device
-	Rules    *rules.Program
-	Queue    queue.Limits
-	Buffer   buffer.Settings
-	Uplinks  []Uplink
-	Services []service.Configured
-	Warnings conf.Problems
-	Demands  conf.Problems // mistakes that a check refuses, and the daemon reports as faults
+	// Permissives is nil if no point has one.
+	Permissives *permissive.Site
+	Rules       *rules.Program
+	Queue       queue.Limits
+	Buffer      buffer.Settings
+	Uplinks     []Uplink
+	Services    []service.Configured
+	Warnings    conf.Problems
+	Demands     conf.Problems // mistakes that a check refuses, and the daemon reports as faults
 
 	// Digest is equal for configs that differ only in layout and comments.
 	Digest conf.Digest

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/edge/permissive"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/rules"
@@ -62,6 +63,7 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []r
 	}
 	named := map[string]conf.Node{}
 	sizes := deviceSizes{}
+	var declared []permissive.Declared
 	for e := range d.entries(devices) {
 		if first, taken := named[e.Name]; taken {
 			e.Key.Errorf("the entry on line %d also makes a device `%s`; leave that unit out of the range", first.Line(), e.Name)
@@ -70,6 +72,7 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []r
 		named[e.Name] = e.Key
 		device, seen := d.decode(e)
 		site = append(site, seen)
+		declared = append(declared, permissive.Declared{Name: e.Name, Spec: device.Spec, Points: e.Points})
 		if device.Spec != nil {
 			c.Devices = append(c.Devices, device)
 		}
@@ -82,6 +85,7 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []r
 			driver.Check(d.declared[driver.Name])
 		}
 	}
+	c.Permissives = permissive.Parse(declared, c.Zone)
 	return site
 }
 

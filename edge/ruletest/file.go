@@ -36,6 +36,7 @@ type stepSettings struct {
 	Type      string            `yaml:"type" doc:"The type of the message; telemetry if left out."`
 	Values    conf.Node         `yaml:"values" doc:"The values of a reading."`
 	Errors    map[string]string `yaml:"errors" doc:"Points that could not be read, and why."`
+	Write     conf.Node         `yaml:"write" doc:"Points to write, as a person or the cloud would."`
 	Times     int               `yaml:"times" range:"1,1000000" doc:"Repeats the step, with after before each."`
 	Recording conf.File         `yaml:"recording" doc:"A file of records to play."`
 	RPC       *rpcSettings      `yaml:"rpc" doc:"A request for the rules to answer."`
@@ -62,6 +63,7 @@ type step struct {
 	line     int
 	device   string
 	message  *message.Message
+	written  []message.Field
 	recorded []*message.Message
 	request  *rules.Request
 	expected map[string][]facts // by category
@@ -145,6 +147,17 @@ func parseStep(at conf.Node, device string, c *config.Config) step {
 	}
 	checkDevice(at, s.device, c)
 	declared, known := c.Rules.Device(s.device)
+	if declared.Held != nil && (s.Values.Present() || s.Errors != nil) && cmp.Or(s.Type, message.Telemetry) == message.Telemetry {
+		at.Errorf("`%s` holds variables, which send their own readings; set them with `write`", s.device)
+	}
+	for _, e := range s.Write.Entries() {
+		if s.device == "" {
+			at.Errorf("`device` is missing")
+		} else if known && !slices.Contains(declared.Writable, e.Name) {
+			e.Key.Unknown("writable point", e.Name, declared.Writable)
+		}
+		s.written = append(s.written, message.Field{Name: e.Name, Value: literal(e.Value)})
+	}
 	if s.Values.Present() || s.Errors != nil || s.Type != "" {
 		s.Type = cmp.Or(s.Type, message.Telemetry)
 		if s.device == "" && s.Device == nil {

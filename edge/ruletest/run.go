@@ -2,19 +2,17 @@ package ruletest
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
-	"tidegate/drivers"
+	"tidegate/drivers/variables"
 	"tidegate/edge/config"
+	"tidegate/edge/permissive"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 	"tidegate/rules"
@@ -35,6 +33,10 @@ type bench struct {
 	store   *state.Store
 	show    func(string)
 
+	gate    *permissive.Gate
+	samples permissive.Samples
+	held    []*heldDevice
+
 	latest map[[2]string]message.Value // the good values fed, by device and point
 	writes string
 	answer httpSettings
@@ -51,6 +53,7 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 	b.store = state.NewStore()
 	b.failed = map[string]int64{}
 	b.sim = rules.Simulate(c.Rules, b.host(), t.start, b)
+	b.startSite()
 	for _, s := range t.steps {
 		b.done = map[string][]facts{}
 		b.writes = cmp.Or(s.Writes, b.writes)
@@ -75,7 +78,7 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 }
 
 func (b *bench) host() rules.Host {
-	return rules.Host{Emit: b.emit, Write: b.write, Scale: b.scale, Store: b.store, Log: slog.New(slog.DiscardHandler)}
+	return rules.Host{Emit: b.emit, Write: b.writeForRule, Scale: b.scale, Store: b.store, Log: slog.New(slog.DiscardHandler)}
 }
 
 // startAgain replaces the rules with new ones, which know only what was stored.
@@ -83,24 +86,29 @@ func (b *bench) startAgain() {
 	b.noteFailures()
 	b.failed = map[string]int64{}
 	b.store = b.store.AfterCrash()
+	b.startSite()
 	b.sim = b.sim.Successor(b.config.Rules, b.host(), false)
+	b.reportVariables(0)
 }
 
 func (b *bench) take(s step) {
-	b.sim.Advance(b.sim.Now().Unix + s.After.Milliseconds())
+	b.advance(b.sim.Now().Unix + s.After.Milliseconds())
 	if s.Restart {
 		b.sim.Close()
 	}
 	if s.Restart || s.Crash {
 		b.startAgain()
 	}
+	if s.written != nil {
+		b.writeForCaller(s.device, s.written)
+	}
 	if s.message != nil {
 		b.feed(s.message)
 	}
 	began := b.sim.Now().Unix
 	for _, m := range s.recorded {
-		b.sim.Advance(began + m.Stamp.Unix - s.recorded[0].Stamp.Unix)
-		b.feed(m)
+		b.advance(began + m.Stamp.Unix - s.recorded[0].Stamp.Unix)
+		b.play(m)
 	}
 	if s.Ack != "" {
 		if _, ok := b.sim.Acknowledge(s.device, s.Ack); !ok {
@@ -128,7 +136,24 @@ func (b *bench) feed(original *message.Message) {
 			b.latest[[2]string{m.Device, m.Schema.Names[slot]}] = v
 		}
 	}
+	b.samples.Put(m.Device, &m, b.sim.Now().Mono)
+	b.gate.Observe()
 	b.sim.Feed(&m)
+}
+
+// play feeds a recorded message. A reading of variables sets them instead, so that lookups find what it shows.
+func (b *bench) play(m *message.Message) {
+	entry, _ := b.config.EntryOf(m.Device)
+	spec, held := entry.Spec.(*variables.Spec)
+	if !held || m.Schema.Type != message.Telemetry {
+		b.feed(m)
+		return
+	}
+	for slot, v := range m.Values {
+		// What the config has come to rule out is left as it is.
+		_ = spec.Set(b.store, m.Schema.Names[slot], v, b.sim.Now(), false)
+	}
+	b.reportVariables(0)
 }
 
 func (b *bench) scale(device, point string) message.Value { return b.latest[[2]string{device, point}] }
@@ -179,35 +204,6 @@ func (b *bench) emit(batch []*message.Message) {
 		}
 		b.note(sent, f...)
 	}
-}
-
-var writeErrors = map[string]error{
-	"refused":     drivers.ErrRefused,
-	"unreachable": rules.ErrUnreachable,
-	"unknown":     rules.ErrOutcomeUnknown,
-}
-
-// write applies the limits of the config, as the command path would.
-func (b *bench) write(_ context.Context, node, device, point string, value message.Value) error {
-	if len(b.devices) > 0 {
-		if b.devices[device] == nil {
-			return fmt.Errorf("unknown device `%s`", device)
-		}
-		points, _ := b.devices[device].Spec.Points()
-		i := slices.IndexFunc(points, func(p drivers.Point) bool { return p.Name == point })
-		if i < 0 {
-			return errors.New("unknown point `" + point + "`")
-		}
-		if _, err := points[i].AtScale(b.scale(device, points[i].ScaledBy)).Try(value); err != nil {
-			return err
-		}
-	}
-	b.note(writes,
-		message.TextField("device", device),
-		message.TextField("point", point),
-		message.Field{Name: "value", Value: value},
-		message.TextField("node", node))
-	return writeErrors[b.writes]
 }
 
 // RoundTrip answers the requests of http nodes. It notes no query, which may hold a secret.

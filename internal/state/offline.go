@@ -42,7 +42,9 @@ func OpenOffline(dir string, toChange bool, log *slog.Logger) (*Offline, error) 
 		o.sync = o.save
 	}
 	if err := o.read(log); err != nil {
-		o.Close()
+		if o.lock != nil {
+			_ = o.lock.Close()
+		}
 		return nil, err
 	}
 	return o, nil
@@ -83,14 +85,18 @@ func (o *Offline) save() error {
 		}
 	}
 	o.mu.Unlock()
+	if changed == nil {
+		return nil
+	}
 	return o.dir.Save(offlineName, changed)
 }
 
-// Close gives up the lock. Changes since the last Sync are lost.
-func (o *Offline) Close() {
-	if o.lock != nil {
-		_ = o.lock.Close()
+// Close keeps the changes since the last Sync, and gives up the lock.
+func (o *Offline) Close() error {
+	if o.lock == nil {
+		return nil
 	}
+	return errors.Join(o.save(), o.lock.Close())
 }
 
 // TakeOffline takes over the changes that commands have made while no daemon ran.

@@ -16,6 +16,9 @@ var errPointForm = errors.New("`$devices` needs a device and a point, " +
 // Point is a point of a named device.
 type Point struct{ Device, Name string }
 
+// Unbounded reports whether f loops, or reads a value whose name it computes.
+func (f *Formula) Unbounded() bool { return f.unbounded }
+
 // pointAt returns the point that a node names, if it has the form $devices.DEVICE.POINT.
 func pointAt(n *ast.MemberNode) (_ Point, ok bool) {
 	inner, ok := n.Node.(*ast.MemberNode)

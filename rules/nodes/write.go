@@ -17,6 +17,7 @@ type writeSettings struct {
 	Value   message.Value `yaml:"value" doc:"The value to write."`
 	Expr    conf.Node     `yaml:"expr" doc:"An expression for the value."`
 	Renew   time.Duration `yaml:"renew" range:"1ms," doc:"Writes the value again this often, for as long as the rules still ask for it."`
+	Wait    time.Duration `yaml:"wait" range:"1s,24h" doc:"Keeps trying for this long if a permissive refuses the write."`
 	Always  bool          `yaml:"always" doc:"Writes for every message."`
 	Timeout time.Duration `yaml:"timeout" range:"1ms,1m" doc:"Nothing is sent later than this after the reading."`
 	rules.Retry
@@ -41,6 +42,9 @@ func buildWrite(b *rules.Builder, at conf.Node) rules.Step {
 		n.expr = b.Expression(s.Expr)
 		shown = n.expr.Source
 	}
+	if s.Wait != 0 && s.Renew != 0 {
+		at.Errorf("give `wait` or `renew`, not both; `renew` also tries a refused write again")
+	}
 	if s.Device != "" {
 		b.KnownDevice(at.Get("device"), s.Device)
 	}
@@ -51,6 +55,7 @@ func buildWrite(b *rules.Builder, at conf.Node) rules.Step {
 		Value:    s.Value,
 		Timeout:  s.Timeout,
 		Renew:    s.Renew,
+		Wait:     s.Wait,
 		Always:   s.Always,
 		AnyPoint: !fixed,
 		Retry:    s.Retry,
