@@ -53,6 +53,7 @@ func (g *Gate) holds(w *write) error {
 	}
 	ok, err := g.machine.Test(f, formula.Scope{
 		Message:  own,
+		Zone:     g.site.Load().localZone(),
 		Metadata: func() map[string]string { return nil },
 		Given:    func(string) message.Value { return w.value.shown },
 		Points:   values[len(f.Names):],

@@ -24,6 +24,13 @@ type guardedPoint struct {
 	point *drivers.Point
 }
 
+func (s *Site) localZone() *time.Location {
+	if s == nil {
+		return time.Local
+	}
+	return s.zone
+}
+
 // reads reports whether a condition may read a point of this name.
 func (s *Site) reads(name string) bool { return s != nil && s.inputs[name] }
 
