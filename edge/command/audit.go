@@ -18,6 +18,10 @@ type Audit struct {
 	WriteParams
 	Params string // unless they are secret, or WriteParams says it all
 	Error  *Error
+	// Repeats, if set, is how many like audits this one stands for, itself the last of them.
+	Repeats int64 `json:",omitempty"`
+
+	internal bool // it is of a write from inside the gateway, which may go on all day
 }
 
 func newAudit(call *Call, method Method, response Response) Audit {
@@ -52,6 +56,9 @@ func (a Audit) Event() *message.Message {
 	}
 	if a.Params != "" {
 		fields = append(fields, message.TextField("params", short(a.Params)))
+	}
+	if a.Repeats > 0 {
+		fields = append(fields, message.IntField("repeats", a.Repeats))
 	}
 	lane := message.High
 	if a.Error != nil {

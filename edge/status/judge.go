@@ -63,6 +63,7 @@ const DiskHint = "Check the free space, and that the card has not turned read-on
 func (s *Snapshot) Judge() {
 	s.judgeBuffer()
 	s.judgeUplinks()
+	s.judgeTraffic()
 	s.judgeDevices()
 	s.Counts.Alarms = len(s.Alarms)
 	reportEach(s, s.Alarms, "alarms are active", func(a Alarm) (string, Problem) {

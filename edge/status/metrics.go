@@ -20,6 +20,10 @@ func (s *Snapshot) Metrics() []byte {
 	s.ruleMetrics(p)
 	s.bufferMetrics(p)
 	s.uplinkMetrics(p)
+	p.Gauge("tidegate_month_used_bytes", "Bytes that the budget has counted this month, with headers.").Add(float64(s.Traffic.Used))
+	if s.Traffic.Limit > 0 {
+		p.Gauge("tidegate_month_limit_bytes", "The budget's limit.").Add(float64(s.Traffic.Limit))
+	}
 	p.Process(s.Process, s.Started)
 	return p.Bytes()
 }

@@ -41,6 +41,7 @@ type Snapshot struct {
 	Lanes   []Lane          `json:"lanes"`
 	Buffer  Buffer          `json:"buffer"`
 	Uplinks []Uplink        `json:"uplinks"`
+	Traffic Traffic         `json:"traffic"`
 	Alarms  []Alarm         `json:"alarms"`
 	Rules   []Node          `json:"rules,omitempty"`
 	Process metrics.Process `json:"process"`
@@ -229,6 +230,7 @@ type Uplink struct {
 	SentToday     int64 `json:"bytes_sent_today"`
 	ReceivedToday int64 `json:"bytes_received_today"`
 	TodayPartial  bool  `json:"bytes_today_partial,omitempty"` // a power cut took part of the day's count
+	BilledMonth   int64 `json:"bytes_billed_month"`            // both ways, with headers
 }
 
 // Stalled reports whether the server has left messages unanswered for longer than a working link would.

@@ -74,6 +74,7 @@ type Delivery struct {
 	brief       int // connections in a row that the server soon ended for no known reason
 	standing    standing
 	sending     atomic.Bool // a Send has not returned
+	catchingUp  atomic.Bool
 
 	mu          sync.Mutex
 	status      Status
@@ -85,7 +86,7 @@ type Delivery struct {
 
 // New returns a delivery that has not yet connected.
 func New(spec Spec, env Env, cursor *buffer.Cursor) *Delivery {
-	env.Meter = &link.Meter{}
+	env.Meter = &link.Meter{Bill: env.Bill}
 	route := spec.Route()
 	return &Delivery{
 		env:         env,
@@ -119,6 +120,9 @@ func (d *Delivery) Status() Status {
 	return s
 }
 
+// CatchingUp reports whether the uplink is connected, and is sending normal messages that had to wait.
+func (d *Delivery) CatchingUp() bool { return d.catchingUp.Load() }
+
 // Run delivers until ctx ends. It then gives a connected server a moment to take what is left.
 func (d *Delivery) Run(ctx context.Context) {
 	var counting sync.WaitGroup
@@ -126,15 +130,16 @@ func (d *Delivery) Run(ctx context.Context) {
 	defer func() { d.traffic.save(d.now()) }()
 	defer counting.Wait()
 
-	backoff := link.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
+	backoff := link.Backoff{Min: 500 * time.Millisecond}
 	first := 0     // the address to try first
 	fruitless := 0 // connections in a row on which nothing was taken
 	for {
+		received := d.env.Meter.Received.Load()
 		conn, index, err := d.dial(ctx, first)
 		if err == nil {
 			s := newSession(d, conn)
 			err = d.serve(ctx, s, index)
-			if time.Since(s.began) > stable {
+			if time.Since(s.began) > stable && (s.acks > 0 || s.sendCount == 0) {
 				backoff.Reset()
 			}
 			// A server that connects but takes nothing is as good as away.
@@ -154,6 +159,7 @@ func (d *Delivery) Run(ctx context.Context) {
 			return
 		}
 		d.down(err)
+		backoff.Max = longestWait(err, d.env.Meter.Received.Load() > received)
 		if errors.Is(err, errReturning) {
 			first = 0
 			d.returnAfter = min(2*d.returnAfter, maxReturn)

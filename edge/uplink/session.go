@@ -16,6 +16,8 @@ const (
 	// clockGrace is how long a backlog from before the clock was set waits for
 	// that once there is a link, since the link usually brings the time.
 	clockGrace = 30 * time.Second
+	// budgetCheck is how often a lane that the data budget holds is looked at.
+	budgetCheck = time.Second
 )
 
 var errNoAck = errors.New("the server has stopped acknowledging")
@@ -33,6 +35,7 @@ type session struct {
 	stopping     bool
 	linger       linger
 	clockUntil   time.Time
+	hasBacklog   bool // normal messages have had to wait, and have not all gone since
 	sendCount    int
 	hungUp       bool // the server or the link ended it
 	mayBeOurData bool // what was sent may be why it ended
@@ -66,9 +69,9 @@ func newSession(d *Delivery, conn Conn) *session {
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
 	for _, lane := range message.BufferLanes {
 		d.cursor.Rewind(lane)
-		s.lanes[lane].backoff = link.Backoff{Min: time.Second, Max: time.Minute}
+		s.lanes[lane].backoff = link.Backoff{Min: time.Second, Max: maxWaitRefused}
 	}
-	s.linger.through, _ = d.cursor.Pending(message.Normal)
+	s.linger.through, s.hasBacklog = d.cursor.Pending(message.Normal)
 	if !d.awaitedTime && time.Since(d.began) > clockGrace {
 		s.clockUntil = time.Now().Add(clockGrace)
 	}
@@ -110,6 +113,7 @@ func (s *session) run(stop context.Context) error {
 		}
 	}
 	watcher.Wait()
+	s.catchingUp.Store(false)
 	err := context.Cause(s.ctx)
 	if ended, ok := errors.AsType[hangUp](err); ok {
 		s.hungUp = true
@@ -161,7 +165,15 @@ func (s *session) sendNext() (sent bool, wake time.Time, _ error) {
 	}
 	for _, lane := range message.BufferLanes {
 		newest, pending := s.cursor.Pending(lane)
+		overBudget := pending && s.env.Holds != nil && s.env.Holds(lane)
+		if lane == message.Normal {
+			s.hasBacklog = pending && (s.hasBacklog || overBudget)
+			s.catchingUp.Store(s.hasBacklog && !overBudget)
+		}
 		allowed, until := s.allowance(lane, limits, pending)
+		if overBudget {
+			until = now.Add(budgetCheck)
+		}
 		if pending && lane == message.Normal && until.IsZero() {
 			until = s.held(limits, newest, now)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"tidegate/edge/catalog"
 	"tidegate/edge/command"
+	"tidegate/edge/selection"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
@@ -59,6 +60,11 @@ type Env struct {
 	State   state.Dir
 	Store   *state.Store
 	Meter   *link.Meter
+	Bill    *link.Bill // the month's count, which Meter adds to
+	// Holds, if set, reports whether the data budget makes a lane wait.
+	Holds func(message.Lane) bool
+	// Only is what the uplink takes. Its messages keep to that already; what it announces from Catalog must too.
+	Only selection.Only
 	// Submit hands a command to the one command path, and does not block.
 	// reply is called once, from a goroutine that it may hold up.
 	Submit func(request command.Request, reply func(command.Response))

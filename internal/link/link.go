@@ -122,12 +122,16 @@ func Trusting(ca []byte) (config *tls.Config, ok bool) {
 var ErrHandshake = errors.New("TLS")
 
 // Meter counts the bytes of TCP payload on the connections that it dials.
-type Meter struct{ Sent, Received atomic.Int64 }
+type Meter struct {
+	Sent, Received atomic.Int64
+	Bill           *Bill // if set, counts them too, as a carrier would
+}
 
 // Dial opens a counted TCP connection.
 func (m *Meter) Dial(ctx context.Context, address string) (net.Conn, error) {
 	// TCP keepalives are off: protocols bring their own, and every byte is billed.
 	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", address)
+	m.Bill.dialled(address, err)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +159,10 @@ func (m *Meter) DialURL(ctx context.Context, u URL, config *tls.Config) (net.Con
 }
 
 // Count returns conn with its bytes counted.
-func (m *Meter) Count(conn net.Conn) net.Conn { return &meteredConn{conn, m} }
+func (m *Meter) Count(conn net.Conn) net.Conn {
+	m.Bill.opened(Socket(conn))
+	return &meteredConn{conn, m}
+}
 
 type meteredConn struct {
 	net.Conn
@@ -165,11 +172,18 @@ type meteredConn struct {
 func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.meter.Received.Add(int64(n))
+	c.meter.Bill.add(n)
 	return n, err
 }
 
 func (c *meteredConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	c.meter.Sent.Add(int64(n))
+	c.meter.Bill.add(n)
 	return n, err
+}
+
+func (c *meteredConn) Close() error {
+	c.meter.Bill.closing(Socket(c.Conn))
+	return c.Conn.Close()
 }

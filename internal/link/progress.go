@@ -29,8 +29,10 @@ func SlowestCrossing(bytes int) time.Duration {
 type traffic struct {
 	acknowledged uint64 // bytes
 	received     uint64
-	queued       int // bytes that have been written and not acknowledged
-	resent       int // times in a row, for the oldest of those
+	queued       int   // bytes that have been written and not acknowledged
+	resent       int   // times in a row, for the oldest of those
+	packets      int64 // both ways
+	resentBytes  int64
 }
 
 // Progress tells a slow connection from a dead one. It is safe for concurrent use.

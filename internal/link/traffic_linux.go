@@ -22,6 +22,8 @@ func readTraffic(socket *net.TCPConn) (t traffic) {
 		}
 		queued, _ := unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)
 		t = traffic{acknowledged: info.Bytes_acked, received: info.Bytes_received, queued: queued, resent: int(info.Retransmits)}
+		t.packets = int64(info.Segs_in) + int64(info.Segs_out)
+		t.resentBytes = int64(info.Bytes_retrans)
 	})
 	return t
 }

@@ -49,7 +49,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	options := t.options
 	options.Meter = t.env.Meter
 	options.Handle = c.handle
-	options.Commands = t.Topics.Request != off
+	options.Commands = t.Topics.Request != off && !t.RequireExpires
 	if t.Topics.Status != off {
 		options.Will = new(t.presence(false))
 	}
@@ -173,6 +173,9 @@ func (c *conn) handle(m mqttconn.Incoming) {
 	request := command.Parse(m.Payload)
 	request.Retained = m.Retained
 	request.Sent = m.Sent
+	if c.RequireExpires && request.Expires == 0 && request.Invalid == nil {
+		request.Invalid = command.Errorf(command.BadRequest, "this uplink has `require_expires`, so a command needs `expires`")
+	}
 	c.env.Submit(request, c.reply)
 }
 

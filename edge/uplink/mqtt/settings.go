@@ -33,11 +33,12 @@ const (
 type settings struct {
 	uplink.Route
 	mqttconn.Settings
-	Preset string      `yaml:"preset" enum:"aws,azure" doc:"Fills in the topics, flags and limits of AWS IoT Core or Azure IoT Hub."`
-	SASKey conf.Secret `yaml:"sas_key" doc:"An Azure IoT Hub device's key, from which a fresh token is made at each connection."`
-	Prefix string      `yaml:"prefix" doc:"What every topic starts with, in place of tidegate/<gateway name>."`
-	Topics topics      `yaml:"topics" doc:"Whole topics, in place of those under the prefix."`
-	Retain *bool       `yaml:"retain" doc:"Whether the status and the will are retained; true unless a preset says otherwise."`
+	Preset         string      `yaml:"preset" enum:"aws,azure" doc:"Fills in the topics, flags and limits of AWS IoT Core or Azure IoT Hub."`
+	SASKey         conf.Secret `yaml:"sas_key" doc:"An Azure IoT Hub device's key, from which a fresh token is made at each connection."`
+	Prefix         string      `yaml:"prefix" doc:"What every topic starts with, in place of tidegate/<gateway name>."`
+	Topics         topics      `yaml:"topics" doc:"Whole topics, in place of those under the prefix."`
+	RequireExpires bool        `yaml:"require_expires" doc:"Refuses commands with no expires, which lets a quiet link go untested for all of keepalive."`
+	Retain         *bool       `yaml:"retain" doc:"Whether the status and the will are retained; true unless a preset says otherwise."`
 
 	Shape *shape.Settings `yaml:"shape" doc:"Topics and payloads of your own, in place of the arrays of records."`
 

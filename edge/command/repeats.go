@@ -1,0 +1,106 @@
+package command
+
+import (
+	"sync"
+	"time"
+)
+
+// A summary covers a minute at first, and each one that follows twice as long, up to an hour.
+const (
+	firstSummary   = time.Minute
+	longestSummary = time.Hour
+)
+
+// Repeats sums up audits that say the same again, as those of a renewed write do.
+// The first of a row is passed on at once, and so is any that differs from the one before.
+type Repeats struct {
+	Send func(Audit)
+
+	mu   sync.Mutex
+	rows map[writtenPoint]*row
+}
+
+type writtenPoint struct{ device, point string }
+
+// row is like audits of one point.
+type row struct {
+	last   Audit // its Repeats counts those that have not been passed on
+	period time.Duration
+	timer  *time.Timer
+}
+
+// Add takes an audit. Only those of writes from inside the gateway are summed up.
+func (r *Repeats) Add(a Audit) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := writtenPoint{a.Device, a.Point}
+	if current := r.rows[at]; current != nil && a.internal && saysTheSame(current.last, a) {
+		a.Repeats = current.last.Repeats + 1
+		current.last = a
+		return
+	}
+	r.end(at)
+	r.Send(a)
+	if a.internal {
+		r.begin(at, a)
+	}
+}
+
+// saysTheSame passes over the value of a write that is known to have had no effect.
+func saysTheSame(a, b Audit) bool {
+	switch {
+	case a.Caller != b.Caller:
+		return false
+	case a.Error == nil || b.Error == nil:
+		return a.Error == b.Error && a.Value.Equal(b.Value)
+	default:
+		return a.Error.Code == b.Error.Code && (a.Error.Code != OutcomeUnknown || a.Value.Equal(b.Value))
+	}
+}
+
+func (r *Repeats) begin(at writtenPoint, first Audit) {
+	if r.rows == nil {
+		r.rows = map[writtenPoint]*row{}
+	}
+	begun := &row{last: first, period: firstSummary}
+	begun.timer = time.AfterFunc(begun.period, func() { r.summarise(at, begun) })
+	r.rows[at] = begun
+}
+
+func (r *Repeats) summarise(at writtenPoint, due *row) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.rows[at] != due:
+		return
+	case due.last.Repeats > 0:
+		r.Send(due.last)
+		due.last.Repeats = 0
+	case due.period == longestSummary:
+		delete(r.rows, at)
+		return
+	}
+	due.period = min(2*due.period, longestSummary)
+	due.timer.Reset(due.period)
+}
+
+func (r *Repeats) end(at writtenPoint) {
+	ended := r.rows[at]
+	if ended == nil {
+		return
+	}
+	ended.timer.Stop()
+	delete(r.rows, at)
+	if ended.last.Repeats > 0 {
+		r.Send(ended.last)
+	}
+}
+
+// Flush passes on what has been counted. Nothing is sent after it until the next Add.
+func (r *Repeats) Flush() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for at := range r.rows {
+		r.end(at)
+	}
+}

@@ -1,0 +1,259 @@
+// Package selection gives each uplink its own share of what leaves the rules:
+// some devices, points or types, thinned, or ahead of its backlog.
+//
+// It works before the buffer. An uplink that needs a message changed gets a copy
+// of its own, so that a backlog holds only what will be sent, and delivery is as for any other.
+package selection
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tidegate/internal/link"
+	"tidegate/internal/message"
+)
+
+const (
+	// releasePeriod is how often held values are looked at.
+	releasePeriod = time.Second
+	longestThin   = 24 * time.Hour
+	// maxSchemas bounds what free-form sources can make an uplink remember of their shapes.
+	maxSchemas = 1000
+)
+
+// Uplink is one that the buffer keeps messages for.
+type Uplink struct {
+	Name string
+	Settings
+	// CatchingUp reports whether it is connected and working through a backlog.
+	CatchingUp func() bool
+}
+
+// share is an uplink that takes less than everything.
+type share struct {
+	Uplink
+	alone   []string // as a copy's Uplinks
+	cuts    map[*message.Schema]cut
+	thinner thinner
+}
+
+// cut is the points that an uplink takes of one schema.
+type cut struct {
+	schema *message.Schema
+	slots  []int
+}
+
+// Selector stands in front of the buffer. It is safe for concurrent use.
+type Selector struct {
+	buffer func([]*message.Message)
+	active atomic.Bool // some uplink has a share
+
+	mu      sync.Mutex // held until the buffer has the messages, which keeps their order
+	uplinks []Uplink
+	names   []string
+	shares  []*share
+	stop    func()
+}
+
+// New returns a selector that passes everything to buffer until it is configured.
+func New(buffer func([]*message.Message)) *Selector { return &Selector{buffer: buffer} }
+
+// Configure replaces the uplinks, after buffering what was held for the old ones. With none, it stops the selector.
+func (s *Selector) Configure(uplinks []Uplink) {
+	if s.stop != nil {
+		s.stop()
+		s.stop = nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseAll()
+	s.uplinks = uplinks
+	s.names = nil
+	s.shares = nil
+	for _, u := range uplinks {
+		s.names = append(s.names, u.Name)
+		if !u.takesAll() {
+			s.shares = append(s.shares, &share{Uplink: u, alone: []string{u.Name}, thinner: thinner{period: u.Thin}})
+		}
+	}
+	s.active.Store(len(s.shares) > 0)
+	if slices.ContainsFunc(uplinks, func(u Uplink) bool { return u.Thin > 0 }) {
+		s.stop = s.startReleasing()
+	}
+}
+
+// Uplinks returns what Configure was last given.
+func (s *Selector) Uplinks() []Uplink {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.uplinks
+}
+
+// Flush buffers all values that are held.
+func (s *Selector) Flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseAll()
+}
+
+func (s *Selector) releaseAll() { s.release(time.Now().Add(longestThin)) }
+
+func (s *Selector) startReleasing() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for link.Sleep(ctx, releasePeriod) {
+			s.mu.Lock()
+			s.release(time.Now())
+			s.mu.Unlock()
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// release buffers the held values whose time has come, so that a device's last word is never kept back.
+func (s *Selector) release(now time.Time) {
+	var out []*message.Message
+	for _, sh := range s.shares {
+		for _, m := range sh.thinner.due(now) {
+			out = append(out, sh.address(m))
+		}
+	}
+	s.buffer(out)
+}
+
+// Append buffers a batch, with the uplinks' own copies. It returns all that it buffered.
+func (s *Selector) Append(batch []*message.Message) []*message.Message {
+	if !s.active.Load() {
+		s.buffer(batch)
+		return batch
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	out := make([]*message.Message, 0, len(batch))
+	for _, m := range batch {
+		for _, sh := range s.shares {
+			if m.IsCarrier() || !m.GoesTo(sh.Name) {
+				continue
+			}
+			copies, takesOriginal := sh.take(m, now)
+			for _, c := range copies {
+				out = append(out, sh.address(c))
+			}
+			if !takesOriginal {
+				s.exclude(m, sh.Name)
+			}
+		}
+		out = append(out, m)
+	}
+	s.buffer(out)
+	return out
+}
+
+func (s *Selector) exclude(m *message.Message, uplink string) {
+	before := m.Uplinks
+	if before == nil {
+		before = s.names
+	}
+	m.Uplinks = make([]string, 0, len(before))
+	for _, name := range before {
+		if name != uplink {
+			m.Uplinks = append(m.Uplinks, name)
+		}
+	}
+}
+
+// take returns the copies to buffer for the uplink ahead of m, and whether it gets m itself.
+func (sh *share) take(m *message.Message, now time.Time) (copies []*message.Message, takesOriginal bool) {
+	messageType := m.Schema.Type
+	switch {
+	case m.Device == "" && messageType != message.Telemetry:
+		return nil, true // the gateway's own events tell of losses and of trials
+	case !sh.Only.TakesDevice(m.Device):
+		return nil, false
+	case messageType == message.Offline:
+		// Values that came after it would make the device look alive.
+		return sh.thinner.flush(m.Device), sh.Only.TakesType(messageType)
+	case !sh.Only.TakesType(messageType):
+		return nil, false
+	case messageType != message.Telemetry && messageType != message.Attributes:
+		return nil, true
+	}
+	own := sh.cut(m)
+	switch {
+	case own == nil:
+		return nil, false
+	case sh.Thin > 0 && messageType == message.Telemetry:
+		return sh.thinner.add(own, now), false
+	case own != m:
+		return []*message.Message{own}, false
+	case sh.goesAhead(m):
+		return []*message.Message{copyOf(m, m.Schema, m.Values)}, false
+	}
+	return nil, true
+}
+
+// cut returns m if the uplink takes all its points, nil if it takes none, and otherwise a copy.
+func (sh *share) cut(m *message.Message) *message.Message {
+	if sh.Only.Points == nil {
+		return m
+	}
+	c := sh.cutOf(m.Schema)
+	if len(c.slots) == len(m.Values) {
+		return m
+	}
+	values := make([]message.Value, len(c.slots))
+	for i, slot := range c.slots {
+		values[i] = m.Values[slot]
+	}
+	if !slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+		return nil
+	}
+	return copyOf(m, c.schema, values)
+}
+
+func (sh *share) cutOf(schema *message.Schema) cut {
+	if c, known := sh.cuts[schema]; known {
+		return c
+	}
+	var c cut
+	var names []string
+	for slot, name := range schema.Names {
+		if sh.Only.TakesPoint(name) {
+			c.slots = append(c.slots, slot)
+			names = append(names, name)
+		}
+	}
+	c.schema = message.NewSchema(schema.Type, names...)
+	if sh.cuts == nil || len(sh.cuts) >= maxSchemas {
+		sh.cuts = map[*message.Schema]cut{}
+	}
+	sh.cuts[schema] = c
+	return c
+}
+
+// goesAhead leaves attributes in order, since a server may keep whichever came last.
+func (sh *share) goesAhead(m *message.Message) bool {
+	return sh.LiveFirst && m.Lane == message.Normal && m.Schema.Type == message.Telemetry && sh.CatchingUp()
+}
+
+// address routes a copy to the uplink.
+func (sh *share) address(m *message.Message) *message.Message {
+	m.Uplinks = sh.alone
+	if sh.goesAhead(m) {
+		m.Lane = message.High
+	}
+	return m
+}
+
+// copyOf leaves the receipt and the changes to state with the original.
+func copyOf(m *message.Message, schema *message.Schema, values []message.Value) *message.Message {
+	return &message.Message{Schema: schema, Device: m.Device, Values: values, Stamp: m.Stamp, Lane: m.Lane}
+}

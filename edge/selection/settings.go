@@ -1,0 +1,96 @@
+package selection
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+	"tidegate/rules"
+)
+
+// Settings are the keys by which any uplink takes less than everything. Embed them.
+type Settings struct {
+	Only      Only          `yaml:"only" doc:"The devices, points and types of message that the uplink takes; all if left out."`
+	Thin      time.Duration `yaml:"thin" range:"100ms,24h" doc:"Least time between a device's readings, unless a state has changed."`
+	LiveFirst bool          `yaml:"live_first" doc:"Sends new readings ahead of a backlog."`
+}
+
+// Only holds patterns, such as meter-*. A list that is left out takes everything.
+type Only struct {
+	Devices []string `yaml:"devices" doc:"Names of devices, or patterns such as meter-*."`
+	Points  []string `yaml:"points" doc:"Names of points, or patterns such as kw*."`
+	Types   []string `yaml:"types" doc:"Types of message, such as telemetry, attributes and alarm."`
+}
+
+func (s *Settings) takesAll() bool {
+	return s.Only.Devices == nil && s.Only.Points == nil && s.Only.Types == nil && s.Thin == 0 && !s.LiveFirst
+}
+
+// Check records a problem at n, the `only` section, for each pattern that cannot match.
+// It returns the points that are named in full, with their places, for the rules to vouch for.
+func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf.Node) {
+	for _, key := range []string{"devices", "points", "types"} {
+		if list := n.Get(key); list.IsList() && len(list.Items()) == 0 {
+			list.Errorf("an empty `%s` would take nothing; leave the key out to take everything", key)
+		}
+	}
+	var names []string
+	for _, d := range devices {
+		names = append(names, d.Name)
+	}
+	for i, pattern := range o.Devices {
+		entry, _, _ := strings.Cut(pattern, "/")
+		if !slices.ContainsFunc(names, func(name string) bool { return fits(pattern, name) || fits(entry, name) }) {
+			n.Get("devices").Items()[i].Unknown("device", pattern, names)
+		}
+	}
+	for i, given := range o.Types {
+		if isNearMiss(given) {
+			n.Get("types").Items()[i].Unknown("type", given, commonTypes)
+		}
+	}
+	named = map[string]conf.Node{}
+	for i, pattern := range o.Points {
+		if !strings.ContainsAny(pattern, "*?") {
+			named[pattern] = n.Get("points").Items()[i]
+		}
+	}
+	return named
+}
+
+var commonTypes = []string{message.Telemetry, message.Attributes, message.AlarmEvent, message.Online, message.Offline, "audit"}
+
+// isNearMiss finds a common type that is misspelt. Any other may be one that a rule makes.
+func isNearMiss(given string) bool {
+	near := func(common string) bool { return levenshtein.ComputeDistance(strings.ToLower(given), common) <= 1 }
+	return !slices.Contains(commonTypes, given) && slices.ContainsFunc(commonTypes, near)
+}
+
+// fits takes a name as it stands, too, since it may hold brackets.
+func fits(pattern, name string) bool {
+	matched, _ := path.Match(pattern, name)
+	return matched || pattern == name
+}
+
+func fitsAny(patterns []string, name string) bool {
+	return patterns == nil || slices.ContainsFunc(patterns, func(pattern string) bool { return fits(pattern, name) })
+}
+
+// TakesDevice includes the devices ENTRY/id of an entry that it takes.
+func (o *Only) TakesDevice(name string) bool {
+	entry, _, _ := strings.Cut(name, "/")
+	return fitsAny(o.Devices, name) || fitsAny(o.Devices, entry)
+}
+
+// TakesPoint reports whether readings keep the point.
+func (o *Only) TakesPoint(name string) bool { return fitsAny(o.Points, name) }
+
+// TakesType reports whether devices' messages of that type are taken.
+func (o *Only) TakesType(messageType string) bool {
+	return o.Types == nil || slices.Contains(o.Types, messageType)
+}
