@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
@@ -76,6 +77,9 @@ func (d *device) Run(ctx context.Context) {
 	}
 }
 
+var errQuiet = hint.New("the broker is back, but the device has sent nothing since",
+	"wait for its next message, or check that it has reconnected too")
+
 // linked takes the news that the device is subscribed, or why it is not.
 func (d *device) linked(err error) {
 	d.mu.Lock()
@@ -85,12 +89,18 @@ func (d *device) linked(err error) {
 		if d.many || len(d.subscriptions) == 0 {
 			d.feed.Heard()
 		}
+		for _, m := range d.members {
+			if m.gone && m.cutOff && len(d.subscriptions) > 0 {
+				d.lose(m, errQuiet)
+			}
+		}
 		return
 	}
 	err = drivers.LinkFault(err)
 	for _, m := range d.members {
-		if !m.gone || !d.many {
+		if !m.gone || !d.many || m.cutOff {
 			d.lose(m, err)
+			m.cutOff = true
 		}
 	}
 	if d.many {

@@ -26,6 +26,8 @@ type member struct {
 	feed  *drivers.Feed
 	heard time.Time
 	gone  bool
+	// cutOff says that the broker, and not the device, is the last known reason why it is gone.
+	cutOff bool
 }
 
 // Member implements drivers.Group.
@@ -111,6 +113,7 @@ func (d *device) checkSilence() {
 
 func (d *device) lose(m *member, err error) {
 	m.gone = true
+	m.cutOff = false
 	m.feed.Failed(err)
 	d.nextSearch = time.Time{}
 }

@@ -246,14 +246,26 @@ func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
 		}
 		backlog := o.trends.Gauge(status.Key{What: "backlog", Of: u.Name}, float64(u.Backlog), loadWindow)
 		u.Growth = backlog.Rate()
-		u.Drain = backlog.Drain(now.Connected, s.Flow.BufferedRate)
+		u.Drain = backlog.Drain(now.Connected, s.Flow.BufferedRate*(1+now.Linger.Seconds()))
 		s.Uplinks = append(s.Uplinks, u)
 	}
-	// The buffer's estimate is slow to notice the end of an outage.
-	notDraining := func(u status.Uplink) bool { return u.Drain == nil || u.Drain.Left == 0 }
-	if len(s.Uplinks) > 0 && !slices.ContainsFunc(s.Uplinks, notDraining) {
+	// The buffer's estimate is slow to notice the end of an outage, and takes each `linger` for the start of one.
+	fills := func(u status.Uplink) bool { return fillsBuffer(u, s.Buffer.OldestAge) }
+	if len(s.Uplinks) > 0 && !slices.ContainsFunc(s.Uplinks, fills) {
 		s.Buffer.UntilFull = 0
 	}
+}
+
+// fillsBuffer reports whether an uplink's backlog would grow without end if nothing changed.
+func fillsBuffer(u status.Uplink, oldest status.Seconds) bool {
+	const sendingTime status.Seconds = 10
+	switch {
+	case u.Drain != nil && u.Drain.Left > 0:
+		return false
+	case !u.Delivering():
+		return true
+	}
+	return oldest > u.Linger+sendingTime
 }
 
 func describeAlarms(active []rules.Alarm) []status.Alarm {

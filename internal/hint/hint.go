@@ -2,6 +2,7 @@
 package hint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -93,7 +94,7 @@ func chain(err error) []error {
 	return all
 }
 
-// plain is an error's text without the system calls and socket pairs that Go puts in it.
+// plain is an error's text without the system calls, socket pairs and contexts that Go puts in it.
 func plain(err error) string {
 	text := err.Error()
 	for _, e := range chain(err) {
@@ -106,7 +107,7 @@ func plain(err error) string {
 			text = strings.ReplaceAll(text, e.Error(), e.Err.Error())
 		}
 	}
-	return text
+	return strings.ReplaceAll(text, context.DeadlineExceeded.Error(), "no answer in time")
 }
 
 func sentence(clause string) string {

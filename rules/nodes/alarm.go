@@ -91,8 +91,19 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 	for _, level := range n.levels {
 		n.inputs = append(n.inputs, level.Names...)
 	}
-	b.Describe("%s when %s", s.Type, n.levels[len(n.levels)-1].Source)
+	b.Describe("%s", n.summary())
 	return n
+}
+
+func (n *alarmNode) summary() string {
+	if len(n.levels) == 1 {
+		return n.alarmType + " when " + n.levels[0].Source
+	}
+	var levels []string
+	for _, level := range slices.Backward(n.levels) {
+		levels = append(levels, level.name+" when "+level.Source)
+	}
+	return n.alarmType + ": " + strings.Join(levels, ", ")
 }
 
 // streak is a run of readings for which a condition was true.
