@@ -4,6 +4,7 @@ import (
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/service"
+	"tidegate/internal/message"
 )
 
 // changeServices stops the services that c changes or leaves out, and returns the function that starts its new ones.
@@ -23,6 +24,17 @@ func (g *Gateway) serviceEnv(key string) service.Env {
 		Buffer:    g.buffer.Stats,
 		Emit:      g.emit,
 		EmitAgain: g.buffer.Append,
+		Delivered: g.delivered,
+		OnTrial:   func() bool { return g.configOrigin() == originTrial },
 		History:   g.services.History,
 	}
+}
+
+func (g *Gateway) delivered(uplink string, m *message.Message) (delivered, exists bool) {
+	cursor := g.buffer.Cursor(uplink)
+	if cursor == nil {
+		return false, false
+	}
+	acked, newest := cursor.Place(m.Lane)
+	return acked >= min(m.Seq, newest), true
 }

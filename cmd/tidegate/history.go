@@ -14,6 +14,7 @@ import (
 
 	"tidegate/buffer"
 	"tidegate/edge/admin"
+	"tidegate/edge/command"
 	"tidegate/edge/history"
 	historyservice "tidegate/edge/service/history"
 	"tidegate/internal/inert"
@@ -165,12 +166,17 @@ func resendHistory(ctx context.Context, daemon admin.Client, q history.Query, up
 	if q.To != history.MaxTime {
 		params.Until = message.TextValue(time.UnixMilli(q.To).UTC().Format(time.RFC3339Nano))
 	}
-	if err := daemon.Call(ctx, "history.resend", params, nil); errors.Is(err, admin.ErrNotRunning) {
+	err := daemon.Call(ctx, "history.resend", params, nil)
+	refusal, refused := errors.AsType[*command.Error](err)
+	switch {
+	case errors.Is(err, admin.ErrNotRunning):
 		return fmt.Errorf("%w; start it first", err)
-	} else if err != nil {
+	case refused && refusal.Code == command.UnknownMethod:
+		return errors.New("the history is off; put `history: {}` in the config and run `tidegate reload`")
+	case err != nil:
 		return err
 	}
-	_, err := fmt.Printf("Sending to %s in the background. `tidegate status --json` shows how far it is, under services.history.\n",
+	_, err = fmt.Printf("Sending to %s in the background. `tidegate status --json` shows how far it is, under services.history.\n",
 		inert.Text(uplink))
 	return err
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,7 +122,7 @@ func BenchmarkWear(b *testing.B) {
 // BenchmarkTrend asks a store of 30 days of 1,000 points every 10 s, which takes about a minute to make.
 func BenchmarkTrend(b *testing.B) {
 	const day = 24 * time.Hour
-	for _, devices := range []int{1, 10, 1000} {
+	for _, devices := range []int{1, 10, 100} {
 		b.Run(fmt.Sprint(devices, "x", 1000/devices), func(b *testing.B) {
 			s := newSite(b, Settings{MaxSize: 1 << 30, MaxAge: Defaults.MaxAge, Sync: Defaults.Sync})
 			p := newPlant(devices, 1000/devices, 10*time.Second)
@@ -140,6 +141,8 @@ func BenchmarkTrend(b *testing.B) {
 }
 
 func benchmarkTrend(b *testing.B, r Reader, q Query, readings int) {
+	began := cpuTime()
+	defer func() { b.ReportMetric(float64((cpuTime()-began).Milliseconds())/float64(b.N), "cpu-ms/op") }()
 	for b.Loop() {
 		trend, err := r.Trend(b.Context(), q, 1000)
 		must(b, err)
@@ -151,4 +154,10 @@ func benchmarkTrend(b *testing.B, r Reader, q Query, readings int) {
 			b.Fatalf("the trend covers %d readings, want %d", count, readings)
 		}
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

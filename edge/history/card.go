@@ -27,6 +27,8 @@ type card struct {
 	dir      string
 	settings Settings
 	free     func(dir string) int64
+	// limitsWait keeps the settings from deleting anything.
+	limitsWait bool
 
 	loaded    bool
 	files     []file   // oldest first; only the last can be open
@@ -202,6 +204,9 @@ func (c *card) deleteWhile(more func(oldest file, freed int64) bool) (freed int6
 
 // keepLimits deletes what is too old, and enough for need more bytes to fit under the cap.
 func (c *card) keepLimits(need int64) error {
+	if c.limitsWait {
+		return nil
+	}
 	_, err := c.deleteWhile(func(oldest file, _ int64) bool {
 		tooOld := c.runTime()-oldest.runTime > c.settings.MaxAge.Milliseconds()
 		return tooOld || c.bytes()+need > int64(c.settings.MaxSize)-overheadBytes

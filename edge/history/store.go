@@ -22,10 +22,15 @@ const (
 	tick = 2 * time.Second
 	// retry is the time between tries of a card that has failed.
 	retry = 10 * time.Second
-	// batchBytes is the size at which a pending batch is written early.
-	batchBytes = 1 << 20
-	// maxPending bounds the batches that wait for a slow or failing card.
-	maxPending = 8
+	// afterTrial is the time that the end of a trial is given to bring back the settings from before it.
+	afterTrial = time.Minute
+	// A pending batch is written early at batchBytes, if its devices have enough rows to compress well,
+	// and otherwise at maxBatchBytes.
+	batchBytes    = 1 << 20
+	enoughRows    = 64
+	maxBatchBytes = 3 << 20
+	// maxWaitingBytes bounds the batches that wait for a slow or failing card.
+	maxWaitingBytes = 8 << 20
 )
 
 // Settings is the `history` section.
@@ -120,14 +125,14 @@ func kept(m *message.Message) bool {
 
 // Add keeps the readings and events of a batch. They survive a crash once it returns. It never waits for the card.
 func (s *Store) Add(batch []*message.Message) {
-	limit := int(min(batchBytes, s.settings.MaxSize/8))
+	limit := int(min(maxBatchBytes, s.settings.MaxSize/8))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range batch {
 		if !kept(m) {
 			continue
 		}
-		if m.Size() > limit {
+		if m.Size() > min(batchBytes, limit) {
 			s.drop(1, "a message is too large for the history")
 			continue
 		}
@@ -135,7 +140,8 @@ func (s *Store) Add(batch []*message.Message) {
 			s.beginBatch()
 		}
 		s.records = s.filling.add(m, s.records)
-		if s.filling.bytes >= limit {
+		compresses := s.filling.messages >= int64(enoughRows*len(s.filling.devices))
+		if s.filling.bytes >= limit || s.filling.bytes >= batchBytes && compresses {
 			s.endBatch()
 		}
 	}
@@ -185,7 +191,7 @@ func (s *Store) endBatch() {
 	s.closeJournal()
 	s.ready = append(s.ready, s.filling)
 	s.filling = nil
-	if len(s.ready) > maxPending {
+	for len(s.ready) > 1 && s.waitingBytes() > min(maxWaitingBytes, int64(s.settings.MaxSize)) {
 		s.drop(s.ready[0].messages, "the card is failing or too slow")
 		s.forget(s.ready[0])
 	}
@@ -193,6 +199,13 @@ func (s *Store) endBatch() {
 	case s.full <- struct{}{}:
 	default:
 	}
+}
+
+func (s *Store) waitingBytes() (total int64) {
+	for _, p := range s.ready {
+		total += int64(p.bytes)
+	}
+	return total
 }
 
 func (s *Store) forget(p *pending) {
@@ -221,11 +234,17 @@ func (s *Store) Stats() Stats {
 	return stats
 }
 
-// Run writes to the card and keeps to the limits until ctx ends.
-func (s *Store) Run(ctx context.Context, backlog func() buffer.Stats) {
+// Run writes to the card and keeps to the limits until ctx ends. While a config is
+// on trial the limits delete nothing, since a rollback could not bring it back.
+func (s *Store) Run(ctx context.Context, backlog func() buffer.Stats, onTrial func() bool) {
 	ticker := time.NewTicker(min(tick, s.settings.Sync/2))
 	defer ticker.Stop()
+	var trialSeen time.Time
 	for {
+		if onTrial() {
+			trialSeen = time.Now()
+		}
+		s.card.limitsWait = time.Since(trialSeen) < afterTrial
 		s.giveWay(backlog())
 		if s.failedAt.IsZero() || time.Since(s.failedAt) >= retry {
 			s.endBatchIfDue()
@@ -264,6 +283,7 @@ func (s *Store) Close() error {
 		return err
 	}
 	if s.journalDir != "" {
+		_ = os.Remove(filepath.Join(s.dir, linkToJournals))
 		_ = os.RemoveAll(s.journalDir)
 	}
 	return nil

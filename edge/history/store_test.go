@@ -97,7 +97,7 @@ func TestACrashAtAnyByteOfAWriteCostsNothingAndRepeatsNothing(t *testing.T) {
 func TestAPowerCutCostsOnlyTheLastSyncPeriod(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, Defaults)
-		stop := s.run(noBacklog)
+		stop := s.run()
 		for n := range int64(25) {
 			s.count(n, n+1)
 			time.Sleep(time.Minute + time.Millisecond)
@@ -178,11 +178,27 @@ func TestTheCapDeletesTheOldest(t *testing.T) {
 	s.expectNewest(22, 26, 40)
 }
 
+func TestASmallerCapDeletesNothingUntilItsTrialIsOver(t *testing.T) {
+	s := newSite(t, Defaults)
+	s.settings.MaxSize = 2 << 20
+	s.reopen()
+	s.fill(0, 40)
+	s.settings.MaxSize = 1 << 20
+	s.onTrial = true
+	s.reopen()
+	s.run()()
+	must(t, s.Close())
+	s.expect(span(0, 40))
+	s.onTrial = false
+	s.run()()
+	s.expectNewest(22, 26, 40)
+}
+
 func TestAgeCountsAcrossStartsAndIgnoresTheClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, Settings{MaxSize: 1 << 20, MaxAge: 150 * time.Minute, Sync: time.Minute})
 		for hour := range int64(5) {
-			stop := s.run(noBacklog)
+			stop := s.run()
 			time.Sleep(time.Hour)
 			stop()
 			s.count(hour, hour+1)
@@ -225,7 +241,7 @@ func TestAFailingCardKeepsTheNewestInBoundedMemoryAndRecovers(t *testing.T) {
 	must(t, os.WriteFile(s.dir, nil, 0o600))
 	s.count(0, 60_000)
 	stats := s.Stats()
-	if s.Flush() == nil || s.Stats().Card == nil || stats.Dropped == 0 || len(s.ready) > maxPending {
+	if s.Flush() == nil || s.Stats().Card == nil || stats.Dropped == 0 || s.waitingBytes() > 1<<20 {
 		t.Fatalf("%d batches wait, and the stats are %+v", len(s.ready), s.Stats())
 	}
 	must(t, os.Remove(s.dir))

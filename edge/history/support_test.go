@@ -32,6 +32,7 @@ type site struct {
 	dir, tmpfs string
 	settings   Settings
 	clock      clock.Stamp
+	onTrial    bool
 }
 
 func newSite(t testing.TB, settings Settings) *site {
@@ -56,12 +57,12 @@ func (s *site) cutPower() {
 	s.reopen()
 }
 
-func (s *site) run(backlog func() buffer.Stats) (stop func()) {
+func (s *site) run() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s.Run(ctx, backlog)
+		s.Run(ctx, noBacklog, func() bool { return s.onTrial })
 	}()
 	return func() {
 		cancel()

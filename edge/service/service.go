@@ -86,6 +86,10 @@ type Env struct {
 	Emit func([]*message.Message)
 	// EmitAgain buffers copies of old messages for the uplinks alone. No service, tail or trial takes them for news.
 	EmitAgain func([]*message.Message)
+	// Delivered reports whether an uplink has got past a buffered message, and whether there is such an uplink.
+	Delivered func(uplink string, m *message.Message) (delivered, exists bool)
+	// OnTrial reports whether the config may yet be rolled back. Nothing should be deleted on its word until then.
+	OnTrial func() bool
 	// History returns the stored readings and events, or nil while `history` is off. Ask again for each use.
 	History func() history.Reader
 }

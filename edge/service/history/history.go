@@ -61,7 +61,7 @@ func (s spec) Open(env service.Env) service.Service {
 func (k *keeper) run(ctx context.Context) {
 	var resending sync.WaitGroup
 	resending.Go(func() { k.resender.run(ctx) })
-	k.store.Run(ctx, k.env.Buffer)
+	k.store.Run(ctx, k.env.Buffer, k.env.OnTrial)
 	resending.Wait()
 	if err := k.store.Close(); err != nil {
 		k.env.Log.Error("the newest history is not on the card; it waits for the next start, but a reboot loses it", "error", err)

@@ -18,11 +18,10 @@ import (
 )
 
 const (
-	// A resend buffers a portion whenever few messages wait for its uplink. So it cannot push the backlog
+	// A resend buffers each portion once the last has been delivered. So it cannot push the backlog
 	// out, and live readings wait behind one portion at most.
 	portionBytes = 256 << 10
-	fewWaiting   = 100
-	pause        = 100 * time.Millisecond
+	pause        = 50 * time.Millisecond
 )
 
 var (
@@ -170,13 +169,13 @@ func (r *resender) send(ctx context.Context, q store.Query) (damaged int, _ erro
 		if size < portionBytes {
 			return nil
 		}
-		err := r.emit(ctx, q.Uplink, portion)
+		err := r.deliver(ctx, q.Uplink, portion)
 		portion = nil
 		size = 0
 		return err
 	})
 	if err == nil && len(portion) > 0 {
-		err = r.emit(ctx, q.Uplink, portion)
+		err = r.deliver(ctx, q.Uplink, portion)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = errStopped
@@ -184,9 +183,14 @@ func (r *resender) send(ctx context.Context, q store.Query) (damaged int, _ erro
 	return damaged, err
 }
 
-func (r *resender) emit(ctx context.Context, uplink string, portion []*message.Message) error {
+// deliver buffers a portion, and waits until the uplink's server has it.
+func (r *resender) deliver(ctx context.Context, uplink string, portion []*message.Message) error {
+	r.env.EmitAgain(portion)
+	r.mu.Lock()
+	r.latest.Count += int64(len(portion))
+	r.mu.Unlock()
 	for {
-		waiting, exists := r.env.Buffer().Backlog[uplink]
+		delivered, exists := r.env.Delivered(uplink, portion[len(portion)-1])
 		r.mu.Lock()
 		cancelled := r.cancelled
 		r.mu.Unlock()
@@ -195,11 +199,7 @@ func (r *resender) emit(ctx context.Context, uplink string, portion []*message.M
 			return errCancelled
 		case !exists:
 			return errUplinkGone
-		case waiting <= fewWaiting:
-			r.env.EmitAgain(portion)
-			r.mu.Lock()
-			r.latest.Count += int64(len(portion))
-			r.mu.Unlock()
+		case delivered:
 			return nil
 		case !link.Sleep(ctx, pause):
 			return errStopped
