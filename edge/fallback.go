@@ -106,6 +106,7 @@ func (c *configs) withFallbacks(configured *config.Config) *config.Config {
 	for i, u := range changed.Uplinks {
 		if f := c.fallbacks[u.Name]; f != nil && f.edited == u.Digest {
 			changed.Uplinks[i] = *f.earlier
+			changed.Uplinks[i].Share = u.Share
 		}
 	}
 	return &changed

@@ -16,12 +16,14 @@ import (
 	"tidegate/buffer"
 	"tidegate/drivers"
 	"tidegate/edge/admin"
+	"tidegate/edge/budget"
 	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/logring"
 	"tidegate/edge/permissive"
 	"tidegate/edge/queue"
+	"tidegate/edge/selection"
 	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/edge/survey"
@@ -50,7 +52,10 @@ type Gateway struct {
 	queue    *queue.Queue
 	rules    *rules.Engine
 	buffer   *buffer.Buffer
+	selector *selection.Selector
+	budget   *budget.Budget
 	uplinks  uplinkSet
+	audits   command.Repeats
 	services service.Set
 	commands *command.Service
 	gate     *permissive.Gate
@@ -119,6 +124,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.configs.Unlock()
 	stopAdmin := start(g.serveAdmin())
 	stopGuard := start(g.guardUplinks)
+	stopBudget := start(g.budget.Run)
 	ready()
 
 	var err error
@@ -139,9 +145,14 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.rules.Close()
 	g.stopGate()
 	g.devices.apply(nil)
+	g.audits.Flush()
+	g.selector.Flush()
 	g.stopUplinks()
+	stopBudget()
 	g.commands.Wait()
 	g.drain()
+	g.audits.Flush()
+	g.selector.Configure(nil)
 	g.services.Stop()
 	stopTrends()
 	stopBuffer()
@@ -158,9 +169,9 @@ func (g *Gateway) push(m *message.Message) {
 
 // emit buffers messages that have left the rules or that bypass them.
 func (g *Gateway) emit(batch []*message.Message) {
-	g.buffer.Append(batch)
+	withCopies := g.selector.Append(batch)
 	g.showBuffered(batch)
-	g.noteReadings(batch)
+	g.noteReadings(withCopies)
 }
 
 // serveAdmin listens at once, and returns the function that serves.

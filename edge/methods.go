@@ -14,7 +14,8 @@ import (
 // serveCommands adds the methods that are about the gateway and its devices.
 func (g *Gateway) serveCommands() {
 	s := g.commands
-	s.Audit = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
+	g.audits.Send = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
+	s.Audit = g.audits.Add
 	s.ServeDevices(g.devices)
 	s.Handle("ping", g.ping)
 	s.Handle("devices", func(context.Context, *command.Call) (any, error) { return command.Describe(&g.catalog), nil })

@@ -23,6 +23,7 @@ func (g *Gateway) snapshot() *status.Snapshot {
 	if err := g.Stuck(stuckLimit); err != nil {
 		s.Report(status.Fault, "The gateway is stuck", err.Error(), "Restart it.")
 	}
+	g.describeTraffic(s)
 	g.reportConfig(s)
 	for _, demand := range g.config.Load().Demands {
 		s.Report(status.Fault, "The config needs a change", demand.Text, "Edit it, and run `tidegate check`.")
@@ -33,6 +34,21 @@ func (g *Gateway) snapshot() *status.Snapshot {
 	g.services.Report(s)
 	s.Judge()
 	return s
+}
+
+func (g *Gateway) describeTraffic(s *status.Snapshot) {
+	month := g.budget.Status(clock.Now())
+	s.Traffic = status.Traffic{
+		State:     string(month.State),
+		Used:      month.Used,
+		Limit:     month.Limit,
+		Projected: month.Projected,
+		Ends:      month.Ends,
+		Partial:   month.Partial,
+	}
+	for i, u := range s.Uplinks {
+		s.Uplinks[i].BilledMonth = month.ByUplink[u.Name]
+	}
 }
 
 // Summary is the gateway's health in one line, with its worst problem.

@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"tidegate/buffer"
+	"tidegate/edge/budget"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
+	"tidegate/edge/selection"
 	"tidegate/edge/survey"
 	"tidegate/edge/uplink"
+	"tidegate/internal/message"
 )
 
 // uplinkSet is the running uplinks, in the config's order.
@@ -57,6 +60,9 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 	}
 	g.records = g.buffer.Records()
 	g.buffer.Watch(g.showBuffered)
+	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
+	g.selector = selection.New(g.buffer.Append)
+	g.selector.Configure(g.shares(c, nil))
 	g.serveBuffer()
 	return nil
 }
@@ -73,7 +79,10 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 		}
 	}
 	stopping.Wait()
+	g.selector.Flush()
 	g.buffer.Configure(c.Buffer, slices.Concat(c.UplinkNames(), held))
+	g.selector.Configure(g.shares(c, held))
+	g.budget.Configure(c.Budget)
 	var next []*runningUplink
 	for _, spec := range c.Uplinks {
 		u := g.uplinks.named(spec.Name)
@@ -86,6 +95,23 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 	g.uplinks.current.Store(&next)
 }
 
+// shares says what each uplink takes. One that is only held for a rollback goes on taking what it did.
+func (g *Gateway) shares(c *config.Config, held []string) (shares []selection.Uplink) {
+	for _, u := range c.Uplinks {
+		catchingUp := func() bool {
+			running := g.uplinks.named(u.Name)
+			return running != nil && running.delivery.CatchingUp()
+		}
+		shares = append(shares, selection.Uplink{Name: u.Name, Settings: u.Share, CatchingUp: catchingUp})
+	}
+	for _, former := range g.selector.Uplinks() {
+		if c.Uplink(former.Name) == nil && slices.Contains(held, former.Name) {
+			shares = append(shares, former)
+		}
+	}
+	return shares
+}
+
 func (g *Gateway) stopUplinks() {
 	var stopping sync.WaitGroup
 	for _, u := range g.uplinks.list() {
@@ -95,6 +121,8 @@ func (g *Gateway) stopUplinks() {
 }
 
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
+	only := c.Uplink(name).Share.Only
+	leftOut := func(d command.Device) bool { return !only.TakesDevice(d.Name) }
 	return uplink.Env{
 		Gateway: c.Name,
 		Name:    name,
@@ -102,9 +130,12 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 		State:   g.state.Sub("uplinks").Sub(name),
 		Store:   g.records,
 		Inject:  g.queue.Push,
-		Devices: func() []command.Device { return command.Outline(&g.catalog) },
+		Devices: func() []command.Device { return slices.DeleteFunc(command.Outline(&g.catalog), leftOut) },
 		Catalog: &g.catalog,
-		Alarms:  g.standingAlarms,
+		Only:    only,
+		Bill:    g.budget.Bill(name),
+		Holds:   func(lane message.Lane) bool { return g.budget.Holds(name, lane) },
+		Alarms:  func() []uplink.Alarm { return g.standingAlarms(only) },
 		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },
 		Submit: func(request command.Request, reply func(command.Response)) {
 			g.commands.Submit(g.uplinkCaller(name), request, reply)
@@ -112,9 +143,12 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	}
 }
 
-func (g *Gateway) standingAlarms() []uplink.Alarm {
+func (g *Gateway) standingAlarms(only selection.Only) []uplink.Alarm {
 	var alarms []uplink.Alarm
 	for _, a := range g.rules.Alarms() {
+		if a.Device != "" && (!only.TakesDevice(a.Device) || !only.TakesType(message.AlarmEvent)) {
+			continue
+		}
 		alarms = append(alarms, uplink.Alarm{
 			Device:       a.Device,
 			Type:         a.Type,

@@ -155,6 +155,9 @@ func (g *Gateway) look(w *watch) trial.Site {
 		seen.Waiting = w.waiting(u.Name)
 		seen.Starved = w.flow.Starved(u.Name, w.owed)
 		seen.Refused = setAside
+		// What the data budget holds back is no fault of the change.
+		seen.Waiting = seen.Waiting && !g.budget.Holds(u.Name, message.Normal)
+		seen.Acknowledged = seen.Acknowledged || seen.Connected && g.budget.Holds(u.Name, message.High)
 		if spec := g.config.Load().Uplink(u.Name); spec != nil {
 			seen.Linger = spec.Linger
 		}

@@ -141,6 +141,9 @@ func (r *report) pipeline(s *status.Snapshot) {
 		}
 	}
 	line("Buffer", strings.Join(parts, ", "))
+	if len(s.Uplinks) > 0 {
+		line("Data", s.Traffic.String())
+	}
 	if s.Page != "" {
 		line("Page", inert.Text(s.Page))
 	}

@@ -4,19 +4,19 @@ package budget
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
-
-// Downloads is the user of the link that fetches software. No uplink can have this name.
-const Downloads = "\x00downloads"
 
 const (
 	// nearShare of the limit may go to normal messages. The rest is kept for what matters more.
@@ -44,20 +44,20 @@ type month struct {
 	start   int64 // Unix seconds; 0 until the clock has been set
 	counted int64 // since when the link has been watched, in Unix seconds
 	partial bool  // a power cut has taken some of the count
-	users   []usage
+	uplinks []usage
 }
 
 type usage struct {
-	user  string
-	bytes int64
+	uplink string
+	bytes  int64
 }
 
 func (m *month) Fields(c *state.Codec) {
 	c.Int64(&m.start)
 	c.Int64(&m.counted)
 	c.Bool(&m.partial)
-	state.List(c, &m.users, func(u *usage) {
-		c.Text(&u.user)
+	state.List(c, &m.uplinks, func(u *usage) {
+		c.Text(&u.uplink)
 		c.Int64(&u.bytes)
 	})
 	if c.Behind() {
@@ -65,7 +65,7 @@ func (m *month) Fields(c *state.Codec) {
 	}
 }
 
-// account is one user's bytes in this month: the bill's, and carried beside them.
+// account is one uplink's bytes in this month: the bill's, and carried beside them.
 type account struct {
 	bill    link.Bill
 	carried int64 // from before this process; negative once the bill has outlasted a month
@@ -80,7 +80,7 @@ type Budget struct {
 
 	mu       sync.Mutex
 	settings Settings
-	month    month // its users are as last noted
+	month    month // its uplinks are as last noted
 	accounts map[string]*account
 	reported State
 }
@@ -89,8 +89,8 @@ type Budget struct {
 func Open(store *state.Store, settings Settings, emit func(*message.Message)) *Budget {
 	b := &Budget{store: store, emit: emit, settings: settings, accounts: map[string]*account{}}
 	store.Load(key, &b.month)
-	for _, u := range b.month.users {
-		b.accounts[u.user] = &account{carried: u.bytes}
+	for _, u := range b.month.uplinks {
+		b.accounts[u.uplink] = &account{carried: u.bytes}
 	}
 	b.reported = b.state()
 	b.turnMonth(clock.Now())
@@ -104,30 +104,42 @@ func (b *Budget) Configure(settings Settings) {
 	b.settings = settings
 }
 
-// Bill returns the count of an uplink, or of Downloads.
-func (b *Budget) Bill(user string) *link.Bill {
+// Bill returns the count of an uplink.
+func (b *Budget) Bill(uplink string) *link.Bill {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.accounts[user] == nil {
-		b.accounts[user] = &account{}
+	if b.accounts[uplink] == nil {
+		b.accounts[uplink] = &account{}
 	}
-	return &b.accounts[user].bill
+	return &b.accounts[uplink].bill
 }
 
-// Holds reports whether a user's messages of that lane must wait. A download counts as the normal lane.
-func (b *Budget) Holds(user string, lane message.Lane) bool {
+// Holds reports whether an uplink's messages of that lane must wait.
+func (b *Budget) Holds(uplink string, lane message.Lane) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.settings.Monthly == 0 || lane == message.Alarm || !b.settings.covers(user) {
+	if b.settings.Monthly == 0 || lane == message.Alarm || !b.settings.covers(uplink) {
 		return false
 	}
 	state := b.state()
 	return state == Spent || state == Near && lane == message.Normal
 }
 
+// Allows returns an error if a download of that many bytes would make the uplink's messages wait.
+func (b *Budget) Allows(uplink string, bytes int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	left := int64(nearShare*float64(b.settings.Monthly)) - b.used()
+	if b.settings.Monthly == 0 || !b.settings.covers(uplink) || bytes <= left {
+		return nil
+	}
+	cause := fmt.Sprintf("%v are to be fetched, and the month's data has %v to spare", conf.Size(bytes), conf.Size(max(left, 0)))
+	return hint.New(cause, "raise `budget.monthly`, or wait for the next month")
+}
+
 func (b *Budget) used() (bytes int64) {
-	for user, a := range b.accounts {
-		if b.settings.covers(user) {
+	for uplink, a := range b.accounts {
+		if b.settings.covers(uplink) {
 			bytes += a.bytes()
 		}
 	}
@@ -180,7 +192,7 @@ func (b *Budget) turnMonth(now clock.Stamp) {
 		b.month.start = start
 		b.month.counted = now.Time().Unix()
 	case start > b.month.start && start > b.month.counted:
-		b.month = month{start: start, counted: now.Time().Unix(), users: b.month.users}
+		b.month = month{start: start, counted: now.Time().Unix(), uplinks: b.month.uplinks}
 		for _, a := range b.accounts {
 			a.carried = -a.bill.Bytes()
 		}
@@ -198,14 +210,14 @@ func (b *Budget) startOf(t time.Time) time.Time {
 }
 
 func (b *Budget) note() {
-	var users []usage
-	for _, user := range slices.Sorted(maps.Keys(b.accounts)) {
-		if bytes := b.accounts[user].bytes(); bytes > 0 {
-			users = append(users, usage{user, bytes})
+	var uplinks []usage
+	for _, uplink := range slices.Sorted(maps.Keys(b.accounts)) {
+		if bytes := b.accounts[uplink].bytes(); bytes > 0 {
+			uplinks = append(uplinks, usage{uplink, bytes})
 		}
 	}
-	if !slices.Equal(users, b.month.users) {
-		b.month.users = users
+	if !slices.Equal(uplinks, b.month.uplinks) {
+		b.month.uplinks = uplinks
 		b.store.Note(key, &b.month)
 	}
 }
@@ -231,17 +243,17 @@ type Status struct {
 	Projected int64            // for the whole month, at the rate so far; 0 while it is too early to tell
 	Ends      time.Time        // zero while the clock is not set
 	Partial   bool             // a power cut has taken some of the count
-	ByUser    map[string]int64 // also those that the limit does not cover
+	ByUplink  map[string]int64 // also those that the limit does not cover
 }
 
 // Status describes the month at a time.
 func (b *Budget) Status(now clock.Stamp) Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := Status{Limit: int64(b.settings.Monthly), Partial: b.month.partial, ByUser: map[string]int64{}}
-	for user, a := range b.accounts {
+	s := Status{Limit: int64(b.settings.Monthly), Partial: b.month.partial, ByUplink: map[string]int64{}}
+	for uplink, a := range b.accounts {
 		a.bill.Update()
-		s.ByUser[user] = a.bytes()
+		s.ByUplink[uplink] = a.bytes()
 	}
 	s.State = b.state()
 	s.Used = b.used()

@@ -27,6 +27,6 @@ func Parse(n conf.Node, uplinks []string) Settings {
 	return s
 }
 
-func (s *Settings) covers(user string) bool {
-	return len(s.Uplinks) == 0 || user == Downloads || slices.Contains(s.Uplinks, user)
+func (s *Settings) covers(uplink string) bool {
+	return len(s.Uplinks) == 0 || slices.Contains(s.Uplinks, uplink)
 }

@@ -37,7 +37,7 @@ func (s *Service) Write(ctx context.Context, caller Caller, p WriteParams) (Writ
 	if s.closing.Err() == nil || caller.isRule() {
 		written, err = s.writePoint(ctx, caller, p)
 	}
-	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p}
+	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p, internal: true}
 	if err != nil {
 		audit.Error = publicError(err)
 	}

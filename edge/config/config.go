@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"tidegate/buffer"
+	"tidegate/edge/budget"
 	"tidegate/edge/command"
 	"tidegate/edge/permissive"
 	"tidegate/edge/queue"
+	"tidegate/edge/selection"
 	"tidegate/edge/service"
 	"tidegate/edge/uplink"
 	"tidegate/internal/calendar"
@@ -40,6 +42,7 @@ type Config struct {
 	Queue       queue.Limits
 	Buffer      buffer.Settings
 	Uplinks     []Uplink
+	Budget      budget.Settings
 	Services    []service.Configured
 	Warnings    conf.Problems
 	Demands     conf.Problems // mistakes that a check refuses, and the daemon reports as faults
@@ -61,6 +64,7 @@ type Uplink struct {
 	Name, Kind string
 	Spec       uplink.Spec
 	Allow      []command.Permission
+	Share      selection.Settings
 	TLS        *tls.Config   // how it checks its server and shows who it is
 	Linger     time.Duration // how long it may hold readings back, if the config says
 	Digest     conf.Digest   // of what needs a new connection to change
@@ -89,6 +93,7 @@ type file struct {
 	Queue    conf.Node `yaml:"queue" doc:"The queue between drivers and rules."`
 	Buffer   conf.Node `yaml:"buffer" doc:"The store-and-forward buffer."`
 	Uplinks  conf.Node `yaml:"uplinks" doc:"Where messages are sent, by name."`
+	Budget   conf.Node `yaml:"budget" doc:"A monthly limit on the data that a metered link carries."`
 }
 
 type gatewaySettings struct {
@@ -99,6 +104,7 @@ type gatewaySettings struct {
 
 type uplinkSettings struct {
 	Allow []command.Permission `yaml:"allow" enum:"raw,config,history" doc:"Commands that are otherwise refused: raw register access, sending history again, and reading and replacing the config."`
+	selection.Settings
 }
 
 // Load reads and checks a file. Mistakes in it are returned as conf.Problems.
@@ -179,6 +185,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 		site.Uplinks = append(site.Uplinks, e.Name)
 		c.decodeUplink(e, uplinkSite)
 	}
+	c.Budget = budget.Parse(f.Budget, site.Uplinks)
 	c.Rules = rules.Compile(f.Rules, site, nodes.Kinds())
 	uplinkSite.CheckNeeds(c.Rules)
 	c.RulesDigest = f.Rules.Digest()
@@ -198,6 +205,11 @@ func (c *Config) decodeUplink(e conf.Entry, site *uplink.Site) {
 		return
 	}
 	site.Uplink = e.Name
+	if !site.Alone {
+		for point, at := range s.Only.Check(e.Value.Get("only"), site.Devices) {
+			site.Needs(at, point)
+		}
+	}
 	spec := uplinkKinds[slices.Index(names, kind.Name)].Parse(kind.Value, site)
 	var secure link.TLS
 	at := kind.Value.Get("tls")
@@ -207,10 +219,14 @@ func (c *Config) decodeUplink(e conf.Entry, site *uplink.Site) {
 		Kind:   kind.Name,
 		Spec:   spec,
 		Allow:  s.Allow,
+		Share:  s.Settings,
 		TLS:    secure.Config(at),
 		Digest: digest(c.Name, kind.Name, kind.Value.Digest(), digestOfVariables(kind.Value)),
 		login:  c.readLogin(kind.Value),
 		at:     e.Value,
+	}
+	if only := e.Value.Get("only"); only.Present() {
+		u.Digest = digest(u.Digest, only.Digest()) // what it announces as it connects depends on that
 	}
 	// A second reading would repeat a mistake in other words.
 	if c.doc.Err() == nil {

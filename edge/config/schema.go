@@ -2,6 +2,7 @@ package config
 
 import (
 	"tidegate/buffer"
+	"tidegate/edge/budget"
 	"tidegate/edge/queue"
 	"tidegate/internal/conf"
 	"tidegate/rules"
@@ -25,6 +26,7 @@ func Schema() *conf.Schema {
 		"rules":    conf.MapOf(conf.ListOf(conf.Ref("node"))),
 		"queue":    conf.SchemaOf(queue.Limits{}),
 		"buffer":   conf.SchemaOf(buffer.Settings{}),
+		"budget":   conf.SchemaOf(budget.Settings{}),
 		"uplinks":  conf.MapOf(uplinkSchema()),
 	} {
 		root.Refine(key, section)
