@@ -1,12 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"strings"
 
 	"tidegate/edge/uplink"
+	"tidegate/internal/calendar"
 	"tidegate/internal/conf"
 	"tidegate/internal/state"
 )
@@ -15,7 +17,8 @@ const workingDocument = "working-uplinks"
 
 // workingUplink is the settings with which an uplink last delivered.
 type workingUplink struct {
-	Gateway string            `json:"gateway"` // a card that is cloned and renamed must not log in as the original
+	Gateway string            `json:"gateway"`        // a card that is cloned and renamed must not log in as the original
+	Zone    string            `json:"zone,omitempty"` // of the times in a shape
 	Digest  string            `json:"digest"`
 	Text    string            `json:"text"`
 	Inputs  conf.Inputs       `json:"inputs,omitempty"`
@@ -87,6 +90,7 @@ func (c *Config) copyUplink(name string) (workingUplink, error) {
 		return workingUplink{}, err
 	}
 	w := workingUplink{Gateway: c.Name, Text: string(text), Inputs: c.doc.Inputs(), Secrets: maps.Clone(c.doc.Kept)}
+	w.Zone = c.Zone.String()
 	alone, err := w.parse(c.Path)
 	if err != nil {
 		return workingUplink{}, err
@@ -101,9 +105,13 @@ func (w workingUplink) parse(path string) (*Config, error) {
 	doc := conf.Parse(path, []byte(w.Text))
 	doc.Given = w.Inputs
 	doc.Kept = w.Secrets
-	c := &Config{Path: path, Name: w.Gateway, doc: doc}
+	var zone calendar.Zone
+	if err := zone.UnmarshalText([]byte(cmp.Or(w.Zone, "Local"))); err != nil {
+		return nil, err
+	}
+	c := &Config{Path: path, Name: w.Gateway, Zone: zone.Location, doc: doc}
 	for _, e := range doc.Root().Entries() {
-		c.decodeUplink(e, &uplink.Site{Gateway: c.Name, Alone: true})
+		c.decodeUplink(e, &uplink.Site{Gateway: c.Name, Zone: zone.Location, Alone: true})
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -238,7 +239,7 @@ func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
 			u.State = status.Connected
 			u.Refusing = now.Refusing
 			if u.Refusing {
-				u.Hint = "Check the server's access rules and quotas."
+				u.Hint = cmp.Or(advice, "Check the server's access rules and quotas.")
 			}
 		} else if now.LastError != "" {
 			u.State = status.Down

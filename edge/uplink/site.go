@@ -1,14 +1,17 @@
 package uplink
 
 import (
+	"time"
+
 	"tidegate/internal/conf"
 	"tidegate/rules"
 )
 
 // Site is the rest of the config, as an uplink's settings are checked against it.
 type Site struct {
-	Gateway   string    // the gateway's name
-	GatewayAt conf.Node // `gateway.name`, which may be absent
+	Gateway   string         // the gateway's name
+	GatewayAt conf.Node      // `gateway.name`, which may be absent
+	Zone      *time.Location // of local times; nil is the system's
 	Devices   []rules.Device
 	Uplink    string // the name of the one that is being parsed
 	// Alone says that a stored copy of one uplink is being read, so that Devices is not known.

@@ -27,6 +27,7 @@ type httpSettings struct {
 	Method  string                 `yaml:"method" enum:"GET,POST,PUT,PATCH,DELETE" doc:"The method; POST if left out."`
 	Headers map[string]conf.Secret `yaml:"headers" doc:"Headers to send; templates."`
 	Body    string                 `yaml:"body" enum:"record,values,none" doc:"What to send; the published record if left out."`
+	Raw     string                 `yaml:"raw" doc:"A body of any text, in place of JSON; a template."`
 	Into    string                 `yaml:"into" doc:"The value that gets the answer."`
 	Replace bool                   `yaml:"replace" doc:"Replaces the message's values with the answer."`
 	CA      conf.File              `yaml:"ca" doc:"Certificates to trust in place of the system's."`
@@ -39,6 +40,7 @@ type httpNode struct {
 	httpSettings
 	url     formula.Template
 	headers map[string]formula.Template
+	raw     *rawBody // may be nil
 	client  *link.HTTP
 }
 
@@ -58,6 +60,7 @@ func buildHTTP(b *rules.Builder, at conf.Node) rules.Step {
 	for _, e := range at.Get("headers").Entries() {
 		n.headers[e.Name] = b.Template(e.Value, string(s.Headers[e.Name]))
 	}
+	n.raw = buildRawBody(b, at, s)
 	trust, ok := link.Trusting(s.CA)
 	if !ok {
 		at.Get("ca").Errorf("`ca` holds no PEM certificate")
@@ -109,22 +112,22 @@ func (n *httpNode) unsent(msg *rules.Message, err error) rules.Outcome {
 	return n.answered(msg, nil, err)
 }
 
-// escape makes text safe in both a path and a query.
-func escape(text string) string {
-	if strings.Trim(text, ".") == "" {
-		return strings.ReplaceAll(text, ".", "%2E")
-	}
-	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
-}
-
 func (n *httpNode) request(msg *rules.Message) (*http.Request, error) {
-	target, err := msg.Expand(n.url, escape)
+	target, err := msg.Expand(n.url, link.Escape)
 	if err != nil {
 		return nil, err
 	}
 	var body []byte
+	contentType := "application/json"
 	switch {
 	case n.Method == http.MethodGet || n.Method == http.MethodDelete:
+	case n.raw != nil:
+		text, err := msg.Expand(n.raw.template, n.raw.escape)
+		if err != nil {
+			return nil, err
+		}
+		body = []byte(text)
+		contentType = "text/plain; charset=utf-8"
 	case n.Body == "record":
 		body = msg.AppendJSON(nil)
 	case n.Body == "values":
@@ -135,7 +138,7 @@ func (n *httpNode) request(msg *rules.Message) (*http.Request, error) {
 		return nil, err
 	}
 	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Content-Type", contentType)
 	}
 	for name, t := range n.headers {
 		text, err := msg.Expand(t, nil)

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/url"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"tidegate/edge/uplink"
@@ -20,6 +19,8 @@ const (
 	connectTimeout = 20 * time.Second
 	// anyNumber is more messages than a batch holds.
 	anyNumber = 1 << 20
+	// refusalsToTest is how many refusals in a row make the next tries a single message, to spare the data plan.
+	refusalsToTest = 3
 )
 
 // packer turns messages into requests, as shape.Packer describes.
@@ -68,17 +69,17 @@ func (t *transport) Dial(ctx context.Context, server link.URL) (uplink.Conn, err
 		return nil, err
 	}
 	c := &conn{
-		transport: t,
-		server:    server.URL,
-		client:    link.NewHTTP(link.HTTPOptions{Meter: t.env.Meter, TLS: t.tls}),
-		progress:  link.NewProgress(nil),
-		idle:      make(chan struct{}, 1),
+		transport:   t,
+		server:      server.URL,
+		client:      link.NewHTTP(link.HTTPOptions{Meter: t.env.Meter, TLS: t.tls}),
+		progress:    link.NewProgress(nil),
+		idle:        make(chan struct{}, 1),
+		maxMessages: anyNumber,
 	}
 	if t.isInflux() {
 		c.server = influx.WriteURL(server.URL)
 	}
 	c.idle <- struct{}{}
-	c.maxMessages.Store(anyNumber)
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c, nil
 }
@@ -94,15 +95,16 @@ type conn struct {
 	end      context.CancelCauseFunc
 	working  sync.WaitGroup
 	closeMu  sync.Mutex // keeps working from growing once Close has begun
-	// maxMessages falls to 1 after a bad message and doubles from there. Otherwise each
-	// message in a row of bad ones would cost a whole batch, and the halving of it.
-	maxMessages atomic.Int64
 
 	// idle holds a token while no Send is under way. Only its holder uses the packer and the fields below.
 	idle        chan struct{}
 	compression compression
 	pacer       link.Pacer
 	reason      reason
+	refusals    int // in a row, that named no time to come back
+	// maxMessages falls to 1 after a bad message and doubles from there. Otherwise each
+	// message in a row of bad ones would cost a whole batch, and the halving of it.
+	maxMessages int
 }
 
 func (c *conn) Limits() uplink.Limits {
@@ -122,7 +124,10 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 	case <-c.ctx.Done():
 		return uplink.Sent{}, c.Err()
 	}
-	batch = batch[:min(len(batch), int(c.maxMessages.Load()))]
+	batch = batch[:min(len(batch), c.maxMessages)]
+	if c.refusals >= refusalsToTest {
+		batch = batch[:1]
+	}
 	parts, sent, err := c.pack(ctx, batch, maxBytes)
 	if len(parts) == 0 {
 		c.idle <- struct{}{}
@@ -159,12 +164,15 @@ func (c *conn) finish(err error, sent uplink.Sent, done func(error)) {
 	refusal, refused := errors.AsType[*uplink.Refusal](err)
 	switch {
 	case err == nil:
-		c.maxMessages.Store(min(2*c.maxMessages.Load(), anyNumber))
+		c.maxMessages = min(2*c.maxMessages, anyNumber)
+		c.refusals = 0
 	case !refused:
 		c.end(err)
 		return
 	case refusal.Permanent && sent.Messages == 1:
-		c.maxMessages.Store(1)
+		c.maxMessages = 1
+	case !refusal.Permanent && refusal.After == 0:
+		c.refusals++
 	}
 	done(err)
 	// Only a new connection can go to a fallback.

@@ -111,15 +111,23 @@ func deliver(t *testing.T, settings string, count int) (setAside int64) {
 	return b.Stats().SetAside
 }
 
-// sendOnce returns the answer to one Send.
-func sendOnce(t *testing.T, settings string, batch ...*message.Message) error {
+func dial(t *testing.T, settings string) uplink.Conn {
 	s, err := parsed(settings)
 	lab.Must(t, err)
 	c, err := s.Open(uplink.Env{Gateway: "plant", Meter: &link.Meter{}}).Dial(t.Context(), s.URL)
 	lab.Must(t, err)
-	defer c.Close()
+	t.Cleanup(c.Close)
+	return c
+}
+
+func sendOnce(t *testing.T, settings string, batch ...*message.Message) error {
+	return send(t, dial(t, settings), batch...)
+}
+
+// send returns the answer to one Send.
+func send(t *testing.T, c uplink.Conn, batch ...*message.Message) error {
 	answer := make(chan error, 1)
-	_, err = c.Send(t.Context(), batch, 100_000, func(err error) { answer <- err })
+	_, err := c.Send(t.Context(), batch, 100_000, func(err error) { answer <- err })
 	lab.Must(t, err)
 	return <-answer
 }
@@ -291,5 +299,16 @@ func TestMistakesInTheSettingsAreNamed(t *testing.T) {
 		if _, err := parsed(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", text, err)
 		}
+	}
+}
+
+func TestAServerThatKeepsRefusingIsTriedWithOneMessage(t *testing.T) {
+	s := serve(t, func(request, http.Header) int { return http.StatusUnauthorized })
+	c := dial(t, "url: '"+s.URL+"'")
+	for range refusalsToTest + 1 {
+		_ = send(t, c, readings(100)...)
+	}
+	if got := strings.Count(s.all[refusalsToTest].body, `"n"`); got != 1 {
+		t.Errorf("the last try had %d messages", got)
 	}
 }

@@ -135,6 +135,10 @@ func (c *conn) refusal(answer *link.Answer, err error) error {
 	}
 	refusal := &uplink.Refusal{Reason: text, After: min(answer.RetryAfter(), longestWait)}
 	switch code := answer.Code; {
+	case code == http.StatusTooManyRequests:
+		// Where requests are rationed, each must be a full batch.
+		refusal.After = max(refusal.After, time.Second)
+		return hint.With(refusal, "set `linger` or `max_rate` to make fewer requests")
 	case code >= 500:
 		return serverFailure{refusal}
 	case answer.TryLater():

@@ -19,7 +19,7 @@ const (
 
 var (
 	// variables are those that a shape has beside the ones of every expression.
-	variables      = []string{"$gateway", "$time", "$unsynced", "$epoch", "$seq", "$values", "$errors", "$record"}
+	variables      = []string{"$gateway", "$time", "$local_time", "$unsynced", "$epoch", "$seq", "$values", "$errors", "$record"}
 	valueVariables = []string{"$point", "$value", "$unit", "$error"}
 	// contentVariables are those that have something to say of any reading.
 	contentVariables = []string{"$values", "$errors", "$record", "$value"}

@@ -51,7 +51,7 @@ func (s *Shape) NewPacker(devices *catalog.Catalog) *Packer {
 }
 
 func (s *Shape) newPacker(entry func(device string) *catalog.Entry) *Packer {
-	return &Packer{shape: s, values: newEvaluator(s.gateway, entry), open: map[string]int{}}
+	return &Packer{shape: s, values: newEvaluator(s.gateway, s.zone, entry), open: map[string]int{}}
 }
 
 // Pack shapes the first message of batch and, if the shape has batches, as many of the next as fit in maxBytes.

@@ -191,7 +191,7 @@ func (e *evaluator) appendText(b []byte, f *form) ([]byte, error) {
 		b = append(b, t.texts[i]...)
 		switch {
 		case !v.Good():
-		case v.IsNumber() || alone || x.variable == "$time":
+		case v.IsNumber() || alone || x.variable == "$time" || x.variable == "$local_time":
 			b = append(b, v.String()...)
 		default:
 			b = append(b, inert.Percent(v.String(), t.separators)...)

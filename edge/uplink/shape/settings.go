@@ -5,8 +5,10 @@
 package shape
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
@@ -50,6 +52,7 @@ type Protocol struct {
 // Shape is a checked `shape` section. It is immutable.
 type Shape struct {
 	gateway    string
+	zone       *time.Location
 	protocol   Protocol
 	readings   *form
 	events     *form    // nil if they are left out
@@ -75,7 +78,7 @@ func Parse(n conf.Node, s *Settings, protocol Protocol, site *uplink.Site) *Shap
 	if s == nil {
 		return nil
 	}
-	shape := &Shape{gateway: site.Gateway, protocol: protocol}
+	shape := &Shape{gateway: site.Gateway, zone: cmp.Or(site.Zone, time.Local), protocol: protocol}
 	c := compiler{variables: variables, site: site}
 	if s.Each == "value" {
 		c.variables = slices.Concat(variables, valueVariables)

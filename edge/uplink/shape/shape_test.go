@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"tidegate/drivers"
 	"tidegate/edge/catalog"
@@ -31,7 +32,7 @@ func parsed(text string) (*Shape, error) {
 	doc := conf.Parse("test.yaml", []byte(text))
 	var settings Settings
 	doc.Root().Decode(&settings)
-	s := Parse(doc.Root(), &settings, topics, &uplink.Site{Gateway: "plant"})
+	s := Parse(doc.Root(), &settings, topics, &uplink.Site{Gateway: "plant", Zone: time.FixedZone("", 3600)})
 	return s, doc.Err()
 }
 
@@ -96,6 +97,7 @@ func TestAReadingTakesItsShape(t *testing.T) {
 			`telemetry {"v":2,"s":"2","no":false,"nil":null,"d":{"f":70.7,"l":[1,true]}}`},
 		{"times and identity", `body: ["{{ $time }}", "{{ $ts }}", "{{ int($ts / 1000) }}", "{{ $epoch }}-{{ $seq }}", "{{ $unsynced }}"]`, both,
 			`telemetry ["2023-11-14T22:13:20.000Z",1700000000000,1700000000,"9f3c2a71-41",false]`},
+		{"local times", `body: ["{{ $local_time }}", "{{ now().Hour() }}"]`, both, `telemetry ["2023-11-14T23:13:20.000+01:00",23]`},
 		{"all values", `body: {at: "{{ $gateway }}/{{ $profile }}", d: "{{ $values }}", e: "{{ $errors }}"}`, both,
 			`telemetry {"at":"plant/heat","d":{"temp":21.5,"on":true}}`},
 		{"all values beside keys", `body: {"...": "{{ $values }}", id: 1}`, both, `telemetry {"id":1,"temp":21.5,"on":true}`},

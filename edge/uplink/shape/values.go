@@ -14,7 +14,7 @@ import (
 	"tidegate/rules/formula"
 )
 
-const isoTime = "2006-01-02T15:04:05.000Z"
+const isoTime = "2006-01-02T15:04:05.000Z07:00"
 
 // evaluator gives the values of expressions, for one message at a time.
 type evaluator struct {
@@ -29,8 +29,9 @@ type evaluator struct {
 	slot int // of the value in hand, with `each: value`
 }
 
-func newEvaluator(gateway string, entry func(device string) *catalog.Entry) *evaluator {
+func newEvaluator(gateway string, zone *time.Location, entry func(device string) *catalog.Entry) *evaluator {
 	e := &evaluator{gateway: gateway, entry: entry, failures: map[*formula.Formula]error{}}
+	e.scope.Zone = zone
 	e.scope.Given = e.variable
 	e.scope.Metadata = func() map[string]string { return nil }
 	pool := formula.NewPool()
@@ -91,6 +92,8 @@ func (e *evaluator) variable(name string) message.Value {
 		return message.IntValue(m.Stamp.Unix)
 	case "$time":
 		return message.TextValue(time.UnixMilli(m.Stamp.Unix).UTC().Format(isoTime))
+	case "$local_time":
+		return message.TextValue(time.UnixMilli(m.Stamp.Unix).In(e.scope.Zone).Format(isoTime))
 	case "$unsynced":
 		return message.BoolValue(m.Stamp.Unsynced)
 	case "$epoch":
