@@ -180,7 +180,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	}
 	f.Queue.Decode(&c.Queue)
 	f.Buffer.Decode(&c.Buffer)
-	uplinkSite := &uplink.Site{Gateway: c.Name, GatewayAt: f.Gateway.Get("name"), Devices: site.Devices}
+	uplinkSite := &uplink.Site{Gateway: c.Name, GatewayAt: f.Gateway.Get("name"), Zone: c.Zone, Devices: site.Devices}
 	for _, e := range f.Uplinks.Entries() {
 		site.Uplinks = append(site.Uplinks, e.Name)
 		c.decodeUplink(e, uplinkSite)
@@ -227,6 +227,9 @@ func (c *Config) decodeUplink(e conf.Entry, site *uplink.Site) {
 	}
 	if only := e.Value.Get("only"); only.Present() {
 		u.Digest = digest(u.Digest, only.Digest()) // what it announces as it connects depends on that
+	}
+	if kind.Value.Get("shape").Present() {
+		u.Digest = digest(u.Digest, c.Zone.String())
 	}
 	// A second reading would repeat a mistake in other words.
 	if c.doc.Err() == nil {
