@@ -1,6 +1,6 @@
 // Package mqttconn is one MQTT connection, of version 5 or 3.1.1, with a clean
-// session and QoS 1. It never reconnects or resends, so a success always means
-// that the broker acknowledged.
+// session. It never reconnects or resends, so a success of Publish, which uses
+// QoS 1, always means that the broker acknowledged.
 package mqttconn
 
 import (
@@ -50,6 +50,10 @@ type Options struct {
 	TLSConfig *tls.Config
 	Will      *Publication
 	Meter     *link.Meter
+	// NextWill, if set, gives the will of each attempt to log in, of which one Dial may make several.
+	NextWill func() Publication
+	// WillOnClose has Close ask an MQTT 5 broker to send the will all the same.
+	WillOnClose bool
 	// RetainedMeansStored has Incoming.Retained mark only what the broker had stored before the subscription.
 	// Otherwise MQTT 5 also marks a live message that was published to be retained.
 	RetainedMeansStored bool
@@ -159,6 +163,10 @@ func dial(ctx context.Context, u link.URL, o Options, connect connector) (*Conn,
 }
 
 func login(ctx context.Context, raw net.Conn, o Options, connect connector) (*Conn, error) {
+	if o.NextWill != nil {
+		o.Will = new(o.NextWill())
+		noteWillTopic(o.Will.Topic)
+	}
 	c := newConn(raw, o.Handle)
 	defer context.AfterFunc(ctx, func() { c.fail(ctx.Err()) })()
 	if err := connect(ctx, c, o); err != nil {

@@ -55,9 +55,7 @@ func (c *Conn) keepAlive(period time.Duration) {
 }
 
 func (c *Conn) ping() {
-	if _, err := c.wire.Write([]byte{pingreqPacket << 4, 0}); err != nil {
-		c.fail(err)
-	}
+	_ = c.Post(nil, func() {}) // a failure ends the connection
 }
 
 // pingPeriod is the longest that the connection may be quiet. The broker's keepalive, if it gave one, overrules ours.

@@ -54,7 +54,11 @@ func (l *lag) wrote(packets []byte, now time.Time) {
 		case pingreqPacket:
 			l.questions = append(l.questions, question{at: now})
 		case publishPacket:
-			l.questions = append(l.questions, question{binary.BigEndian.Uint16(body[2+int(binary.BigEndian.Uint16(body)):]), now})
+			const qosBits = 0x06
+			if packets[0]&qosBits != 0 {
+				topicEnd := 2 + int(binary.BigEndian.Uint16(body))
+				l.questions = append(l.questions, question{binary.BigEndian.Uint16(body[topicEnd:]), now})
+			}
 		}
 		packets = body[min(int(length), len(body)):]
 	}

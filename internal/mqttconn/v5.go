@@ -23,6 +23,7 @@ type client5 struct {
 	paho *paho.Client
 
 	retainAsPublished bool
+	willOnClose       bool
 
 	mu      sync.Mutex
 	lastID  uint16
@@ -32,6 +33,7 @@ type client5 struct {
 func connect5(ctx context.Context, c *Conn, o Options) error {
 	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, waiting: map[uint16]func(*packets.ControlPacket){}}
 	s.retainAsPublished = !o.RetainedMeansStored
+	s.willOnClose = o.WillOnClose
 	s.paho = paho.NewClient(paho.ClientConfig{
 		Conn:          s.out,
 		Session:       s,
@@ -143,7 +145,13 @@ func (s *client5) subscribe(ctx context.Context, filter string) error {
 	return err
 }
 
-func (s *client5) disconnect() { _, _ = (&packets.Disconnect{}).WriteTo(s.out) }
+func (s *client5) disconnect() {
+	goodbye := &packets.Disconnect{}
+	if s.willOnClose {
+		goodbye.ReasonCode = packets.DisconnectDisconnectWithWillMessage
+	}
+	_, _ = goodbye.WriteTo(s.out)
+}
 
 func (s *client5) received(r paho.PublishReceived) (bool, error) {
 	p := r.Packet

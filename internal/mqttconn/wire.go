@@ -32,6 +32,7 @@ type wire struct {
 	lag          lag
 	intake       *intake // nil for no limit
 	progress     *link.Progress
+	pings        pings
 
 	writing    chan struct{}             // holds one while a write is under way
 	writeBegan atomic.Pointer[time.Time] // nil between writes
@@ -82,6 +83,9 @@ func (w *wire) nextPacket() error {
 	if asked := w.lag.read(kind>>4, id, time.Now()); !asked.IsZero() {
 		w.progress.Answered(asked)
 	}
+	if kind>>4 == pingrespPacket {
+		w.pings.answered()
+	}
 	w.firstLength.CompareAndSwap(0, int64(length))
 	w.left = min(int(length), maxPacket)
 	w.excess = int(length) - w.left
@@ -93,12 +97,18 @@ func (w *wire) nextPacket() error {
 }
 
 // Write takes whole packets. It has no deadline: keepAlive ends a connection that does not move.
-func (w *wire) Write(p []byte) (int, error) {
+func (w *wire) Write(p []byte) (int, error) { return w.write(p, nil) }
+
+// write also takes what to call at the answer, if the packets hold a ping.
+func (w *wire) write(p []byte, pingAnswered func()) (int, error) {
 	now := time.Now()
 	w.lag.wrote(p, now)
 	w.progress.Sending(len(p), now)
 	w.writing <- struct{}{}
 	defer func() { <-w.writing }()
+	if pingAnswered != nil {
+		w.pings.add(pingAnswered)
+	}
 	w.writeBegan.Store(&now)
 	defer w.writeBegan.Store(nil)
 	return w.Conn.Write(p)
