@@ -34,6 +34,7 @@ func (g *Gateway) openRules(c *config.Config) {
 	g.buffer.KnowAlarms(g.rules.AlarmEvents)
 	g.commands.Handle("alarms", func(context.Context, *command.Call) (any, error) { return g.rules.Alarms(), nil })
 	g.commands.Handle("alarm.ack", g.acknowledgeAlarm)
+	g.handleRuleCommands()
 	g.commands.Other = g.ruleMethod
 	g.mux.HandleFunc("GET /trace", g.serveTrace)
 }

@@ -63,6 +63,9 @@ type alarmTable struct {
 	mu        sync.RWMutex
 	active    map[alarmKey]activeAlarm
 	lastEvent map[alarmKey]int64 // the time of the latest event, also of some that have been cleared
+
+	shelvedUntil map[alarmKey]int64        // also of alarms that are not active
+	shelves      map[alarmKey]*shelfRecord // used only within a turn
 }
 
 func (t *alarmTable) get(device, alarmType string) (Alarm, bool) {
@@ -95,6 +98,7 @@ func (t *alarmTable) list() []activeAlarm {
 func (t *alarmTable) restore(store *state.Store) {
 	t.active = map[alarmKey]activeAlarm{}
 	t.lastEvent = map[alarmKey]int64{}
+	t.shelvedUntil = map[alarmKey]int64{}
 	for _, key := range store.Keys(alarmOwner) {
 		var a activeAlarm
 		if store.Load(key, &a) {
@@ -156,13 +160,18 @@ func (e *Engine) AlarmEvents() (events []*message.Message) {
 }
 
 func (a Alarm) event(change string, at clock.Stamp) *message.Message {
-	m := message.NewEvent(AlarmEvent, a.Device, message.High,
+	fields := []message.Field{
 		message.TextField("alarm", a.Type),
 		message.TextField("state", change),
 		message.TextField("severity", a.Severity),
 		message.IntField("since", a.Since),
-		message.Field{Name: "acknowledged", Value: message.BoolValue(a.Acknowledged)},
-		message.Field{Name: "details", Value: a.Details})
+		{Name: "acknowledged", Value: message.BoolValue(a.Acknowledged)},
+		{Name: "details", Value: a.Details},
+	}
+	if a.ShelvedUntil != 0 {
+		fields = append(fields, message.IntField("shelved_until", a.ShelvedUntil))
+	}
+	m := message.NewEvent(AlarmEvent, a.Device, message.High, fields...)
 	m.Stamp = at
 	return m
 }
@@ -196,6 +205,7 @@ func (w *worker) storeAlarm(a Alarm, change string) []message.Change {
 
 // announce records a change and sends its event, which no rule can filter or reroute.
 func (w *worker) announce(a Alarm, change string, at clock.Stamp) {
+	a = w.alarms.withShelf(a)
 	m := a.event(change, w.alarms.date(a, at, w.now))
 	m.Changes = w.storeAlarm(a, change)
 	for i := range m.Changes {

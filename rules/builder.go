@@ -27,6 +27,7 @@ type Builder struct {
 	write       *writeTarget
 	derivations []Derivation // nil unless Derives was called
 	traces      []originRequest
+	enums       map[string][]string // by MakesOneOf
 }
 
 // Traits are what the checks of a config need to know about a node.

@@ -27,6 +27,7 @@ func (c *compiler) check() {
 	a.checkChains()
 	a.checkNames(order)
 	a.checkLookups()
+	a.checkNamedAlarms()
 	writable := a.index(func(d Device) []string { return d.Writable }, a.writtenPoints())
 	claimed := map[string]set{}
 	for _, b := range c.builders {

@@ -35,6 +35,8 @@ func (a *analysis) checkNames(order []*Builder) {
 			if u.text != nil {
 				if made[u.name].and(f.reach).empty() && f.open.without(a.others).empty() {
 					a.checkEnum(u, declared[u.name].and(f.readings))
+				} else if declared[u.name].empty() && !made[u.name].and(f.reach).empty() {
+					a.checkMadeEnum(u)
 				}
 				continue
 			}

@@ -82,13 +82,14 @@ type NodeSettings struct {
 
 type compiler struct {
 	*Program
-	builders []*Builder
-	targets  map[string]*compiledNode
-	chains   map[string]conf.Node
-	groups   map[string]set // the places of each device and profile
-	formulas map[string]*formula.Formula
-	lookups  []lookedUp
-	seen     map[string]int // how often each identity has occurred
+	builders    []*Builder
+	targets     map[string]*compiledNode
+	chains      map[string]conf.Node
+	groups      map[string]set // the places of each device and profile
+	formulas    map[string]*formula.Formula
+	lookups     []lookedUp
+	namedAlarms []namedAlarm
+	seen        map[string]int // how often each identity has occurred
 
 	scripts       *script.Runner
 	scriptOverran bool // as it was being compiled

@@ -7,7 +7,7 @@ import (
 )
 
 // AlarmEvent is the type of the message that reports a change of an alarm. Its
-// values are alarm, state, severity, since, acknowledged and, if there are any, details.
+// values are alarm, state, severity, since, acknowledged and, where they apply, details and shelved_until.
 const AlarmEvent = "alarm"
 
 // Alarm is an active alarm.
@@ -17,6 +17,7 @@ type Alarm struct {
 	Severity     string        `json:"severity"`
 	Since        int64         `json:"since"` // Unix milliseconds
 	Acknowledged bool          `json:"acknowledged"`
+	ShelvedUntil int64         `json:"shelved_until,omitempty"` // Unix milliseconds; 0 if it is not shelved
 	Details      message.Value `json:"details,omitzero"`
 }
 

@@ -35,6 +35,7 @@ var nodeChains = map[string]string{
 	"stuck":       `main: [{stuck: {points: [p0], after: 1h}}]`,
 	"raise_alarm": `main: [{raise_alarm: {type: hot}}]`,
 	"clear_alarm": `main: [{clear_alarm: {type: hot}}]`,
+	"ack_alarm":   `main: [{alarm: {type: hot, when: p0 > 505}}, {ack_alarm: {type: hot}}]`,
 	"write":       `main: [{write: {point: p0, expr: p3, always: true}}]`,
 	"http":        `main: [{http: {url: "http://127.0.0.1/hook"}}]`,
 	"publish":     `main: [{publish: {url: "mqtt://127.0.0.1", topic: "site/{{ $device }}"}}]`,

@@ -40,6 +40,12 @@ func (s *Simulation) Successor(p *Program, host Host, reboot bool) *Simulation {
 // Now is the simulated time.
 func (s *Simulation) Now() clock.Stamp { return s.now }
 
+// StepClock puts the wall clock forward or back, with no time passing.
+func (s *Simulation) StepClock(by time.Duration) { s.now.Unix += by.Milliseconds() }
+
+// TrustClock says whether the wall clock counts as set from now on.
+func (s *Simulation) TrustClock(trusted bool) { s.now.Unsynced = !trusted }
+
 func (s *Simulation) runEndedJobs() {
 	for len(s.ended) > 0 {
 		s.inTurn(takeFirst(&s.ended))

@@ -12,6 +12,7 @@ func (w *worker) restore() {
 	importFile(w, "counters", w.running.Load().convertCounters)
 	w.alarms.restore(w.host.Store)
 	w.onTrial = w.host.Store.Load(trialKey, &state.Value{})
+	w.restoreShelves()
 }
 
 // importFile takes over a file of the first release. One that cannot be read is reported upstream.

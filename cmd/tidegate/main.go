@@ -89,7 +89,7 @@ func newRoot(args []string) *cobra.Command {
 			withSunSpec(importRegisters()), importSunSpec(), importTBGateway(), importTBChains()),
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))
 	section("Reach devices:", c.read(), c.write(), scanCommand(config.Drivers(), args), c.raw())
-	section("Run:", c.run(), c.reload(), c.call())
+	section("Run:", c.run(), c.reload(), c.call(), c.totals())
 	section("Watch:", c.status(), c.tail(), c.traceRules(), c.listAlarms(), c.buffer(), c.history())
 	root.AddCommand(schemaCommand(), manual.Command(manualEnd), versionCommand())
 	explainArguments(root)

@@ -10,13 +10,11 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"tidegate/edge"
 	"tidegate/edge/config"
 	"tidegate/edge/ruletest"
 	"tidegate/internal/inert"
@@ -150,61 +148,4 @@ func traceLines(s rules.TraceStep) (lines string) {
 		}
 	}
 	return lines + fmt.Sprintf("#%d %s  %s\n", s.Message, inert.Text(s.Device), inert.Text(strings.TrimRight(text, " ")))
-}
-
-func (c *cli) listAlarms() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "alarms",
-		Short: "List the active alarms",
-		Args:  cobra.NoArgs,
-	}
-	asJSON := cmd.Flags().Bool("json", false, "print them as JSON")
-	call := func(cmd *cobra.Command, method string, params, result any) error {
-		daemon, err := c.daemon()
-		if err != nil {
-			return err
-		}
-		return daemon.Call(cmd.Context(), method, params, result)
-	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var alarms []rules.Alarm
-		if err := call(cmd, "alarms", nil, &alarms); err != nil {
-			return err
-		}
-		if *asJSON {
-			return inert.PrintJSON(os.Stdout, alarms)
-		}
-		return printActiveAlarms(alarms)
-	}
-	cmd.AddCommand(&cobra.Command{
-		Use:   "ack DEVICE TYPE",
-		Short: "Acknowledge an active alarm",
-		Args:  cobra.ExactArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var alarm rules.Alarm
-			if err := call(cmd, "alarm.ack", edge.AlarmParams{Device: args[0], Type: args[1]}, &alarm); err != nil {
-				return err
-			}
-			return printActiveAlarms([]rules.Alarm{alarm})
-		},
-	})
-	return cmd
-}
-
-func printActiveAlarms(alarms []rules.Alarm) error {
-	if len(alarms) == 0 {
-		_, err := fmt.Println("no alarm is active")
-		return err
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "DEVICE\tTYPE\tSEVERITY\tSINCE\tACKNOWLEDGED\tDETAILS")
-	for _, a := range alarms {
-		details := ""
-		if a.Details.Good() {
-			details = a.Details.String()
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%t\t%s\n", inert.Text(a.Device), inert.Text(a.Type), a.Severity,
-			time.UnixMilli(a.Since).Format(time.DateTime), a.Acknowledged, inert.Text(details))
-	}
-	return table.Flush()
 }

@@ -34,7 +34,11 @@ func TestARequestToADeviceReachesNothingElse(t *testing.T) {
 			t.Errorf("%s for another device: got %s", m.Name, r.JSON())
 		}
 	}
-	if want := []string{"ping", "read", "write", "raw.read", "raw.write", "alarm.ack"}; !slices.Equal(reached, want) {
+	want := []string{
+		"ping", "read", "write", "raw.read", "raw.write",
+		"alarm.ack", "alarm.shelve", "alarm.unshelve", "total.set", "total.reset",
+	}
+	if !slices.Equal(reached, want) {
 		t.Errorf("reached %v, want %v", reached, want)
 	}
 }

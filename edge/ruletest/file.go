@@ -30,6 +30,7 @@ type testSettings struct {
 }
 
 type stepSettings struct {
+	operatorSettings
 	At        *time.Duration    `yaml:"at" range:",744h" doc:"When the step happens, from the start."`
 	After     time.Duration     `yaml:"after" range:",744h" doc:"When it happens, from the step before."`
 	Device    *string           `yaml:"device" doc:"The device; the last one named if left out."`
@@ -43,6 +44,7 @@ type stepSettings struct {
 	Ack       string            `yaml:"ack" doc:"Acknowledges the device's alarm of this type."`
 	Restart   bool              `yaml:"restart" doc:"Stops the gateway cleanly and starts it again."`
 	Crash     bool              `yaml:"crash" doc:"Kills the gateway without warning and starts it again."`
+	Reboot    bool              `yaml:"reboot" doc:"Cuts the power and starts the board again."`
 	Writes    string            `yaml:"writes" enum:"ok,refused,unreachable,unknown" doc:"What becomes of writes from now on."`
 	HTTP      *httpSettings     `yaml:"http" doc:"The answer to HTTP requests from now on."`
 	Expect    conf.Node         `yaml:"expect" doc:"What the rules must do in this step."`
@@ -141,6 +143,9 @@ func parseStep(at conf.Node, device string, c *config.Config) step {
 	}
 	if s.Restart && s.Crash {
 		at.Errorf("give `restart` or `crash`, not both")
+	}
+	if s.Reboot && (s.Restart || s.Crash) {
+		at.Errorf("`reboot` cannot go with `restart` or `crash`")
 	}
 	if s.Device != nil {
 		s.device = *s.Device

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	_ "time/tzdata"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
@@ -44,6 +45,7 @@ func report(t testing.TB, c *config.Config, path, text string) string {
 }
 
 const site = `
+gateway: {timezone: Europe/Berlin}
 profiles:
   plant:
     points:

@@ -82,22 +82,27 @@ func (b *bench) host() rules.Host {
 }
 
 // startAgain replaces the rules with new ones, which know only what was stored.
-func (b *bench) startAgain() {
+func (b *bench) startAgain(reboot bool) {
 	b.noteFailures()
 	b.failed = map[string]int64{}
-	b.store = b.store.AfterCrash()
+	if reboot {
+		b.store = b.store.AfterPowerCut()
+	} else {
+		b.store = b.store.AfterCrash()
+	}
 	b.startSite()
-	b.sim = b.sim.Successor(b.config.Rules, b.host(), false)
+	b.sim = b.sim.Successor(b.config.Rules, b.host(), reboot)
 	b.reportVariables(0)
 }
 
 func (b *bench) take(s step) {
 	b.advance(b.sim.Now().Unix + s.After.Milliseconds())
+	b.changeClock(s)
 	if s.Restart {
 		b.sim.Close()
 	}
-	if s.Restart || s.Crash {
-		b.startAgain()
+	if s.Restart || s.Crash || s.Reboot {
+		b.startAgain(s.Reboot)
 	}
 	if s.written != nil {
 		b.writeForCaller(s.device, s.written)
@@ -115,6 +120,7 @@ func (b *bench) take(s step) {
 			b.note(failures, message.TextField("error", "there is no such alarm to acknowledge"))
 		}
 	}
+	b.operate(s)
 	if s.request != nil {
 		b.sim.Ask(*s.request, func(result message.Value, err error) {
 			if err != nil {

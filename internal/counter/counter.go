@@ -87,6 +87,9 @@ func (c *Counter) Mean(meaning string) {
 	c.meaning = meaning
 }
 
+// ForgetFormerTrack keeps what has been booked so far from ever being taken back.
+func (c *Counter) ForgetFormerTrack() { c.former = formerTrack{} }
+
 // Fields implements state.Record.
 func (c *Counter) Fields(codec *state.Codec) {
 	codec.Text(&c.meaning)

@@ -44,6 +44,7 @@ func Kinds() []rules.Kind {
 		kind("stuck", rules.Shapes, buildStuck, "Marks values bad that have stopped moving.", stuckSettings{}),
 		kind("raise_alarm", rules.Watches, buildRaise, "Raises an alarm for every message.", raiseSettings{}),
 		kind("clear_alarm", rules.Acts, buildClear, "Clears an alarm for every message.", clearSettings{}),
+		kind("ack_alarm", rules.Acts, buildAck, "Acknowledges alarms for every message.", ackSettings{}),
 		kind("write", rules.Acts, buildWrite, "Sets a point whose value differs.", writeSettings{}),
 		kind("http", rules.Acts, buildHTTP, "Makes an HTTP request.", httpSettings{}),
 		kind("publish", rules.Acts, buildPublish, "Publishes to an MQTT broker.", publishSettings{}),

@@ -3,6 +3,7 @@ package nodes
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ type lookupSettings struct {
 	Device    *string       `yaml:"device" doc:"Whose value to take; the message's device if left out."`
 	Point     string        `yaml:"point" doc:"A point, or a value that rules computed and buffered."`
 	Attribute string        `yaml:"attribute" doc:"An attribute."`
+	Alarm     string        `yaml:"alarm" doc:"An alarm's type, or * for any. Gives none, shelved, acknowledged or unacknowledged."`
 	Scope     string        `yaml:"scope" enum:"shared,client" doc:"Only attributes that the cloud set, or that the device reported."`
 	MaxAge    time.Duration `yaml:"max_age" range:"1ms," doc:"An older point is bad; three polls plus 10s if left out."`
 	Default   message.Value `yaml:"default" doc:"Stands in for a value that is missing or bad."`
@@ -37,8 +39,12 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 	var derivations []rules.Derivation
 	for _, e := range at.Entries() {
 		l := lookup{name: e.Name}
-		if e.Value.Decode(&l.lookupSettings) && (l.Point == "") == (l.Attribute == "") {
-			e.Value.Errorf("give either a `point` or an `attribute`")
+		if e.Value.Decode(&l.lookupSettings) && !l.hasOneSource() {
+			e.Value.Errorf("give either a `point` or an `attribute`, or else an `alarm`")
+		}
+		if l.Alarm != "" {
+			b.NamesAlarm(e.Value.Get("alarm"), l.Device, l.Alarm)
+			b.MakesOneOf(e.Name, alarmStates)
 		}
 		if !l.Metadata {
 			b.Makes(e.Key, e.Name)
@@ -59,6 +65,11 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 	b.Derives(derivations...)
 	b.Describe("%s", strings.Join(names, ", "))
 	return all
+}
+
+func (l *lookup) hasOneSource() bool {
+	given := slices.DeleteFunc([]string{l.Point, l.Attribute, l.Alarm}, func(name string) bool { return name == "" })
+	return len(given) == 1
 }
 
 func (all lookups) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
@@ -92,6 +103,9 @@ func (l *lookup) find(node *rules.Node, d *rules.DeviceState) (message.Value, er
 	}
 	if l.Point != "" {
 		return node.Latest(device, l.Point, l.MaxAge)
+	}
+	if l.Alarm != "" {
+		return alarmStateOf(node.Alarms(device, l.Alarm)), nil
 	}
 	d = node.Device(device)
 	if d == nil {

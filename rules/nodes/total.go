@@ -2,7 +2,9 @@ package nodes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"tidegate/internal/clock"
@@ -13,6 +15,9 @@ import (
 	"tidegate/internal/state"
 	"tidegate/rules"
 )
+
+// maxPreset bounds a preset, beyond which small steps would be lost in rounding.
+const maxPreset = 1e15
 
 type totalSettings struct {
 	rateSettings
@@ -42,6 +47,8 @@ type totalRecord struct {
 	total   message.Value
 	ceiling state.Ceiling
 	behind  bool // a power cut may have lost part of it, and no message has said so
+
+	doubted bool // the counter's last reading was; not stored
 
 	// These are for an integral.
 	area    message.Value // in half milliseconds, in which it stays exact
@@ -94,6 +101,7 @@ func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		result := n.read(node, msg, &r.trackedCounter, v)
 		r.add(result.Change)
 		unsure = result.Unsure
+		r.doubted = !result.Verdict.Believed()
 		if r.behind && !result.Verdict.Believed() {
 			return rules.Passed // the total is not known until the counter is believed
 		}
@@ -116,6 +124,35 @@ func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	}
 	r.behind = false
 	return rules.Passed
+}
+
+// TotalName implements rules.Totaller.
+func (n *totalNode) TotalName() string { return n.As }
+
+// SetTotal implements rules.Totaller.
+func (n *totalNode) SetTotal(node *rules.Node, d *rules.DeviceState, v message.Value) (message.Value, error) {
+	if n.of == "increase" && !n.settings.Signed && exact.Sign(v) < 0 {
+		return message.Value{}, errors.New("the total of a counter cannot be below 0")
+	}
+	if math.Abs(v.Float()) >= maxPreset {
+		return message.Value{}, fmt.Errorf("a total can only be set to less than %g", maxPreset)
+	}
+	r := rules.KeptAs[totalRecord](node, d, n.key)
+	before, _ := r.ceiling.Show(cmp.Or(r.total, message.IntValue(0)), node.Now().Mono)
+	// What a counter did unseen, or before it was replaced, must not be added to the new total.
+	if !r.timed || r.doubted || node.Now().Mono-r.at > d.MaxAge().Milliseconds() {
+		r.Counter = counter.Counter{}
+		r.origin = nil
+	}
+	r.ForgetFormerTrack()
+	r.total = v
+	if n.of == "integral" {
+		r.area = exact.Mul(v, message.IntValue(2*n.per.Milliseconds()))
+	}
+	r.behind = false
+	r.ceiling = state.Ceiling{}
+	r.ceiling.Show(v, node.Now().Mono)
+	return before, nil
 }
 
 func (r *totalRecord) add(v message.Value) {

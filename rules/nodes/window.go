@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"tidegate/internal/calendar"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
@@ -11,13 +12,14 @@ import (
 )
 
 type windowSettings struct {
-	Every  time.Duration `yaml:"every,required" range:"10ms," doc:"The period; periods are aligned to the UTC clock."`
-	Points conf.Node     `yaml:"points,required" doc:"For each value, any of min, max, mean, sum, count and last."`
-	Keep   bool          `yaml:"keep" doc:"Leaves the values in the readings too."`
+	Every  calendar.Period `yaml:"every,required" doc:"A local day, week or month, or a duration, whose periods are aligned to the UTC clock."`
+	Points conf.Node       `yaml:"points,required" doc:"For each value, any of min, max, mean, sum, count and last."`
+	Keep   bool            `yaml:"keep" doc:"Leaves the values in the readings too."`
 }
 
 type window struct {
-	every  int64
+	every  int64 // in milliseconds; a day if the periods are dates
+	dates  calendar.Period
 	keep   bool
 	points []windowPoint
 }
@@ -37,7 +39,12 @@ func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 	b.Relations = []string{rules.Success, "summary"}
 	b.Onward = b.Relations
 	b.Describe("%v", s.Every)
-	n := &window{every: s.Every.Milliseconds(), keep: s.Keep}
+	n := &window{every: s.Every.Length.Milliseconds(), dates: s.Every, keep: s.Keep}
+	if s.Every.IsDate() {
+		n.every = (24 * time.Hour).Milliseconds()
+	} else if s.Every.Length != 0 && n.every < 10 {
+		at.Get("every").Errorf("`every` must be at least 10ms")
+	}
 	for _, e := range s.Points.Entries() {
 		b.Needs(e.Key, e.Name)
 		b.Required(e.Value, "figures for each point, such as [min, max, mean]")
@@ -138,7 +145,9 @@ func (n *window) lateness() int64 { return min(n.every/10, 1000) }
 
 func (n *window) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	r := n.record(node, msg.DeviceState())
-	if r.open != nil && (msg.ReadAt >= r.open.end.Mono || r.open.end.Boot != node.Now().Boot) {
+	if n.dates.IsDate() {
+		n.followCalendar(node, msg.DeviceState(), r, msg.ReadAt)
+	} else if r.open != nil && (msg.ReadAt >= r.open.end.Mono || r.open.end.Boot != node.Now().Boot) {
 		n.close(node, msg.DeviceState(), false)
 	}
 	took := false
@@ -155,6 +164,7 @@ func (n *window) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		}
 		r.seen = node.Now()
 		r.open.inherit(msg)
+		r.open.undated = r.open.undated || n.dates.IsDate() && node.Now().Unsynced
 		counted := has && !isDoubted(msg, p.name) && r.open.tallies[i].add(msg.Values[slot], p.numeric)
 		n.markGaps(msg, r, i, s, counted)
 		if has && !n.keep {
@@ -205,8 +215,15 @@ func (n *window) markGaps(msg *rules.Message, r *windowRecord, i int, s *rules.S
 		return
 	}
 	tight, _ := n.tolerances(msg.DeviceState())
-	start := p.end.Mono - n.every
+	start := p.end.Mono - p.length
 	switch {
+	case p.undated:
+		// Its place in the period is not known, but what a delta covers still adds up.
+		if s != nil {
+			t.covered += msg.ReadAt - s.From
+			p.estimated = p.estimated || s.Estimated
+		}
+		p.partial = p.partial || s == nil && stream.broken
 	case s != nil:
 		t.covered += msg.ReadAt - s.From
 		p.reach = max(p.reach, p.end.Mono-s.From)
@@ -231,6 +248,7 @@ func (n *window) begin(node *rules.Node, msg *rules.Message, r *windowRecord) {
 	}
 	r.open = &period{
 		end:     end,
+		length:  n.every,
 		partial: r.lost,
 		node:    node.ID(),
 		points:  n.points,
@@ -238,6 +256,13 @@ func (n *window) begin(node *rules.Node, msg *rules.Message, r *windowRecord) {
 		route:   msg.Route(),
 	}
 	r.lost = false
+	if n.dates.IsDate() {
+		r.open.end = node.StampAt(msg.ReadAt)
+		r.open.length = 0
+		if !node.Now().Unsynced {
+			n.date(node, r, r.open, r.open.end)
+		}
+	}
 	// The wait past the end is for readings that are as late as this one, or a little more.
 	n.closeAt(node, msg.DeviceState(), node.Now().Mono+min(end.Mono-msg.ReadAt, 2*n.every)+n.lateness())
 }
@@ -246,6 +271,10 @@ func (n *window) closeAt(node *rules.Node, d *rules.DeviceState, due int64) {
 	p := rules.Kept[windowRecord](node, d).open
 	(*rules.PerNode[openPeriods](node))[d] = true
 	node.AddPending(d, 1)
+	if n.dates.IsDate() {
+		n.watchCalendar(node, d, p)
+		return
+	}
 	node.At(due, func(early bool) {
 		cut := early && node.Now().Mono < p.end.Mono
 		// A stop leaves the period for the next start to go on with.
@@ -274,12 +303,13 @@ func (n *window) close(node *rules.Node, d *rules.DeviceState, cut bool) {
 		p.partial = true
 	default:
 		r.lastEnd = p.end.Mono
+		r.lastDate = p.end.Unix
 		n.markCoverage(d, r, p)
 	}
 	msg := p.summary(node, d)
 	overdue := p.resumed && node.Now().Mono-p.end.Mono > rules.FreshFor.Milliseconds()
 	msg.Early = cut || p.end.Boot != node.Now().Boot || overdue
-	msg.NextIn = n.every
+	msg.NextIn = max(n.every, p.length)
 	msg.Continue(summarised(node))
 }
 
@@ -294,8 +324,8 @@ func (n *window) markCoverage(d *rules.DeviceState, r *windowRecord, p *period) 
 			p.partial = true
 		}
 		if t.spanned {
-			p.partial = p.partial || n.every-t.covered > loose
-			p.estimated = p.estimated || t.covered-n.every > loose
+			p.partial = p.partial || p.length-t.covered > loose
+			p.estimated = p.estimated || t.covered-p.length > loose
 		}
 	}
 }

@@ -11,11 +11,12 @@ import (
 
 // windowRecord is what a window keeps for one device.
 type windowRecord struct {
-	seen    clock.Stamp // the last reading, which ties the monotonic times here to a boot
-	lastEnd int64       // of the last period, or 0
-	lost    bool        // readings of the next period may be missing
-	streams []stream    // by point
-	open    *period
+	seen     clock.Stamp // the last reading, which ties the monotonic times here to a boot
+	lastEnd  int64       // of the last period, or 0
+	lastDate int64       // the same in Unix milliseconds
+	lost     bool        // readings of the next period may be missing
+	streams  []stream    // by point
+	open     *period
 
 	outages int
 }
@@ -29,6 +30,8 @@ type stream struct {
 // period is a summary in the making. It describes itself, so that it can be sent after its node has been edited.
 type period struct {
 	end       clock.Stamp
+	length    int64 // 0 for a date that is not yet known, whose end is then when it was opened
+	undated   bool  // it has taken readings since the clock was last known to be in it
 	node      string
 	points    []windowPoint
 	tallies   []tally // by point
@@ -44,6 +47,7 @@ type period struct {
 func (r *windowRecord) Fields(c *state.Codec) {
 	c.Stamp(&r.seen)
 	c.Int64(&r.lastEnd)
+	c.Int64(&r.lastDate)
 	c.Bool(&r.lost)
 	state.List(c, &r.streams, func(s *stream) {
 		c.Int64(&s.at)
@@ -61,6 +65,8 @@ func (r *windowRecord) Fields(c *state.Codec) {
 
 func (p *period) fields(c *state.Codec) {
 	c.Stamp(&p.end)
+	c.Int64(&p.length)
+	c.Bool(&p.undated)
 	c.Text(&p.node)
 	state.List(c, &p.points, func(point *windowPoint) {
 		c.Text(&point.name)

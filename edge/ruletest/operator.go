@@ -1,0 +1,55 @@
+package ruletest
+
+import (
+	"time"
+
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+)
+
+// operatorSettings are the keys of a step that stand for commands, and for what happens to the clock.
+type operatorSettings struct {
+	Clock     string          `yaml:"clock" enum:"set,unset" doc:"Whether the clock counts as set from now on."`
+	StepClock time.Duration   `yaml:"step_clock" range:"-87600h,87600h" doc:"Puts the clock forward or back, with no time passing."`
+	Shelve    *shelveSettings `yaml:"shelve" doc:"Shelves an alarm of the device."`
+	Unshelve  string          `yaml:"unshelve" doc:"Ends the shelf of the device's alarm of this type."`
+	SetTotal  *totalSettings  `yaml:"set_total" doc:"Presets a total of the device."`
+}
+
+type shelveSettings struct {
+	Type string        `yaml:"type,required" doc:"The alarm's type."`
+	For  time.Duration `yaml:"for,required" doc:"For how long."`
+}
+
+type totalSettings struct {
+	Total string    `yaml:"total,required" doc:"The total's name."`
+	Value conf.Node `yaml:"value,required" doc:"What it goes on from."`
+}
+
+func (b *bench) changeClock(s step) {
+	b.sim.StepClock(s.StepClock)
+	b.start = b.start.Add(s.StepClock)
+	if s.Clock != "" {
+		b.sim.TrustClock(s.Clock == "set")
+	}
+}
+
+// operate carries out a step's commands. A refusal is a failure.
+func (b *bench) operate(s step) {
+	note := func(err error) {
+		if err != nil {
+			b.note(failures, message.TextField("error", err.Error()))
+		}
+	}
+	if s.Shelve != nil {
+		_, err := b.sim.Shelve(s.device, s.Shelve.Type, s.Shelve.For)
+		note(err)
+	}
+	if s.Unshelve != "" {
+		note(b.sim.Unshelve(s.device, s.Unshelve))
+	}
+	if s.SetTotal != nil {
+		_, err := b.sim.SetTotal(s.device, s.SetTotal.Total, literal(s.SetTotal.Value))
+		note(err)
+	}
+}
