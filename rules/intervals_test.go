@@ -19,10 +19,11 @@ type meterRun struct {
 	random *rand.Rand
 	places int
 
-	count  int64        // what the meter shows, in its least steps
-	risen  int64        // since it was first read
-	card   *state.Store // what a power cut would leave
-	onCard int          // how many messages had been sent by then
+	count   int64        // what the meter shows, in its least steps
+	risen   int64        // since it was first read
+	card    *state.Store // what a power cut would leave
+	onCard  int          // how many messages had been sent by then
+	savedAt int64        // on the monotonic clock
 }
 
 func (r *meterRun) compile() *Program {
@@ -47,6 +48,9 @@ func (r *meterRun) show(count int64) {
 		v = message.DecimalValue(count, r.places)
 	}
 	r.Feed(message.NewEvent(message.Telemetry, "a", message.Normal, message.Field{Name: "n", Value: v}))
+	if r.Now().Mono-r.savedAt >= state.CheckpointPeriod.Milliseconds() {
+		r.checkpoint()
+	}
 	// The end of a period is on the card before it is sent.
 	for _, m := range r.emitted[r.onCard:] {
 		if m.Get("n_use").Good() {
@@ -58,6 +62,7 @@ func (r *meterRun) show(count int64) {
 func (r *meterRun) checkpoint() {
 	r.card = r.recorder.store.AfterPowerCut()
 	r.onCard = len(r.emitted)
+	r.savedAt = r.Now().Mono
 }
 
 func (r *meterRun) poll(times int) {
@@ -78,6 +83,7 @@ func (r *meterRun) mishap() {
 	case 3:
 		r.recorder.store = r.card.AfterPowerCut()
 		r.Simulation = r.Successor(r.program, r.recorder.host(), true)
+		r.checkpoint()
 		r.TrustClock(false)
 		r.poll(r.random.IntN(20))
 		r.TrustClock(true)

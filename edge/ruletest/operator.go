@@ -1,6 +1,7 @@
 package ruletest
 
 import (
+	"errors"
 	"time"
 
 	"tidegate/internal/conf"
@@ -10,10 +11,22 @@ import (
 // operatorSettings are the keys of a step that stand for commands, and for what happens to the clock.
 type operatorSettings struct {
 	Clock     string          `yaml:"clock" enum:"set,unset" doc:"Whether the clock counts as set from now on."`
-	StepClock time.Duration   `yaml:"step_clock" range:"-87600h,87600h" doc:"Puts the clock forward or back, with no time passing."`
+	StepClock clockStep       `yaml:"step_clock" doc:"Puts the clock forward or back, with no time passing."`
 	Shelve    *shelveSettings `yaml:"shelve" doc:"Shelves an alarm of the device."`
 	Unshelve  string          `yaml:"unshelve" doc:"Ends the shelf of the device's alarm of this type."`
 	SetTotal  *totalSettings  `yaml:"set_total" doc:"Presets a total of the device."`
+}
+
+// clockStep is a duration that may be negative.
+type clockStep struct{ by time.Duration }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *clockStep) UnmarshalText(text []byte) (err error) {
+	s.by, err = time.ParseDuration(string(text))
+	if err != nil {
+		return errors.New("expected a duration such as 1h or -30m")
+	}
+	return nil
 }
 
 type shelveSettings struct {
@@ -27,8 +40,8 @@ type totalSettings struct {
 }
 
 func (b *bench) changeClock(s step) {
-	b.sim.StepClock(s.StepClock)
-	b.start = b.start.Add(s.StepClock)
+	b.sim.StepClock(s.StepClock.by)
+	b.start = b.start.Add(s.StepClock.by)
 	if s.Clock != "" {
 		b.sim.TrustClock(s.Clock == "set")
 	}

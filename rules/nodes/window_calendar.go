@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"time"
+
 	"tidegate/internal/calendar"
 	"tidegate/internal/clock"
 	"tidegate/rules"
@@ -53,9 +55,9 @@ func (n *window) followCalendar(node *rules.Node, d *rules.DeviceState, r *windo
 	}
 }
 
-// watchCalendar sets timers for as long as a period is open.
+// watchCalendar sets timers for as long as a period is open. None is long, since the clock may step.
 func (n *window) watchCalendar(node *rules.Node, d *rules.DeviceState, p *period) {
-	wait := int64(clockCheck)
+	wait := time.Minute.Milliseconds()
 	if now := node.Now(); !now.Unsynced && p.length != 0 {
 		wait = min(wait, p.end.Unix+n.lateness()-now.Unix)
 	}
