@@ -117,6 +117,8 @@ func node(value any) *yaml.Node {
 		return y
 	case []Map:
 		return list(v, 0)
+	case []Flow:
+		return list(v, 0)
 	case []string:
 		return list(v, yaml.FlowStyle)
 	case []int:

@@ -138,7 +138,7 @@ func (d *device) config() (m convert.Map) {
 		points = append(points, p.name, settings)
 	}
 	m.Set("profile", d.profile)
-	m.Set(d.connector.kind, d.link)
+	m = append(m, d.connector.kind, d.link)
 	if d.poll > 0 {
 		m.Set("poll", d.poll)
 	}

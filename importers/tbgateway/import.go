@@ -23,6 +23,7 @@ type importer struct {
 	files   []convert.Object
 	read    map[string]bool // by absolute path
 	uplink  convert.Map
+	server  convert.Map // the `modbus_server` section
 	devices []*device
 	names   convert.Names
 	madeUp  map[string]bool // the names given to second entries
@@ -246,6 +247,7 @@ func (im *importer) assemble() {
 	if nodes != nil {
 		im.Config.Set("rules", convert.Map{"main", nodes})
 	}
+	im.Config.Set("modbus_server", im.server)
 	var uplink convert.Map
 	if im.remoteConfig {
 		uplink.Set("allow", []string{"config"})

@@ -13,8 +13,8 @@ import (
 )
 
 func (im *importer) modbusConnector(file convert.Object, c connector) {
-	if len(file.Object("slave").Keys()) > 0 {
-		im.Say(convert.NotImported, "connector "+c.name+", slave", "Tidegate is a Modbus client only, and serves no registers")
+	if server := file.Object("slave"); len(server.Keys()) > 0 {
+		im.modbusServer(server, c)
 	}
 	holder := file.Object("server")
 	key := "devices"
@@ -71,17 +71,7 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 	}
 	d.reply = "result"
 	d.poll = poll
-	s.swapBytes = !strings.EqualFold(o.Text("byteOrder", ""), "BIG")
-	s.swapWords = !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
-	if !o.Has("byteOrder") || !o.Has("wordOrder") {
-		im.Say(convert.Note, d.subject(), "byteOrder or wordOrder is not set, and so LITTLE; the points' `order` keeps that")
-	}
-	for _, key := range []string{"byteOrder", "wordOrder"} {
-		if order := o.Text(key, "BIG"); !strings.EqualFold(order, "BIG") && !strings.EqualFold(order, "LITTLE") {
-			im.Say(convert.Note, d.subject(),
-				"its %s is %q, which the Python gateway takes as LITTLE; the points' `order` keeps that", key, order)
-		}
-	}
+	s.takeOrders(o)
 	for _, entry := range o.Objects("timeseries") {
 		s.polled(entry, "")
 	}
@@ -114,6 +104,20 @@ func (im *importer) modbusDevice(o convert.Object, c connector, poll time.Durati
 		"waitAfterFailedAttemptsMs", "retryOnEmpty", "retryOnInvalid", "sendDataOnlyOnChange",
 		"attributesPollPeriod", "timeseriesPollPeriod", "pollPeriod", "strict", "name")
 	im.keep(d)
+}
+
+func (s *slave) takeOrders(o convert.Object) {
+	s.swapBytes = !strings.EqualFold(o.Text("byteOrder", ""), "BIG")
+	s.swapWords = !strings.EqualFold(o.Text("wordOrder", ""), "BIG")
+	if !o.Has("byteOrder") || !o.Has("wordOrder") {
+		s.Say(convert.Note, s.subject(), "byteOrder or wordOrder is not set, and so LITTLE; the points' `order` keeps that")
+	}
+	for _, key := range []string{"byteOrder", "wordOrder"} {
+		if order := o.Text(key, "BIG"); !strings.EqualFold(order, "BIG") && !strings.EqualFold(order, "LITTLE") {
+			s.Say(convert.Note, s.subject(),
+				"its %s is %q, which the Python gateway takes as LITTLE; the points' `order` keeps that", key, order)
+		}
+	}
 }
 
 // connect reads the link, and reports whether Tidegate has one like it.

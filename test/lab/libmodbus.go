@@ -26,18 +26,29 @@ func LibmodbusRTU(t testing.TB, port string) {
 	startLibmodbus(t, "rtu", port)
 }
 
+// LibmodbusClient builds a client on the installed libmodbus, and returns its path. testdata/libmodbus_client.c has its usage.
+func LibmodbusClient(t testing.TB) (program string) {
+	t.Helper()
+	return buildOnLibmodbus(t, "libmodbus_client")
+}
+
 func startLibmodbus(t testing.TB, args ...string) {
+	t.Helper()
+	server := Start(t, exec.Command(buildOnLibmodbus(t, "libmodbus_server"), args...))
+	Eventually(t, "libmodbus to start", func() bool { return strings.Contains(server.Output(), "ready") })
+}
+
+func buildOnLibmodbus(t testing.TB, name string) (program string) {
 	t.Helper()
 	flags, err := exec.Command("pkg-config", "--cflags", "--libs", "libmodbus").Output()
 	if err != nil {
 		t.Fatalf("libmodbus-dev and pkg-config must be installed: %v", err)
 	}
-	program := filepath.Join(t.TempDir(), "libmodbus")
-	source := filepath.Join(Root(), "test", "lab", "testdata", "libmodbus_server.c")
-	if output, err := exec.Command("cc",
-		append([]string{"-o", program, source}, strings.Fields(string(flags))...)...).CombinedOutput(); err != nil {
-		t.Fatalf("build the libmodbus server: %v\n%s", err, output)
+	program = filepath.Join(t.TempDir(), name)
+	source := filepath.Join(Root(), "test", "lab", "testdata", name+".c")
+	args := append([]string{"-O2", "-o", program, source}, strings.Fields(string(flags))...)
+	if output, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
+		t.Fatalf("build %s: %v\n%s", name, err, output)
 	}
-	server := Start(t, exec.Command(program, args...))
-	Eventually(t, "libmodbus to start", func() bool { return strings.Contains(server.Output(), "ready") })
+	return program
 }
