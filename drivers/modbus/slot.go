@@ -18,7 +18,7 @@ type Slot struct{ field *field }
 // Slot checks d, and records problems at n. It reports false if they leave it unknown where the slot lies.
 // order is for a number that gives none of its own.
 func (d Layout) Slot(n conf.Node, order string) (_ Slot, placed bool) {
-	f := &field{}
+	f := &field{span: span{count: 1}}
 	d.place(n, f, shape{order: order, limits: limits{registers: wire.MaxReadRegisters, bits: wire.MaxReadBits}})
 	return Slot{f}, f.codec.Size() > 0 && f.offset+f.codec.Size() <= len(f.blank())
 }

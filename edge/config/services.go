@@ -5,12 +5,14 @@ import (
 	"tidegate/edge/catalog"
 	"tidegate/edge/service"
 	"tidegate/edge/service/history"
+	"tidegate/edge/service/modbusserver"
 	"tidegate/edge/service/page"
 	"tidegate/internal/conf"
 )
 
 var serviceKinds = []service.Kind{
 	page.Kind,
+	modbusserver.Kind,
 	history.Kind,
 }
 
@@ -23,7 +25,7 @@ func serviceKeys() (keys []string) {
 
 // decodeServices comes last, since a service may name devices, uplinks and what rules make.
 func (c *Config) decodeServices(root conf.Node) {
-	site := service.Site{Uplinks: c.UplinkNames(), Rules: c.Rules}
+	site := service.Site{Uplinks: c.UplinkNames(), Rules: c.Rules, Spec: c.DeviceSpec, UserOfPort: c.userOfPort}
 	for _, d := range c.Devices {
 		site.Devices = append(site.Devices, d.Entry())
 	}
