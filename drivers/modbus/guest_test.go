@@ -14,14 +14,15 @@ import (
 
 func TestAGuestsWriteIsTurnedIntoWritesOfPoints(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, everyFraming[0])
+		s := newSite(t, overTCP)
 		d := s.open("retries: 0", `limit: {holding: 0, type: int16, scale: 0.1, round: 0, writable: true},
 			wide: {holding: 1, type: uint32, writable: true}, fixed: {holding: 3},
 			run: {holding: 4, bit: 1, writable: true}, word: {holding: 5, writable: true}, alias: {holding: 5, bit: 0, writable: true},
 			power: {holding: 6, exponent_from: sf, writable: true}, sf: {holding: 7, type: int16},
 			mode: {holding: 8, enum: {0: stop, 1: auto}, writable: true}`)
-		s.Units[1].Set(4, 0x8000)
-		s.Units[1].Set(7, 0xFFFF)
+		unit := s.unit(1)
+		unit.Set(4, 0x8000)
+		unit.Set(7, 0xFFFF)
 		for _, c := range []struct {
 			address  int
 			contents []uint16
@@ -50,8 +51,8 @@ func TestAGuestsWriteIsTurnedIntoWritesOfPoints(t *testing.T) {
 
 func TestGuestsTogetherTakeAtMostHalfOfABus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, everyFraming[0])
-		s.Units[1].OnRead = func() { time.Sleep(100 * time.Millisecond) }
+		s := newSite(t, overTCP)
+		s.unit(1).OnRead = func() { time.Sleep(100 * time.Millisecond) }
 		d := s.open("retries: 0", "a: {holding: 0}")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()

@@ -86,7 +86,7 @@ devices:
       limit: {holding: 10, writable: true, max: 90}
       total: {holding: 11, type: uint32, writable: true}
       fixed: {holding: 13}
-      pump:  {coil: 0, writable: true}
+      pump:  {coil: 0, writable: true, permissive: {when: 'station.mode == "auto"', safe: false}}
   station:
     variables: {}
     points:
@@ -185,6 +185,8 @@ func TestTheModbusServerWritesOnlyThroughTheCommandPath(t *testing.T) {
 	s.expect("exception 2", 8, 6, 13, 1)
 	s.expect("exception 2", 8, 16, 10, 50, 0, 1, 1)
 	s.expect("exception 2", 8, 5, 1, 0xFF00)
+	s.expect("exception 4", 8, 5, 0, 0xFF00) // the permissive
+	s.expect("exception 4", 1, 5, 3, 0xFF00)
 	if n := s.boiler.Writes(); n != 0 {
 		t.Errorf("%d refused writes reached the device", n)
 	}
@@ -202,10 +204,11 @@ func TestTheModbusServerWritesOnlyThroughTheCommandPath(t *testing.T) {
 	s.expect("ok", 1, 5, 3, 0xFF00)
 	s.await("[1]", 1, 1, 3, 1)
 
-	for _, want := range []string{"setpoint 72.3 ok", "limit 91 invalid_value", "  not_writable"} {
+	for _, want := range []string{"setpoint 72.3 ok", "limit 91 invalid_value", "pump true not_permitted", "  not_writable"} {
 		lab.Eventually(t, "the audit of "+want, func() bool {
 			return slices.ContainsFunc(s.cloud.Records(), func(r lab.Record) bool {
-				got := r.Values["point"].Text() + " " + strings.TrimPrefix(r.Values["value"].String(), "null") + " " + r.Values["result"].Text()
+				value := strings.TrimPrefix(r.Values["value"].String(), "null")
+				got := r.Values["point"].Text() + " " + value + " " + r.Values["result"].Text()
 				return r.Values["caller"].Text() == "service:modbus_server 127.0.0.1" && got == want
 			})
 		})
@@ -280,7 +283,7 @@ modbus_server:
   serial: {port: %s}
   units: {1: {points: [{device: station, point: setpoint, holding: 0, writable: true}]}}
 `, port).Start()
-	lab.Eventually(t, "the port to open", func() bool { return strings.Contains(g.Output(), "serving Modbus RTU") })
+	g.AwaitOutput(t, "serving Modbus RTU")
 	frame := func(body ...byte) []byte { return modbussim.RTU.Frame(nil, body) }
 	_, err := master.Write(slices.Concat(
 		frame(2, 6, 0, 0, 0, 1), frame(2, 6, 0, 0, 0, 1), // another unit's write and confirmation
