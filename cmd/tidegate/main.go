@@ -84,7 +84,7 @@ func newRoot(args []string) *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	section("Set up:", c.initConfig(), c.check(), c.doctor(), c.provision(),
+	section("Set up:", c.initConfig(), c.check(), c.doctor(), c.provision(), c.registerMap(),
 		parent("import", "Turn another product's files into Tidegate settings",
 			withSunSpec(importRegisters()), importSunSpec(), importTBGateway(), importTBChains()),
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))

@@ -86,7 +86,7 @@ devices:
       limit: {holding: 10, writable: true, max: 90}
       total: {holding: 11, type: uint32, writable: true}
       fixed: {holding: 13}
-      pump:  {coil: 0, writable: true, permissive: {when: 'station.mode == "auto"', safe: false}}
+      pump:  {coil: 0, writable: true, permissive: {when: '$devices.station.mode == "auto"', safe: false}}
   station:
     variables: {}
     points:

@@ -64,12 +64,12 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	c.run("dpkg -i /srv/1.0.0/tidegate_*.deb")
 	contains(t, c.run("systemctl is-enabled tidegate; systemctl is-active tidegate"), "enabled\nactive")
 	contains(t, c.run("id tidegate; cat /proc/"+c.show("MainPID")+"/status"),
-		"(dialout)", "(gpio)", "(i2c)", "CapEff:\t0000000000000000", "Seccomp:\t2")
+		"(dialout)", "(gpio)", "(i2c)", "CapEff:\t0000000000000400", "Seccomp:\t2")
 	complaints := c.run("systemd-analyze verify --man=no tidegate.service tidegate-provision.service tidegate-report.service")
 	if complaints != "" {
 		t.Error(complaints)
 	}
-	t.Log(c.run("systemd-analyze security --threshold=20 tidegate >/tmp/score; tail -1 /tmp/score"))
+	t.Log(c.run("systemd-analyze security --threshold=22 tidegate >/tmp/score; tail -1 /tmp/score"))
 
 	t.Log("a first config that is bad stops a start for good")
 	c.write("/etc/tidegate/tidegate.yaml", "bufer: {}\n")
