@@ -83,6 +83,10 @@ func BenchmarkGateway(b *testing.B) {
 		{farAway, steady, mosquittoFarAway, ""},
 		{"link-down", steady, unreachable, ""},
 		{"thingsboard", steady, thingsBoard, ""},
+		{"shape-batched", steady, shaped("batch: true, " + allValues), ""},
+		{"shape-batched-renamed", steady, shaped("batch: true, " + renamedValues()), ""},
+		{"shape-each-reading", steady, shaped(allValues), ""},
+		{"line-protocol", steady, influxDB, ""},
 		{"grpc", steady, hub, ""},
 	} {
 		for _, l := range []load{c.load, c.load.times(10)} {

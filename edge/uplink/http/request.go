@@ -2,12 +2,13 @@ package http
 
 import (
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"maps"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 
 	"tidegate/edge/uplink"
 	"tidegate/edge/uplink/shape"
