@@ -1,5 +1,5 @@
 // Package page serves the status page, metrics and health checks over HTTP.
-// Everything is read-only, and no request waits on the pipeline or holds it up.
+// It is read-only unless `operate` is set, and no request holds up the pipeline.
 package page
 
 import (
@@ -8,12 +8,14 @@ import (
 
 	"tidegate/edge/service"
 	"tidegate/internal/conf"
+	"tidegate/internal/web"
 )
 
 // Settings is the `http` section.
 type Settings struct {
 	Listen   string      `yaml:"listen" doc:"Address to serve on, such as 127.0.0.1:8080, or :8080 for every interface. HTTP is off without it."`
 	Password conf.Secret `yaml:"password" doc:"Password for HTTP basic authentication, with any user name. Required beyond loopback."`
+	Operate  bool        `yaml:"operate" doc:"Lets whoever has the password change writable points and acknowledge alarms on the page."`
 	Hosts    []string    `yaml:"hosts" doc:"DNS names that the gateway is reached by, besides localhost, its own host name and the names in its certificate."`
 	TLS      TLS         `yaml:"tls" doc:"Serves HTTPS in place of HTTP."`
 }
@@ -28,6 +30,14 @@ type TLS struct {
 type Config struct {
 	Settings
 	certificate *tls.Certificate
+}
+
+func (c Config) access() web.Access {
+	access := web.Access{Password: string(c.Password), Hosts: c.Hosts, Section: "http"}
+	if c.certificate != nil {
+		access.Certificate = c.certificate.Leaf
+	}
+	return access
 }
 
 // Kind is the `http` service.
@@ -52,6 +62,9 @@ func parseConfig(n conf.Node) Config {
 			n.Get("tls").Errorf("`cert_file` and `key_file` must hold a certificate and its key: %v", err)
 		}
 		c.certificate = &pair
+	}
+	if c.Operate && c.Password == "" {
+		n.Get("operate").Errorf("`operate` needs a `password` or `password_file`, even on loopback")
 	}
 	for _, host := range c.Hosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {

@@ -18,13 +18,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"tidegate/edge/catalog"
 	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
+	"tidegate/internal/web"
 	"tidegate/test/lab"
 )
 
@@ -36,81 +36,27 @@ func parseText(dir, text string) (Config, error) {
 
 func TestOnlyLoopbackGoesWithoutAPassword(t *testing.T) {
 	for text, want := range map[string]string{
-		`{}`:                            "",
-		`listen: 127.0.0.1:80`:          "",
-		`listen: "[::1]:80"`:            "",
-		`listen: LocalHost:80`:          "",
-		`{listen: ":80", password: x}`:  "",
-		`listen: ":80"`:                 "must give a password",
-		`listen: 0.0.0.0:80`:            "must give a password",
-		`listen: "[::]:80"`:             "must give a password",
-		`listen: 192.0.2.1:80`:          "must give a password",
-		`{listen: ":80", password: ""}`: "must give a password",
-		`listen: 8080`:                  "IP address and a port",
-		`listen: 127.0.0.1:70000`:       "IP address and a port",
-		`listen: "http://127.0.0.1:80"`: "IP address and a port",
-		`listen: localhost.example:80`:  "IP address and a port",
-		`hosts: ["gw.example:80"]`:      "no scheme or port",
+		`{}`:                                    "",
+		`listen: 127.0.0.1:80`:                  "",
+		`listen: "[::1]:80"`:                    "",
+		`listen: LocalHost:80`:                  "",
+		`{listen: ":80", password: x}`:          "",
+		`listen: ":80"`:                         "must give a password",
+		`listen: 0.0.0.0:80`:                    "must give a password",
+		`listen: "[::]:80"`:                     "must give a password",
+		`listen: 192.0.2.1:80`:                  "must give a password",
+		`{listen: ":80", password: ""}`:         "must give a password",
+		`listen: 8080`:                          "IP address and a port",
+		`listen: 127.0.0.1:70000`:               "IP address and a port",
+		`listen: "http://127.0.0.1:80"`:         "IP address and a port",
+		`listen: localhost.example:80`:          "IP address and a port",
+		`{listen: 127.0.0.1:80, operate: true}`: "`operate` needs a `password`",
+		`hosts: ["gw.example:80"]`:              "no scheme or port",
 	} {
 		if _, err := parseText("", text); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
-}
-
-func ask(g *guard, from, host, password string) int {
-	r := httptest.NewRequest(http.MethodGet, "/metrics", nil)
-	w := httptest.NewRecorder()
-	r.Host = host
-	r.RemoteAddr = from + ":1"
-	if password != "" {
-		r.SetBasicAuth("any", password)
-	}
-	g.ServeHTTP(w, r)
-	return w.Code
-}
-
-var answerOK = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-
-func TestForeignHostNamesAreRefused(t *testing.T) {
-	g := newGuard(Config{Settings: Settings{Hosts: []string{"gw.example"}}}, answerOK)
-	for host, known := range map[string]bool{
-		"127.0.0.1:8080":         true,
-		"[::1]:8080":             true,
-		"192.0.2.7":              true,
-		"localhost:1":            true,
-		"GW.example.:443":        true,
-		hostName():               true,
-		"other.example":          false,
-		"localhost.example":      false,
-		"127.0.0.1.example:8080": false,
-		"x.gw.example":           false,
-	} {
-		if code := ask(g, "127.0.0.1", host, ""); (code == http.StatusOK) != known {
-			t.Errorf("%s: got %d", host, code)
-		}
-	}
-}
-
-func TestWrongPasswordsLockOutOnlyTheirAddressForAMinute(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(Config{Settings: Settings{Password: "right"}}, answerOK)
-		expect := func(from, password string, want int) {
-			t.Helper()
-			if code := ask(g, from, "localhost", password); code != want {
-				t.Fatalf("%s with %q: got %d, want %d", from, password, code, want)
-			}
-		}
-		for range maxWrong {
-			expect("192.0.2.1", "", http.StatusUnauthorized)
-			expect("192.0.2.1", "right", http.StatusOK)
-			expect("192.0.2.1", "righ", http.StatusUnauthorized)
-		}
-		expect("192.0.2.1", "right", http.StatusTooManyRequests)
-		expect("192.0.2.2", "right", http.StatusOK)
-		time.Sleep(wrongPeriod)
-		expect("192.0.2.1", "right", http.StatusOK)
-	})
 }
 
 func serve(t *testing.T, dir, text string) (address string) {
@@ -181,9 +127,9 @@ func TestClientsPastTheLimitAreClosedUntilOneLeaves(t *testing.T) {
 		return conn, errors.Join(sending, reading) == nil
 	}
 	var last net.Conn
-	for i := range maxClients/2 + 1 {
+	for i := range web.MaxClients/2 + 1 {
 		conn, ok := answered()
-		if ok != (i < maxClients/2) {
+		if ok != (i < web.MaxClients/2) {
 			t.Fatalf("client %d answered: %v", i, ok)
 		} else if ok {
 			last = conn

@@ -6,23 +6,27 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"time"
 
 	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/link"
+	"tidegate/internal/web"
 )
 
-// retryPeriod is the time between tries at an address that is taken or not up yet.
-const retryPeriod = 5 * time.Second
+const (
+	// retryPeriod is the time between tries at an address that is taken or not up yet.
+	retryPeriod = 5 * time.Second
+	// writeTimeout is how long a client has to take an answer, or each part of a download.
+	writeTimeout = 30 * time.Second
+)
 
 // Server serves one Config.
 type Server struct {
 	config   Config
 	env      service.Env
-	history  *history
+	recent   *recent
 	listener net.Listener
 
 	mu  sync.Mutex
@@ -38,7 +42,7 @@ func (c Config) Open(env service.Env) service.Service {
 
 // newServer listens at once, or leaves it to Run to keep trying. Run must follow.
 func newServer(c Config, env service.Env) *Server {
-	s := &Server{config: c, env: env, history: newHistory()}
+	s := &Server{config: c, env: env, recent: newRecent()}
 	if err := s.listen(); err != nil {
 		env.Log.Error("the status page cannot be served", "error", err)
 	}
@@ -73,7 +77,7 @@ func (s *Server) listen() error {
 	}
 	host, port, _ := net.SplitHostPort(listener.Addr().String())
 	if net.ParseIP(host).IsUnspecified() {
-		host = hostName()
+		host = web.HostName()
 	}
 	s.listener = listener
 	s.url = scheme + net.JoinHostPort(host, port) + "/"
@@ -90,11 +94,11 @@ func (s *Server) Run(ctx context.Context) {
 		_ = s.listen()
 	}
 	server := &http.Server{
-		Handler:        newGuard(s.config, s.routes()),
-		ConnState:      (&clients{open: map[net.Conn]netip.Addr{}}).changed,
+		Handler:        web.Guard(s.config.access(), s.routes()),
+		ConnState:      web.LimitClients(),
 		MaxHeaderBytes: 64 << 10,
 		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   30 * time.Second,
+		WriteTimeout:   writeTimeout,
 		IdleTimeout:    30 * time.Second,
 		// A port scan must not fill the log.
 		ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug),
@@ -108,7 +112,7 @@ func (s *Server) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			s.history.sample(s.env.Catalog.Devices())
+			s.recent.sample(s.env.Catalog.Devices())
 		case <-ctx.Done():
 			return
 		}

@@ -1,132 +1,112 @@
-// Asks the gateway for its view every second while the page is visible, and draws it.
-import {devices} from './devices.js';
-import {h, render} from './dom.js';
+// Draws the tab that the URL names from the gateway's latest view.
+import {deviceList} from './devices.js';
 import {graph} from './graph.js';
-import {headline, panels, pipeline, verdict} from './overview.js';
-import {badge, bytes, duration} from './parts.js';
+import {byID, h, keepingPlace, render} from './kit/dom.js';
+import {Live} from './kit/live.js';
+import {bytes, duration, prose} from './kit/parts.js';
+import {address} from './kit/request.js';
+import {followTheme} from './kit/theme.js';
+import {headline, panels, pipeline, toneOf, verdict} from './overview.js';
+import {dialogs} from './dialog.js';
 
-const period = 1000;
-// An answer that takes longer than this is too old to be called live.
-const liveFor = 5000;
-const giveUp = 20000;
-// The most devices that one request names.
-const maxNamed = 60;
+const tabs = {status: 'Status', devices: 'Devices', trends: 'Trends', log: 'Log', rules: 'Rules'};
 
-const $ = id => document.getElementById(id);
-const narrow = matchMedia('(max-width: 700px)');
-const opened = new Set(), onScreen = new Set(), watched = new Set();
-let view, heardAt, failure, timer, asking, askAgain;
-let awakeAt = performance.now();
+const live = new Live(() => address('view.json', [...devices.wanted(), ...dialog.wanted()]), draw);
+const dialog = dialogs(live, draw);
+const devices = deviceList(live, draw, dialog.showPoint);
+// The tabs that draw on the history are loaded when they are first opened.
+const loaded = {};
+const scrolledTo = {};
+let tab = tabInURL();
 
-const screen = new IntersectionObserver(entries => {
-  for (const e of entries) onScreen[e.isIntersecting ? 'add' : 'delete'](e.target);
-  if (entries.some(e => e.isIntersecting)) askSoon();
-}, {rootMargin: '500px'});
+function tabInURL() {
+  const name = location.hash.slice(1).split('?')[0];
+  return Object.hasOwn(tabs, name) ? name : 'status';
+}
 
 function draw() {
-  if (!view) return;
-  const s = view.status;
-  document.querySelector('main').hidden = false;
-  render($('title'), h('h1', {}, s.name), h('p', {class: 'sub'}, `Up ${duration(s.uptime_s)} · ${s.config} config`));
-  render($('verdict'), verdict(s));
-  render($('pipeline'), pipeline(s));
-  render($('panels'), panels(s));
-  render($('devices'), devices(view, opened, $('find').value));
-  render($('rules'), graph(s.rules, narrow.matches));
-  render($('footer'), h('span', {}, `Tidegate ${s.version} · ${bytes(s.process.rss_bytes)} in memory`),
-    h('nav', {}, ['status.json', 'metrics', 'healthz'].map(href => h('a', {href}, href))));
-  $('find').hidden = s.devices.length <= 8 && !$('find').value;
-  watchCards();
+  keepingPlace(document.querySelectorAll('.device, .node, .event'), () => {
+    drawLink();
+    if (!live.view) return;
+    drawFrame(live.view.status);
+    drawTab(live.view);
+  });
+  dialog.draw();
 }
 
-function watchCards() {
-  for (const card of watched) {
-    if (card.isConnected) continue;
-    screen.unobserve(card);
-    watched.delete(card);
-    onScreen.delete(card);
-  }
-  for (const card of $('devices').querySelectorAll('article')) {
-    if (!watched.has(card)) screen.observe(card);
-    watched.add(card);
-  }
-}
-
-// drawLink says whether what is on the page is live. The clock is Date's, which runs while a phone sleeps.
+// drawLink says whether what is on the page is live. A hidden page asks for nothing, so its title claims nothing.
 function drawLink() {
-  const age = Date.now() - heardAt, late = age > liveFor;
-  const lost = Boolean(failure) || (late || !view) && performance.now() - awakeAt > liveFor;
-  document.body.classList.toggle('stale', lost || late);
-  $('lost').hidden = !lost;
-  render($('lost'), lost && [h('b', {}, failure ?? 'The gateway is not answering.'), view && ` This page is ${duration(age / 1000)} old.`, ' Trying again…']);
-  render($('link'), lost ? badge('fault', 'not live') : view && !late ? badge('ok', 'live') : badge('idle', 'connecting'));
-  document.title = view ? `${view.status.name}: ${lost ? 'No connection' : headline(view.status)}` : 'Tidegate';
+  const {state, view} = live;
+  document.body.classList.toggle('stale', state !== 'live');
+  byID('lost').hidden = state !== 'lost';
+  render(byID('lost'), state === 'lost' && live.banner());
+  render(byID('link'), live.badge());
+  if (!view) return;
+  const titles = {live: headline(view.status), lost: 'Not live', connecting: 'Connecting', paused: 'Paused while hidden'};
+  document.title = `${view.status.name}: ${titles[state]}`;
 }
 
-async function fetchView() {
-  // fetch refuses a URL with a password in it, which the page's own may have.
-  const url = new URL('view.json', location.origin + location.pathname);
-  for (const {dataset: {device}} of [...onScreen].slice(-maxNamed)) url.searchParams.append(opened.has(device) ? 'open' : 'show', device);
-  const response = await fetch(url, {signal: AbortSignal.timeout(giveUp)});
-  if (response.ok) return response.json();
-  const reason = response.status === 401 ? 'The password was not accepted.' : `The gateway answered with error ${response.status}.`;
-  throw Object.assign(new Error(reason), {reason});
-}
-
-async function ask() {
-  if (document.hidden) return;
-  asking = true;
-  try {
-    view = await fetchView();
-    heardAt = Date.now();
-    failure = undefined;
-  } catch (error) {
-    failure = error.reason ?? 'No connection to the gateway.';
+function drawFrame(s) {
+  document.querySelector('main').hidden = false;
+  for (const section of document.querySelectorAll('[data-tabs]')) {
+    section.hidden = !section.dataset.tabs.split(' ').includes(tab);
   }
-  // Asking again at once with a wrong password would lock this address out.
-  timer = setTimeout(ask, failure?.includes('password') ? 15 * period : askAgain && !failure ? period / 10 : period);
-  asking = askAgain = false;
-  draw();
-  drawLink();
+  byID('find').hidden = tab !== 'status' && tab !== 'devices';
+  render(byID('title'), h('h1', {}, s.name), h('p', {class: 'sub'}, `Up ${duration(s.uptime_s)} · ${s.config} config`));
+  render(byID('tabs'), Object.entries(tabs).map(([name, label]) => h('a',
+    {href: '#' + name, 'aria-current': name === tab && 'page'},
+    label, name === 'status' && toneOf(s) !== 'ok' && h('i', {class: 'dot ' + toneOf(s), title: headline(s)}))));
+  render(byID('footer'),
+    h('span', {}, `Tidegate ${s.version} · ${bytes(s.process.rss_bytes)} in memory`),
+    h('nav', {}, ['status.json', 'metrics', 'healthz'].map(href => h('a', {href}, href))));
 }
 
-function askSoon() {
-  askAgain = asking;
-  if (asking) return;
-  clearTimeout(timer);
-  timer = setTimeout(ask, period / 20);
+function drawTab(view) {
+  const s = view.status;
+  if (tab === 'status') {
+    render(byID('verdict'), verdict(s));
+    render(byID('pipeline'), pipeline(s));
+    render(byID('panels'), panels(s, view.ticket && dialog.acknowledge));
+  }
+  if (tab === 'status' || tab === 'devices') devices.draw();
+  else if (tab === 'rules') render(byID('rules'), graph(s.rules));
+  else drawFromHistory(view);
 }
 
-$('devices').addEventListener('click', event => {
-  const card = event.target.closest('button')?.closest('article');
-  if (!card) return;
-  if (!opened.delete(card.dataset.device)) opened.add(card.dataset.device);
+function drawFromHistory(view) {
+  const name = tab;
+  const say = text => render(byID(name === 'log' ? 'log' : 'trend-controls'), h('p', {class: 'card empty'}, prose(text)));
+  if (!view.history) {
+    say('The gateway keeps no history. Add `history: {}` to its config.');
+  } else if (loaded[name]?.draw) {
+    loaded[name].draw();
+  } else if (!loaded[name]) {
+    loaded[name] = {};
+    say('Loading…');
+    import(`./${name}.js`).then(module => module.open(live, draw)).then(opened => {
+      loaded[name] = opened;
+      draw();
+    }, () => say('This part of the page could not be fetched. Reload the page.'));
+  }
+}
+
+function followURL() {
+  const was = tab;
+  tab = tabInURL();
+  if (tab !== was) scrolledTo[was] = scrollY;
+  dialog.leave();
   draw();
-  card.scrollIntoView({block: 'nearest'});
-  askSoon();
-});
-$('find').addEventListener('input', draw);
-narrow.addEventListener('change', draw);
-document.addEventListener('visibilitychange', () => {
-  awakeAt = performance.now();
-  drawLink();
-  askSoon();
-});
+  if (tab !== was) scrollTo(0, scrolledTo[tab] ?? 0);
+}
 
-const dark = matchMedia('(prefers-color-scheme: dark)');
-let theme = null;
-const setTheme = () => { document.documentElement.dataset.theme = theme ?? (dark.matches ? 'dark' : 'light'); };
-// A browser may forbid storage; the choice then lasts as long as the page.
-const stored = use => { try { return use(localStorage); } catch { return null; } };
-theme = stored(storage => storage.getItem('theme'));
-$('theme').addEventListener('click', () => {
-  theme = document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark';
-  stored(storage => storage.setItem('theme', theme));
-  setTheme();
+byID('find').addEventListener('input', () => {
+  location.hash = 'devices';
+  followURL();
+  scrollTo(0, 0);
+  live.askSoon();
 });
-dark.addEventListener('change', setTheme);
-setTheme();
-
-setInterval(drawLink, period);
-drawLink();
-ask();
+addEventListener('hashchange', followURL);
+addEventListener('resize', draw);
+document.addEventListener('visibilitychange', drawLink);
+followTheme(byID('theme'), draw);
+setInterval(() => live.state !== 'live' && !document.hidden && draw(), 1000);

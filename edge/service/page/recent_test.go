@@ -13,6 +13,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/edge/catalog"
+	"tidegate/edge/history"
 	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/message"
@@ -39,7 +40,7 @@ func site(devices, points int) *catalog.Catalog {
 }
 
 func TestAPlotHasGapsWhereThereWasNoGoodValue(t *testing.T) {
-	h := newHistory()
+	h := newRecent()
 	devices := site(1, 1).Devices()
 	feed := devices[0].Entry.Feed
 	schema := message.NewSchema(message.Telemetry, "r0")
@@ -68,7 +69,7 @@ func TestAPlotHasGapsWhereThereWasNoGoodValue(t *testing.T) {
 }
 
 func TestHistoryStaysBoundedAndFollowsWhatIsLookedAt(t *testing.T) {
-	h := newHistory()
+	h := newRecent()
 	devices := site(200, 100).Devices()
 	random := rand.New(rand.NewPCG(1, 2))
 	h.sample(devices)
@@ -101,11 +102,11 @@ func BenchmarkPage(b *testing.B) {
 		all := site(n, 100)
 		devices := all.Devices()
 		snapshot := &status.Snapshot{Devices: make([]status.Device, n)}
-		s := &Server{history: newHistory(), env: service.Env{Catalog: all}}
+		s := &Server{recent: newRecent(), env: service.Env{Catalog: all, History: func() history.Reader { return nil }}}
 		b.Run(fmt.Sprint("sample/", n, "devices"), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				s.history.sample(devices)
+				s.recent.sample(devices)
 			}
 		})
 		b.Run(fmt.Sprint("view/", n, "devices"), func(b *testing.B) {

@@ -11,7 +11,9 @@ export const percent = share => Math.floor(100 * share + 1e-9) + '%';
 export const ago = age => age === undefined ? 'never' : age < 1.5 ? 'just now' : duration(age) + ' ago';
 
 export function duration(seconds) {
-  const s = Math.floor(seconds), m = Math.floor(s / 60), hours = Math.floor(m / 60);
+  const s = Math.floor(seconds);
+  const m = Math.floor(s / 60);
+  const hours = Math.floor(m / 60);
   if (s < 60) return `${s}s`;
   if (m < 60) return `${m}m ${s % 60}s`;
   return hours < 24 ? `${hours}h ${m % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
@@ -39,4 +41,16 @@ export const icon = tone => h('svg', {class: 'icon ' + tone, viewBox: '0 0 20 20
 // Errors and hints put the names of settings in backticks.
 export const prose = text => text.split(/`([^`]+)`/).map((part, i) => i % 2 ? h('code', {}, part) : part);
 
-export const note = (tone, text, hint) => h('p', {class: 'note ' + tone}, prose(text), hint && h('span', {class: 'hint'}, prose(hint)));
+export const note = (tone, text, hint) => h('p', {class: 'note ' + tone},
+  prose(text), hint && h('span', {class: 'hint'}, prose(hint)));
+
+export const button = (label, onclick, attrs) => h('button', {type: 'button', class: 'button', onclick, ...attrs}, label);
+
+export const fact = (name, value) => h('div', {}, h('dt', {}, name), h('dd', {}, value));
+
+export const alarmTone = severity => ['critical', 'major'].includes(severity) ? 'fault' : 'warning';
+
+const dateAndTime = new Intl.DateTimeFormat(undefined, {dateStyle: 'medium', timeStyle: 'medium'});
+
+// moment gives Unix milliseconds in the browser's time zone.
+export const moment = time => dateAndTime.format(time);

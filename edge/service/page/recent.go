@@ -11,7 +11,7 @@ import (
 	"tidegate/internal/message"
 )
 
-// The history holds at most maxSeries × samples × 8 bytes, which is under 1 MiB.
+// The small plots hold at most maxSeries × samples × 8 bytes, which is under 1 MiB.
 const (
 	samplePeriod = 2 * time.Second
 	samples      = 90
@@ -25,16 +25,16 @@ const (
 	watchedFor = samples
 )
 
-// history keeps the recent values of as many points as fit. Each device gets an
+// recent keeps, for the small plots, the last values of as many points as fit. Each device gets an
 // equal share for its first points, and those being looked at get all of theirs.
-type history struct {
+type recent struct {
 	mu      sync.Mutex
 	ticks   int // samples taken
-	devices map[*latest.Values]*deviceHistory
+	devices map[*latest.Values]*deviceSeries
 	scratch []message.Value
 }
 
-type deviceHistory struct {
+type deviceSeries struct {
 	series  []*series // by the index of the point
 	wanted  int       // points that were last shown
 	shownAt int       // the tick of that
@@ -44,18 +44,18 @@ type deviceHistory struct {
 // series is a ring indexed by tick, with NaN where there was no good value.
 type series [samples]float64
 
-func newHistory() *history { return &history{devices: map[*latest.Values]*deviceHistory{}} }
+func newRecent() *recent { return &recent{devices: map[*latest.Values]*deviceSeries{}} }
 
-func (h *history) of(values *latest.Values) *deviceHistory {
+func (h *recent) of(values *latest.Values) *deviceSeries {
 	d := h.devices[values]
 	if d == nil {
-		d = &deviceHistory{}
+		d = &deviceSeries{}
 		h.devices[values] = d
 	}
 	return d
 }
 
-func (h *history) sample(devices []catalog.Device) {
+func (h *recent) sample(devices []catalog.Device) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ticks++
@@ -84,7 +84,7 @@ func (h *history) sample(devices []catalog.Device) {
 }
 
 // share returns how many series each device may have.
-func (h *history) share(devices []catalog.Device) []int {
+func (h *recent) share(devices []catalog.Device) []int {
 	quotas := make([]int, len(devices))
 	left := maxSeries
 	// Those on a screen now come before those that were a moment ago.
@@ -119,7 +119,7 @@ func (h *history) share(devices []catalog.Device) []int {
 	return quotas
 }
 
-func (d *deviceHistory) resize(n int) {
+func (d *deviceSeries) resize(n int) {
 	if n < len(d.series) {
 		d.series = append([]*series(nil), d.series[:n]...)
 	}
@@ -154,7 +154,7 @@ type plot struct {
 const plotLevels = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 // plots returns a plot or nil for each of a device's first n points, and claims their history.
-func (h *history) plots(values *latest.Values, n int) []*plot {
+func (h *recent) plots(values *latest.Values, n int) []*plot {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	d := h.of(values)

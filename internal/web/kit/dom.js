@@ -5,7 +5,8 @@
 const svgTags = new Set(['svg', 'path', 'circle', 'rect', 'g', 'text']);
 
 // h describes an element. `key` identifies it among its siblings, `vars` sets
-// CSS variables, and children that are false, null or undefined are left out.
+// CSS variables, `onclick` and the like take functions, and
+// children that are false, null or undefined are left out.
 export function h(tag, attrs, ...children) {
   return {tag, attrs, children: children.flat(Infinity).filter(child => child != null && child !== false)};
 }
@@ -14,6 +15,19 @@ export function h(tag, attrs, ...children) {
 export function render(parent, ...children) {
   patchChildren(parent, h('', {}, children).children);
 }
+
+// keepingPlace calls change, and then scrolls so that the first of the candidates on the screen is where it was.
+export function keepingPlace(candidates, change) {
+  const top = element => element.getBoundingClientRect().top;
+  const anchor = scrollY > 0 && [...candidates].find(element => element.offsetParent && top(element) >= 0);
+  const before = anchor && top(anchor);
+  change();
+  if (!anchor || !anchor.offsetParent || before > innerHeight) return;
+  const moved = top(anchor) - before;
+  if (Math.abs(moved) >= 1) scrollBy(0, moved);
+}
+
+export const byID = id => document.getElementById(id);
 
 function patchChildren(parent, children) {
   const old = new Map();
@@ -49,6 +63,7 @@ function patch(node, child) {
     const value = child.attrs[name];
     if (value === was[name] || name === 'key') continue;
     if (name === 'vars') for (const v in value) node.style.setProperty('--' + v, value[v]);
+    else if (name.startsWith('on')) node[name] = value;
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
