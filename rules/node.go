@@ -29,6 +29,7 @@ type Node struct {
 	waiting     atomic.Int64
 	nanoseconds atomic.Int64
 	lastError   atomic.Pointer[string]
+	taken       relationCounts
 	quietUntil  atomic.Int64 // no failure is logged before this
 }
 

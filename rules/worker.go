@@ -172,6 +172,7 @@ func (w *worker) leave(msg *Message, out Outcome) (next *Node, going bool) {
 	switch out.otherwise {
 	case called:
 		msg.callers = &caller{node, msg.callers}
+		node.taken.add(inner)
 		return w.fanOut(msg, node.links[inner])
 	case returned:
 		if msg.callers == nil {
@@ -181,7 +182,8 @@ func (w *worker) leave(msg *Message, out Outcome) (next *Node, going bool) {
 		msg.callers = msg.callers.outer
 		return w.leave(msg, Outcome{relation: out.relation})
 	}
-	targets := node.links[out.relation]
+	relation := out.relation
+	targets := node.links[relation]
 	if out.err != nil {
 		w.countFailure(node, msg.Device, out.err)
 		if targets != nil {
@@ -190,11 +192,13 @@ func (w *worker) leave(msg *Message, out Outcome) (next *Node, going bool) {
 			msg.request.fail(node, out.err)
 		}
 		if targets == nil && out.otherwise == goOn {
+			relation = Success
 			targets = node.links[Success]
 		}
 	}
 	switch {
 	case targets != nil:
+		node.taken.add(relation)
 		return w.fanOut(msg, targets)
 	case out.otherwise == goOn:
 		return node.then, true

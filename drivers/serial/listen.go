@@ -2,6 +2,7 @@ package serial
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -98,9 +99,15 @@ func (p *pacer) pause(readAt time.Time) {
 	p.woken = time.Now()
 }
 
+var errQuiet = errors.New("the port is back, but the device has sent nothing since")
+
 func (d *stream) markOpen(w wire) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.failure != nil && !d.closedForSilence && d.offlineAfter > 0 && d.running {
+		d.feed.Failed(errQuiet)
+	}
+	d.closedForSilence = false
 	d.wire = w
 	d.failure = nil
 	d.validAt = time.Now()
@@ -146,6 +153,7 @@ func (d *stream) checkSilence() error {
 	}
 	err := d.silenceError(d.offlineAfter, d.received, d.lastReject)
 	if d.received == 0 {
+		d.closedForSilence = true
 		return err
 	}
 	d.fail(err)

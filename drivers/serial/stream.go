@@ -46,10 +46,11 @@ type stream struct {
 	sent      []byte // the last command, until its copy has come
 
 	// What has happened since the last valid frame. Only the reading goroutine changes these.
-	validAt         time.Time
-	received        int
-	lastReject      error
-	rejectsToIgnore int // rejects to come that are the rest of the frame in which the port was opened
+	validAt          time.Time
+	received         int
+	lastReject       error
+	closedForSilence bool // the port worked, and was closed only to try it afresh
+	rejectsToIgnore  int  // rejects to come that are the rest of the frame in which the port was opened
 }
 
 // watcher is a Read or Write that waits for frames. It is called under the stream's lock.

@@ -272,7 +272,9 @@ type Node struct {
 	Failures  int64    `json:"failures"`
 	Busy      float64  `json:"busy_s"`
 	LastError string   `json:"last_error,omitempty"`
-	Failing   bool     `json:"failing,omitempty"` // it has failed in the last minute
+	Failing   bool     `json:"failing,omitempty"`  // it has failed in the last minute
+	Alarms    int      `json:"alarms,omitempty"`   // that it has raised, and that are active
+	Severity  string   `json:"severity,omitempty"` // the worst of those
 	Edges     []Edge   `json:"edges,omitempty"`
 }
 
@@ -280,6 +282,9 @@ type Node struct {
 type Edge struct {
 	Relation string `json:"relation,omitempty"` // empty for the next node of the chain
 	To       string `json:"to"`
+	// Messages counts those that have left by the relation. For the next node, it is all that this has seen.
+	Messages int64    `json:"messages,omitempty"`
+	Last     *Seconds `json:"last_age_s,omitempty"` // since one left by the relation, to within 10 seconds
 }
 
 // Shorten makes s small enough for a metered link, whatever the size of the

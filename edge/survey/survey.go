@@ -164,8 +164,14 @@ func (o *Surveyor) surveyRules(s *status.Snapshot) {
 	for _, n := range o.Rules.Stats() {
 		stats[n.ID] = n
 	}
+	activity := o.Rules.Activity()
 	for _, e := range graph.Edges {
-		edges[e.From] = append(edges[e.From], status.Edge{Relation: e.Relation, To: e.To})
+		edge := status.Edge{Relation: e.Relation, To: e.To, Messages: stats[e.To].Messages}
+		if e.Relation != "" {
+			edge.Messages = activity[e.From].Taken[e.Relation]
+			edge.Last = status.Ago(o.count("taken by "+e.Relation, e.From, edge.Messages).Rose())
+		}
+		edges[e.From] = append(edges[e.From], edge)
 	}
 	for _, n := range graph.Nodes {
 		now := stats[n.ID]
@@ -177,6 +183,8 @@ func (o *Surveyor) surveyRules(s *status.Snapshot) {
 			For:       n.For,
 			Root:      n.Root,
 			Edges:     edges[n.ID],
+			Alarms:    activity[n.ID].Alarms,
+			Severity:  activity[n.ID].Severity,
 			Messages:  now.Messages,
 			Dropped:   now.Dropped,
 			Waiting:   now.Waiting,

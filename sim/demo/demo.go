@@ -1,4 +1,4 @@
-// Package demo shows the gateway at work: readings, a cut link, the backlog arriving whole, and a command.
+// Package demo shows the gateway at work: readings, a cut link, the backlog arriving whole, a command, a trend and a setpoint.
 package demo
 
 import (
@@ -59,14 +59,18 @@ func (d Demo) Run(ctx context.Context) error {
 		return err
 	}
 	defer cloud.conn.Abort()
+	page, err := newPage()
+	if err != nil {
+		return err
+	}
 
 	playing, end := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() {
-		ended <- d.runGateway(playing, dir, plant.Addr().String(), cellular.Address())
+		ended <- d.runGateway(playing, dir, plant.Addr().String(), cellular.Address(), page)
 		end()
 	}()
-	if err = d.play(playing, boiler, cellular, cloud); playing.Err() != nil {
+	if err = d.play(playing, boiler, cellular, cloud, page); playing.Err() != nil {
 		err = nil
 	}
 	end()
@@ -74,20 +78,15 @@ func (d Demo) Run(ctx context.Context) error {
 }
 
 // runGateway runs the gateway until ctx ends.
-func (d Demo) runGateway(ctx context.Context, dir, plant, broker string) error {
-	page, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	_ = page.Close()
+func (d Demo) runGateway(ctx context.Context, dir, plant, broker string, page page) error {
 	path := filepath.Join(dir, "tidegate.yaml")
-	text := fmt.Appendf(nil, config, filepath.Join(dir, "state"), d.Period, plant, broker, page.Addr())
+	text := fmt.Appendf(nil, config, filepath.Join(dir, "state"), d.Period, plant, broker, page.address, page.password)
 	if err := os.WriteFile(path, text, 0o600); err != nil {
 		return err
 	}
 	fmt.Fprintf(d.Out, "A simulated boiler is polled over Modbus TCP by the real gateway, which publishes to an MQTT broker.\n"+
-		"Status page:  http://%s/\nCommand line: %s status -c %s\n\nThis is what a subscriber sees:\n",
-		page.Addr(), d.Gateway, path)
+		"Status page:  http://%s/ (any user name, password %s)\nCommand line: %s status -c %s\n\nThis is what a subscriber sees:\n",
+		page.address, page.password, d.Gateway, path)
 	gateway := exec.CommandContext(ctx, d.Gateway, "run", "-c", path)
 	gateway.Env = append(os.Environ(), "RUNTIME_DIRECTORY="+dir)
 	// In a group of its own, Ctrl-C does not reach it before the demo has ended.
@@ -99,7 +98,7 @@ func (d Demo) runGateway(ctx context.Context, dir, plant, broker string) error {
 	return nil
 }
 
-func (d Demo) play(ctx context.Context, boiler *boiler, cellular *relay.Relay, cloud *cloud) error {
+func (d Demo) play(ctx context.Context, boiler *boiler, cellular *relay.Relay, cloud *cloud, page page) error {
 	if err := await(ctx, "the first readings", cloud.reached(4)); err != nil {
 		return err
 	}
@@ -135,6 +134,9 @@ func (d Demo) play(ctx context.Context, boiler *boiler, cellular *relay.Relay, c
 		return fmt.Errorf("%d of %d readings did not arrive in order", missing, polls)
 	}
 	fmt.Fprintf(d.Out, "\nAll %d readings arrived, in order.\n", polls)
+	if err := page.show(ctx, d.Out, boiler); err != nil {
+		return err
+	}
 	if d.Stay {
 		fmt.Fprintln(d.Out, "The status page stays up until you press Ctrl-C.")
 		<-ctx.Done()

@@ -7,7 +7,7 @@ import (
 	"tidegate/sim/modbussim"
 )
 
-// config takes the state directory, the poll period, and the addresses of the boiler, the broker and the page.
+// config takes the state directory, the poll period, the addresses of the boiler, the broker and the page, and its password.
 const config = `gateway: {name: demo, state_dir: %q}
 devices:
   boiler:
@@ -25,7 +25,8 @@ rules:
 uplinks:
   cloud:
     mqtt: {url: "mqtt://%[4]s"}
-http: {listen: %[5]q}
+history: {}
+http: {listen: %[5]q, password: %[6]q, operate: true}
 `
 
 // boiler warms towards its setpoint by a step for each poll, and counts the polls.

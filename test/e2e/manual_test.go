@@ -21,6 +21,10 @@ func TestTheDemoDeliversEverything(t *testing.T) {
 		`"alarm":"overheat"`,
 		`"result":{"device":"boiler"`,
 		"readings arrived, in order",
+		"the boiler's setpoint is 70.0 °C",
+		"▁",
+		"█",
+		"/#trends?",
 	} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("want %s, got %v:\n%s", want, err, output)
