@@ -76,7 +76,67 @@ func (b *tab) text(selector string) string {
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.await(`(e => e?.checkVisibility() && !e.disabled)(document.querySelector(%q))`, selector)
+	b.clickOn(fmt.Sprintf(`document.querySelector(%q)`, selector))
+}
+
+// press clicks the button or link within an element that has some text.
+func (b *tab) press(within, label string) {
+	b.t.Helper()
+	element := fmt.Sprintf(`[...document.querySelectorAll(%q)].find(e => e.innerText.includes(%q))`,
+		within+" :is(button, a)", label)
+	b.await("%s", element)
+	b.clickOn(element)
+}
+
+// clickOn presses the mouse where an element is, so the click is lost if the page moves or something covers it.
+func (b *tab) clickOn(element string) {
+	b.t.Helper()
+	at := run[[2]float64](b, `(e => {
+		e.scrollIntoView({block: 'center'});
+		const box = e.getBoundingClientRect();
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})(%s)`, element)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// fill replaces what a field holds.
+func (b *tab) fill(selector, value string) {
+	b.t.Helper()
+	b.await(`document.querySelector(%q)?.checkVisibility()`, selector)
+	run[bool](b, `(e => (e.value = %q, e.dispatchEvent(new Event('input'))))(document.querySelector(%q))`, value, selector)
+}
+
+func (b *tab) openTab(name string) {
+	b.t.Helper()
+	b.click(fmt.Sprintf(`#tabs a[href="#%s"]`, name))
+	b.await(`document.querySelector('#tabs [aria-current]').hash == '#%s'`, name)
+}
+
+// The widths of the screens that are used.
+const (
+	phone   = 360
+	desktop = 1280
+)
+
+func (b *tab) resize(width int64) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(width, 780))
+	b.settle()
+}
+
+// settle waits until the page has been laid out and drawn.
+func (b *tab) settle() {
+	b.t.Helper()
+	run[bool](b, `new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))`)
+}
+
+// lacks checks that an element does not show some text.
+func (b *tab) lacks(selector, text string) {
+	b.t.Helper()
+	if shown := b.text(selector); strings.Contains(shown, text) {
+		b.t.Errorf("%s shows %q:\n%s", selector, text, shown)
+	}
 }
 
 // await waits until a JavaScript condition holds.
@@ -99,12 +159,15 @@ func (b *tab) see(selector, text string) {
 // look checks that the page fits a phone and a desktop, and keeps pictures of both in both themes if asked.
 func (b *tab) look(scene string) {
 	b.t.Helper()
+	defer b.resize(run[int64](b, `innerWidth`))
 	for _, screen := range []struct {
 		name  string
 		width int64
-	}{{"small", 320}, {"phone", 390}, {"tablet", 820}, {"desktop", 1280}} {
+	}{{"small", 320}, {"phone", 360}, {"tablet", 820}, {"desktop", 1280}} {
 		b.do(chromedp.EmulateViewport(screen.width, 900))
-		if excess := run[int](b, `document.documentElement.scrollWidth - innerWidth`); excess > 0 {
+		b.settle()
+		if excess := run[int](b, `Math.max(document.documentElement.scrollWidth - innerWidth,
+			...[...document.querySelectorAll('dialog[open]')].map(e => e.scrollWidth - e.clientWidth))`); excess > 0 {
 			b.t.Errorf("%s: the page is %d px too wide for a screen of %d", scene, excess, screen.width)
 		}
 		if *screenshots != "" && screen.name != "small" {

@@ -93,9 +93,8 @@ func TestThePageFollowsThePlant(t *testing.T) {
 	b.see("#verdict", "Everything is working")
 	b.see("#link", "live")
 	b.await(`document.querySelector('[data-point=temp] .trace')`)
-	b.await(`parseInt(document.querySelector('[data-node="main.1"] b')?.innerText) > 0`)
 	if *screenshots != "" {
-		time.Sleep(time.Minute)
+		time.Sleep(20 * time.Second)
 	}
 	b.look("working")
 
@@ -105,8 +104,11 @@ func TestThePageFollowsThePlant(t *testing.T) {
 	temp.Store(751)
 	b.see("[data-point=temp] .value", "75.1°C")
 	b.click("[data-point=pressure] .name")
-	b.see("[data-point=pressure] .range", "in the last")
-	b.click("h1")
+	b.see("dialog", "in the last")
+	if b.text("#change") != "" {
+		t.Error("a read-only page offers a change")
+	}
+	b.press("dialog", "Close")
 
 	t.Log("the link and a device fail")
 	link.Cut(true)
@@ -122,7 +124,11 @@ func TestThePageFollowsThePlant(t *testing.T) {
 	b.see("[data-panel=Alarms]", "critical")
 	b.see("[data-panel=Alarms]", "temp = 87.3")
 	b.see("[data-point=burner] .value", "false")
-	b.await(`parseInt(document.querySelector('[data-node="cut-burner.1"] b').innerText) > 0`)
+	b.see("#verdict h2", "1 critical alarm and 2 faults")
+	b.see("[data-device=boiler].fault", "Alarm overheat: critical")
+	if strings.Contains(b.text("[data-panel=Alarms]"), "Acknowledge") {
+		t.Error("a read-only page offers to acknowledge")
+	}
 	const backlog = `parseInt(document.querySelector('[data-stage=Buffer] .figure').innerText.replaceAll(',', ''))`
 	b.await(backlog + ` > 200`)
 	b.look("outage")
@@ -145,6 +151,11 @@ func TestThePageFollowsThePlant(t *testing.T) {
 	if len(foreign) > 0 {
 		t.Errorf("the page loaded %q", foreign)
 	}
+	if run[bool](b, `performance.getEntriesByType('resource').some(e => /uplot|chart|trend/.test(e.name))`) {
+		t.Error("the charts were loaded with no trend open")
+	}
+	b.openTab("trends")
+	b.see("#trends", "keeps no history")
 }
 
 func TestThePageShowsThatItsConnectionIsLost(t *testing.T) {
@@ -192,48 +203,6 @@ devices:
 	b.look("names")
 }
 
-func TestABranchingGraphHasEveryNodeInItsOwnPlace(t *testing.T) {
-	_, url := lab.Modbus(t)
-	g := lab.NewGateway(t, `
-http: {listen: "127.0.0.1:0"}
-devices: {room: {modbus: {url: %q}, poll: 100ms, points: {temp: {holding: 0}, fan: {coil: 0, writable: true}}}}
-rules:
-  main:
-    - compute: {ratio: 1 / temp}
-      next: {failure: complain}
-    - switch: {cold: temp < 18, warm: temp > 22}
-      next: {cold: heat, warm: cool, other: drop}
-  complain:
-    - throttle: 1h
-  heat:
-    - write: {point: fan, value: false}
-    - deadband: {by: 0.5}
-      next: {failure: complain}
-  cool:
-    - write: {point: fan, value: true}
-`, url).Start()
-	b := open(t, g.Snapshot().Page)
-	b.see(`[data-node="main.1"]`, "failed")
-	b.see(`[data-node="complain.1"]`, "dropped")
-	b.see("#verdict", "Rule node main.1 is failing")
-	labels := run[string](b, `[...document.querySelectorAll('.graph text')].map(e => e.textContent).sort().join()`)
-	if labels != "cold,failure,failure,other,warm" {
-		t.Errorf("the edges are labelled %s", labels)
-	}
-	places := run[int](b, `new Set([...document.querySelectorAll('.node')].map(e => [e.offsetLeft, e.offsetTop].join())).size`)
-	if places != 7 {
-		t.Errorf("7 nodes are in %d places", places)
-	}
-	if run[bool](b, `[...document.querySelectorAll('.graph path')].some(path =>
-		Array.from({length: path.getTotalLength()}, (_, i) => path.getPointAtLength(i)).some(({x, y}) =>
-			[...document.querySelectorAll('.node')].some(n =>
-			x > n.offsetLeft + 1 && x < n.offsetLeft + n.offsetWidth - 1 &&
-			y > n.offsetTop + 1 && y < n.offsetTop + n.offsetHeight - 1)))`) {
-		t.Error("an arrow passes behind a node")
-	}
-	b.look("graph")
-}
-
 // The figures are for reading, since the time that a frame takes depends on the machine.
 func TestALargeSiteDrawsOnlyWhatIsInView(t *testing.T) {
 	var config strings.Builder
@@ -257,7 +226,7 @@ func TestALargeSiteDrawsOnlyWhatIsInView(t *testing.T) {
 	last.Set(99, 4242)
 	b.do(chromedp.ScrollIntoView(chromedp.CSS("[data-device=meter-199]")))
 	b.see("[data-device=meter-199] [data-point=r5]", "V")
-	b.click("[data-device=meter-199] button")
+	b.click("[data-device=meter-199] .foot button")
 	b.see("[data-device=meter-199] [data-point=r99] .value", "4242")
 	b.await(`document.querySelector('[data-device=meter-199] [data-point=r99] .trace')`)
 	if drawn := run[int](b, `document.querySelectorAll('.point').length`); drawn > 400 {

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -91,11 +92,10 @@ func (s *Server) serveView(w http.ResponseWriter, r *http.Request, snapshot *sta
 // pointsOf returns a device's first points.
 func (s *Server) pointsOf(d catalog.Device, limit int) []shownPoint {
 	points := status.PointsOf(d, limit)
-	maxAge := status.In(latest.MaxAge(d.Entry.Poll))
 	shown := make([]shownPoint, len(points))
 	for i, plot := range s.recent.plots(d.BeforeRules(), len(points)) {
 		p := points[i]
-		shown[i] = shownPoint{Point: p, Value: exact(p.Value), Old: p.Age != nil && *p.Age > maxAge, Plot: plot}
+		shown[i] = shownPoint{Point: p, Value: exact(p.Value), Old: p.Age != nil && *p.Age > maxAge(d, i), Plot: plot}
 	}
 	if !s.config.Operate || !slices.ContainsFunc(d.Entry.Points, func(p drivers.Point) bool { return p.Writable }) {
 		return shown
@@ -106,6 +106,14 @@ func (s *Server) pointsOf(d catalog.Device, limit int) []shownPoint {
 		}
 	}
 	return shown
+}
+
+func maxAge(d catalog.Device, slot int) status.Seconds {
+	period := d.Entry.Poll
+	if slot < len(d.Entry.Points) {
+		period = cmp.Or(d.Entry.Points[slot].Period, period)
+	}
+	return status.In(latest.MaxAge(period))
 }
 
 func (s *Server) namedPointsOf(d catalog.Device, names []string, limit int) []shownPoint {
