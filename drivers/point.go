@@ -1,6 +1,7 @@
 package drivers
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -94,12 +95,20 @@ func (p *Point) Admit(v message.Value) error {
 // exceeded describes the bound that a number lies past, or is empty.
 func (p *Point) exceeded(v message.Value) string {
 	switch {
-	case p.Min.Good() && v.Rat().Cmp(p.Min.Rat()) < 0:
+	case p.Min.Good() && compare(v, p.Min) < 0:
 		return fmt.Sprintf("below the minimum of %v", p.Min)
-	case p.Max.Good() && v.Rat().Cmp(p.Max.Rat()) > 0:
+	case p.Max.Good() && compare(v, p.Max) > 0:
 		return fmt.Sprintf("above the maximum of %v", p.Max)
 	}
 	return ""
+}
+
+// compare orders two numbers exactly. Their nearest floats settle it unless they are equal.
+func compare(a, b message.Value) int {
+	if order := cmp.Compare(a.Float(), b.Float()); order != 0 || a == b {
+		return order
+	}
+	return a.Rat().Cmp(b.Rat())
 }
 
 // Try returns what p would read after a write of v, or why that write would be refused. It touches no device.

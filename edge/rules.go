@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"tidegate/drivers/variables"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/internal/message"
@@ -115,7 +116,13 @@ func (g *Gateway) ruleMethod(r *command.Request) command.Handler {
 		if errors.Is(err, rules.ErrOutcomeUnknown) {
 			return nil, command.Errorf(command.OutcomeUnknown, "%v", err)
 		}
-		return result, err
+		if err != nil {
+			return nil, err
+		}
+		if err := variables.Save(ctx, g.records); err != nil {
+			return nil, command.Errorf(command.OutcomeUnknown, "the chain has run, but a power cut could undo what it stored: %v", err)
+		}
+		return result, nil
 	}
 }
 

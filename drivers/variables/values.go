@@ -1,6 +1,7 @@
 package variables
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -136,6 +137,23 @@ func (s *Spec) Set(store *state.Store, point string, value message.Value, now cl
 	}
 	store.PutDurably(s.key(v), &r)
 	return nil
+}
+
+// Save returns once all that rules have written is on the card. It is for a chain that answers a caller.
+func Save(ctx context.Context, store *state.Store) error {
+	keys := store.Keys(owner)
+	if keys == nil {
+		return nil
+	}
+	changing.Lock()
+	for _, key := range keys {
+		var r record
+		if store.Load(key, &r) {
+			store.PutDurably(key, &r)
+		}
+	}
+	changing.Unlock()
+	return store.Sync(ctx)
 }
 
 // Lapse forgets the writes whose time is up, so that no later clock or config can bring one back.

@@ -46,9 +46,12 @@ func (r *Repeats) Add(a Audit) {
 	}
 }
 
-// saysTheSame passes over the value of a write that is known to have had no effect.
+// saysTheSame passes over the value of a write that is known to have had no effect,
+// and over which rule it is that keeps a figure in a variable or waits for a permissive.
 func saysTheSame(a, b Audit) bool {
 	switch {
+	case a.running && b.running, a.waitsForPermit() && b.waitsForPermit():
+		return true
 	case a.Caller != b.Caller:
 		return false
 	case a.Error == nil || b.Error == nil:
@@ -56,6 +59,10 @@ func saysTheSame(a, b Audit) bool {
 	default:
 		return a.Error.Code == b.Error.Code && (a.Error.Code != OutcomeUnknown || a.Value.Equal(b.Value))
 	}
+}
+
+func (a Audit) waitsForPermit() bool {
+	return a.Error != nil && a.Error.Code == NotPermitted && Caller{Name: a.Caller}.isRule()
 }
 
 func (r *Repeats) begin(at writtenPoint, first Audit) {

@@ -64,7 +64,6 @@ type Service struct {
 	Guard Guard
 
 	devices Devices
-	repeats repeats
 	journal *journal
 	log     *slog.Logger
 	closing context.Context

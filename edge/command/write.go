@@ -38,16 +38,14 @@ func (s *Service) Write(ctx context.Context, caller Caller, p WriteParams) (Writ
 		written, err = s.writePoint(ctx, caller, p)
 	}
 	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p, internal: true}
-	if err != nil {
-		audit.Error = publicError(err)
-	}
-	if !caller.isRule() || s.repeats.due(audit, written.held) {
+	if err == nil {
+		audit.running = caller.isRule() && written.held && p.Value.IsNumber()
 		s.Audit(audit)
+		return written, nil
 	}
-	if err != nil {
-		return Written{}, audit.Error
-	}
-	return written, nil
+	audit.Error = publicError(err)
+	s.Audit(audit)
+	return Written{}, audit.Error
 }
 
 // asSent gives a computed value the form that it has when a person or a server sends it, so that drivers
