@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/mqttconn"
 	"tidegate/test/lab"
 )
 
@@ -94,5 +95,86 @@ func checkHalves(t *testing.T, records []lab.Record) {
 		if r.Values["half"].Float() != r.Values["n"].Float()/2 {
 			t.Fatalf("%v", r.Values)
 		}
+	}
+}
+
+// shapedSensor is a gateway that shapes what a test publishes on `in`, and a subscriber to acme/#.
+type shapedSensor struct {
+	*lab.Gateway
+	t       *testing.T
+	broker  *lab.Mosquitto
+	address string // of the sensor's own broker
+	conn    *mqttconn.Conn
+	sub     *lab.Process
+}
+
+func (s *shapedSensor) configure(rules, uplink string) {
+	s.Configure(`
+devices: {sensor: {mqtt: {url: "mqtt://%s", topic: in}}}
+rules: {main: [%s]}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s", %s}}}`, s.address, rules, s.broker.Address, uplink)
+}
+
+func startShapedSensor(t *testing.T, broker *lab.Mosquitto, rules, uplink string) *shapedSensor {
+	inbound := lab.NewMosquitto(t).Start().Address
+	s := &shapedSensor{t: t, broker: broker, Gateway: lab.NewGateway(t, ""), conn: lab.NewCloud(t, inbound).Conn, address: inbound}
+	s.sub = lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-v", "-q", "1", "-t", "acme/#"))
+	s.configure(rules, uplink)
+	s.Start()
+	greetings := 0
+	lab.Eventually(t, "the subscriptions", func() bool {
+		greetings++
+		s.send(fmt.Sprintf(`{"line": "hello", "n": %d}`, -greetings))
+		return strings.Contains(s.sub.Output(), "acme/hello")
+	})
+	return s
+}
+
+func (s *shapedSensor) send(payload string) {
+	lab.Must(s.t, s.conn.PublishWait(s.t.Context(), mqttconn.Publication{Topic: "in", Payload: []byte(payload)}))
+}
+
+func (s *shapedSensor) await(line string) {
+	s.t.Helper()
+	lab.Eventually(s.t, line, func() bool { return strings.Contains(s.sub.Output(), line+"\n") })
+}
+
+func TestWhatCannotBeShapedIsReportedAndComesWithAMendedShape(t *testing.T) {
+	t.Parallel()
+	const uplink = `topics: {request: acme/commands}, shape: {topic: "acme/{{ line }}", body: {n: "{{ %s }}", t: "{{ temp }}"},
+  events: {types: set_aside, topic: acme/reports, body: "{{ reason }}"}}`
+	const rules = "{deadband: {points: {temp: 1}}}"
+	s := startShapedSensor(t, lab.NewMosquitto(t).Start(), rules, fmt.Sprintf(uplink, "n * 2"))
+	s.send(`{"line": "a", "n": "text"}`)
+	s.send(`{"line": "commands", "n": 1}`)
+	s.send(`{"line": "a/+/#\u0000\uffff", "n": 2, "temp": 20}`)
+	s.send(`{"line": "a", "n": 3, "temp": 20.1}`)
+	s.await(`acme/a%2F%2B%2F%23%00%EF%BF%BF {"n":4,"t":20}`)
+	s.await(`acme/a {"n":6}`)
+	s.await("acme/reports \"it cannot be shaped: `n * 2` fails, as in: invalid operation: string * int\"")
+
+	s.configure(rules, fmt.Sprintf(uplink, "n"))
+	lab.Must(t, s.Call("reload", nil, nil))
+	output, err := s.CLI("buffer", "replay")
+	if err != nil {
+		t.Fatal(output)
+	}
+	s.await(`acme/a {"n":"text"}`)
+	if strings.Contains(s.sub.Output(), "acme/commands") {
+		t.Error("a device has published on the topic for commands")
+	}
+}
+
+func TestAShapedMessageThatTheBrokerHangsUpOnCostsOnlyItself(t *testing.T) {
+	t.Parallel()
+	// In MQTT 3.1.1 the broker cannot state its limit.
+	broker := lab.NewMosquitto(t, "max_packet_size 2000").Start()
+	s := startShapedSensor(t, broker, "",
+		`version: 3.1.1, max_in_flight: 1, shape: {each: value, topic: "acme/{{ line }}/{{ $point }}", body: "{{ $value }}", events: off}`)
+	s.send(`{"line": "a", "n": "` + strings.Repeat("x", 3000) + `"}`)
+	s.send(`{"line": "b", "n": 1}`)
+	s.await("acme/b/n 1")
+	if strings.Contains(s.sub.Output(), "online") {
+		t.Error("a probe has come on a shaped topic")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,10 +57,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	if t.Preset == "azure" {
 		options.Username = cmp.Or(options.Username, url.Hostname()+"/"+options.ClientID+"/?api-version=2021-04-12")
 	}
-	if t.Preset == "aws" && url.Scheme == "mqtts" && url.Port() == "443" && t.TLS.ALPN == nil {
-		options.TLSConfig = options.TLSConfig.Clone()
-		options.TLSConfig.NextProtos = []string{awsProtocol}
-	}
+	options.TLSConfig = t.tlsFor(url)
 	if t.key != nil {
 		options.Password = sasToken(url.Hostname(), options.ClientID, t.key, time.Now().Add(tokenLifetime))
 	}
@@ -79,6 +77,16 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 		return c.shaped(), nil
 	}
 	return c, nil
+}
+
+// tlsFor adds the protocol name that AWS needs on port 443.
+func (s *spec) tlsFor(url link.URL) *tls.Config {
+	if s.Preset != "aws" || url.Scheme != "mqtts" || url.Port() != "443" || s.TLS.ALPN != nil {
+		return s.options.TLSConfig
+	}
+	config := s.options.TLSConfig.Clone()
+	config.NextProtos = []string{awsProtocol}
+	return config
 }
 
 type conn struct {
