@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"tidegate/edge/command"
-	"tidegate/edge/history"
 	"tidegate/internal/link"
 )
 
@@ -54,23 +52,27 @@ func (p page) changeSetpoint(ctx context.Context, value string) error {
 	}
 	action := fmt.Appendf(nil, `{"id":"demo","ticket":%q,"device":"boiler","point":"setpoint","kind":"number","value":%q}`,
 		view.Ticket, value)
-	var response command.Response
+	var response struct{ Error *struct{ Message string } }
 	if err := p.ask(ctx, http.MethodPost, "action", action, &response); err != nil {
 		return err
 	}
-	return response.Decode(nil)
+	if response.Error != nil {
+		return errors.New(response.Error.Message)
+	}
+	return nil
 }
 
 func (p page) temperatures(ctx context.Context) (temps []float64, _ error) {
-	var trend struct{ Devices []history.Trend }
+	type series struct{ Samples []struct{ Last float64 } }
+	var trend struct{ Devices []struct{ Series []series } }
 	now := time.Now()
-	path := fmt.Sprintf("trend.json?device=boiler&point=temp&samples=%d&from=%d&to=%d",
-		history.MaxSamples, now.Add(-10*time.Minute).UnixMilli(), now.UnixMilli())
+	path := fmt.Sprintf("trend.json?device=boiler&point=temp&samples=4000&from=%d&to=%d",
+		now.Add(-10*time.Minute).UnixMilli(), now.UnixMilli())
 	if err := p.ask(ctx, http.MethodGet, path, nil, &trend); err != nil {
 		return nil, err
 	}
 	for _, sample := range trend.Devices[0].Series[0].Samples {
-		temps = append(temps, sample.Last.Float())
+		temps = append(temps, sample.Last)
 	}
 	if len(temps) == 0 {
 		return nil, errors.New("the history has no readings")
