@@ -138,7 +138,7 @@ func (b *Builder) Makes(at conf.Node, name string) {
 // Describe sums up the settings for the graph of the rules. Secrets are hidden.
 func (b *Builder) Describe(format string, args ...any) {
 	text := secret.Hide(fmt.Sprintf(format, args...))
-	b.summary = fmt.Sprintf("%.80s", strings.Join(strings.Fields(text), " "))
+	b.summary = fmt.Sprintf("%.300s", strings.Join(strings.Fields(text), " "))
 }
 
 // Expression reads an expression for Message.Eval, and declares what it needs.
