@@ -20,8 +20,8 @@ const (
 	// blockCells is the size at which a block takes no further series. A row's time counts as rowCells.
 	blockCells = 1024
 	rowCells   = 8
-	// groupBytes is about the most memory that the messages of a group take. The parts of a reading are in one group.
-	groupBytes = 2 << 20
+	// groupBytes is the memory of messages at which a group takes no further chunk. The parts of a reading are in one group.
+	groupBytes = 128 << 10
 )
 
 // The flags of a block in the index.

@@ -22,7 +22,8 @@ const (
 	linkToHistory  = "history"
 	// deviceBytes is the memory that a device takes in a pending batch, besides its messages.
 	deviceBytes = 256
-	chunkBytes  = groupBytes / 2
+	// chunkBytes is about the most memory that a device's messages are decoded into at a time.
+	chunkBytes = 1 << 20
 )
 
 // pending is a batch that is not yet on the card. It holds each device's messages as series of one row,
