@@ -1,4 +1,4 @@
-# Keeps a quarter of a year of readings on the card, and lets the cloud ask for them again.
+# Keeps a quarter of a year of readings on the card.
 #   tidegate history boiler --since 1h --format csv
 devices:
   boiler:
@@ -13,5 +13,5 @@ history:
 
 uplinks:
   cloud:
-    allow: [history]
+    # allow: [history]    # lets the cloud have a range sent again
     mqtt: {url: "mqtts://broker.example"}
