@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -152,7 +153,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.commands.Wait()
 	g.drain()
 	g.audits.Flush()
-	g.selector.Configure(nil)
+	g.selector.Close()
 	g.services.Stop()
 	stopTrends()
 	stopBuffer()
@@ -167,11 +168,11 @@ func (g *Gateway) push(m *message.Message) {
 	g.queue.Push(m)
 }
 
-// emit buffers messages that have left the rules or that bypass them.
+// emit buffers messages that have left the rules or that bypass them. It may overwrite batch.
 func (g *Gateway) emit(batch []*message.Message) {
 	withCopies := g.selector.Append(batch)
-	g.showBuffered(batch)
 	g.noteReadings(withCopies)
+	g.showBuffered(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
 }
 
 // serveAdmin listens at once, and returns the function that serves.

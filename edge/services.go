@@ -23,7 +23,7 @@ func (g *Gateway) serviceEnv(key string) service.Env {
 		Stuck:     func() error { return g.Stuck(stuckLimit) },
 		Buffer:    g.buffer.Stats,
 		Emit:      g.emit,
-		EmitAgain: g.buffer.Append,
+		EmitAgain: g.selector.AppendAgain,
 		Delivered: g.delivered,
 		OnTrial:   func() bool { return g.configOrigin() == originTrial },
 		History:   g.services.History,

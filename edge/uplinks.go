@@ -62,7 +62,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 	g.buffer.Watch(g.showBuffered)
 	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
 	g.selector = selection.New(g.buffer.Append)
-	g.selector.Configure(g.shares(c, nil))
+	g.selector.Configure(g.shares(c, nil), func() {})
 	g.serveBuffer()
 	return nil
 }
@@ -79,9 +79,9 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 		}
 	}
 	stopping.Wait()
-	g.selector.Flush()
-	g.buffer.Configure(c.Buffer, slices.Concat(c.UplinkNames(), held))
-	g.selector.Configure(g.shares(c, held))
+	g.selector.Configure(g.shares(c, held), func() {
+		g.buffer.Configure(c.Buffer, slices.Concat(c.UplinkNames(), held))
+	})
 	g.budget.Configure(c.Budget)
 	var next []*runningUplink
 	for _, spec := range c.Uplinks {

@@ -61,8 +61,9 @@ type Selector struct {
 // New returns a selector that passes everything to buffer until it is configured.
 func New(buffer func([]*message.Message)) *Selector { return &Selector{buffer: buffer} }
 
-// Configure replaces the uplinks, after buffering what was held for the old ones. With none, it stops the selector.
-func (s *Selector) Configure(uplinks []Uplink) {
+// Configure replaces the uplinks, after buffering what was held for the old ones. It calls
+// tellBuffer while no message can pass, so that a new uplink never gets more than its share.
+func (s *Selector) Configure(uplinks []Uplink, tellBuffer func()) {
 	if s.stop != nil {
 		s.stop()
 		s.stop = nil
@@ -79,11 +80,18 @@ func (s *Selector) Configure(uplinks []Uplink) {
 			s.shares = append(s.shares, &share{Uplink: u, alone: []string{u.Name}, thinner: thinner{period: u.Thin}})
 		}
 	}
+	if len(s.shares) > 0 {
+		s.active.Store(true)
+	}
+	tellBuffer()
 	s.active.Store(len(s.shares) > 0)
 	if slices.ContainsFunc(uplinks, func(u Uplink) bool { return u.Thin > 0 }) {
 		s.stop = s.startReleasing()
 	}
 }
+
+// Close buffers what is held, and stops the selector.
+func (s *Selector) Close() { s.Configure(nil, func() {}) }
 
 // Uplinks returns what Configure was last given.
 func (s *Selector) Uplinks() []Uplink {
@@ -122,30 +130,34 @@ func (s *Selector) release(now time.Time) {
 	var out []*message.Message
 	for _, sh := range s.shares {
 		for _, m := range sh.thinner.due(now) {
-			out = append(out, sh.address(m))
+			out = append(out, sh.address(m, true))
 		}
 	}
 	s.buffer(out)
 }
 
 // Append buffers a batch, with the uplinks' own copies. It returns all that it buffered.
-func (s *Selector) Append(batch []*message.Message) []*message.Message {
+func (s *Selector) Append(batch []*message.Message) []*message.Message { return s.append(batch, true) }
+
+// AppendAgain is Append for messages from the past, which are neither thinned nor sent ahead.
+func (s *Selector) AppendAgain(batch []*message.Message) { s.append(batch, false) }
+
+func (s *Selector) append(batch []*message.Message, live bool) []*message.Message {
 	if !s.active.Load() {
 		s.buffer(batch)
 		return batch
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
 	out := make([]*message.Message, 0, len(batch))
 	for _, m := range batch {
 		for _, sh := range s.shares {
 			if m.IsCarrier() || !m.GoesTo(sh.Name) {
 				continue
 			}
-			copies, takesOriginal := sh.take(m, now)
+			copies, takesOriginal := sh.take(m, live)
 			for _, c := range copies {
-				out = append(out, sh.address(c))
+				out = append(out, sh.address(c, live))
 			}
 			if !takesOriginal {
 				s.exclude(m, sh.Name)
@@ -171,14 +183,14 @@ func (s *Selector) exclude(m *message.Message, uplink string) {
 }
 
 // take returns the copies to buffer for the uplink ahead of m, and whether it gets m itself.
-func (sh *share) take(m *message.Message, now time.Time) (copies []*message.Message, takesOriginal bool) {
+func (sh *share) take(m *message.Message, live bool) (copies []*message.Message, takesOriginal bool) {
 	messageType := m.Schema.Type
 	switch {
 	case m.Device == "" && messageType != message.Telemetry:
 		return nil, true // the gateway's own events tell of losses and of trials
 	case !sh.Only.TakesDevice(m.Device):
 		return nil, false
-	case messageType == message.Offline:
+	case messageType == message.Offline && live:
 		// Values that came after it would make the device look alive.
 		return sh.thinner.flush(m.Device), sh.Only.TakesType(messageType)
 	case !sh.Only.TakesType(messageType):
@@ -190,11 +202,11 @@ func (sh *share) take(m *message.Message, now time.Time) (copies []*message.Mess
 	switch {
 	case own == nil:
 		return nil, false
-	case sh.Thin > 0 && messageType == message.Telemetry:
-		return sh.thinner.add(own, now), false
+	case live && sh.Thin > 0 && messageType == message.Telemetry:
+		return sh.thinner.add(own, time.Now()), false
 	case own != m:
 		return []*message.Message{own}, false
-	case sh.goesAhead(m):
+	case live && sh.goesAhead(m):
 		return []*message.Message{copyOf(m, m.Schema, m.Values)}, false
 	}
 	return nil, true
@@ -245,9 +257,9 @@ func (sh *share) goesAhead(m *message.Message) bool {
 }
 
 // address routes a copy to the uplink.
-func (sh *share) address(m *message.Message) *message.Message {
+func (sh *share) address(m *message.Message, live bool) *message.Message {
 	m.Uplinks = sh.alone
-	if sh.goesAhead(m) {
+	if live && sh.goesAhead(m) {
 		m.Lane = message.High
 	}
 	return m

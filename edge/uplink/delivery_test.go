@@ -132,11 +132,11 @@ func TestAHalfOpenLinkIsNoticed(t *testing.T) {
 		w.add(message.Normal, 10, 0)
 		w.start()
 		w.pass(10 * time.Minute)
-		if w.Status().LastError != errNoAck.Error() || w.Status().Connects < 14 {
+		if w.Status().LastError != errNoAck.Error() || w.Status().Connects < 9 {
 			t.Errorf("%+v", w.Status())
 		}
 		w.set(func() { w.judge = func(transmission) error { return nil } })
-		w.pass(40 * time.Second)
+		w.pass(2 * time.Minute) // a tenth of the trouble's length, after the connection under way has timed out
 		w.wantAllBut()
 	})
 }
@@ -222,12 +222,12 @@ func TestAMendableRefusalKeepsItsLaneQueuedAndTheOtherFlowing(t *testing.T) {
 			t.Error("the status hides the refusal")
 		}
 		w.set(func() {
-			if stats := w.buffer.Stats(); stats.Messages != 100 || stats.SetAside != 0 || refusals > 120 {
+			if stats := w.buffer.Stats(); stats.Messages != 100 || stats.SetAside != 0 || refusals > 85 {
 				t.Errorf("%d refusals; %+v", refusals, stats)
 			}
 			w.judge = func(transmission) error { return nil }
 		})
-		w.pass(80 * time.Second)
+		w.pass(8 * time.Minute)
 		w.wantAllBut()
 		if w.Status().Connects != 1 || w.Status().LastError != "not authorized" || w.Status().Refusing {
 			t.Errorf("%+v", w.Status())

@@ -45,6 +45,7 @@ type world struct {
 	// These are set before start.
 	hosts  []string
 	alarms []Alarm
+	holds  func(message.Lane) bool
 	limits Limits
 	rate   float64 // bytes a second
 	trip   time.Duration
@@ -102,6 +103,7 @@ func (w *world) start() {
 		Store: w.buffer.Records(),
 	}, w.buffer.Cursor("cloud"))
 	w.env.Alarms = func() []Alarm { return w.alarms }
+	w.env.Holds = w.holds
 	w.now = func() clock.Stamp {
 		w.mu.Lock()
 		defer w.mu.Unlock()

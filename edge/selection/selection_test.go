@@ -1,0 +1,170 @@
+package selection
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"tidegate/internal/clock"
+	"tidegate/internal/message"
+)
+
+// site has an uplink `lan` that takes everything, and one `sim` with the settings under test.
+type site struct {
+	*Selector
+	catchingUp bool
+
+	mu       sync.Mutex
+	buffered []*message.Message
+}
+
+func newSite(t testing.TB, sim Settings) *site {
+	s := &site{}
+	s.Selector = New(func(batch []*message.Message) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.buffered = append(s.buffered, batch...)
+	})
+	catchingUp := func() bool { return s.catchingUp }
+	s.Configure([]Uplink{{Name: "lan"}, {Name: "sim", Settings: sim, CatchingUp: catchingUp}}, func() {})
+	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *site) send(messageType, device string, fields ...message.Field) {
+	m := message.NewEvent(messageType, device, message.Normal, fields...)
+	m.Stamp = clock.Stamp{Unix: time.Now().UnixMilli()}
+	s.Append([]*message.Message{m})
+}
+
+func (s *site) to(uplink string) []*message.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.buffered), func(m *message.Message) bool { return !m.GoesTo(uplink) })
+}
+
+func (s *site) want(t *testing.T, uplink string, want ...string) {
+	t.Helper()
+	var got []string
+	for _, m := range s.to(uplink) {
+		words := []string{m.Schema.Type, m.Device}
+		for i, name := range m.Schema.Names {
+			words = append(words, fmt.Sprintf("%s=%v", name, m.Values[i]))
+		}
+		got = append(got, strings.Join(words, " "))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("%s got\n%s\nwant\n%s", uplink, strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func pump(on bool) message.Field { return message.Field{Name: "pump", Value: message.BoolValue(on)} }
+
+func TestAnUplinkTakesOnlyItsDevicesPointsAndTypes(t *testing.T) {
+	only := Only{Devices: []string{"meter-*", "rooms"}, Points: []string{"kw*"}, Types: []string{"telemetry", "alarm"}}
+	s := newSite(t, Settings{Only: only})
+	s.send("telemetry", "meter-1", message.IntField("kw", 1), message.IntField("volts", 230), message.IntField("kwh", 2))
+	s.send("telemetry", "meter-2", message.IntField("volts", 231))
+	s.send("telemetry", "rooms/hall", message.IntField("kw", 3))
+	s.send("telemetry", "boiler", message.IntField("kw", 4))
+	s.send("alarm", "meter-1", message.IntField("since", 5))
+	s.send("audit", "meter-1")
+	s.send("dropped", "")
+	s.want(t, "sim", "telemetry meter-1 kw=1 kwh=2", "telemetry rooms/hall kw=3", "alarm meter-1 since=5", "dropped ")
+	if all := s.to("lan"); len(all) != 7 || len(all[0].Values) != 3 {
+		t.Errorf("the other uplink got %d messages", len(all))
+	}
+}
+
+func TestThinningPassesStatesAtOnceAndKeepsBackNoLastValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, Settings{Thin: time.Minute})
+		for _, level := range []int64{1, 2, 3} {
+			s.send("telemetry", "tank", message.IntField("level", level), pump(false))
+		}
+		s.send("telemetry", "tank", message.IntField("level", 4), pump(true))
+		s.send("telemetry", "tank", message.IntField("level", 5))
+		time.Sleep(2 * time.Minute)
+		s.send("telemetry", "well", message.IntField("depth", 6))
+		s.send("telemetry", "well", message.IntField("depth", 7))
+		s.send("offline", "well")
+		s.want(t, "sim",
+			"telemetry tank level=1 pump=false", "telemetry tank level=4 pump=true", "telemetry tank level=5",
+			"telemetry well depth=6", "telemetry well depth=7", "offline well")
+	})
+}
+
+func TestAThinnedValueHasTheTimeOfItsOwnReading(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, Settings{Thin: time.Minute})
+		random := rand.New(rand.NewPCG(1, 2))
+		last := map[string]int64{}
+		for range 3600 {
+			time.Sleep(time.Second)
+			name := fmt.Sprint("p", random.IntN(5))
+			last[name] = time.Now().UnixMilli()
+			s.send("telemetry", "meter", message.IntField(name, last[name]))
+		}
+		s.Close()
+		sent := s.to("sim")
+		for _, m := range sent {
+			if m.Values[0].Int() != m.Stamp.Unix || len(m.Values) != 1 {
+				t.Fatalf("%v is dated %d", m.Values, m.Stamp.Unix)
+			}
+			if last[m.Schema.Names[0]] == m.Stamp.Unix {
+				delete(last, m.Schema.Names[0])
+			}
+		}
+		if len(last) > 0 || len(sent) > 5*62 || len(sent) < 5*55 {
+			t.Errorf("%d readings were sent, and these last values were not: %v", len(sent), last)
+		}
+	})
+}
+
+func TestLiveReadingsGoAheadOnlyDuringABacklog(t *testing.T) {
+	s := newSite(t, Settings{LiveFirst: true})
+	for _, catchingUp := range []bool{false, true, false} {
+		s.catchingUp = catchingUp
+		s.send("telemetry", "tank", pump(true))
+	}
+	for uplink, want := range map[string][]message.Lane{
+		"sim": {message.Normal, message.High, message.Normal},
+		"lan": {message.Normal, message.Normal, message.Normal},
+	} {
+		var got []message.Lane
+		for _, m := range s.to(uplink) {
+			got = append(got, m.Lane)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", uplink, got, want)
+		}
+	}
+}
+
+func BenchmarkAppend(b *testing.B) {
+	for name, settings := range map[string]Settings{"only": {Only: Only{Points: []string{"p1*"}}}, "thin": {Thin: time.Minute}} {
+		for _, points := range []int{100, 1000} {
+			b.Run(fmt.Sprintf("%s/%d", name, points), func(b *testing.B) {
+				s := newSite(b, settings)
+				var fields []message.Field
+				for i := range points {
+					fields = append(fields, message.IntField(fmt.Sprint("p", i), 1))
+				}
+				m := message.NewEvent("telemetry", "meter", message.Normal, fields...)
+				for b.Loop() {
+					m.Uplinks = nil
+					s.Append([]*message.Message{m})
+					s.mu.Lock()
+					s.buffered = s.buffered[:0]
+					s.mu.Unlock()
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*points), "ns/value")
+			})
+		}
+	}
+}

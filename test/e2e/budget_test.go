@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"tidegate/edge/command"
+	"tidegate/edge/status"
+	"tidegate/test/lab"
+)
+
+func TestNearItsBudgetAGatewayHoldsReadingsAndLosesNone(t *testing.T) {
+	t.Parallel()
+	const config = `
+devices:
+  boiler:
+    modbus: {url: %q}
+    poll: 5ms
+    points: {n: {holding: 0}, temp: {holding: 1}}
+rules:
+  main:
+    - alarm: {type: hot, when: temp > 85}
+uplinks:
+  sim: {mqtt: {url: "mqtt://%s"}}
+budget: {monthly: %s}
+`
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, config, url, broker, "100kB").Start()
+	lab.Eventually(t, "the budget to be near", func() bool { return g.Snapshot().Traffic.State != "within" })
+
+	g.Kill()
+	g.Start()
+	lab.Eventually(t, "the budget to be near after a crash", func() bool { return g.Snapshot().Traffic.State != "within" })
+	polls.AwaitMore(t, 100)
+	device.Set(1, 90)
+	cloud.Await("the alarm", func(r lab.Record) bool { return r.Type == "alarm" })
+	lab.Must(t, cloud.Call("ping", nil).Decode(nil))
+	if s := g.Snapshot(); s.Health != status.Fault || s.Uplinks[0].Backlog < 50 || s.Traffic.Used > 110_000 {
+		t.Errorf("%s, with %d waiting and %+v", s.Health, s.Uplinks[0].Backlog, s.Traffic)
+	}
+
+	heldThrough := polls.Load()
+	g.Configure(config, url, broker, "50MB")
+	lab.Must(t, g.Call("reload", nil, nil))
+	cloud.Await("the backlog", func(r lab.Record) bool { return r.Values["n"].Int() > heldThrough })
+	arrived := map[int64]bool{}
+	for _, r := range cloud.Records() {
+		arrived[r.Values["n"].Int()] = true
+	}
+	for n := heldThrough - 90; n <= heldThrough; n++ {
+		if !arrived[n] {
+			t.Errorf("poll %d is missing", n)
+		}
+	}
+}
+
+func TestEachUplinkGetsItsOwnShare(t *testing.T) {
+	t.Parallel()
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	_, otherURL := lab.Modbus(t)
+	lanBroker := lab.Broker(t)
+	simBroker := lab.Broker(t)
+	lan := lab.NewCloud(t, lanBroker)
+	sim := lab.NewCloud(t, simBroker)
+	g := lab.NewGateway(t, `
+devices:
+  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, volts: {holding: 1}}}
+  other: {modbus: {url: %q}, points: {volts: {holding: 1}}}
+uplinks:
+  lan: {mqtt: {url: "mqtt://%s"}}
+  sim:
+    mqtt: {url: "mqtt://%s", require_expires: true}
+    only: {devices: [meter], points: [n]}
+    thin: 1h
+`, url, otherURL, lanBroker, simBroker).Start()
+	polls.AwaitMore(t, 50)
+	polls.AwaitAll(t, "meter", "n", lan.Records)
+	sim.AwaitOnline(true)
+	wantCode(t, sim.Send(`{"id":"undated","method":"ping"}`), command.BadRequest)
+
+	before := polls.Load()
+	lab.Must(t, g.Stop())
+	sim.Await("the last value", func(r lab.Record) bool { return r.Values["n"].Int() >= before-1 })
+	readings := slices.DeleteFunc(sim.Records(), func(r lab.Record) bool { return r.Type != "" && r.Device != "other" })
+	if len(readings) != 2 || len(readings[0].Values) != 1 || readings[0].Values["n"].Int() != 1 {
+		t.Errorf("the thinned uplink got %+v", readings)
+	}
+}
+
+func TestLiveReadingsOvertakeABacklog(t *testing.T) {
+	t.Parallel()
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	link := lab.Relay(t, broker)
+	link.Cut(true)
+	lab.NewGateway(t, `
+devices:
+  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}
+uplinks:
+  sim: {live_first: true, mqtt: {url: "mqtt://%s", max_bandwidth: 20kB}}
+`, url, link.Address()).Start()
+	polls.AwaitMore(t, 300)
+	backlog := polls.Load()
+	link.Cut(false)
+	cloud.Await("the end of the backlog", func(r lab.Record) bool { return r.Values["n"].Int() == backlog })
+	records := cloud.Records()
+	endOfBacklog := slices.IndexFunc(records, func(r lab.Record) bool { return r.Values["n"].Int() == backlog })
+	if !slices.ContainsFunc(records[:endOfBacklog], func(r lab.Record) bool { return r.Values["n"].Int() > backlog }) {
+		t.Error("no live reading came before the end of the backlog")
+	}
+}
+
+func TestSlipsInAnUplinksShareAreNamed(t *testing.T) {
+	t.Parallel()
+	g := lab.NewGateway(t, `
+devices:
+  meter: {modbus: {url: "tcp://192.0.2.1"}, points: {power: {holding: 0}}}
+uplinks:
+  sim:
+    mqtt: {url: "mqtt://192.0.2.2"}
+    only: {devices: [metre], points: [powr], types: [alarms]}
+budget: {monthly: 50, uplinks: [sims]}
+`)
+	awaitCLI(t, g, "check", 1, "did you mean .meter", "did you mean .power", "did you mean .alarm", "at least 100kB")
+}
