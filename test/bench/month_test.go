@@ -97,7 +97,16 @@ func startStation(b *testing.B, fault string) *station {
 		s.broker.Port))
 
 	well, wellURL := lab.Modbus(b)
-	panel, panelURL := lab.Modbus(b)
+	panel := &modbussim.Device{Refuse: func(function byte, address, _ uint16) byte {
+		const writeCoil, deviceFailure = 5, 4
+		if fault == "refusing-pump" && function == writeCoil && address == 0 {
+			return deviceFailure
+		}
+		return 0
+	}}
+	listener := lab.Listen(b)
+	go panel.ServeTCP(listener)
+	panelURL := "tcp://" + listener.Addr().String()
 	well.Set(0, 500)
 	panel.Set(0, 600)
 	example, err := os.ReadFile(filepath.Join(lab.Root(), "packaging/examples/pump-station.yaml"))
@@ -110,12 +119,8 @@ func startStation(b *testing.B, fault string) *station {
 		"min_off: 3m", "min_off: 3s",
 		"max_starts_per_hour: 6", "max_starts_per_hour: 360",
 	).Replace(site)
-	switch fault {
-	case "renewed-write":
-		site = strings.Replace(site, "{point: pump1, value: false}", "{point: pump1, value: false, renew: 1s}", 1)
-	case "refusing-pump":
-		site = strings.Replace(site, "coil: 0\n", "coil: 0\n        # refuses\n", 1)
-		panel.Refuse = func(pdu []byte) bool { return pdu[0] == 5 && pdu[1] == 0 && pdu[2] == 0 }
+	if fault == "renewed-write" {
+		site = replaceOnce(b, site, "point: pump1, value: false", "point: pump1, value: false, renew: 1s")
 	}
 	s.gateway = lab.NewGateway(b, "%s\n"+meteredUplink, site, s.broker.Address, authority.File).Start()
 
@@ -127,6 +132,13 @@ func startStation(b *testing.B, fault string) *station {
 		filling.Wait()
 	})
 	return s
+}
+
+func replaceOnce(b *testing.B, text, old, replacement string) string {
+	if !strings.Contains(text, old) {
+		b.Fatalf("the example has no %s", old)
+	}
+	return strings.Replace(text, old, replacement, 1)
 }
 
 // runTank takes six minutes to fall from the stop level to the start level, and four to fill.
