@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"tidegate/drivers/variables"
@@ -22,7 +21,7 @@ const maxTraceRate = 100
 
 func (g *Gateway) openRules(c *config.Config) {
 	g.rules = rules.New(c.Rules, rules.Host{
-		Emit:  g.emitForRules,
+		Emit:  g.emit,
 		Write: g.writeForRule,
 		Scale: g.devices.scale,
 		State: g.state.Sub("rules"),
@@ -38,12 +37,6 @@ func (g *Gateway) openRules(c *config.Config) {
 	g.handleRuleCommands()
 	g.commands.Other = g.ruleMethod
 	g.mux.HandleFunc("GET /trace", g.serveTrace)
-}
-
-// emitForRules is emit for a batch that may hold carriers, which nobody is shown.
-func (g *Gateway) emitForRules(batch []*message.Message) {
-	g.buffer.Append(batch)
-	g.showBuffered(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
 }
 
 func (g *Gateway) writeForRule(ctx context.Context, node, device, point string, value message.Value) error {

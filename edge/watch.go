@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -39,8 +40,11 @@ type places struct {
 
 // noteReadings is given all that is buffered.
 func (g *Gateway) noteReadings(batch []*message.Message) {
-	if last := len(batch) - 1; last >= 0 && batch[last].Schema.Type == message.Telemetry {
-		g.lastReading.Store(batch[last].Stamp.Mono)
+	for _, m := range slices.Backward(batch) {
+		if m.Schema.Type == message.Telemetry {
+			g.lastReading.Store(m.Stamp.Mono)
+			break
+		}
 	}
 	if w := g.watch.Load(); w != nil {
 		w.flow.Left(batch)
