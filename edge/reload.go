@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tidegate/buffer"
+	"tidegate/drivers/variables"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/status"
@@ -220,7 +221,7 @@ func (g *Gateway) reloaded(c *config.Config, changed bool) Reloaded {
 // If c is on trial, w watches it.
 func (g *Gateway) apply(c *config.Config, w *watch) {
 	g.warn(c)
-	g.config.Store(c)
+	before := g.config.Swap(c)
 	if w == nil {
 		g.applyUplinks(c, nil)
 	} else {
@@ -237,6 +238,9 @@ func (g *Gateway) apply(c *config.Config, w *watch) {
 	}
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
+	if c.RulesDigest != before.RulesDigest {
+		g.eachVariablesDevice((*variables.Device).Resend)
+	}
 	startServices()
 }
 

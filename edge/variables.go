@@ -41,9 +41,13 @@ func (g *Gateway) rollBackState(c *config.Config) {
 	g.rules.RollBackTrial()
 	g.restoreVariables(c)
 	variables.EndTrial(g.records)
+	g.eachVariablesDevice((*variables.Device).Refresh)
+}
+
+func (g *Gateway) eachVariablesDevice(do func(*variables.Device)) {
 	for _, d := range g.devices.list() {
 		if open, ok := d.driver.(*variables.Device); ok {
-			open.Refresh()
+			do(open)
 		}
 	}
 }

@@ -105,6 +105,14 @@ func (d *Device) logRuledOut(m *message.Message) {
 // Refresh reports the values after something other than Write has changed their records.
 func (d *Device) Refresh() { d.changed(0) }
 
+// Resend sends a reading now, for new rules that would otherwise see none until the next poll.
+func (d *Device) Resend() {
+	d.mu.Lock()
+	d.reporter = Reporter{}
+	d.mu.Unlock()
+	d.Refresh()
+}
+
 func (d *Device) changed(pause time.Duration) {
 	d.report(pause)
 	select {

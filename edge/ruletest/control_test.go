@@ -1,10 +1,20 @@
 package ruletest
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestThePumpStationFailsSafe(t *testing.T) {
 	const examples = "../../packaging/examples/"
-	checkRecipe(t, readFile(t, examples+"pump-station.yaml"), readFile(t, examples+"pump-station.test.yaml"))
+	config := readFile(t, examples+"pump-station.yaml")
+	checkRecipe(t, config, readFile(t, examples+"pump-station.test.yaml"))
+	if !strings.HasSuffix(config, yamlBlocks(t, "../../docs/site-pump-station.md")[0]) {
+		t.Error("the manual shows another config")
+	}
+	if nodes := len(parseConfig(t, config).Rules.Graph().Nodes); nodes > 25 {
+		t.Errorf("it has %d nodes", nodes)
+	}
 }
 
 const controlDevices = `
