@@ -3,9 +3,9 @@ package edge
 import (
 	"context"
 	"errors"
-	"time"
 
 	"tidegate/edge/command"
+	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/rules"
 )
@@ -30,8 +30,8 @@ func (g *Gateway) shelveAlarm(ctx context.Context, call *command.Call) (any, err
 	if err := call.Decode(&p); err != nil {
 		return nil, err
 	}
-	length, err := time.ParseDuration(p.For)
-	if err != nil || p.Type == "" {
+	length, ok := conf.ReadDuration(p.For)
+	if !ok || p.Type == "" {
 		return nil, command.Errorf(command.BadRequest, "params need a `device`, a `type`, and a duration such as 30m or 8h in `for`")
 	}
 	shelf, err := g.rules.Shelve(p.Device, p.Type, length)

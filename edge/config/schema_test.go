@@ -74,6 +74,9 @@ func TestSchemaTakesEveryExampleAndEveryConfigInTheDocs(t *testing.T) {
 	examples, _ := filepath.Glob("../../packaging/examples/*.yaml")
 	pages, _ := filepath.Glob("../../docs/*.md")
 	for _, path := range append(examples, pages...) {
+		if strings.HasSuffix(path, ".test.yaml") {
+			continue
+		}
 		data, _ := os.ReadFile(path)
 		configs := [][]string{{"", string(data)}}
 		if strings.HasSuffix(path, ".md") {

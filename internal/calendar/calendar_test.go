@@ -60,6 +60,27 @@ func TestPeriodsFollowTheLocalClock(t *testing.T) {
 	}
 }
 
+func TestARuleGivesTheSameDaysAsTheZoneFile(t *testing.T) {
+	p := periodNamed(t, "day")
+	for name, rule := range map[string]string{"Europe/Berlin": exampleRule, "Australia/Sydney": "AEST-10AEDT,M10.1.0,M4.1.0/3"} {
+		byName := zoneNamed(t, name)
+		byRule := zoneNamed(t, rule)
+		at := moment(t, "2024-01-01 00:00+00:00").UnixMilli()
+		for range 5 * 366 {
+			_, want := p.Bounds(at, byName)
+			if _, got := p.Bounds(at, byRule); got != want {
+				t.Fatalf("%s: the day of %v ends at %d, not %d", rule, time.UnixMilli(at), got, want)
+			}
+			at = want
+		}
+	}
+	for _, text := range []string{"", "Berlin", "Europe,Berlin", "CET-1CEST,M3.5.0", "UTC+1"} {
+		if new(Zone).UnmarshalText([]byte(text)) == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
 func TestPeriodsLeaveNoGapAndNoOverlap(t *testing.T) {
 	for _, name := range []string{"Europe/Berlin", "America/Havana", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"} {
 		zone := zoneNamed(t, name)

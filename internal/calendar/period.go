@@ -1,8 +1,11 @@
 package calendar
 
 import (
+	"bytes"
 	"errors"
 	"time"
+
+	"tidegate/internal/conf"
 )
 
 // Period is a way to divide time: into local days, weeks from Monday or months, or into parts of one length.
@@ -20,8 +23,9 @@ func (p *Period) UnmarshalText(text []byte) error {
 		*p = Period{unit: unit}
 		return nil
 	}
-	length, err := time.ParseDuration(string(text))
-	if err != nil || length <= 0 {
+	// A duration such as 1d would be taken for a local day, which is not always 24 hours.
+	length, ok := conf.ReadDuration(string(text))
+	if !ok || length == 0 || bytes.HasSuffix(text, []byte("d")) {
 		return errPeriod
 	}
 	*p = Period{Length: length}

@@ -5,7 +5,9 @@
 package calendar
 
 import (
+	"bytes"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -19,13 +21,38 @@ func (z *Zone) UnmarshalText(text []byte) error {
 		z.Location = time.FixedZone(string(text), offset)
 		return nil
 	}
+	if bytes.ContainsRune(text, ',') {
+		var err error
+		z.Location, err = zoneOfRule(string(text))
+		return err
+	}
 	location, err := time.LoadLocation(string(text))
 	if err != nil || len(text) == 0 {
 		return errors.New("expected UTC, an offset such as +01:00, or a name such as Europe/Berlin; " +
-			"in the slim build, names need the system's tzdata package")
+			"in the slim build, names need the system's tzdata package, or give a rule such as " + exampleRule)
 	}
 	z.Location = location
 	return nil
+}
+
+const exampleRule = "CET-1CEST,M3.5.0,M10.5.0/3"
+
+// zoneOfRule makes a zone from a rule in the form of POSIX's TZ, and so needs no zone files.
+// Go reads such a rule only from the end of a zone file (RFC 8536), so it is given one that holds nothing else.
+func zoneOfRule(rule string) (*time.Location, error) {
+	const unusedName = "?"
+	// A header and a block, which has one type of time and its name. A file has them twice.
+	part := "TZif2" + strings.Repeat("\x00", 31) + "\x00\x00\x00\x01" + "\x00\x00\x00\x02" +
+		strings.Repeat("\x00", 6) + unusedName + "\x00"
+	zone, err := time.LoadLocationFromTZData(rule, []byte(part+part+"\n"+rule+"\n"))
+	if err != nil {
+		return nil, err
+	}
+	// Go falls back on that type if the rule is not valid.
+	if name, _ := time.Unix(0, 0).In(zone).Zone(); name == unusedName {
+		return nil, errors.New("expected a rule such as " + exampleRule)
+	}
+	return zone, nil
 }
 
 // Correction is the least step back that shows a clock to have been wrong altogether.
