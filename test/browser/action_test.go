@@ -82,7 +82,7 @@ func TestAnOperatorChangesPointsAndAcknowledgesAlarms(t *testing.T) {
 			b.propose("speed", "5")
 			b.press("dialog", "Cancel")
 			b.propose("setpoint", "72.5")
-			b.see("dialog", "Set setpoint on station to 72.5 %?")
+			b.see("dialog", "Set setpoint on station to 72.5\u00a0%?")
 			b.look("confirm")
 			b.confirm("ok", "Done")
 			b.see("[data-point=setpoint]", "72.5")
@@ -116,7 +116,7 @@ func TestAnOperatorChangesPointsAndAcknowledgesAlarms(t *testing.T) {
 
 			t.Log("all of it is in the log")
 			b.openTab("log")
-			for _, text := range []string{"setpoint = 72.5", "above the maximum", "alarm.ack", "night-shift", "Alarm overheat"} {
+			for _, text := range []string{"setpoint = 72.5", "above the maximum", "alarm.ack", "night-shift", "pump: alarm overheat"} {
 				b.see("#log", text)
 			}
 			b.look("log")

@@ -25,7 +25,7 @@ devices:
   scale: {serial: {port: %q, match: '(?P<kg>\S+) kg', offline_after: 1h}}
   gps: {serial: {port: %q, format: nmea, offline_after: 1h}}
 `, broker.Address(), port, plug).Start()
-	b := open(t, g.Snapshot().Page)
+	b := open(t, g.Snapshot().Page+"#devices")
 	b.resize(phone)
 	b.see("[data-device=tank] .note", broker.Address())
 	b.see("[data-device=gps] .note", "ttyUSB0")
@@ -101,6 +101,7 @@ uplinks:
 	b.see("[data-stage=Uplinks].ok", "2 of 2 working")
 	_, err := io.WriteString(far, "\n12.5 kg\n12.5 kg\n")
 	lab.Must(t, err)
+	b.click("[data-device=scale] h3")
 	b.see("[data-device=scale] [data-point=kg]", "12.5")
 	b.see("[data-device=door].fault .note", "GPIO")
 	b.see("[data-panel=Uplinks]", "thingsboard · mqtt://")

@@ -83,6 +83,7 @@ devices:
 		b.see("#charts", point)
 	}
 	b.await(`document.querySelectorAll('#charts canvas').length == 3`)
+	b.see("#charts", "burner false")
 
 	const span = `Number(new URLSearchParams(location.hash).get('span'))`
 	for _, width := range []int64{phone, desktop} {

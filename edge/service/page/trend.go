@@ -60,7 +60,7 @@ func queriesOf(params url.Values) ([]history.Query, error) {
 	}
 	devices := params["device"]
 	points := params["point"]
-	if len(points) == 0 || len(points) > history.MaxTrendPoints || len(devices) != len(points) {
+	if len(points) == 0 || len(points) > history.MaxTrendPoints || len(devices) != len(points) || slices.Contains(devices, "") {
 		return nil, fmt.Errorf("give 1 to %d pairs of `device` and `point`", history.MaxTrendPoints)
 	}
 	var queries []history.Query

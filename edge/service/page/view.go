@@ -145,6 +145,7 @@ type listedPoint struct {
 	Unit     string       `json:"unit,omitempty"`
 	Kind     drivers.Kind `json:"kind,omitempty"`
 	Computed bool         `json:"computed,omitempty"`
+	Stepped  bool         `json:"stepped,omitempty"` // it is set, and so does not pass through the values between two readings
 }
 
 // servePoints lists every point, for finding one and for choosing those of a trend.
@@ -153,7 +154,13 @@ func (s *Server) servePoints(w http.ResponseWriter, r *http.Request) {
 	for _, d := range s.env.Catalog.Devices() {
 		listed := listedDevice{Name: d.Name, Points: []listedPoint{}}
 		for _, p := range d.Points() {
-			listed.Points = append(listed.Points, listedPoint{Name: p.Name, Unit: p.Unit, Kind: p.Kind, Computed: p.Computed})
+			listed.Points = append(listed.Points, listedPoint{
+				Name:     p.Name,
+				Unit:     p.Unit,
+				Kind:     p.Kind,
+				Computed: p.Computed,
+				Stepped:  p.Writable || p.Held,
+			})
 		}
 		devices = append(devices, listed)
 	}

@@ -7,6 +7,8 @@ export const colors = ['#1f8fb0', '#e0761b', '#3d9c50', '#c8509b', '#8a6fdf', '#
 // With this mode of uPlot.join, a gap reaches from one of a series' own samples to the next.
 const expandGaps = 2;
 const longestLabel = 9;
+// The history gives a bool as 0 or 1.
+const truths = ['false', 'true'];
 
 export function loadLibrary() {
   const load = (tag, attrs) => new Promise((onload, onerror) =>
@@ -21,8 +23,8 @@ const textOf = value => typeof value === 'object' ? JSON.stringify(value) : Stri
 const timeOf = sample => (sample.from + sample.to) / 2;
 
 // statesOf lists the values of a line that is not of numbers, from the bottom of its chart to the top.
-function statesOf({samples}) {
-  if (samples.length > 0 && samples.every(s => typeof s.last === 'boolean')) return ['false', 'true'];
+function statesOf({samples, bool}) {
+  if (bool && samples.every(s => s.min >= 0 && s.max <= 1)) return truths;
   if (samples.every(s => s.mean !== undefined)) return undefined;
   return [...new Set(samples.map(s => textOf(s.last)))].sort();
 }
@@ -33,9 +35,9 @@ function tableOf(line, states) {
   for (const s of line.samples) {
     const time = timeOf(s);
     if (s.gap && rows.length > 0) rows.push([(rows.at(-1)[0] + time) / 2, null, null, null]);
-    const value = states ? states.indexOf(textOf(s.last)) : Number(s.mean);
-    const spread = s.min !== undefined && (!states || typeof s.last === 'boolean');
-    rows.push([time, value, spread ? Number(s.min) : value, spread ? Number(s.max) : value]);
+    if (!states) rows.push([time, s.mean, s.min, s.max]);
+    else if (states === truths) rows.push([time, Number(s.last), s.min, s.max]);
+    else rows.push([time, ...Array(3).fill(states.indexOf(textOf(s.last)))]);
   }
   return [0, 1, 2, 3].map(column => rows.map(row => row[column]));
 }
@@ -48,7 +50,7 @@ function loneSamples(chart, index) {
 }
 
 function seriesOf(line, states) {
-  const paths = states ? uPlot.paths.stepped({align: 1}) : uPlot.paths.linear();
+  const paths = states || line.stepped ? uPlot.paths.stepped({align: 1}) : uPlot.paths.linear();
   const edge = {stroke: line.color + '66', width: 1, paths, points: {show: false}};
   const points = {show: false, filter: loneSamples, size: 6, fill: line.color};
   return [{stroke: line.color, width: 1.6, paths, points}, edge, edge];
@@ -81,10 +83,12 @@ function shortNumber(n) {
   return text.length > longestLabel ? n.toExponential(3) : text;
 }
 
-function sampleText(s, unit) {
-  if (s.count === 1 || s.mean === undefined || s.min === s.max) return `${textOf(s.last)} ${unit}`;
-  if (typeof s.last === 'boolean') return 'true and false';
-  return `${Number(Number(s.mean).toPrecision(6))} ${unit} (${s.min} to ${s.max})`;
+const valueText = (value, {bool, unit}) => bool ? truths[Number(value)] ?? textOf(value) : `${textOf(value)} ${unit}`;
+
+function sampleText(s, line) {
+  if (s.mean === undefined || s.min === s.max) return valueText(s.last, line);
+  if (line.bool) return 'true and false';
+  return `mean ${valueText(Number(s.mean.toPrecision(6)), line)} (${s.min} to ${s.max})`;
 }
 
 // sampleAt returns the sample that is nearest to a time, unless that time is over `reach` into a gap.
@@ -100,9 +104,10 @@ function sampleAt({samples}, time, reach) {
 function readout(lines, time, reach) {
   return lines.map(line => {
     const sample = time === undefined ? line.samples.at(-1) : sampleAt(line, time, reach);
+    const text = sample && (time === undefined ? valueText(sample.last, line) : sampleText(sample, line));
     return h('span', {class: 'chip', vars: {color: line.color}}, h('i', {}),
       h('span', {}, line.label, ' ',
-        h('b', {}, sample ? sampleText(sample, line.unit) : 'no value'), ' ',
+        h('b', {}, text ?? 'no value'), ' ',
         sample && h('span', {class: 'sub'}, moment(sample.to))));
   });
 }

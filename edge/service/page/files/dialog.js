@@ -7,7 +7,7 @@ import {ago, button, fact, note} from './kit/parts.js';
 // A confirmation ignores taps for this long, so that a double tap cannot confirm what nobody has read.
 const readingTime = 500;
 
-const withUnit = (value, p) => p.unit ? `${value} ${p.unit}` : value;
+const withUnit = (value, p) => p.unit ? `${value}\u00a0${p.unit}` : value;
 const presentValue = p => hasValue(p) ? withUnit(p.value, p) : p.error ?? 'none yet';
 
 function limits({min, max}) {
@@ -36,8 +36,7 @@ export function dialogs(live, redraw) {
   }
 
   function showPoint(device, name) {
-    point = {device, name};
-    pending = undefined;
+    if (!pending) point = {device, name};
     open();
   }
 
@@ -52,8 +51,8 @@ export function dialogs(live, redraw) {
   }
 
   function acknowledge(alarm) {
-    point = undefined;
-    askToConfirm(`Acknowledge ${alarm.type} on ${alarm.device}?`, {device: alarm.device, alarm: alarm.type});
+    if (pending) open();
+    else askToConfirm(`Acknowledge ${alarm.type} on ${alarm.device}?`, {device: alarm.device, alarm: alarm.type});
   }
 
   function change(event, p) {
@@ -65,15 +64,12 @@ export function dialogs(live, redraw) {
   }
 
   async function carryOut(ticket) {
-    const sent = pending;
-    if (sent.sending) return;
-    sent.sending = true;
+    if (pending.sending) return;
+    pending.sending = true;
     redraw();
-    sent.outcome = await send(sent.action, ticket);
-    sent.sending = false;
+    pending.outcome = await send(pending.action, ticket);
+    pending.sending = false;
     live.askSoon();
-    // The outcome is shown even if the dialog was closed meanwhile.
-    pending = sent;
     open();
   }
 
@@ -122,7 +118,8 @@ export function dialogs(live, redraw) {
   }
 
   element.addEventListener('close', () => {
-    if (element.open) return;
+    // An action that is on its way keeps the dialog, which opens again with the outcome.
+    if (element.open || pending?.sending) return;
     point = undefined;
     pending = undefined;
     draw();

@@ -63,13 +63,17 @@ function exitRow({node, edge}, vars) {
     h('span', {class: 'counts'}, edge.messages ? `${count(edge.messages, 'time')}, ${ago(edge.last_age_s)}` : 'not taken'));
 }
 
+// thenRow runs past the exits, so that it is seen to leave the node itself.
+const thenRow = ({node, edge}, i) => h('div',
+  {class: edge.messages ? 'then taken' : 'then', vars: {at: i + 1 - exitsOf(node).length, until: i + 2}});
+
 function drawRow(row, i) {
   const vars = {at: i + 1};
   switch (row.type) {
     case 'chain': return h('h2', {class: 'chain', vars}, row.node.chain, row.node.root && ' · messages start here');
     case 'node': return nodeRow(row.node, vars);
     case 'exit': return exitRow(row, vars);
-    default: return h('div', {class: row.edge.messages ? 'then taken' : 'then', vars});
+    default: return thenRow(row, i);
   }
 }
 

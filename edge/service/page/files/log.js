@@ -1,6 +1,6 @@
 // The log of alarms, writes and outages, newest first.
 import {byID, h, render} from './kit/dom.js';
-import {alarmTone, badge, button, moment, note} from './kit/parts.js';
+import {alarmTone, badge, button, moment, note, prose} from './kit/parts.js';
 import {address, Query} from './kit/request.js';
 
 const refreshAfter = 5000;
@@ -24,13 +24,13 @@ function describe({type, values: v}) {
       return describeAudit(v);
     case 'alarm': {
       const tone = {cleared: 'ok', acknowledged: 'idle'}[v.state] ?? alarmTone(v.severity);
-      return {title: `Alarm ${v.alarm}`, tone, state: v.state, by: v.severity, detail: v.details};
+      return {title: `alarm ${v.alarm}`, tone, state: v.state, by: v.severity, detail: v.details};
     }
     case 'offline':
-      return v.asleep ? {title: 'Fell asleep', tone: 'idle', state: 'asleep'}
-        : {title: 'Stopped answering', tone: 'fault', state: type, detail: v.reason};
+      return v.asleep ? {title: 'fell asleep', tone: 'idle', state: 'asleep'}
+        : {title: 'stopped answering', tone: 'fault', state: type, detail: v.reason};
     default:
-      return {title: 'Began to answer', tone: 'ok', state: type};
+      return {title: 'began to answer', tone: 'ok', state: type};
   }
 }
 
@@ -38,10 +38,9 @@ function row(event) {
   const {title, tone, state, by, detail} = describe(event);
   const time = moment(event.ts) + (event.ts_unsynced ? ' (clock not set)' : '');
   return h('div', {key: JSON.stringify(event), class: 'row event', 'data-type': event.type},
-    h('div', {class: 'top'},
-      h('div', {}, h('h3', {}, title), h('p', {class: 'sub'}, [time, event.device, by].filter(Boolean).join(' · '))),
-      badge(tone, state)),
-    detail && h('p', {}, detail));
+    h('div', {class: 'top'}, h('h3', {}, event.device && event.device + ': ', title), badge(tone, state)),
+    h('p', {class: 'sub'}, [time, by].filter(Boolean).join(' · ')),
+    detail && h('p', {}, prose(detail)));
 }
 
 export function open(live, redraw) {

@@ -48,12 +48,11 @@ function offers(pointsOf, words, chosen) {
 }
 
 function linesOf(answer, chosen, pointsOf) {
-  return chosen.map((c, i) => ({
-    label: labelOf(c),
-    color: colors[i],
-    unit: pointsOf?.get(c.device)?.find(p => p.name === c.point)?.unit ?? '',
-    ...answer.devices.find(d => d.device === c.device).series.find(s => s.point === c.point),
-  })).map(line => ({...line, samples: line.samples ?? []}));
+  return chosen.map((c, i) => {
+    const {unit = '', kind, stepped} = pointsOf?.get(c.device)?.find(p => p.name === c.point) ?? {};
+    const {samples, reduced} = answer.devices.find(d => d.device === c.device).series.find(s => s.point === c.point);
+    return {label: labelOf(c), color: colors[i], unit, bool: kind === 'bool', stepped, samples: samples ?? [], reduced};
+  });
 }
 
 function notesOf(answer, lines) {
@@ -89,7 +88,7 @@ export async function open(live, redraw) {
     const words = wordsOf(byID('add')?.value ?? '');
     const full = chosen.length >= colors.length;
     const offered = !full && (words.length > 0 || chosen.length === 0) ? offers(pointsOf, words, chosen) : [];
-    const placeholder = full ? `A trend has at most ${colors.length} points` : 'Add a point: type its name or its device';
+    const placeholder = full ? `A trend has at most ${colors.length} points` : 'Add a point, by name or device';
     const chip = (c, i) => button([h('i', {}), h('span', {}, labelOf(c)), '×'], () => go({chosen: chosen.toSpliced(i, 1)}),
       {class: 'button chip', vars: {color: colors[i]}, 'aria-label': 'Remove ' + labelOf(c)});
     return [
@@ -121,12 +120,14 @@ export async function open(live, redraw) {
   // plot draws the charts again only if something that they show has changed, and not while a range is being dragged.
   function plot(answer, lines) {
     const parent = byID('charts');
-    const look = [parent.parentElement.parentElement.clientWidth, document.documentElement.dataset.theme, lines.map(l => l.unit)];
-    if (drawn.answer === answer && drawn.look === String(look) || answer && parent.matches(':active')) return;
+    const {theme} = document.documentElement.dataset;
+    const look = String([byID('trends').clientWidth, theme, lines.map(l => [l.unit, l.bool, l.stepped])]);
+    if (drawn.answer === answer && drawn.look === look || answer && parent.matches(':active')) return;
     drawn.remove?.();
-    drawn = {answer, look: String(look)};
+    drawn = {answer, look};
     if (!answer) return;
     const [from, to] = ['from', 'to'].map(name => Number(answer.url.searchParams.get(name)));
+    // A chart is as wide as its card, which is hidden while it is empty.
     parent.append(document.createElement('div'));
     drawn.remove = drawCharts(parent, lines, {from, to, zoom: (start, end) => go({span: end - start, end})});
   }
