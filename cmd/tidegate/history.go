@@ -38,8 +38,8 @@ func (c *cli) history() *cobra.Command {
 		Use:   "history DEVICE",
 		Short: "Print stored readings, or send them again",
 		Args:  cobra.MaximumNArgs(1),
-		Long: "Print the readings that the history has kept, whether or not they were delivered. No daemon needs to be running. " +
-			"With --events or --resend, leave DEVICE out for all devices.",
+		Long: "Print the readings that the history has kept, whether or not they were delivered. " +
+			"No daemon needs to be running. With --events or --resend, leave DEVICE out for all devices.",
 		Example: `  tidegate history boiler --since 1h --format csv
   tidegate history boiler --since 30d --point temp --samples 100
   tidegate history --events --since 7d
@@ -176,7 +176,7 @@ func resendHistory(ctx context.Context, daemon admin.Client, q history.Query, up
 	case err != nil:
 		return err
 	}
-	_, err = fmt.Printf("Sending to %s in the background. `tidegate status --json` shows how far it is, under services.history.\n",
+	_, err = fmt.Printf("Sending to %s in the background. `tidegate status --json` shows how far it is.\n",
 		inert.Text(uplink))
 	return err
 }

@@ -49,7 +49,8 @@ func TrendCSV(out *bufio.Writer, device string, trend Trend) error {
 	table := buffer.NewCSV(out, "from", "to", "device", "point", "count", "min", "max", "mean", "last", "gap", "ts_unsynced")
 	for _, series := range trend.Series {
 		for _, s := range series.Samples {
-			row := []string{formatTime(s.From), formatTime(s.To), inert.Cell(device), inert.Cell(series.Point), strconv.Itoa(s.Count)}
+			row := []string{formatTime(s.From), formatTime(s.To), inert.Cell(device), inert.Cell(series.Point)}
+			row = append(row, strconv.Itoa(s.Count))
 			for _, v := range []message.Value{s.Min, s.Max, s.Mean, s.Last} {
 				value, _ := buffer.CSVValue(v)
 				row = append(row, value)

@@ -25,7 +25,8 @@ func ParseTime(text string, now time.Time) (int64, error) {
 	if ago, ok := conf.ReadDuration(text); ok {
 		return now.Add(-ago).UnixMilli(), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	layouts := []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
+	for _, layout := range layouts {
 		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
 			return t.UnixMilli(), nil
 		}

@@ -13,7 +13,8 @@ import (
 
 func (s *site) trend(seconds int64, samples int) Series {
 	s.Helper()
-	trend, err := s.Trend(s.Context(), Query{Device: "pump", Points: []string{"n"}, From: start, To: start + 1000*seconds}, samples)
+	q := Query{Device: "pump", Points: []string{"n"}, From: start, To: start + 1000*seconds}
+	trend, err := s.Trend(s.Context(), q, samples)
 	must(s, err)
 	return trend.Series[0]
 }
@@ -72,7 +73,8 @@ func TestExcerptsCoverARangeOnceAndInOrderThoughTheClockSteppedBack(t *testing.T
 	must(t, s.Flush())
 	s.count(0, 301)
 	var got []int64
-	for q, more := everything, true; more; {
+	q := everything
+	for more := true; more; {
 		e, err := s.Earliest(t.Context(), q, Limit{Count: 43, Bytes: 1 << 20})
 		must(t, err)
 		if len(e.Messages) > 44 {
@@ -93,7 +95,8 @@ func TestExcerptsCoverARangeOnceAndInOrderThoughTheClockSteppedBack(t *testing.T
 func TestTheLogHasTheNewestEventsOfTheTypesAskedFor(t *testing.T) {
 	s := newSite(t, Defaults)
 	for n := range int64(400) {
-		event := message.NewEvent([]string{"alarm", "audit", "offline", "dropped"}[n%4], "pump", message.High, message.IntField("n", n))
+		eventType := []string{"alarm", "audit", "offline", "dropped"}[n%4]
+		event := message.NewEvent(eventType, "pump", message.High, message.IntField("n", n))
 		event.Stamp = trusted(start + n)
 		s.Add([]*message.Message{event})
 		s.count(n, n+1)
@@ -132,7 +135,9 @@ func TestTextStaysTextInCSV(t *testing.T) {
 	var text strings.Builder
 	out := bufio.NewWriter(&text)
 	write := CSV(out)
-	for _, v := range []message.Value{message.TextValue("=1+1"), message.TextValue("007"), message.IntValue(-5), message.BadValue("a,b")} {
+	for _, v := range []message.Value{
+		message.TextValue("=1+1"), message.TextValue("007"), message.IntValue(-5), message.BadValue("a,b"),
+	} {
 		must(t, write(one("@pump", start, v)))
 	}
 	must(t, out.Flush())

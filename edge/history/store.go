@@ -37,7 +37,7 @@ const (
 type Settings struct {
 	MaxSize conf.Size     `yaml:"max_size" range:"1MiB," doc:"Most disk space that the history may take."`
 	MaxAge  time.Duration `yaml:"max_age" range:"1m," doc:"How long readings are kept, counted while the gateway runs."`
-	Sync    time.Duration `yaml:"sync" range:"1s,24h" doc:"Longest that a reading stays off the card, and so what a power cut can cost."`
+	Sync    time.Duration `yaml:"sync" range:"1s,24h" doc:"Longest that a reading stays off the card."`
 }
 
 // Defaults are the settings of an empty section.

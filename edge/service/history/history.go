@@ -71,10 +71,12 @@ func (k *keeper) run(ctx context.Context) {
 func (k *keeper) report(snapshot *status.Snapshot) {
 	stats := k.store.Stats()
 	if stats.Card != nil {
-		snapshot.Report(status.Warning, "The history cannot be written", stats.Card.Error(), "Check the disk with `tidegate doctor`.")
+		snapshot.Report(status.Warning, "The history cannot be written", stats.Card.Error(),
+			"Check the disk with `tidegate doctor`.")
 	}
 	if stats.Journal != nil {
-		snapshot.Report(status.Warning, "A crash would lose the newest history", stats.Journal.Error(), "Check that tmpfs has room.")
+		snapshot.Report(status.Warning, "A crash would lose the newest history", stats.Journal.Error(),
+			"Check that tmpfs has room.")
 	}
 	if stats.Dropped > 0 {
 		text := fmt.Sprintf("The history has missed %d messages", stats.Dropped)

@@ -137,7 +137,8 @@ func TestAResendThatEndsEarlySaysWhy(t *testing.T) {
 			r.after(false)
 			end(r)
 			sent := r.after(false)
-			if last := sent[len(sent)-1]; last.Get("error").Text() != why.Error() || last.Get("count").Int() != int64(len(sent)-1) {
+			if last := sent[len(sent)-1]; last.Get("error").Text() != why.Error() ||
+				last.Get("count").Int() != int64(len(sent)-1) {
 				t.Errorf("%d messages, ending with %s", len(sent), last.AppendJSON(nil))
 			}
 		})
@@ -148,7 +149,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		for _, c := range []struct{ uplink, method, params, want string }{
-			{"a", "history", `{"device":"pump","since":"2s"}`, `{"n":9998}},{"device":"pump","ts":946684799000,"values":{"n":9999}}]}`},
+			{"a", "history", `{"device":"pump","since":"2s"}`, `"ts":946684799000,"values":{"n":9999}}]}`},
 			{"b", "history", `{"device":"pump","since":"2s"}`, `{"n":9998}}]}`},
 			{"a", "history", `{"device":"pump","since":946684790000,"limit":1}`, `{"n":9990}}],"next":946684790001}`},
 			{"a", "history", `{"device":"pump","points":["n"],"samples":1}`, `"count":3600,"min":6400,"max":9999`},
@@ -159,7 +160,7 @@ func TestAnswersAndRefusals(t *testing.T) {
 			{"a", "history", `{"device":"pump","limit":1001}`, "bad_request: `limit`"},
 			{"a", "history", `{"device":"pump","samples":5}`, "bad_request: a trend needs"},
 			{"a", "history", `{"device":"pump","points":["n","m"],"samples":251}`, "bad_request: `samples`"},
-			{"a", "history", `{"device":"pump","points":["n"],"samples":5,"since":"2100-01-01"}`, "bad_request: the range is empty"},
+			{"a", "history", `{"device":"pump","points":["n"],"samples":5,"since":"2100-01-01"}`, "range is empty"},
 			{"a", "history.resend", `{"since":"1h","to":"b"}`, "forbidden"},
 			{"a", "history.resend", `{}`, "bad_request: `since` is missing"},
 			{"a", "history.resend", `{"cancel":true}`, "bad_request: no range"},

@@ -123,7 +123,8 @@ func (r *resender) begin(q store.Query) (any, error) {
 	case r.stopped:
 		return nil, command.Errorf(command.Busy, "the history is stopping")
 	case r.latest != nil && r.latest.Running:
-		return nil, command.Errorf(command.Busy, "a range is still being sent to `%s`; wait for it, or cancel it", r.latest.Uplink)
+		return nil, command.Errorf(command.Busy, "a range is still being sent to `%s`; wait for it, or cancel it",
+			r.latest.Uplink)
 	}
 	r.latest = &Resend{Uplink: q.Uplink, Since: q.From, Until: q.To, Running: true}
 	r.cancelled = false
