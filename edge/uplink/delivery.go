@@ -268,6 +268,10 @@ func (d *Delivery) down(err error) {
 	defer d.mu.Unlock()
 	d.progress = nil
 	d.interrupted = !d.status.Unanswered.IsZero()
+	if d.status.Refusing {
+		// Some servers hang up after a refusal, which is then the better clue.
+		err = hint.With(fmt.Errorf("%w, after a refusal: %s", err, d.status.LastError), "check the server's access rules and quotas")
+	}
 	if d.status.Connected || d.status.LastError == "" {
 		if d.mayLog() {
 			d.env.Log.Warn("uplink is down; messages wait in the buffer", "reason", err)

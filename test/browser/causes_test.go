@@ -45,19 +45,23 @@ func TestEachUplinkSaysWhatIsSo(t *testing.T) {
 	_, url := lab.Modbus(t)
 	acl := filepath.Join(t.TempDir(), "acl")
 	lab.Must(t, os.WriteFile(acl, []byte("topic read #\ntopic write tidegate/lab/status\n"), 0o600))
-	refusing := lab.NewMosquitto(t, "acl_file "+acl).Start()
+	refusing := lab.NewMosquitto(t, "acl_file "+acl, "max_queued_messages 100000").Start()
+	// With no limit on its queue, Mosquitto 2.0.11 hangs up after each refusal.
+	rude := lab.NewMosquitto(t, "acl_file "+acl).Start()
 	hung := lab.Listen(t)
 	g := lab.NewGateway(t, `
 http: {listen: "127.0.0.1:0"}
 devices: {meter: {modbus: {url: %q}, poll: 100ms, points: {power: {holding: 0}}}}
 uplinks:
   refusing: {mqtt: {url: "mqtt://%s"}}
+  rude: {mqtt: {url: "mqtt://%s"}}
   hung: {mqtt: {url: "mqtt://%s"}}
-`, url, refusing.Address, hung.Addr()).Start()
+`, url, refusing.Address, rude.Address, hung.Addr()).Start()
 	b := open(t, g.Snapshot().Page)
 	b.resize(phone)
 	b.see("[data-panel=Uplinks] .row .badge.fault", "not delivering")
-	b.see("[data-stage=Uplinks].fault", "0 of 2 working")
+	b.see("[data-panel=Uplinks] .row:nth-child(2) .note.fault", "not authorized")
+	b.see("[data-stage=Uplinks].fault", "0 of 3 working")
 	b.lacks("main", "Catching up")
 	b.see("#verdict", "Uplink hung has been down")
 	b.see("#verdict", "no answer in time")
@@ -71,7 +75,7 @@ func TestALingeringUplinkIsNotSaidToFillTheBuffer(t *testing.T) {
 http: {listen: "127.0.0.1:0"}
 devices: {meter: {modbus: {url: %q}, poll: 20ms, points: {power: {holding: 0}}}}
 buffer: {sync: 200ms}
-uplinks: {cloud: {linger: 20s, mqtt: {url: "mqtt://%s"}}}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s", linger: 20s}}}
 `, url, lab.Broker(t)).Start()
 	b := open(t, g.Snapshot().Page)
 	b.see("[data-panel=Uplinks]", "collects messages for 20s")

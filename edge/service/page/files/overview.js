@@ -125,7 +125,7 @@ const uplink = u => row(u.name, u.name, `${u.kind} · ${u.url}`,
     fact('Sent today', bytes(u.bytes_sent_today)),
     fact('Last delivery', ago(u.last_ack_age_s))),
   u.linger_s >= 5 && h('p', {class: 'sub'}, `It collects messages for ${duration(u.linger_s)} before it sends them.`),
-  u.refusing && note('fault', u.last_error ?? 'The server refuses messages.'),
+  (u.refusing || u.state === 'down') && u.last_error && note('fault', u.last_error),
   u.drain && u.health === 'ok' && drain(u.drain));
 
 const alarm = (a, acknowledge) => row(JSON.stringify([a.device, a.type]), a.type,
