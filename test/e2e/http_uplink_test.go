@@ -89,7 +89,8 @@ func TestARawBodyKeepsAValueInItsPlace(t *testing.T) {
 	}
 	var nodes []string
 	for i, c := range cases {
-		nodes = append(nodes, fmt.Sprintf(`{http: {url: "%s/%d", raw: %q, headers: {Content-Type: %s, Authorization: Bearer right-token}}}`,
+		nodes = append(nodes, fmt.Sprintf(
+			`{http: {url: "%s/%d", raw: %q, headers: {Content-Type: %s, Authorization: Bearer right-token}}}`,
 			hook.URL, i, c.raw, c.contentType))
 	}
 	lab.NewGateway(t, `

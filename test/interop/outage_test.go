@@ -19,13 +19,7 @@ func TestEveryReadingArrivesOnceMosquittoIsBack(t *testing.T) {
 			device, url := lab.Modbus(t)
 			polls := lab.CountPolls(device, 0)
 			broker := lab.NewMosquitto(t).Start()
-			// The subscriber's session outlasts the broker, and mosquitto_sub reconnects by itself.
-			sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p",
-				broker.Port, "-q", "1", "-c", "-i", "cloud", "-t", "tidegate/lab/telemetry"))
-			lab.Eventually(t, "the subscription", func() bool {
-				return exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t",
-					"tidegate/lab/telemetry", "-m", "[]").Run() == nil && sub.Output() != ""
-			})
+			sub := lastingSubscriber(t, broker, "tidegate/lab/telemetry")
 			records := func() (all []lab.Record) {
 				for line := range strings.Lines(sub.Output()) {
 					var batch []lab.Record
@@ -55,4 +49,15 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 			polls.AwaitAll(t, "meter", "n", records)
 		})
 	}
+}
+
+// lastingSubscriber has a session that outlasts the broker, and reconnects by itself. Its output begins with empty arrays.
+func lastingSubscriber(t *testing.T, broker *lab.Mosquitto, topic string) *lab.Process {
+	sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port,
+		"-q", "1", "-c", "-i", "cloud", "-t", topic))
+	lab.Eventually(t, "the subscription", func() bool {
+		err := exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t", topic, "-m", "[]").Run()
+		return err == nil && sub.Output() != ""
+	})
+	return sub
 }

@@ -42,14 +42,10 @@ func TestEveryShapedValueArrivesAcrossAnOutageAndARestart(t *testing.T) {
 			device, url := lab.Modbus(t)
 			polls := lab.CountPolls(device, 0)
 			broker := lab.NewMosquitto(t).Start()
-			sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p",
-				broker.Port, "-q", "1", "-c", "-i", "cloud", "-t", "acme/meter/data"))
-			lab.Eventually(t, "the subscription", func() bool {
-				return exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t",
-					"acme/meter/data", "-m", "{}").Run() == nil && sub.Output() != ""
-			})
+			sub := lastingSubscriber(t, broker, "acme/meter/data")
 			records := func() []lab.Record { return shapedRecords(t, sub.Output()) }
-			g := lab.NewGateway(t, countingSite+`uplinks: {cloud: {mqtt: {url: "mqtt://%s", shape: {topic: "acme/{{ $device }}/data", %s}}}}`,
+			g := lab.NewGateway(t, countingSite+`
+uplinks: {cloud: {mqtt: {url: "mqtt://%s", shape: {topic: "acme/{{ $device }}/data", %s}}}}`,
 				url, broker.Address, shape).Start()
 			lab.Eventually(t, "the first readings", func() bool { return len(records()) > 10 })
 			lab.Must(t, broker.Stop())
@@ -117,7 +113,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s", %s}}}`, s.address, rules, s.broker.Ad
 
 func startShapedSensor(t *testing.T, broker *lab.Mosquitto, rules, uplink string) *shapedSensor {
 	inbound := lab.NewMosquitto(t).Start().Address
-	s := &shapedSensor{t: t, broker: broker, Gateway: lab.NewGateway(t, ""), conn: lab.NewCloud(t, inbound).Conn, address: inbound}
+	s := &shapedSensor{t: t, broker: broker, Gateway: lab.NewGateway(t, ""), address: inbound}
+	s.conn = lab.NewCloud(t, inbound).Conn
 	s.sub = lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-v", "-q", "1", "-t", "acme/#"))
 	s.configure(rules, uplink)
 	s.Start()
@@ -170,7 +167,8 @@ func TestAShapedMessageThatTheBrokerHangsUpOnCostsOnlyItself(t *testing.T) {
 	// In MQTT 3.1.1 the broker cannot state its limit.
 	broker := lab.NewMosquitto(t, "max_packet_size 2000").Start()
 	s := startShapedSensor(t, broker, "",
-		`version: 3.1.1, max_in_flight: 1, shape: {each: value, topic: "acme/{{ line }}/{{ $point }}", body: "{{ $value }}", events: off}`)
+		`version: 3.1.1, max_in_flight: 1,
+  shape: {each: value, topic: "acme/{{ line }}/{{ $point }}", body: "{{ $value }}", events: off}`)
 	s.send(`{"line": "a", "n": "` + strings.Repeat("x", 3000) + `"}`)
 	s.send(`{"line": "b", "n": 1}`)
 	s.await("acme/b/n 1")

@@ -174,7 +174,8 @@ func TestRetryAfterIsReadByTheServersClock(t *testing.T) {
 			answer.Set("Retry-After", header)
 			return http.StatusServiceUnavailable
 		})
-		if refusal, ok := errors.AsType[*uplink.Refusal](sendOnce(t, "url: '"+s.URL+"'", readings(1)...)); !ok || refusal.After != want {
+		refusal, ok := errors.AsType[*uplink.Refusal](sendOnce(t, "url: '"+s.URL+"'", readings(1)...))
+		if !ok || refusal.After != want {
 			t.Errorf("%s: %+v", header, refusal)
 		}
 	}

@@ -115,7 +115,8 @@ type serverFailure struct{ error }
 
 func (f serverFailure) Unwrap() error { return f.error }
 
-// reason is the words of a recent permanent refusal. Reports are summed up by their reason, so it must not vary with each message.
+// reason is the words of a recent permanent refusal. Reports are summed
+// up by their reason, so it must not vary with each message.
 type reason struct {
 	code int
 	text string

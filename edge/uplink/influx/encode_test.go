@@ -52,7 +52,8 @@ func TestMessagesBecomeLines(t *testing.T) {
 func TestNoNameCanBreakALineOrTakeAnotherPlace(t *testing.T) {
 	one := message.IntValue(1)
 	expect(t, encoder(Settings{}, nil),
-		made(message.Telemetry, `#a=b\`, value("x, =\n\"\\", one), value("time", one), value("_field", one), value("x_field", one)),
+		made(message.Telemetry, `#a=b\`,
+			value("x, =\n\"\\", one), value("time", one), value("_field", one), value("x_field", one)),
 		`x#a=b%5C,device=#a\=b%5C,gateway=plant x\,\ \=%0A%22%5C=1,time_number=1,x_field=1,x_field_number=1 5000041`)
 }
 

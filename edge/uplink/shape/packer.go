@@ -73,7 +73,8 @@ func (p *Packer) Pack(batch []*message.Message, maxBytes int) ([]Part, uplink.Se
 		}
 		err := p.shapeItems(m, f)
 		if err != nil && sent.Messages == 0 {
-			return nil, uplink.Sent{Messages: 1}, &uplink.Refusal{Reason: fmt.Sprint("it cannot be shaped: ", err), Permanent: true}
+			refusal := &uplink.Refusal{Reason: fmt.Sprint("it cannot be shaped: ", err), Permanent: true}
+			return nil, uplink.Sent{Messages: 1}, refusal
 		}
 		if err != nil || chosen != nil && sent.Bytes+p.itemBytes() > maxBytes {
 			break

@@ -93,33 +93,52 @@ func TestAReadingTakesItsShape(t *testing.T) {
 	for _, e := range []example{
 		{"renamed", `{topic: "acme/{{ $device }}/data", body: {id: "{{ $device }}", celsius: "{{ temp }}"}}`, both,
 			`acme/boiler/data {"id":"boiler","celsius":21.5}`},
-		{"nested, with constants", `body: {v: 2, s: "2", no: false, nil: null, d: {f: "{{ temp * 1.8 + 32 }}", l: [1, "{{ on }}"]}}`, both,
+		{"nested, with constants",
+			`body: {v: 2, s: "2", no: false, nil: null, d: {f: "{{ temp * 1.8 + 32 }}", l: [1, "{{ on }}"]}}`,
+			both,
 			`telemetry {"v":2,"s":"2","no":false,"nil":null,"d":{"f":70.7,"l":[1,true]}}`},
-		{"times and identity", `body: ["{{ $time }}", "{{ $ts }}", "{{ int($ts / 1000) }}", "{{ $epoch }}-{{ $seq }}", "{{ $unsynced }}"]`, both,
+		{"times and identity",
+			`body: ["{{ $time }}", "{{ $ts }}", "{{ int($ts / 1000) }}", "{{ $epoch }}-{{ $seq }}", "{{ $unsynced }}"]`,
+			both,
 			`telemetry ["2023-11-14T22:13:20.000Z",1700000000000,1700000000,"9f3c2a71-41",false]`},
-		{"local times", `body: ["{{ $local_time }}", "{{ now().Hour() }}"]`, both, `telemetry ["2023-11-14T23:13:20.000+01:00",23]`},
+		{"local times",
+			`body: ["{{ $local_time }}", "{{ now().Hour() }}"]`,
+			both, `telemetry ["2023-11-14T23:13:20.000+01:00",23]`},
 		{"all values", `body: {at: "{{ $gateway }}/{{ $profile }}", d: "{{ $values }}", e: "{{ $errors }}"}`, both,
 			`telemetry {"at":"plant/heat","d":{"temp":21.5,"on":true}}`},
 		{"all values beside keys", `body: {"...": "{{ $values }}", id: 1}`, both, `telemetry {"id":1,"temp":21.5,"on":true}`},
-		{"each value", `{each: value, topic: "{{ $device }}/{{ $point }}", body: {"{{ $point }}": "{{ $value }}", u: "{{ $unit }}"}}`, both,
+		{"each value",
+			`{each: value, topic: "{{ $device }}/{{ $point }}", body: {"{{ $point }}": "{{ $value }}", u: "{{ $unit }}"}}`,
+			both,
 			"boiler/temp {\"temp\":21.5,\"u\":\"°C\"}\nboiler/on {\"on\":true}"},
 		{"text", `body: "{{ $time }};{{ temp }};{{ on }}"`, both, `telemetry 2023-11-14T22:13:20.000Z;21.5;true`},
 		{"bare text", `{body: "{{ $device }}", as: text}`, both, `telemetry boiler`},
-		{"exact integers", `body: "{{ n }}"`, []message.Field{field("n", message.UintValue(1<<64-1))}, `telemetry 18446744073709551615`},
+		{"exact integers",
+			`body: "{{ n }}"`,
+			[]message.Field{field("n", message.UintValue(1<<64-1))}, `telemetry 18446744073709551615`},
 	} {
 		e.run(t)
 	}
 }
 
 func TestWhatIsThinnedIsLeftOutAndWhatIsBadIsNull(t *testing.T) {
-	const body = `body: {c: "{{ temp }}", f: "{{ temp * 2 }}", t: "{{ temp }} C", o: {v: "{{ temp }}", u: C}, l: ["{{ temp }}", "{{ on }}"]}`
+	const body = `body: {c: "{{ temp }}", f: "{{ temp * 2 }}", t: "{{ temp }} C",
+  o: {v: "{{ temp }}", u: C}, l: ["{{ temp }}", "{{ on }}"]}`
 	for _, e := range []example{
 		{"thinned", body, []message.Field{noTemp, on}, `telemetry {"l":[null,true]}`},
-		{"bad", body, []message.Field{badTemp, on}, `telemetry {"c":null,"f":null,"t":null,"o":{"v":null,"u":"C"},"l":[null,true]}`},
+		{"bad",
+			body,
+			[]message.Field{badTemp, on}, `telemetry {"c":null,"f":null,"t":null,"o":{"v":null,"u":"C"},"l":[null,true]}`},
 		{"none of its points", `body: {id: 1, c: "{{ temp ?? 0 }}"}`, []message.Field{on}, ``},
-		{"null on request", `body: {c: "{{ temp ?? nil }}", o: "{{ on }}"}`, []message.Field{on}, `telemetry {"c":null,"o":true}`},
-		{"reasons", `body: {"...": "{{ $values }}", e: "{{ $errors }}"}`, []message.Field{badTemp}, `telemetry {"e":{"temp":"timeout"}}`},
-		{"each value", `{each: value, body: {v: "{{ $value * 2 }}", e: "{{ $error }}"}}`, []message.Field{badTemp, field("on", message.Value{})},
+		{"null on request",
+			`body: {c: "{{ temp ?? nil }}", o: "{{ on }}"}`,
+			[]message.Field{on}, `telemetry {"c":null,"o":true}`},
+		{"reasons",
+			`body: {"...": "{{ $values }}", e: "{{ $errors }}"}`,
+			[]message.Field{badTemp}, `telemetry {"e":{"temp":"timeout"}}`},
+		{"each value",
+			`{each: value, body: {v: "{{ $value * 2 }}", e: "{{ $error }}"}}`,
+			[]message.Field{badTemp, field("on", message.Value{})},
 			`telemetry {"v":null,"e":"timeout"}`},
 		{"text", `body: "{{ temp }};{{ on }}"`, []message.Field{badTemp, on}, `telemetry ;true`},
 	} {
@@ -166,7 +185,8 @@ func TestBatchesAreGroupedByTopicAndKeepToTheirSize(t *testing.T) {
 		batch = append(batch, reading(fmt.Sprint("d", n%2), message.IntField("n", n)))
 	}
 	p := packerOf(t, `{topic: "{{ $device }}", body: "{{ n }}", batch: {id: "{{ $device }}", data: "{{ $batch }}", v: 1}}`)
-	if got := packAll(p, 1000, batch...); got != `d0 {"id":"d0","data":[0,2,4],"v":1}`+"\n"+`d1 {"id":"d1","data":[1,3,5],"v":1}` {
+	const grouped = `d0 {"id":"d0","data":[0,2,4],"v":1}` + "\n" + `d1 {"id":"d1","data":[1,3,5],"v":1}`
+	if got := packAll(p, 1000, batch...); got != grouped {
 		t.Error(got)
 	}
 	if got := packAll(packerOf(t, `{topic: t, body: "{{ n }}", batch: true}`), 8, batch...); got != "t [0,1,2]\nt [3,4,5]" {
@@ -200,7 +220,7 @@ func TestMistakesInAShapeAreNamed(t *testing.T) {
 		`{topic: "a/{device}", body: 1}`:           "single brace",
 		`{path: /a, body: 1}`:                      "takes a `topic`",
 		`body: "{{ $value }}"`:                     "unknown variable `$value`",
-		`body: "{{ $tiem }}"`:                      "did you mean `$time`",
+		`body: "{{ $tine }}"`:                      "did you mean `$time`",
 		`body: "{{ temp"`:                          "has no `}}`",
 		`body: '{"t": "{{ s }}"}'`:                 "as keys and values",
 		`body: {"...": "{{ temp }}"}`:              "takes only",
@@ -235,13 +255,15 @@ func TestASampleShowsWhatIsSentAndWhatIsNot(t *testing.T) {
 func FuzzTextFromADeviceComesBackAsItWas(f *testing.F) {
 	f.Add("a/b", `","x":"`)
 	f.Add("\x00", "{{ $gateway }}\\")
-	p := packerOf(f, `{each: value, topic: "t/{{ $point }}/x", body: {v: {"{{ $point }}": "{{ $value }}"}}, batch: ["{{ $point }}", "{{ $batch }}"]}`)
+	p := packerOf(f, `{each: value, topic: "t/{{ $point }}/x", body: {v: {"{{ $point }}": "{{ $value }}"}},
+  batch: ["{{ $point }}", "{{ $batch }}"]}`)
 	f.Fuzz(func(t *testing.T, name, text string) {
 		parts, _, err := p.Pack([]*message.Message{reading("d", message.TextField(name, text))}, 1000)
 		if name == "" && err != nil {
 			return
 		}
-		if err != nil || len(parts) != 1 || strings.Count(parts[0].Address, "/") != 2 || strings.ContainsAny(parts[0].Address, "+#\x00") {
+		if err != nil || len(parts) != 1 || strings.Count(parts[0].Address, "/") != 2 ||
+			strings.ContainsAny(parts[0].Address, "+#\x00") {
 			t.Fatalf("%v, %+v", err, parts)
 		}
 		var point string

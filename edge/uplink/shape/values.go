@@ -27,6 +27,7 @@ type evaluator struct {
 
 	m    *message.Message
 	slot int // of the value in hand, with `each: value`
+	next int // the slot after that of the last point to be read
 }
 
 func newEvaluator(gateway string, zone *time.Location, entry func(device string) *catalog.Entry) *evaluator {
@@ -46,7 +47,7 @@ func newEvaluator(gateway string, zone *time.Location, entry func(device string)
 func (e *evaluator) value(x expression) (message.Value, error) {
 	switch {
 	case x.point != "":
-		return e.m.Get(x.point), nil
+		return e.point(x.point), nil
 	case x.variable != "":
 		return e.variable(x.variable), nil
 	}
@@ -66,9 +67,23 @@ func (e *evaluator) value(x expression) (message.Value, error) {
 		return message.BadValue("no value"), nil
 	}
 	if e.failures[x.Formula] == nil {
-		e.failures[x.Formula] = fmt.Errorf("`%.60s` fails, as in: %.120v", strings.TrimSpace(x.Source), err)
+		e.failures[x.Formula] = fmt.Errorf("`%.60s` fails, as in: %.120w", strings.TrimSpace(x.Source), err)
 	}
 	return message.Value{}, e.failures[x.Formula]
+}
+
+// point tries the next slot first, since a body tends to name points in their declared order.
+func (e *evaluator) point(name string) message.Value {
+	slot := e.next
+	if names := e.m.Schema.Names; slot >= len(names) || names[slot] != name {
+		var found bool
+		slot, found = e.m.Schema.Slot(name)
+		if !found {
+			return message.Value{}
+		}
+	}
+	e.next = slot + 1
+	return e.m.Values[slot]
 }
 
 func (e *evaluator) needsBadValue(x expression) bool {
