@@ -235,6 +235,17 @@ func TestTheModbusServerBoundsItsClients(t *testing.T) {
 	_, _ = garbled.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
 	garbled.expect("closed", 1, 3, 2, 1)
 
+	// Requests may come in pieces, and several at once.
+	two := bytes.Repeat(modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 3, 0, 2, 0, 1}), 2)
+	for piece := range slices.Chunk(two, 5) {
+		_, _ = s.hmi.Write(piece)
+	}
+	want := bytes.Repeat(modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 3, 2, 0, 22}), 2)
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(s.hmi, got); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got % X (%v), want % X", got, err, want)
+	}
+
 	lab.Eventually(t, "writes to be refused as too many", func() bool { return s.ask(7, 6, 10, 1) == "exception 6" })
 	s.expect("[22]", 1, 3, 2, 1)
 }
@@ -297,5 +308,24 @@ modbus_server:
 	_, err = io.ReadFull(master, got)
 	if err != nil || !bytes.Equal(got, want) {
 		t.Errorf("the line carried % X (%v), want % X", got, err, want)
+	}
+}
+
+func TestTheModbusServerReportsAnAddressThatIsTaken(t *testing.T) {
+	t.Parallel()
+	g := lab.NewGateway(t, `
+devices:
+  station: {variables: {}, points: {n: {initial: 1}}}
+modbus_server:
+  listen: %s
+  serial: {port: %s/missing}
+  units: {1: {points: [{device: station, point: n, input: 0}]}}
+`, lab.Listen(t).Addr(), t.TempDir()).Start()
+	g.AwaitOutput(t, "cannot use its port")
+	output, _ := g.CLI("status")
+	for _, want := range []string{"The Modbus server cannot listen", "address already in use", "no such serial port"} {
+		if !strings.Contains(output, want) {
+			t.Errorf("no %q in:\n%s", want, output)
+		}
 	}
 }

@@ -5,10 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/netip"
-	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,13 +36,15 @@ type tcpServer struct {
 	*server
 	listener net.Listener // nil until the address can be had
 	requests *rate.Limiter
+	// threads has a token for each blockingSocket. A core is left over, since a waiting thread can keep one from the polls.
+	threads chan struct{}
 
 	mu   sync.Mutex
 	open map[*connection]bool
 }
 
 type connection struct {
-	net.Conn
+	io.ReadWriteCloser
 	client netip.Addr
 	cancel context.CancelFunc
 	active atomic.Int64 // the server's count of requests when it last sent any; 0 if it has not
@@ -53,6 +56,7 @@ func newTCPServer(s *server) *tcpServer {
 	t := &tcpServer{
 		server:   s,
 		requests: rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/10)),
+		threads:  make(chan struct{}, runtime.GOMAXPROCS(0)-1),
 		open:     map[*connection]bool{},
 	}
 	if err := t.listen(); err != nil {
@@ -101,19 +105,34 @@ func (t *tcpServer) run(ctx context.Context) {
 			continue
 		}
 		connected, cancel := context.WithCancel(ctx)
-		c := &connection{Conn: socket, client: client, cancel: cancel}
+		c := &connection{ReadWriteCloser: socket, client: client, cancel: cancel}
+		release := t.giveThread(c, socket.(*net.TCPConn))
 		t.add(c)
 		serving.Go(func() {
 			<-connected.Done()
 			_ = c.Close()
 		})
 		serving.Go(func() {
+			defer release()
 			defer t.remove(c)
 			if err := t.serve(connected, c); err != nil {
 				t.record.noteDropped(client.String(), err)
 			}
 		})
 	}
+}
+
+// giveThread makes c a blockingSocket, if a thread can be spared.
+func (t *tcpServer) giveThread(c *connection, socket *net.TCPConn) (release func()) {
+	select {
+	case t.threads <- struct{}{}:
+	default:
+		return func() {}
+	}
+	if blocking, err := takeOver(socket); err == nil {
+		c.ReadWriteCloser = blocking
+	}
+	return func() { <-t.threads }
 }
 
 // add makes room by closing a connection, since an HMI that has restarted leaves its old one behind. That is
@@ -152,9 +171,9 @@ func (t *tcpServer) serve(ctx context.Context, c *connection) error {
 	var in, reply, out []byte
 	for {
 		kept := copy(space[:], in)
-		n, err := readMore(c, space[kept:], kept > 0)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return errNotModbus
+		n, err := c.readMore(space[kept:], kept > 0)
+		if errors.Is(err, errNotModbus) {
+			return err
 		}
 		if err != nil {
 			return nil
@@ -169,7 +188,10 @@ func (t *tcpServer) serve(ctx context.Context, c *connection) error {
 			if body == nil {
 				return errNotModbus
 			}
-			if ctx.Err() != nil || !t.requests.Allow() && t.requests.Wait(ctx) != nil {
+			if !t.requests.Allow() {
+				_ = t.requests.Wait(ctx)
+			}
+			if ctx.Err() != nil {
 				return nil
 			}
 			c.active.Store(t.record.requests.Load() + 1)
@@ -184,10 +206,14 @@ func (t *tcpServer) serve(ctx context.Context, c *connection) error {
 }
 
 // readMore waits for ever between frames, and for frameWait inside one.
-func readMore(c net.Conn, into []byte, midFrame bool) (int, error) {
-	if midFrame {
-		_ = c.SetReadDeadline(time.Now().Add(frameWait))
-		defer func() { _ = c.SetReadDeadline(time.Time{}) }()
+func (c *connection) readMore(into []byte, midFrame bool) (int, error) {
+	if !midFrame {
+		return c.Read(into)
 	}
-	return c.Read(into)
+	giveUp := time.AfterFunc(frameWait, c.cancel)
+	n, err := c.Read(into)
+	if !giveUp.Stop() {
+		return 0, errNotModbus
+	}
+	return n, err
 }

@@ -39,6 +39,13 @@ func (s *server) write(x *exchange, u unit) error {
 			return fmt.Errorf("%s/%s: %w", w.Device, w.Point, err)
 		}
 	}
+	return s.writeEach(ctx, caller, writes)
+}
+
+// writeEach begins only within ctx. It then goes on even if the client is cut off, since half a request is worse than a late end.
+func (s *server) writeEach(ctx context.Context, caller command.Caller, writes []pointWrite) error {
+	rest, cancel := context.WithTimeout(context.WithoutCancel(ctx), command.Deadline)
+	defer cancel()
 	for i, w := range writes {
 		if w.checkOnly {
 			continue
@@ -52,8 +59,7 @@ func (s *server) write(x *exchange, u unit) error {
 			return fmt.Errorf("%s/%s: %w", w.Device, w.Point, err)
 		}
 		s.record.written.Add(1)
-		// The request has begun in time, and half of it is worse than a late end.
-		ctx = x.ctx
+		ctx = rest
 	}
 	return nil
 }
