@@ -17,7 +17,8 @@ func TestAGuestsWriteIsTurnedIntoWritesOfPoints(t *testing.T) {
 		s := newSite(t, overTCP)
 		d := s.open("retries: 0", `limit: {holding: 0, type: int16, scale: 0.1, round: 0, writable: true},
 			wide: {holding: 1, type: uint32, writable: true}, fixed: {holding: 3},
-			run: {holding: 4, bit: 1, writable: true}, word: {holding: 5, writable: true}, alias: {holding: 5, bit: 0, writable: true},
+			run: {holding: 4, bit: 1, writable: true}, word: {holding: 5, writable: true},
+			alias: {holding: 5, bit: 0, writable: true},
 			power: {holding: 6, exponent_from: sf, writable: true}, sf: {holding: 7, type: int16},
 			mode: {holding: 8, enum: {0: stop, 1: auto}, writable: true}`)
 		unit := s.unit(1)

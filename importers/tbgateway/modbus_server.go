@@ -189,7 +189,8 @@ func (s *served) variable(e entry, scaled bool) *point {
 			return earlier.variable
 		}
 		if taken {
-			s.Say(convert.NotImported, e.subject, "%s has %s %d, with another type or scale", earlier.variable.key, table, e.address+i)
+			s.Say(convert.NotImported, e.subject, "%s has %s %d, with another type or scale",
+				earlier.variable.key, table, e.address+i)
 			return nil
 		}
 	}

@@ -14,7 +14,8 @@ func slaveFile(link, values string) []string {
 
 const (
 	onLoopback = `"type": "tcp", "host": "127.0.0.1", "port": 5026, "method": "socket"`
-	oneValue   = `"input_registers": [{"timeseries": [{"tag": "n", "type": "16int", "address": 0, "objectsCount": 1, "value": 4}]}]`
+	oneValue   = `"input_registers": [{"timeseries":
+		[{"tag": "n", "type": "16int", "address": 0, "objectsCount": 1, "value": 4}]}]`
 )
 
 func TestTheSlaveBecomesVariablesInAMap(t *testing.T) {
@@ -24,10 +25,13 @@ func TestTheSlaveBecomesVariablesInAMap(t *testing.T) {
 				{"tag": "blank", "type": "string", "address": 40, "objectsCount": 2, "value": ""}],
 			"timeseries": [{"tag": "level", "type": "16int", "address": 3, "objectsCount": 1, "value": 215, "divider": 10},
 				{"tag": "total", "type": "32uint", "address": 4, "objectsCount": 2, "value": 0}],
-			"attributeUpdates": [{"tag": "preset", "type": "32uint", "functionCode": 16, "address": 4, "objectsCount": 2, "value": 0}],
+			"attributeUpdates": [
+				{"tag": "preset", "type": "32uint", "functionCode": 16, "address": 4, "objectsCount": 2, "value": 0}],
 			"rpc": [{"tag": "setSpeed", "type": "16int", "functionCode": 6, "address": 9, "objectsCount": 1, "value": 22},
 				{"tag": "setLevel", "type": "16int", "functionCode": 6, "address": 3, "objectsCount": 1, "value": 0}]},
-		"coils_initializer": {"attributes": [{"tag": "run", "type": "8int", "address": 5, "objectsCount": 1, "value": 0}]},`+oneValue),
+		"coils_initializer": {
+			"attributes": [{"tag": "run", "type": "8int", "address": 5, "objectsCount": 1, "value": 0}]},
+		`+oneValue),
 		"variables: {}",
 		"listen: ", "127.0.0.1:5026",
 		"level: {initial: 21.5, writable: true}",

@@ -48,7 +48,12 @@ func TestCoilsAreWrittenAsInTheStandardsExample(t *testing.T) {
 
 // FuzzRequest checks that a request which a server would carry out is within the limits, and is what its bytes say.
 func FuzzRequest(f *testing.F) {
-	for _, body := range [][]byte{{1, 3, 0, 0, 0, 2}, {1, 5, 0, 1, 0xFF, 0}, {1, 15, 0, 0, 0, 3, 1, 5}, {1, 16, 0, 0, 0, 1, 2, 0, 7}} {
+	for _, body := range [][]byte{
+		{1, 3, 0, 0, 0, 2},
+		{1, 5, 0, 1, 0xFF, 0},
+		{1, 15, 0, 0, 0, 3, 1, 5},
+		{1, 16, 0, 0, 0, 1, 2, 0, 7},
+	} {
 		f.Add(AppendMBAP(nil, 1, body))
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {

@@ -99,8 +99,9 @@ func (s *settings) checkListen(n conf.Node) {
 	}
 	s.Listen = listen.Address
 	if !listen.Loopback && len(s.Clients) == 0 {
-		n.Get("listen").Errorf("other machines can reach %s, and Modbus has no passwords, so `clients` must list those that may, "+
-			"as in `clients: [192.0.2.50]`; or listen on 127.0.0.1:%s", listen.Address, listen.Port)
+		n.Get("listen").Errorf("other machines can reach %s, and Modbus has no passwords, "+
+			"so `clients` must list those that may, as in `clients: [192.0.2.50]`; or listen on 127.0.0.1:%s",
+			listen.Address, listen.Port)
 	}
 	if slices.ContainsFunc(s.Clients, func(c network) bool { return c.prefix.Bits() == 0 }) {
 		n.Get("clients").Warnf("this lets in every machine that can reach the gateway")

@@ -148,7 +148,8 @@ func (s *server) report(snapshot *status.Snapshot) {
 	if r.listenErr != nil {
 		advice := "Check `modbus_server.listen`."
 		if errors.Is(r.listenErr, os.ErrPermission) {
-			advice = "A port below 1024 takes CAP_NET_BIND_SERVICE, which the packaged service has. Otherwise use one such as 1502."
+			advice = "A port below 1024 takes CAP_NET_BIND_SERVICE, which the packaged service has. " +
+				"Otherwise use one such as 1502."
 		}
 		snapshot.Report(status.Fault, "The Modbus server cannot listen", r.listenErr.Error(), advice)
 	}
