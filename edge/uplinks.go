@@ -155,6 +155,7 @@ func (g *Gateway) standingAlarms(only selection.Only) []uplink.Alarm {
 			Severity:     a.Severity,
 			Since:        a.Since,
 			Acknowledged: a.Acknowledged,
+			ShelvedUntil: a.ShelvedUntil,
 		})
 	}
 	return alarms

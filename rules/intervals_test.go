@@ -18,6 +18,7 @@ type meterRun struct {
 	t      *testing.T
 	random *rand.Rand
 	places int
+	floats bool
 
 	count   int64        // what the meter shows, in its least steps
 	risen   int64        // since it was first read
@@ -46,6 +47,9 @@ func (r *meterRun) show(count int64) {
 	v := message.IntValue(count)
 	if r.places > 0 {
 		v = message.DecimalValue(count, r.places)
+	}
+	if r.floats {
+		v = message.Float32Value(float32(v.Float()))
 	}
 	r.Feed(message.NewEvent(message.Telemetry, "a", message.Normal, message.Field{Name: "n", Value: v}))
 	if r.Now().Mono-r.savedAt >= state.CheckpointPeriod.Milliseconds() {
@@ -107,6 +111,7 @@ func TestIntervalsAddUpToTheCountersRiseWhateverHappens(t *testing.T) {
 	qualities := map[string]int{}
 	for seed := range uint64(40) {
 		r := &meterRun{t: t, random: rand.New(rand.NewPCG(seed, 20)), places: int(seed % 3), count: 100_000}
+		r.floats = seed%4 == 3
 		r.life = newLife(r.compile())
 		r.show(r.count)
 		r.checkpoint()
@@ -168,4 +173,21 @@ func TestTheEndOfAnIntervalAPresetAndAShelfAreDurable(t *testing.T) {
 	_, _ = s.SetTotal("a", "n_total", message.IntValue(5))
 	_, _ = s.Shelve("a", "hot", time.Hour)
 	expect(t, fmt.Sprint(durable), "[intervals: n_use n_total: increase of n hot]")
+}
+
+func TestASensorsWrongClockMovesNoScheduleAndRepeatsNoDay(t *testing.T) {
+	site := polled("a")
+	site.Zone = time.UTC
+	const chain = `main: [{compute: {open: 'during("07:00-09:00")'}}, {window: {every: day, points: {n: sum}}}]`
+	l := newLife(mustCompile(t, chain, site)) // at 08:00
+	for range 2 {
+		l.pass(time.Minute)
+		m := reading("a", 1, 0)
+		m.Received = l.Now().Mono
+		m.Stamp = l.Now().Shifted(-(30 * time.Hour).Milliseconds())
+		l.Process([]*message.Message{m})
+	}
+	l.pass(24 * time.Hour)
+	expect(t, l.values(message.Telemetry, "open"), "true true null")
+	expect(t, l.values(message.Telemetry, "n_sum"), "null null 2")
 }

@@ -223,7 +223,13 @@ func (msg *Message) scope() formula.Scope {
 		w.currentMeta = func() map[string]string { return w.current.Metadata() }
 		w.machine.Latest = func(p formula.Point) message.Value { return w.current.node.pointValue(p) }
 	}
-	return formula.Scope{Message: msg.Message, Profile: msg.device.profile, Metadata: w.currentMeta, Zone: msg.node.Zone()}
+	return formula.Scope{
+		Message:  msg.Message,
+		Profile:  msg.device.profile,
+		Metadata: w.currentMeta,
+		Zone:     msg.node.Zone(),
+		Now:      &w.now,
+	}
 }
 
 // Continue has a message that was held, copied or newly made leave its node, once the running step or timer has returned.

@@ -253,6 +253,7 @@ func (w *worker) urgent(msg *Message) bool {
 func (w *worker) evaluateElsewhere(expression *formula.Formula, scope formula.Scope) (message.Value, error) {
 	metadata := scope.Metadata()
 	scope.Metadata = func() map[string]string { return metadata }
+	scope.Now = new(w.now)
 	var result message.Value
 	var failure error
 	err := w.await(func(ctx context.Context) (busy time.Duration) {

@@ -25,6 +25,7 @@ type Alarm struct {
 	Severity     string `json:"severity"`
 	Since        int64  `json:"since"`
 	Acknowledged bool   `json:"acknowledged"`
+	ShelvedUntil int64  `json:"shelved_until,omitempty"`
 }
 
 // standing numbers the lists that one uplink sends. They are never buffered or

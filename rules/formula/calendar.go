@@ -9,23 +9,27 @@ import (
 	"github.com/expr-lang/expr/ast"
 
 	"tidegate/internal/calendar"
+	"tidegate/internal/clock"
 )
 
 var errSchedule = errors.New("`during` takes schedules as fixed text, as in during(\"mon-fri 08:00-17:00\")")
 
-// localTime is the time of the message.
-func (s *Scope) localTime() (time.Time, error) {
-	if s.Message.Stamp.Unsynced {
+func (s *Scope) localTime(at *clock.Stamp) (time.Time, error) {
+	if at.Unsynced {
 		return time.Time{}, errors.New("the clock is not set")
 	}
-	return s.Message.Stamp.Time().In(cmp.Or(s.Zone, time.Local)), nil
+	return at.Time().In(cmp.Or(s.Zone, time.Local)), nil
 }
 
-func now(args ...any) (any, error) { return args[0].(*Machine).scope.localTime() }
+func now(args ...any) (any, error) {
+	s := &args[0].(*Machine).scope
+	return s.localTime(&s.Message.Stamp)
+}
 
-// during reports whether the message's time is in any of some schedules.
+// during reports whether it is now in any of some schedules. A sensor that dates its own messages has no say in that.
 func during(args ...any) (any, error) {
-	t, err := args[0].(*Machine).scope.localTime()
+	s := &args[0].(*Machine).scope
+	t, err := s.localTime(cmp.Or(s.Now, &s.Message.Stamp))
 	if err != nil {
 		return nil, err
 	}

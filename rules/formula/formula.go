@@ -18,6 +18,7 @@ import (
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/message"
 )
 
@@ -110,6 +111,8 @@ type Scope struct {
 	Points []message.Value
 	// Zone is that of local time. nil is the system's.
 	Zone *time.Location
+	// Now is the gateway's own time, for schedules. nil is the message's.
+	Now *clock.Stamp
 }
 
 // Machine evaluates formulas for one goroutine at a time.

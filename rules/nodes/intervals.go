@@ -84,6 +84,9 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 		return rules.Failed(err)
 	}
 	result := n.read(node, msg, &r.trackedCounter, v)
+	if result.Verdict == counter.DoubtedFall {
+		return rules.Failed(errFell)
+	}
 	if !result.Verdict.Believed() {
 		return rules.Passed
 	}

@@ -257,7 +257,7 @@ func (n *window) begin(node *rules.Node, msg *rules.Message, r *windowRecord) {
 	}
 	r.lost = false
 	if n.dates.IsDate() {
-		r.open.end = node.StampAt(msg.ReadAt)
+		r.open.end = node.Now()
 		r.open.length = 0
 		if !node.Now().Unsynced {
 			n.date(node, r, r.open, r.open.end)

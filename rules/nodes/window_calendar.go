@@ -38,7 +38,7 @@ func (n *window) followCalendar(node *rules.Node, d *rules.DeviceState, r *windo
 		p.partial = p.partial || !known || opened > p.end.Mono-p.length
 		p.reach = max(p.reach, p.end.Mono-opened)
 	}
-	p.end = now.Shifted(p.end.Unix - now.Unix)
+	n.followStep(node, d, r, now.Shifted(p.end.Unix-now.Unix))
 	switch {
 	case at >= p.end.Mono:
 		// Readings that were taken while the clock was not set may belong to a later period.
@@ -53,6 +53,23 @@ func (n *window) followCalendar(node *rules.Node, d *rules.DeviceState, r *windo
 	default:
 		p.undated = false
 	}
+}
+
+// followStep moves the end of the open period on the monotonic clock, and marks the period if that is by much.
+func (n *window) followStep(node *rules.Node, d *rules.DeviceState, r *windowRecord, end clock.Stamp) {
+	p := r.open
+	tight, _ := n.tolerances(d)
+	forward := p.end.Mono - end.Mono
+	switch {
+	case p.end.Boot != end.Boot:
+	case forward > tight:
+		p.partial = true
+		r.lost = r.lost || end.Mono <= node.Now().Mono
+	case -forward > tight:
+		p.estimated = true
+		p.reach = max(p.reach, p.length-forward)
+	}
+	p.end = end
 }
 
 // watchCalendar sets timers for as long as a period is open. None is long, since the clock may step.
