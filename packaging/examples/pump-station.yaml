@@ -60,6 +60,7 @@ rules:
         manual: $devices.station.mode == "manual"
         full: level >= $devices.station.stop_level
         content: pump1 || pump2 || level >= $devices.station.start_level
+        no_water: ($devices.well.depth ?? 0) <= 1.5
         first: hours1 <= hours2
       next: {halt: stop, tripped: stop, full: stop, failure: stop, first: duty-1, other: duty-2}
   duty-1:
