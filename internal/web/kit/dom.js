@@ -19,7 +19,8 @@ export function render(parent, ...children) {
 // keepingPlace calls change, and then scrolls so that the first of the candidates on the screen is where it was.
 export function keepingPlace(candidates, change) {
   const top = element => element.getBoundingClientRect().top;
-  const anchor = scrollY > 0 && [...candidates].find(element => element.offsetParent && top(element) >= 0);
+  const covered = document.querySelector('header').offsetHeight;
+  const anchor = scrollY > 0 && [...candidates].find(element => element.offsetParent && top(element) >= covered);
   const before = anchor && top(anchor);
   change();
   if (!anchor || !anchor.offsetParent || before > innerHeight) return;

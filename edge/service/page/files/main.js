@@ -25,7 +25,7 @@ function tabInURL() {
 }
 
 function draw() {
-  keepingPlace(document.querySelectorAll('.device, .node, .event'), () => {
+  keepingPlace(document.querySelectorAll('.stage, [data-panel], .device, .node, .event'), () => {
     drawLink();
     if (!live.view) return;
     drawFrame(live.view.status);
