@@ -35,6 +35,7 @@ type laneState struct {
 	sorter sorter // used only by the sender's goroutine
 
 	rewind   bool // start again from the last acknowledgement, once the obsolete Sends have been answered
+	setAside int  // messages in a row that the server would never take
 	refusing bool // one Send at a time, and not before retryAt
 	retryAt  time.Time
 	backoff  link.Backoff
@@ -190,6 +191,10 @@ func (s *session) advance(lane message.Lane) {
 			l.retryAt = time.Now().Add(l.backoff.Next())
 		case p.only != nil:
 			s.setAside(p, p.refusal.Error())
+			l.setAside++
+			if l.refused() {
+				s.refused(p.refusal)
+			}
 		default:
 			s.diagnosis.halve(p)
 			s.retry(l)
@@ -216,12 +221,14 @@ func (s *session) accept(p *pendingSend) {
 	s.diagnosis.largestAccepted = max(s.diagnosis.largestAccepted, p.Bytes)
 	s.diagnosis.delivered(p.lane, p.ackThrough)
 	s.acks++
+	wasRefused := l.refused()
+	l.setAside = 0
 	if l.refusing {
 		l.refusing = false
 		l.backoff.Reset()
-		if !s.anyRefusing() {
-			s.refusalsEnded()
-		}
+	}
+	if wasRefused && !s.anyRefusing() {
+		s.refusalsEnded()
 	}
 	s.acknowledged(p.ackCount, s.answeredAt)
 }
@@ -237,8 +244,11 @@ func (s *session) passOver(p *pendingSend) {
 }
 
 func (s *session) anyRefusing() bool {
-	return slices.ContainsFunc(s.lanes[:], func(l laneState) bool { return l.refusing })
+	return slices.ContainsFunc(s.lanes[:], laneState.refused)
 }
+
+// refused reports whether the server is taking nothing of the lane.
+func (l laneState) refused() bool { return l.refusing || l.setAside >= streak }
 
 // retry has the lane sent again from its cursor.
 func (s *session) retry(l *laneState) {

@@ -100,7 +100,8 @@ function followURL() {
 }
 
 byID('find').addEventListener('input', () => {
-  location.hash = 'devices';
+  // Setting location.hash would take the focus from the box.
+  if (tab !== 'devices') history.pushState(null, '', '#devices');
   followURL();
   scrollTo(0, 0);
   live.askSoon();
