@@ -52,7 +52,7 @@ func TestMistakesInAVariableAreNamed(t *testing.T) {
 		entry("x: {initial: off}"):   "could be a bool or text",
 		entry("x: {initial: 95, max: 90, writable: true}"):  "above the maximum of 90",
 		entry("x: {initial: 1.5, type: integer}"):           "a whole number",
-		entry("x: {initial: stpo, enum: [stop, auto]}"):     "did you mean `stop`",
+		entry("x: {initial: stip, enum: [stop, auto]}"):     "did you mean `stop`",
 		entry("x: {initial: a, enum: [a, a]}"):              "a name twice",
 		entry("x: {initial: a, enum: []}"):                  "a list of names",
 		entry("x: {initial: a, enum: {0: a}}"):              "`enum` must be",

@@ -108,6 +108,12 @@ func settingOf(point *drivers.Point, v message.Value) setting {
 			s = setting{shown: read, held: held}
 		}
 	}
+	// A point with a command for each value finds that by its text, so "false" is false to it.
+	var literal message.Value
+	isText := point.Kind == drivers.Text || point.Names != nil
+	if !isText && literal.UnmarshalJSON([]byte(s.shown.Text())) == nil && asNumber(literal).IsNumber() {
+		s = setting{shown: literal}
+	}
 	switch {
 	case s.shown.IsNumber() && s.held.IsNumber():
 		s.shown = s.held

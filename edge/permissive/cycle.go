@@ -168,8 +168,11 @@ func (g *Gate) endSwitch(a *attempt, mayHaveEffect, confirmed bool) {
 // observe counts a start or stop that a reading shows and no write explains, such as one by hand.
 func (g *Gate) observe(c *cycle) {
 	v := g.input(c.Point, c.point.Permissive.MaxAge)
-	running := !stopped(c.point).readsAs(v)
-	if !v.Good() || c.position == positionOf(running) {
+	idle := stopped(c.point)
+	// A point that is written as false and reads as "OFF" must not be taken to be running.
+	alike := asNumber(v).IsNumber() == asNumber(idle.shown).IsNumber()
+	running := !idle.readsAs(v)
+	if !v.Good() || !alike || c.position == positionOf(running) {
 		return
 	}
 	c.saved = g.env.Now()

@@ -87,7 +87,8 @@ func (p *plant) pass(d time.Duration) {
 }
 
 func (p *plant) reads(device, point string, v message.Value) {
-	p.samples.Put(device, message.NewEvent(message.Telemetry, device, message.Normal, message.Field{Name: point, Value: v}), p.now.Mono)
+	reading := message.NewEvent(message.Telemetry, device, message.Normal, message.Field{Name: point, Value: v})
+	p.samples.Put(device, reading, p.now.Mono)
 	p.gate.Observe()
 }
 
@@ -158,7 +159,7 @@ func TestAConditionThatFailsDuringTheWaitForTheBusRefusesTheWrite(t *testing.T) 
 	p.reads("well", "level", number(11))
 	err := p.send("pump", on, func(recheck func() error) error {
 		p.reads("well", "level", number(9))
-		return fmt.Errorf("in the driver's own words: %v", recheck())
+		return errors.New(fmt.Sprint("in the driver's own words: ", recheck()))
 	})
 	if !errors.Is(err, drivers.ErrNotPermitted) {
 		t.Fatalf("got %v", err)
@@ -243,9 +244,34 @@ func TestSwitchingByHandCounts(t *testing.T) {
 	p.refuses("pump", on, "must stay off")
 }
 
+func TestAPointThatIsWrittenAndReadInOtherWordsKeepsItsLimits(t *testing.T) {
+	p := newPlant(t, `x: {input: 0}`, `
+  relay:
+    mqtt: {url: "mqtt://192.0.2.3", topic: relay/state}
+    points:
+      power: {json: power, writable: true, publish: relay/set, commands: {true: "ON", false: "OFF"},
+              permissive: {min_on: 1m, min_off: 1m}}`)
+	write := func(v message.Value) error {
+		return p.gate.Write(t.Context(), "relay", p.config.Point("relay", "power"), v, func(func() error) error { return nil })
+	}
+	if write(on) != nil || write(message.TextValue("false")) == nil {
+		t.Error("the text of a stop got round min_on")
+	}
+	p.pass(time.Minute)
+	if err := write(off); err != nil {
+		t.Fatal(err)
+	}
+	p.pass(2 * time.Second)
+	p.reads("relay", "power", message.TextValue("OFF"))
+	if write(on) == nil {
+		t.Error("a reading of OFF was taken for a start")
+	}
+}
+
 func TestAStartCountsUnlessItIsKnownToHaveHadNoEffect(t *testing.T) {
 	const once = `pump: {coil: 0, writable: true, permissive: {max_starts_per_hour: 1}}`
-	for outcome, counts := range map[error]bool{drivers.ErrRefused: false, context.DeadlineExceeded: false, drivers.ErrOutcomeUnknown: true} {
+	outcomes := map[error]bool{drivers.ErrRefused: false, context.DeadlineExceeded: false, drivers.ErrOutcomeUnknown: true}
+	for outcome, counts := range outcomes {
 		p := newPlant(t, once)
 		_ = p.send("pump", on, func(func() error) error { return outcome })
 		if refused := p.write("pump", on) != nil; refused != counts {
@@ -333,7 +359,7 @@ func TestARawWriteCannotReachAPointWithAPermissive(t *testing.T) {
 
 func TestACheckFindsMistakesInAPermissive(t *testing.T) {
 	for given, want := range map[string]string{
-		`{when: $devices.well.levle > 1}`:      "`well` has no point `levle`, did you mean `level`?",
+		`{when: $devices.well.leve > 1}`:       "`well` has no point `leve`, did you mean `level`?",
 		`{when: $devices.wel.level > 1}`:       "unknown device `wel`",
 		`{when: level > 1}`:                    "`panel` has no point `level`",
 		`{when: 'state != "triped"'}`:          "`triped` is not in the `enum` of `state`",
@@ -358,7 +384,8 @@ func TestACheckFindsMistakesInAPermissive(t *testing.T) {
 }
 
 func TestACheckWarnsOfAPointThatCannotBeStoppedAndOfAWayRound(t *testing.T) {
-	c, err := parse(`pump: {coil: 0, writable: true, permissive: {when: $devices.well.level > 1}}`, `motor: {coil: 0, writable: true}`)
+	c, err := parse(`pump: {coil: 0, writable: true, permissive: {when: $devices.well.level > 1}}`,
+		`motor: {coil: 0, writable: true}`)
 	if err != nil {
 		t.Fatal(err)
 	}

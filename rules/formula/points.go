@@ -48,7 +48,8 @@ func (r *rewriter) readPoint(p Point) ast.Node {
 		r.points = append(r.points, p)
 	}
 	index := func() ast.Node { return r.keep(&ast.IntegerNode{Value: slices.Index(r.points, p)}) }
-	node := r.plain(r.call("$readPoint", r.env(), index(), r.keep(&ast.StringNode{Value: "`" + p.Name + "` of `" + p.Device + "`"})))
+	described := r.keep(&ast.StringNode{Value: "`" + p.Name + "` of `" + p.Device + "`"})
+	node := r.plain(r.call("$readPoint", r.env(), index(), described))
 	r.reads[node] = p
 	r.lenient[node] = r.plain(r.call("$peekPoint", r.env(), index()))
 	return node
