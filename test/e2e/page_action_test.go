@@ -48,14 +48,16 @@ func TestThePageActsOnlyIfAllowedOnceAndInTime(t *testing.T) {
 	write := func(id, ticket, point, value string) string {
 		return fmt.Sprintf(`{"id":%q,"ticket":%q,"device":"pump","point":%q,"kind":"number","value":%q}`, id, ticket, point, value)
 	}
-	if status, _ := postAction(t, page, "application/json", write("a", ticket(0), "speed", "1")); status != http.StatusMethodNotAllowed {
+	status, _ := postAction(t, page, "application/json", write("a", ticket(0), "speed", "1"))
+	if status != http.StatusMethodNotAllowed {
 		t.Errorf("a read-only page answered %d", status)
 	}
 
 	g.Configure(operatedSite, address, true, url)
 	lab.Must(t, g.Call("reload", nil, nil))
 	http.DefaultClient.CloseIdleConnections()
-	if status, _ := postAction(t, page, "text/plain", write("a", ticket(0), "speed", "1")); status != http.StatusUnsupportedMediaType {
+	status, _ = postAction(t, page, "text/plain", write("a", ticket(0), "speed", "1"))
+	if status != http.StatusUnsupportedMediaType {
 		t.Errorf("what a form can send got %d", status)
 	}
 	for _, c := range []struct {

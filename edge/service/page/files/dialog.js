@@ -109,7 +109,8 @@ export function dialogs(live, redraw) {
         sending ? note('idle', 'Waiting for the gateway…') : outcome ? note(outcome.tone, outcome.text, outcome.hint) : notLive()),
       !sending && h('div', {key: 'buttons', class: 'buttons'},
         close(waiting ? 'Cancel' : 'Close'),
-        waiting && button('Confirm', () => carryOut(live.view.ticket), {id: 'confirm', class: 'button primary', disabled: !ready}),
+        waiting && button('Confirm', () => carryOut(live.view.ticket),
+          {id: 'confirm', class: 'button primary', disabled: !ready}),
         outcome?.unanswered && button('Find out', () => carryOut(undefined), {id: 'find-out'})));
   }
 
