@@ -20,11 +20,12 @@ type meterRun struct {
 	places int
 	floats bool
 
-	count   int64        // what the meter shows, in its least steps
-	risen   int64        // since it was first read
-	card    *state.Store // what a power cut would leave
-	onCard  int          // how many messages had been sent by then
-	savedAt int64        // on the monotonic clock
+	count      int64        // what the meter shows, in its least steps
+	risen      int64        // since it was first read
+	card       *state.Store // what a power cut would leave
+	onCard     int          // how many messages had been sent by then
+	beforeLast int          // how many had been sent before the last reading
+	savedAt    int64        // on the monotonic clock
 }
 
 func (r *meterRun) compile() *Program {
@@ -51,6 +52,7 @@ func (r *meterRun) show(count int64) {
 	if r.floats {
 		v = message.Float32Value(float32(v.Float()))
 	}
+	r.beforeLast = len(r.emitted)
 	r.Feed(message.NewEvent(message.Telemetry, "a", message.Normal, message.Field{Name: "n", Value: v}))
 	if r.Now().Mono-r.savedAt >= state.CheckpointPeriod.Milliseconds() {
 		r.checkpoint()
@@ -76,6 +78,14 @@ func (r *meterRun) poll(times int) {
 	}
 }
 
+// loseLastPeriods may take what has only just been buffered, as a power cut does.
+func (r *meterRun) loseLastPeriods() {
+	if r.random.IntN(2) == 0 {
+		r.emitted = r.emitted[:r.beforeLast]
+		r.onCard = min(r.onCard, r.beforeLast)
+	}
+}
+
 func (r *meterRun) mishap() {
 	switch r.random.IntN(9) {
 	case 0:
@@ -85,6 +95,8 @@ func (r *meterRun) mishap() {
 	case 2:
 		r.reload(r.compile())
 	case 3:
+		r.poll(1)
+		r.loseLastPeriods()
 		r.recorder.store = r.card.AfterPowerCut()
 		r.Simulation = r.Successor(r.program, r.recorder.host(), true)
 		r.checkpoint()
@@ -124,6 +136,7 @@ func TestIntervalsAddUpToTheCountersRiseWhateverHappens(t *testing.T) {
 		sum := new(big.Rat)
 		var open message.Value
 		var lastEnd int64
+		sent := map[int64]message.Value{}
 		for _, m := range r.emitted {
 			use := m.Get("n_use")
 			if !use.Good() {
@@ -131,6 +144,10 @@ func TestIntervalsAddUpToTheCountersRiseWhateverHappens(t *testing.T) {
 				continue
 			}
 			from := m.Get("n_use_from").Int()
+			if earlier, seen := sent[from]; seen && m.Get("n_use_repeat").Bool() && earlier == use {
+				continue
+			}
+			sent[from] = use
 			if lastEnd != 0 && from != lastEnd || m.Stamp.Unix <= from || use.Float() < 0 {
 				t.Fatalf("seed %d: after the period that ended at %d came %s", seed, lastEnd, m.AppendJSON(nil))
 			}
@@ -166,6 +183,8 @@ func TestTheEndOfAnIntervalAPresetAndAShelfAreDurable(t *testing.T) {
 	}
 	s := Simulate(mustCompile(t, chain, polled("a")), host, time.Unix(1_800_000_000, 0), nil)
 	s.Feed(reading("a", 1, 0))
+	expect(t, fmt.Sprint(durable), "[intervals: n_use]")
+	durable = nil
 	s.Feed(reading("a", 2, 0))
 	expect(t, fmt.Sprint(durable), "[]")
 	s.Advance(s.Now().Unix + 61_000)

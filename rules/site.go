@@ -17,6 +17,8 @@ type Site struct {
 	Devices []Device
 	Uplinks []string
 	Zone    *time.Location // nil is the system's
+	// BufferSync is the longest that a buffered message stays off the card.
+	BufferSync time.Duration
 }
 
 // Zone is the time zone of the running config. A timer asks each time, since a reload may change it.

@@ -180,6 +180,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	}
 	f.Queue.Decode(&c.Queue)
 	f.Buffer.Decode(&c.Buffer)
+	site.BufferSync = c.Buffer.Sync
 	uplinkSite := &uplink.Site{Gateway: c.Name, GatewayAt: f.Gateway.Get("name"), Zone: c.Zone, Devices: site.Devices}
 	for _, e := range f.Uplinks.Entries() {
 		site.Uplinks = append(site.Uplinks, e.Name)

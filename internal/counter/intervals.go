@@ -37,6 +37,14 @@ type Interval struct {
 	Quality    Quality
 }
 
+// Fields implements state.Record.
+func (i *Interval) Fields(c *state.Codec) {
+	c.Int64(&i.Start)
+	c.Int64(&i.End)
+	c.Value(&i.Use)
+	c.Int((*int)(&i.Quality))
+}
+
 // Grid says how to divide time. It may change between readings.
 type Grid struct {
 	Every calendar.Period
@@ -59,10 +67,7 @@ type Intervals struct {
 
 // Fields implements state.Record.
 func (m *Intervals) Fields(c *state.Codec) {
-	c.Int64(&m.open.Start)
-	c.Int64(&m.open.End)
-	c.Value(&m.open.Use)
-	c.Int((*int)(&m.open.Quality))
+	m.open.Fields(c)
 	c.Stamp(&m.read)
 	c.Value(&m.unshared)
 	c.Int((*int)(&m.quality))

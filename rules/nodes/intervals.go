@@ -2,9 +2,11 @@ package nodes
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"tidegate/internal/calendar"
+	"tidegate/internal/clock"
 	"tidegate/internal/conf"
 	"tidegate/internal/counter"
 	"tidegate/internal/message"
@@ -42,6 +44,7 @@ func buildIntervals(b *rules.Builder, at conf.Node) rules.Step {
 	b.Claim = "intervals `" + n.As + "`"
 	b.MayMake(n.As + "_quality")
 	b.MayMake(n.As + "_from")
+	b.MayMake(n.As + "_repeat")
 	if s.SoFar != "" {
 		b.Makes(at.Get("so_far"), s.SoFar)
 	}
@@ -59,13 +62,30 @@ type intervalsRecord struct {
 	trackedCounter
 	point string
 	meter counter.Intervals
+	// The record reaches the card before the messages that it has sent. So it keeps those until they are there too.
+	recent []sentInterval
+	behind bool // a power cut may have taken them
 }
+
+type sentInterval struct {
+	counter.Interval
+	at clock.Stamp
+}
+
+// slowCard is how much longer than the buffer's sync a message may take to reach the card.
+const slowCard = 5 * time.Second
 
 // Fields implements state.Record.
 func (r *intervalsRecord) Fields(c *state.Codec) {
 	r.Counter.Fields(c)
 	c.Text(&r.point)
 	r.meter.Fields(c)
+	state.List(c, &r.recent, func(sent *sentInterval) {
+		sent.Interval.Fields(c)
+		c.Stamp(&sent.at)
+	})
+	c.Bool(&r.behind)
+	r.behind = r.behind || c.Behind()
 }
 
 func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
@@ -75,6 +95,7 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	}
 	d := msg.DeviceState()
 	r := rules.KeptAs[intervalsRecord](node, d, n.key)
+	n.secureRecent(node, msg, r)
 	if r.point != n.Point {
 		r.point = n.Point
 		r.trackedCounter = trackedCounter{}
@@ -92,11 +113,12 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	}
 	grid := counter.Grid{Every: n.every, Zone: node.Zone(), MaxGap: cmp.Or(n.maxGap, d.MaxAge())}
 	ended := r.meter.Add(grid, result, v, node.StampAt(msg.ReadAt))
-	if len(ended) > 0 {
-		// Without this, a power cut could make a period come out a second time.
+	if len(ended) > 0 || result.Verdict != counter.Counted {
+		// Without this, a power cut could make a period come out with another figure, or lose a baseline.
 		node.MakeDurable()
 	}
 	for i, interval := range ended {
+		r.recent = append(r.recent, sentInterval{Interval: interval, at: node.Now()})
 		summary := n.summary(node, msg, interval)
 		// Only the latest period is news on which to act.
 		summary.Early = i < len(ended)-1 || msg.Stale() != nil
@@ -108,15 +130,43 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	return rules.Passed
 }
 
-func (n *intervalsNode) summary(node *rules.Node, msg *rules.Message, interval counter.Interval) *rules.Message {
-	m := message.NewEvent(message.Telemetry, msg.Device, message.Normal,
-		message.Field{Name: n.As, Value: interval.Use},
-		message.TextField(n.As+"_quality", interval.Quality.String()),
-		message.IntField(n.As+"_from", interval.Start))
-	m.Stamp = node.Now().Shifted(interval.End - node.Now().Unix)
+// secureRecent sends the periods again that a power cut may have taken, and forgets those that are safe.
+func (n *intervalsNode) secureRecent(node *rules.Node, msg *rules.Message, r *intervalsRecord) {
+	now := node.Now()
+	if r.behind {
+		// With no set clock, the buffer would give them another time later.
+		if now.Unsynced {
+			return
+		}
+		r.behind = false
+		mark := message.Field{Name: n.As + "_repeat", Value: message.BoolValue(true)}
+		for i := range r.recent {
+			r.recent[i].at = now
+			repeat := n.summary(node, msg, r.recent[i].Interval, mark)
+			repeat.Early = true
+			repeat.Continue(summarised(node))
+		}
+	}
+	before := len(r.recent)
+	r.recent = slices.DeleteFunc(r.recent, func(sent sentInterval) bool {
+		return sent.at.Boot != now.Boot || now.Mono-sent.at.Mono > (node.Site().BufferSync+slowCard).Milliseconds()
+	})
+	if len(r.recent) < before {
+		node.MakeDurable()
+	}
+}
+
+func (n *intervalsNode) summary(node *rules.Node, msg *rules.Message, i counter.Interval, marks ...message.Field) *rules.Message {
+	fields := []message.Field{
+		{Name: n.As, Value: i.Use},
+		message.TextField(n.As+"_quality", i.Quality.String()),
+		message.IntField(n.As+"_from", i.Start),
+	}
+	m := message.NewEvent(message.Telemetry, msg.Device, message.Normal, append(fields, marks...)...)
+	m.Stamp = node.Now().Shifted(i.End - node.Now().Unix)
 	route := msg.Route()
 	summary := route.NewMessage(node, msg.DeviceState(), m)
 	summary.ReceivedAt = msg.ReceivedAt
-	summary.NextIn = interval.End - interval.Start
+	summary.NextIn = i.End - i.Start
 	return summary
 }

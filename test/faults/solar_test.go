@@ -65,6 +65,13 @@ func (s *solarSite) wantEnergyToAddUp() {
 	})
 	slices.SortFunc(periods, func(a, b lab.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 	periods = slices.CompactFunc(periods, func(a, b lab.Record) bool { return a.Seq == b.Seq })
+	// A repeat stands in for a period that may have been lost.
+	sent := map[int64]int64{}
+	periods = slices.DeleteFunc(periods, func(r lab.Record) bool {
+		earlier, seen := sent[r.TS]
+		sent[r.TS] = r.Values["import_15m"].Int()
+		return seen && earlier == sent[r.TS] && r.Values["import_15m_repeat"].Bool()
+	})
 	var sum int64
 	for i, r := range periods {
 		if i > 0 && r.Values["import_15m_from"].Int() != periods[i-1].TS {
@@ -172,4 +179,22 @@ func TestAPresetTotalOutlastsAPowerCutAndIsAudited(t *testing.T) {
 	lab.Eventually(t, "the audit", func() bool {
 		return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool { return r.Values["method"].Text() == "total.reset" })
 	})
+}
+
+func TestNoIntervalIsLostToAPowerCutWhileTheLinkIsDown(t *testing.T) {
+	t.Parallel()
+	s := newSolarSite(t, zoneWhereItIs(12))
+	s.replace("every: 2s", "every: 1s")
+	s.sink.setDown(true)
+	s.start()
+	s.inverter.awaitWrites("holding 10=4500")
+	s.wantNoWrites()
+	for range 4 {
+		s.useEnergy(31)
+		// The cut comes just after a period has ended, and before the buffer's own sync.
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(1250 * time.Millisecond)))
+		s.cutPower()
+	}
+	s.sink.setDown(false)
+	s.wantEnergyToAddUp()
 }
