@@ -172,9 +172,10 @@ func wideDevice(s *site) (written *[][]byte) {
 			}
 		}
 		body[2] = byte(len(body) - 3)
-		if asked[1] == wire.WriteRegister {
+		switch asked[1] {
+		case wire.WriteRegister:
 			body = asked
-		} else if asked[1] == wire.WriteRegisters {
+		case wire.WriteRegisters:
 			body = asked[:6]
 		}
 		if asked[1] > 4 {

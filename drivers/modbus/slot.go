@@ -60,7 +60,7 @@ func (s Slot) Describe() register.Description {
 	return d
 }
 
-func (s Slot) String() string { return s.field.span.String() }
+func (s Slot) String() string { return s.field.String() }
 
 // Mask is contents in which the bits that belong to the slot are set.
 func (s Slot) Mask() []uint16 {

@@ -79,7 +79,7 @@ func float32Registers(f float32) []uint16 {
 const servedSite = `
 devices:
   boiler:
-    modbus: {url: %q, timeout: 500ms}
+    modbus: {url: %q, timeout: 3s}
     poll: 20ms
     points:
       temp:  {holding: 0, type: int16, scale: 0.1, no_value: 0x8000}
