@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/internal/secret"
@@ -19,6 +20,8 @@ type Host struct {
 	Store *state.Store
 	Home  string    // the state_dir, which may not exist yet; only for asking about its disk
 	Trace io.Writer // if set, gets the bytes that are sent and received
+
+	handingOver atomic.Bool
 
 	mu     sync.Mutex
 	shared map[any]*shared

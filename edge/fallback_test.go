@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/edge/service/update/slots"
 	"tidegate/edge/status"
 	"tidegate/edge/trial"
 )
@@ -53,7 +54,7 @@ func (s *editedSite) run(name, url string) {
 	if err := os.WriteFile(s.path, []byte(text), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
-	g, err := Open(s.path, slog.DiscardHandler)
+	g, err := Open(s.path, slog.DiscardHandler, &slots.Process{})
 	if err != nil {
 		s.t.Fatal(err)
 	}

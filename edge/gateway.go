@@ -26,6 +26,7 @@ import (
 	"tidegate/edge/queue"
 	"tidegate/edge/selection"
 	"tidegate/edge/service"
+	"tidegate/edge/service/update/slots"
 	"tidegate/edge/status"
 	"tidegate/edge/survey"
 	"tidegate/internal/link"
@@ -36,7 +37,7 @@ import (
 	"tidegate/rules"
 )
 
-// ErrRestart is returned by Run after a clean stop that was asked for by the restart command.
+// ErrRestart is returned by Run after a clean stop that was asked for by the restart command, or by an update.
 var ErrRestart = errors.New("restart requested")
 
 // Gateway is the running daemon.
@@ -46,7 +47,8 @@ type Gateway struct {
 	state   state.Dir
 	records *state.Store
 	started time.Time
-	restart chan struct{}
+	restart chan restart
+	lastRun logring.Run
 
 	devices  *deviceSet
 	catalog  catalog.Catalog
@@ -61,6 +63,7 @@ type Gateway struct {
 	commands *command.Service
 	gate     *permissive.Gate
 	stopGate func()
+	software software
 	mux      *http.ServeMux // served on the admin socket
 
 	surveyor *survey.Surveyor
@@ -76,21 +79,25 @@ type Gateway struct {
 
 // Open chooses a config for the local file at path, takes its state directory and
 // opens the buffer. Nothing else starts before Run, which must follow.
-func Open(path string, handler slog.Handler) (*Gateway, error) {
-	g := &Gateway{logs: &logring.Ring{}, started: time.Now(), restart: make(chan struct{}, 1), mux: http.NewServeMux()}
+func Open(path string, handler slog.Handler, process *slots.Process) (*Gateway, error) {
+	g := &Gateway{logs: &logring.Ring{}, started: time.Now(), restart: make(chan restart, 1), mux: http.NewServeMux()}
 	g.log = slog.New(secret.LogHandler(slog.NewMultiHandler(handler, slog.NewTextHandler(g.logs, nil))))
 	if err := g.openConfigs(path); err != nil {
 		return nil, err
 	}
 	c := g.config.Load()
 	g.state = state.Dir(c.StateDir)
+	g.openLogs(path)
+	g.openSoftware(process)
 	g.queue = queue.New(c.Queue)
 	g.commands = command.NewService(c.StateDir, g.log)
 	if dir, err := buffer.MemoryDir(filepath.Join(c.StateDir, "commands")); err == nil {
 		g.commands.UseMemoryDir(dir)
 	}
 	if err := g.openBuffer(c); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the buffer: %w", err), g.configs.close())
+		err = fmt.Errorf("open the buffer: %w", err)
+		g.logs.End(secret.Hide(err.Error()))
+		return nil, errors.Join(err, g.configs.close())
 	}
 	if err := g.records.TakeOffline(g.state); err != nil {
 		g.log.Error("cannot take over the values that were written while stopped", "error", err)
@@ -100,7 +107,9 @@ func Open(path string, handler slog.Handler) (*Gateway, error) {
 	g.serveCommands()
 	g.openGate()
 	g.openRules(c)
-	g.rollBackState(c) // a trial does not outlast the process
+	if !process.OnTrial() {
+		g.rollBackState(c) // no other trial outlasts the process
+	}
 	g.openObserver()
 	g.emit(takeOfflineAudits(g.state, g.log))
 	return g, nil
@@ -126,17 +135,20 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopAdmin := start(g.serveAdmin())
 	stopGuard := start(g.guardUplinks)
 	stopBudget := start(g.budget.Run)
+	stopSavingLogs := start(g.saveLogs)
 	ready()
 
 	var err error
+	ending := restart{reason: "a signal asked it to stop"}
 	select {
 	case <-ctx.Done():
-	case <-g.restart:
+	case ending = <-g.restart:
 		err = ErrRestart
 	}
 
 	// Each stage stops after all that feed it.
-	g.log.Info("stopping")
+	g.log.Info("stopping", "reason", ending.reason)
+	stopSavingLogs()
 	g.stopChanges()
 	stopGuard()
 	stopAdmin()
@@ -145,6 +157,9 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopPump()
 	g.rules.Close()
 	g.stopGate()
+	if ending.holdOutputs && ctx.Err() == nil {
+		g.devices.host.BeginHandOver()
+	}
 	g.devices.apply(nil)
 	g.audits.Flush()
 	g.selector.Flush()
@@ -157,7 +172,9 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.services.Stop()
 	stopTrends()
 	stopBuffer()
-	return errors.Join(err, g.buffer.Close(), g.configs.close())
+	err = errors.Join(err, g.buffer.Close())
+	g.logs.End(ending.reason)
+	return errors.Join(err, g.configs.close())
 }
 
 // push queues a device's message for the rules.

@@ -54,13 +54,19 @@ func (g *Gateway) ping(context.Context, *command.Call) (any, error) {
 
 func (g *Gateway) recentLogs(_ context.Context, call *command.Call) (any, error) {
 	params := struct {
-		Lines int `json:"lines"`
-	}{50}
+		Lines    int  `json:"lines"`
+		Previous bool `json:"previous"`
+	}{Lines: 50}
 	if err := call.Decode(&params); err != nil {
 		return nil, err
 	}
 	if params.Lines < 1 || params.Lines > logring.MaxLines {
 		return nil, command.Errorf(command.BadRequest, "`lines` must be from 1 to %d", logring.MaxLines)
+	}
+	if params.Previous {
+		run := g.lastRun
+		run.Lines = append([]string{}, run.Lines[max(0, len(run.Lines)-params.Lines):]...)
+		return run, nil
 	}
 	return g.logs.Last(params.Lines), nil
 }
@@ -70,12 +76,7 @@ func (g *Gateway) restartMethod(_ context.Context, call *command.Call) (any, err
 	if err := g.checkRestart(); err != nil {
 		return nil, err
 	}
-	call.Then = func() {
-		select {
-		case g.restart <- struct{}{}:
-		default:
-		}
-	}
+	call.Then = func() { g.askRestart(restart{reason: "a restart was asked for by " + call.Caller.Name}) }
 	return struct {
 		Restarting bool `json:"restarting"`
 	}{true}, nil

@@ -157,6 +157,10 @@ func (g *Gateway) change(call *command.Call, plan func() (Reloaded, func(), erro
 		g.configs.Unlock()
 		return nil, errStopping
 	}
+	if g.software.holding.Load() {
+		g.configs.Unlock()
+		return nil, errUpdating
+	}
 	result, apply, err := plan()
 	if err != nil {
 		g.configs.Unlock()

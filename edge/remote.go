@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"tidegate/drivers/variables"
 	"tidegate/edge/command"
@@ -92,13 +91,11 @@ func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any
 
 // try checks a change, and runs it on trial once the call has been answered.
 func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams) (any, error) {
-	terms := trial.Terms{Limit: trial.DefaultLimit, Uplink: call.Caller.Uplink, MayStop: params.MayStop}
-	if seconds := params.Trial; seconds != nil {
-		if *seconds < 1 || *seconds > trial.MaxLimit.Seconds() {
-			return nil, command.Errorf(command.BadRequest, "`trial_seconds` must be from 1 to %v", trial.MaxLimit.Seconds())
-		}
-		terms.Limit = time.Duration(*seconds * float64(time.Second))
+	limit, err := trial.LimitOf(params.Trial, trial.DefaultLimit)
+	if err != nil {
+		return nil, command.Errorf(command.BadRequest, "%v", err)
 	}
+	terms := trial.Terms{Limit: limit, Uplink: call.Caller.Uplink, MayStop: params.MayStop}
 	change := config.Change{
 		YAML:       yaml,
 		Secrets:    params.Secrets,

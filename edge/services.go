@@ -22,6 +22,7 @@ func (g *Gateway) serviceEnv(key string) service.Env {
 		Snapshot:  g.snapshot,
 		Stuck:     func() error { return g.Stuck(stuckLimit) },
 		Buffer:    g.buffer.Stats,
+		Software:  &g.software,
 		Emit:      g.emit,
 		EmitAgain: g.selector.AppendAgain,
 		Delivered: g.delivered,

@@ -62,9 +62,7 @@ func (g *Gateway) newWatch(next *config.Config, terms trial.Terms) *watch {
 		deliveries: map[*uplink.Delivery]bool{},
 		places:     map[string]places{},
 	}
-	last := g.lastReading.Load()
-	recent := last != 0 && clock.Now().Mono-last < terms.Limit.Milliseconds()/2
-	w.flowing = recent && next.RulesDigest != previous.RulesDigest
+	w.flowing = g.hasRecentReading(terms) && next.RulesDigest != previous.RulesDigest
 	for _, d := range g.devices.list() {
 		w.readings[d.feed] = d.feed.Status().Readings
 		w.before.Devices = append(w.before.Devices, g.lookAtDevice(d))
@@ -79,6 +77,11 @@ func (g *Gateway) newWatch(next *config.Config, terms trial.Terms) *watch {
 		}
 	}
 	return w
+}
+
+func (g *Gateway) hasRecentReading(terms trial.Terms) bool {
+	last := g.lastReading.Load()
+	return last != 0 && clock.Now().Mono-last < terms.Limit.Milliseconds()/2
 }
 
 // beginWatch is called once the new uplinks and rules are in place, and before the new devices are.

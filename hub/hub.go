@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -66,6 +67,7 @@ type Hub struct {
 	id         string
 	began      time.Time
 	pulse      *pulse
+	releases   releaseCache
 	counts     counts
 	connecting *rate.Limiter
 	complaints *rate.Limiter   // paces the log of gateways that are turned away
@@ -89,6 +91,7 @@ func New(fleet *Fleet, limits Limits, log *slog.Logger) *Hub {
 		id:         host + "-" + strings.ToLower(rand.Text()[:6]),
 		began:      began,
 		pulse:      newPulse(began),
+		releases:   releaseCache{turn: semaphore.NewWeighted(1)},
 		connecting: rate.NewLimiter(connectRate, connectRate),
 		complaints: rate.NewLimiter(1, 20),
 		sessions:   map[string][]*session{},
@@ -192,7 +195,7 @@ func (h *Hub) healthy() bool { return h.fleet.nc.IsConnected() }
 // clock is the protocol's clock_ms at a moment of the hub's life.
 func (h *Hub) clock(at time.Time) uint64 { return uint64(at.Sub(h.began).Milliseconds()) + 1 }
 
-// Connect implements the protocol's one method.
+// Connect implements the protocol's stream.
 func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {
 	ctx := stream.Context()
 	from, _ := peer.FromContext(ctx)

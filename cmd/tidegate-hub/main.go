@@ -49,7 +49,7 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&c.natsCreds, "nats-creds", "", "a NATS credentials `file`")
 	flags.StringVar(&c.natsCA, "nats-ca", "", "a PEM `file` of certificates to trust for NATS")
 	flags.StringVar(&c.stateDir, "state-dir", "/var/lib/tidegate-hub", "the `folder` of the embedded server")
-	root.AddCommand(c.run(), c.token(), c.gateways(), c.forget(), c.call(), c.tail(), manual.Command(""), &cobra.Command{
+	root.AddCommand(c.run(), c.token(), c.gateways(), c.forget(), c.call(), c.release(), c.tail(), manual.Command(""), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -16,6 +16,7 @@ import (
 
 	"tidegate/edge/admin"
 	"tidegate/edge/config"
+	"tidegate/edge/service/update/slots"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
 	"tidegate/internal/manual"
@@ -33,7 +34,10 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 func (e exitError) Unwrap() error { return e.err }
 
 // cli holds the flags that all commands share.
-type cli struct{ configPath string }
+type cli struct {
+	configPath string
+	process    *slots.Process
+}
 
 // daemon returns a client for the daemon that the config file describes.
 func (c *cli) daemon() (admin.Client, error) {
@@ -45,9 +49,10 @@ func (c *cli) daemon() (admin.Client, error) {
 }
 
 func main() {
+	process := launch(os.Args[1:])
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	root := newRoot(os.Args[1:])
+	root := newRoot(os.Args[1:], process)
 	root.SetArgs(negativeNumbersLast(os.Args[1:]))
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -67,15 +72,15 @@ func main() {
 }
 
 // newRoot looks at args only to choose the flags of `scan`.
-func newRoot(args []string) *cobra.Command {
-	c := &cli{}
+func newRoot(args []string, process *slots.Process) *cobra.Command {
+	c := &cli{process: process}
 	root := &cobra.Command{
 		Use:          "tidegate",
 		Short:        "An edge gateway for Modbus, serial and GPIO equipment",
 		Version:      version.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.PersistentFlags().StringVarP(&c.configPath, "config", "c", "/etc/tidegate/tidegate.yaml", "the config `file`")
+	root.PersistentFlags().StringVarP(&c.configPath, "config", "c", defaultConfigPath, "the config `file`")
 	cobra.EnableCommandSorting = false
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
@@ -89,9 +94,10 @@ func newRoot(args []string) *cobra.Command {
 			withSunSpec(importRegisters()), importSunSpec(), importTBGateway(), importTBChains()),
 		parent("rules", "Test and draw the rules", c.rulesTest(), c.rulesGraph()))
 	section("Reach devices:", c.read(), c.write(), scanCommand(config.Drivers(), args), c.raw())
-	section("Run:", c.run(), c.reload(), c.call(), c.totals())
+	section("Run:", c.run(), c.reload(), c.call(), c.totals(), c.update())
 	section("Watch:", c.status(), c.tail(), c.traceRules(), c.listAlarms(), c.buffer(), c.history())
 	root.AddCommand(schemaCommand(), manual.Command(manualEnd), versionCommand())
+	root.AddCommand(c.updateHelpers()...)
 	explainArguments(root)
 	return root
 }

@@ -17,6 +17,7 @@ import (
 	"tidegate/edge"
 	"tidegate/edge/config"
 	"tidegate/internal/conf"
+	"tidegate/internal/secret"
 	"tidegate/internal/systemd"
 )
 
@@ -31,11 +32,17 @@ func (c *cli) run() *cobra.Command {
 		Long:  "Run the gateway in the foreground, logging to stderr. SIGTERM stops it cleanly and SIGHUP reloads the config.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := c.runGateway(cmd.Context())
-			if errors.Is(err, edge.ErrRestart) {
+			c.process.Started() // it has not died, whatever the error
+			again := errors.Is(err, edge.ErrRestart)
+			if c.process.OnTrial() {
+				c.giveUpTrial(err)
+				again = true
+			}
+			if again {
 				if cmd.Context().Err() != nil {
 					return nil // a signal to stop came during the restart
 				}
-				err = reexec()
+				err = c.reexec()
 			}
 			return reported(err)
 		},
@@ -55,7 +62,7 @@ func (c *cli) runGateway(signalled context.Context) error {
 	if limit := systemd.LimitMemory(); systemd.Journaled() {
 		log.Info("memory", "soft_limit", conf.Size(limit))
 	}
-	g, err := edge.Open(c.configPath, log.Handler())
+	g, err := edge.Open(c.configPath, log.Handler(), c.process)
 	if err != nil {
 		return explainStart(err)
 	}
@@ -65,6 +72,7 @@ func (c *cli) runGateway(signalled context.Context) error {
 	helpers.Go(func() { systemd.Watch(running, g.Stuck, log) })
 	err = g.Run(ctx, func() {
 		systemd.Ready()
+		c.process.Started()
 		helpers.Go(func() { systemd.Describe(ctx, g.Summary) })
 		helpers.Go(func() { reloadOnHangup(ctx, g, hangups) })
 	})
@@ -112,13 +120,24 @@ func reported(err error) error {
 	return exitError{status: cmp.Or(exit.status, 1)}
 }
 
-// reexec starts the program afresh in this process, so that a restart needs no service manager.
-func reexec() error {
+// giveUpTrial is for a version that has stopped before it was accepted. It must not exit with an error,
+// since a service manager may take that as final.
+func (c *cli) giveUpTrial(err error) {
+	reason := "its trial was cut short by a stop or a restart"
+	if err != nil && !errors.Is(err, edge.ErrRestart) {
+		reason = "it failed: " + secret.Hide(err.Error())
+	}
+	launcher, _ := config.Launcher(c.configPath)
+	c.process.GiveUp(launcher.StateDir, reason)
+}
+
+// reexec starts the packaged program afresh in this process, so that a restart needs no service manager.
+func (c *cli) reexec() error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	systemd.Reloading()
 	signal.Ignore(syscall.SIGHUP) // or one would end the new program before it listens for them
-	return syscall.Exec(program, os.Args, os.Environ())
+	return syscall.Exec(cmp.Or(c.process.Launcher, program), os.Args, os.Environ())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"tidegate/edge/service/update"
 	"tidegate/edge/status"
 	"tidegate/internal/inert"
 )
@@ -143,6 +144,9 @@ func (r *report) pipeline(s *status.Snapshot) {
 	line("Buffer", strings.Join(parts, ", "))
 	if len(s.Uplinks) > 0 {
 		line("Data", s.Traffic.String())
+	}
+	if u, on := updateStatus(s); on && u.State != update.Idle {
+		line("Update", inert.Text(u.String()))
 	}
 	if s.Page != "" {
 		line("Page", inert.Text(s.Page))

@@ -104,7 +104,7 @@ func (d *device) locate(slot int, list func() ([]chip, error)) error {
 		return cmp.Or(listErr, err)
 	}
 	d.lines[slot], d.releases[slot] = drivers.Share(d.host, at, func() *line {
-		return &line{kernel: d.kernel, at: at, log: d.host.Log}
+		return &line{kernel: d.kernel, at: at, host: d.host}
 	})
 	return nil
 }

@@ -21,6 +21,8 @@ type kernel interface {
 	chips() ([]chip, error)
 	// request takes a line. An output starts at level; an input passes its edges to listen, which must not block.
 	request(at address, m mode, level bool, listen func(edge)) (handle, error)
+	// inherit takes over an output that the program before this one has left.
+	inherit(descriptor int) handle
 	// now reads the clock that edges are stamped with.
 	now() time.Duration
 }
@@ -31,6 +33,8 @@ type handle interface {
 	set(level bool) error
 	// close passes on the edges that are still queued, and lets go.
 	close()
+	// leave is close for an output that stays driven, and returns the descriptor for inherit.
+	leave() (descriptor int, _ error)
 }
 
 // mode is a line's electrical setup. Outputs are inverted by us and not by the

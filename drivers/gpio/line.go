@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +23,7 @@ type user struct {
 type line struct {
 	kernel kernel
 	at     address
-	log    *slog.Logger
+	host   *drivers.Host
 	user   atomic.Pointer[user] // changed under mu
 
 	mu       sync.Mutex
@@ -53,6 +52,9 @@ func (l *line) claim(u *user) error {
 
 // take requests the line, with first as the value of an output.
 func (l *line) take(first bool) (err error) {
+	if l.takeOver() {
+		return nil
+	}
 	u := l.user.Load()
 	m := u.mode()
 	listen := func(e edge) { l.user.Load().listen(e) }
@@ -63,7 +65,7 @@ func (l *line) take(first bool) (err error) {
 		m.debounce = 0
 		l.handle, err = l.kernel.request(l.at, m, false, listen)
 		if err == nil {
-			l.log.Warn("the line has no interrupt, so it is read only at each poll, without debounce", "line", u.Line)
+			l.host.Log.Warn("the line has no interrupt, so it is read only at each poll, without debounce", "line", u.Line)
 		}
 	}
 	return err
@@ -165,7 +167,7 @@ func (l *line) release() {
 	}
 	if u := l.user.Load(); u.role == output {
 		if err := l.handle.set(u.Safe != u.Invert); err != nil {
-			l.log.Error("cannot put an output in its safe state", "device", u.device, "point", u.Name, "error", err)
+			l.host.Log.Error("cannot put an output in its safe state", "device", u.device, "point", u.Name, "error", err)
 		}
 	}
 	l.handle.close()
@@ -175,5 +177,7 @@ func (l *line) release() {
 func (l *line) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.release()
+	if !l.handOver() {
+		l.release()
+	}
 }

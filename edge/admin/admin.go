@@ -90,7 +90,7 @@ func (c Client) Call(ctx context.Context, method string, params, result any) err
 	}
 	request.Expires = clock.Now().Unix + command.Deadline.Milliseconds() // in case the daemon is suspended
 	data, _ := json.Marshal(request)
-	body, err := c.request(ctx, http.MethodPost, "/rpc", data)
+	body, err := c.request(ctx, http.MethodPost, "/rpc", bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (c Client) Get(ctx context.Context, pathAndQuery string) (io.ReadCloser, er
 	return c.request(ctx, http.MethodGet, pathAndQuery, nil)
 }
 
-func (c Client) request(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+func (c Client) request(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
 	conn, err := c.dial(ctx)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
@@ -117,7 +117,7 @@ func (c Client) request(ctx context.Context, method, path string, body []byte) (
 	case err != nil:
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://tidegate"+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, "http://tidegate"+path, body)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}

@@ -34,6 +34,8 @@ var methods = []Method{
 	{Name: "config.rollback", Needs: Config, Changes: true},
 	{Name: "credentials.set", Needs: Config, Changes: true, Secret: true},
 	{Name: "credentials.request", Needs: Config, Changes: true},
+	{Name: "update.install", Needs: Update, Changes: true, Secret: true},
+	{Name: "update.cancel", Needs: Update, Changes: true},
 }
 
 // Method says how the command path treats the requests of one name.
@@ -63,6 +65,7 @@ const (
 	Raw     Permission = "raw"
 	Config  Permission = "config"
 	History Permission = "history"
+	Update  Permission = "update"
 )
 
 // Handler carries out a method. Its result encodes as JSON. An error that is no *Error has the code Failed.

@@ -34,7 +34,7 @@ func Rule(node string) Caller { return Caller{Name: rulePrefix + node} }
 func (c Caller) isRule() bool { return strings.HasPrefix(c.Name, rulePrefix) }
 
 // Local is the command line, which may do anything.
-var Local = Caller{Name: "cli", Allow: []Permission{Raw, Config, History}}
+var Local = Caller{Name: "cli", Allow: []Permission{Raw, Config, History, Update}}
 
 // Call is a request being carried out.
 type Call struct {

@@ -103,7 +103,7 @@ type gatewaySettings struct {
 }
 
 type uplinkSettings struct {
-	Allow []command.Permission `yaml:"allow" enum:"raw,config,history" doc:"Commands that are otherwise refused: raw register access, sending history again, and reading and replacing the config."`
+	Allow []command.Permission `yaml:"allow" enum:"raw,config,history,update" doc:"Commands that are otherwise refused: raw register access, sending history again, reading and replacing the config, and installing a signed release."`
 	selection.Settings
 }
 

@@ -70,6 +70,9 @@ func (r *remote) standIn(local *Config, name string, supplied supplies) *Config 
 	if absolute(c.StateDir) != absolute(local.StateDir) {
 		doc.Root().Get("gateway").Errorf("a remote config cannot change `state_dir`")
 	}
+	if local.scope == Whole {
+		c.keepUpdateKeys(local)
+	}
 	return c
 }
 

@@ -7,12 +7,14 @@ import (
 	"tidegate/edge/service/history"
 	"tidegate/edge/service/modbusserver"
 	"tidegate/edge/service/page"
+	"tidegate/edge/service/update"
 	"tidegate/internal/conf"
 )
 
 var serviceKinds = []service.Kind{
 	page.Kind,
 	modbusserver.Kind,
+	update.Kind,
 	history.Kind,
 }
 

@@ -1,10 +1,14 @@
-// Package logring keeps the most recent log lines in memory.
+// Package logring keeps the most recent log lines in memory, and across a restart.
 package logring
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"tidegate/internal/state"
 )
 
 const (
@@ -15,8 +19,13 @@ const (
 
 // Ring is an io.Writer that takes one line in each Write.
 type Ring struct {
-	mu    sync.Mutex
-	lines []string
+	disk     state.Dir
+	troubled atomic.Bool // a warning or an error is not on the disk
+
+	mu       sync.Mutex
+	lines    []string
+	mirror   *os.File // the copy that outlasts a crash; nil if there is none
+	mirrored int      // lines in it
 }
 
 func (r *Ring) Write(p []byte) (int, error) {
@@ -24,6 +33,10 @@ func (r *Ring) Write(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lines = append(r.lines[max(0, len(r.lines)+1-MaxLines):], line)
+	r.copyLine(line)
+	if strings.Contains(line, " level=WARN ") || strings.Contains(line, " level=ERROR ") {
+		r.troubled.Store(true)
+	}
 	return len(p), nil
 }
 

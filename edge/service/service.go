@@ -82,6 +82,8 @@ type Env struct {
 	Stuck func() error
 	// Buffer describes the backlog.
 	Buffer func() buffer.Stats
+	// Software is for the service that updates the gateway.
+	Software Software
 	// Emit buffers messages, which bypass the rules.
 	Emit func([]*message.Message)
 	// EmitAgain buffers copies of old messages for the uplinks alone. No service, tail or trial takes them for news.

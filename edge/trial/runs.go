@@ -31,6 +31,7 @@ type Runs struct {
 	dir    state.Dir
 	record runRecord
 	dying  error
+	crash  string
 }
 
 type runRecord struct {
@@ -52,9 +53,12 @@ func BeginRun(dir, subject string) *Runs {
 	var last runRecord
 	_ = r.dir.Load(runsDocument, &last)
 	r.record = runRecord{Subject: subject, Running: true, OOMKills: oomKills()}
+	if last.Running {
+		r.crash = r.cause(last)
+	}
 	if last.Running && last.Subject == subject {
 		now := clock.Now().Mono
-		deaths := append(last.Deaths, death{At: now, Cause: r.cause(last)})
+		deaths := append(last.Deaths, death{At: now, Cause: r.crash})
 		r.record.Deaths = slices.DeleteFunc(deaths, func(d death) bool { return now-d.At > deathWindow.Milliseconds() })
 		r.dying = keepsDying(r.record.Deaths)
 	}
@@ -65,6 +69,9 @@ func BeginRun(dir, subject string) *Runs {
 
 // Dying returns nil, or why what the daemon is about to run must be given up.
 func (r *Runs) Dying() error { return r.dying }
+
+// LastCrash is the cause of the death of the run before this one, or "" if there was none or it is not known.
+func (r *Runs) LastCrash() string { return r.crash }
 
 // Changed starts the count afresh, for a daemon that runs something else from here on.
 func (r *Runs) Changed(subject string) {

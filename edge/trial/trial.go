@@ -40,6 +40,17 @@ type Terms struct {
 	MayStop []string `json:"may_stop,omitempty"`
 }
 
+// LimitOf returns the time that a caller's `trial_seconds` stands for, or usual if that is nil.
+func LimitOf(seconds *float64, usual time.Duration) (time.Duration, error) {
+	if seconds == nil {
+		return usual, nil
+	}
+	if *seconds < 1 || *seconds > MaxLimit.Seconds() {
+		return 0, fmt.Errorf("`trial_seconds` must be from 1 to %v", MaxLimit.Seconds())
+	}
+	return time.Duration(*seconds * float64(time.Second)), nil
+}
+
 // Site is the gateway as it is seen at one moment.
 type Site struct {
 	Devices []Device `json:"devices"`

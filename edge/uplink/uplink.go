@@ -76,6 +76,8 @@ type Env struct {
 	Catalog *catalog.Catalog
 	// Backlog is the number of messages that wait for this uplink.
 	Backlog func() int64
+	// MayUpdate reports whether the uplink may ask for a software update. It may be nil.
+	MayUpdate func() bool
 	// Alarms lists the alarms that stand, the most severe first.
 	Alarms func() []Alarm
 }

@@ -84,6 +84,8 @@ func (s *session) publish(p *packets.Publish) {
 func (s *session) route(topic string, payload []byte) (name string, _ outcome) {
 	rest, toChild := strings.CutPrefix(topic, "v1/gateway/")
 	switch {
+	case strings.HasPrefix(topic, "v2/"):
+		return "", s.chunk(topic, payload)
 	case !json.Valid(payload):
 		s.fault("not JSON: %.200s", payload)
 		return "", invalid

@@ -111,6 +111,10 @@ type Server struct {
 	logins      int
 	limited     int
 	deafness    string
+
+	packages     map[string][]byte // by kind
+	packageBytes int
+	hangupAfter  int
 }
 
 // New returns a server that knows only the gateway.

@@ -17,6 +17,7 @@ import (
 var grantable = []string{
 	"v1/gateway/attributes", "v1/gateway/attributes/response", "v1/gateway/rpc", "v1/devices/me/attributes",
 	"v1/devices/me/attributes/response/+", "v1/devices/me/rpc/request/+", "v1/devices/me/rpc/response/+", "/provision/response",
+	"v2/fw/response/+/chunk/+", "v2/sw/response/+/chunk/+", "v2/fw/error", "v2/sw/error",
 }
 
 // session is one connection. All but serve is called with the server locked.
@@ -29,6 +30,7 @@ type session struct {
 	closed       bool
 	lastID       uint16
 	lagging      []*Call
+	downloads    map[int]download
 }
 
 type counter struct {
@@ -104,8 +106,7 @@ func (s *session) disconnect(reason byte) {
 
 func (s *session) push(topic string, payload any) {
 	data, _ := json.Marshal(payload)
-	s.lastID = s.lastID%65535 + 1
-	s.send(&packets.Publish{Topic: topic, QoS: 1, PacketID: s.lastID, Payload: data, Properties: &packets.Properties{}})
+	s.pushBytes(topic, data)
 }
 
 func (s *session) deliver(name string, c *Call) {

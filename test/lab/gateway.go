@@ -18,6 +18,7 @@ type Gateway struct {
 	*Process
 	Dir, Config, StateDir string
 	Env                   []string // added to the daemon's and commands' environment
+	Program               string   // if set, the tidegate to run
 	Cgroup                string   // if set, the directory of a cgroup that the daemon starts in
 
 	t testing.TB
@@ -42,7 +43,11 @@ func (g *Gateway) Configure(format string, args ...any) {
 // Command returns a tidegate command on the gateway's config.
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	g.t.Helper()
-	cmd := exec.Command(Build(g.t, "tidegate"), append([]string{"-c", g.Config}, args...)...)
+	program := g.Program
+	if program == "" {
+		program = Build(g.t, "tidegate")
+	}
+	cmd := exec.Command(program, append([]string{"-c", g.Config}, args...)...)
 	cmd.Env = append(os.Environ(), "RUNTIME_DIRECTORY="+g.Dir)
 	cmd.Env = append(cmd.Env, g.Env...)
 	return cmd

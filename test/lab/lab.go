@@ -5,7 +5,6 @@ package lab
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -42,23 +41,7 @@ func Build(t testing.TB, program string) string {
 	}
 	build, _ := built.LoadOrStore(program, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(Root(), "bin", "test", program)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return "", err
-		}
-		// Test binaries of several packages run at once.
-		lock, err := os.Open(filepath.Dir(path))
-		if err != nil {
-			return "", err
-		}
-		defer lock.Close()
-		_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/"+program)
-		cmd.Dir = Root()
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build %s: %w\n%s", program, err, output)
-		}
-		return path, nil
+		return path, buildInto(path, "./cmd/"+program)
 	}))
 	path, err := build.(func() (string, error))()
 	Must(t, err)

@@ -36,6 +36,7 @@ type conn struct {
 	*transport
 	ctx        context.Context
 	end        context.CancelCauseFunc
+	client     pb.UplinkServiceClient
 	stream     pb.UplinkService_ConnectClient
 	maxMessage int
 	encoder    wire.Encoder

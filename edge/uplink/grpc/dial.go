@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,7 +17,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding/gzip"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"tidegate/edge/command"
@@ -41,7 +41,8 @@ var (
 
 type transport struct {
 	*spec
-	env uplink.Env
+	env    uplink.Env
+	latest atomic.Pointer[conn]
 }
 
 func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error) {
@@ -61,6 +62,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	}
 	c.workers.Go(func() { c.receive(url) })
 	c.workers.Go(c.keepAlive)
+	t.latest.Store(c)
 	return c, nil
 }
 
@@ -90,12 +92,9 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 		return err
 	}
 	context.AfterFunc(c.ctx, func() { _ = client.Close() })
-	ctx := c.ctx
-	if c.Token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+string(c.Token))
-	}
-	c.stream, err = pb.NewUplinkServiceClient(client).Connect(
-		ctx,
+	c.client = pb.NewUplinkServiceClient(client)
+	c.stream, err = c.client.Connect(
+		c.withToken(c.ctx),
 		grpc.UseCompressor(gzip.Name),
 		grpc.MaxCallRecvMsgSize(2*command.MaxRequest),
 	)

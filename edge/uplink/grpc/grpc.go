@@ -65,4 +65,4 @@ func loopback(host string) bool {
 
 func (s *spec) Route() uplink.Route { return s.settings.Route }
 
-func (s *spec) Open(env uplink.Env) uplink.Transport { return &transport{s, env} }
+func (s *spec) Open(env uplink.Env) uplink.Transport { return &transport{spec: s, env: env} }

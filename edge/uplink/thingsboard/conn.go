@@ -42,6 +42,8 @@ type conn struct {
 	anyChild                 atomic.Bool  // the server has connected one
 	abandoned                atomic.Int64 // publications that the server will never answer
 	payload                  []byte       // Send's
+	packages                 packages
+	chunks                   chunks
 
 	mu       sync.Mutex
 	children map[string]*child
@@ -58,6 +60,8 @@ func newConn(t *transport) *conn {
 		gotAttributes: make(chan struct{}, 1),
 		children:      map[string]*child{},
 		fetches:       map[int32]fetch{},
+		packages:      packages{changed: make(chan struct{}, 1), fetched: make(chan struct{}, 1)},
+		chunks:        chunks{answers: make(chan mqttconn.Incoming, 2)},
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
@@ -130,6 +134,9 @@ func (c *conn) handle(m mqttconn.Incoming) {
 		err = c.fetched("", m.Payload)
 	case topicOwnAttributes:
 		err = c.update("", m.Payload)
+		c.packages.notice(m.Payload)
+	case topicOwnAttributesAnswer + packagesID:
+		err = c.packages.learn(m.Payload)
 	case topicOwnAttributesAnswer + id:
 		err = c.fetched(id, m.Payload)
 		signal(c.gotAttributes)
@@ -138,6 +145,10 @@ func (c *conn) handle(m mqttconn.Incoming) {
 		signal(c.gotLimits)
 	case topicDisconnect:
 		err = c.dropped(m.Payload)
+	default:
+		if strings.HasPrefix(m.Topic, topicPackages) {
+			c.chunks.take(m)
+		}
 	}
 	if err != nil {
 		c.env.Log.Warn("cannot read a message from ThingsBoard", "topic", m.Topic, "error", err)

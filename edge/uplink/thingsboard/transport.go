@@ -85,6 +85,10 @@ type transport struct {
 	pending      *pendingCalls
 	introduced   sync.Map // the devices whose connector the server has been told
 	dashboard    dashboard
+
+	latest   atomic.Pointer[conn]
+	offering sync.Mutex
+	offered  map[string]string // by kind, the name of the package that was last offered; nil until it is needed
 }
 
 func (s *spec) Open(env uplink.Env) uplink.Transport {
@@ -141,6 +145,8 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	}
 	c.workers.Go(c.tend)
 	c.workers.Go(c.report)
+	c.workers.Go(c.followPackages)
+	t.latest.Store(c)
 	return c, nil
 }
 

@@ -1050,6 +1050,135 @@ func (x *Table) GetTexts() []string {
 	return nil
 }
 
+// ReadReleaseRequest asks for a part of a file.
+type ReadReleaseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The file's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Where the part begins.
+	Offset uint64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The most bytes that are wanted.
+	Length        uint32 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadReleaseRequest) Reset() {
+	*x = ReadReleaseRequest{}
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadReleaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadReleaseRequest) ProtoMessage() {}
+
+func (x *ReadReleaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadReleaseRequest.ProtoReflect.Descriptor instead.
+func (*ReadReleaseRequest) Descriptor() ([]byte, []int) {
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReadReleaseRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReadReleaseRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ReadReleaseRequest) GetLength() uint32 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+// ReadReleaseResponse is a part of a file.
+type ReadReleaseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The bytes from the offset on. There may be fewer than were asked for, but
+	// at least 16 KiB if so many were asked for and are left.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The size of the whole file.
+	Size uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Any text that changes when the file's contents do.
+	Digest        string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadReleaseResponse) Reset() {
+	*x = ReadReleaseResponse{}
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadReleaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadReleaseResponse) ProtoMessage() {}
+
+func (x *ReadReleaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadReleaseResponse.ProtoReflect.Descriptor instead.
+func (*ReadReleaseResponse) Descriptor() ([]byte, []int) {
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReadReleaseResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ReadReleaseResponse) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *ReadReleaseResponse) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
 var File_tidegate_v1_uplink_proto protoreflect.FileDescriptor
 
 const file_tidegate_v1_uplink_proto_rawDesc = "" +
@@ -1108,7 +1237,15 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\x05Table\x12\x14\n" +
 	"\x05forms\x18\x01 \x03(\rR\x05forms\x12\x16\n" +
 	"\x06deltas\x18\x02 \x03(\x12R\x06deltas\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts*<\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"X\n" +
+	"\x12ReadReleaseRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
+	"\x06length\x18\x03 \x01(\rR\x06length\"U\n" +
+	"\x13ReadReleaseResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest*<\n" +
 	"\x04Lane\x12\x14\n" +
 	"\x10LANE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vLANE_NORMAL\x10\x01\x12\r\n" +
@@ -1123,9 +1260,10 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\fKIND_FLOAT32\x10\x06\x12\x10\n" +
 	"\fKIND_FLOAT64\x10\a\x12\r\n" +
 	"\tKIND_TEXT\x10\b\x12\r\n" +
-	"\tKIND_JSON\x10\t2Y\n" +
+	"\tKIND_JSON\x10\t2\xab\x01\n" +
 	"\rUplinkService\x12H\n" +
-	"\aConnect\x12\x1b.tidegate.v1.ConnectRequest\x1a\x1c.tidegate.v1.ConnectResponse(\x010\x01B#Z!tidegate/internal/wire/tidegatev1b\x06proto3"
+	"\aConnect\x12\x1b.tidegate.v1.ConnectRequest\x1a\x1c.tidegate.v1.ConnectResponse(\x010\x01\x12P\n" +
+	"\vReadRelease\x12\x1f.tidegate.v1.ReadReleaseRequest\x1a .tidegate.v1.ReadReleaseResponseB#Z!tidegate/internal/wire/tidegatev1b\x06proto3"
 
 var (
 	file_tidegate_v1_uplink_proto_rawDescOnce sync.Once
@@ -1140,22 +1278,24 @@ func file_tidegate_v1_uplink_proto_rawDescGZIP() []byte {
 }
 
 var file_tidegate_v1_uplink_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tidegate_v1_uplink_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tidegate_v1_uplink_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tidegate_v1_uplink_proto_goTypes = []any{
-	(Lane)(0),               // 0: tidegate.v1.Lane
-	(Kind)(0),               // 1: tidegate.v1.Kind
-	(*ConnectRequest)(nil),  // 2: tidegate.v1.ConnectRequest
-	(*ConnectResponse)(nil), // 3: tidegate.v1.ConnectResponse
-	(*Hello)(nil),           // 4: tidegate.v1.Hello
-	(*Welcome)(nil),         // 5: tidegate.v1.Welcome
-	(*Ack)(nil),             // 6: tidegate.v1.Ack
-	(*Refusal)(nil),         // 7: tidegate.v1.Refusal
-	(*Command)(nil),         // 8: tidegate.v1.Command
-	(*Reply)(nil),           // 9: tidegate.v1.Reply
-	(*Block)(nil),           // 10: tidegate.v1.Block
-	(*Schema)(nil),          // 11: tidegate.v1.Schema
-	(*Series)(nil),          // 12: tidegate.v1.Series
-	(*Table)(nil),           // 13: tidegate.v1.Table
+	(Lane)(0),                   // 0: tidegate.v1.Lane
+	(Kind)(0),                   // 1: tidegate.v1.Kind
+	(*ConnectRequest)(nil),      // 2: tidegate.v1.ConnectRequest
+	(*ConnectResponse)(nil),     // 3: tidegate.v1.ConnectResponse
+	(*Hello)(nil),               // 4: tidegate.v1.Hello
+	(*Welcome)(nil),             // 5: tidegate.v1.Welcome
+	(*Ack)(nil),                 // 6: tidegate.v1.Ack
+	(*Refusal)(nil),             // 7: tidegate.v1.Refusal
+	(*Command)(nil),             // 8: tidegate.v1.Command
+	(*Reply)(nil),               // 9: tidegate.v1.Reply
+	(*Block)(nil),               // 10: tidegate.v1.Block
+	(*Schema)(nil),              // 11: tidegate.v1.Schema
+	(*Series)(nil),              // 12: tidegate.v1.Series
+	(*Table)(nil),               // 13: tidegate.v1.Table
+	(*ReadReleaseRequest)(nil),  // 14: tidegate.v1.ReadReleaseRequest
+	(*ReadReleaseResponse)(nil), // 15: tidegate.v1.ReadReleaseResponse
 }
 var file_tidegate_v1_uplink_proto_depIdxs = []int32{
 	4,  // 0: tidegate.v1.ConnectRequest.hello:type_name -> tidegate.v1.Hello
@@ -1170,9 +1310,11 @@ var file_tidegate_v1_uplink_proto_depIdxs = []int32{
 	12, // 9: tidegate.v1.Block.new_series:type_name -> tidegate.v1.Series
 	13, // 10: tidegate.v1.Block.tables:type_name -> tidegate.v1.Table
 	2,  // 11: tidegate.v1.UplinkService.Connect:input_type -> tidegate.v1.ConnectRequest
-	3,  // 12: tidegate.v1.UplinkService.Connect:output_type -> tidegate.v1.ConnectResponse
-	12, // [12:13] is the sub-list for method output_type
-	11, // [11:12] is the sub-list for method input_type
+	14, // 12: tidegate.v1.UplinkService.ReadRelease:input_type -> tidegate.v1.ReadReleaseRequest
+	3,  // 13: tidegate.v1.UplinkService.Connect:output_type -> tidegate.v1.ConnectResponse
+	15, // 14: tidegate.v1.UplinkService.ReadRelease:output_type -> tidegate.v1.ReadReleaseResponse
+	13, // [13:15] is the sub-list for method output_type
+	11, // [11:13] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -1200,7 +1342,7 @@ func file_tidegate_v1_uplink_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidegate_v1_uplink_proto_rawDesc), len(file_tidegate_v1_uplink_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,7 +22,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	UplinkService_Connect_FullMethodName = "/tidegate.v1.UplinkService/Connect"
+	UplinkService_Connect_FullMethodName     = "/tidegate.v1.UplinkService/Connect"
+	UplinkService_ReadRelease_FullMethodName = "/tidegate.v1.UplinkService/ReadRelease"
 )
 
 // UplinkServiceClient is the client API for UplinkService service.
@@ -47,6 +48,11 @@ type UplinkServiceClient interface {
 	// message the gateway shows to its operator. The gateway keeps its records
 	// and tries again, whatever the code.
 	Connect(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectRequest, ConnectResponse], error)
+	// ReadRelease returns a part of a file from which a gateway updates its
+	// software. The gateway calls it beside its stream, with the same proof of
+	// who it is, and checks the file's signature itself. NOT_FOUND says that
+	// there is no such file. A receiver need not implement it.
+	ReadRelease(ctx context.Context, in *ReadReleaseRequest, opts ...grpc.CallOption) (*ReadReleaseResponse, error)
 }
 
 type uplinkServiceClient struct {
@@ -70,6 +76,16 @@ func (c *uplinkServiceClient) Connect(ctx context.Context, opts ...grpc.CallOpti
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type UplinkService_ConnectClient = grpc.BidiStreamingClient[ConnectRequest, ConnectResponse]
 
+func (c *uplinkServiceClient) ReadRelease(ctx context.Context, in *ReadReleaseRequest, opts ...grpc.CallOption) (*ReadReleaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadReleaseResponse)
+	err := c.cc.Invoke(ctx, UplinkService_ReadRelease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // UplinkServiceServer is the server API for UplinkService service.
 // All implementations must embed UnimplementedUplinkServiceServer
 // for forward compatibility.
@@ -92,6 +108,11 @@ type UplinkServiceServer interface {
 	// message the gateway shows to its operator. The gateway keeps its records
 	// and tries again, whatever the code.
 	Connect(grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]) error
+	// ReadRelease returns a part of a file from which a gateway updates its
+	// software. The gateway calls it beside its stream, with the same proof of
+	// who it is, and checks the file's signature itself. NOT_FOUND says that
+	// there is no such file. A receiver need not implement it.
+	ReadRelease(context.Context, *ReadReleaseRequest) (*ReadReleaseResponse, error)
 	mustEmbedUnimplementedUplinkServiceServer()
 }
 
@@ -104,6 +125,9 @@ type UnimplementedUplinkServiceServer struct{}
 
 func (UnimplementedUplinkServiceServer) Connect(grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]) error {
 	return status.Error(codes.Unimplemented, "method Connect not implemented")
+}
+func (UnimplementedUplinkServiceServer) ReadRelease(context.Context, *ReadReleaseRequest) (*ReadReleaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadRelease not implemented")
 }
 func (UnimplementedUplinkServiceServer) mustEmbedUnimplementedUplinkServiceServer() {}
 func (UnimplementedUplinkServiceServer) testEmbeddedByValue()                       {}
@@ -133,13 +157,36 @@ func _UplinkService_Connect_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type UplinkService_ConnectServer = grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]
 
+func _UplinkService_ReadRelease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadReleaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(UplinkServiceServer).ReadRelease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: UplinkService_ReadRelease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(UplinkServiceServer).ReadRelease(ctx, req.(*ReadReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // UplinkService_ServiceDesc is the grpc.ServiceDesc for UplinkService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var UplinkService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "tidegate.v1.UplinkService",
 	HandlerType: (*UplinkServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "ReadRelease",
+			Handler:    _UplinkService_ReadRelease_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Connect",

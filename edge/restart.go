@@ -1,0 +1,41 @@
+package edge
+
+import (
+	"context"
+	"time"
+
+	"tidegate/buffer"
+	"tidegate/internal/link"
+)
+
+// logSavePeriod is how often, at most, the log is written to the card while the daemon runs.
+const logSavePeriod = 10 * time.Minute
+
+// restart is a request to stop cleanly and start again.
+type restart struct {
+	reason      string
+	holdOutputs bool // they keep their state, and do not go to their safe one
+}
+
+func (g *Gateway) askRestart(r restart) {
+	select {
+	case g.restart <- r:
+	default:
+	}
+}
+
+// openLogs brings back the last lines of the run before this one.
+func (g *Gateway) openLogs(path string) {
+	memory, _ := buffer.MemoryDir(path) // openConfigs has warned of a failure
+	g.lastRun = g.logs.Keep(g.state, memory, g.configs.runs.LastCrash())
+	if g.lastRun.Reason != "" {
+		g.log.Info("the last run has ended", "reason", g.lastRun.Reason)
+	}
+}
+
+func (g *Gateway) saveLogs(ctx context.Context) {
+	g.logs.Save()
+	for link.Sleep(ctx, logSavePeriod) {
+		g.logs.SaveIfTroubled()
+	}
+}

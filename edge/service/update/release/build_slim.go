@@ -1,0 +1,5 @@
+//go:build slim
+
+package release
+
+const buildName = "slim"

@@ -1,0 +1,5 @@
+//go:build !arm.6
+
+package release
+
+const armLevel = ""

@@ -1,0 +1,5 @@
+//go:build arm.7
+
+package release
+
+const armLevel = "v7"
