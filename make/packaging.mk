@@ -8,7 +8,7 @@ lint: vet-slim
 vet-slim:
 	go vet -tags slim ./cmd/tidegate
 
-# ARCHES, PACKAGES, DIST and DIST_FLAGS narrow or move it; see packaging/dist.
+# ARCHES, PACKAGES, DIST and DIST_FLAGS narrow or move it, and PREVIOUS adds patches; see packaging/dist.
 dist:
 	VERSION=$(VERSION) packaging/dist
 

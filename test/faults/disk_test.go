@@ -35,9 +35,11 @@ func mountPoint(t *testing.T) string {
 // card is ext4 on a loop device. Its file holds only what has been written out, so a copy is the card after a cut.
 type card struct{ image, dir string }
 
-func newCard(t *testing.T) card {
+func newCard(t *testing.T) card { return newCardOf(t, "32M") }
+
+func newCardOf(t *testing.T, size string) card {
 	c := card{filepath.Join(t.TempDir(), "card.img"), mountPoint(t)}
-	run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", c.image, "32M")
+	run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", c.image, size)
 	c.mount(t)
 	return c
 }
@@ -46,7 +48,8 @@ func (c card) mount(t *testing.T) { run(t, "mount", "-o", "loop,commit=600", c.i
 
 func (c card) cut(t *testing.T) {
 	run(t, "cp", "--sparse=always", c.image, c.image+".cut")
-	run(t, "umount", c.dir)
+	// The children of a killed daemon may take a moment to end.
+	lab.Eventually(t, "the card to be free", func() bool { return syscall.Unmount(c.dir, 0) == nil })
 	lab.Must(t, os.Rename(c.image+".cut", c.image))
 	c.mount(t)
 }

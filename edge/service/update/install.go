@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"tidegate/buffer"
@@ -196,6 +198,10 @@ func (u *updater) checkConfig(ctx context.Context, version string) error {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, u.dir.File(unpackedFile), CheckCommand, "-c", u.host.ConfigPath())
 	cmd.WaitDelay = time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// The kernel kills the child when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	output, err := cmd.CombinedOutput()
 	switch {
 	case err == nil:
