@@ -12,6 +12,7 @@ import (
 
 	"tidegate/edge/history"
 	"tidegate/edge/status"
+	"tidegate/internal/clock"
 	"tidegate/internal/message"
 	"tidegate/internal/web"
 )
@@ -112,7 +113,11 @@ func serveCSV(w http.ResponseWriter, r *http.Request, reader history.Reader) err
 	err = web.Serve(download{w}, r, "text/csv; charset=utf-8", func(out *bufio.Writer) error {
 		write := history.CSV(out)
 		for _, q := range queries {
-			if _, err := reader.Readings(r.Context(), q, write); err != nil {
+			damaged, err := reader.Readings(r.Context(), q, write)
+			if err == nil && damaged > 0 {
+				err = write(damageNotice(q))
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -123,6 +128,16 @@ func serveCSV(w http.ResponseWriter, r *http.Request, reader history.Reader) err
 		panic(http.ErrAbortHandler)
 	}
 	return nil
+}
+
+// damageNotice is a row with no point, which says in the file itself that readings are missing.
+func damageNotice(q history.Query) *message.Message {
+	return &message.Message{
+		Schema: message.NewSchema(message.Telemetry, ""),
+		Device: q.Device,
+		Values: []message.Value{message.BadValue("part of the history is damaged, so readings may be missing")},
+		Stamp:  clock.Stamp{Unix: q.To},
+	}
 }
 
 // download is an answer that may take any time, as long as it moves.

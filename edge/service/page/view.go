@@ -95,6 +95,9 @@ func (s *Server) pointsOf(d catalog.Device, limit int) []shownPoint {
 	shown := make([]shownPoint, len(points))
 	for i, plot := range s.recent.plots(d.BeforeRules(), len(points)) {
 		p := points[i]
+		if p.Age != nil && i < len(d.Entry.Points) && d.Entry.Points[i].Held {
+			*p.Age = 0 // a variable is what it was last set to, however long ago
+		}
 		shown[i] = shownPoint{Point: p, Value: exact(p.Value), Old: p.Age != nil && *p.Age > maxAge(d, i), Plot: plot}
 	}
 	if !s.config.Operate || !slices.ContainsFunc(d.Entry.Points, func(p drivers.Point) bool { return p.Writable }) {

@@ -32,7 +32,11 @@ export const byID = id => document.getElementById(id);
 
 function patchChildren(parent, children) {
   const old = new Map();
-  for (const node of parent.childNodes) old.set(node.slot_, node);
+  for (const node of [...parent.childNodes]) {
+    // Of siblings that share a key, only one can be used again.
+    if (old.has(node.slot_)) node.remove();
+    else old.set(node.slot_, node);
+  }
   const nodes = children.map((child, i) => {
     const slot = child.tag ? `${child.tag} ${child.attrs.key === undefined ? i : '=' + child.attrs.key}` : i;
     const node = old.get(slot) ?? create(child);

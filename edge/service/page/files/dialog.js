@@ -6,6 +6,8 @@ import {ago, button, fact, note} from './kit/parts.js';
 
 // A confirmation ignores taps for this long, so that a double tap cannot confirm what nobody has read.
 const readingTime = 500;
+// The gateway remembers only its latest commands, so what became of one cannot be asked for ever.
+const askFor = 10 * 60e3;
 
 const withUnit = (value, p) => p.unit ? `${value}\u00a0${p.unit}` : value;
 const presentValue = p => hasValue(p) ? withUnit(p.value, p) : p.error ?? 'none yet';
@@ -35,8 +37,17 @@ export function dialogs(live, redraw) {
     if (!element.open) element.showModal();
   }
 
+  // clear empties the dialog, unless an action is on its way. That keeps the dialog, which opens again with the outcome.
+  function clear() {
+    if (pending?.sending) return false;
+    point = undefined;
+    pending = undefined;
+    draw();
+    return true;
+  }
+
   function showPoint(device, name) {
-    if (!pending) point = {device, name};
+    if (clear()) point = {device, name};
     open();
   }
 
@@ -51,8 +62,8 @@ export function dialogs(live, redraw) {
   }
 
   function acknowledge(alarm) {
-    if (pending) open();
-    else askToConfirm(`Acknowledge ${alarm.type} on ${alarm.device}?`, {device: alarm.device, alarm: alarm.type});
+    if (clear()) askToConfirm(`Acknowledge ${alarm.type} on ${alarm.device}?`, {device: alarm.device, alarm: alarm.type});
+    else open();
   }
 
   function change(event, p) {
@@ -66,6 +77,7 @@ export function dialogs(live, redraw) {
   async function carryOut(ticket) {
     if (pending.sending) return;
     pending.sending = true;
+    pending.at ??= Date.now();
     redraw();
     pending.outcome = await send(pending.action, ticket);
     pending.sending = false;
@@ -111,20 +123,15 @@ export function dialogs(live, redraw) {
         close(waiting ? 'Cancel' : 'Close'),
         waiting && button('Confirm', () => carryOut(live.view.ticket),
           {id: 'confirm', class: 'button primary', disabled: !ready}),
-        outcome?.unanswered && button('Find out', () => carryOut(undefined), {id: 'find-out'})));
+        outcome?.unanswered && Date.now() - pending.at < askFor && button('Find out', () => carryOut(undefined), {id: 'find-out'})));
   }
 
   function draw() {
     render(element, pending ? confirmation(shownPoint()) : point && details(shownPoint()));
   }
 
-  element.addEventListener('close', () => {
-    // An action that is on its way keeps the dialog, which opens again with the outcome.
-    if (element.open || pending?.sending) return;
-    point = undefined;
-    pending = undefined;
-    draw();
-  });
+  // The event comes late, and the dialog may have been opened again by then.
+  element.addEventListener('close', () => element.open || clear());
 
   return {
     showPoint,
