@@ -124,19 +124,20 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 	only := c.Uplink(name).Share.Only
 	leftOut := func(d command.Device) bool { return !only.TakesDevice(d.Name) }
 	return uplink.Env{
-		Gateway: c.Name,
-		Name:    name,
-		Log:     g.log.With("uplink", name),
-		State:   g.state.Sub("uplinks").Sub(name),
-		Store:   g.records,
-		Inject:  g.queue.Push,
-		Devices: func() []command.Device { return slices.DeleteFunc(command.Outline(&g.catalog), leftOut) },
-		Catalog: &g.catalog,
-		Only:    only,
-		Bill:    g.budget.Bill(name),
-		Holds:   func(lane message.Lane) bool { return g.budget.Holds(name, lane) },
-		Alarms:  func() []uplink.Alarm { return g.standingAlarms(only) },
-		Backlog: func() int64 { return g.buffer.Stats().Backlog[name] },
+		Gateway:   c.Name,
+		Name:      name,
+		Log:       g.log.With("uplink", name),
+		State:     g.state.Sub("uplinks").Sub(name),
+		Store:     g.records,
+		Inject:    g.queue.Push,
+		Devices:   func() []command.Device { return slices.DeleteFunc(command.Outline(&g.catalog), leftOut) },
+		Catalog:   &g.catalog,
+		Only:      only,
+		Bill:      g.budget.Bill(name),
+		Holds:     func(lane message.Lane) bool { return g.budget.Holds(name, lane) },
+		Alarms:    func() []uplink.Alarm { return g.standingAlarms(only) },
+		Backlog:   func() int64 { return g.buffer.Stats().Backlog[name] },
+		MayUpdate: func() bool { return g.config.Load().MayUpdate(name) },
 		Submit: func(request command.Request, reply func(command.Response)) {
 			g.commands.Submit(g.uplinkCaller(name), request, reply)
 		},
