@@ -131,6 +131,7 @@ func TestUpdatesCutShortAtAnyMomentLeaveAWorkingVersion(t *testing.T) {
 		if powerCut {
 			last = synced
 			c.cut(t)
+			lab.Must(t, os.MkdirAll(filepath.Join(p.Dir, "tidegate-any"), 0o700)) // a clean stop leaves nothing there
 			p.ClearTmpfs()
 		}
 		p.owedPolls = append(p.owedPolls, [2]int64{first, last})
