@@ -32,7 +32,7 @@ func (g *Gateway) shelveAlarm(ctx context.Context, call *command.Call) (any, err
 	}
 	length, ok := conf.ReadDuration(p.For)
 	if !ok || p.Type == "" {
-		return nil, command.Errorf(command.BadRequest, "params need a `device`, a `type`, and a duration such as 30m or 8h in `for`")
+		return nil, command.Errorf(command.BadRequest, "params need a `device`, a `type`, and a duration such as 8h in `for`")
 	}
 	shelf, err := g.rules.Shelve(p.Device, p.Type, length)
 	return shelf, g.confirmRuleChange(ctx, err)

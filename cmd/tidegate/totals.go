@@ -39,6 +39,7 @@ func (c *cli) changeTotal(cmd *cobra.Command, method string, params edge.TotalPa
 	if err := c.callDaemon(cmd, method, params, &result); err != nil {
 		return err
 	}
-	_, err := fmt.Printf("%s of %s is %v; it was %v\n", inert.Text(result.Total), inert.Text(result.Device), result.Value, result.Before)
+	name := inert.Text(result.Total + " of " + result.Device)
+	_, err := fmt.Printf("%s is %v; it was %v\n", name, result.Value, result.Before)
 	return err
 }

@@ -82,7 +82,8 @@ func TestARuleGivesTheSameDaysAsTheZoneFile(t *testing.T) {
 }
 
 func TestPeriodsLeaveNoGapAndNoOverlap(t *testing.T) {
-	for _, name := range []string{"Europe/Berlin", "America/Havana", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"} {
+	names := []string{"Europe/Berlin", "America/Havana", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"}
+	for _, name := range names {
 		zone := zoneNamed(t, name)
 		for _, every := range []string{"20m", "1h", "2h", "day", "week", "month"} {
 			p := periodNamed(t, every)

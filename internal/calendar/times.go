@@ -2,7 +2,6 @@ package calendar
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 )
@@ -41,7 +40,7 @@ func ParseAt(text string) (Times, error) {
 func ParseCron(text string) (Times, error) {
 	parts := strings.Fields(text)
 	if len(parts) != 5 {
-		return Times{}, fmt.Errorf("expected 5 fields (minute, hour, day of the month, month, day of the week), not %d", len(parts))
+		return Times{}, errors.New("expected 5 fields: the minute, hour, day of the month, month and day of the week")
 	}
 	var t Times
 	sets := []*set{&t.minutes, &t.hours, &t.dates, &t.months, &t.weekdays}

@@ -81,7 +81,7 @@ func (r *intervalsRecord) Fields(c *state.Codec) {
 	c.Text(&r.point)
 	r.meter.Fields(c)
 	state.List(c, &r.recent, func(sent *sentInterval) {
-		sent.Interval.Fields(c)
+		sent.Fields(c)
 		c.Stamp(&sent.at)
 	})
 	c.Bool(&r.behind)

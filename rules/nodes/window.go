@@ -278,7 +278,8 @@ func (n *window) closeAt(node *rules.Node, d *rules.DeviceState, due int64) {
 	node.At(due, func(early bool) {
 		cut := early && node.Now().Mono < p.end.Mono
 		// A stop leaves the period for the next start to go on with.
-		if rules.Kept[windowRecord](node, d).open == p && !(cut && node.WillResume()) {
+		resumes := cut && node.WillResume()
+		if rules.Kept[windowRecord](node, d).open == p && !resumes {
 			n.close(node, d, cut)
 		}
 	})

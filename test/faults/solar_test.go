@@ -177,7 +177,8 @@ func TestAPresetTotalOutlastsAPowerCutAndIsAudited(t *testing.T) {
 	_, err = p.CLI("total", "reset", "meter", "n_total")
 	lab.Must(t, err)
 	lab.Eventually(t, "the audit", func() bool {
-		return slices.ContainsFunc(p.sink.received(), func(r lab.Record) bool { return r.Values["method"].Text() == "total.reset" })
+		isReset := func(r lab.Record) bool { return r.Values["method"].Text() == "total.reset" }
+		return slices.ContainsFunc(p.sink.received(), isReset)
 	})
 }
 
