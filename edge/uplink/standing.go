@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// standingType is the event that lists the alarms that stand. It is not an
+	// StandingType is the event that lists the alarms that stand. It is not an
 	// alarm event, so that a subscriber does not take it for a new alarm.
-	standingType = "alarms"
+	StandingType = "alarms"
 	// standingBytes bounds the list, which takes half a second at 256 kbit/s.
 	standingBytes = 15 << 10
 	// recordBytes is room for the rest of its record.
@@ -58,7 +58,7 @@ func (s *session) sendStanding() error {
 		return nil
 	}
 	limits := s.conn.Limits()
-	m := message.NewEvent(standingType, "", message.Alarm,
+	m := message.NewEvent(StandingType, "", message.Alarm,
 		message.IntField("count", int64(len(alarms))),
 		message.Field{Name: "alarms", Value: message.Marshal(fitting(alarms, min(standingBytes, limits.Bytes-recordBytes)))})
 	if s.standing.epoch == 0 {

@@ -65,6 +65,3 @@ func (p *pings) answered() {
 	p.mu.Unlock()
 	read()
 }
-
-// Fail hangs up at once, as Abort does, and gives Err its reason.
-func (c *Conn) Fail(reason error) { c.abort(reason) }
