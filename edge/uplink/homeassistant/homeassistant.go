@@ -27,7 +27,7 @@ const (
 	// birthTopic is where Home Assistant says that it has started.
 	birthTopic = discoveryPrefix + "/status"
 	document   = "homeassistant"
-	inFlight = 8
+	inFlight   = 8
 	// period is the least time between a device's states.
 	period = time.Second
 	// subscribeTime is how long Home Assistant is given to subscribe to an entity's topics.
@@ -54,7 +54,7 @@ type Announcer struct {
 	restarted atomic.Bool
 	controls  atomic.Pointer[map[string]control] // by command topic
 
-	running  sync.Mutex
+	running  chan struct{} // holds one during Run, and guards what follows
 	began    time.Time
 	retained map[string]owner // by topic: all that the broker may hold. It is stored.
 	declared map[owner]int64  // when each point was last seen in the config, on the monotonic clock
@@ -70,6 +70,7 @@ type owner struct {
 // New returns nil if site is nil and nothing is left from a time when it was not.
 func New(site *Site, env uplink.Env) *Announcer {
 	a := &Announcer{site: site, env: env, began: time.Now(), retained: map[string]owner{}, declared: map[owner]int64{}}
+	a.running = make(chan struct{}, 1)
 	if err := env.State.Load(document, &a.retained); err != nil {
 		env.Log.Error("cannot read which entities Home Assistant has", "error", err)
 	}
@@ -117,8 +118,12 @@ func (a *Announcer) commandFilter() string { return a.site.Prefix + "+/+/set" }
 // Run keeps Home Assistant up to date until the connection ends. online publishes the gateway's
 // status. It is called only after the states, so that those that the broker has kept are never shown.
 func (a *Announcer) Run(conn *mqttconn.Conn, online func()) {
-	a.running.Lock()
-	defer a.running.Unlock()
+	select {
+	case a.running <- struct{}{}:
+		defer func() { <-a.running }()
+	case <-conn.Done():
+		return
+	}
 	s := &session{Announcer: a, conn: conn, sent: map[string]string{}, places: make(chan struct{}, inFlight)}
 	if a.site == nil {
 		s.remove(slices.Collect(maps.Keys(a.retained)))
@@ -181,7 +186,7 @@ type session struct {
 	sent     map[string]string          // the last payload, by topic
 	shown    map[string][]catalog.Point // those that have an entity, by device
 	repeatAt time.Time                  // when to repeat the states, if the broker does not keep them for new entities
-	places chan struct{} // holds one for each publication in flight
+	places   chan struct{}              // holds one for each publication in flight
 	warned   sync.Once
 }
 

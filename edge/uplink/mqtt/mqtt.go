@@ -16,6 +16,7 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
+	"tidegate/edge/uplink/homeassistant"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
@@ -27,12 +28,16 @@ const packetOverhead = 10
 
 func (s *spec) Route() uplink.Route { return s.settings.Route }
 
-func (s *spec) Open(env uplink.Env) uplink.Transport { return &transport{spec: s, env: env} }
+func (s *spec) Open(env uplink.Env) uplink.Transport {
+	return &transport{spec: s, env: env, announcer: homeassistant.New(s.discovery, env)}
+}
 
 type transport struct {
 	*spec
 	env    uplink.Env
 	warned sync.Once
+
+	announcer *homeassistant.Announcer // may be nil
 
 	tookShaped atomic.Bool // the broker has acknowledged a shaped publication
 }
@@ -94,6 +99,7 @@ type conn struct {
 	*transport
 	connected  chan struct{} // closed once Conn is set
 	greeted    chan struct{} // closed once greet has returned
+	announcing sync.WaitGroup
 	maxPayload int
 	payload    []byte
 
@@ -109,6 +115,14 @@ func (c *conn) greet() {
 			c.warned.Do(func() { c.env.Log.Warn("commands cannot be received", "reason", err) })
 		}
 	}
+	if c.announcer != nil {
+		c.announcing.Go(func() { c.announcer.Run(c.Conn, c.sayOnline) })
+		return
+	}
+	c.sayOnline()
+}
+
+func (c *conn) sayOnline() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Topics.Status != off && !c.closing {
@@ -174,6 +188,9 @@ func (c *conn) Probe(ctx context.Context, m *message.Message, size int) error {
 
 func (c *conn) handle(m mqttconn.Incoming) {
 	defer m.Ack()
+	if c.announcer != nil && c.announcer.Handle(m) {
+		return
+	}
 	// An empty message is someone clearing a retained command.
 	if len(m.Payload) == 0 || c.Topics.Request == off || !mqttconn.Matches(c.Topics.Request, m.Topic) {
 		return
@@ -212,4 +229,5 @@ func (c *conn) Close() {
 	}
 	c.Abort()
 	<-c.greeted
+	c.announcing.Wait()
 }

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"tidegate/edge/uplink"
+	"tidegate/edge/uplink/homeassistant"
 	"tidegate/edge/uplink/shape"
 	"tidegate/internal/conf"
 	"tidegate/internal/mqttconn"
@@ -42,6 +43,8 @@ type settings struct {
 
 	Shape *shape.Settings `yaml:"shape" doc:"Topics and payloads of your own, in place of the arrays of records."`
 
+	HomeAssistant bool `yaml:"home_assistant" doc:"Announces each point to Home Assistant, with controls for writable ones."`
+
 	MaxMessageSize conf.Size     `yaml:"max_message_size" range:"256B,128MiB" doc:"Largest payload that the broker takes."`
 	MaxRate        float64       `yaml:"max_rate" range:"0.001," doc:"Most publications in a second."`
 	MaxBandwidth   conf.Size     `yaml:"max_bandwidth" range:"16B," doc:"Most bytes of payload in a second."`
@@ -67,9 +70,10 @@ func (t topics) or(defaults topics) topics {
 
 type spec struct {
 	settings
-	options mqttconn.Options
-	key     []byte       // SASKey, decoded
-	shape   *shape.Shape // may be nil
+	options   mqttconn.Options
+	discovery *homeassistant.Site // may be nil
+	key       []byte              // SASKey, decoded
+	shape     *shape.Shape        // may be nil
 }
 
 func parse(n conf.Node, site *uplink.Site) uplink.Spec {
@@ -102,6 +106,9 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 	}
 	s.parseShape(n.Get("shape"), site)
 	s.Retain = cmp.Or(s.Retain, new(true))
+	if s.HomeAssistant {
+		s.parseDiscovery(n.Get("home_assistant"), gateway, prefix)
+	}
 	if s.SASKey != "" {
 		var err error
 		s.key, err = base64.StdEncoding.DecodeString(string(s.SASKey))
@@ -117,6 +124,20 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 			"give one its own `client_id`", holder)
 	}
 	return s
+}
+
+func (s *spec) parseDiscovery(n conf.Node, gateway, prefix string) {
+	if s.Topics.Status == off {
+		n.Errorf("`home_assistant` needs the `status` topic, which tells it when the gateway is offline")
+	}
+	s.discovery = &homeassistant.Site{
+		Gateway:     gateway,
+		Prefix:      prefix + "ha/",
+		StatusTopic: s.Topics.Status,
+		Retain:      *s.Retain,
+		Commands:    s.Topics.Request != off && !s.RequireExpires, // a control cannot send `expires`
+		Period:      s.Linger,
+	}
 }
 
 // applyPreset leaves a margin under each service's limits for the answers to commands.
