@@ -45,6 +45,10 @@ func thingsBoard(b *testing.B) string {
 	return fmt.Sprintf(`thingsboard: {url: "mqtt://%s", token: bench}`, listener.Addr())
 }
 
+func sparkplug(b *testing.B) string {
+	return fmt.Sprintf(`sparkplug: {url: "mqtt://%s", group: plant}`, lab.NewMosquitto(b).Start().Address)
+}
+
 func hub(b *testing.B) string {
 	ca := lab.NewAuthority(b)
 	h := lab.NewHub(b, ca, "").Start()
@@ -87,6 +91,7 @@ func BenchmarkGateway(b *testing.B) {
 		{"shape-batched-renamed", steady, shaped("batch: true, " + renamedValues()), ""},
 		{"shape-each-reading", steady, shaped(allValues), ""},
 		{"line-protocol", steady, influxDB, ""},
+		{"sparkplug", steady, sparkplug, ""},
 		{"grpc", steady, hub, ""},
 	} {
 		for _, l := range []load{c.load, c.load.times(10)} {

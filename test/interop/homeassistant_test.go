@@ -49,7 +49,7 @@ uplinks: {home: {mqtt: {url: "mqtt://%s", home_assistant: %v}}}
 	await(pump + "<{")
 	await("homeassistant/binary_sensor/tidegate--lab--boiler/hot/config <{")
 	await(`tidegate/lab/status <{"online":true`)
-	await(`"code":"retained"`)
+	await(`"result":"retained"`)
 	publish("tidegate/lab/ha/boiler/pump/set", "True")
 	await(`ha/boiler/state <{"online":true,"points":{"temp":21.5,"set":0,"pump":true,"hot":false}}>`)
 

@@ -30,15 +30,22 @@ type sparkplugMessage struct {
 	Metrics []sparkplugMetric
 }
 
-// sparkplugHost subscribes with mosquitto_sub, and reads with Eclipse's decoder, which NODE_PATH must lead to.
+// eclipseCodec finds sparkplug-payload where .ci/run installs it.
+func eclipseCodec(args ...string) *exec.Cmd {
+	cmd := exec.Command("node", append([]string{"testdata/sparkplug.js"}, args...)...)
+	cmd.Env = append(os.Environ(), "NODE_PATH="+os.ExpandEnv("$HOME/.cache/tidegate/node_modules"))
+	return cmd
+}
+
+// sparkplugHost subscribes with mosquitto_sub, and reads with Eclipse's decoder.
 func sparkplugHost(t *testing.T, broker *lab.Mosquitto) func() []sparkplugMessage {
 	t.Helper()
-	if output, err := exec.Command("node", "testdata/sparkplug.js", "{}").CombinedOutput(); err != nil {
+	if output, err := eclipseCodec("{}").CombinedOutput(); err != nil {
 		t.Fatalf("install sparkplug-payload as .ci/run does: %v: %s", err, output)
 	}
 	pipe, feed, err := os.Pipe()
 	lab.Must(t, err)
-	decode := exec.Command("node", "testdata/sparkplug.js")
+	decode := eclipseCodec()
 	decode.Stdin = pipe
 	decoder := lab.Start(t, decode)
 	sub := exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "spBv1.0/plant/#", "-F", "%t %x")
@@ -68,7 +75,7 @@ func sparkplugHost(t *testing.T, broker *lab.Mosquitto) func() []sparkplugMessag
 
 func sparkplugPublish(t *testing.T, broker *lab.Mosquitto, topic, payload string, flags ...string) {
 	t.Helper()
-	encoded, err := exec.Command("node", "testdata/sparkplug.js", payload).Output()
+	encoded, err := eclipseCodec(payload).Output()
 	lab.Must(t, err)
 	pub := exec.Command("mosquitto_pub", append(flags, "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-t", topic, "-s")...)
 	pub.Stdin = bytes.NewReader(encoded)

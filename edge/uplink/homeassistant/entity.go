@@ -130,7 +130,7 @@ func (s *Site) entity(d catalog.Device, p catalog.Point) (topic string, payload 
 		component = "number"
 		c.Unit, _ = classify(p.Unit) // with a class, Home Assistant would convert what is written
 		c.Min = new(limit(p.Min, -unbounded))
-		c.Max = new(limit(p.Max, unbounded))
+		c.Max = new(max(limit(p.Max, unbounded), *c.Min+finestStep)) // Home Assistant refuses equal limits
 		c.Step = finestStep
 		c.Mode = "box"
 	case p.Kind == drivers.Number:

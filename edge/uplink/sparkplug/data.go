@@ -37,7 +37,8 @@ func (n *node) data(batch []*message.Message, maxBytes int) (uplink.Sent, error)
 	}
 	if alarmsChanged {
 		count, list := n.noteAlarms(clock.Now())
-		n.gather(n.self, list.appendData(count.appendData(nil, count.current, count.unix, false), list.current, list.unix, false))
+		metrics := count.appendData(nil, count.current, count.unix, false)
+		n.gather(n.self, list.appendData(metrics, list.current, list.unix, false))
 	}
 	return sent, nil
 }
@@ -85,7 +86,7 @@ func (n *node) prepare(d *device, m *message.Message) error {
 	if d.born && !d.live {
 		if known, found := n.env.Catalog.Device(d.name); found {
 			n.surveyDevice(known, false) // it may be back
-		} else if d.entry == nil && m.Stamp.Boot == n.began.Boot && m.Stamp.Mono >= n.began.Mono {
+		} else if n.madeByRules(d, m) {
 			d.born = false
 		}
 	}

@@ -35,7 +35,9 @@ func TestAnIntegerIsWrittenOnlyIfItsSignIsClear(t *testing.T) {
 
 // FuzzDecodeOrders checks that a value that is read stays the same when it is encoded and read again.
 func FuzzDecodeOrders(f *testing.F) {
-	for _, v := range []message.Value{message.IntValue(-1 << 60), message.Float64Value(0.5), message.BoolValue(true), message.TextValue("é")} {
+	for _, v := range []message.Value{
+		message.IntValue(-1 << 60), message.Float64Value(0.5), message.BoolValue(true), message.TextValue("é"),
+	} {
 		e := entry{name: "a", alias: 7, unit: "V", datatype: unknownType.widen(v), value: v}
 		f.Add(e.appendTo(nil))
 	}

@@ -141,6 +141,9 @@ func (n *node) describe(d *device, known catalog.Device, now clock.Stamp) {
 		m.unit = p.Unit
 		m.liveFrom = max(onlineAt, status.OfflineAt)
 		sample := values.Get(p.Name)
+		if p.Computed && sample.At < onlineAt {
+			sample = latest.Sample{} // it may be a point that a reload has taken out
+		}
 		if sample.Value.Kind() != message.Absent && sample.At > status.OfflineAt {
 			m.liveFrom = readAt(sample, now)
 		}
@@ -160,13 +163,18 @@ func readAt(s latest.Sample, now clock.Stamp) int64 {
 	return s.At
 }
 
+// madeByRules tells a present reading of a device that only rules know from the backlog of one that has left the catalog.
+func (n *node) madeByRules(d *device, reading *message.Message) bool {
+	return d.entry == nil && reading.Stamp.Boot == n.began.Boot && reading.Stamp.Mono >= max(n.began.Mono, n.removedAt)
+}
+
 // birthOf makes a device's birth, with the metrics of reading too, if that is set. It leaves d unborn if that is too large.
 func (n *node) birthOf(d *device, reading *message.Message) {
 	n.flush()
 	now := clock.Now()
 	if known, found := n.env.Catalog.Device(d.name); found {
 		n.describe(d, known, now)
-	} else if reading != nil && d.entry == nil && reading.Stamp.Boot == now.Boot && reading.Stamp.Mono >= n.began.Mono {
+	} else if reading != nil && n.madeByRules(d, reading) {
 		d.live = true
 	}
 	if reading != nil {

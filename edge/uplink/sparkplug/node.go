@@ -38,13 +38,14 @@ type node struct {
 	maxPacket int
 	aliases   aliases
 
-	now     clock.Stamp // as of the Send under way
-	scratch []byte
-	seq     uint8
-	self    *device // has the node's own metrics, and the readings that belong to no device
-	devices map[string]*device
-	filled  []*device // those whose data has yet to be published
-	made    []mqttconn.Publication
+	now       clock.Stamp // as of the Send under way
+	scratch   []byte
+	seq       uint8
+	self      *device // has the node's own metrics, and the readings that belong to no device
+	devices   map[string]*device
+	removedAt int64     // just after a device last left the catalog, on the monotonic clock
+	filled    []*device // those whose data has yet to be published
+	made      []mqttconn.Publication
 }
 
 func newNode(s *spec, env uplink.Env) *node {
@@ -142,6 +143,9 @@ func (n *node) survey(changed bool) {
 		madeByRules := d.entry == nil && d.live && time.Since(d.lastData) < forgetAfter
 		if listed[name] || madeByRules || !d.live && time.Since(d.lastData) < backlogGap {
 			continue
+		}
+		if d.entry != nil {
+			n.removedAt = clock.Now().Mono + 1
 		}
 		n.deathOf(d)
 		n.forgetMetrics(d)

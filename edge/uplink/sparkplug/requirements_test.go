@@ -137,6 +137,18 @@ func TestADeviceDiesIsBornForItsBacklogAndReturns(t *testing.T) {
 	r.expect(dbirth + "temp+alias:Double=22 pump+alias:Boolean=null seq=6")
 }
 
+func TestTheBacklogOfARemovedDeviceIsHistorical(t *testing.T) {
+	t.Parallel()
+	r, c := born(t, "")
+	backlog := r.read("temp", message.IntValue(21))
+	r.env.Catalog.Set(nil)
+	r.expect("DDEATH/gw/boiler qos=0 retain=false seq=2")
+	r.send(c, backlog)
+	r.expect(dbirth + "temp+alias:Double=null seq=3")
+	r.expect(ddata + "@temp:Double(historical)=21 seq=4")
+	r.expect("DDEATH/gw/boiler qos=0 retain=false seq=5")
+}
+
 func TestARebirthRepeatsTheBirthsWithTheSameBdSeq(t *testing.T) {
 	r, _ := born(t, "")
 	request := entry{name: rebirthMetric, datatype: boolType, value: message.BoolValue(true)}
@@ -207,7 +219,8 @@ func TestOneBrokerIsUsedAtATimeAndOnlyWithItsHost(t *testing.T) {
 		r.publish("STATE/scada", []byte(`{"online":false,"timestamp":50}`))
 	}()
 	_, err = r.spec.Open(r.env).Dial(t.Context(), r.spec.Route().URL)
-	r.check(err != nil, "it stays at a broker without the host", "operational-behavior-primary-application-state-with-multiple-servers-walk")
+	r.check(err != nil, "it stays at a broker without the host",
+		"operational-behavior-primary-application-state-with-multiple-servers-walk")
 }
 
 func TestACommandReachesOnlyThePointThatItsAliasStandsFor(t *testing.T) {
