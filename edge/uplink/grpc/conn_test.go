@@ -45,7 +45,7 @@ func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 		h.requests <- r
 		reply(command.Response{ID: r.ID, Result: r.Params})
 	}}
-	h.conn = newConn(&transport{&spec{settings: settings{Keepalive: time.Minute}}, env}, nil)
+	h.conn = newConn(&transport{spec: &spec{settings: settings{Keepalive: time.Minute}}, env: env}, nil)
 	h.conn.stream = h
 	h.conn.maxMessage = 1000
 	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))
