@@ -82,13 +82,13 @@ type Gateway struct {
 func Open(path string, handler slog.Handler, process *slots.Process) (*Gateway, error) {
 	g := &Gateway{logs: &logring.Ring{}, started: time.Now(), restart: make(chan restart, 1), mux: http.NewServeMux()}
 	g.log = slog.New(secret.LogHandler(slog.NewMultiHandler(handler, slog.NewTextHandler(g.logs, nil))))
+	g.openSoftware(process)
 	if err := g.openConfigs(path); err != nil {
 		return nil, err
 	}
 	c := g.config.Load()
 	g.state = state.Dir(c.StateDir)
 	g.openLogs(path)
-	g.openSoftware(process)
 	g.queue = queue.New(c.Queue)
 	g.commands = command.NewService(c.StateDir, g.log)
 	if dir, err := buffer.MemoryDir(filepath.Join(c.StateDir, "commands")); err == nil {

@@ -69,6 +69,10 @@ func (g *Gateway) openConfigs(path string) error {
 		g.log.Warn("cannot count crashes, so a config that causes them would stay", "error", err)
 	}
 	c.runs = trial.BeginRun(dir, c.fingerprint)
+	if g.givesUpVersion(path) {
+		c.runs.End()
+		return ErrRestart
+	}
 	c.store, err = config.Open(path, c.runs.Dying(), g.log)
 	if err != nil {
 		c.runs.End()

@@ -42,9 +42,27 @@ func (g *Gateway) openSoftware(process *slots.Process) {
 }
 
 func (s *software) Process() *slots.Process     { return s.process }
-func (s *software) LastEnd() string             { return s.g.lastRun.Reason }
 func (s *software) ConfigPath() string          { return s.g.config.Load().Path }
 func (s *software) Keys() (release.Keys, error) { return config.UpdateKeys(s.ConfigPath()) }
+
+func (s *software) ConfigSum() string { return config.Sum(s.ConfigPath(), string(s.g.state)) }
+
+func (s *software) LastDeath() string {
+	if !s.g.lastRun.Died {
+		return ""
+	}
+	return s.g.lastRun.Reason
+}
+
+// givesUpVersion goes back from an installed version that keeps crashing, if that is a later change than the config.
+func (g *Gateway) givesUpVersion(path string) bool {
+	process := g.software.process
+	if process.Launcher == "" || process.OnTrial() || !g.configs.runs.KeepsCrashing() {
+		return false
+	}
+	launcher, found := config.Launcher(path)
+	return found && slots.GiveUpAccepted(launcher.StateDir, config.Sum(path, launcher.StateDir), g.configs.runs.Dying())
+}
 
 func (s *software) Receive(handler http.HandlerFunc) {
 	if handler == nil {

@@ -12,6 +12,7 @@ import (
 	"tidegate/edge/service/update/release"
 	"tidegate/edge/service/update/slots"
 	"tidegate/internal/conf"
+	"tidegate/internal/state"
 )
 
 // UpdateKeys reads `update.keys` from the local file as it is now. A release is checked against these and no others,
@@ -63,6 +64,11 @@ func (c *Config) updateKeys() release.Keys {
 		return c.Services[i].Spec.(*update.Spec).Keys
 	}
 	return nil
+}
+
+// Sum identifies the local file together with all that the cloud has put over it.
+func Sum(path, stateDir string) string {
+	return Fingerprint(path) + Fingerprint(state.Dir(stateDir).Path(remoteDocument))
 }
 
 // MayUpdate reports whether updates are on, and an uplink is allowed to ask for them.

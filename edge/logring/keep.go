@@ -22,6 +22,7 @@ const (
 type Run struct {
 	Lines  []string `json:"lines"`
 	Reason string   `json:"reason,omitempty"` // empty while it is running, and before the first
+	Died   bool     `json:"-"`                // it did not stop cleanly
 }
 
 // Keep makes the ring outlast the process, and returns the run before this one, whose lines it puts ahead of its own.
@@ -35,9 +36,10 @@ func (r *Ring) Keep(disk state.Dir, memoryDir, crash string) Run {
 	switch {
 	case memoryDir != "" && !errors.Is(err, fs.ErrNotExist):
 		lines := strings.FieldsFunc(string(mirrored), func(r rune) bool { return r == '\n' })
-		last = Run{Lines: lines[max(0, len(lines)-MaxLines):], Reason: cmp.Or(crash, "it was killed")}
+		last = Run{Lines: lines[max(0, len(lines)-MaxLines):], Reason: cmp.Or(crash, "it was killed"), Died: true}
 	case last.Lines != nil && last.Reason == "":
 		last.Reason = "the power was cut, or the system was reset"
+		last.Died = true
 	}
 
 	r.mu.Lock()

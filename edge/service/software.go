@@ -15,8 +15,10 @@ import (
 type Software interface {
 	// Process is how this program was started.
 	Process() *slots.Process
-	// LastEnd says why the run before this one ended, as far as that is known.
-	LastEnd() string
+	// LastDeath says why the run before this one died. It is empty if the last that started up also stopped cleanly.
+	LastDeath() string
+	// ConfigSum changes with the local file, and with what the cloud has put over it.
+	ConfigSum() string
 	// ConfigPath is the local file, and Keys reads `update.keys` from it as it is now.
 	ConfigPath() string
 	Keys() (release.Keys, error)

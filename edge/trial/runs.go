@@ -73,6 +73,9 @@ func (r *Runs) Dying() error { return r.dying }
 // LastCrash is the cause of the death of the run before this one, or "" if there was none or it is not known.
 func (r *Runs) LastCrash() string { return r.crash }
 
+// KeepsCrashing reports whether crashes alone are reason enough for Dying. Other deaths may come from outside.
+func (r *Runs) KeepsCrashing() bool { return len(crashesAmong(r.record.Deaths)) >= maxCrashes }
+
 // Changed starts the count afresh, for a daemon that runs something else from here on.
 func (r *Runs) Changed(subject string) {
 	r.record.Subject = subject
@@ -117,8 +120,12 @@ func (r *Runs) cause(last runRecord) string {
 	}
 }
 
+func crashesAmong(deaths []death) []death {
+	return slices.DeleteFunc(slices.Clone(deaths), func(d death) bool { return d.Cause == "" })
+}
+
 func keepsDying(deaths []death) error {
-	crashes := slices.DeleteFunc(slices.Clone(deaths), func(d death) bool { return d.Cause == "" })
+	crashes := crashesAmong(deaths)
 	switch {
 	case len(crashes) >= maxCrashes:
 		return fmt.Errorf("the gateway died %d times with it, the last time with: %s", len(deaths), crashes[len(crashes)-1].Cause)

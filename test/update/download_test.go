@@ -194,3 +194,26 @@ func TestAReleaseOnTheHubIsInstalledAcrossARestartOfTheHub(t *testing.T) {
 		t.Error(list)
 	}
 }
+
+func TestADownloadWaitsForRoomInTheDataBudget(t *testing.T) {
+	t.Parallel()
+	ca := lab.NewAuthority(t)
+	web := newWebServer(t, ca)
+	s := newMQTTSite(t, "ca_file: "+ca.File)
+	budget := func(monthly string) {
+		s.Configure("%supdate: {keys: [%s], ca_file: %s}\nbudget: {monthly: %s}\n", s.config, s.Key, ca.File, monthly)
+		s.wantCLI(true, "reloaded", "reload")
+	}
+	budget("5MiB")
+	web.serve(s.Publisher.Dir, 0)
+	s.Publish("large", make([]byte, 6<<20))
+	s.install(map[string]any{"url": web.URL + "/large"})
+	s.awaitEvent("downloading", "budget.monthly")
+	sent := web.sentOf("large")
+	s.polls.AwaitMore(t, 50) // time enough for another attempt
+	if more := web.sentOf("large") - sent; more > 0 || sent > 64<<10 {
+		t.Errorf("the server sent %d bytes, and then %d", sent, more)
+	}
+	budget("1GiB")
+	s.awaitEvent("failed", "not a tidegate binary")
+}

@@ -206,6 +206,23 @@ func TestAVersionThatLosesADeviceGoesBackWithWhatItStored(t *testing.T) {
 	s.awaitEvent("rolled_back", "cut short")
 }
 
+func TestAnAcceptedVersionThatKeepsCrashingGivesWayToTheOneBefore(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "")
+	s.Start()
+	s.wantCLI(true, "accepted", "update", s.Release(next), "--wait")
+	s.wantCLI(true, "accepted", "update", s.Release("1.2.0+works"), "--wait")
+	for range 3 {
+		s.AwaitUpdate("1.2.0+works", "accepted")
+		s.Signal(syscall.SIGABRT)
+		_ = s.Wait()
+	}
+	if u := s.AwaitUpdate(next, "rolled_back"); !strings.Contains(u.Reason, "died 3 times") {
+		t.Error(u)
+	}
+	s.wantCLI(true, "tidegate "+next, "version")
+}
+
 func TestOnlyVerifiedBytesAreRun(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "")

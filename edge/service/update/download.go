@@ -79,6 +79,7 @@ func (u *updater) tryForms(ctx context.Context, j *job) error {
 		}
 		u.removeDownload()
 		j.Form++
+		j.Size = 0
 		if err := u.save(j); err != nil {
 			return err
 		}
@@ -222,7 +223,7 @@ func (u *updater) download(ctx context.Context, j *job, from source, suffix stri
 	pace := pacer{length: smallestPart}
 	for t.held != t.size {
 		from.Yield(ctx)
-		if err := from.Allowed(max(pace.length, t.size-t.held)); err != nil {
+		if err := from.Allowed(max(pace.length, j.Size-t.held)); err != nil {
 			return err
 		}
 		began := time.Now()
@@ -250,8 +251,9 @@ func (t *transfer) take(part uplink.FilePart) error {
 	if err := t.cut(part.Offset); err != nil {
 		return err
 	}
-	if part.Tag != t.job.Tag {
+	if part.Tag != t.job.Tag || part.Size != t.job.Size {
 		t.job.Tag = part.Tag
+		t.job.Size = part.Size
 		if err := t.save(t.job); err != nil {
 			return err
 		}

@@ -37,6 +37,7 @@ type job struct {
 	Looked    bool   `json:"looked,omitempty"` // for a signature beside the file
 	Form      int    `json:"form,omitempty"`   // how many forms of the release have been given up
 	Tag       string `json:"tag,omitempty"`    // of the file of which a part is on disk
+	Size      int64  `json:"size,omitempty"`   // of that file, once it is known
 	// Installs counts the installs that have begun and not ended, so that one that kills the daemon is given up.
 	Installs int `json:"installs,omitempty"`
 

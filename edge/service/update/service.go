@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -203,7 +204,7 @@ func (u *updater) fail(j *job, err error) {
 func (u *updater) tellOutcome(j *job) {
 	outcome := u.record.Outcome
 	if outcome.Died {
-		outcome.Reason += ": " + u.host.LastEnd()
+		outcome.Reason += ": " + cmp.Or(u.host.LastDeath(), "it never finished starting")
 	}
 	u.removeDownload()
 	u.show(j, statusOf(outcome))

@@ -53,14 +53,12 @@ func (l Launcher) Daemon() error {
 		l.runTrial(dir, &r)
 		_ = dir.Write(r) // if it cannot be written, the next start comes to the same verdict
 	}
-	if r.Current == nil {
-		return nil
+	for r.Current != nil {
+		err = l.runCurrent(*r.Current)
+		r.dropCurrent("it cannot start: " + err.Error())
+		err = errors.Join(err, dir.Write(r))
 	}
-	err = l.runCurrent(*r.Current)
-	reason := fmt.Sprintf("%v, so the packaged version %s runs", err, release.Own().Version)
-	r.Outcome = &Outcome{State: RolledBack, Version: r.Current.Version, Reason: reason}
-	r.Current = nil
-	return errors.Join(err, dir.Write(r))
+	return err
 }
 
 func (r *Record) newest() *Slot {

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,11 +34,14 @@ const (
 // Record is all that is stored about updates. The oldest launcher in the field reads and rewrites it,
 // so what only the daemon needs is kept in raw fields.
 type Record struct {
-	Current *Slot            `json:"current,omitempty"` // nil if the packaged binary is the accepted version
-	Trial   *Trial           `json:"trial,omitempty"`
-	Over    release.Manifest `json:"over,omitzero"` // the packaged binary at the last trial
-	Outcome *Outcome         `json:"outcome,omitempty"`
-	Job     json.RawMessage  `json:"job,omitempty"` // the update that is under way, or whose outcome is yet to be told
+	Current *Slot `json:"current,omitempty"` // nil if the packaged binary is the accepted version
+	// Previous was current before. Config identifies the config under which Current took its place; it is empty after going back.
+	Previous *Slot            `json:"previous,omitempty"`
+	Config   string           `json:"config,omitempty"`
+	Trial    *Trial           `json:"trial,omitempty"`
+	Over     release.Manifest `json:"over,omitzero"` // the packaged binary at the last trial
+	Outcome  *Outcome         `json:"outcome,omitempty"`
+	Job      json.RawMessage  `json:"job,omitempty"` // the update that is under way, or whose outcome is yet to be told
 }
 
 // Slot is an installed release.
@@ -72,10 +76,32 @@ func (r *Record) GoBack(reason string) {
 }
 
 // Accept makes the trial the current version.
-func (r *Record) Accept() {
+func (r *Record) Accept(config string) {
+	r.Previous = r.Current
+	r.Config = config
 	r.Outcome = &Outcome{State: Accepted, Version: r.Trial.Version}
 	r.Current = &r.Trial.Slot
 	r.Trial = nil
+}
+
+// dropCurrent gives up the accepted version for the one before it.
+func (r *Record) dropCurrent(reason string) {
+	r.Outcome = &Outcome{State: RolledBack, Version: r.Current.Version, Reason: reason}
+	r.Current = r.Previous
+	r.Previous = nil
+	r.Config = ""
+}
+
+func (r *Record) slots() (all []Slot) {
+	for _, slot := range []*Slot{r.Previous, r.Current} {
+		if slot != nil {
+			all = append(all, *slot)
+		}
+	}
+	if r.Trial != nil {
+		all = append(all, r.Trial.Slot)
+	}
+	return all
 }
 
 // Dir is the folder of the slots and their record.
@@ -107,7 +133,7 @@ func (d Dir) Write(r Record) error {
 	entries, _ := os.ReadDir(string(d.Dir))
 	for _, entry := range entries {
 		path := d.File(entry.Name())
-		named := r.Current != nil && path == d.Binary(*r.Current) || r.Trial != nil && path == d.Binary(r.Trial.Slot)
+		named := slices.ContainsFunc(r.slots(), func(s Slot) bool { return path == d.Binary(s) })
 		if !named && strings.HasPrefix(entry.Name(), slotPrefix) {
 			_ = os.Remove(path)
 		}
@@ -123,4 +149,21 @@ func (d Dir) goBack(reason string) error {
 	}
 	r.GoBack(reason)
 	return d.Write(r)
+}
+
+// GiveUpAccepted goes back from a version that keeps crashing, and reports whether it has. It does so only if
+// the config is the one that the version was accepted with. Otherwise the config is the later change.
+func GiveUpAccepted(stateDir, config string, reason error) bool {
+	lock, err := state.Lock(stateDir)
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	dir := In(stateDir)
+	r, _ := dir.Read()
+	if r.Current == nil || r.Trial != nil || r.Config != config {
+		return false
+	}
+	r.dropCurrent(reason.Error())
+	return dir.Write(r) == nil
 }
