@@ -1,9 +1,10 @@
-package trial
+package trial_test
 
 import (
 	"testing"
 
 	"tidegate/edge/config"
+	"tidegate/edge/trial"
 	"tidegate/internal/message"
 	"tidegate/rules"
 )
@@ -35,7 +36,7 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 		{"", `{window: {every: 15m, points: {kw: mean}}}`, false, false},
 		{`{filter: kw > 100}`, `{filter: kw > 200}`, false, false},
 	} {
-		flow := NewFlow(program(t, c.before), program(t, c.after))
+		flow := trial.NewFlow(program(t, c.before), program(t, c.after))
 		flow.Entered(message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 7)))
 		flow.Rehearse()
 		blocked := flow.Blocked("meter")
@@ -47,7 +48,7 @@ func TestQuietRulesAreToldFromRulesThatDropReadings(t *testing.T) {
 }
 
 func TestAReadingThatGetsThroughOutweighsARehearsal(t *testing.T) {
-	flow := NewFlow(program(t, ""), program(t, `{filter: kw > 10}`))
+	flow := trial.NewFlow(program(t, ""), program(t, `{filter: kw > 10}`))
 	flow.Entered(message.NewEvent(message.Telemetry, "meter", message.Normal, message.IntField("kw", 7)))
 	flow.Rehearse()
 	if !flow.Blocked("meter") || !flow.Silent() {
