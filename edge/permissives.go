@@ -104,5 +104,6 @@ func (r *offlineReadings) read(device, point string, maxAge time.Duration) (late
 	if _, held := entry.Spec.(drivers.Held); held {
 		maxAge = time.Hour // nothing else can change it meanwhile
 	}
-	return r.samples.Read(device, point, clock.Now().Mono, cmp.Or(maxAge, latest.MaxAge(entry.Poll)))
+	declared := entry.Entry()
+	return r.samples.Read(device, point, clock.Now().Mono, cmp.Or(maxAge, declared.MaxAge(point)))
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"time"
 
 	"tidegate/internal/latest"
@@ -29,7 +30,8 @@ type DeviceState struct {
 	gone     bool // a reload has removed it, or it has been forgotten
 	poll     time.Duration
 	freeForm bool // its messages may hold any names
-	maxAge   time.Duration
+	// pointPolls is for the points that are read at another pace than poll.
+	pointPolls map[string]time.Duration
 
 	states       map[*Node]any
 	kept         map[string]*keptState
@@ -61,7 +63,13 @@ func (d *DeviceState) Gone() bool { return d.gone }
 func (d *DeviceState) Poll() time.Duration { return d.poll }
 
 // MaxAge is how long one of the device's readings counts as its current one.
-func (d *DeviceState) MaxAge() time.Duration { return d.maxAge }
+func (d *DeviceState) MaxAge() time.Duration { return latest.MaxAge(d.poll) }
+
+// PollOf is Poll for one point, which may have a pace of its own.
+func (d *DeviceState) PollOf(point string) time.Duration { return cmp.Or(d.pointPolls[point], d.poll) }
+
+// MaxAgeOf is MaxAge for one point.
+func (d *DeviceState) MaxAgeOf(point string) time.Duration { return latest.MaxAge(d.PollOf(point)) }
 
 // Outages counts the times that the device has gone offline in this process. If that
 // differs from what a node noted at the last reading, there was a break in between.
@@ -138,7 +146,7 @@ func (d *DeviceState) locate(p *Program) {
 	d.declared = ok
 	d.freeForm = !ok || declared.More
 	d.poll = declared.Poll
-	d.maxAge = latest.MaxAge(declared.Poll)
+	d.pointPolls = declared.PointPolls
 }
 
 func isAttributes(m *message.Message) bool {

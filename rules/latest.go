@@ -63,7 +63,7 @@ func (e *Engine) Made(device string) (values *latest.Values, running bool) {
 }
 
 // Latest returns a device's point, or else a value that rules have made for it, and an error unless
-// that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the device's own.
+// that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the point's own.
 func (node *Node) Latest(device, point string, maxAge time.Duration) (message.Value, error) {
 	w := node.worker
 	if v := w.heldValue(device, point); v.Kind() == message.Bad {
@@ -79,7 +79,7 @@ func (node *Node) Latest(device, point string, maxAge time.Duration) (message.Va
 	if isAbsent(s.Value) {
 		s = d.made.Get(point)
 	}
-	return s.Value, s.Usable(node.Now().Mono, d.lastOffline, cmp.Or(maxAge, d.maxAge))
+	return s.Value, s.Usable(node.Now().Mono, d.lastOffline, cmp.Or(maxAge, d.MaxAgeOf(point)))
 }
 
 // heldValue returns what a variable holds at this moment, or Absent for any other point. Its

@@ -38,6 +38,8 @@ type Device struct {
 	More     bool                // its messages may hold values that are not in Points
 	Poll     time.Duration       // the time between its readings, if known
 	Digest   conf.Digest         // of its settings
+	// PointPolls has the time between readings of each point that has its own.
+	PointPolls map[string]time.Duration
 	// Held, if set, gives the points of a device whose values the gateway itself holds. They never go stale.
 	Held HeldValues
 	// Writes describes each of Writable. It may be left out.

@@ -25,6 +25,16 @@ type Entry struct {
 	Feed                  *drivers.Feed
 }
 
+// MaxAge is how long a point's value may be acted on by default. A point that is not declared has its device's.
+func (e *Entry) MaxAge(point string) time.Duration {
+	for i := range e.Points {
+		if p := &e.Points[i]; p.Period != 0 && p.Name == point {
+			return latest.MaxAge(p.Period)
+		}
+	}
+	return latest.MaxAge(e.Poll)
+}
+
 // Rules is the rule engine.
 type Rules interface {
 	// Made returns the values that have left the rules for a device, or nil. running is false if there are no rules.

@@ -83,7 +83,7 @@ type Reading struct {
 
 // Fresh reads points as `lookup` does: the device's own value, or else one that rules have made. A value is refused
 // if it is missing or bad, from before the device last went offline, or older than maxAge. A maxAge of 0
-// stands for three polls and 10 s. The device's own values are all of one moment, and so are those of the rules.
+// stands for Entry.MaxAge. The device's own values are all of one moment, and so are those of the rules.
 func (d Device) Fresh(maxAge time.Duration, points ...string) []Reading {
 	samples := make([]latest.Sample, len(points))
 	d.BeforeRules().Fill(samples, points)
@@ -96,10 +96,13 @@ func (d Device) Fresh(maxAge time.Duration, points ...string) []Reading {
 	d.AfterRules().Fill(samples, points)
 
 	offlineAt := d.Status().OfflineAt
-	maxAge = cmp.Or(maxAge, latest.MaxAge(d.Entry.Poll))
 	readings := make([]Reading, len(points))
 	for i, s := range samples {
-		r := Reading{Sample: s, Err: s.Usable(now, offlineAt, maxAge)}
+		limit := maxAge
+		if limit == 0 {
+			limit = d.Entry.MaxAge(points[i])
+		}
+		r := Reading{Sample: s, Err: s.Usable(now, offlineAt, limit)}
 		if s.Value.Kind() != message.Absent {
 			r.Age = s.Age(now)
 		}

@@ -226,6 +226,12 @@ func describePoints(seen *rules.Device, spec drivers.Spec) {
 		if p.Names != nil {
 			seen.Enums[p.Name] = p.Names
 		}
+		if p.Period != 0 {
+			if seen.PointPolls == nil {
+				seen.PointPolls = map[string]time.Duration{}
+			}
+			seen.PointPolls[p.Name] = p.Period
+		}
 		if p.Writable {
 			readsAs := func(v, scale message.Value) (message.Value, error) { return p.AtScale(scale).Try(v) }
 			seen.Writable = append(seen.Writable, p.Name)

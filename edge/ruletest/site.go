@@ -45,7 +45,8 @@ func (b *bench) readForGate(device, point string, maxAge time.Duration) (latest.
 		sample := latest.Sample{Value: held.Value(b.store, point, now), At: now.Mono}
 		return sample, sample.Usable(now.Mono, latest.Never, 0)
 	}
-	return b.samples.Read(device, point, now.Mono, cmp.Or(maxAge, latest.MaxAge(entry.Poll)))
+	declared := entry.Entry()
+	return b.samples.Read(device, point, now.Mono, cmp.Or(maxAge, declared.MaxAge(point)))
 }
 
 // advance moves the clock on to a time in Unix milliseconds, and feeds the readings of variables on the way.

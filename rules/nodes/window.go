@@ -25,10 +25,11 @@ type window struct {
 }
 
 type windowPoint struct {
-	name    string
-	figures []string
-	numeric bool     // it has figures that only numbers have
-	deltas  []string // the deltas that it is made from
+	name     string
+	figures  []string
+	numeric  bool     // it has figures that only numbers have
+	deltas   []string // the deltas that it is made from
+	counters []string // that those are made from
 }
 
 func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
@@ -77,15 +78,28 @@ func (p *windowPoint) findDeltas(origin *rules.Origin) {
 		if delta, ok := maker.(*deltaNode); ok {
 			delta.windowed = true
 			p.deltas = append(p.deltas, delta.As)
+			p.counters = append(p.counters, delta.Point)
 		}
 	}
 }
 
+// poll is the time between the point's values, or between those of the slowest counter that it is made from.
+func (p *windowPoint) poll(d *rules.DeviceState) time.Duration {
+	if len(p.counters) == 0 {
+		return d.PollOf(p.name)
+	}
+	var slowest time.Duration
+	for _, counter := range p.counters {
+		slowest = max(slowest, d.PollOf(counter))
+	}
+	return slowest
+}
+
 // tolerances returns how many milliseconds of a period may go unread, or be counted with the next, before its
 // summary is marked. tight holds where readings are known to have been missed, and loose where they may just be few.
-func (n *window) tolerances(d *rules.DeviceState) (tight, loose int64) {
-	poll := d.Poll().Milliseconds()
-	return max(poll*3/2, n.every/100), max(poll*3/2, n.every/10)
+func (n *window) tolerances(poll time.Duration) (tight, loose int64) {
+	gap := poll.Milliseconds() * 3 / 2
+	return max(gap, n.every/100), max(gap, n.every/10)
 }
 
 // record returns what the window keeps for a device, with any break in its readings noted.
@@ -128,7 +142,7 @@ func (n *window) Start(node *rules.Node) {
 func (n *window) resume(node *rules.Node, d *rules.DeviceState) {
 	r := n.record(node, d)
 	timed := r.followClock(node.Now())
-	tight, _ := n.tolerances(d)
+	tight, _ := n.tolerances(d.Poll())
 	r.breakStreams(node.Now().Mono - tight)
 	if r.open == nil {
 		return
@@ -214,7 +228,7 @@ func (n *window) markGaps(msg *rules.Message, r *windowRecord, i int, s *rules.S
 		stream.broken = true
 		return
 	}
-	tight, _ := n.tolerances(msg.DeviceState())
+	tight, _ := n.tolerances(n.points[i].poll(msg.DeviceState()))
 	start := p.end.Mono - p.length
 	switch {
 	case p.undated:
@@ -316,11 +330,11 @@ func (n *window) close(node *rules.Node, d *rules.DeviceState, cut bool) {
 
 // markCoverage marks a period that has ended, if its readings do not add up to its length.
 func (n *window) markCoverage(d *rules.DeviceState, r *windowRecord, p *period) {
-	tight, loose := n.tolerances(d)
 	for i, t := range p.tallies {
 		if t.count == 0 && !t.spanned {
 			continue
 		}
+		tight, loose := n.tolerances(n.points[i].poll(d))
 		if stream := r.streams[i]; stream.broken && p.end.Mono-stream.at > tight {
 			p.partial = true
 		}

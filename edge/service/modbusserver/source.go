@@ -90,7 +90,7 @@ func (s *source) match(entry *catalog.Entry) {
 	}
 	for _, p := range s.points {
 		p.kind = declared[p.name].Kind
-		p.staleAt = cmp.Or(p.maxAge, latest.MaxAge(cmp.Or(declared[p.name].Period, entry.Poll)))
+		p.staleAt = cmp.Or(p.maxAge, entry.MaxAge(p.name))
 	}
 }
 
