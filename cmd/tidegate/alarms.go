@@ -98,7 +98,7 @@ func (c *cli) changeShelf(cmd *cobra.Command, method string, params any) error {
 }
 
 func printShelf(shelf rules.Shelf) {
-	state := "not shelved"
+	state := "not shelved any more"
 	if shelf.Until != 0 {
 		state = "shelved until " + time.UnixMilli(shelf.Until).Format(time.DateTime)
 	}

@@ -179,6 +179,9 @@ func (v *variable) convert(value message.Value) (message.Value, error) {
 			return value, nil
 		}
 		wanted = fmt.Sprintf("text of at most %d bytes", maxText)
+		if value.IsNumber() || value.Kind() == message.Bool {
+			wanted = "text, which needs double quotes if it looks like a number or a bool"
+		}
 	}
 	return message.Value{}, fmt.Errorf("%w: point %q takes %s, not %.60s",
 		drivers.ErrInvalidValue, v.Name, wanted, value.AppendJSON(nil))

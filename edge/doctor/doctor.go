@@ -50,6 +50,7 @@ func Examine(ctx context.Context, configPath string) (r Report) {
 	who := accountFor(c.StateDir)
 	r.disk(c, running, who)
 	files, checks := needsOf(c.Devices)
+	files = append(files, filesOfServices(c.Services)...)
 	r.ports(files, machine{root: "/"}, who)
 	r.driverChecks(ctx, checks)
 	r.certificates(c.Uplinks, time.Now())

@@ -8,11 +8,12 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/edge/config"
+	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/hint"
 )
 
-// neededFile is a device node, and the first device that needs it.
+// neededFile is a device node, and the first device or service that needs it.
 type neededFile struct {
 	drivers.File
 	device string
@@ -41,6 +42,18 @@ func needsOf(devices []config.Device) (files []neededFile, checks []drivers.Chec
 	}
 	slices.SortFunc(files, func(a, b neededFile) int { return cmp.Compare(a.Path, b.Path) })
 	return files, checks
+}
+
+// filesOfServices lists the device nodes that services open. The config lets no device share one.
+func filesOfServices(services []service.Configured) (files []neededFile) {
+	for _, s := range services {
+		if user, ok := s.Spec.(service.UsesFiles); ok {
+			for _, file := range user.Files() {
+				files = append(files, neededFile{file, s.Key})
+			}
+		}
+	}
+	return files
 }
 
 // driverChecks runs the drivers' own checks side by side.

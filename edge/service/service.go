@@ -49,6 +49,11 @@ type Spec interface {
 	Open(Env) Service
 }
 
+// UsesFiles is a Spec whose service opens device nodes, which `doctor` then checks.
+type UsesFiles interface {
+	Files() []drivers.File
+}
+
 // Service is an open service. Only Run is required. The others may be called from any goroutine until Run's context ends.
 type Service struct {
 	// Run works until ctx ends, and releases all that Open took. A reload waits for it, so it must not wait for a reload.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/serialport"
 	"tidegate/edge/service"
 	"tidegate/internal/conf"
@@ -64,6 +65,15 @@ func (n *network) UnmarshalText(text []byte) error {
 type Config struct {
 	settings settings
 	units    []*unitConfig // by rising id
+}
+
+// Files implements service.UsesFiles.
+func (c *Config) Files() []drivers.File {
+	serial := c.settings.Serial
+	if serial == nil {
+		return nil
+	}
+	return []drivers.File{serial.File(serial.Port)}
 }
 
 func parse(n conf.Node, site service.Site) service.Spec {
