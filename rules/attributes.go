@@ -86,7 +86,7 @@ func (w *worker) restoreAttributes() {
 	var found int64
 	for _, d := range w.devices {
 		if !w.isNamed(d) {
-			found += d.attributes.bytes()
+			found += d.bytes()
 		}
 	}
 	w.foundAttributeBytes = found

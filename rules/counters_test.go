@@ -98,7 +98,7 @@ func TestAPeriodOutlastsARebootIfTheClockIsTrusted(t *testing.T) {
 			if n == 29 {
 				l.Close()
 				l.now.Unsynced = !trusted
-				l.Simulation = l.Successor(l.program, l.recorder.host(), true)
+				l.Simulation = l.Successor(l.program, l.host(), true)
 			}
 			l.pass(time.Second)
 		}
@@ -133,14 +133,6 @@ func TestWhatWasHeldByNodesThatChangedWhileStoppedIsSent(t *testing.T) {
 	l.crash()
 	l.crash()
 	expect(t, l.values("window_abandoned", "n_sum"), "7")
-}
-
-func keyed(device string, from, keys int) *message.Message {
-	fields := make([]message.Field, keys)
-	for i := range fields {
-		fields[i] = message.IntField(fmt.Sprint("key", from+i), 1)
-	}
-	return message.NewEvent(message.Telemetry, device, message.Normal, fields...)
 }
 
 func TestNodesThatHoldMessagesHaveOneBoundForAllTheirDevices(t *testing.T) {

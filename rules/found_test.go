@@ -36,9 +36,9 @@ func TestIDsThatKeepChangingDoNotFillTheStore(t *testing.T) {
 	l.read("a", 7, 0)
 	l.read("a/quiet", 7, 0)
 	l.visitOnce(0, visitors)
-	totals := len(l.recorder.store.Keys(namedOwner))
-	if totals > maxAbsent+2*sweepAbove || len(l.recorder.store.Keys(nodeOwner)) != totals {
-		t.Errorf("%d totals and %d deltas are stored", totals, len(l.recorder.store.Keys(nodeOwner)))
+	totals := len(l.store.Keys(namedOwner))
+	if totals > maxAbsent+2*sweepAbove || len(l.store.Keys(nodeOwner)) != totals {
+		t.Errorf("%d totals and %d deltas are stored", totals, len(l.store.Keys(nodeOwner)))
 	}
 	if want := visitors + 2 - totals; l.devicesDropped() != want {
 		t.Errorf("%d devices were reported, of %d that were dropped", l.devicesDropped(), want)

@@ -66,7 +66,7 @@ func (r *meterRun) show(count int64) {
 }
 
 func (r *meterRun) checkpoint() {
-	r.card = r.recorder.store.AfterPowerCut()
+	r.card = r.store.AfterPowerCut()
 	r.onCard = len(r.emitted)
 	r.savedAt = r.Now().Mono
 }
@@ -97,8 +97,8 @@ func (r *meterRun) mishap() {
 	case 3:
 		r.poll(1)
 		r.loseLastPeriods()
-		r.recorder.store = r.card.AfterPowerCut()
-		r.Simulation = r.Successor(r.program, r.recorder.host(), true)
+		r.store = r.card.AfterPowerCut()
+		r.Simulation = r.Successor(r.program, r.host(), true)
 		r.checkpoint()
 		r.TrustClock(false)
 		r.poll(r.random.IntN(20))

@@ -20,13 +20,13 @@ type life struct {
 
 func newLife(p *Program) *life {
 	l := &life{recorder: &recorder{store: state.NewStore()}, program: p}
-	l.Simulation = Simulate(p, l.recorder.host(), time.Unix(1_800_000_000, 0), nil)
+	l.Simulation = Simulate(p, l.host(), time.Unix(1_800_000_000, 0), nil)
 	return l
 }
 
 func (l *life) crash() {
-	l.recorder.store = l.recorder.store.AfterCrash()
-	l.Simulation = l.Successor(l.program, l.recorder.host(), false)
+	l.store = l.store.AfterCrash()
+	l.Simulation = l.Successor(l.program, l.host(), false)
 }
 
 func (l *life) reload(p *Program) {
@@ -98,11 +98,11 @@ func TestAfterAPowerCutTheTotalOfACounterNeverFalls(t *testing.T) {
 			for n := range 7 {
 				l.read("a", 1000+n, 0)
 				if n == 4 {
-					checkpoint = l.recorder.store.AfterPowerCut()
+					checkpoint = l.store.AfterPowerCut()
 				}
 			}
 			l.recorder = &recorder{store: checkpoint}
-			l.Simulation = l.Successor(l.program, l.recorder.host(), true)
+			l.Simulation = l.Successor(l.program, l.host(), true)
 			for _, n := range c.after {
 				l.read("a", n, 0)
 			}
@@ -236,7 +236,7 @@ func TestTheAttributesOfFoundDevicesAreBoundedTogether(t *testing.T) {
 	l.read("a/0", 0, 0)
 	l.read("a", 0, 0)
 	expect(t, l.values(message.Telemetry, "mode"), "none off")
-	if kept := len(l.recorder.store.Keys(attributesOwner)); kept > 50 {
+	if kept := len(l.store.Keys(attributesOwner)); kept > 50 {
 		t.Errorf("%d devices have attributes", kept)
 	}
 }

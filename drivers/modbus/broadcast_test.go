@@ -1,6 +1,7 @@
 package modbus
 
 import (
+	"errors"
 	"io"
 	"testing"
 
@@ -27,7 +28,7 @@ func TestAWriteToUnit0IsNotBroadcastUnasked(t *testing.T) {
 		for _, point := range []string{"one", "two", "c"} {
 			d.wantWrite(point, "1", want)
 		}
-		if err := d.WriteRaw(s.Context(), "holding", 0, []uint16{1, 2}); outcome(err) != want {
+		if err := d.WriteRaw(s.Context(), "holding", 0, []uint16{1, 2}); !errors.Is(outcome(err), want) {
 			s.Errorf("raw write: %v", err)
 		}
 		if everyone.Writes() != 0 {

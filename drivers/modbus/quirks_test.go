@@ -3,6 +3,7 @@ package modbus
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -209,7 +210,7 @@ func TestRegistersOfFourBytes(t *testing.T) {
 		if values, err := d.ReadRaw(s.Context(), "input", 30, 1); err != nil || !slices.Equal(values, []uint16{0x26, 0x25BE}) {
 			s.Errorf("raw read %X, %v", values, err)
 		}
-		if err := d.WriteRaw(s.Context(), "holding", 40, []uint16{1}); outcome(err) != drivers.ErrInvalidValue {
+		if err := d.WriteRaw(s.Context(), "holding", 40, []uint16{1}); !errors.Is(err, drivers.ErrInvalidValue) {
 			s.Errorf("half a register: %v", err)
 		}
 		if got := s.open("register_bytes: 4", "a: {input: 1}").advised(); got != "register_bytes: 2" {

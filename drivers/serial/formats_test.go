@@ -369,7 +369,7 @@ func TestFormatsKnowTheirLines(t *testing.T) {
 		"format: dsmr":                              "115200 8N1",
 		"format: dsmr, baud: 9600":                  "9600 7E1",
 	} {
-		if got := parseSpec(t, settings, "").Line.String(); got != want {
+		if got := parseSpec(t, settings, "").String(); got != want {
 			t.Errorf("%s: got %s, want %s", settings, got, want)
 		}
 	}

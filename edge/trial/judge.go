@@ -130,7 +130,7 @@ func (j *judge) uplinkFailing(u Uplink) []failing {
 		return []failing{{"a server will not take some messages, which have been set aside", j.Limit}}
 	case u.Starved && len(j.owed) > 0:
 		return []failing{{fmt.Sprintf("the rules send uplink %s no readings%s", u.Name, ifMeant), j.Limit}}
-	case u.Waiting && !(u.Untouched && 2*u.Linger > j.shortest):
+	case u.Waiting && (!u.Untouched || 2*u.Linger <= j.shortest):
 		return []failing{{fmt.Sprintf("uplink %s is connected, and delivers no readings", u.Name), j.Limit + u.Linger}}
 	}
 	return nil

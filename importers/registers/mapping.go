@@ -115,7 +115,7 @@ func (p *profile) addSheet(source string, s *sheet) (err error) {
 }
 
 func (m *mapping) readRows() (drafts []*draft) {
-	table := headingTable(m.sheet.name)
+	table := headingTable(m.name)
 	for _, r := range m.titles {
 		if len(r.cells) == 1 && m.Table == "" {
 			table = cmp.Or(headingTable(r.text()), table)

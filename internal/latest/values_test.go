@@ -1,6 +1,7 @@
 package latest
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -62,7 +63,7 @@ func TestAFreeFormDeviceIsBoundedButForWhatIsNeeded(t *testing.T) {
 	if want := strings.Repeat("€", secret.ClipAt/3) + "…"; first.Value.Text() != want {
 		t.Errorf("the first is %v", first.Value)
 	}
-	if err := first.Usable(0, Never, MaxAge(0)); err != ErrClipped {
+	if err := first.Usable(0, Never, MaxAge(0)); !errors.Is(err, ErrClipped) {
 		t.Errorf("acting on the start of a text: got %v", err)
 	}
 	l.Put(reading([]string{"needed"}, long), 0, map[string]bool{"needed": true})

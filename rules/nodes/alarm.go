@@ -124,7 +124,7 @@ type alarmState struct {
 
 func (s *alarmState) Fields(c *state.Codec) {
 	running := slices.ContainsFunc(s.streaks, func(run streak) bool { return run.count > 0 })
-	if !c.Reading() && !(running && s.counts) {
+	if !c.Reading() && (!running || !s.counts) {
 		return
 	}
 	c.Int64(&s.last)

@@ -53,7 +53,7 @@ func (h hmi) ask(unit, function byte, address uint16, values ...uint16) string {
 	case function > 4 && bytes.Equal(reply, body[:6]):
 		return "ok"
 	case function < 3:
-		return fmt.Sprint(reply[3:])
+		return fmt.Sprintf("%d", reply[3:])
 	}
 	registers := make([]uint16, len(reply[3:])/2)
 	_, _ = binary.Decode(reply[3:], binary.BigEndian, registers)
