@@ -127,8 +127,9 @@ type URL struct {
 
 // place is what has one owner, whatever is spoken there.
 type place struct {
-	network string // tcp, udp or serial
-	address string // host:port, or the path of a port
+	network   string // tcp, udp or serial
+	address   string // host:port, or the path of a port
+	converter string // which of those that dial in to address
 }
 
 var errURL = errors.New("expected tcp://host:port, rtu+tcp://host:port, " +

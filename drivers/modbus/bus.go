@@ -16,7 +16,7 @@ import (
 	"tidegate/internal/link"
 )
 
-// A socket is replaced after this many timeouts in a row, and a serial port when it also seems hung.
+// A socket is replaced after this many timeouts in a row, and a serial port or one that we cannot dial when it also seems hung.
 const maxSilences = 2
 
 // bus owns one serial port or network endpoint, which carries one request at a time.
@@ -83,7 +83,8 @@ func (b *bus) exchange(c *call, r *request) (data []byte, err error) {
 	if errors.Is(err, errSilent) && !c.anyReply && (!c.probing || b.live.Load() == 0) {
 		b.silences++
 		silent := min(time.Since(b.heard), time.Since(b.opened))
-		if b.silences >= maxSilences && (!c.URL.Serial() || silent > serialport.HungAfter) {
+		dialed := !c.URL.Serial() && c.station == nil
+		if b.silences >= maxSilences && (dialed || silent > serialport.HungAfter) {
 			b.drop()
 		}
 	}
@@ -143,7 +144,7 @@ func (b *bus) drop() {
 func (b *bus) linkLost(err error) error {
 	b.drop()
 	if errors.Is(err, io.EOF) && !b.url.Serial() {
-		return hint.With(fmt.Errorf("%w: %s closed the connection", errLost, b.url.address),
+		return hint.With(fmt.Errorf("%w: %s closed the connection", errLost, b.url.name()),
 			"it may take only one client, or another framing")
 	}
 	if errors.Is(err, io.EOF) {
@@ -219,5 +220,5 @@ func (b *bus) traceBytes(direction rune, data []byte) {
 	if b.url.framing == ascii {
 		format = "%s %c %+q"
 	}
-	drivers.Tracef(b.trace, format, b.url.address, direction, data)
+	drivers.Tracef(b.trace, format, b.url.name(), direction, data)
 }

@@ -42,8 +42,11 @@ func dial(ctx context.Context, l *Link) (conn, error) {
 		}
 		return descriptor{port}, nil
 	}
-	socket, err := (&net.Dialer{Timeout: min(max(l.Timeout, time.Second), 15*time.Second)}).DialContext(ctx,
-		l.URL.network, l.URL.address)
+	wait := min(max(l.Timeout, time.Second), 15*time.Second)
+	if l.station != nil {
+		return awaitConverter(ctx, l, wait)
+	}
+	socket, err := (&net.Dialer{Timeout: wait}).DialContext(ctx, l.URL.network, l.URL.address)
 	if err != nil {
 		return nil, err
 	}

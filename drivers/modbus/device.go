@@ -14,6 +14,7 @@ type device struct {
 	feed    *drivers.Feed
 	bus     *bus
 	release func()
+	hangUp  func()  // stops waiting for a converter that dials in
 	totals  *totals // nil if no point is rising
 
 	// These belong to whoever has the turn.
@@ -29,7 +30,13 @@ type device struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	d := &device{spec: s, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, log: feed.Log()}}
+	hangUp := func() {}
+	if s.caller != nil {
+		listening := *s
+		listening.station, hangUp = s.caller.Open(host)
+		s = &listening
+	}
+	d := &device{spec: s, hangUp: hangUp, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, log: feed.Log()}}
 	d.bus, d.release = shareBus(host, s.URL)
 	d.next = make([]time.Time, len(s.periods))
 	d.due = make([]bool, len(s.periods))
@@ -53,12 +60,15 @@ func (d *device) Run(ctx context.Context) {
 	d.health.setLiveness(d.bus, untried)
 }
 
-func (d *device) Close() { d.release() }
+func (d *device) Close() {
+	d.release()
+	d.hangUp()
+}
 
 // BusUse implements drivers.OnBus.
 func (d *device) BusUse() drivers.BusUse {
 	return drivers.BusUse{
-		Name:     d.URL.address,
+		Name:     d.URL.name(),
 		Busy:     d.bus.used(),
 		Requests: d.bus.requests.Load(),
 		Failures: d.bus.failures.Load(),

@@ -40,6 +40,15 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 			if size == 0 {
 				break
 			}
+			if body == nil {
+				skipped, partial := b.skipChatter(c)
+				if skipped {
+					continue
+				}
+				if partial {
+					break
+				}
+			}
 			switch {
 			case body == nil && c.skipsStrayBytes():
 				b.keepStray(size)
@@ -55,6 +64,7 @@ func (b *bus) awaitMBAP(c *call, r *request) ([]byte, error) {
 		}
 		arrived, err = b.fill(conn.Read)
 	}
+	b.skipAllChatter(c)
 	switch {
 	case len(b.in) > 0:
 		b.drop()
@@ -100,7 +110,9 @@ func (b *bus) dropAndDiagnose(c *call, r *request) error {
 // readyMBAP connects. A write cannot be sent twice, so it first makes sure that
 // the other end has not hung up, and that nothing waits in front of it.
 func (b *bus) readyMBAP(c *call, r *request) error {
-	if b.conn != nil && r.writes() {
+	if b.conn != nil && r.writes() && c.station != nil {
+		b.readyConverter(c)
+	} else if b.conn != nil && r.writes() {
 		if _, err := b.fill(conn.ReadWaiting); !errors.Is(err, errLost) && (len(b.in) > 0 || b.silences > 0) {
 			b.drop()
 		}

@@ -163,6 +163,15 @@ func (b *bus) findReply(c *call, r *request, echoed *bool) []byte {
 		if size == 0 {
 			return nil
 		}
+		if body == nil {
+			skipped, partial := b.skipChatter(c)
+			if skipped {
+				continue
+			}
+			if partial {
+				return nil
+			}
+		}
 		if body == nil || !b.recordReply(body, answers) {
 			b.keepStray(size)
 		} else if !answers {

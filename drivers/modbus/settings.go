@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/dialin"
 	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/message"
@@ -47,15 +48,18 @@ type Link struct {
 	Echo    *bool         `yaml:"echo" doc:"Whether the adapter returns what it sends. By default this is found out."`
 	Quirks
 	Broadcast bool `yaml:"broadcast" doc:"With unit 0, sends each write to every unit on the line. None confirms it."`
+
+	station *dialin.Station // set in an open device whose converter dials in
 }
 
 type settings struct {
 	Link
-	Order        string `yaml:"order" enum:"ABCD,CDAB,BADC,DCBA" doc:"Byte order of the numbers that do not give their own."`
-	MaxRegisters int    `yaml:"max_registers" range:"1,125" doc:"Most registers in one read. The default is 125."`
-	MaxBits      int    `yaml:"max_bits" range:"1,2000" doc:"Most coils or discrete inputs in one read. The default is 2000."`
-	MaxGap       *int   `yaml:"max_gap" range:"0,2000" doc:"Most unused addresses in a row that are read to save a request. The default depends on the link's speed."`
-	WriteWith    string `yaml:"write_with" enum:"auto,single,multiple" doc:"single uses only functions 5 and 6, and multiple only 15 and 16."`
+	DialIn       *dialin.Settings `yaml:"dial_in" doc:"The converter connects to the gateway, which listens at the address in url."`
+	Order        string           `yaml:"order" enum:"ABCD,CDAB,BADC,DCBA" doc:"Byte order of the numbers that do not give their own."`
+	MaxRegisters int              `yaml:"max_registers" range:"1,125" doc:"Most registers in one read. The default is 125."`
+	MaxBits      int              `yaml:"max_bits" range:"1,2000" doc:"Most coils or discrete inputs in one read. The default is 2000."`
+	MaxGap       *int             `yaml:"max_gap" range:"0,2000" doc:"Most unused addresses in a row that are read to save a request. The default depends on the link's speed."`
+	WriteWith    string           `yaml:"write_with" enum:"auto,single,multiple" doc:"single uses only functions 5 and 6, and multiple only 15 and 16."`
 }
 
 // Validate reports settings that do not go together.
@@ -129,8 +133,9 @@ func (s *settings) readLimits() limits {
 type spec struct {
 	settings
 	*profile
-	name string
-	high bool
+	name   string
+	high   bool
+	caller *dialin.Caller // nil unless its converter dials in
 
 	meanings []string // of the points that are rising
 }
@@ -145,6 +150,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	} else {
 		s.Link = Link{}
 	}
+	s.parseDialIn(d)
 	if s.URL.Serial() {
 		s.Line = s.Filled()
 		d.ClaimPort("modbus", s.URL.address)
@@ -164,6 +170,9 @@ func parse(d *drivers.Declaration) drivers.Spec {
 
 func needs(of drivers.Spec) drivers.Needs {
 	s := of.(*spec)
+	if s.caller != nil {
+		return s.caller.Needs()
+	}
 	if !s.URL.Serial() {
 		return drivers.Needs{}
 	}

@@ -30,13 +30,25 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 	stopWatching := context.AfterFunc(ctx, closeDrain)
 	defer stopWatching()
 	w := wire{port: drain, trace: d.trace, charTime: d.CharTime()}
-	buffer := make([]byte, 4096)
-	// If the line starts quiet, the first byte begins a frame.
-	quiet := adapterLag + 4*w.charTime
+	return d.follow(ctx, w, d.startQuiet())
+}
+
+// startQuiet is how long a line must start quiet for its first byte to begin a frame.
+func (d *stream) startQuiet() time.Duration {
+	quiet := adapterLag + 4*d.CharTime()
 	if d.framing.SilenceEnds {
 		quiet = max(quiet, min(d.gap, time.Second))
 	}
-	data, err := w.receive(buffer, time.Now().Add(quiet))
+	return quiet
+}
+
+// follow reads frames from w. What comes within quiet is taken for the rest of one.
+func (d *stream) follow(ctx context.Context, w wire, quiet time.Duration) (err error) {
+	buffer := make([]byte, d.remote.bufferSize())
+	var data []byte
+	if quiet > 0 {
+		data, err = w.receive(buffer, time.Now().Add(quiet))
+	}
 	if err == nil && len(d.setup) > 0 {
 		_, err = d.send(ctx, w, d.setup)
 	}
@@ -64,8 +76,11 @@ func (d *stream) scan(w wire, buffer, data []byte) error {
 			d.locked(func() {
 				d.received += len(data)
 				scanner.Feed(d.echo.strip(data))
+				if d.datagramsAreFrames() {
+					scanner.Idle()
+				}
 			})
-			if !d.framing.SilenceEnds && len(data) < len(buffer)/2 {
+			if d.remote.network == "" && !d.framing.SilenceEnds && len(data) < len(buffer)/2 {
 				pace.pause(now)
 			}
 		} else if !idleAt.IsZero() && !now.Before(idleAt) {
@@ -77,6 +92,9 @@ func (d *stream) scan(w wire, buffer, data []byte) error {
 			return err
 		}
 		data, err = w.receive(buffer, d.deadline(idleAt))
+		if errors.Is(err, errHungUp) && d.remote.caller != nil {
+			d.locked(scanner.Idle) // the device has said all that it had to
+		}
 		if err != nil {
 			return err
 		}

@@ -36,21 +36,35 @@ type busKey struct {
 }
 
 // take waits for the turn and opens the port if need be. If it succeeds, the caller releases the turn.
-func (b *bus) take(ctx context.Context) error {
+func (b *bus) take(ctx context.Context, c *connector) error {
 	if err := b.turn.Acquire(ctx, 1); err != nil {
 		return err
+	}
+	if b.wire.port != nil && c.remote.network != "" && b.wire.Discard() != nil {
+		b.Close() // many converters hang up on an idle connection
 	}
 	if b.wire.port != nil {
 		return nil
 	}
-	opened, err := serialport.Open(b.path, b.line)
+	opened, err := b.open(ctx, c)
 	if err != nil {
 		b.turn.Release(1)
 		return err
 	}
-	b.wire = wire{port: opened, trace: b.trace, charTime: b.line.CharTime()}
+	b.wire = opened
 	b.heard = time.Now()
 	return nil
+}
+
+func (b *bus) open(ctx context.Context, c *connector) (wire, error) {
+	if c.remote.network != "" {
+		return c.connect(ctx)
+	}
+	opened, err := serialport.Open(b.path, b.line)
+	if err != nil {
+		return wire{}, err
+	}
+	return wire{port: opened, trace: b.trace, charTime: b.line.CharTime()}, nil
 }
 
 func (b *bus) Close() {
@@ -63,21 +77,25 @@ func (b *bus) Close() {
 // polled is a sensor that must be asked.
 type polled struct {
 	*parser
-	feed     *drivers.Feed
-	bus      *bus
-	release  func()
-	prepared port // the port on which its setup was sent; guarded by the bus
+	feed      *drivers.Feed
+	bus       *bus
+	connector *connector
+	release   func()
+	prepared  port // the port on which its setup was sent; guarded by the bus
 }
 
 func (s *spec) openPolled(host *drivers.Host, feed *drivers.Feed) *polled {
 	key := busKey{path: s.Port, line: s.Line}
 	b, release := drivers.Share(host, key, func() *bus {
-		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, 1024)}
+		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, s.remote.bufferSize())}
 	})
-	return &polled{parser: s.newParser(feed.Reject), feed: feed, bus: b, release: release}
+	return &polled{parser: s.newParser(feed.Reject), feed: feed, bus: b, connector: s.newConnector(host, feed), release: release}
 }
 
-func (d *polled) Close() { d.release() }
+func (d *polled) Close() {
+	d.release()
+	d.connector.release()
+}
 
 func (d *polled) Run(ctx context.Context) {
 	d.feed.Poll(ctx, d.poll, func(ctx context.Context) (*message.Message, error) {
@@ -94,7 +112,7 @@ func (d *polled) Run(ctx context.Context) {
 
 // checkPort stands in for a poll of a device that is only written: it is online while its port works.
 func (d *polled) checkPort(ctx context.Context) error {
-	if err := d.bus.take(ctx); err != nil {
+	if err := d.bus.take(ctx, d.connector); err != nil {
 		return err
 	}
 	defer d.bus.turn.Release(1)
@@ -191,7 +209,7 @@ type unanswered struct{ error }
 // exchange sends data, and passes frames to take until that has enough. With a nil take it waits for none.
 func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Frame) (enough bool, _ error)) error {
 	b := d.bus
-	if err := b.take(ctx); err != nil {
+	if err := b.take(ctx, d.connector); err != nil {
 		return err
 	}
 	defer b.turn.Release(1)
@@ -280,6 +298,10 @@ func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, tak
 			received += len(data)
 			pending = true
 			scanner.Feed(data)
+			if d.datagramsAreFrames() {
+				pending = false
+				scanner.Idle()
+			}
 		} else if awaitingPause {
 			pending = false
 			scanner.Idle()

@@ -5,9 +5,11 @@ package serial
 import (
 	"cmp"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/dialin"
 	"tidegate/drivers/payload"
 	"tidegate/drivers/serial/frame"
 	"tidegate/drivers/serialport"
@@ -26,7 +28,8 @@ var Driver = drivers.Driver{
 }
 
 type settings struct {
-	Port string `yaml:"port,required" doc:"The serial port; best a name under /dev/serial/by-id."`
+	Port   string        `yaml:"port,required" doc:"The serial port, best a name under /dev/serial/by-id; or tcp://host:port or udp://host:port."`
+	DialIn *dialin.Peers `yaml:"dial_in" doc:"The device connects to the gateway, which listens at the address in port."`
 	serialport.Line
 	payload.Dialect
 	Format       string          `yaml:"format" enum:"nmea,dsmr,iec62056-21,linky,vedirect,json" doc:"A known protocol, which needs no points."`
@@ -68,6 +71,7 @@ type decoderOptions struct {
 type spec struct {
 	settings
 	*format
+	remote     remote
 	poll       time.Duration
 	setup      []byte
 	latest     bool
@@ -84,11 +88,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !d.Settings.Decode(&s.settings) {
 		return nil
 	}
-	if !filepath.IsAbs(s.Port) {
-		d.Settings.Get("port").Errorf("`port` must be a full path, such as /dev/ttyUSB0")
-	}
-	s.Port = filepath.Clean(s.Port)
-	d.ClaimPort("serial", s.Port)
+	s.parsePort(d)
 	s.chooseFormat(d.Settings)
 	s.setup = s.fixedBytes(d.Settings.Get("setup"), s.Setup)
 	s.parsePoints(d)
@@ -99,7 +99,25 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !s.streams() && (s.Report != "" || s.OfflineAfter != nil) {
 		d.Settings.Errorf("`report` and `offline_after` are for sensors that send by themselves, and this one only answers")
 	}
+	if s.remote.network == "udp" && s.DialIn == nil && s.streams() && len(s.setup) == 0 {
+		d.Settings.Warnf("over UDP the device cannot know where to send; give it a `request` or `setup`, or use `dial_in`")
+	}
 	return s
+}
+
+func (s *spec) parsePort(d *drivers.Declaration) {
+	if strings.Contains(s.Port, "://") {
+		s.parseRemote(d)
+		return
+	}
+	if !filepath.IsAbs(s.Port) {
+		d.Settings.Get("port").Errorf("`port` must be a full path, such as /dev/ttyUSB0, or tcp://host:port or udp://host:port")
+	}
+	if s.DialIn != nil {
+		d.Settings.Get("dial_in").Errorf("`dial_in` needs a `port` that starts with tcp:// or udp://")
+	}
+	s.Port = filepath.Clean(s.Port)
+	d.ClaimPort("serial", s.Port)
 }
 
 func (s *spec) chooseFormat(n conf.Node) {
@@ -148,6 +166,12 @@ func (s *spec) Points() ([]drivers.Point, bool) {
 
 func needs(of drivers.Spec) drivers.Needs {
 	s := of.(*spec)
+	if s.remote.caller != nil {
+		return s.remote.caller.Needs()
+	}
+	if s.remote.network != "" {
+		return drivers.Needs{}
+	}
 	return drivers.Needs{Files: []drivers.File{s.File(s.Port)}}
 }
 

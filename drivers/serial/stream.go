@@ -24,11 +24,12 @@ import (
 // goroutine drains the port, so that values are current whenever they are wanted.
 type stream struct {
 	*parser
-	feed    *drivers.Feed
-	trace   io.Writer
-	start   func()
-	stop    context.CancelFunc
-	reading sync.WaitGroup
+	feed      *drivers.Feed
+	trace     io.Writer
+	connector *connector
+	start     func()
+	stop      context.CancelFunc
+	reading   sync.WaitGroup
 
 	turn           *semaphore.Weighted // held for a write
 	lateReplyUntil time.Time           // until when the answer to the last write may still come
@@ -61,17 +62,22 @@ type watcher struct {
 
 func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 	d := &stream{
-		parser:  s.newParser(feed.Reject),
-		feed:    feed,
-		trace:   host.Trace,
-		turn:    semaphore.NewWeighted(1),
-		changed: make(chan struct{}),
-		arrived: make(chan struct{}, 1),
+		parser:    s.newParser(feed.Reject),
+		feed:      feed,
+		trace:     host.Trace,
+		connector: s.newConnector(host, feed),
+		turn:      semaphore.NewWeighted(1),
+		changed:   make(chan struct{}),
+		arrived:   make(chan struct{}, 1),
 	}
 	var ctx context.Context
 	ctx, d.stop = context.WithCancel(context.Background())
 	d.start = sync.OnceFunc(func() {
 		d.reading.Go(func() {
+			if s.remote.network != "" {
+				d.keepConnected(ctx)
+				return
+			}
 			serialport.Keep(ctx, s.Port, s.Line, func(p *serialport.Port) error { return d.listen(ctx, p) }, d.fail)
 		})
 	})
@@ -81,6 +87,7 @@ func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 func (d *stream) Close() {
 	d.stop()
 	d.reading.Wait()
+	d.connector.release()
 }
 
 func (d *stream) locked(f func()) {

@@ -17,7 +17,7 @@ import (
 	"tidegate/internal/hint"
 )
 
-// port is a serialport.Port or a serialport.Drain.
+// port is a serialport.Port, a serialport.Drain, a socket or a mailbox.
 type port interface {
 	io.ReadWriteCloser
 	syscall.Conn
@@ -33,6 +33,7 @@ type wire struct {
 	port
 	trace    io.Writer
 	charTime time.Duration
+	patience time.Duration // how long a network may take to deliver
 }
 
 func (w wire) traceBytes(direction string, b []byte) {
@@ -74,7 +75,7 @@ func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 	}
 	takes := time.Duration(len(b)) * w.charTime
 	sentBy := time.Now().Add(takes)
-	limit := sentBy.Add(stalledAfter)
+	limit := sentBy.Add(max(stalledAfter, w.patience))
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(limit) {
 		limit = deadline
 	}
@@ -91,13 +92,16 @@ func (w wire) send(ctx context.Context, b []byte) (time.Time, error) {
 		err = fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	}
 	w.traceBytes(">", b[:n])
+	if w.patience > 0 {
+		sentBy = time.Now().Add(takes) // only now has the converter got it
+	}
 	return sentBy, err
 }
 
 // stalledAfter is how much longer than the line's speed explains a port may take to send.
 const stalledAfter = time.Second
 
-var errStalled = hint.New("the port did not send in time", "the adapter may have hung")
+var errStalled = hint.New("the port did not send in time", "the adapter may have hung, or the network be down")
 
 // awaitSent goes on if a context is cancelled, since a command that is cut short may read as another.
 func (w wire) awaitSent(limit time.Time) error {

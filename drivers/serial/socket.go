@@ -1,0 +1,144 @@
+package serial
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tidegate/drivers/dialin"
+	"tidegate/internal/hint"
+)
+
+// maxDatagram is the size of a buffer that cuts no datagram short.
+const maxDatagram = 1 << 16
+
+var errHungUp = hint.New("the other end closed the connection", "a converter may take only one client")
+
+type systemConn interface {
+	net.Conn
+	syscall.Conn
+}
+
+// socket is a port over TCP, or over UDP to one address.
+type socket struct{ systemConn }
+
+func (s socket) Read(b []byte) (int, error) {
+	n, err := s.systemConn.Read(b)
+	if errors.Is(err, io.EOF) {
+		err = errHungUp
+	}
+	return n, err
+}
+
+// Discard drops what has arrived, and so finds out whether the other end has hung up.
+func (s socket) Discard() error {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var scrap [4096]byte
+	const mostReads = 2048 // more than the kernel holds
+	for range mostReads {
+		var n int
+		if closed := raw.Control(func(fd uintptr) { n, err = unix.Read(int(fd), scrap[:]) }); closed != nil {
+			return closed
+		}
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			return nil
+		case err != nil:
+			return err
+		case n == 0:
+			return errHungUp
+		}
+	}
+	return errors.New("the device never stops sending")
+}
+
+// Unsent is the number of bytes that have not left, or that TCP's other end has not acknowledged.
+func (s socket) Unsent() (n int) {
+	if raw, err := s.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCOUTQ) })
+	}
+	return n
+}
+
+// DropUnsent resets the connection, which is the only way to stop TCP from trying.
+func (s socket) DropUnsent() error { return s.systemConn.Close() }
+
+// Close ends a TCP connection in the orderly way if nothing is left to deliver.
+func (s socket) Close() error {
+	if tcp, ok := s.systemConn.(*net.TCPConn); ok && s.Unsent() == 0 {
+		_ = tcp.SetLinger(-1)
+	}
+	return s.systemConn.Close()
+}
+
+// mailbox is a port for a device that sends datagrams to a UDP port of ours, which it may share with others.
+type mailbox struct {
+	station  *dialin.Station
+	reject   func(error)
+	deadline time.Time
+	closed   chan struct{}
+	close    func()
+}
+
+func newMailbox(station *dialin.Station, reject func(error)) *mailbox {
+	closed := make(chan struct{})
+	return &mailbox{station: station, reject: reject, closed: closed, close: sync.OnceFunc(func() { close(closed) })}
+}
+
+// Read returns a datagram that has arrived even after the deadline.
+func (m *mailbox) Read(b []byte) (int, error) {
+	if dropped := m.station.Dropped(); dropped > 0 {
+		m.reject(fmt.Errorf("%d datagrams came faster than they could be read", dropped))
+	}
+	var expired <-chan time.Time
+	if !m.deadline.IsZero() && len(m.station.Datagrams()) == 0 {
+		expired = time.After(time.Until(m.deadline))
+	}
+	select {
+	case data := <-m.station.Datagrams():
+		return copy(b, data), nil
+	case <-m.closed:
+		return 0, net.ErrClosed
+	case <-expired:
+	}
+	if err := m.station.PortError(); err != nil {
+		return 0, err
+	}
+	return 0, os.ErrDeadlineExceeded
+}
+
+func (m *mailbox) Discard() error {
+	for range len(m.station.Datagrams()) {
+		select {
+		case <-m.station.Datagrams():
+		default:
+		}
+	}
+	return nil
+}
+
+func (m *mailbox) SetReadDeadline(t time.Time) error {
+	m.deadline = t
+	return nil
+}
+
+func (m *mailbox) Close() error {
+	m.close()
+	return nil
+}
+
+func (m *mailbox) Write(b []byte) (int, error)           { return m.station.Write(b) }
+func (m *mailbox) SetWriteDeadline(time.Time) error      { return nil }
+func (m *mailbox) Unsent() int                           { return 0 }
+func (m *mailbox) DropUnsent() error                     { return nil }
+func (m *mailbox) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }
