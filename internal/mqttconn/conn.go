@@ -74,6 +74,7 @@ type Conn struct {
 	wire   *wire
 	socket *net.TCPConn // beneath wire; nil if that is not over TCP
 	handle func(Incoming)
+	posted []byte        // Post's buffer
 	slots  chan struct{} // holds one for each publication in flight
 	ended  context.Context
 	end    context.CancelCauseFunc

@@ -52,6 +52,8 @@ type Options struct {
 	Meter     *link.Meter
 	// NextWill, if set, gives the will of each attempt to log in, of which one Dial may make several.
 	NextWill func() Publication
+	// Echoes, if set, gets the messages that it asks for, in place of Handle.
+	Echoes EchoReader
 	// WillOnClose has Close ask an MQTT 5 broker to send the will all the same.
 	WillOnClose bool
 	// RetainedMeansStored has Incoming.Retained mark only what the broker had stored before the subscription.
@@ -168,6 +170,7 @@ func login(ctx context.Context, raw net.Conn, o Options, connect connector) (*Co
 		noteWillTopic(o.Will.Topic)
 	}
 	c := newConn(raw, o.Handle)
+	c.wire.echoes.reader = o.Echoes
 	defer context.AfterFunc(ctx, func() { c.fail(ctx.Err()) })()
 	if err := connect(ctx, c, o); err != nil {
 		c.fail(err)

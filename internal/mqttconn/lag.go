@@ -113,6 +113,13 @@ func (l *lag) silence() (quietSince, awaitedSince time.Time) {
 	}
 }
 
+// dropLast forgets the message that has just been read, since it will not be handed over.
+func (l *lag) dropLast() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sent = l.sent[:len(l.sent)-1]
+}
+
 // take returns when the next message is taken to have left the broker.
 func (l *lag) take() time.Time {
 	l.mu.Lock()

@@ -14,11 +14,16 @@ type pings struct {
 
 // Post sends unretained publications at QoS 0, in one write, and does not keep their payloads. Nothing acknowledges them.
 // If read is set, a ping follows them, and read is called once the broker has answered that. It must not block.
+// Only one goroutine at a time may post publications.
 func (c *Conn) Post(publications []Publication, read func()) error {
 	if c.wire.closing.Load() {
 		return net.ErrClosed
 	}
 	var packets []byte
+	if len(publications) > 0 {
+		packets = c.posted[:0]
+		defer func() { c.posted = packets }()
+	}
 	for _, p := range publications {
 		notePublication(c.Broker, p)
 		packets = appendPublish(packets, p, c.Version == "5")

@@ -33,6 +33,7 @@ type client5 struct {
 func connect5(ctx context.Context, c *Conn, o Options) error {
 	s := &client5{conn: c, out: &gatherer{wire: c.wire, fail: c.fail}, waiting: map[uint16]func(*packets.ControlPacket){}}
 	s.retainAsPublished = !o.RetainedMeansStored
+	c.wire.echoes.version5 = true
 	s.willOnClose = o.WillOnClose
 	s.paho = paho.NewClient(paho.ClientConfig{
 		Conn:          s.out,

@@ -33,6 +33,7 @@ type wire struct {
 	intake       *intake // nil for no limit
 	progress     *link.Progress
 	pings        pings
+	echoes       echoes
 
 	writing    chan struct{}             // holds one while a write is under way
 	writeBegan atomic.Pointer[time.Time] // nil between writes
@@ -43,7 +44,7 @@ func newWire(conn net.Conn) *wire {
 }
 
 func (w *wire) Read(p []byte) (int, error) {
-	if len(w.header) == 0 && w.left == 0 {
+	for len(w.header) == 0 && w.left == 0 {
 		if err := w.nextPacket(); err != nil {
 			return 0, err
 		}
@@ -85,6 +86,11 @@ func (w *wire) nextPacket() error {
 	}
 	if kind>>4 == pingrespPacket {
 		w.pings.answered()
+	}
+	if taken, err := w.takeEcho(kind, int(length)); taken || err != nil {
+		w.excess = 0
+		w.lag.dropLast()
+		return err
 	}
 	w.firstLength.CompareAndSwap(0, int64(length))
 	w.left = min(int(length), maxPacket)

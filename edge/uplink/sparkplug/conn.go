@@ -1,6 +1,7 @@
 package sparkplug
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strings"
@@ -81,13 +82,23 @@ func (c *conn) handle(m mqttconn.Incoming) {
 		c.nodeCommand(m)
 	case levels[2] == "DCMD" && len(levels) == 5:
 		c.deviceCommand(levels[4], m)
-	default:
-		if sentAt := c.echoes.take(m.Topic, m.Payload); !sentAt.IsZero() {
-			<-c.dialled
-			c.mqtt.Progress.Answered(sentAt)
-		} else if levels[2] == "NBIRTH" && !m.Retained {
-			c.warn("someone else has published this edge node's birth; "+sharedID, "topic", m.Topic)
-		}
+	case !m.Retained:
+		c.Echo([]byte(m.Topic), m.Payload) // from a broker that has raised its QoS
+	}
+}
+
+// IsEcho takes every topic of the node's subscriptions that is not a command.
+func (c *conn) IsEcho(topic []byte) bool {
+	verb, ours := bytes.CutPrefix(topic, []byte(namespace+"/"+c.Group+"/"))
+	return ours && !bytes.HasPrefix(verb, []byte("NCMD/")) && !bytes.HasPrefix(verb, []byte("DCMD/"))
+}
+
+func (c *conn) Echo(topic, payload []byte) {
+	if sentAt := c.echoes.take(string(topic), payload); !sentAt.IsZero() {
+		<-c.dialled
+		c.mqtt.Progress.Answered(sentAt)
+	} else if string(topic) == c.topic("NBIRTH") {
+		c.warn("someone else has published this edge node's birth; "+sharedID, "topic", string(topic))
 	}
 }
 

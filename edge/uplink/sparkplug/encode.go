@@ -2,6 +2,7 @@ package sparkplug
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -112,8 +113,9 @@ type entry struct {
 
 // appendTo appends e as a field of a payload. Data has its datatype too, since Eclipse's decoder gives null without it.
 func (e *entry) appendTo(payload []byte) []byte {
-	var room [64]byte
-	b := room[:0]
+	// The length comes first, and for all but a birth or a long text it takes one byte.
+	b := append(payload, tag(payloadMetric, protowire.BytesType), 0)
+	start := len(b)
 	if e.name != "" {
 		b = appendText(b, metricName, e.name)
 	}
@@ -132,7 +134,7 @@ func (e *entry) appendTo(payload []byte) []byte {
 	case !e.value.Good():
 		b = appendNumber(b, metricNull, 1)
 	case e.datatype == doubleType:
-		b = protowire.AppendTag(b, metricDouble, protowire.Fixed64Type)
+		b = append(b, tag(metricDouble, protowire.Fixed64Type))
 		b = protowire.AppendFixed64(b, math.Float64bits(e.value.Float()))
 	case e.datatype == boolType:
 		b = appendNumber(b, metricBool, protowire.EncodeBool(e.value.Bool()))
@@ -141,7 +143,11 @@ func (e *entry) appendTo(payload []byte) []byte {
 	default:
 		b = appendNumber(b, metricLong, e.value.Bits())
 	}
-	return appendBytes(payload, payloadMetric, b)
+	if length := len(b) - start; length < 0x80 {
+		b[start-1] = byte(length)
+		return b
+	}
+	return protowire.AppendBytes(b[:start-1], slices.Clone(b[start:]))
 }
 
 func unitProperty(unit string) []byte {
@@ -150,8 +156,13 @@ func unitProperty(unit string) []byte {
 	return appendBytes(appendText(nil, propertiesKey, "engUnit"), propertiesValue, value)
 }
 
+// tag takes one byte, since no field that is sent has a number over 15.
+func tag(field protowire.Number, wire protowire.Type) byte {
+	return byte(protowire.EncodeTag(field, wire))
+}
+
 func appendNumber(b []byte, field protowire.Number, n uint64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), n)
+	return protowire.AppendVarint(append(b, tag(field, protowire.VarintType)), n)
 }
 
 func appendBytes(b []byte, field protowire.Number, data []byte) []byte {

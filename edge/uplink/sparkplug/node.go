@@ -45,6 +45,7 @@ type node struct {
 	devices   map[string]*device
 	removedAt int64     // just after a device last left the catalog, on the monotonic clock
 	filled    []*device // those whose data has yet to be published
+	payloads  []byte    // of made
 	made      []mqttconn.Publication
 }
 
@@ -58,21 +59,23 @@ func newNode(s *spec, env uplink.Env) *node {
 	return n
 }
 
-// take returns the publications that have been made, in order.
+// take returns the publications that have been made, in order. They hold until the next is made.
 func (n *node) take() []mqttconn.Publication {
 	n.flush()
 	made := n.made
 	n.made = nil
+	n.payloads = n.payloads[:0]
 	return made
 }
 
 func (n *node) publish(topic string, metrics []byte) {
-	payload := make([]byte, 0, len(metrics)+overhead)
-	payload = appendNumber(payload, payloadTimestamp, uint64(time.Now().UnixMilli()))
+	start := len(n.payloads)
+	payload := appendNumber(n.payloads, payloadTimestamp, uint64(time.Now().UnixMilli()))
 	payload = append(payload, metrics...)
 	payload = appendNumber(payload, payloadSeq, uint64(n.seq))
 	n.seq++
-	n.made = append(n.made, mqttconn.Publication{Topic: topic, Payload: payload})
+	n.made = append(n.made, mqttconn.Publication{Topic: topic, Payload: payload[start:]})
+	n.payloads = payload
 }
 
 func (n *node) fits(topic string, metrics int) bool {

@@ -22,6 +22,8 @@ const (
 	// reserved cannot be part of an id.
 	reserved = "/+#"
 	maxID    = 200
+	// defaultLinger lets a fast device's readings share a publication, each of which is also received and checked.
+	defaultLinger = time.Second
 )
 
 type settings struct {
@@ -40,7 +42,7 @@ type spec struct {
 }
 
 func parse(n conf.Node, site *uplink.Site) uplink.Spec {
-	s := &spec{node: site.Gateway}
+	s := &spec{node: site.Gateway, settings: settings{Linger: defaultLinger}}
 	decoded := n.Decode(&s.settings)
 	s.Check(n, mqttconn.Schemes...)
 	if decoded {

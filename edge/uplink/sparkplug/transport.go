@@ -75,6 +75,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	options := t.options
 	options.Meter = t.env.Meter
 	options.Handle = c.handle
+	options.Echoes = c
 	options.Commands = true
 	options.WillOnClose = true
 	options.NextWill = func() mqttconn.Publication {
