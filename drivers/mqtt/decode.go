@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -46,8 +45,8 @@ func (s *spec) records(body []byte) ([]*payload.Source, error) {
 
 // indexesRoot reports whether a point picks an item of a list, which is then one record and not many.
 func (s *spec) indexesRoot() bool {
-	return slices.ContainsFunc(s.readers, func(r reader) bool {
-		return len(r.selector.JSON) > 0 && strings.Trim(r.selector.JSON[0], "0123456789") == ""
+	return slices.ContainsFunc(s.readers, func(r payload.Reader) bool {
+		return len(r.Selector.JSON) > 0 && strings.Trim(r.Selector.JSON[0], "0123456789") == ""
 	})
 }
 
@@ -56,39 +55,14 @@ func notObject(document any) bool {
 	return !ok
 }
 
-// plain reads a payload as what it seems to be: JSON, a number, or else text.
-func plain(src *payload.Source) message.Value {
-	if document, err := src.JSON(); err == nil {
-		return payload.Path{}.Value(document)
-	}
-	text := strings.Trim(string(src.Body), " \t\r\n\x00")
-	if v, err := message.ParseNumber(text); err == nil {
-		return v
-	}
-	if payload.IsNotANumber(text) {
-		return message.Float64Value(math.NaN())
-	}
-	return message.TextValue(strings.Clone(strings.ToValidUTF8(text, "\uFFFD")))
-}
-
-// damaged returns why a payload that begins as a JSON object is not one.
-func damaged(src *payload.Source) error {
-	if _, err := src.JSON(); bytes.HasPrefix(bytes.TrimSpace(src.Body), []byte("{")) {
-		return err
-	}
-	return nil
-}
-
 // declaredValues is nil if the record mentions none of the points, as is usual where a topic carries several kinds.
 func (s *spec) declaredValues(src *payload.Source, slots []int) ([]message.Value, error) {
 	values := make([]message.Value, len(s.readers))
 	var failure error
 	understood := false
 	for _, slot := range slots {
-		selector, err := s.readers[slot].choose(src, len(slots) == 1)
-		if err == nil {
-			values[slot], err = selector.Read(src)
-		}
+		var err error
+		values[slot], err = s.readers[slot].Read(src, len(slots) == 1)
 		if err != nil {
 			failure = cmp.Or(failure, err)
 		} else if values[slot].Kind() != message.Absent {
@@ -99,23 +73,6 @@ func (s *spec) declaredValues(src *payload.Source, slots []int) ([]message.Value
 		return nil, failure
 	}
 	return values, nil
-}
-
-func (r reader) choose(src *payload.Source, alone bool) (*payload.Selector, error) {
-	if r.byName == nil {
-		return r.selector, nil
-	}
-	document, _ := src.JSON()
-	_, named := r.byName.JSON.In(document)
-	switch {
-	case named, !notObject(document) && r.selector.As != "json":
-		return r.byName, nil
-	case !alone:
-		return nil, cmp.Or(damaged(src),
-			fmt.Errorf("%.40q is not a JSON object, and several points are to be read from it", src.Body))
-	}
-	src.Named.Set(wholePayload, plain(src))
-	return r.selector, damaged(src)
 }
 
 // freeValues names each value by its key. What is not an object is named after its topic.
@@ -129,10 +86,10 @@ func (s *spec) freeValues(src *payload.Source, topicName, point string) (row pay
 		} else if !conf.ValidName(name) {
 			return row, fmt.Errorf("%.40q cannot name a point", name)
 		}
-		if err := damaged(src); err != nil {
+		if err := src.Damaged(); err != nil {
 			return row, err
 		}
-		row.Add(strings.Clone(name), plain(src))
+		row.Add(strings.Clone(name), src.Plain())
 		return row, nil
 	}
 	err := row.Flatten(point, document)

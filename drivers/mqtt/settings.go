@@ -60,8 +60,8 @@ type spec struct {
 	options       mqttconn.Options
 	many          bool // its messages are about devices that they name
 	declared      []drivers.Point
-	schema        *message.Schema // nil if messages name their own values
-	readers       []reader        // by slot of the schema
+	schema        *message.Schema  // nil if messages name their own values
+	readers       []payload.Reader // by slot of the schema
 	subscriptions []subscription
 	commands      map[string]*command
 	attributes    []string // the points that are sent as such
@@ -74,9 +74,6 @@ type subscription struct {
 	slots    []int
 	presence bool // it is the availability topic
 }
-
-// reader finds a point in a message. For one that does not say where it is, byName is tried on JSON objects.
-type reader struct{ selector, byName *payload.Selector }
 
 type command struct {
 	payload.Command
@@ -145,9 +142,9 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 		p.From = ""
 		readable = true
 	}
-	r := p.reader(n, s.Dialect)
-	p.Kind = r.selector.Kind()
-	s.addCommand(n, p, r.selector)
+	r := p.Reader(n, s.Dialect, p.Name, p.Unit)
+	p.Kind = r.Selector.Kind()
+	s.addCommand(n, p, r.Selector)
 	switch {
 	case p.From != "":
 		n.Get("from").Errorf("`from` names the {point} level of a topic, and this one has none; a JSON key is given with `json`")
@@ -167,31 +164,6 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 		return true
 	}
 	return false
-}
-
-// wholePayload is the name under which a message's payload is offered, with the type that it seems to have.
-const wholePayload = "payload"
-
-func (p *pointSettings) reader(n conf.Node, dialect payload.Dialect) (r reader) {
-	if p.Given() && (p.JSON == nil || p.Match.Regexp() != nil) {
-		return reader{selector: p.Selector(n, dialect, p.Unit, "number")}
-	}
-	if p.Type != "" && !p.Given() {
-		p.At = new(0)
-	}
-	usual := ""
-	if p.Unit != "" {
-		usual = "number" // so that "unavailable" is an error, not a temperature
-	}
-	r.selector = p.Selector(n, dialect, p.Unit, usual)
-	if !p.Given() {
-		r.byName = new(*r.selector)
-		r.byName.JSON = payload.Path{p.Name}
-		if r.selector.As == "" {
-			r.selector.From = wholePayload
-		}
-	}
-	return r
 }
 
 func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {

@@ -132,14 +132,18 @@ func (p Path) Value(document any) message.Value {
 	case string:
 		return message.TextValue(x)
 	case json.Number:
-		v, err := message.ParseNumber(string(x))
-		if err != nil {
-			return message.BadValue(err.Error())
-		}
-		return v
+		return numberValue(string(x))
 	}
 	var v message.Value
 	data, _ := json.Marshal(part)
 	_ = v.UnmarshalJSON(data)
+	return v
+}
+
+func numberValue(digits string) message.Value {
+	v, err := message.ParseNumber(digits)
+	if err != nil {
+		return message.BadValue(err.Error())
+	}
 	return v
 }

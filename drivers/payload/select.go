@@ -153,7 +153,11 @@ func (s *Selector) Read(src *Source) (message.Value, error) {
 	if s.Bad.Matches(src.Body) {
 		return message.BadValue(fmt.Sprintf("flagged by the device: %.40q", bytes.TrimSpace(s.Bad.re.Find(src.Body)))), nil
 	}
-	v, err := s.locate(src)
+	return s.interpret(s.locate(src))
+}
+
+// interpret makes the point's value of what was found at its place.
+func (s *Selector) interpret(v message.Value, err error) (message.Value, error) {
 	if err == nil && v.Good() && s.Match.re != nil {
 		v = s.capture(v.String())
 	}

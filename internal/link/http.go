@@ -39,6 +39,8 @@ type HTTPOptions struct {
 	// SendOnce gives each request a connection of its own. Otherwise a GET is
 	// sent again when a kept connection dies, and some equipment is switched by a GET.
 	SendOnce bool
+	// Direct ignores HTTP_PROXY and HTTPS_PROXY, which are for the way out of the site.
+	Direct bool
 	// Transport takes the place of the network, in a rehearsal or a test.
 	Transport http.RoundTripper
 }
@@ -67,8 +69,12 @@ func NewHTTP(o HTTPOptions) *HTTP {
 
 func newTransport(o HTTPOptions) *http.Transport {
 	meter := cmp.Or(o.Meter, new(Meter))
+	proxy := http.ProxyFromEnvironment
+	if o.Direct {
+		proxy = nil
+	}
 	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
+		Proxy: proxy,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			return meter.Dial(ctx, address)
 		},
@@ -92,6 +98,8 @@ type Answer struct {
 	Code   int
 	Header http.Header
 	Body   []byte // may repeat a secret; pass it through secret.Hide before showing it
+	// EndedByClose says that only the end of the connection marked the end of the body, so it may have been cut short.
+	EndedByClose bool
 }
 
 // Do sends a request and reads its answer. It returns an error unless the status is 2xx
@@ -105,6 +113,7 @@ func (c *HTTP) Do(ctx context.Context, request *http.Request) (*Answer, error) {
 
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.maxAnswer)+1))
 	answer := &Answer{Code: response.StatusCode, Header: response.Header, Body: body}
+	answer.EndedByClose = response.ContentLength < 0 && len(response.TransferEncoding) == 0 && !response.Uncompressed
 	if answer.Code/100 != 2 {
 		return answer, fmt.Errorf("the server answered %d %s", answer.Code, http.StatusText(answer.Code))
 	}
