@@ -1,0 +1,65 @@
+package httpdevice
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"tidegate/drivers"
+	"tidegate/test/lab"
+)
+
+func TestPushes(t *testing.T) {
+	const token = "0123456789ab"
+	address := lab.FreeAddress(t)
+	d := open(t, "{http: {max_kib: 1, push: {listen: %q, token: %s}}, points: {a: {divide: 10}, b: {}}}", address, token).Start()
+	lab.AwaitPort(t, address)
+	push := func(path, body string) int {
+		answer, err := http.Post("http://"+address+path, formType, strings.NewReader(body))
+		if err != nil {
+			t.Error(err)
+			return 0
+		}
+		_ = answer.Body.Close()
+		return answer.StatusCode
+	}
+	const good = "/d?token=" + token
+	for _, c := range []struct {
+		path, body string
+		want       int
+	}{
+		{"/d", `{"a":1}`, http.StatusUnauthorized},
+		{good + "x", `{"a":1}`, http.StatusUnauthorized},
+		{"/other?token=" + token, `{"a":1}`, http.StatusNotFound},
+		{good, `{"a":1`, http.StatusBadRequest},
+		{good, "a=1&a=2", http.StatusBadRequest},
+		{good, strings.Repeat(" ", 2000), http.StatusRequestEntityTooLarge},
+	} {
+		if got := push(c.path, c.body); got != c.want {
+			t.Errorf("%s %.20s: answered %d, want %d", c.path, c.body, got, c.want)
+		}
+	}
+	if status := d.Feed.Status(); status.Readings != 0 || status.Rejects != 5 {
+		t.Fatalf("%d readings and %d rejects", status.Readings, status.Rejects)
+	}
+
+	for i, c := range [][2]string{{good, `{"a":215}`}, {good, "a=5&b=007"}, {good + "&b=2", ""}} {
+		status := make(chan int)
+		go func() { status <- push(c[0], c[1]) }()
+		d.Await("the reading", func() bool { return len(d.Messages()) == i+2 })
+		d.Messages()[i+1].Settle()
+		if got := <-status; got != http.StatusOK {
+			t.Errorf("%q: answered %d", c, got)
+		}
+	}
+	d.Expect("online", "a=21.5", `a=0.5 b="007"`, "b=2")
+	expectRead(t, d, "b=2")
+}
+
+func TestADeviceThatStopsPushingGoesOffline(t *testing.T) {
+	d := open(t, "{http: {push: {listen: %q, token: 0123456789ab, offline_after: 100ms}}}", lab.FreeAddress(t)).Start()
+	d.Await("offline", func() bool { return d.Feed.Status().State == drivers.Offline })
+	if reason := d.Feed.Status().LastError; !strings.Contains(reason, "pushed nothing") {
+		t.Error(reason)
+	}
+}

@@ -1,0 +1,180 @@
+package httpdevice
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/internal/conf"
+	"tidegate/internal/link"
+)
+
+// request is a poll, a write or a login.
+type request struct {
+	method  string
+	url     *url.URL
+	body    []byte
+	isWrite bool
+	isLogin bool
+	sent    bool // a write may have reached the device
+}
+
+// serverKey is a host and port.
+type serverKey string
+
+// server lets the devices at one address take turns, since a small one has room for one connection.
+type server struct {
+	turn chan struct{}
+	kept *link.HTTP // the client that may have left a connection open; the turn guards it
+}
+
+func newServer() *server { return &server{turn: make(chan struct{}, 1)} }
+
+func (*server) Close() {}
+
+// clientKey is what devices must agree on to share a kept connection.
+type clientKey struct {
+	address string
+	tls     conf.Digest
+	maxKiB  int
+}
+
+func (s *spec) newClient(sendOnce bool) *link.HTTP {
+	return link.NewHTTP(link.HTTPOptions{TLS: s.tlsConfig, MaxAnswer: s.MaxKiB << 10, SendOnce: sendOnce, Direct: true})
+}
+
+// takeTurn waits for the server. Each turn before it ends by its own timeout.
+func (d *device) takeTurn(ctx context.Context) error {
+	for {
+		select {
+		case d.server.turn <- struct{}{}:
+			return nil
+		case <-time.After(time.Second):
+			d.feed.Progress()
+		case <-ctx.Done():
+			return fmt.Errorf("wait for other requests to the device: %w", ctx.Err())
+		}
+	}
+}
+
+func (d *device) endTurn() { <-d.server.turn }
+
+var errOtherServer = errors.New("it leads away from the scheme, host and port of the device's `url`")
+
+// resolve makes a URL of a path, and keeps the device's login from going anywhere else.
+func (s *spec) resolve(path string) (*url.URL, error) {
+	target, err := s.URL.Parse(path)
+	if err != nil || strings.Contains(path, " ") {
+		return nil, errors.New("it is not a valid path; write a space as %20 and a percent sign as %25")
+	}
+	if target.Scheme != s.URL.Scheme || target.User != nil || (&link.URL{URL: *target}).Address() != s.URL.Address() {
+		return nil, errOtherServer
+	}
+	return target, nil
+}
+
+func (s *spec) checkPath(n conf.Node, path string) {
+	if s.URL.Host == "" {
+		n.Errorf("this needs the device to have a `url`")
+	} else if _, err := s.resolve(path); err != nil {
+		n.Errorf("%v", err)
+	}
+}
+
+// send makes one request. The caller has the server's turn.
+func (d *device) send(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
+	outgoing, err := link.NewRequest(r.method, r.url.String(), r.body)
+	if err != nil {
+		return nil, err
+	}
+	outgoing.Header = d.header.Clone()
+	if authorization != "" {
+		outgoing.Header.Set("Authorization", authorization)
+	}
+	if len(r.body) > 0 && outgoing.Header.Get("Content-Type") == "" {
+		outgoing.Header.Set("Content-Type", contentType(r.body))
+	}
+	client := d.once
+	if r.method == http.MethodGet && !r.isWrite {
+		client = d.polls
+	}
+	if d.server.kept != nil && d.server.kept != client {
+		d.server.kept.Close()
+	}
+	d.server.kept = client
+
+	d.traceRequest(r)
+	var answer *link.Answer
+	if r.isWrite {
+		answer, err = sendWrite(ctx, client, outgoing, r)
+	} else {
+		answer, err = client.Do(ctx, outgoing)
+	}
+	d.traceAnswer(r, answer)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no whole answer in time: %w", err)
+	}
+	return answer, withFingerprint(err)
+}
+
+// sendWrite checks the write's deadline and terms once there is a connection, which may have taken long.
+func sendWrite(ctx context.Context, client *link.HTTP, outgoing *http.Request, r *request) (*link.Answer, error) {
+	var expired error
+	setLinger := func(int) {}
+	answer, err := client.Do(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			expired = drivers.Expired(ctx)
+			if expired != nil {
+				_ = info.Conn.Close()
+				return
+			}
+			r.sent = true
+			if socket := link.Socket(info.Conn); socket != nil {
+				setLinger = func(seconds int) { _ = socket.SetLinger(seconds) }
+			}
+			// After an ordinary close, the kernel would go on trying to deliver a write that has timed out.
+			setLinger(0)
+		},
+		GotFirstResponseByte: func() { setLinger(-1) },
+	}), outgoing)
+	if expired != nil {
+		return nil, expired
+	}
+	return answer, err
+}
+
+func contentType(body []byte) string {
+	switch {
+	case startsAsJSON(body):
+		return "application/json"
+	case bytes.HasPrefix(body, []byte("<")):
+		return "application/xml"
+	case bytes.Contains(body, []byte("=")):
+		return formType
+	}
+	return "text/plain"
+}
+
+// traceRequest leaves out what may hold a password: headers, the query and the body.
+func (d *device) traceRequest(r *request) {
+	if d.trace != nil {
+		drivers.Tracef(d.trace, "> %s %s", r.method, (&link.URL{URL: *r.url}).Redacted())
+	}
+}
+
+func (d *device) traceAnswer(r *request, answer *link.Answer) {
+	switch {
+	case d.trace == nil || answer == nil:
+	case r.isLogin:
+		drivers.Tracef(d.trace, "< %d", answer.Code)
+	default:
+		drivers.Tracef(d.trace, "< %d %+.1000q", answer.Code, hidden(answer.Body))
+	}
+}

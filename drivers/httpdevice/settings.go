@@ -1,0 +1,147 @@
+// Package httpdevice reads devices that answer HTTP requests, or make them.
+//
+// One request gives all of a device's points, and a server gets one request at a time.
+// An answer that may have been cut short gives no values. A write has a connection of its
+// own, and goes out again only if the device has refused it for want of a login.
+package httpdevice
+
+import (
+	"cmp"
+	"crypto/tls"
+	"net/http"
+	"strings"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/drivers/payload"
+	"tidegate/internal/conf"
+	"tidegate/internal/link"
+	"tidegate/internal/message"
+)
+
+// Driver is the `http` driver.
+var Driver = drivers.Driver{
+	Name:     "http",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Check:    checkPushPaths,
+	Needs:    needs,
+}
+
+type settings struct {
+	URL link.URL `yaml:"url" doc:"What is fetched at each poll: http:// or https://."`
+	link.Login
+	payload.Dialect
+	Auth    string          `yaml:"auth" enum:"basic,digest" doc:"How the password is sent; by default as the device asks."`
+	SignIn  *signIn         `yaml:"login" doc:"A request that gives a bearer token, and is made again when that expires."`
+	Method  string          `yaml:"method" enum:"GET,POST" doc:"Of a poll; POST if there is a body, and otherwise GET."`
+	Body    conf.Secret     `yaml:"body" doc:"What a poll sends."`
+	Timeout time.Duration   `yaml:"timeout" range:"10ms,30s" doc:"For a whole request, with its login and its answer."`
+	MaxKiB  int             `yaml:"max_kib" range:"1,4096" doc:"The largest answer or push that is taken, in KiB."`
+	HTML    bool            `yaml:"html" doc:"Takes values from a web page, which otherwise counts as an error page."`
+	End     payload.Pattern `yaml:"end" doc:"Regular expression that only a whole answer matches."`
+	TLS     tlsSettings     `yaml:"tls" doc:"Certificates, for https://."`
+	Push    *pushSettings   `yaml:"push" doc:"Listens for readings that the device sends by itself."`
+}
+
+type pointSettings struct {
+	drivers.Point
+	payload.Field
+	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
+	Write    string               `yaml:"write" doc:"Path and query that a write is sent to. It may hold {value}."`
+	Method   string               `yaml:"method" enum:"GET,POST,PUT,PATCH,DELETE" doc:"Of a write; GET if its path holds {value}, and otherwise POST."`
+	Command  conf.Code            `yaml:"command" doc:"What a write sends, with {value} replaced; by default the value alone."`
+	Commands map[string]conf.Code `yaml:"commands" doc:"What is sent for each value that may be written."`
+	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
+	Reply    payload.Pattern      `yaml:"reply" doc:"Regular expression that the answer to a write must match."`
+}
+
+type spec struct {
+	settings
+	period     time.Duration // 0 if the device is not polled
+	header     http.Header   // of every request
+	basic      string        // the Authorization header for a basic login
+	tlsConfig  *tls.Config
+	clientKey  clientKey
+	declared   []drivers.Point
+	schema     *message.Schema  // nil if an answer names its own values
+	readers    []payload.Reader // by slot of the schema
+	picker     *payload.Picker
+	attributes []string // the points that are sent as such
+	commands   map[string]*command
+}
+
+func parse(d *drivers.Declaration) drivers.Spec {
+	s := &spec{settings: settings{Timeout: 5 * time.Second, MaxKiB: 256}, commands: map[string]*command{}}
+	if !d.Settings.Decode(&s.settings) {
+		return nil
+	}
+	d.Neutral = drivers.NeutralKeys{
+		Device: strings.Fields("auth login token max_kib html end push"),
+		Point:  strings.Fields("write method command commands allow reply"),
+	}
+	s.parseClient(d.Settings)
+	s.parsePoints(d)
+	if s.Push != nil {
+		s.Push.check(d.Settings.Get("push"), d.Name)
+	}
+	switch {
+	case s.URL.Host == "" && s.Push == nil:
+		d.Settings.Errorf("an HTTP device needs a `url` to poll, or `push`")
+	case s.URL.Host != "" && s.readable() && (s.Push == nil || d.PollGiven):
+		s.period = d.Poll
+	}
+	return s
+}
+
+func (s *spec) parseClient(n conf.Node) {
+	s.URL.CheckScheme(n.Get("url"), "http", "https")
+	if s.Method == http.MethodGet && s.Body != "" {
+		n.Get("body").Errorf("a GET has no `body`")
+	}
+	if s.Body != "" {
+		s.Method = http.MethodPost
+	}
+	s.Method = cmp.Or(s.Method, http.MethodGet)
+	s.parseLogin(n)
+	s.tlsConfig = s.TLS.config(n.Get("tls"))
+	if s.URL.Scheme == "http" && n.Get("tls").Present() {
+		n.Get("tls").Errorf("`tls` needs a `url` that starts with https://")
+	}
+	s.clientKey = clientKey{address: s.URL.Address(), tls: n.Get("tls").Digest(), maxKiB: s.MaxKiB}
+}
+
+func (s *spec) parsePoints(d *drivers.Declaration) {
+	var names []string
+	for _, e := range d.Points.Entries() {
+		var p pointSettings
+		e.Value.Decode(&p)
+		p.Declare(e)
+		p.Names = p.EnumNames()
+		if p.From != "" {
+			e.Value.Get("from").Errorf("`from` is not for HTTP devices; a JSON key is given with `json`")
+		}
+		reader := p.Reader(e.Value, s.Dialect, p.Name, p.Unit)
+		p.Kind = reader.Selector.Kind()
+		s.addCommand(e.Value, &p, reader.Selector)
+		s.declared = append(s.declared, p.Point)
+		if p.Writable && !p.Given() {
+			continue // it is only written
+		}
+		names = append(names, p.Name)
+		s.readers = append(s.readers, reader)
+		if p.Send == "attribute" {
+			s.attributes = append(s.attributes, p.Name)
+		}
+	}
+	if names != nil {
+		s.schema = message.NewSchema(message.Telemetry, names...)
+		s.picker = payload.NewPicker(s.readers)
+	}
+}
+
+// readable is false if all the points are only written. Its URL is then never fetched, as that might switch something.
+func (s *spec) readable() bool { return s.schema != nil || len(s.declared) == 0 }
+
+func (s *spec) Points() ([]drivers.Point, bool) { return s.declared, len(s.declared) == 0 }

@@ -1,0 +1,131 @@
+package httpdevice
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"tidegate/drivers"
+	"tidegate/drivers/payload"
+	"tidegate/internal/conf"
+	"tidegate/internal/link"
+	"tidegate/internal/message"
+)
+
+const valuePlace = "{value}"
+
+// command is how a point is written. What it renders goes in the path if that has a place for it, and otherwise in the body.
+type command struct {
+	payload.Command
+	path   string
+	method string
+	inPath bool
+	reply  payload.Pattern
+}
+
+func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {
+	hasText := p.Command != "" || p.Commands != nil
+	if !p.Writable {
+		if hasText || p.Write != "" || p.Method != "" || p.Reply.Regexp() != nil {
+			n.Errorf("`write`, `method`, `command`, `commands` and `reply` need `writable: true`")
+		}
+		return
+	}
+	if p.Write == "" {
+		n.Errorf("a writable point needs `write`, the path that a write is sent to")
+		return
+	}
+	c := &command{
+		Command: payload.Command{Selector: selector, Allow: p.Allow},
+		path:    p.Write,
+		method:  cmp.Or(p.Method, http.MethodPost),
+		inPath:  strings.Contains(p.Write, valuePlace),
+		reply:   p.Reply,
+	}
+	if c.inPath {
+		c.method = cmp.Or(p.Method, http.MethodGet)
+	}
+	sample := strings.ReplaceAll(p.Write, valuePlace, "0")
+	s.checkPath(n.Get("write"), sample)
+	if payload.HasPlaceholder(sample) || strings.Contains(sample, "#") {
+		n.Get("write").Errorf("`write` takes only {value}, and no #; a layout such as {value:.1f} goes in `command`")
+	}
+	if c.method == http.MethodGet && !c.inPath {
+		if hasText {
+			n.Errorf("a GET has no body, so `write` needs {value} where the command is to go")
+		}
+		p.Command = "-" // with no place for a value, only true can be written
+	}
+	if strings.Contains(string(p.Command), "=") && !startsAsJSON([]byte(p.Command)) && !c.inPath {
+		c.Marks = [][]byte{[]byte("&")} // text must not add a field to a form
+	}
+	payload.Declare(&c.Command, n, p.Command, p.Commands)
+	s.commands[p.Name] = c
+	p.ReadsAs = c.ReadsAs
+}
+
+func (d *device) writeRequest(c *command, text []byte) (*request, error) {
+	if c.inPath && strings.Trim(string(text), ".") == "" {
+		return nil, fmt.Errorf("%w: %q would lead to another path", drivers.ErrInvalidValue, text)
+	}
+	target, err := d.resolve(strings.ReplaceAll(c.path, valuePlace, link.Escape(string(text))))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+	}
+	r := &request{method: c.method, url: target, isWrite: true}
+	if !c.inPath && c.method != http.MethodGet {
+		r.body = text
+	}
+	return r, nil
+}
+
+func (d *device) Write(ctx context.Context, point string, value message.Value) error {
+	c := d.commands[point]
+	text, err := c.Render(value)
+	if err != nil {
+		return err
+	}
+	r, err := d.writeRequest(c, text)
+	if err != nil {
+		return err
+	}
+	if err := d.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer d.endTurn()
+	if d.trace != nil {
+		drivers.Tracef(d.trace, "write %+q", text)
+	}
+	if err := drivers.Expired(ctx); err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, d.Timeout)
+	defer cancel()
+	answer, err := d.exchange(limited, r)
+	if !r.sent {
+		return err
+	}
+	return c.outcome(answer, err)
+}
+
+// outcome says what became of a write that was sent. A redirect or a server's error may come after the device has acted.
+func (c *command) outcome(answer *link.Answer, err error) error {
+	switch {
+	case answer != nil && answer.Code/100 == 4:
+		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
+	case answer == nil || answer.Code/100 != 2:
+		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
+	case c.reply.Regexp() == nil && isPasswordForm(answer.Body):
+		return fmt.Errorf("%w: the device answered with a page that asks for a password", drivers.ErrOutcomeUnknown)
+	case c.reply.Regexp() != nil && (err != nil || !c.reply.Matches(answer.Body)):
+		return fmt.Errorf("%w: the answer %.60q does not match `reply`", drivers.ErrOutcomeUnknown, hidden(answer.Body))
+	}
+	return nil
+}
+
+func isPasswordForm(body []byte) bool {
+	page := strings.ToLower(string(body))
+	return strings.Contains(page, `type="password"`) || strings.Contains(page, `type='password'`)
+}

@@ -1,0 +1,94 @@
+package httpdevice
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"tidegate/drivers"
+	"tidegate/internal/message"
+)
+
+func TestWhatAWriteSends(t *testing.T) {
+	requests := make(chan string, 1)
+	url := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		requests <- r.Method + " " + r.RequestURI + " " + string(body)
+	})
+	for _, c := range []struct {
+		point string
+		value message.Value
+		want  string // empty if the value is refused
+	}{
+		{`write: "/r?turn={value}", commands: {true: "on", false: "off"}`, message.BoolValue(false), "GET /r?turn=off "},
+		{`write: /sp, method: PUT, divide: 10, command: '{"v":{value}}'`, message.Float64Value(2.5), `PUT /sp {"v":25}`},
+		{`write: "/t?s={value}", allow: ".*"`, message.TextValue("a&b=/"), "GET /t?s=a%26b%3D%2F "},
+		{`write: "/t/{value}/x"`, message.TextValue(".."), ""},
+		{`write: /t, command: "s={value}", allow: ".*"`, message.TextValue("a&b=1"), ""},
+		{`write: /reset, method: GET`, message.BoolValue(true), "GET /reset "},
+		{`write: /reset, method: GET`, message.BoolValue(false), ""},
+	} {
+		err := open(t, "{http: {url: %q}, points: {p: {writable: true, %s}}}", url, c.point).Write(t.Context(), "p", c.value)
+		got := ""
+		if len(requests) > 0 {
+			got = <-requests
+		}
+		if got != c.want || errors.Is(err, drivers.ErrInvalidValue) != (c.want == "") {
+			t.Errorf("%s sent %q (%v), want %q", c.point, got, err, c.want)
+		}
+	}
+}
+
+const relay = `{http: {url: %q}, points: {on: {}, set: {writable: true, write: "/set?v={value}", %s}}}`
+
+// Each write follows a poll, which leaves the kept connection on which Go would repeat a GET.
+func TestAWriteIsSentOnceWhateverTheAnswer(t *testing.T) {
+	for name, c := range map[string]struct {
+		handler http.HandlerFunc
+		more    string
+		want    error
+	}{
+		"done":           {says("ok"), "reply: ok", nil},
+		"hung up":        {saysRaw(""), "", drivers.ErrOutcomeUnknown},
+		"redirected":     {saysRaw("HTTP/1.0 307 x\r\nLocation: /set\r\n\r\n"), "", drivers.ErrOutcomeUnknown},
+		"a server error": {saysRaw("HTTP/1.0 503 x\r\nRetry-After: 0\r\n\r\n"), "", drivers.ErrOutcomeUnknown},
+		"refused":        {http.NotFound, "", drivers.ErrRefused},
+		"another reply":  {says("busy"), "reply: ok", drivers.ErrOutcomeUnknown},
+		"a login form":   {says(`<input type="password">`), "", drivers.ErrOutcomeUnknown},
+	} {
+		var writes atomic.Int32
+		d := open(t, relay, serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/set" {
+				says("1")(w, r)
+				return
+			}
+			writes.Add(1)
+			c.handler(w, r)
+		}), c.more)
+		expectRead(t, d, "on=1")
+		if err := d.Write(t.Context(), "set", message.IntValue(1)); !errors.Is(err, c.want) || writes.Load() != 1 {
+			t.Errorf("%s: %v, after %d requests", name, err, writes.Load())
+		}
+	}
+}
+
+func TestNothingIsSentPastTheDeadlineOrAgainstAPermissive(t *testing.T) {
+	d := open(t, relay, serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the write was sent") }), "")
+	d.RefusesOverdue("set", message.IntValue(1))
+
+	// The permissive holds at first, and has ceased to by the time that there is a connection.
+	checks := 0
+	ctx := drivers.WithTerms(t.Context(), drivers.Terms{Check: func() error {
+		checks++
+		if checks > 1 {
+			return drivers.ErrNotPermitted
+		}
+		return nil
+	}})
+	err := d.Write(ctx, "set", message.IntValue(1))
+	if !errors.Is(err, drivers.ErrNotPermitted) || errors.Is(err, drivers.ErrOutcomeUnknown) {
+		t.Errorf("the write gave %v", err)
+	}
+}
