@@ -43,14 +43,15 @@ func launch(args []string) *slots.Process {
 	}
 	if flags.Arg(0) != "run" || *help {
 		if err := launcher.Command(); err != nil {
-			fmt.Fprintf(os.Stderr, "tidegate: this is the packaged version %s, since %s\n", version.Version, inert.Text(err.Error()))
+			reason := inert.Text(err.Error())
+			fmt.Fprintf(os.Stderr, "tidegate: this is the packaged version %s, since %s\n", version.Version, reason)
 		}
 		return process
 	}
 	signal.Ignore(syscall.SIGHUP) // until the daemon listens for them
 	launcher.MemoryDir = func() (string, error) { return buffer.MemoryDir(*path) }
 	if err := launcher.Daemon(); err != nil {
-		slog.New(systemd.LogHandler()).Error("the packaged version runs in place of an installed one", "reason", err)
+		slog.New(systemd.LogHandler()).Error("the packaged version runs, since no installed one can", "reason", err)
 	}
 	return process
 }

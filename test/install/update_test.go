@@ -5,6 +5,7 @@ package install
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -50,8 +51,17 @@ update: {keys: [%s], trial: 10s}
 	}
 	delivered()
 
-	t.Log("a patch that `make dist` made is installed, in the same process")
+	t.Log("a patch is applied within 64 MiB; the wrong signature keeps the daemon there to be asked")
 	pid := c.show("MainPID")
+	c.run("cp /root/patch /root/wrong; cp /root/tidegate_1.2.0+crash.minisig /root/wrong.minisig")
+	contains(t, c.run("! tidegate update /root/wrong"), "does not match its signature")
+	peak := c.run("sed -n 's/^VmHWM:[^0-9]*//p' /proc/" + pid + "/status")
+	t.Log("the daemon's peak was", peak)
+	if kiB, err := strconv.Atoi(strings.TrimSuffix(peak, " kB")); err != nil || kiB > 64<<10 {
+		t.Error("that is too much")
+	}
+
+	t.Log("a patch that `make dist` made is installed, in the same process")
 	contains(t, c.run("tidegate update /root/patch --wait"), "1.1.0 accepted")
 	c.await("SubState", "running")
 	c.await("MainPID", pid)
@@ -76,7 +86,7 @@ update: {keys: [%s], trial: 10s}
 	contains(t, c.run("tidegate call ping"), `"1.1.0"`)
 
 	t.Log("a package that is as new takes over")
-	c.run("umount /usr; dpkg -i /srv/1.1.0/tidegate_*.deb; test ! -e " + slot)
+	c.run("mount -o remount,bind,rw /usr; dpkg -i /srv/1.1.0/tidegate_*.deb; test ! -e " + slot)
 	contains(t, c.run("readlink /proc/"+c.show("MainPID")+"/exe"), "/usr/bin/tidegate")
 	delivered()
 }

@@ -3,6 +3,7 @@ package update
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +22,12 @@ const (
 	packaged = lab.PackagedVersion
 	next     = "1.1.0+works"
 )
+
+// These tests mostly wait for trials, so more of them can run at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6")
+	m.Run()
+}
 
 // site is a gateway with a meter that numbers its polls, and a publisher whose key it has.
 type site struct {

@@ -116,7 +116,8 @@ func (u *updater) persist(ctx context.Context, j *job, step func(context.Context
 	for {
 		before := u.currentStatus().Bytes
 		err := u.attempt(ctx, j, step)
-		if _, isFinal := errors.AsType[final](err); err == nil || isFinal || errors.Is(err, uplink.ErrNoFile) || ctx.Err() != nil {
+		_, isFinal := errors.AsType[final](err)
+		if err == nil || isFinal || errors.Is(err, uplink.ErrNoFile) || ctx.Err() != nil {
 			return err
 		}
 		s := u.currentStatus()

@@ -45,8 +45,8 @@ func (u *updater) room() int64 {
 }
 
 func noRoom(room int64) error {
-	return hint.New(fmt.Sprintf("the release does not fit in the %v that the disk has beside the buffer's room", conf.Size(max(0, room))),
-		"free some space, or lower `buffer.max_size`")
+	cause := fmt.Sprintf("the release does not fit in the %v that the disk has beside the buffer's room", conf.Size(max(0, room)))
+	return hint.New(cause, "free some space, or lower `buffer.max_size`")
 }
 
 // install is the one way into a slot. It takes the package in downloadFile, and on success has begun the change-over.
@@ -213,6 +213,7 @@ func (u *updater) checkConfig(ctx context.Context, version string) error {
 	case cmd.ProcessState == nil:
 		return fmt.Errorf("version %s cannot start: %w", version, err)
 	default:
-		return fmt.Errorf("version %s fails its check of the config (%w): %.800s", version, err, strings.TrimSpace(string(output)))
+		said := strings.TrimSpace(string(output))
+		return fmt.Errorf("version %s fails its check of the config (%w): %.800s", version, err, said)
 	}
 }

@@ -50,7 +50,8 @@ func (u *updater) newJob(r request, caller command.Caller) (*job, error) {
 		return nil, command.Errorf(command.BadRequest, "%v", err)
 	}
 	r.Uplink = cmp.Or(caller.Uplink, r.Uplink)
-	return &job{Request: r, Caller: caller.Name, Terms: trial.Terms{Limit: limit, Uplink: caller.Uplink, MayStop: r.MayStop}}, nil
+	terms := trial.Terms{Limit: limit, Uplink: caller.Uplink, MayStop: r.MayStop}
+	return &job{Request: r, Caller: caller.Name, Terms: terms}, nil
 }
 
 // checkSource returns why a job's release cannot be fetched from where it says.

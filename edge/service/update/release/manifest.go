@@ -49,7 +49,10 @@ var stamp = struct {
 	writes byte
 	labels [3]*string
 }{
-	mark:   [22]byte{0xff, 'T', 'i', 'd', 'e', 'g', 'a', 't', 'e', ' ', 'm', 'a', 'n', 'i', 'f', 'e', 's', 't', ' ', '1', 0, 0xfe},
+	mark: [22]byte{
+		0xff, 'T', 'i', 'd', 'e', 'g', 'a', 't', 'e', ' ',
+		'm', 'a', 'n', 'i', 'f', 'e', 's', 't', ' ', '1', 0, 0xfe,
+	},
 	reads:  readsState,
 	writes: writesState,
 	labels: [3]*string{&version.Version, &platform, &build},
