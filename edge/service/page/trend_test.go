@@ -2,6 +2,7 @@ package page
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -19,7 +20,7 @@ func (damagedHistory) Readings(context.Context, history.Query, func(*message.Mes
 
 func TestADownloadSaysThatReadingsAreMissing(t *testing.T) {
 	w := httptest.NewRecorder()
-	r := httptest.NewRequest("GET", "/trend.csv?device=boiler&point=temp&from=0&to=1000", nil)
+	r := httptest.NewRequest(http.MethodGet, "/trend.csv?device=boiler&point=temp&from=0&to=1000", nil)
 	lab.Must(t, serveCSV(w, r, damagedHistory{}))
 	if !strings.Contains(w.Body.String(), `,boiler,,,"part of the history is damaged`) {
 		t.Errorf("got %q", w.Body)
