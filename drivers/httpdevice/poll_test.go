@@ -53,7 +53,7 @@ func TestAnswers(t *testing.T) {
 		settings, points, want string
 	}{
 		"scaling and validity": {says(`{"m":[{"p":215}],"v":999}`), "",
-			`p: {json: "m[0].p", divide: 10}, v: {valid: [0, 100]}`, "p=21.5 v=!"},
+			`p: {json: "m[0].p", divide: 10}, v: {valid: {min: 0, max: 100}}`, "p=21.5 v=!"},
 		"null fails its point":    {says(`{"a":null,"b":2}`), "", "a: {}, b: {}", "a=! b=2"},
 		"nan fails its point":     {says(`{"a":nan,"b":2}`), "", "a: {}, b: {}", "a=! b=2"},
 		"a missing key":           {says(`{"b":2}`), "", "a: {}, b: {}", "a=! b=2"},
