@@ -60,11 +60,15 @@ func (n *node) add(m *message.Message, now time.Time) (bytes int, refusal error)
 	}
 	n.scratch = metrics
 	if !n.fits(d.dataTopic, len(metrics)) {
-		reason := fmt.Sprintf("it is larger than the %d bytes that can go in one publication", n.maxPacket)
-		return 0, &uplink.Refusal{Reason: reason, Permanent: true}
+		return 0, n.tooLarge("it")
 	}
 	n.gather(d, metrics)
 	return len(metrics), nil
+}
+
+func (n *node) tooLarge(what string) error {
+	reason := fmt.Sprintf("%s is larger than the %d bytes that can go in one publication", what, n.maxPacket)
+	return &uplink.Refusal{Reason: reason, Permanent: true}
 }
 
 // gather adds metrics to the device's next publication.
@@ -99,10 +103,7 @@ func (n *node) prepare(d *device, m *message.Message) error {
 	}
 	n.birthOf(d, m)
 	if d.tooLarge {
-		return &uplink.Refusal{
-			Reason:    fmt.Sprintf("the birth of %s is larger than the %d bytes that can go in one publication", d.name, n.maxPacket),
-			Permanent: true,
-		}
+		return n.tooLarge("the birth of " + d.name)
 	}
 	return nil
 }

@@ -88,7 +88,8 @@ func TestOneSeqCoversNodeAndDevicesAndWraps(t *testing.T) {
 				"topics-ddata-seq-num", "payloads-sequence-num-incrementing", "payloads-alias-data-cmd-requirement")
 		}
 		r.send(c, message.NewEvent(message.AlarmEvent, "boiler", message.High))
-		r.expect(`NDATA/gw qos=0 retain=false @Events:String={"type":"alarm", @Alarms/Count:Int64=0 @Alarms/Active:String=[] seq=1`,
+		r.expect(`NDATA/gw qos=0 retain=false @Events:String={"type":"alarm", `+
+			`@Alarms/Count:Int64=0 @Alarms/Active:String=[] seq=1`,
 			"topics-ndata-topic", "topics-ndata-mqtt", "topics-ndata-seq-num")
 	}
 }
@@ -187,7 +188,8 @@ func TestThePrimaryHostDecidesWhenToBeBornAndToLeave(t *testing.T) {
 	r.publish("STATE/scada", []byte(`{"online":false,"timestamp":50}`))
 	r.publish("STATE/scada", []byte(`{"online":true,"timestamp":49}`))
 	var refusal error
-	_, err := c.Send(t.Context(), []*message.Message{r.read("temp", message.IntValue(21))}, 100, func(err error) { refusal = err })
+	batch := []*message.Message{r.read("temp", message.IntValue(21))}
+	_, err := c.Send(t.Context(), batch, 100, func(err error) { refusal = err })
 	r.check(err == nil && refusal != nil, "data went without the host",
 		"message-flow-edge-node-birth-publish-phid-wait", "message-flow-edge-node-birth-publish-phid-wait-id",
 		"message-flow-edge-node-birth-publish-phid-wait-online", "message-flow-edge-node-birth-publish-phid-wait-timestamp")
@@ -200,7 +202,8 @@ func TestThePrimaryHostDecidesWhenToBeBornAndToLeave(t *testing.T) {
 	r.expect(ddata + "@temp:Double=22 seq=2")
 	r.expect(ddata+"@temp:Double=23 seq=3", "operational-behavior-edge-node-termination-host-offline-timestamp")
 	r.publish("STATE/scada", []byte(`{"online":false,"timestamp":60}`))
-	r.expect(ndeath, "message-flow-edge-node-birth-publish-phid-offline", "operational-behavior-edge-node-termination-host-offline")
+	r.expect(ndeath, "message-flow-edge-node-birth-publish-phid-offline",
+		"operational-behavior-edge-node-termination-host-offline")
 	receive(t, c.Done())
 }
 

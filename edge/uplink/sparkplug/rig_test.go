@@ -39,7 +39,12 @@ type rig struct {
 }
 
 func newRig(t *testing.T, settings string) *rig {
-	r := &rig{t: t, packets: make(chan packets.Packet, 2000), requests: make(chan command.Request, 10), names: map[uint64]string{}}
+	r := &rig{
+		t:        t,
+		packets:  make(chan packets.Packet, 2000),
+		requests: make(chan command.Request, 10),
+		names:    map[uint64]string{},
+	}
 	listener := lab.Listen(t)
 	go func() {
 		for {
@@ -155,7 +160,8 @@ func next[T packets.Packet](r *rig) T {
 func (r *rig) expect(want string, requirements ...string) {
 	r.t.Helper()
 	p := next[*packets.Publish](r)
-	got := fmt.Sprintf("%s qos=%d retain=%v %s", strings.TrimPrefix(p.Topic, "spBv1.0/plant/"), p.QoS, p.Retain, r.show(p.Payload))
+	topic := strings.TrimPrefix(p.Topic, "spBv1.0/plant/")
+	got := fmt.Sprintf("%s qos=%d retain=%v %s", topic, p.QoS, p.Retain, r.show(p.Payload))
 	r.check(got == want, fmt.Sprintf("got  %s\nwant %s", got, want), requirements...)
 }
 

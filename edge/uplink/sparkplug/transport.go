@@ -53,7 +53,8 @@ func (t *transport) nextBdSeq(ctx context.Context) int64 {
 func (t *transport) death(bdSeq int64) mqttconn.Publication {
 	now := clock.Now().Unix
 	metric := entry{name: bdSeqMetric, unix: now, datatype: int64Type, value: message.IntValue(bdSeq)}
-	return mqttconn.Publication{Topic: t.topic("NDEATH"), Payload: metric.appendTo(appendNumber(nil, payloadTimestamp, uint64(now)))}
+	payload := appendNumber(nil, payloadTimestamp, uint64(now))
+	return mqttconn.Publication{Topic: t.topic("NDEATH"), Payload: metric.appendTo(payload)}
 }
 
 func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err error) {
@@ -96,7 +97,7 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	}
 	t.connected.Store(true)
 	c.workers.Go(c.announce)
-	if t.spec.echoes() {
+	if t.echoes() {
 		c.workers.Go(c.watchEchoes)
 	}
 	return c, nil
