@@ -23,6 +23,8 @@ type Point struct {
 	Held    bool // the gateway itself holds its value
 	// Period, if set, is the time between readings of this point, in place of that of its device.
 	Period time.Duration
+	// Unpolled says that the point is in none of its device's regular readings.
+	Unpolled bool
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
 	ReadsAs ReadsAs // may be nil

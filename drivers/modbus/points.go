@@ -88,6 +88,7 @@ func parsePoints(n conf.Node, s shape) *profile {
 		d.Declare(e)
 		d.Names = d.EnumNames()
 		d.Period = d.Poll
+		d.Unpolled = d.Send == "never"
 		p.points[slot] = d.Point
 		f := &p.fields[slot]
 		*f = field{span: span{table: Holding, start: 0, count: 1}, slot: slot, optional: d.Optional}

@@ -153,6 +153,12 @@ func (c *checker) checkInput(at conf.Node, input formula.Point) {
 	if names := drivers.Schema(points).Names; !more && !slices.Contains(names, input.Name) {
 		at.Errorf("`%s` has no point `%s`%s", input.Device, input.Name, conf.Suggest(input.Name, names))
 	}
+	for _, p := range points {
+		if p.Name == input.Name && p.Unpolled {
+			at.Errorf("`%s` of `%s` is not polled, so the condition would never see its value; take away its `send: never`",
+				input.Name, input.Device)
+		}
+	}
 }
 
 // checkMatch finds a comparison with a name that the point never reads as. With != it would always hold.

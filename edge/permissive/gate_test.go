@@ -383,6 +383,15 @@ func TestACheckFindsMistakesInAPermissive(t *testing.T) {
 	}
 }
 
+func TestACheckRefusesAnInputThatIsNeverPolled(t *testing.T) {
+	// With its stand-in, this condition would always hold.
+	_, err := parse(`temp: {input: 0, send: never}`,
+		`pump: {coil: 0, writable: true, permissive: {when: (temp ?? 0) < 90, safe: false}}`)
+	if err == nil || !strings.Contains(err.Error(), "`temp` of `panel` is not polled") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestACheckWarnsOfAPointThatCannotBeStoppedAndOfAWayRound(t *testing.T) {
 	c, err := parse(`pump: {coil: 0, writable: true, permissive: {when: $devices.well.level > 1}}`,
 		`motor: {coil: 0, writable: true}`)

@@ -48,3 +48,16 @@ modbus_server:
 		t.Errorf("doctor said:\n%s", out)
 	}
 }
+
+func TestAMapCannotServeAPointThatIsNeverPolled(t *testing.T) {
+	t.Parallel()
+	g := lab.NewGateway(t, `
+devices:
+  boiler: {modbus: {url: "tcp://127.0.0.1:1"}, points: {temp: {input: 0}, hidden: {input: 1, send: never}}}
+modbus_server:
+  listen: 127.0.0.1:1502
+  units: {1: {points: [{device: boiler, point: hidden, holding: 0}]}}`)
+	if out, err := g.CLI("check"); err == nil || !strings.Contains(out, "`hidden` of `boiler` is not polled") {
+		t.Errorf("check gave %v:\n%s", err, out)
+	}
+}

@@ -184,6 +184,10 @@ func (s *pointSettings) checkSource(n conf.Node, site service.Site) {
 		site.Rules.CheckOutputOf(n.Get("point"), device, s.Point)
 		return
 	}
+	if point.Unpolled && !s.Writable {
+		n.Errorf("`%s` of `%s` is not polled, so there would never be a value to serve; take away its `send: never`",
+			s.Point, s.Device)
+	}
 	served := s.PointKind()
 	switch {
 	case point.Names != nil && served != drivers.Enum && served != drivers.Text:
