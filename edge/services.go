@@ -1,6 +1,8 @@
 package edge
 
 import (
+	"time"
+
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/service"
@@ -26,6 +28,7 @@ func (g *Gateway) serviceEnv(key string) service.Env {
 		Emit:      g.emit,
 		EmitAgain: g.selector.AppendAgain,
 		Delivered: g.delivered,
+		Zone:      func() *time.Location { return g.config.Load().Zone },
 		OnTrial:   func() bool { return g.configOrigin() == originTrial },
 		History:   g.services.History,
 	}

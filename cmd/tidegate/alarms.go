@@ -97,10 +97,13 @@ func (c *cli) changeShelf(cmd *cobra.Command, method string, params any) error {
 	return nil
 }
 
+// timeWithZone names the system's zone, since `gateway.timezone` may be another.
+const timeWithZone = time.DateTime + " MST"
+
 func printShelf(shelf rules.Shelf) {
 	state := "not shelved any more"
 	if shelf.Until != 0 {
-		state = "shelved until " + time.UnixMilli(shelf.Until).Format(time.DateTime)
+		state = "shelved until " + time.UnixMilli(shelf.Until).Format(timeWithZone)
 	}
 	fmt.Printf("%s of %s is %s\n", inert.Text(shelf.Type), inert.Text(shelf.Device), state)
 }
@@ -118,7 +121,7 @@ func printActiveAlarms(alarms []rules.Alarm) error {
 			details = a.Details.String()
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%t\t%s\n", inert.Text(a.Device), inert.Text(a.Type), a.Severity,
-			time.UnixMilli(a.Since).Format(time.DateTime), a.Acknowledged, inert.Text(details))
+			time.UnixMilli(a.Since).Format(timeWithZone), a.Acknowledged, inert.Text(details))
 	}
 	return table.Flush()
 }

@@ -15,6 +15,7 @@ import (
 	"tidegate/buffer"
 	"tidegate/edge/admin"
 	"tidegate/edge/command"
+	"tidegate/edge/config"
 	"tidegate/edge/history"
 	historyservice "tidegate/edge/service/history"
 	"tidegate/internal/inert"
@@ -57,7 +58,11 @@ func (c *cli) history() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("samples", "events", "resend")
 	cmd.MarkFlagsMutuallyExclusive("point", "events")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		q, err := o.query(args)
+		zone, err := o.zone(c.configPath)
+		if err != nil {
+			return err
+		}
+		q, err := o.query(args, zone)
 		if err != nil {
 			return err
 		}
@@ -79,7 +84,20 @@ func (c *cli) history() *cobra.Command {
 	return cmd
 }
 
-func (o *historyOptions) query(args []string) (q history.Query, err error) {
+// zone is that of the dates which give none. The config is read only if there is such a date.
+func (o *historyOptions) zone(configPath string) (*time.Location, error) {
+	if o.stateDir != "" || !history.IsLocal(o.since) && !history.IsLocal(o.until) {
+		return time.Local, nil
+	}
+	local, err := config.Load(configPath, config.DevicesOnly)
+	if err != nil {
+		return nil, fmt.Errorf("the gateway's time zone is not known, so give the time with one, as in 2026-03-01T00:00Z: %w", err)
+	}
+	inForce, _ := config.InForce(local)
+	return inForce.Zone, nil
+}
+
+func (o *historyOptions) query(args []string, zone *time.Location) (q history.Query, err error) {
 	if o.format != "jsonl" && o.format != "csv" {
 		return q, fmt.Errorf("--format must be jsonl or csv, not %q", o.format)
 	}
@@ -90,7 +108,7 @@ func (o *historyOptions) query(args []string) (q history.Query, err error) {
 		return q, errors.New("name a device, as in `tidegate history boiler --since 1h`")
 	}
 	q.Points = o.points
-	q.From, q.To, err = history.ParseRange(o.since, o.until, time.Now())
+	q.From, q.To, err = history.ParseRange(o.since, o.until, time.Now().In(zone))
 	return q, err
 }
 

@@ -25,14 +25,33 @@ func ParseTime(text string, now time.Time) (int64, error) {
 	if ago, ok := conf.ReadDuration(text); ok {
 		return now.Add(-ago).UnixMilli(), nil
 	}
-	layouts := []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
-	for _, layout := range layouts {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return t.UnixMilli(), nil
-		}
+	if t, ok := parseAny(text, time.UTC, time.RFC3339, "2006-01-02T15:04Z07:00"); ok {
+		return t.UnixMilli(), nil
+	}
+	if t, ok := parseLocal(text, now.Location()); ok {
+		return t.UnixMilli(), nil
 	}
 	return 0, fmt.Errorf("%.60q is not a time; give an age such as 90m or 7d, a date such as 2026-03-01 or "+
 		"2026-03-01T14:30:00Z, or Unix milliseconds", text)
+}
+
+// IsLocal reports whether text is a date or a time with no zone.
+func IsLocal(text string) bool {
+	_, ok := parseLocal(strings.TrimSpace(text), time.UTC)
+	return ok
+}
+
+func parseLocal(text string, zone *time.Location) (time.Time, bool) {
+	return parseAny(text, zone, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly)
+}
+
+func parseAny(text string, zone *time.Location, layouts ...string) (time.Time, bool) {
+	for _, layout := range layouts {
+		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), zone); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // ParseRange reads the start and the end of a range. With no end it reaches past now, where a clock that

@@ -7,6 +7,7 @@ package service
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"tidegate/buffer"
 	"tidegate/drivers"
@@ -95,6 +96,8 @@ type Env struct {
 	EmitAgain func([]*message.Message)
 	// Delivered reports whether an uplink has got past a buffered message, and whether there is such an uplink.
 	Delivered func(uplink string, m *message.Message) (delivered, exists bool)
+	// Zone is the time zone of the running config.
+	Zone func() *time.Location
 	// OnTrial reports whether the config may yet be rolled back. Nothing should be deleted on its word until then.
 	OnTrial func() bool
 	// History returns the stored readings and events, or nil while `history` is off. Ask again for each use.

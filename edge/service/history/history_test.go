@@ -45,6 +45,7 @@ func newRig(t *testing.T) *rig {
 		Emit:      r.emit,
 		EmitAgain: r.emit,
 		Delivered: r.delivered,
+		Zone:      func() *time.Location { return time.UTC },
 		OnTrial:   func() bool { return false },
 	})
 	for n := range int64(readings) {

@@ -83,7 +83,7 @@ func (k *keeper) query(ctx context.Context, call *command.Call) (any, error) {
 	if err := params.check(); err != nil {
 		return nil, err
 	}
-	now := time.Now()
+	now := time.Now().In(k.env.Zone())
 	q, err := params.query(now)
 	if err != nil {
 		return nil, err

@@ -88,7 +88,7 @@ func (r *resender) method(_ context.Context, call *command.Call) (any, error) {
 	if !params.Since.Good() {
 		return nil, command.Errorf(command.BadRequest, "`since` is missing")
 	}
-	now := time.Now()
+	now := time.Now().In(r.env.Zone())
 	q, err := params.query(now)
 	if err != nil {
 		return nil, err
