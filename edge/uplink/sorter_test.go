@@ -70,6 +70,7 @@ func TestEventsBetweenReadingsDoNotSplitBatches(t *testing.T) {
 }
 
 func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
+	repeats := 0
 	for seed := range uint64(10) {
 		inWorld(t, func(w *world) {
 			faults := rand.New(rand.NewPCG(seed, 1))
@@ -77,7 +78,12 @@ func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
 			w.limits.Separate = true
 			w.trip = time.Millisecond
 			w.rate = 1e6
-			w.judge = func(transmission) error { return map[bool]error{true: errHangUp}[faults.IntN(20) == 0] }
+			w.judge = func(transmission) error {
+				if faults.IntN(20) == 0 {
+					return errHangUp
+				}
+				return nil
+			}
 			w.start()
 			for range 20 {
 				w.addMixed(records, 100)
@@ -85,10 +91,12 @@ func TestOvertakingLosesNothingAndKeepsTheOrderAcrossHangUps(t *testing.T) {
 			}
 			w.pass(time.Hour)
 			w.wantAllBut()
-			if repeats := w.wantSorted(); repeats == 0 {
-				t.Error("nothing was sent again")
-			}
+			repeats += w.wantSorted()
 		})
+	}
+	// Whether one seed has a repeat depends on how the goroutines happen to run.
+	if repeats == 0 {
+		t.Error("nothing was sent again")
 	}
 }
 
@@ -97,7 +105,10 @@ func TestWhatOvertookIsSentAgainAfterARefusal(t *testing.T) {
 		inWorld(t, func(w *world) {
 			w.limits.Separate = true
 			w.judge = func(t transmission) error {
-				return map[bool]error{true: &Refusal{Reason: "not authorized"}}[kind(t.messages[0]) == refused]
+				if kind(t.messages[0]) == refused {
+					return &Refusal{Reason: "not authorized"}
+				}
+				return nil
 			}
 			w.addMixed(rand.New(rand.NewPCG(1, 1)), 500)
 			w.start()
@@ -113,7 +124,12 @@ func TestOnlyTheMessageAtFaultIsSetAsideThoughItOvertookOthers(t *testing.T) {
 	for _, verdict := range []error{&Refusal{Reason: "invalid", Permanent: true}, errHangUp} {
 		inWorld(t, func(w *world) {
 			w.limits.Separate = true
-			w.judge = func(t transmission) error { return map[bool]error{true: verdict}[t.has(41) || t.has(300)] }
+			w.judge = func(t transmission) error {
+				if t.has(41) || t.has(300) {
+					return verdict
+				}
+				return nil
+			}
 			for device := range 200 {
 				w.addOf("online", device)
 				w.addOf(message.Telemetry, device)
