@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"tidegate/edge/logring"
-	"tidegate/sim/modbussim"
+	"tidegate/sim/relay"
 	"tidegate/test/lab"
 )
 
@@ -34,7 +34,7 @@ type site struct {
 	*lab.Gateway
 	*lab.Publisher
 	t      *testing.T
-	meter  *modbussim.Device
+	wire   *relay.Relay // to the meter
 	polls  *lab.Polls
 	cloud  *lab.Cloud
 	config string
@@ -44,11 +44,11 @@ type site struct {
 func newSite(t *testing.T, uplinks, settings string) *site {
 	s := &site{Gateway: lab.NewGateway(t, ""), Publisher: lab.NewPublisher(t), t: t}
 	s.Program = lab.Packaged(t)
-	var url string
-	s.meter, url = lab.Modbus(t)
-	s.polls = lab.CountPolls(s.meter, 0)
+	meter, url := lab.Modbus(t)
+	s.wire = lab.Relay(t, strings.TrimPrefix(url, "tcp://"))
+	s.polls = lab.CountPolls(meter, 0)
 	s.config = fmt.Sprintf("devices: {meter: {modbus: {url: %q, timeout: 30s}, poll: 50ms, points: {n: {holding: 0}}}}\n"+
-		"buffer: {max_size: 16MiB}\nuplinks: {%s}\n", url, uplinks)
+		"buffer: {max_size: 16MiB}\nuplinks: {%s}\n", "tcp://"+s.wire.Address(), uplinks)
 	s.Configure("%supdate: {keys: [%s], trial: 6s, %s}\n", s.config, s.Key, settings)
 	return s
 }
@@ -179,7 +179,16 @@ func TestAVersionThatCrashesOrHangsIsGivenUp(t *testing.T) {
 	s.polls.AwaitAll(t, "meter", "n", s.cloud.Records)
 }
 
-func TestAVersionThatLosesADeviceGoesBackWithWhatItStored(t *testing.T) {
+func TestAVersionThatLosesADeviceGoesBack(t *testing.T) {
+	t.Parallel()
+	s := newMQTTSite(t, "")
+	s.wantCLI(true, "on_trial", "update", s.Release(next), "--trial", "12s")
+	s.wire.Cut(true)
+	s.awaitEvent("rolled_back", "device meter did not report")
+	s.AwaitUpdate(packaged, "rolled_back")
+}
+
+func TestAVersionThatLosesItsUplinkGoesBackWithWhatItStored(t *testing.T) {
 	t.Parallel()
 	broker := lab.Broker(t)
 	link := lab.Relay(t, broker)
