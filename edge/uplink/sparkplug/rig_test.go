@@ -21,7 +21,6 @@ import (
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
-	"tidegate/test/lab"
 )
 
 // rig is an edge node with one boiler, and an MQTT 5 broker that shows the test each packet.
@@ -45,7 +44,9 @@ func newRig(t *testing.T, settings string) *rig {
 		requests: make(chan command.Request, 10),
 		names:    map[uint64]string{},
 	}
-	listener := lab.Listen(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -57,7 +58,7 @@ func newRig(t *testing.T, settings string) *rig {
 	}()
 	doc := conf.Parse("uplink.yaml", fmt.Appendf(nil, `{url: "mqtt://%s", group: plant, %s}`, listener.Addr(), settings))
 	r.spec = parse(doc.Root(), &uplink.Site{Gateway: "gw"})
-	lab.Must(t, doc.Err())
+	must(t, doc.Err())
 	r.env = uplink.Env{
 		Log:     slog.New(slog.DiscardHandler),
 		Store:   state.NewStore(),
@@ -113,7 +114,7 @@ func (r *rig) publish(topic string, payload []byte) {
 
 func (r *rig) dial(transport uplink.Transport) uplink.Conn {
 	c, err := transport.Dial(r.t.Context(), r.spec.Route().URL)
-	lab.Must(r.t, err)
+	must(r.t, err)
 	r.t.Cleanup(c.Close)
 	return c
 }
@@ -131,8 +132,8 @@ func (r *rig) send(c uplink.Conn, m *message.Message) {
 	r.t.Helper()
 	answer := make(chan error, 1)
 	_, err := c.Send(context.Background(), []*message.Message{m}, batchBytes, func(err error) { answer <- err })
-	lab.Must(r.t, err)
-	lab.Must(r.t, receive(r.t, answer))
+	must(r.t, err)
+	must(r.t, receive(r.t, answer))
 }
 
 func receive[T any](t *testing.T, c <-chan T) T {
@@ -140,7 +141,7 @@ func receive[T any](t *testing.T, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(lab.Patience):
+	case <-time.After(time.Minute):
 		t.Fatal("nothing came")
 		panic("not reached")
 	}
@@ -178,7 +179,7 @@ func (r *rig) show(payload []byte) string {
 	var words []string
 	dated := func(f field) bool { return time.Since(time.UnixMilli(int64(f.bits))).Abs() < time.Hour }
 	hasTime := false
-	lab.Must(r.t, eachField(payload, func(f field) error {
+	must(r.t, eachField(payload, func(f field) error {
 		switch f.number {
 		case 1:
 			hasTime = dated(f)
@@ -196,7 +197,7 @@ func (r *rig) show(payload []byte) string {
 
 func (r *rig) showMetric(data []byte, dated func(field) bool) string {
 	fields := map[int]field{}
-	lab.Must(r.t, eachField(data, func(f field) error {
+	must(r.t, eachField(data, func(f field) error {
 		fields[int(f.number)] = f
 		return nil
 	}))
@@ -227,4 +228,11 @@ func (r *rig) showMetric(data []byte, dated func(field) bool) string {
 		}
 	}
 	return text
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
