@@ -64,11 +64,12 @@ func TestARestartBetweenTheReadingsOfASlowPointIsNoBreakInItsIntegral(t *testing
   - {after: 1m, values: {slow: 12}, expect: {sent: [{slow_total: 1}]}}`)
 }
 
-func TestAWindowOfASlowPointIsWhole(t *testing.T) {
-	checkPointPolls(t, `[{delta: {point: slow, max_rate: 1000/h}}, {window: {every: 10m, points: {slow: last, slow_delta: sum}}}]`, `
-  - {at: 2m, values: {slow: 100}}
-  - {at: 7m, values: {slow: 110}}
-  - {at: 12m, values: {slow: 120}}
-  - {at: 17m, values: {slow: 130}}
-  - {at: 21m, expect: {sent: [{slow_last: 130, slow_delta_sum: 20, partial: null, estimated: null}]}}`)
+func TestAWindowOfASlowCounterIsNotMarkedForItsPace(t *testing.T) {
+	checkPointPolls(t, `[{delta: {point: slow, max_rate: 1000/h}}, {window: {every: 12m, points: {slow_delta: sum}}}]`, `
+  - {at: 3m, values: {slow: 100}}
+  - {at: 8m, values: {slow: 110}}
+  - {at: 13m, values: {slow: 120}}
+  - {at: 18m, values: {slow: 130}}
+  - {at: 23m, values: {slow: 140}}
+  - {at: 25m, expect: {sent: [{slow_delta_sum: 30, partial: null, estimated: null}]}}`)
 }
