@@ -57,6 +57,8 @@ type ScanRequest struct {
 	Notes    io.Writer // for progress and remarks
 	Terminal bool      // a line of Notes may be redrawn
 	Trace    io.Writer // as in Host
+	// Home finds the state_dir, for a scan that must appear to a server as the gateway does.
+	Home func() (string, error)
 }
 
 // Takes reports whether a URL has one of the scanner's schemes.

@@ -51,6 +51,7 @@ type Declaration struct {
 	PollGiven bool
 	Lane      message.Lane
 	Memos     Memos
+	Home      string // the state_dir, for what Needs examines
 	// Neutral is for Parse to set, before it asks for a Meaning.
 	Neutral NeutralKeys
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"tidegate/drivers"
+	"tidegate/edge/config"
 )
 
 // scanCommand has the flags of the driver that takes the URL among args, or else those of the first that scans.
@@ -43,9 +44,18 @@ func scanCommand(table []drivers.Driver, args []string) *cobra.Command {
 			Notes:    os.Stderr,
 			Terminal: term.IsTerminal(int(os.Stderr.Fd())) && trace() == nil,
 			Trace:    trace(),
+			Home:     func() (string, error) { return stateDirOf(cmd) },
 		})
 	}
 	return cmd
+}
+
+func stateDirOf(cmd *cobra.Command) (string, error) {
+	located, err := config.Locate(cmd.Flag("config").Value.String())
+	if err != nil {
+		return "", err
+	}
+	return located.StateDir, nil
 }
 
 func chooseScanner(scanners []*drivers.Scanner, args []string) *drivers.Scanner {

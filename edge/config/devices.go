@@ -59,6 +59,7 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []r
 		profiles: profiles,
 		drivers:  driverNames(),
 		memos:    drivers.Memos{},
+		home:     c.StateDir,
 		declared: map[string][]drivers.Declared{},
 	}
 	named := map[string]conf.Node{}
@@ -100,6 +101,7 @@ type deviceDecoder struct {
 	drivers  []string
 	profiles profileSet
 	memos    drivers.Memos
+	home     string
 	declared map[string][]drivers.Declared // by driver
 }
 
@@ -181,6 +183,7 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 		Poll:      e.Poll,
 		PollGiven: e.Value.Get("poll").Present(),
 		Memos:     d.memos,
+		Home:      d.home,
 	}
 	if e.Priority == "high" {
 		declaration.Lane = message.High

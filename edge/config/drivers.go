@@ -10,6 +10,7 @@ import (
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/mqtt"
 	"tidegate/drivers/onewire"
+	"tidegate/drivers/opcua"
 	"tidegate/drivers/serial"
 	"tidegate/drivers/variables"
 )
@@ -25,5 +26,6 @@ var driverTable = []drivers.Driver{
 	onewire.Driver,
 	board.Driver,
 	mqtt.Driver,
+	opcua.Driver,
 	variables.Driver,
 }

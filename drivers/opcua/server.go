@@ -1,0 +1,98 @@
+//go:build !slim
+
+package opcua
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"tidegate/internal/link"
+)
+
+// serverKey is equal for devices that can share a session.
+type serverKey [sha256.Size]byte
+
+func (a *access) key() serverKey {
+	texts := []string{
+		a.URL.String(), a.Security, a.Policy, a.Fingerprint.String(), string(a.CA), string(a.Cert),
+		a.Username, string(a.Password), fmt.Sprint(a.ClearPassword), a.Timeout.String(),
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "%q", texts))
+}
+
+// server keeps one session at a time, and opens a new one when a device needs it.
+type server struct {
+	access *access
+	home   string
+	trace  io.Writer
+	// tooMany is the fewest operations in a request at which the server has hung up, or 0.
+	tooMany atomic.Int64
+
+	turn            chan struct{} // guards the rest
+	current         *session
+	firstNamespaces []string // each index's namespace when it was first seen
+	backoff         link.Backoff
+	failure         error // of the last attempt, which stands until retryAt
+	retryAt         time.Time
+}
+
+func newServer(a *access, home string, trace io.Writer) *server {
+	return &server{
+		access:  a,
+		home:    home,
+		trace:   trace,
+		turn:    make(chan struct{}, 1),
+		backoff: link.Backoff{Min: time.Second, Max: 30 * time.Second},
+	}
+}
+
+// session returns the session that is open, or opens one.
+func (s *server) session(ctx context.Context) (*session, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if s.current != nil && s.current.life.Err() == nil {
+		return s.current, nil
+	}
+	s.closeSession()
+	if s.failure != nil && time.Now().Before(s.retryAt) {
+		return nil, s.failure
+	}
+	opened, err := s.connect(ctx)
+	if err != nil && ctx.Err() == nil {
+		s.failure = err
+		s.retryAt = time.Now().Add(s.backoff.Next())
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.failure = nil
+	s.backoff.Reset()
+	if known := len(s.firstNamespaces); known < len(opened.namespaces) {
+		s.firstNamespaces = append(s.firstNamespaces[:known:known], opened.namespaces[known:]...)
+	}
+	opened.firstNamespaces = s.firstNamespaces
+	s.current = opened
+	return opened, nil
+}
+
+func (s *server) closeSession() {
+	if s.current != nil {
+		s.current.close()
+		s.current = nil
+	}
+}
+
+// Close logs out.
+func (s *server) Close() {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	s.closeSession()
+}
