@@ -23,9 +23,10 @@ const overflowed ua.StatusCode = 0x480
 type changes struct {
 	of        *device
 	held      []message.Value // by slot, the last of each point
-	next      uint32          // the sequence number that is due
+	next      uint32          // the sequence number that is due, or 0 before the first change
 	refreshed time.Time
 	lost      bool // a node has gone
+	moved     bool // a value was held back, because its path has to be followed again
 	refused   bool // the server would not watch a node that it has
 
 	pending   []message.Value // the reading being put together, or nil
@@ -33,7 +34,7 @@ type changes struct {
 }
 
 func newChanges(d *device, missing []message.Value) changes {
-	c := changes{of: d, held: make([]message.Value, len(missing)), next: 1, refreshed: time.Now()}
+	c := changes{of: d, held: make([]message.Value, len(missing)), refreshed: time.Now()}
 	for slot, v := range missing {
 		if v.Kind() == message.Bad {
 			c.fail(slot, v)
@@ -48,12 +49,12 @@ func (c *changes) fail(slot int, bad message.Value) { c.add(slot, bad, 0) }
 func (c *changes) take(m *ua.NotificationMessage) error {
 	// A keep-alive has the number of the next message, though some servers give it that of the last.
 	isKeepAlive := len(m.NotificationData) == 0
-	if m.SequenceNumber != c.next && (!isKeepAlive || m.SequenceNumber > c.next) {
+	if c.next != 0 && m.SequenceNumber != c.next && (!isKeepAlive || m.SequenceNumber > c.next) {
 		c.of.feed.Reject(errors.New("changes were lost: the server's notifications have a gap"))
 		return errResubscribe
 	}
 	if !isKeepAlive {
-		c.next = c.next%math.MaxUint32 + 1
+		c.next = m.SequenceNumber%math.MaxUint32 + 1
 	}
 	for _, data := range m.NotificationData {
 		switch n := data.Value.(type) {
@@ -66,6 +67,9 @@ func (c *changes) take(m *ua.NotificationMessage) error {
 		}
 	}
 	c.flush()
+	if c.moved {
+		return errResubscribe
+	}
 	c.of.feed.Heard()
 	if time.Since(c.refreshed) >= c.of.Refresh {
 		c.refreshed = time.Now()
@@ -87,6 +91,11 @@ func (c *changes) change(item *ua.MonitoredItemNotification) {
 		c.of.feed.Reject(fmt.Errorf("changes of %s were lost: the server's queue overflowed", p.Name))
 	}
 	c.lost = c.lost || isGone(item.Value.Status)
+	if c.lost && len(p.path) > 0 && isGood(item.Value.Status) {
+		// Its id may have passed to another node.
+		c.moved = true
+		return
+	}
 	var at int64
 	// A point's first value is no change, and its timestamp may be years old.
 	if c.of.SourceTime && c.held[slot].Kind() != message.Absent && !item.Value.SourceTimestamp.IsZero() {

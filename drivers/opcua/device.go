@@ -33,7 +33,7 @@ type device struct {
 type plan struct {
 	session *session
 	expires time.Time         // zero if it holds for the whole session
-	nodes   []*ua.ReadValueID // one for each of slots, and then healthNodes
+	nodes   []*ua.ReadValueID // the value for each of slots, the name for each that has a path, and healthNodes
 	slots   []int
 	missing []message.Value // by slot: Bad for each point that has no node
 	batch   atomic.Int64    // nodes in a request
@@ -73,38 +73,57 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 	}
 	d.feed.Progress()
 	p := d.plan.Load()
-	if p == nil || p.session != s || !p.expires.IsZero() && time.Now().After(p.expires) {
-		p, err = d.makePlan(ctx, s, p)
+	if p != nil && p.session == s && (p.expires.IsZero() || time.Now().Before(p.expires)) {
+		values, moved, err := d.readPlan(ctx, p)
 		if err != nil {
 			return nil, err
 		}
-		d.plan.Store(p)
+		if !moved {
+			return d.feed.Message(d.schema, values), nil
+		}
 	}
-	batch := int(p.batch.Load())
-	results, err := s.readChecked(ctx, p.nodes, &batch)
+	p, err = d.makePlan(ctx, s, p)
 	if err != nil {
 		return nil, err
 	}
-	p.batch.Store(int64(batch))
-	values := slices.Clone(p.missing)
-	for i, result := range results {
-		slot := p.slots[i]
-		values[slot] = d.read[slot].decode(result)
-		if isGone(result.Status) && d.read[slot].path != nil {
-			d.hastenSearch(p)
-		}
+	d.plan.Store(p)
+	values, _, err := d.readPlan(ctx, p)
+	if err != nil {
+		return nil, err
 	}
 	return d.feed.Message(d.schema, values), nil
 }
 
-// hastenSearch drops a plan that has a path to a node that has gone, unless it has only just been made.
-func (d *device) hastenSearch(p *plan) {
-	if time.Until(p.expires) < findAgainAfter-findMissingAfter {
-		d.plan.CompareAndSwap(p, nil)
+// readPlan also reports whether a node that was found by its path has gone or has another name.
+// A download to a PLC may give its id to another node, and then no path's id can be relied on.
+func (d *device) readPlan(ctx context.Context, p *plan) (values []message.Value, moved bool, _ error) {
+	batch := int(p.batch.Load())
+	results, err := p.session.readChecked(ctx, p.nodes, &batch)
+	if err != nil {
+		return nil, false, err
 	}
+	p.batch.Store(int64(batch))
+	values = slices.Clone(p.missing)
+	names := results[len(p.slots):]
+	for i, slot := range p.slots {
+		point := d.read[slot]
+		values[slot] = point.decode(results[i])
+		if len(point.path) == 0 {
+			continue
+		}
+		name, _ := names[0].Value.Value().(*ua.QualifiedName)
+		if isGone(names[0].Status) || name != nil && name.Name != point.path[len(point.path)-1] {
+			values[slot] = message.BadValue("the node has moved")
+			moved = true
+		}
+		names = names[1:]
+	}
+	return values, moved, nil
 }
 
-func isGone(status ua.StatusCode) bool { return withoutFlags(status) == ua.StatusBadNodeIDUnknown }
+func isGone(status ua.StatusCode) bool {
+	return withoutFlags(status) == ua.StatusBadNodeIDUnknown || withoutFlags(status) == ua.StatusBadNodeIDInvalid
+}
 
 // makePlan finds the nodes. before is the plan that it replaces, or nil.
 func (d *device) makePlan(ctx context.Context, s *session, before *plan) (*plan, error) {
@@ -114,6 +133,7 @@ func (d *device) makePlan(ctx context.Context, s *session, before *plan) (*plan,
 		p.batch.Store(before.batch.Load())
 	}
 	f := finder{session: s, progress: d.feed.Progress}
+	var names []*ua.ReadValueID
 	for slot, point := range d.read {
 		node, err := f.find(ctx, point)
 		switch {
@@ -123,12 +143,15 @@ func (d *device) makePlan(ctx context.Context, s *session, before *plan) (*plan,
 			continue
 		case err != nil:
 			return nil, err
-		case point.path != nil && p.expires.IsZero():
-			p.expires = time.Now().Add(findAgainAfter)
+		case len(point.path) > 0:
+			names = append(names, attributeOf(node, ua.AttributeIDBrowseName))
 		}
 		p.nodes = append(p.nodes, attributeOf(node, ua.AttributeIDValue))
 		p.slots = append(p.slots, slot)
 	}
-	p.nodes = append(p.nodes, healthNodes()...)
+	if names != nil && p.expires.IsZero() {
+		p.expires = time.Now().Add(findAgainAfter)
+	}
+	p.nodes = slices.Concat(p.nodes, names, healthNodes())
 	return p, nil
 }

@@ -191,7 +191,7 @@ func (sub *subscription) checkNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, result := range results {
+	for i, result := range results[:len(fresh.slots)] {
 		if isGone(result.Status) == sub.exists[i] {
 			return errResubscribe
 		}

@@ -119,6 +119,9 @@ func (s *session) write(ctx context.Context, write *ua.WriteValue) error {
 		err = s.broken("its answer to a write has no result")
 	}
 	if err != nil {
+		if ctx.Err() == nil {
+			s.logOut()
+		}
 		s.end(errors.New("a write was not answered"))
 		return fmt.Errorf("%w: %s", drivers.ErrOutcomeUnknown, err.Error())
 	}

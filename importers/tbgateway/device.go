@@ -125,7 +125,7 @@ func (d *device) config() (m convert.Map) {
 	var points convert.Map
 	for _, p := range d.points {
 		settings := slices.Concat(p.layout, p.more)
-		if p.send != "never" || d.connector.kind == "modbus" { // a serial point with no place in a frame is never read
+		if p.send != "never" || d.connector.kind != "serial" { // a serial point with no place in a frame is never read
 			settings.Set("send", p.send)
 		}
 		if p.writable {

@@ -70,7 +70,7 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 		strategy: im.strategy(entry, inherited),
 	}
 	entry.Require("type")
-	if c.kind != "modbus" && c.kind != "serial" {
+	if c.kind != "modbus" && c.kind != "serial" && !strings.HasPrefix(c.kind, "opcua") {
 		im.refuseKind(c)
 		return
 	}

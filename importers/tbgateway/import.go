@@ -159,7 +159,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 	}
 	c.kind = cmp.Or(c.kind, kindOf(file))
 	if c.kind == "" {
-		file.Errorf("", "this is neither tb_gateway.json nor a Modbus or serial connector")
+		file.Errorf("", "this is neither tb_gateway.json nor a Modbus, serial or OPC UA connector")
 		return
 	}
 	c.name = cmp.Or(c.name, file.Text("name", c.kind))
@@ -173,6 +173,9 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		for _, o := range file.Objects("devices") {
 			im.serialDevice(o, c)
 		}
+	case "opcua", "opcua_asyncio":
+		c.kind = "opcua"
+		im.opcuaConnector(file, c)
 	default:
 		im.refuseKind(c)
 		return
@@ -189,10 +192,13 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 
 func (im *importer) refuseKind(c connector) {
 	im.connectors++
-	im.Say(convert.NotImported, "connector "+c.name, "only Modbus and serial connectors can be imported, and this is %q", c.kind)
+	im.Say(convert.NotImported, "connector "+c.name, "only Modbus, serial and OPC UA connectors can be imported, and this is %q", c.kind)
 }
 
 func kindOf(file convert.Object) string {
+	if isOPCUA(file) {
+		return "opcua"
+	}
 	server, _ := file.Peek("server").(map[string]any)
 	if file.Has("master") || file.Has("slaves") || file.Has("slave") || server["devices"] != nil {
 		return "modbus"

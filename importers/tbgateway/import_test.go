@@ -205,7 +205,7 @@ thingsboard:
   security: {type: usernamePassword, username: u, password: "a${B}", tls: true, insecure: true}
 connectors:
   - {name: Plant, type: modbus, configuration: modbus.json}
-  - {name: Cell, type: opcua, configuration: opcua.json}`}, master(`"timeseries": `+item("16int", 3, 1, ""))...),
+  - {name: Cell, type: ftp, configuration: ftp.json}`}, master(`"timeseries": `+item("16int", 3, 1, ""))...),
 		"url: mqtts://tb.example:8883", "password: a$${B}", "devices: {points: '100:1,'}",
 		"statistics: 0s", "connector: Plant", "- on_change:",
 		"not imported thingsboard.remoteShell", "not imported thingsboard.statistics: commands",
@@ -405,7 +405,7 @@ func mainFile(more, connectors string) string {
 }
 
 func TestWhatIsDroppedIsSummedUp(t *testing.T) {
-	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "opcua"}, ` +
+	connectors := `{"name": "M", "type": "modbus", "configuration": "modbus.json"}, {"name": "O", "type": "odbc"}, ` +
 		`{"name": "B", "type": "ble"}`
 	want(t, append([]string{"tb_gateway.json", mainFile("", connectors)}, master(`"rpc": []`)...),
 		"not imported connectors: 2 of 3 are left out")

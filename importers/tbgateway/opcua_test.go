@@ -23,8 +23,8 @@ func TestOPCUANodesAreFoundByIDAndByPath(t *testing.T) {
 		"security: none}", "poll: 2s",
 		"speed: {path: Press/Motor/Speed, writable: true, shared: true}",
 		"flow: {path: [Pump, l/min]}",
-		`serial: {node: "ns=2;i=7", send: attribute}`,
-		`mode: {node: "ns=2;s=Mode", send: never, writable: true, shared: true}`,
+		`serial: {node: ns=2;i=7, send: attribute}`,
+		`mode: {node: ns=2;s=Mode, send: never, writable: true, shared: true}`,
 		`not imported device "Press", any: its path or its device's is a pattern`,
 		`not imported device "Press", RPC home: it calls an OPC UA method`)
 }

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -59,7 +60,6 @@ func commission(t *testing.T, g *lab.Gateway, server *lab.OPCUA) string {
 		filepath.Join(g.StateDir, "opcua-certificate.der")))
 	found, err := g.Command(scan...).Output()
 	lab.Must(t, err)
-	t.Logf("%s\n%s", first, found)
 	g.Configure("%s", found)
 	wantCLI(t, g, "Presse Süd", "read", "server")
 	wantCLI(t, g, `Good Double "12.5"`, "read", "server", "--trace")
@@ -75,13 +75,20 @@ func TestOPCUAThroughRestartsAFreezeAndRenumbering(t *testing.T) {
 	pin := commission(t, g, server)
 	g.Configure(uaSite, server.URL, pin, broker, "100ms")
 	g.Start()
-	// awaitBoth waits for a new record from each device.
+	defer func() {
+		if t.Failed() {
+			records := slices.DeleteFunc(cloud.Records(), func(r lab.Record) bool { return r.Values["by_index"].Good() })
+			t.Logf("the last records: %+v", records[max(0, len(records)-20):])
+		}
+	}()
+	// awaitBoth waits until each device's last record matches.
 	awaitBoth := func(what string, match func(lab.Record) bool) {
 		t.Helper()
 		for _, device := range []string{"polled", "subscribed"} {
 			lab.Eventually(t, device+" "+what, func() bool {
 				records := slices.DeleteFunc(cloud.Records(), func(r lab.Record) bool { return r.Device != device })
-				return len(records) > 0 && match(records[len(records)-1])
+				bySeq := func(a, b lab.Record) int { return cmp.Compare(a.Seq, b.Seq) }
+				return len(records) > 0 && match(slices.MaxFunc(records, bySeq))
 			})
 		}
 	}

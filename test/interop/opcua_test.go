@@ -229,9 +229,14 @@ func (b *uaBench) findsANodeAgain(t *testing.T) {
 	awaitAll("id=!", "path=!")
 	b.Do(`add("Other", "Int32", 2, {id: "s=Tool"}); add("Tool", "Int32", 3, {id: "i=77000"})`)
 	awaitAll("id=2", "path=3")
+	b.Do(`remove("Tool"); add("Third", "Int32", 2, {id: "i=77000"}); add("Tool", "Int32", 4, {id: "i=77001"})`)
+	awaitAll("path=4")
 	for _, d := range devices {
 		if status := d.Feed.Status(); status.Failures != 0 || strings.Contains(strings.Join(d.Sent(), " "), "speed=!") {
 			t.Errorf("more than the one node failed: %+v", status)
+		}
+		if strings.Contains(strings.Join(d.Sent(), " "), "path=2") {
+			t.Error("the path gave the value of the node that took over its id")
 		}
 	}
 }
