@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"tidegate/sim/mbussim"
+	"tidegate/test/lab"
+)
+
+// mbusConverter serves meters on a loopback port, to one client at a time.
+func mbusConverter(t *testing.T, meters *mbussim.Bus) (address string) {
+	listener := lab.Listen(t)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			meters.Serve(client)
+			_ = client.Close()
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		serving.Wait()
+	})
+	return listener.Addr().String()
+}
+
+func TestTheMBusExampleReadsItsMeters(t *testing.T) {
+	t.Parallel()
+	heat := &mbussim.Meter{Address: 5, ID: "00000005", Telegrams: mbussim.Fixed("0406393000001F", "025AC102312B00")}
+	converter := mbusConverter(t, &mbussim.Bus{Meters: []*mbussim.Meter{heat}})
+	water := &mbussim.Meter{ID: "12345678", Telegrams: mbussim.Fixed("0C1378563412013B19")}
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait) // after the line has been closed
+	port, far := lab.SerialLine(t)
+	serving.Go(func() { (&mbussim.Bus{Meters: []*mbussim.Meter{water}}).Serve(far) })
+	example, err := os.ReadFile("../../packaging/examples/mbus.yaml")
+	lab.Must(t, err)
+	config := strings.NewReplacer("192.0.2.25:10001", converter, "/dev/ttyUSB0", port).Replace(string(example))
+	g := lab.NewGateway(t, "%s", config)
+	expect := func(command string, wanted ...string) {
+		t.Helper()
+		out, _ := g.CLI(strings.Fields(command)...)
+		for _, want := range wanted {
+			if !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
+				t.Errorf("%s does not print %q:\n%s", command, want, out)
+			}
+		}
+	}
+	expect("read heat --trace", "> 10 7B 05 80 16", "energy_wh 12345000", "flow_temperature_c 70.5", "power_w no value")
+	expect("doctor", "heat", port)
+
+	g.Start()
+	awaitReadings := func() {
+		lab.Eventually(t, "a reading of each meter", func() bool {
+			devices := g.Snapshot().Devices
+			return len(devices) == 2 && devices[0].Readings > 0 && devices[1].Readings > 0
+		})
+	}
+	awaitReadings()
+	expect("read water", "litres 12345678 l", "volume_flow_m3h 0.025 m³/h")
+	g.Configure("%s", strings.Replace(config, "scale: 1000, unit: l", "scale: 10, unit: hl", 1))
+	expect("reload")
+	awaitReadings()
+	expect("read water", "litres 123456.78 hl")
+	expect("status", "heat", "water", "online")
+}
