@@ -54,7 +54,7 @@ func TestTheMBusExampleReadsItsMeters(t *testing.T) {
 		}
 	}
 	expect("read heat --trace", "> 10 7B 05 80 16", "energy_wh 12345000", "flow_temperature_c 70.5", "power_w no value")
-	expect("doctor", "heat", port)
+	expect("doctor", "port "+port)
 
 	g.Start()
 	awaitReadings := func() {
