@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"tidegate/drivers"
 	"tidegate/internal/message"
 )
 
@@ -73,6 +74,11 @@ func (c *cursor) record(dif byte) Record {
 		name += "_min"
 	case duringError:
 		value = ErrorState
+		// Healthy meters send the hours spent in error just before their whole hours, whose name that must not take.
+		if m.form == duration {
+			name += "_in_error"
+			value = drivers.Unavailable
+		}
 	}
 	return Record{Name: name + place, Value: value}
 }

@@ -51,6 +51,7 @@ var recordCases = []struct{ data, want string }{
 	{"02 AB A0 18 0100", "raw_aba018=!"},
 	{"02 AB 00 0100", "power_w=1"},
 	{"00 13", "volume_m3=!"},
+	{"31 22 01 01 22 02", "on_time_s_in_error=! on_time_s=7200"},
 	{"01 22 02", "on_time_s=7200"},
 	{"D1 D1 21 2B 07", "power_w_max_storage35_tariff9_subunit1=7"},
 	{"21 5B 07", "flow_temperature_c_min=7"},
