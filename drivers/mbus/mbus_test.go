@@ -93,11 +93,11 @@ func TestAMeterIsRead(t *testing.T) {
 		"only as far as its points": {
 			"address: 5", "points: {kwh: {record: energy_wh, scale: 0.001}, volume_m3: {}}", three, "kwh=2 volume_m3=0.005", 2,
 		},
-		"with a point that it lacks": {"address: 5", "points: {energy_j: {}, energy_wh: {}}", three, "energy_j=! energy_wh=2000", 3},
-		"though it never finishes":   {"address: 5", "", three[:2], head + "energy_wh=2000 volume_m3=0.005", 3},
-		"with an error state first":  {"address: 5", "", []string{"312B01012B02"}, head + "power_w=! power_w_2=2", 1},
-		"with a past error":          {"address: 5", "", []string{"012B01312B02"}, head + "power_w=1", 1},
-		"unless it is away":          {"address: 6", "", three, "error: address 6: " + errSilent.Error(), 0},
+		"lacking a point":      {"address: 5", "points: {energy_j: {}, energy_wh: {}}", three, "energy_j=! energy_wh=2000", 3},
+		"never finishing":      {"address: 5", "", three[:2], head + "energy_wh=2000 volume_m3=0.005", 3},
+		"an error state first": {"address: 5", "", []string{"312B01012B02"}, head + "power_w=! power_w_2=2", 1},
+		"with a past error":    {"address: 5", "", []string{"012B01312B02"}, head + "power_w=1", 1},
+		"unless it is away":    {"address: 6", "", three, "error: address 6: " + errSilent.Error(), 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -136,7 +136,7 @@ func TestLateLostAndDamagedRepliesGiveNoWrongValue(t *testing.T) {
 			}
 			l.disturb = func(request, reply []byte) ([]byte, time.Duration) { return disturbed(random, request, reply) }
 
-			whole, failed := 0, 0
+			var whole, failed int
 			for round = range 60 {
 				for i, d := range devices {
 					base := (i+1)<<16 | int(round)<<8

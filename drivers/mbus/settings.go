@@ -188,7 +188,8 @@ func checkBuses(devices []drivers.Declared) {
 		for _, other := range devices[:i] {
 			o := other.Spec.(*spec)
 			if s.name == o.name && s.line != o.line {
-				d.At.Errorf("`%s` uses %s at %v, and this device at %v; they must be the same", other.Name, s.name, o.line, s.line)
+				d.At.Errorf("`%s` uses %s at %v, and this device at %v; they must be the same",
+					other.Name, s.name, o.line, s.line)
 				break
 			}
 			if s.name == o.name && s.meter == o.meter {

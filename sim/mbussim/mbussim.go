@@ -95,7 +95,8 @@ func (m *Meter) answer(request []byte) []byte {
 		}
 		return nil
 	}
-	control, address := request[1], request[2]
+	control := request[1]
+	address := request[2]
 	if address != m.Address && (address != 253 || !m.selected) {
 		return nil
 	}
