@@ -7,6 +7,7 @@ import (
 	"tidegate/drivers/board"
 	"tidegate/drivers/gpio"
 	"tidegate/drivers/i2c"
+	"tidegate/drivers/mbus"
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/mqtt"
 	"tidegate/drivers/onewire"
@@ -27,5 +28,6 @@ var driverTable = []drivers.Driver{
 	board.Driver,
 	mqtt.Driver,
 	opcua.Driver,
+	mbus.Driver,
 	variables.Driver,
 }
