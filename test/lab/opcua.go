@@ -29,7 +29,7 @@ type OPCUAOptions struct {
 	Dir  string // likewise; it holds the certificates
 }
 
-// OPCUA is a server on node-opcua, which NODE_PATH must lead to.
+// OPCUA is a server on node-opcua, which is found by NODE_PATH or where .ci/run installs it.
 type OPCUA struct {
 	*Process
 	OPCUAOptions
@@ -57,6 +57,7 @@ func (s *OPCUA) Start() *OPCUA {
 	options, err := json.Marshal(s.OPCUAOptions)
 	Must(s.t, err)
 	cmd := exec.Command("node", script, string(options))
+	cmd.Env = append(os.Environ(), "NODE_PATH="+os.ExpandEnv("$NODE_PATH:$HOME/.cache/tidegate/node_modules"))
 	s.input, err = cmd.StdinPipe()
 	Must(s.t, err)
 	s.Process = Start(s.t, cmd)
