@@ -135,6 +135,7 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 		Only:      only,
 		Bill:      g.budget.Bill(name),
 		Holds:     func(lane message.Lane) bool { return g.budget.Holds(name, lane) },
+		Spare:     func(lane message.Lane) int64 { return g.budget.Spare(name, lane) },
 		Alarms:    func() []uplink.Alarm { return g.standingAlarms(only) },
 		Backlog:   func() int64 { return g.buffer.Stats().Backlog[name] },
 		MayUpdate: func() bool { return g.config.Load().MayUpdate(name) },

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -83,6 +84,8 @@ type Budget struct {
 	month    month // its uplinks are as last noted
 	accounts map[string]*account
 	reported State
+
+	usedWithHeaders int64 // the count when headers were last added to it
 }
 
 // Open takes up the month's count. emit gets an event whenever the state changes.
@@ -115,14 +118,31 @@ func (b *Budget) Bill(uplink string) *link.Bill {
 }
 
 // Holds reports whether an uplink's messages of that lane must wait.
-func (b *Budget) Holds(uplink string, lane message.Lane) bool {
+func (b *Budget) Holds(uplink string, lane message.Lane) bool { return b.Spare(uplink, lane) <= 0 }
+
+// Spare returns how many more bytes may be used before an uplink's messages of that lane must wait.
+func (b *Budget) Spare(uplink string, lane message.Lane) int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.settings.Monthly == 0 || lane == message.Alarm || !b.settings.covers(uplink) {
-		return false
+	limit := int64(b.settings.Monthly)
+	if limit == 0 || lane == message.Alarm || !b.settings.covers(uplink) {
+		return math.MaxInt64
 	}
-	state := b.state()
-	return state == Spent || state == Near && lane == message.Normal
+	// A backlog can use much of the month between two updates.
+	if b.used()-b.usedWithHeaders > limit/100 {
+		b.countHeaders()
+	}
+	if lane == message.Normal {
+		limit = int64(math.Ceil(nearShare * float64(limit)))
+	}
+	return limit - b.used()
+}
+
+func (b *Budget) countHeaders() {
+	for _, a := range b.accounts {
+		a.bill.Update()
+	}
+	b.usedWithHeaders = b.used()
 }
 
 // Allows returns an error if a download of that many bytes would make the uplink's messages wait.
@@ -168,9 +188,7 @@ func (b *Budget) Run(ctx context.Context) {
 
 func (b *Budget) update(now clock.Stamp) {
 	b.mu.Lock()
-	for _, a := range b.accounts {
-		a.bill.Update()
-	}
+	b.countHeaders()
 	b.turnMonth(now)
 	b.note()
 	event := b.change()

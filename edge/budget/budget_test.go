@@ -45,6 +45,9 @@ func TestLanesWaitInTurnAndAlarmsNever(t *testing.T) {
 	spend(t, b, "lan", 5000)
 	spend(t, b, "sim", 899)
 	wantHeld()
+	if normal, high := b.Spare("sim", message.Normal), b.Spare("sim", message.High); normal != 1 || high != 101 {
+		t.Errorf("the lanes have %d and %d bytes to spare", normal, high)
+	}
 	if b.Allows("sim", 1) != nil || b.Allows("sim", 2) == nil || b.Allows("lan", 5000) != nil {
 		t.Error("downloads do not keep to the budget")
 	}

@@ -196,7 +196,7 @@ func (sh *share) take(m *message.Message, live bool) (copies []*message.Message,
 	case !sh.Only.TakesType(messageType):
 		return nil, false
 	case messageType != message.Telemetry && messageType != message.Attributes:
-		return nil, true
+		return nil, sh.Only.takesSubject(m)
 	}
 	own := sh.cut(m)
 	switch {

@@ -168,3 +168,11 @@ func BenchmarkAppend(b *testing.B) {
 		}
 	}
 }
+
+func TestAnEventAboutAPointThatIsNotTakenStaysBack(t *testing.T) {
+	s := newSite(t, Settings{Only: Only{Points: []string{"kw"}}})
+	s.send("audit", "meter", message.TextField("point", "pin"), message.IntField("value", 1234))
+	s.send("audit", "meter", message.TextField("point", "kw"), message.IntField("value", 5))
+	s.send("online", "meter")
+	s.want(t, "sim", "audit meter point=kw value=5", "online meter")
+}

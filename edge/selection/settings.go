@@ -28,8 +28,11 @@ type Only struct {
 }
 
 func (s *Settings) takesAll() bool {
-	return s.Only.Devices == nil && s.Only.Points == nil && s.Only.Types == nil && s.Thin == 0 && !s.LiveFirst
+	return s.Only.TakesAll() && s.Thin == 0 && !s.LiveFirst
 }
+
+// TakesAll reports whether nothing is left out.
+func (o *Only) TakesAll() bool { return o.Devices == nil && o.Points == nil && o.Types == nil }
 
 // Check records a problem at n, the `only` section, for each pattern that cannot match.
 // It returns the points that are named in full, with their places, for the rules to vouch for.

@@ -53,3 +53,23 @@ func TestALaneThatTheBudgetHoldsWaitsAndThenCatchesUp(t *testing.T) {
 		}
 	})
 }
+
+func TestABacklogStopsWithinAMessageOfTheBudget(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const limit = 50_500
+		var used atomic.Int64
+		w.judge = func(sent transmission) error {
+			used.Add(1000 * int64(len(sent.messages)))
+			return nil
+		}
+		w.spare = func(message.Lane) int64 { return limit - used.Load() }
+		w.holds = func(lane message.Lane) bool { return w.spare(lane) <= 0 }
+		w.limits.Fill = true
+		w.add(message.Normal, 1000, 1000)
+		w.start()
+		w.pass(time.Hour)
+		if used.Load() != 51_000 {
+			t.Errorf("%d bytes were sent", used.Load())
+		}
+	})
+}

@@ -25,3 +25,21 @@ func TestAServerThatFindsEveryMessageInvalidIsRefusing(t *testing.T) {
 		}
 	})
 }
+
+func TestABacklogWaitsForAServerThatMayBeRefusingEverything(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.judge = func(transmission) error { return &Refusal{Reason: "invalid", Permanent: true, Doubtful: true} }
+		w.add(message.Normal, 5000, 100)
+		w.start()
+		w.pass(time.Hour)
+		if stats := w.buffer.Stats(); stats.Messages < 4900 || !w.Status().Refusing {
+			t.Errorf("%+v", stats)
+		}
+		w.set(func() { w.judge = func(transmission) error { return nil } })
+		w.pass(time.Hour)
+		w.arrival(100)
+		if stats := w.buffer.Stats(); stats.Messages != 0 || w.Status().Refusing {
+			t.Errorf("%+v, %+v", stats, w.Status())
+		}
+	})
+}

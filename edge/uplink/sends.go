@@ -85,7 +85,10 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 	if limits.ByteRate > 0 {
 		bytes = max(1, min(bytes, int(min(limits.ByteRate/4, maxWindow))))
 	}
-	laneMustWait := len(l.sends) > 0 && (l.rewind || l.refusing)
+	// Near the data budget Sends get smaller. A quarter leaves room for one in flight, and for headers and echoes.
+	share := s.env.SpareBytes(lane) / 4
+	bytes = max(1, min(bytes, share))
+	laneMustWait := len(l.sends) > 0 && (l.rewind || l.refusing || l.bytes >= share)
 	if laneMustWait || !s.hasRoom(lane, bytes, limits) {
 		s.blocked = true
 		return a, until
@@ -187,11 +190,13 @@ func (s *session) advance(lane message.Lane) {
 		case !permanent(p.refusal):
 			s.refused(p.refusal)
 			s.retry(l)
-			l.refusing = true
-			l.retryAt = time.Now().Add(l.backoff.Next())
+			l.pause()
 		case p.only != nil:
 			s.setAside(p, p.refusal.Error())
 			l.setAside++
+			if doubtful(p.refusal) {
+				l.pause()
+			}
 			if l.refused() {
 				s.refused(p.refusal)
 			}
@@ -214,19 +219,47 @@ func permanent(err error) bool {
 	return ok && refusal.Permanent
 }
 
-func (s *session) accept(p *pendingSend) {
-	l := &s.lanes[p.lane]
-	s.cursor.Ack(p.lane, p.ackThrough)
-	s.window.acknowledge(p.Bytes, p.delivered, s.answeredAt.Sub(p.sentAt))
-	s.diagnosis.largestAccepted = max(s.diagnosis.largestAccepted, p.Bytes)
-	s.diagnosis.delivered(p.lane, p.ackThrough)
-	s.acks++
-	wasRefused := l.refused()
+func doubtful(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Doubtful
+}
+
+// pause makes the lane wait, longer each time.
+func (l *laneState) pause() {
+	l.refusing = true
+	l.retryAt = time.Now().Add(l.backoff.Next())
+}
+
+func (l *laneState) resume() {
 	l.setAside = 0
 	if l.refusing {
 		l.refusing = false
 		l.backoff.Reset()
 	}
+}
+
+// resumeEmptied ends the refusal of lanes whose messages were all set aside, since none is left to show its end.
+func (s *session) resumeEmptied() {
+	for _, lane := range message.BufferLanes {
+		l := &s.lanes[lane]
+		if l.setAside == 0 || l.rewind || len(l.sends) > 0 {
+			continue
+		}
+		if _, pending := s.cursor.Pending(lane); !pending {
+			l.resume()
+		}
+	}
+}
+
+func (s *session) accept(p *pendingSend) {
+	s.cursor.Ack(p.lane, p.ackThrough)
+	s.window.acknowledge(p.Bytes, p.delivered, s.answeredAt.Sub(p.sentAt))
+	s.diagnosis.largestAccepted = max(s.diagnosis.largestAccepted, p.Bytes)
+	s.diagnosis.delivered(p.lane, p.ackThrough)
+	s.acks++
+	wasRefused := s.anyRefusing()
+	s.lanes[p.lane].resume()
+	s.resumeEmptied()
 	if wasRefused && !s.anyRefusing() {
 		s.refusalsEnded()
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"tidegate/buffer"
+	"tidegate/edge/selection"
 	"tidegate/internal/clock"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
@@ -46,6 +47,8 @@ type world struct {
 	hosts  []string
 	alarms []Alarm
 	holds  func(message.Lane) bool
+	spare  func(message.Lane) int64
+	only   selection.Only
 	limits Limits
 	rate   float64 // bytes a second
 	trip   time.Duration
@@ -104,6 +107,8 @@ func (w *world) start() {
 	}, w.buffer.Cursor("cloud"))
 	w.env.Alarms = func() []Alarm { return w.alarms }
 	w.env.Holds = w.holds
+	w.env.Spare = w.spare
+	w.env.Only = w.only
 	w.now = func() clock.Stamp {
 		w.mu.Lock()
 		defer w.mu.Unlock()

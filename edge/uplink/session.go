@@ -249,7 +249,7 @@ func (s *session) send(view []*message.Message, allowed allowance, limits Limits
 	s.beginSend(pending)
 	began := time.Now()
 	s.sending.Store(true)
-	sent, err := s.conn.Send(s.ctx, batch, allowed.bytes, func(err error) { s.answer(pending, err) })
+	sent, err := s.sendTaken(batch, allowed.bytes, func(err error) { s.answer(pending, err) })
 	s.sending.Store(false)
 	s.sendCount++
 	if err != nil && sent.Messages == 0 {

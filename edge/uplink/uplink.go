@@ -6,6 +6,7 @@ package uplink
 import (
 	"context"
 	"log/slog"
+	"math"
 	"time"
 
 	"tidegate/edge/catalog"
@@ -63,6 +64,8 @@ type Env struct {
 	Bill    *link.Bill // the month's count, which Meter adds to
 	// Holds, if set, reports whether the data budget makes a lane wait.
 	Holds func(message.Lane) bool
+	// Spare, if set, is how many more bytes the data budget allows before it makes a lane wait.
+	Spare func(message.Lane) int64
 	// Only is what the uplink takes. Its messages keep to that already; what it announces from Catalog must too.
 	Only selection.Only
 	// Submit hands a command to the one command path, and does not block.
@@ -80,6 +83,14 @@ type Env struct {
 	MayUpdate func() bool
 	// Alarms lists the alarms that stand, the most severe first.
 	Alarms func() []Alarm
+}
+
+// SpareBytes is Spare, or a great many if there is no budget.
+func (e *Env) SpareBytes(lane message.Lane) int {
+	if e.Spare == nil {
+		return math.MaxInt32
+	}
+	return int(max(0, min(e.Spare(lane), math.MaxInt32)))
 }
 
 // Transport makes connections to one kind of server.
@@ -152,6 +163,9 @@ type Refusal struct {
 	// Permanent says that the content is at fault, so that sending it again
 	// cannot help. Otherwise an operator can mend the cause.
 	Permanent bool
+	// Doubtful says of a permanent refusal that the server may be answering so to any message.
+	// The lane then waits after setting one aside, longer each time.
+	Doubtful bool
 	// After is how long the server has asked to be sent nothing at all.
 	After time.Duration
 }

@@ -21,6 +21,8 @@ const (
 	anyNumber = 1 << 20
 	// refusalsToTest is how many refusals in a row make the next tries a single message, to spare the data plan.
 	refusalsToTest = 3
+	// requestBytes is a generous figure for what a request and its answer cost, beside the body.
+	requestBytes = 2000
 )
 
 // packer turns messages into requests, as shape.Packer describes.
@@ -30,6 +32,8 @@ type transport struct {
 	*spec
 	env  uplink.Env
 	pack packer
+	// trust is by lane. Only the holder of a connection's idle token uses it.
+	trust [len(message.BufferLanes)]trust
 }
 
 func (s *spec) Open(env uplink.Env) uplink.Transport {
@@ -38,10 +42,16 @@ func (s *spec) Open(env uplink.Env) uplink.Transport {
 	case s.shape != nil:
 		shaper := s.shape.NewPacker(env.Catalog)
 		t.pack = func(_ context.Context, batch []*message.Message, maxBytes int) ([]shape.Part, uplink.Sent, error) {
+			shaper.MaxParts = max(1, env.SpareBytes(batch[0].Lane)/requestBytes)
 			return shaper.Pack(batch, maxBytes)
 		}
 	case s.isInflux():
-		t.pack = packLines(influx.NewEncoder(s.Settings, env))
+		encoder := influx.NewEncoder(s.Settings, env)
+		encoder.KeepLineBreaks = influx.TakesLineBreaks(s.URL.URL)
+		t.pack = packLines(encoder)
+	}
+	for lane := range t.trust {
+		t.trust[lane].refusals = refusalsBelieved
 	}
 	return t
 }
@@ -140,8 +150,11 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 		return sent, c.Err()
 	}
 	began := time.Now()
+	last := batch[sent.Messages-1]
 	c.working.Go(func() {
-		c.finish(c.postAll(parts, began), sent, done)
+		err := c.postAll(parts, began)
+		c.weigh(err, last, sent, began)
+		c.finish(err, sent, done)
 		c.idle <- struct{}{}
 	})
 	return sent, nil

@@ -313,3 +313,54 @@ func TestAServerThatKeepsRefusingIsTriedWithOneMessage(t *testing.T) {
 		t.Errorf("the last try had %d messages", got)
 	}
 }
+
+func TestAServerThatRefusesEverythingIsDoubted(t *testing.T) {
+	for _, format := range []string{"format: json", "format: influx", `shape: {body: {n: "{{ n }}"}}`} {
+		for _, broken := range []bool{true, false} {
+			requests := 0
+			s := serve(t, func(r request, _ http.Header) int {
+				requests++
+				if requests > 1 && broken || strings.Contains(r.body, "77777777777777") {
+					return http.StatusBadRequest
+				}
+				return http.StatusOK
+			})
+			c := dial(t, "url: '"+s.URL+"/write?db=a', "+format)
+			lab.Must(t, send(t, c, readings(1)...))
+			for i := range 10 {
+				bad := message.NewEvent(message.Telemetry, "d", message.Normal, message.IntField("n", 77777777777777))
+				refusal, ok := errors.AsType[*uplink.Refusal](send(t, c, bad))
+				if !ok || !refusal.Permanent || refusal.Doubtful != (broken && i >= refusalsBelieved) {
+					t.Errorf("%s, broken %t, message %d: %#v", format, broken, i, refusal)
+				}
+			}
+		}
+	}
+}
+
+func TestASendHasNoMoreRequestsThanTheBudgetCanPayFor(t *testing.T) {
+	s := serve(t, takeAll)
+	spec, err := parsed("url: '" + s.URL + `', shape: {path: "/{{ n }}", body: {n: "{{ n }}"}, batch: true}`)
+	lab.Must(t, err)
+	env := uplink.Env{Meter: &link.Meter{}, Spare: func(message.Lane) int64 { return 5 * requestBytes }}
+	c, err := spec.Open(env).Dial(t.Context(), spec.URL)
+	lab.Must(t, err)
+	defer c.Close()
+	lab.Must(t, send(t, c, readings(100)...))
+	expectAllBut(t, s, 5, nil)
+}
+
+func TestALineBreakInTextIsSentOnlyToTheInfluxDBThatAllowsIt(t *testing.T) {
+	for path, want := range map[string]string{
+		"/write?db=a":            "s=\"a\r\nb\"",
+		"/api/v2/write?bucket=a": `s="a\\r\\nb"`,
+		"/api/v3/write_lp?db=a":  `s="a\\r\\nb"`,
+	} {
+		s := serve(t, takeAll)
+		reading := message.NewEvent(message.Telemetry, "d", message.Normal, message.TextField("s", "a\r\nb"))
+		lab.Must(t, sendOnce(t, "url: '"+s.URL+path+"', format: influx", reading))
+		if !strings.Contains(s.taken[0].body, want) {
+			t.Errorf("%s: %q", path, s.taken[0].body)
+		}
+	}
+}

@@ -27,6 +27,9 @@ const (
 
 // Encoder writes the lines of one uplink, for one goroutine at a time.
 type Encoder struct {
+	// KeepLineBreaks sends those in text as they are, and not as \n and \r.
+	KeepLineBreaks bool
+
 	gateway     string
 	measurement string
 	tags        []byte // all but the device, ready to append
@@ -135,7 +138,7 @@ func (e *Encoder) appendFields(b []byte, m *message.Message, table *measurement)
 		case message.Bool:
 			b = v.AppendJSON(append(b, key(slot, boolField)...))
 		case message.Text, message.JSON:
-			b = appendString(append(b, key(slot, textField)...), v.Text())
+			b = appendString(append(b, key(slot, textField)...), e.text(v))
 		default:
 			b = v.AppendJSON(append(b, key(slot, numberField)...))
 			if tooLargeForFloat(v) {
@@ -150,6 +153,15 @@ func (e *Encoder) appendFields(b []byte, m *message.Message, table *measurement)
 		b = append(b, ',')
 	}
 	return b
+}
+
+var lineBreaks = strings.NewReplacer("\n", `\n`, "\r", `\r`)
+
+func (e *Encoder) text(v message.Value) string {
+	if e.KeepLineBreaks {
+		return v.Text()
+	}
+	return lineBreaks.Replace(v.Text())
 }
 
 func tooLargeForFloat(v message.Value) bool {

@@ -49,6 +49,11 @@ func CheckURL(at conf.Node, u url.URL) {
 	}
 }
 
+// TakesLineBreaks reports whether u is for version 1. The later versions allow no line break in a value.
+func TakesLineBreaks(u url.URL) bool {
+	return strings.HasSuffix(u.Path, "/write") && !strings.HasSuffix(u.Path, "/api/v2/write")
+}
+
 // WriteURL returns u with the precision that the lines have, whatever it was copied with.
 func WriteURL(u url.URL) url.URL {
 	parameters := slices.DeleteFunc(strings.Split(u.RawQuery, "&"), func(p string) bool {

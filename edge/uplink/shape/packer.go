@@ -30,6 +30,8 @@ type item struct {
 type Packer struct {
 	// CheckAddress, if set, may refuse an address that has been filled in.
 	CheckAddress func(address []byte) error
+	// MaxParts, if set, is the number of parts from which Pack takes no further message.
+	MaxParts int
 
 	shape   *Shape
 	values  *evaluator
@@ -68,7 +70,8 @@ func (p *Packer) Pack(batch []*message.Message, maxBytes int) ([]Part, uplink.Se
 			sent.Messages++
 			continue
 		}
-		if chosen != nil && (f != chosen || !f.batched) {
+		full := p.MaxParts > 0 && len(p.parts) >= p.MaxParts
+		if chosen != nil && (f != chosen || !f.batched || full) {
 			break
 		}
 		err := p.shapeItems(m, f)

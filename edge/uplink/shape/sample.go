@@ -52,7 +52,7 @@ func (s *Shape) Sample(devices []*catalog.Entry) (lines []string) {
 		return append(lines, "alarms and other events are left out")
 	}
 	alarm := message.NewEvent(message.AlarmEvent, chosen.Name, message.High,
-		message.TextField("alarm", "overheat"), message.TextField("state", "raised"), message.TextField("severity", "critical"))
+		message.TextField("alarm", "overheat"), message.TextField("state", "created"), message.TextField("severity", "critical"))
 	return append(lines, packer.show("an alarm", stamped(alarm))...)
 }
 
