@@ -25,7 +25,8 @@ import (
 
 const (
 	formType = "application/x-www-form-urlencoded"
-	minToken = 12
+	// MinToken is the length of the shortest token for pushes.
+	MinToken = 12
 )
 
 type pushSettings struct {
@@ -44,8 +45,8 @@ func (p *pushSettings) check(n conf.Node, device string) {
 	if !strings.HasPrefix(p.Path, "/") || strings.Contains(p.Path, "?") {
 		n.Get("path").Errorf("`path` starts with a slash, and has no query")
 	}
-	if len(p.Token) < minToken {
-		n.Get("token").Errorf("`token` needs at least %d characters", minToken)
+	if len(p.Token) < MinToken {
+		n.Get("token").Errorf("`token` needs at least %d characters", MinToken)
 	}
 }
 
