@@ -42,21 +42,30 @@ func (*server) Close() {}
 // clientKey is what devices must agree on to share a kept connection.
 type clientKey struct {
 	address string
+	secure  bool
 	tls     conf.Digest
 	maxKiB  int
 }
 
 func (s *spec) newClient(sendOnce bool) *link.HTTP {
-	return link.NewHTTP(link.HTTPOptions{TLS: s.tlsConfig, MaxAnswer: s.MaxKiB << 10, SendOnce: sendOnce, Direct: true})
+	return link.NewHTTP(link.HTTPOptions{
+		TLS:        s.tlsConfig,
+		MaxAnswer:  s.MaxKiB << 10,
+		SendOnce:   sendOnce,
+		Direct:     true,
+		PlainPolls: !sendOnce && !s.URL.Secure(),
+	})
 }
 
 // takeTurn waits for the server. Each turn before it ends by its own timeout.
 func (d *device) takeTurn(ctx context.Context) error {
+	progress := time.NewTicker(time.Second)
+	defer progress.Stop()
 	for {
 		select {
 		case d.server.turn <- struct{}{}:
 			return nil
-		case <-time.After(time.Second):
+		case <-progress.C:
 			d.feed.Progress()
 		case <-ctx.Done():
 			return fmt.Errorf("wait for other requests to the device: %w", ctx.Err())

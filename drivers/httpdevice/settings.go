@@ -109,7 +109,7 @@ func (s *spec) parseClient(n conf.Node) {
 	if s.URL.Scheme == "http" && n.Get("tls").Present() {
 		n.Get("tls").Errorf("`tls` needs a `url` that starts with https://")
 	}
-	s.clientKey = clientKey{address: s.URL.Address(), tls: n.Get("tls").Digest(), maxKiB: s.MaxKiB}
+	s.clientKey = clientKey{address: s.URL.Address(), secure: s.URL.Secure(), tls: n.Get("tls").Digest(), maxKiB: s.MaxKiB}
 }
 
 func (s *spec) parsePoints(d *drivers.Declaration) {
