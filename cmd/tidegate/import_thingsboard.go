@@ -24,7 +24,7 @@ func importTBGateway() *cobra.Command {
 		Use:   "tb-gateway FILE...",
 		Short: "Turn the ThingsBoard IoT Gateway's config into a Tidegate config",
 		Args:  cobra.MinimumNArgs(1),
-		Long: "Takes tb_gateway.json, with the connectors that it lists, and any Modbus, serial or OPC UA connector files.\n" +
+		Long: "Takes tb_gateway.json, with the connectors that it lists, and any connector files.\n" +
 			"Prints the config on stdout, and on stderr what differs or could not be carried over.\n" +
 			"The exit status is 3 if there is any such thing.",
 		Example: "  tidegate import tb-gateway /etc/thingsboard-gateway/config/tb_gateway.json > tidegate.yaml",

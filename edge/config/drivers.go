@@ -6,6 +6,7 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/board"
 	"tidegate/drivers/gpio"
+	"tidegate/drivers/httpdevice"
 	"tidegate/drivers/i2c"
 	"tidegate/drivers/mbus"
 	"tidegate/drivers/modbus"
@@ -27,6 +28,7 @@ var driverTable = []drivers.Driver{
 	onewire.Driver,
 	board.Driver,
 	mqtt.Driver,
+	httpdevice.Driver,
 	opcua.Driver,
 	mbus.Driver,
 	variables.Driver,

@@ -3,6 +3,7 @@ package tbgateway
 import (
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -70,7 +71,7 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 		strategy: im.strategy(entry, inherited),
 	}
 	entry.Require("type")
-	if c.kind != "modbus" && c.kind != "serial" && !strings.HasPrefix(c.kind, "opcua") {
+	if !slices.Contains(importable(), strings.TrimSuffix(c.kind, "_asyncio")) {
 		im.refuseKind(c)
 		return
 	}

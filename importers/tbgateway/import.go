@@ -159,7 +159,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 	}
 	c.kind = cmp.Or(c.kind, kindOf(file))
 	if c.kind == "" {
-		file.Errorf("", "this is neither tb_gateway.json nor a Modbus, serial or OPC UA connector")
+		file.Errorf("", "this is neither tb_gateway.json nor a connector that can be imported")
 		return
 	}
 	c.name = cmp.Or(c.name, file.Text("name", c.kind))
@@ -173,6 +173,14 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		for _, o := range file.Objects("devices") {
 			im.serialDevice(o, c)
 		}
+	case "mqtt":
+		im.mqttConnector(file, c)
+	case "request":
+		im.requestConnector(file, c)
+	case "rest":
+		im.restConnector(file, c)
+	case "socket":
+		im.socketConnector(file, c)
 	case "opcua", "opcua_asyncio":
 		c.kind = "opcua"
 		im.opcuaConnector(file, c)
@@ -190,9 +198,15 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
 }
 
+// importable lists the types of connector that connectorFile takes.
+func importable() []string {
+	return []string{"modbus", "serial", "mqtt", "request", "rest", "socket", "opcua"}
+}
+
 func (im *importer) refuseKind(c connector) {
 	im.connectors++
-	im.Say(convert.NotImported, "connector "+c.name, "only Modbus, serial and OPC UA connectors can be imported, and this is %q", c.kind)
+	im.Say(convert.NotImported, "connector "+c.name, "its type is %q, and only these can be imported: %s",
+		c.kind, strings.Join(importable(), ", "))
 }
 
 func kindOf(file convert.Object) string {
@@ -206,6 +220,16 @@ func kindOf(file convert.Object) string {
 	if slices.ContainsFunc(file.Objects("devices"),
 		func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }) {
 		return "serial"
+	}
+	switch {
+	case file.Has("broker"):
+		return "mqtt"
+	case file.Has("socket"), file.Has("devices") && file.Has("address") && file.Has("port"):
+		return "socket"
+	case file.Has("mapping") && (server["port"] != nil || file.Has("port")):
+		return "rest"
+	case file.Has("mapping") && file.Has("host"):
+		return "request"
 	}
 	return ""
 }

@@ -340,7 +340,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"{\n\"master\": {,}}", "c.json:2: not valid JSON"},
 		{"[]", "expected a JSON object"},
 		{"{\"name\": \"Z\xe4hler\"}", "not UTF-8"},
-		{`{"broker": {}}`, "neither tb_gateway.json nor"},
+		{`{"bus": {}}`, "neither tb_gateway.json nor"},
 		{strings.Repeat("[", 1e5), "not valid JSON"},
 		{`{"master": {"slaves": [{}]}}`, "master.slaves[0].unitId: is missing"},
 		{master(`"unitId": 300`)[1], "unitId: expected a whole number from 0 to 255"},
