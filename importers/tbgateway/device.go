@@ -125,7 +125,8 @@ func (d *device) config() (m convert.Map) {
 	var points convert.Map
 	for _, p := range d.points {
 		settings := slices.Concat(p.layout, p.more)
-		if p.send != "never" || d.connector.kind != "serial" { // a serial point with no place in a frame is never read
+		// These drivers never read a point that has no place in a message.
+		if p.send != "never" || !slices.Contains([]string{"serial", "mqtt", "http"}, d.connector.kind) {
 			settings.Set("send", p.send)
 		}
 		if p.writable {
