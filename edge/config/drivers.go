@@ -14,6 +14,7 @@ import (
 	"tidegate/drivers/onewire"
 	"tidegate/drivers/opcua"
 	"tidegate/drivers/serial"
+	"tidegate/drivers/snmp"
 	"tidegate/drivers/variables"
 )
 
@@ -28,6 +29,7 @@ var driverTable = []drivers.Driver{
 	onewire.Driver,
 	board.Driver,
 	mqtt.Driver,
+	snmp.Driver,
 	httpdevice.Driver,
 	opcua.Driver,
 	mbus.Driver,
