@@ -88,7 +88,12 @@ func openChannel(ctx context.Context, a *access, e *ua.EndpointDescription, own 
 }
 
 func dial(ctx context.Context, a *access) (*uacp.Conn, error) {
-	limits := uacp.Acknowledge{ReceiveBufSize: maxChunk, SendBufSize: maxChunk, MaxMessageSize: maxMessage, MaxChunkCount: maxChunks}
+	limits := uacp.Acknowledge{
+		ReceiveBufSize: maxChunk,
+		SendBufSize:    maxChunk,
+		MaxMessageSize: maxMessage,
+		MaxChunkCount:  maxChunks,
+	}
 	dialer := uacp.Dialer{Dialer: &net.Dialer{Timeout: a.Timeout}, ClientACK: new(limits)}
 	conn, err := dialer.Dial(ctx, a.URL.String())
 	if err != nil {
@@ -107,8 +112,10 @@ func (c *channel) hangUpAtEnd(faults <-chan error) {
 		case err := <-faults:
 			// A bare status of these kinds is about one request, which gets it too.
 			status, bare := err.(ua.StatusCode) //nolint:errorlint // a wrapped one is about the connection
-			if !bare || !isTooLarge(status) && status != ua.StatusBadSubscriptionIDInvalid {
+			if !bare {
 				c.end(explain(err))
+			} else if !isTooLarge(status) && status != ua.StatusBadSubscriptionIDInvalid {
+				c.end(errors.New("the connection ended with " + statusName(status)))
 			}
 		}
 	}

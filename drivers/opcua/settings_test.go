@@ -34,7 +34,8 @@ func TestMistakesInSettingsAreNamed(t *testing.T) {
 
 func FuzzNodeNamesSurviveBeingPrinted(f *testing.F) {
 	for _, seed := range []string{
-		"i=85", "s=a;b=c", "nsu=urn:a%3Bb;s=x;y", "ns=1;i=4000000000", "ns=1;b=AAEC", "ns=1;g=09087e75-8e5e-499b-954f-f2a9603db28a",
+		"i=85", "s=a;b=c", "nsu=urn:a%3Bb;s=x;y", "ns=1;i=4000000000",
+		"ns=1;b=AAEC", "ns=1;g=09087e75-8e5e-499b-954f-f2a9603db28a",
 	} {
 		f.Add(seed)
 	}

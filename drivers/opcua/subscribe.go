@@ -88,7 +88,8 @@ func (sub *subscription) delete() {
 	s.publisher.remove(sub.id)
 	ctx, cancel := context.WithTimeout(s.life, time.Second)
 	defer cancel()
-	_, _ = call[*ua.DeleteSubscriptionsResponse](ctx, s.channel, &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{sub.id}})
+	request := &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{sub.id}}
+	_, _ = call[*ua.DeleteSubscriptionsResponse](ctx, s.channel, request)
 }
 
 // monitor puts the points into the subscription. One that the server refuses is bad, and spoils no other.
@@ -122,7 +123,8 @@ func (sub *subscription) monitor(ctx context.Context) error {
 		}
 		return response.Results, nil
 	}
-	results, err := inBatches(s, items, new(s.maxMonitor), send, &ua.MonitoredItemCreateResult{StatusCode: ua.StatusBadRequestTooLarge})
+	tooLarge := &ua.MonitoredItemCreateResult{StatusCode: ua.StatusBadRequestTooLarge}
+	results, err := inBatches(s, items, new(s.maxMonitor), send, tooLarge)
 	if err != nil {
 		return err
 	}

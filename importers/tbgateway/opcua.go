@@ -204,7 +204,8 @@ func (m *machine) applyReportPeriod() {
 		}
 	}
 	if slices.Max(periods) > m.poll {
-		m.Say(convert.Differs, m.subject(), "its keys have different report periods, and all are sent as often as the most frequent")
+		m.Say(convert.Differs, m.subject(),
+			"its keys have different report periods, and all are sent as often as the most frequent")
 	}
 }
 

@@ -4,6 +4,9 @@ package bench
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -11,9 +14,10 @@ import (
 	"tidegate/test/lab"
 )
 
+const opcuaNodes = 2000
+
 // BenchmarkOPCUA polls Doubles from node-opcua, through the buffer, to Mosquitto.
 func BenchmarkOPCUA(b *testing.B) {
-	const nodes = 2000
 	for _, c := range []struct {
 		name     string
 		devices  int
@@ -25,14 +29,14 @@ func BenchmarkOPCUA(b *testing.B) {
 		{"100000-a-second", 5, 100 * time.Millisecond, "none"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: nodes}).Start()
+			server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes}).Start()
 			settings := fmt.Sprintf("url: %q, security: %s", server.URL, c.security)
 			if c.security != "none" {
 				settings += fmt.Sprintf(", fingerprint: %q", server.Fingerprint())
 			}
 			var config strings.Builder
 			fmt.Fprintf(&config, "profiles:\n plc:\n  poll: %v\n  opcua: {%s}\n  points:\n", c.poll, settings)
-			for i := range nodes {
+			for i := range opcuaNodes {
 				fmt.Fprintf(&config, "   v%d: {node: \"nsu=urn:press;s=v%d\"}\n", i, i)
 			}
 			config.WriteString("devices:\n")
@@ -46,7 +50,7 @@ func BenchmarkOPCUA(b *testing.B) {
 			began := time.Now()
 			time.Sleep(15 * time.Second)
 			used = g.CPUTime() - used
-			values := float64(g.Snapshot().Uplinks[0].Delivered-before) * nodes
+			values := float64(g.Snapshot().Uplinks[0].Delivered-before) * opcuaNodes
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(used)/values, "cpu-ns/value")
 			b.ReportMetric(values/time.Since(began).Seconds(), "values/s")
@@ -56,4 +60,51 @@ func BenchmarkOPCUA(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkOPCUAByTelegraf gives the first load to the Telegraf that $TELEGRAF names, with its buffer in memory.
+func BenchmarkOPCUAByTelegraf(b *testing.B) {
+	program := os.Getenv("TELEGRAF")
+	if program == "" {
+		b.Skip("TELEGRAF is not set")
+	}
+	server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes}).Start()
+	broker := lab.NewMosquitto(b).Start()
+	config := fmt.Sprintf(`
+		[agent]
+		interval = "1s"
+		flush_interval = "1s"
+		metric_batch_size = %d
+		omit_hostname = true
+		[[outputs.mqtt]]
+		servers = ["tcp://%s"]
+		topic = "telegraf"
+		qos = 1
+		layout = "batch"
+		data_format = "json"
+		[[inputs.opcua]]
+		endpoint = %q
+		security_policy = "None"
+		security_mode = "None"
+		tagexclude = ["id"]
+		nodes = [`, opcuaNodes, broker.Address, server.URL)
+	for i := range opcuaNodes {
+		config += fmt.Sprintf("{name = 'v%d', namespace = '2', identifier_type = 's', identifier = 'v%d'},\n", i, i)
+	}
+	path := filepath.Join(b.TempDir(), "telegraf.conf")
+	lab.Must(b, os.WriteFile(path, []byte(config+"]"), 0o600))
+	// Each line is the length of a payload, which holds one poll.
+	counter := lab.Start(b, exec.Command("mosquitto_sub", "-L", "mqtt://"+broker.Address+"/telegraf", "-F", "%l"))
+	polls := func() int { return strings.Count(counter.Output(), "\n") }
+	telegraf := lab.Start(b, exec.Command(program, "--config", path))
+	lab.Eventually(b, "readings", func() bool { return polls() > 5 })
+	before := polls()
+	used := telegraf.CPUTime()
+	began := time.Now()
+	time.Sleep(15 * time.Second)
+	values := float64(polls()-before) * opcuaNodes
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(telegraf.CPUTime()-used)/values, "cpu-ns/value")
+	b.ReportMetric(values/time.Since(began).Seconds(), "values/s")
+	b.ReportMetric(float64(telegraf.PeakRSS())/(1<<20), "peak-MiB")
 }

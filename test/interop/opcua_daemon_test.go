@@ -75,18 +75,12 @@ func TestOPCUAThroughRestartsAFreezeAndRenumbering(t *testing.T) {
 	pin := commission(t, g, server)
 	g.Configure(uaSite, server.URL, pin, broker, "100ms")
 	g.Start()
-	defer func() {
-		if t.Failed() {
-			records := slices.DeleteFunc(cloud.Records(), func(r lab.Record) bool { return r.Values["by_index"].Good() })
-			t.Logf("the last records: %+v", records[max(0, len(records)-20):])
-		}
-	}()
 	// awaitBoth waits until each device's last record matches.
 	awaitBoth := func(what string, match func(lab.Record) bool) {
 		t.Helper()
 		for _, device := range []string{"polled", "subscribed"} {
 			lab.Eventually(t, device+" "+what, func() bool {
-				records := slices.DeleteFunc(cloud.Records(), func(r lab.Record) bool { return r.Device != device })
+				records := slices.DeleteFunc(slices.Clone(cloud.Records()), func(r lab.Record) bool { return r.Device != device })
 				bySeq := func(a, b lab.Record) int { return cmp.Compare(a.Seq, b.Seq) }
 				return len(records) > 0 && match(slices.MaxFunc(records, bySeq))
 			})
@@ -104,7 +98,7 @@ func TestOPCUAThroughRestartsAFreezeAndRenumbering(t *testing.T) {
 	wantCLI(t, g, "", "reload")
 	awaitBoth("to read after a reload", reading)
 	lab.Eventually(t, "one subscription in one session", func() bool {
-		return server.Do("Object.values(server.engine._sessions).filter((s) => s.channel).map((s) => s.currentSubscriptionCount)") == "1"
+		return server.Do("Object.values(server.engine._sessions).map((s) => s.currentSubscriptionCount)") == "1"
 	})
 
 	server.Signal(syscall.SIGSTOP)
