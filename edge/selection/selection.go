@@ -55,6 +55,7 @@ type Selector struct {
 	uplinks []Uplink
 	names   []string
 	shares  []*share
+	routes  [][]string // of the batch that is being appended, as it came
 	stop    func()
 }
 
@@ -137,10 +138,15 @@ func (s *Selector) release(now time.Time) {
 }
 
 // Append buffers a batch, with the uplinks' own copies. It returns all that it buffered.
+// It leaves batch routed as the rules did, which is what the history must keep to send a share again.
 func (s *Selector) Append(batch []*message.Message) []*message.Message { return s.append(batch, true) }
 
 // AppendAgain is Append for messages from the past, which are neither thinned nor sent ahead.
-func (s *Selector) AppendAgain(batch []*message.Message) { s.append(batch, false) }
+// It returns those of them, or their copies, that go to some uplink.
+func (s *Selector) AppendAgain(batch []*message.Message) []*message.Message {
+	goesNowhere := func(m *message.Message) bool { return m.Uplinks != nil && len(m.Uplinks) == 0 }
+	return slices.DeleteFunc(slices.Clone(s.append(batch, false)), goesNowhere)
+}
 
 func (s *Selector) append(batch []*message.Message, live bool) []*message.Message {
 	if !s.active.Load() {
@@ -150,7 +156,9 @@ func (s *Selector) append(batch []*message.Message, live bool) []*message.Messag
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := make([]*message.Message, 0, len(batch))
+	s.routes = s.routes[:0]
 	for _, m := range batch {
+		s.routes = append(s.routes, m.Uplinks)
 		for _, sh := range s.shares {
 			if m.IsCarrier() || !m.GoesTo(sh.Name) {
 				continue
@@ -166,7 +174,24 @@ func (s *Selector) append(batch []*message.Message, live bool) []*message.Messag
 		out = append(out, m)
 	}
 	s.buffer(out)
+	for i, m := range batch {
+		route := s.routes[i]
+		if len(m.Uplinks) != len(route) || (m.Uplinks == nil) != (route == nil) {
+			batch[i] = routed(m, route)
+		}
+	}
 	return out
+}
+
+// routed returns a buffered message with other uplinks. The buffer still reads m, so it is a copy.
+func routed(m *message.Message, uplinks []string) *message.Message {
+	c := copyOf(m, m.Schema, m.Values)
+	c.Setup = m.Setup
+	c.Received = m.Received
+	c.Epoch = m.Epoch
+	c.Seq = m.Seq
+	c.Uplinks = uplinks
+	return c
 }
 
 func (s *Selector) exclude(m *message.Message, uplink string) {

@@ -93,7 +93,8 @@ type Env struct {
 	// Emit buffers messages, which bypass the rules.
 	Emit func([]*message.Message)
 	// EmitAgain buffers copies of old messages for the uplinks alone. No service, tail or trial takes them for news.
-	EmitAgain func([]*message.Message)
+	// It returns what it buffered for them, which is less if they take only a share.
+	EmitAgain func([]*message.Message) []*message.Message
 	// Delivered reports whether an uplink has got past a buffered message, and whether there is such an uplink.
 	Delivered func(uplink string, m *message.Message) (delivered, exists bool)
 	// Zone is the time zone of the running config.

@@ -129,3 +129,36 @@ budget: {monthly: 50, uplinks: [sims]}
 `)
 	awaitCLI(t, g, "check", 1, "did you mean .meter", "did you mean .power", "did you mean .alarm", "at least 100kB")
 }
+
+func TestHistorySendsAThinnedUplinkTheDetailOfItsShareAlone(t *testing.T) {
+	t.Parallel()
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	_, otherURL := lab.Modbus(t)
+	broker := lab.Broker(t)
+	sim := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, `
+history: {}
+devices:
+  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, volts: {holding: 1}}}
+  other: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 1}}}
+uplinks:
+  sim:
+    mqtt: {url: "mqtt://%s"}
+    only: {devices: [meter], points: [n]}
+    thin: 1h
+`, url, otherURL, broker).Start()
+	polls.AwaitMore(t, 50)
+	lab.Must(t, g.Call("history.resend", map[string]string{"since": "1h"}, nil))
+	end := sim.Await("the end of the history", func(r lab.Record) bool { return r.Type == "history_resent" })
+
+	readings := slices.DeleteFunc(sim.Records(), func(r lab.Record) bool { return r.Type != "" })
+	if count := end.Values["count"].Int(); count < 10 || int(count) != len(readings)-1 {
+		t.Errorf("%d were counted as sent again, and %d came in all", count, len(readings))
+	}
+	for _, r := range readings {
+		if r.Device != "meter" || len(r.Values) != 1 {
+			t.Fatalf("the uplink got %+v", r)
+		}
+	}
+}

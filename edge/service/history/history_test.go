@@ -38,12 +38,15 @@ func newRig(t *testing.T) *rig {
 	t.Setenv("RUNTIME_DIRECTORY", t.TempDir())
 	r := &rig{t: t}
 	r.Service = spec{store.Defaults}.Open(service.Env{
-		Log:       slog.New(slog.DiscardHandler),
-		State:     state.Dir(t.TempDir()),
-		Catalog:   new(catalog.Catalog),
-		Buffer:    func() buffer.Stats { return buffer.Stats{Backlog: map[string]int64{"a": 0, "b": 0}} },
-		Emit:      r.emit,
-		EmitAgain: r.emit,
+		Log:     slog.New(slog.DiscardHandler),
+		State:   state.Dir(t.TempDir()),
+		Catalog: new(catalog.Catalog),
+		Buffer:  func() buffer.Stats { return buffer.Stats{Backlog: map[string]int64{"a": 0, "b": 0}} },
+		Emit:    r.emit,
+		EmitAgain: func(batch []*message.Message) []*message.Message {
+			r.emit(batch)
+			return batch
+		},
 		Delivered: r.delivered,
 		Zone:      func() *time.Location { return time.UTC },
 		OnTrial:   func() bool { return false },

@@ -186,12 +186,15 @@ func (r *resender) send(ctx context.Context, q store.Query) (damaged int, _ erro
 
 // deliver buffers a portion, and waits until the uplink's server has it.
 func (r *resender) deliver(ctx context.Context, uplink string, portion []*message.Message) error {
-	r.env.EmitAgain(portion)
+	taken := r.env.EmitAgain(portion)
 	r.mu.Lock()
-	r.latest.Count += int64(len(portion))
+	r.latest.Count += int64(len(taken))
 	r.mu.Unlock()
+	if len(taken) == 0 {
+		return nil
+	}
 	for {
-		delivered, exists := r.env.Delivered(uplink, portion[len(portion)-1])
+		delivered, exists := r.env.Delivered(uplink, taken[len(taken)-1])
 		r.mu.Lock()
 		cancelled := r.cancelled
 		r.mu.Unlock()
