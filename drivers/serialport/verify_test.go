@@ -10,6 +10,9 @@ import (
 
 // A pseudo-terminal drops parity and data bits just as a mini UART drops parity, so it stands in for one.
 func TestSettingsThatAPortDropsAreNamedButAPseudoTerminalStaysUsable(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short tests also run under qemu-user, which lacks the ioctl that reads settings back")
+	}
 	for _, c := range []struct {
 		line Line
 		want string

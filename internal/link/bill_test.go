@@ -10,6 +10,9 @@ import (
 )
 
 func TestALaterConnectionResumesItsSessionAndIsBilledWithItsHeaders(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short tests also run under qemu-user, which does not pass on the kernel's count of packets")
+	}
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
 	config, _ := Trusting(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
