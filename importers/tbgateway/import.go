@@ -179,6 +179,8 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		im.requestConnector(file, c)
 	case "rest":
 		im.restConnector(file, c)
+	case "snmp":
+		im.snmpConnector(file, c)
 	case "socket":
 		im.socketConnector(file, c)
 	case "opcua", "opcua_asyncio":
@@ -200,7 +202,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 
 // importable lists the types of connector that connectorFile takes.
 func importable() []string {
-	return []string{"modbus", "serial", "mqtt", "request", "rest", "socket", "opcua"}
+	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "socket", "opcua"}
 }
 
 func (im *importer) refuseKind(c connector) {
@@ -210,6 +212,9 @@ func (im *importer) refuseKind(c connector) {
 }
 
 func kindOf(file convert.Object) string {
+	if isSNMP(file) {
+		return "snmp"
+	}
 	if isOPCUA(file) {
 		return "opcua"
 	}
