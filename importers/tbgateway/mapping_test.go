@@ -13,6 +13,7 @@ func TestMQTTConnector(t *testing.T) {
 			{"topicFilter": "s/+/up", "converter": {"type": "bytes", "deviceNameTopicExpression": "(?<=s/)(.*?)(?=/up)",
 				"timeseries": [{"key": "t", "type": "raw", "value": "[2:4]"}]}},
 			{"topicFilter": "all", "converter": {"deviceNameJsonExpression": "SN-${id}", "timeseries": ["*"]}},
+			{"topicFilter": "raw", "converter": {"type": "bytes", "deviceInfo": {"deviceNameExpression": "[0:4]"}}},
 			{"topicFilter": "own", "converter": {"type": "custom", "extension": "Mine"}}],
 		"requestsMapping": {
 			"attributeUpdates": [{"deviceNameFilter": "Room", "attributeFilter": "mode", "retain": true,
@@ -24,7 +25,7 @@ func TestMQTTConnector(t *testing.T) {
 		"version: 3.1.1, topic: room}", "t: {json: temp, as: number}", "model: {json: info.model, as: text, send: attribute}",
 		"setT: {publish: Room 1/setT, command: '{value:json}', writable: true}", "setT: {write: setT}",
 		"retain: true, writable: true, shared: true}", "set: {device: Room 1}",
-		"s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}", "SN-{{ trimPrefix($device,",
+		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}", "SN-{{ trimPrefix($device,",
 		`both: "${a}:${b}" is not one value`, "Mine is Python code", "it uses ${requestId}", "its methodFilter is a pattern")
 }
 
@@ -71,7 +72,7 @@ func TestSocketConnector(t *testing.T) {
 	want(t, []string{"socket.json", `{"socket": {"address": "0.0.0.0", "type": "UDP", "port": 5001}, "devices": [
 		{"address": "192.0.2.*:*", "deviceName": "A",
 			"telemetry": [{"key": "all", "byteFrom": 0, "byteTo": -1}, {"key": "part", "byteFrom": 2, "byteTo": -2}],
-			"serverSideRpc": [{"methodRPC": "say", "methodProcessing": "write"}, {"methodRPC": "idle"}]},
+			"serverSideRpc": [{"methodRPC": "say", "methodProcessing": "write"}, {"methodRPC": "idle", "methodProcessing": "read"}]},
 		{"address": "192.0.2.7:9", "deviceName": "B"}]}`},
 		"udp://0.0.0.0:5001", "from: [192.0.2.0/24]", "all: {at: 0, as: text}", "part: {at: 2, as: text, to: -2}",
 		"say: {write: say}", "idle: the Python gateway sends nothing", `"B": devices are told apart`)

@@ -75,7 +75,16 @@ func (im *importer) mqttDevice(mapping convert.Object, broker convert.Flow, c co
 		im.Say(convert.NotImported, subject, "with useEval its values are Python code")
 		return nil
 	}
-	d := im.mqttEntry(mapping, im.identity(converter, subject), topic, c)
+	id := im.identity(converter, subject)
+	if kind == "bytes" && !id.inTopic && strings.Contains(id.name, "[") {
+		im.Say(convert.NotImported, subject, "its devices are named by the bytes %s, and a name cannot come from those", id.name)
+		return nil
+	}
+	if kind == "bytes" && strings.Contains(id.profile, "[") {
+		im.Say(convert.Differs, subject, "the device's type is not taken from its messages")
+		id.profile = "default"
+	}
+	d := im.mqttEntry(mapping, id, topic, c)
 	if d == nil {
 		return nil
 	}

@@ -137,7 +137,10 @@ func (im *importer) socketWrites(o convert.Object, d *device, as string) {
 	for _, entry := range o.Objects("serverSideRpc") {
 		entry.Require("methodRPC")
 		name := entry.Text("methodRPC", "")
-		im.addMethod(d, name, "write", target(name, entry.Text("methodProcessing", "")))
+		im.addMethod(d, name, "write", target(name, entry.Text("methodProcessing", "write")))
+		if !entry.Has("methodProcessing") {
+			im.Say(convert.Differs, d.subject(name), "it has no methodProcessing, so the Python gateway never sent it")
+		}
 	}
 	for _, entry := range o.Objects("attributeUpdates") {
 		entry.Require("attributeOnThingsBoard")
