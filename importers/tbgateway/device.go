@@ -10,6 +10,7 @@ import (
 )
 
 type device struct {
+	many                  bool // it stands for the devices that its messages name
 	name, sentAs, profile string
 	connector             connector
 	link                  convert.Flow
@@ -230,7 +231,11 @@ func (im *importer) rules(d *device) (nodes []convert.Map) {
 		add("rename", renames, "types", []string{"attributes"})
 	}
 	if d.sentAs != d.name {
-		add("set", convert.Flow{"device", d.sentAs}, "types", []string{"telemetry", "attributes"})
+		types := []string{"telemetry", "attributes"}
+		if d.many {
+			types = append(types, "online", "offline") // or the server would make a device of each ENTRY/id
+		}
+		add("set", convert.Flow{"device", d.sentAs}, "types", types)
 	}
 	return nodes
 }

@@ -25,7 +25,7 @@ func TestMQTTConnector(t *testing.T) {
 		"version: 3.1.1, topic: room}", "t: {json: temp, as: number}", "model: {json: info.model, as: text, send: attribute}",
 		"setT: {publish: Room 1/setT, command: '{value:json}', writable: true}", "setT: {write: setT}",
 		"retain: true, writable: true, shared: true}", "set: {device: Room 1}",
-		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}", "SN-{{ trimPrefix($device,",
+		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}", `replace($device, "topic_all/", "SN-", 1)`,
 		`both: "${a}:${b}" is not one value`, "Mine is Python code", "it uses ${requestId}", "its methodFilter is a pattern")
 }
 

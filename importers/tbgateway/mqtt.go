@@ -120,7 +120,7 @@ func (im *importer) mqttEntry(mapping convert.Object, id identity, topic string,
 	} else {
 		before, path, after, ok = cutPath(id.name)
 	}
-	if !ok || strings.Contains(before+after, "{{") {
+	if !ok || strings.ContainsAny(before+after, "{}") {
 		im.Say(convert.NotImported, fmt.Sprintf("topic %q", topic),
 			"its devices are named by %q, and a name can only come from one level of the topic or one JSON value", id.name)
 		return nil
@@ -130,9 +130,10 @@ func (im *importer) mqttEntry(mapping convert.Object, id identity, topic string,
 	d := im.mappedDevice(mapping, id, c, "mqtt")
 	d.link.Set("topic", named)
 	d.link.Set("device", path)
-	d.sentAs = fmt.Sprintf("%s{{ trimPrefix($device, '%s/') }}%s", before, d.name, after)
+	d.many = true
+	d.sentAs = fmt.Sprintf("{{ replace($device, %q, %q, 1) }}%s", d.name+"/", before, after)
 	im.Say(convert.Differs, d.subject(), "it stands for the devices that %q names. Their readings keep their names on the server, "+
-		"but RPC methods and shared attributes need an entry for each device", topic)
+		"where the entry shows as an empty device too. RPC methods and shared attributes need an entry for each device", topic)
 	return d
 }
 

@@ -52,7 +52,7 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 	}
 	config, _ := exec.Command(lab.Build(t, "tidegate"), args...).Output()
 	filled := strings.NewReplacer("localhost:1883", address, "YOUR_ACCESS_TOKEN", "tok").Replace(string(config))
-	g := lab.NewGateway(t, "%s", filled).Start()
+	lab.NewGateway(t, "%s", filled).Start()
 
 	lab.AwaitPort(t, rest)
 	answer, err := http.Post("http://u:a-long-password@"+rest+"/in", "application/json", strings.NewReader(`{"v":1.5}`))
@@ -76,6 +76,7 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 	if reply := tbReply(t, server.Call("Polled", "set", "7")); len(writes) != 1 || <-writes != "/set?to=7" {
 		t.Errorf("the method answered %s, and did not send its one request", reply)
 	}
-	t.Log(server.Names())
-	for _, c := range []string{"status", "doctor"} { o, _ := g.CLI(c); t.Log(o) } //TMP
+	if slices.Contains(server.Names(), "topic_s_up/Hall") {
+		t.Errorf("the server has a device under its local name: %q", server.Names())
+	}
 }
