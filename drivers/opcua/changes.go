@@ -25,16 +25,18 @@ type changes struct {
 	held      []message.Value // by slot, the last of each point
 	next      uint32          // the sequence number that is due, or 0 before the first change
 	refreshed time.Time
-	lost      bool // a node has gone
-	moved     bool // a value was held back, because its path has to be followed again
-	refused   bool // the server would not watch a node that it has
+	gone      []bool // by slot, the server has said that it has no such node
+	moved     bool   // a value was held back, because its path has to be followed again
+	refused   bool   // the server would not watch a node that it has
 
 	pending   []message.Value // the reading being put together, or nil
 	pendingAt int64           // its source time in Unix milliseconds, or 0
 }
 
 func newChanges(d *device, missing []message.Value) changes {
-	c := changes{of: d, held: make([]message.Value, len(missing)), refreshed: time.Now()}
+	c := changes{of: d, refreshed: time.Now()}
+	c.held = make([]message.Value, len(missing))
+	c.gone = make([]bool, len(missing))
 	for slot, v := range missing {
 		if v.Kind() == message.Bad {
 			c.fail(slot, v)
@@ -90,12 +92,12 @@ func (c *changes) change(item *ua.MonitoredItemNotification) {
 	if item.Value.Status&overflowed == overflowed {
 		c.of.feed.Reject(fmt.Errorf("changes of %s were lost: the server's queue overflowed", p.Name))
 	}
-	c.lost = c.lost || isGone(item.Value.Status)
-	if c.lost && len(p.path) > 0 && isGood(item.Value.Status) {
+	if c.gone[slot] && len(p.path) > 0 && !isGone(item.Value.Status) {
 		// Its id may have passed to another node.
 		c.moved = true
 		return
 	}
+	c.gone[slot] = isGone(item.Value.Status)
 	var at int64
 	// A point's first value is no change, and its timestamp may be years old.
 	if c.of.SourceTime && c.held[slot].Kind() != message.Absent && !item.Value.SourceTimestamp.IsZero() {

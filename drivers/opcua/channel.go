@@ -266,7 +266,7 @@ func withoutFlags(status ua.StatusCode) ua.StatusCode { return status &^ 0xFFFF 
 
 func statusName(status ua.StatusCode) string {
 	if known, ok := ua.StatusCodes[withoutFlags(status)]; ok {
-		return strings.TrimPrefix(known.Name, "Status")
+		return strings.ReplaceAll(strings.TrimPrefix(known.Name, "Status"), "ID", "Id") // as the standard spells it
 	}
 	return fmt.Sprintf("status 0x%08X", uint32(status))
 }

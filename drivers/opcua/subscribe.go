@@ -27,11 +27,12 @@ var errResubscribe = errors.New("the subscription is out of date")
 // follow keeps the device subscribed until ctx ends.
 func (d *device) follow(ctx context.Context) {
 	for {
+		began := time.Now()
 		err := d.subscribe(ctx)
 		if ctx.Err() == nil && !errors.Is(err, errResubscribe) {
 			d.feed.Failed(err)
 		}
-		if !link.Sleep(ctx, time.Second) {
+		if ctx.Err() != nil || !link.Sleep(ctx, time.Second-time.Since(began)) {
 			return
 		}
 	}
@@ -41,9 +42,8 @@ func (d *device) follow(ctx context.Context) {
 type subscription struct {
 	*device
 	changes
-	plan   *plan
-	id     uint32
-	exists []bool // by place in the plan: the node was there when it was subscribed to
+	plan *plan
+	id   uint32
 }
 
 // subscribe reports changes until something goes wrong.
@@ -129,7 +129,7 @@ func (sub *subscription) monitor(ctx context.Context) error {
 		return err
 	}
 	for i, result := range results {
-		sub.exists = append(sub.exists, !isGone(result.StatusCode))
+		sub.gone[sub.plan.slots[i]] = isGone(result.StatusCode)
 		if !isGood(result.StatusCode) {
 			sub.fail(sub.plan.slots[i], message.BadValue(statusName(result.StatusCode)))
 			sub.refused = sub.refused || !isGone(result.StatusCode)
@@ -172,7 +172,7 @@ func (sub *subscription) receive(ctx context.Context, messages <-chan *ua.Notifi
 }
 
 func (sub *subscription) lacksNodes() bool {
-	return sub.lost || len(sub.plan.slots) < len(sub.read) || slices.Contains(sub.exists, false)
+	return len(sub.plan.slots) < len(sub.read) || slices.Contains(sub.gone, true)
 }
 
 // checkNodes returns errResubscribe if a node has come, gone or moved, which servers need not report.
@@ -183,18 +183,20 @@ func (sub *subscription) checkNodes(ctx context.Context) error {
 		return err
 	}
 	sameNode := func(a, b *ua.ReadValueID) bool { return a.NodeID.Equal(b.NodeID) }
-	if sub.lost || !slices.Equal(fresh.slots, sub.plan.slots) || !slices.EqualFunc(fresh.nodes, sub.plan.nodes, sameNode) {
+	if !slices.Equal(fresh.slots, sub.plan.slots) || !slices.EqualFunc(fresh.nodes, sub.plan.nodes, sameNode) {
 		return errResubscribe
 	}
-	for i := range fresh.slots {
-		fresh.nodes[i].AttributeID = ua.AttributeIDNodeClass
+	for i, slot := range fresh.slots {
+		if !sub.gone[slot] {
+			fresh.nodes[i].AttributeID = ua.AttributeIDNodeClass // which costs the server no access to its equipment
+		}
 	}
 	results, err := s.readChecked(ctx, fresh.nodes, new(s.maxRead))
 	if err != nil {
 		return err
 	}
 	for i, result := range results[:len(fresh.slots)] {
-		if isGone(result.Status) == sub.exists[i] {
+		if isGone(result.Status) != sub.gone[fresh.slots[i]] {
 			return errResubscribe
 		}
 	}

@@ -26,10 +26,10 @@ func BenchmarkOPCUA(b *testing.B) {
 	}{
 		{"2000-a-second", 1, time.Second, "none"},
 		{"20000-a-second-encrypted", 1, 100 * time.Millisecond, "encrypt"},
-		{"100000-a-second", 5, 100 * time.Millisecond, "none"},
+		{"120000-a-second", 6, 100 * time.Millisecond, "none"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes}).Start()
+			server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes, Fast: true}).Start()
 			settings := fmt.Sprintf("url: %q, security: %s", server.URL, c.security)
 			if c.security != "none" {
 				settings += fmt.Sprintf(", fingerprint: %q", server.Fingerprint())
@@ -68,7 +68,7 @@ func BenchmarkOPCUAByTelegraf(b *testing.B) {
 	if program == "" {
 		b.Skip("TELEGRAF is not set")
 	}
-	server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes}).Start()
+	server := lab.NewOPCUA(b, lab.OPCUAOptions{Values: opcuaNodes, Fast: true}).Start()
 	broker := lab.NewMosquitto(b).Start()
 	config := fmt.Sprintf(`
 		[agent]

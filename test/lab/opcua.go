@@ -21,6 +21,7 @@ var opcuaScript string
 type OPCUAOptions struct {
 	Renumbered  bool // its two namespaces change places
 	Wary        bool // it trusts no client's certificate until told to
+	Fast        bool // it repeats its answers to large reads, to keep up with a benchmark
 	Values      int  // it has this many more Doubles, from v0 up
 	MaxNodes    int  // in a request
 	TokenMillis int  // how long a channel's keys last
