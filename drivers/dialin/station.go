@@ -111,16 +111,20 @@ func (s *Station) waiting() *net.TCPConn {
 
 // Next takes the oldest connection that has not been taken, and waits for one if need be.
 func (s *Station) Next(ctx context.Context, wait time.Duration) (*net.TCPConn, error) {
-	if s.PortError() == nil {
-		wait = max(wait, time.Until(s.opened.Add(startGrace)))
+	ctx, cancel := context.WithTimeout(ctx, max(wait, time.Until(s.opened.Add(startGrace))))
+	defer cancel()
+	for {
+		select {
+		case conn := <-s.conns:
+			return conn, nil
+		case <-ctx.Done():
+			return nil, s.Absence()
+		case <-time.After(time.Second):
+			if err := s.PortError(); err != nil {
+				return nil, err
+			}
+		}
 	}
-	select {
-	case conn := <-s.conns:
-		return conn, nil
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
-	return nil, s.Absence()
 }
 
 // Newest is Next for equipment that only answers, whose earlier connections hold nothing of use.

@@ -92,7 +92,7 @@ func (c *connector) connect(ctx context.Context) (wire, error) {
 		// Whether it is closed or the process is killed, the socket must not go on delivering a write.
 		_ = tcp.SetLinger(0)
 	}
-	w.port = socket{conn.(systemConn)}
+	w.port = &socket{systemConn: conn.(systemConn)}
 	return w, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
@@ -119,4 +120,19 @@ func TestBadNetworkPortsAreRefused(t *testing.T) {
 		`serial: {port: "tcp://0.0.0.0:4001", dial_in: {}, format: json}`:              "list those that may connect",
 		`serial: {port: "tcp://0.0.0.0:4001", dial_in: {from: [scale]}, format: json}`: "neither an IP address",
 	})
+}
+
+func TestBytesThatAConnectionLostAreNeverCalledSent(t *testing.T) {
+	l := converter(t, func(net.Conn) { <-t.Context().Done() })
+	conn, err := net.Dial("tcp", l.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &socket{systemConn: conn.(systemConn)}
+	_ = s.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+	written, _ := s.Write(make([]byte, 32<<20)) // more than the other end has room for
+	_ = s.Close()
+	if written > 0 && s.Unsent() == 0 {
+		t.Error("nothing is said to be unsent")
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,9 +28,12 @@ type systemConn interface {
 }
 
 // socket is a port over TCP, or over UDP to one address.
-type socket struct{ systemConn }
+type socket struct {
+	systemConn
+	lost atomic.Int32 // bytes that were undelivered when it was closed
+}
 
-func (s socket) Read(b []byte) (int, error) {
+func (s *socket) Read(b []byte) (int, error) {
 	n, err := s.systemConn.Read(b)
 	if errors.Is(err, io.EOF) {
 		err = errHungUp
@@ -38,7 +42,7 @@ func (s socket) Read(b []byte) (int, error) {
 }
 
 // Discard drops what has arrived, and so finds out whether the other end has hung up.
-func (s socket) Discard() error {
+func (s *socket) Discard() error {
 	raw, err := s.SyscallConn()
 	if err != nil {
 		return err
@@ -63,19 +67,26 @@ func (s socket) Discard() error {
 }
 
 // Unsent is the number of bytes that have not left, or that TCP's other end has not acknowledged.
-func (s socket) Unsent() (n int) {
+// Closing does not make it 0, so a command that a broken connection took with it is never called sent.
+func (s *socket) Unsent() int {
+	n := -1
 	if raw, err := s.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCOUTQ) })
+	}
+	if n < 0 {
+		return int(s.lost.Load())
 	}
 	return n
 }
 
 // DropUnsent resets the connection, which is the only way to stop TCP from trying.
-func (s socket) DropUnsent() error { return s.systemConn.Close() }
+func (s *socket) DropUnsent() error { return s.systemConn.Close() }
 
 // Close ends a TCP connection in the orderly way if nothing is left to deliver.
-func (s socket) Close() error {
-	if tcp, ok := s.systemConn.(*net.TCPConn); ok && s.Unsent() == 0 {
+func (s *socket) Close() error {
+	unsent := s.Unsent()
+	s.lost.Store(int32(unsent))
+	if tcp, ok := s.systemConn.(*net.TCPConn); ok && unsent == 0 {
 		_ = tcp.SetLinger(-1)
 	}
 	return s.systemConn.Close()
