@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -22,6 +23,7 @@ const (
 type device struct {
 	*spec
 	feed     *drivers.Feed
+	log      *slog.Logger
 	trace    io.Writer
 	releases []func()
 	inbox    *inbox // nil without `push`
@@ -37,7 +39,7 @@ type device struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	d := &device{spec: s, feed: feed, trace: host.Trace}
+	d := &device{spec: s, feed: feed, log: host.Log, trace: host.Trace}
 	if s.URL.Host != "" {
 		var releaseServer, releaseClient func()
 		d.server, releaseServer = drivers.Share(host, serverKey(s.URL.Address()), newServer)
@@ -87,7 +89,7 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 		return nil, errors.New("the device has no points that can be read")
 	}
 	if d.period == 0 {
-		return d.awaitPush(ctx)
+		return d.awaitPush(ctx, "")
 	}
 	if err := d.takeTurn(ctx); err != nil {
 		return nil, err

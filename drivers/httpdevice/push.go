@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/payload"
 	"tidegate/internal/conf"
 	"tidegate/internal/hint"
 	"tidegate/internal/message"
@@ -33,6 +34,7 @@ type pushSettings struct {
 	Listen       string        `yaml:"listen,required" doc:"Address and port to listen at, such as 0.0.0.0:8081."`
 	Path         string        `yaml:"path" doc:"Path that the device sends to; by default a slash and its name."`
 	Token        conf.Secret   `yaml:"token,required" doc:"What the device gives as a bearer token, a password, or token in the query."`
+	Device       payload.Path  `yaml:"device" doc:"JSON path, in a push, of the id of the device that it is from."`
 	OfflineAfter time.Duration `yaml:"offline_after" range:"100ms," doc:"Time without a reading after which the device is offline."`
 }
 
@@ -57,15 +59,19 @@ type inbox struct {
 	mu      sync.Mutex
 	closed  bool
 	last    *message.Message
-	heard   time.Time     // of the last reading, or else when the device was opened
-	arrival chan struct{} // closed by the next reading
+	lastAt  time.Time
+	senders map[string]*sender // by id; an entry for one device has one, with no id
+	arrival chan struct{}      // closed by the next reading
 }
 
 func (d *device) openInbox(host *drivers.Host) {
 	l, release := drivers.Share(host, listenKey(d.Push.Listen), func() *listener {
 		return &listener{address: d.Push.Listen, devices: map[string]*device{}}
 	})
-	d.inbox = &inbox{listener: l, heard: time.Now(), arrival: make(chan struct{})}
+	d.inbox = &inbox{listener: l, senders: map[string]*sender{}, arrival: make(chan struct{})}
+	if d.Push.Device == nil {
+		d.inbox.senders[""] = &sender{feed: d.feed, heard: time.Now()}
+	}
 	l.add(d)
 	d.releases = append(d.releases, d.closeInbox, release)
 }
@@ -81,11 +87,16 @@ func (d *device) closeInbox() {
 func (d *device) watchPushes(ctx context.Context) {
 	checks := time.Tick(min(cmp.Or(d.Push.OfflineAfter/4, time.Second), time.Second))
 	for {
-		if err := d.inbox.listener.start(); err != nil {
+		err := d.inbox.listener.start()
+		if err == nil && d.Push.Device != nil {
+			d.feed.Heard()
+		}
+		switch {
+		case err != nil:
 			d.feed.Failed(drivers.LinkFault(err))
-		} else if d.Push.OfflineAfter == 0 {
+		case d.Push.OfflineAfter == 0:
 			checks = nil
-		} else {
+		default:
 			d.checkSilence()
 		}
 		select {
@@ -94,47 +105,6 @@ func (d *device) watchPushes(ctx context.Context) {
 			return
 		}
 	}
-}
-
-func (d *device) checkSilence() {
-	d.inbox.mu.Lock()
-	defer d.inbox.mu.Unlock()
-	if time.Since(d.inbox.heard) > d.Push.OfflineAfter && d.feed.Status().State != drivers.Offline {
-		d.feed.Failed(d.nothingCame())
-	}
-}
-
-func (d *device) nothingCame() error {
-	return hint.New("the device has pushed nothing in time",
-		fmt.Sprintf("check that it sends to %s at %s, with its token", d.Push.Path, d.Push.Listen))
-}
-
-// awaitPush returns the last reading if it came within offline_after, or a minute, and otherwise waits for the next.
-func (d *device) awaitPush(ctx context.Context) (*message.Message, error) {
-	if err := d.inbox.listener.start(); err != nil {
-		return nil, err
-	}
-	for {
-		d.inbox.mu.Lock()
-		last := d.inbox.last
-		fresh := time.Since(d.inbox.heard) < cmp.Or(d.Push.OfflineAfter, time.Minute)
-		arrival := d.inbox.arrival
-		d.inbox.mu.Unlock()
-		if last != nil && fresh {
-			return copyOf(last), nil
-		}
-		select {
-		case <-arrival:
-		case <-ctx.Done():
-			return nil, d.nothingCame()
-		}
-	}
-}
-
-func copyOf(m *message.Message) *message.Message {
-	copied := *m
-	copied.Values = slices.Clone(m.Values)
-	return &copied
 }
 
 var errClosed = errors.New("the device is being reloaded; send it again")
@@ -244,11 +214,17 @@ func (d *device) takePush(body []byte, receipt func()) error {
 	if err != nil {
 		return err
 	}
+	from, err := d.senderOf(body)
+	if err != nil {
+		return err
+	}
+	from.heard = time.Now()
+	m.Device = from.feed.Name()
 	in.last = copyOf(m)
-	in.heard = time.Now()
+	in.lastAt = from.heard
 	close(in.arrival)
 	in.arrival = make(chan struct{})
 	m.Receipt = receipt
-	d.feed.Report(m, d.attributes)
+	from.feed.Report(m, d.attributes)
 	return nil
 }

@@ -1,6 +1,7 @@
 package httpdevice
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -61,5 +62,21 @@ func TestADeviceThatStopsPushingGoesOffline(t *testing.T) {
 	d.Await("offline", func() bool { return d.Feed.Status().State == drivers.Offline })
 	if reason := d.Feed.Status().LastError; !strings.Contains(reason, "pushed nothing") {
 		t.Error(reason)
+	}
+}
+
+func TestPushesThatNameTheirDevices(t *testing.T) {
+	d := open(t, "{http: {push: {listen: %q, token: 0123456789ab, device: id}}, points: {v: {}}}", lab.FreeAddress(t))
+	push := func(body string) error { return d.Device.(*device).takePush([]byte(body), nil) }
+	lab.Must(t, push(`{"id":"a","v":1}`))
+	lab.Must(t, push(`{"id":7,"v":2}`))
+	d.Expect("online", "d/a online", "d/a v=1", "d/7 online", "d/7 v=2")
+	if push(`{"v":3}`) == nil {
+		t.Error("a push with no id was taken")
+	}
+	for i := 2; i <= maxSenders; i++ {
+		if err := push(fmt.Sprintf(`{"id":"n%d","v":1}`, i)); (err != nil) != (i == maxSenders) {
+			t.Fatalf("device %d: %v", i+1, err)
+		}
 	}
 }

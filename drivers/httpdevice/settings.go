@@ -89,6 +89,8 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	switch {
 	case s.URL.Host == "" && s.Push == nil:
 		d.Settings.Errorf("an HTTP device needs a `url` to poll, or `push`")
+	case s.URL.Host != "" && s.Push != nil && s.Push.Device != nil:
+		d.Settings.Errorf("an entry with `push.device` stands for many devices, so it has no `url` and cannot be written")
 	case s.URL.Host != "" && s.readable() && (s.Push == nil || d.PollGiven):
 		s.period = d.Poll
 	}

@@ -52,7 +52,7 @@ func (im *importer) identity(converter convert.Object, subject string) identity 
 	}
 	typeInTopic := o.Text("deviceProfileExpressionSource", "") == "topic" || typeKey == "deviceTypeTopicExpression"
 	if strings.Contains(id.profile, "${") || typeInTopic && regexp.QuoteMeta(id.profile) != id.profile {
-		im.Say(convert.Differs, subject, "the device's type is not taken from its messages; one that is new to the server gets `default`")
+		im.Say(convert.Differs, subject, "the device's type is not taken from its messages, so a new one gets `default`")
 		id.profile = "default"
 	}
 	return id
@@ -85,6 +85,21 @@ func (im *importer) mappedDevice(mapping convert.Object, id identity, c connecto
 		im.Say(convert.Note, d.subject(), "a further entry for %q, whose readings are sent under that name", id.name)
 	}
 	return d
+}
+
+// standForMany has a rule turn each ENTRY/id into the id, with the text that was before and after it.
+func (im *importer) standForMany(d *device, before, after string) {
+	d.many = true
+	d.sentAs = fmt.Sprintf("{{ replace($device, %q, %q, 1) }}%s", d.name+"/", before, after)
+	im.Say(convert.Differs, d.subject(), "it stands for the devices that its messages name. They keep their names on the server, "+
+		"where the entry shows as an empty device too. RPC methods and shared attributes need an entry for each device")
+}
+
+// entryName makes up the name of an entry that stands for many devices.
+func (im *importer) entryName(description string) string {
+	name := im.names.Unique(convert.Identifier(description), "_")
+	delete(im.names, name)
+	return name
 }
 
 // mappedPoints adds a converter's keys. layout returns nil for a value that it cannot read.
@@ -232,9 +247,11 @@ func commandLayout(text string) convert.Flow {
 	return layout
 }
 
-// downlinks gives the devices their RPC methods and attribute updates. anchor makes a
-// pattern of a device filter, and layout says how a point is written or why it cannot be.
-func (im *importer) downlinks(requests convert.Object, devices []*device, anchor string, layout func(downlink) (convert.Flow, error)) {
+// writeLayout says how a point is written, or why it cannot be.
+type writeLayout func(downlink) (convert.Flow, error)
+
+// downlinks gives the devices their RPC methods and attribute updates. anchor makes a pattern of a device filter.
+func (im *importer) downlinks(requests convert.Object, devices []*device, anchor string, layout writeLayout) {
 	for _, list := range [][2]string{{"serverSideRpc", "methodFilter"}, {"attributeUpdates", "attributeFilter"}} {
 		for _, entry := range requests.Objects(list[0]) {
 			filter := entry.Text(list[1], "")
@@ -264,7 +281,7 @@ func (im *importer) downlinks(requests convert.Object, devices []*device, anchor
 	}
 }
 
-func (im *importer) addDownlink(w downlink, layout func(downlink) (convert.Flow, error)) {
+func (im *importer) addDownlink(w downlink, layout writeLayout) {
 	if im.points > maxPoints {
 		w.Errorf("", "the files come to over %d points", maxPoints)
 		return

@@ -25,7 +25,8 @@ func TestMQTTConnector(t *testing.T) {
 		"version: 3.1.1, topic: room}", "t: {json: temp, as: number}", "model: {json: info.model, as: text, send: attribute}",
 		"setT: {publish: Room 1/setT, command: '{value:json}', writable: true}", "setT: {write: setT}",
 		"retain: true, writable: true, shared: true}", "set: {device: Room 1}",
-		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}", `replace($device, "topic_all/", "SN-", 1)`,
+		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}",
+		`replace($device, "topic_all/", "SN-", 1)`,
 		`both: "${a}:${b}" is not one value`, "Mine is Python code", "it uses ${requestId}", "its methodFilter is a pattern")
 }
 
@@ -66,6 +67,9 @@ func TestRESTConnector(t *testing.T) {
 	want(t, file(`{"type": "basic", "username": "u", "password": "a-long-password"}`),
 		"path: /in, token: a-long-password}", "http://192.0.2.2/", "set: {write: /v, method: PUT, command: '{value:json}'")
 	want(t, file(`{"type": "anonymous"}`), "its pushes are refused until")
+	want(t, []string{"rest.json", `{"server": {"port": 5000}, "mapping": [{"endpoint": "/all",
+		"converter": {"deviceNameExpression": "${name}", "timeseries": [{"key": "t", "value": "${t}"}]}}]}`},
+		"device: name}}", `replace($device, "endpoint_all/", "", 1)`)
 }
 
 func TestSocketConnector(t *testing.T) {

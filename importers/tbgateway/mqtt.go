@@ -125,15 +125,11 @@ func (im *importer) mqttEntry(mapping convert.Object, id identity, topic string,
 			"its devices are named by %q, and a name can only come from one level of the topic or one JSON value", id.name)
 		return nil
 	}
-	id.name = im.names.Unique(convert.Identifier("topic "+topic), "_")
-	delete(im.names, id.name)
+	id.name = im.entryName("topic " + topic)
 	d := im.mappedDevice(mapping, id, c, "mqtt")
 	d.link.Set("topic", named)
 	d.link.Set("device", path)
-	d.many = true
-	d.sentAs = fmt.Sprintf("{{ replace($device, %q, %q, 1) }}%s", d.name+"/", before, after)
-	im.Say(convert.Differs, d.subject(), "it stands for the devices that %q names. Their readings keep their names on the server, "+
-		"where the entry shows as an empty device too. RPC methods and shared attributes need an entry for each device", topic)
+	im.standForMany(d, before, after)
 	return d
 }
 

@@ -66,7 +66,8 @@ func (im *importer) requestDevice(mapping convert.Object, target string, c conne
 		d := im.mappedDevice(mapping, id, c, "http")
 		im.pollSettings(d, mapping, method, isForm)
 		im.mappedPoints(d, converter, im.jsonLayout(root))
-		im.noteOnce("request", "an answer is one reading; for one that is a list, start each point's `json` with its place, such as [0]")
+		im.noteOnce("request",
+			"an answer is one reading; for one that is a list, start each point's `json` with its place, such as [0]")
 		im.reportUnused(converter, d.subject(), "")
 		im.reportUnused(mapping, d.subject(),
 			"`content` was never sent, and redirects are followed if they stay on the host", "content", "allowRedirects")
@@ -112,7 +113,7 @@ func (im *importer) fixedJSONDevice(mapping convert.Object, subject string) (con
 	}
 	id := im.identity(converter, subject)
 	if !id.constant() {
-		im.Say(convert.NotImported, subject, "its devices are named by %q, and an HTTP device has a fixed name; "+
+		im.Say(convert.NotImported, subject, "its devices are named by %q, and a polled device has a fixed name; "+
 			"give each its own URL and mapping, and import again", id.name)
 	}
 	return converter, id, id.constant()

@@ -20,7 +20,8 @@ func (im *importer) restConnector(file convert.Object, c connector) {
 	listen := net.JoinHostPort(server.Text("host", "127.0.0.1"), strconv.Itoa(server.Int("port", 5000, 1, 65535)))
 	server.Ignore("security")
 	if server.Bool("SSL", false) {
-		im.Say(convert.Differs, "connector "+c.name, "the listener has no TLS; its devices must use http://, or a proxy in front of it")
+		im.Say(convert.Differs, "connector "+c.name,
+			"the listener has no TLS; its devices must use http://, or a proxy in front of it")
 	}
 	writer := httpWriter{importer: im, targets: map[*device]*httpTarget{}}
 	var devices []*device
@@ -37,13 +38,22 @@ func (im *importer) restDevice(mapping convert.Object, listen string, c connecto
 	mapping.Require("endpoint")
 	path := mapping.Text("endpoint", "")
 	subject := fmt.Sprintf("endpoint %q", path)
-	converter, id, ok := im.fixedJSONDevice(mapping, subject)
-	if !ok {
+	converter, kind := im.converter(mapping, subject, "json")
+	if kind == "" {
 		return nil
 	}
 	if strings.Contains(path, "{") {
 		im.Say(convert.NotImported, subject, "a device pushes to one fixed path")
 		return nil
+	}
+	id := im.identity(converter, subject)
+	before, idPath, after, named := cutPath(id.name)
+	if !id.constant() && (!named || strings.ContainsAny(before+after, "{}")) {
+		im.Say(convert.NotImported, subject, "its devices are named by %q, and a name can only come from one JSON value", id.name)
+		return nil
+	}
+	if named {
+		id.name = im.entryName("endpoint " + path)
 	}
 	d := im.mappedDevice(mapping, id, c, "http")
 	token := basicLogin(mapping.Object("security")).password
@@ -52,7 +62,12 @@ func (im *importer) restDevice(mapping convert.Object, listen string, c connecto
 		im.Say(convert.Differs, d.subject(), "its pushes are refused until it sends the new `push.token` in the config, "+
 			"as a password or as in %s?token=TOKEN; it had no password of %d characters or more", path, httpdevice.MinToken)
 	}
-	d.link.Set("push", convert.Flow{"listen", listen, "path", path, "token", token})
+	push := convert.Flow{"listen", listen, "path", path, "token", token}
+	if named {
+		push.Set("device", idPath)
+		im.standForMany(d, before, after)
+	}
+	d.link.Set("push", push)
 	if response := mapping.Object("response"); response.Bool("responseExpected", false) || response.Has("successResponse") {
 		im.Say(convert.Differs, d.subject(), "a push is answered with status 200 and no text")
 	}

@@ -46,7 +46,8 @@ func (im *importer) socketConnector(file convert.Object, c connector) {
 			im.Say(convert.Differs, d.subject(), "it may send from any port")
 		}
 		if from.Bits() == 0 {
-			im.Say(convert.Note, d.subject(), "any machine may send its readings and get its writes; put its address in `dial_in.from`")
+			im.Say(convert.Note, d.subject(),
+				"any machine may send its readings and get its writes; put its address in `dial_in.from`")
 		}
 		d.link = convert.Flow{
 			"port", port,
@@ -81,8 +82,8 @@ func (im *importer) socketDevice(o convert.Object, d *device) {
 		im.Say(convert.NotImported, d.subject(), "its encoding is %s, and only utf-8, ascii and hex are read", encoding)
 		return
 	}
-	im.noteOnce("socket", "a message ends with its datagram, a hang-up or a pause of 100 ms, and blanks around a value are left out; "+
-		"if messages have a line end, give it as `frame.end`")
+	im.noteOnce("socket", "a message ends with its datagram, a hang-up or a pause of 100 ms, "+
+		"and blanks around a value are left out; if messages have a line end, give it as `frame.end`")
 	inherited := im.strategy(o, d.connector.strategy)
 	for _, list := range [][2]string{{"telemetry", ""}, {"attributes", "attribute"}} {
 		for _, entry := range o.Objects(list[0]) {
@@ -129,7 +130,8 @@ func (im *importer) socketWrites(o convert.Object, d *device, as string) {
 			}
 			im.Say(convert.Differs, d.subject(name),
 				"it sends printable ASCII, with a bool as true or false, and a method answers {\"success\":true}")
-			p := &point{key: name, layout: append(convert.Flow{"as", "text"}, commandLayout("{value}")...), send: "never", writable: true}
+			layout := append(convert.Flow{"as", "text"}, commandLayout("{value}")...)
+			p := &point{key: name, layout: layout, send: "never", writable: true}
 			im.add(d, p)
 			return p
 		}

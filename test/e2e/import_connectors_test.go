@@ -42,7 +42,7 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 			"serverSideRpc": [{"methodFilter": "set", "requestUrlExpression": "set?to=${params}"}]}`, web.URL, keys),
 		"rest": fmt.Sprintf(`{"server": {"port": %s}, "mapping": [{"endpoint": "/in",
 			"security": {"type": "basic", "username": "u", "password": "a-long-password"},
-			"converter": {"deviceNameExpression": "Pushed", "timeseries": %s}}]}`, port(rest), keys),
+			"converter": {"deviceNameExpression": "${name}", "timeseries": %s}}]}`, port(rest), keys),
 		"socket": fmt.Sprintf(`{"socket": {"port": %s},
 			"devices": [{"address": "*:*", "deviceName": "Raw", "telemetry": [{"key": "level", "byteFrom": 2}]}]}`, port(socket)),
 	} {
@@ -55,7 +55,8 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 	lab.NewGateway(t, "%s", filled).Start()
 
 	lab.AwaitPort(t, rest)
-	answer, err := http.Post("http://u:a-long-password@"+rest+"/in", "application/json", strings.NewReader(`{"v":1.5}`))
+	answer, err := http.Post("http://u:a-long-password@"+rest+"/in", "application/json",
+		strings.NewReader(`{"name":"Pushed","v":1.5}`))
 	lab.Must(t, err)
 	lab.Must(t, answer.Body.Close())
 	lab.AwaitPort(t, socket)
