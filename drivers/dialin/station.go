@@ -18,7 +18,8 @@ const (
 	// maxWaiting is how many connections or datagrams a station holds until they are taken.
 	maxWaiting = 64
 	// startGrace is how long equipment is given to notice that the port has opened.
-	startGrace = 10 * time.Second
+	// It ends before a command's deadline, so that `tidegate read` can say what is wrong.
+	startGrace = 8 * time.Second
 )
 
 // Station receives what one Caller sends to the gateway.

@@ -39,8 +39,10 @@ func startAgent(t *testing.T) *fakeAgent {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		buffer := make([]byte, 1<<16)
+		codec := &gosnmp.GoSNMP{}
+		(&agent{Username: "op"}).secure(codec)
 		for n, from, err := a.port.ReadFrom(buffer); err == nil; n, from, err = a.port.ReadFrom(buffer) {
-			if request, err := new(gosnmp.GoSNMP).SnmpDecodePacket(slices.Clone(buffer[:n])); err == nil {
+			if request, err := codec.SnmpDecodePacket(slices.Clone(buffer[:n])); err == nil {
 				a.answer(request, from)
 			}
 		}
@@ -99,6 +101,14 @@ func (a *fakeAgent) answer(request *gosnmp.SnmpPacket, to net.Addr) {
 			reply.Variables = append(reply.Variables, next)
 		}
 	}
+	if request.Version == gosnmp.Version3 {
+		reply.MsgID = request.MsgID
+		reply.SecurityModel = gosnmp.UserSecurityModel
+		reply.SecurityParameters = &gosnmp.UsmSecurityParameters{UserName: "op", AuthoritativeEngineID: "engine"}
+	}
+	if len(request.Variables) == 0 {
+		report(reply, unknownEngine)
+	}
 	if a.spoil != nil && !a.spoil(request, reply) {
 		return
 	}
@@ -108,6 +118,17 @@ func (a *fakeAgent) answer(request *gosnmp.SnmpPacket, to net.Addr) {
 	} else {
 		_, _ = a.port.WriteTo(data, to)
 	}
+}
+
+// The counters that an agent of version 3 reports, from RFC 3414.
+const (
+	outOfTime     = ".1.3.6.1.6.3.15.1.1.2.0"
+	unknownEngine = ".1.3.6.1.6.3.15.1.1.4.0"
+)
+
+func report(reply *gosnmp.SnmpPacket, counter string) {
+	reply.PDUType = gosnmp.Report
+	reply.Variables = []gosnmp.SnmpPDU{{Name: counter, Type: gosnmp.Counter32, Value: uint(1)}}
 }
 
 // open opens a device on the agent, with more settings and its points.

@@ -189,7 +189,8 @@ func (s *session) explain(err error) error {
 	case failure != nil:
 		return failure
 	case s.Version == "3":
-		return hint.With(fmt.Errorf("the login failed: %.200s", err.Error()), "check `username`, `auth`, `privacy` and the passwords")
+		return hint.With(fmt.Errorf("the login failed: %.200s", err.Error()),
+			"check `username`, `auth`, `privacy` and the passwords")
 	}
 	return fmt.Errorf("bad reply: %.200s", err.Error())
 }

@@ -73,7 +73,7 @@ func (a *agent) complete() error {
 	if a.Version != "3" {
 		a.Community = cmp.Or(a.Community, "public")
 		if a.Username+a.Auth+a.Privacy+a.Context != "" || a.AuthPassword+a.PrivacyPassword != "" {
-			return errors.New("`username`, `auth`, `privacy`, their passwords and `context` are for version 3, which needs a `username`")
+			return errors.New("`username`, `auth`, `privacy`, their passwords and `context` are for version 3")
 		}
 		return nil
 	}

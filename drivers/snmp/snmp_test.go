@@ -143,6 +143,25 @@ func TestASetIsSentOnce(t *testing.T) {
 	}
 }
 
+func TestAReportDoesNotHaveASetSentAgain(t *testing.T) {
+	for _, counter := range []string{outOfTime, unknownEngine} {
+		a := startAgent(t)
+		a.put("1.3.1", gosnmp.Integer, 0)
+		a.misbehave(func(request, reply *gosnmp.SnmpPacket) bool {
+			if request.PDUType == gosnmp.SetRequest {
+				report(reply, counter)
+			}
+			return true
+		})
+		d := a.open(t, "username: op", "a: {oid: 1.3.1, writable: true}")
+		err := d.Write(t.Context(), "a", message.IntValue(1))
+		expect(t, d, "a=0")
+		if got := a.written(); len(got) != 1 || !errors.Is(err, drivers.ErrOutcomeUnknown) {
+			t.Errorf("wrote %q: %v", got, err)
+		}
+	}
+}
+
 func TestNoSetIsSentLateOrOnceItsPermissiveHasGone(t *testing.T) {
 	a := startAgent(t)
 	a.put("1.3.1", gosnmp.Integer, 0)
