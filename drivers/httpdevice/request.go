@@ -49,11 +49,10 @@ type clientKey struct {
 
 func (s *spec) newClient(sendOnce bool) *link.HTTP {
 	return link.NewHTTP(link.HTTPOptions{
-		TLS:        s.tlsConfig,
-		MaxAnswer:  s.MaxKiB << 10,
-		SendOnce:   sendOnce,
-		Direct:     true,
-		PlainPolls: !sendOnce && !s.URL.Secure(),
+		TLS:       s.tlsConfig,
+		MaxAnswer: s.MaxKiB << 10,
+		SendOnce:  sendOnce,
+		Direct:    true,
 	})
 }
 

@@ -41,8 +41,6 @@ type HTTPOptions struct {
 	SendOnce bool
 	// Direct ignores HTTP_PROXY and HTTPS_PROXY, which are for the way out of the site.
 	Direct bool
-	// PlainPolls says that every request is a GET to one http:// server, with no proxy. Those can be made more cheaply.
-	PlainPolls bool
 	// Transport takes the place of the network, in a rehearsal or a test.
 	Transport http.RoundTripper
 }
@@ -57,9 +55,7 @@ type HTTP struct {
 // NewHTTP returns a client, which connects at its first request.
 func NewHTTP(o HTTPOptions) *HTTP {
 	transport := o.Transport
-	if o.PlainPolls {
-		transport = &inlineTransport{meter: cmp.Or(o.Meter, new(Meter))}
-	} else if transport == nil {
+	if transport == nil {
 		transport = newTransport(o)
 	}
 	return &HTTP{
