@@ -63,14 +63,23 @@ func sendRelease(ctx context.Context, daemon admin.Client, path string, options 
 		return s, err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return s, fmt.Errorf("%s is a folder; name the release's file", path)
+	}
 	var body io.Reader = file
-	signature, err := os.ReadFile(path + ".minisig")
+	signaturePath := release.BinaryName(path) + ".minisig"
+	signature, err := os.ReadFile(signaturePath)
+	if errors.Is(err, fs.ErrNotExist) {
+		signaturePath = path + ".minisig"
+		signature, err = os.ReadFile(signaturePath)
+	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist): // the file may begin with its signature
+	case release.LeadingSignature(file) != nil: // it needs no other
+	case errors.Is(err, fs.ErrNotExist): // the daemon refuses it, and records that
 	case err != nil:
 		return s, err
 	case !release.IsSignature(signature):
-		return s, fmt.Errorf("%s.minisig is not a signature that minisign wrote", path)
+		return s, fmt.Errorf("%s is not a signature that minisign wrote", signaturePath)
 	default:
 		body = release.WithSignature(signature, file)
 	}

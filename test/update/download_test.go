@@ -119,6 +119,12 @@ func TestADownloadFallsBackFromABadPatchAndResumes(t *testing.T) {
 	}
 	s.install(map[string]any{"url": web.URL + "/missing"})
 	s.awaitEvent("failed", "404")
+	lab.Must(t, os.WriteFile(filepath.Join(s.Publisher.Dir, "unsigned"), packed, 0o644))
+	s.install(map[string]any{"url": web.URL + "/unsigned"})
+	s.awaitEvent("failed", "not signed")
+	if sent := web.sentOf("unsigned"); sent > release.MaxSignature {
+		t.Errorf("%d bytes of an unsigned file were fetched", sent)
+	}
 
 	t.Log("the link fails half-way, and then the daemon dies")
 	s.install(map[string]any{"url": web.URL + "/" + name + "?token=hush"})
@@ -133,6 +139,7 @@ func TestADownloadFallsBackFromABadPatchAndResumes(t *testing.T) {
 	if received := s.Snapshot().Uplinks[0].Received; received < int64(len(packed)/3) {
 		t.Errorf("only %d bytes were counted", received)
 	}
+	s.install(map[string]any{"url": web.URL + "/" + name + "?token=hush"}) // a repeat keeps what has been fetched
 	s.Kill()
 	web.serve(s.Publisher.Dir, 0)
 	s.AwaitUpdate(next, "accepted")
@@ -142,6 +149,15 @@ func TestADownloadFallsBackFromABadPatchAndResumes(t *testing.T) {
 	if text := fmt.Sprint(s.cloud.Records(), s.Output()); strings.Contains(text, "hush") {
 		t.Error("the URL's token was shown")
 	}
+
+	t.Log("the release that runs is not fetched again")
+	sent := web.sentOf(name + ".gz")
+	s.install(map[string]any{"url": web.URL + "/" + name})
+	s.awaitEvent("accepted", "already running")
+	if more := web.sentOf(name+".gz") - sent; more > 0 || web.sentOf(name) > 0 {
+		t.Errorf("the server sent %d more bytes", more)
+	}
+	s.wantCLI(true, "already running", "update", path+".gz")
 }
 
 func TestAnUpdateNeedsPermissionAndLeavesTheBufferItsRoom(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	signatureSuffix = ".minisig"
 	// A file is asked for in parts, one at a time, so that little of it is ever queued ahead of an alarm's acknowledgement.
 	smallestPart = 4 << 10
 	largestPart  = 1 << 20
@@ -27,7 +26,10 @@ const (
 	maxInstalls  = 3
 )
 
-var errSilent = fmt.Errorf("the server sent nothing for %v", silenceLimit)
+var (
+	errSilent = fmt.Errorf("the server sent nothing for %v", silenceLimit)
+	errCut    = errors.New("the connection to the server was cut, and will be tried again")
+)
 
 // final is an error of a download that trying again cannot mend.
 type final struct{ error }
@@ -36,6 +38,8 @@ func (e final) Unwrap() error { return e.error }
 
 // fetchAndInstall carries a stored job as far as the change-over, from wherever it had got to.
 func (u *updater) fetchAndInstall(ctx context.Context, j *job) {
+	u.setFetching(&j.Request)
+	defer u.setFetching(nil)
 	err := u.tryForms(ctx, j)
 	if err == nil || ctx.Err() != nil && cancellation(ctx) == nil {
 		return
@@ -46,7 +50,7 @@ func (u *updater) fetchAndInstall(ctx context.Context, j *job) {
 // tryForms installs from the smallest form of the release that the server has and that turns out good.
 func (u *updater) tryForms(ctx context.Context, j *job) error {
 	if !j.Looked {
-		if err := u.persist(ctx, j, u.fetchSignature); err != nil {
+		if err := u.findSignature(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -124,6 +128,9 @@ func (u *updater) persist(ctx context.Context, j *job, step func(context.Context
 		if s.Bytes > before {
 			backoff.Reset()
 		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errCut
+		}
 		s.Reason = clip(err.Error())
 		u.note(s)
 		if !told && !errors.Is(err, uplink.ErrNotConnected) {
@@ -175,30 +182,6 @@ type watchedBody struct {
 func (b watchedBody) Read(p []byte) (int, error) {
 	b.silence.Reset(silenceLimit)
 	return b.ReadCloser.Read(p)
-}
-
-// fetchSignature looks beside the file, and refuses a stranger's signature before any data is spent on the file.
-func (u *updater) fetchSignature(ctx context.Context, j *job, from source) error {
-	var text []byte
-	err := from.read(ctx, signatureSuffix, 0, release.MaxSignature, func(part uplink.FilePart) (err error) {
-		text, err = io.ReadAll(io.LimitReader(part.Body, release.MaxSignature))
-		return err
-	})
-	if err != nil && !errors.Is(err, uplink.ErrNoFile) {
-		return err
-	}
-	if release.IsSignature(text) {
-		keys, err := u.host.Keys()
-		if err == nil {
-			_, err = keys.Signer(text)
-		}
-		if err != nil {
-			return final{err}
-		}
-		j.Signature = text
-	}
-	j.Looked = true
-	return u.save(j)
 }
 
 // transfer is the download of one file. What is on disk is what has been fetched.

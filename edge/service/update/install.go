@@ -83,7 +83,7 @@ func (u *updater) unpackAndVerify(j *job) (slots.Slot, error) {
 		signature = j.Signature
 	}
 	if signature == nil {
-		return slots.Slot{}, errors.New("the release is not signed: it has no .minisig file beside it, and none at its start")
+		return slots.Slot{}, errUnsigned
 	}
 	binary, err := os.Open(u.dir.File(unpackedFile))
 	if err != nil {
@@ -102,6 +102,7 @@ func (u *updater) unpackAndVerify(j *job) (slots.Slot, error) {
 		return slots.Slot{}, err
 	}
 	if own, _ := ownSum(); own == sum {
+		u.renewSignature(sum, signature)
 		return slots.Slot{}, errRunning
 	}
 	slot := slots.Slot{Version: manifest.Version, Sum: sum, Signature: signature}

@@ -2,6 +2,7 @@ package update
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/url"
 	"time"
 
@@ -52,6 +53,24 @@ func (u *updater) newJob(r request, caller command.Caller) (*job, error) {
 	r.Uplink = cmp.Or(caller.Uplink, r.Uplink)
 	terms := trial.Terms{Limit: limit, Uplink: caller.Uplink, MayStop: r.MayStop}
 	return &job{Request: r, Caller: caller.Name, Terms: terms}, nil
+}
+
+// hasSameSource reports whether both fetch the same files. ThingsBoard is told of each package's end, so those never do.
+func (r request) hasSameSource(other request) bool {
+	return r.URL == other.URL && r.Release == other.Release && r.Uplink == other.Uplink && r.Package == nil && other.Package == nil
+}
+
+// takeOver goes on from a stored job's download if that is of the same release, and reports whether it is.
+func (j *job) takeOver(stored json.RawMessage) bool {
+	var earlier job
+	if json.Unmarshal(stored, &earlier) != nil || earlier.Before != nil || !earlier.Request.hasSameSource(j.Request) {
+		return false
+	}
+	earlier.Request = j.Request
+	earlier.Caller = j.Caller
+	earlier.Terms = j.Terms
+	*j = earlier
+	return true
 }
 
 // checkSource returns why a job's release cannot be fetched from where it says.

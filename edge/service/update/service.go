@@ -18,6 +18,7 @@ import (
 var (
 	errBusy     = command.Errorf(command.Busy, "an update is under way; wait for its outcome, or end it with `update.cancel`")
 	errReplaced = errors.New("another update was asked for")
+	errRepeated = errors.New("the same update was asked for again")
 )
 
 // updater runs one task at a time: a download and its install, an install alone, or a trial.
@@ -30,10 +31,11 @@ type updater struct {
 
 	record slots.Record // belongs to the task that is running
 
-	mu      sync.Mutex
-	status  Status
-	cancel  context.CancelCauseFunc // ends the task that is running; nil if there is none
-	stopped chan struct{}
+	mu       sync.Mutex
+	status   Status
+	cancel   context.CancelCauseFunc // ends the task that is running; nil if there is none
+	fetching *request                // what that task downloads, if anything
+	stopped  chan struct{}
 }
 
 // cancelled is the cause of a task's end when that was asked for. Any other cause leaves the job to be taken up again.
@@ -114,12 +116,23 @@ func (u *updater) setCancel(cancel context.CancelCauseFunc) {
 	u.cancel = cancel
 }
 
+func (u *updater) setFetching(r *request) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.fetching = r
+}
+
 // submit has task run next. It takes the place of a download, which may be one that can never end.
-func (u *updater) submit(ctx context.Context, task func(context.Context)) error {
+// If that is a download of the same release as r, its job stays stored for task to take over.
+func (u *updater) submit(ctx context.Context, r request, task func(context.Context)) error {
 	u.mu.Lock()
 	state := u.status.State
 	if state == Downloading && u.cancel != nil {
-		u.cancel(cancelled{errReplaced})
+		var cause error = cancelled{errReplaced}
+		if u.fetching != nil && u.fetching.hasSameSource(r) {
+			cause = errRepeated
+		}
+		u.cancel(cause)
 	}
 	u.mu.Unlock()
 	if state == Checking || state == Starting || state == OnTrial {
@@ -148,8 +161,10 @@ func (u *updater) installMethod(ctx context.Context, call *command.Call) (any, e
 		return nil, err
 	}
 	stored := make(chan error, 1)
-	err = u.submit(ctx, func(ctx context.Context) {
-		u.removeDownload()
+	err = u.submit(ctx, j.Request, func(ctx context.Context) {
+		if !j.takeOver(u.record.Job) {
+			u.removeDownload()
+		}
 		u.record.Outcome = nil
 		err := u.save(j)
 		if err == nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 )
 
 // ErrTooLarge means that a binary is over the limit that Unpack was given.
@@ -16,7 +17,7 @@ var ErrTooLarge = errors.New("the release is too large")
 //
 // A package is the binary, its gzip, or a patch that makes it from base. The text of a .minisig file may come first.
 func Unpack(to io.Writer, from *io.SectionReader, base io.ReaderAt, limit int64) (signature []byte, _ error) {
-	signature = leadingSignature(from)
+	signature = LeadingSignature(from)
 	start := int64(len(signature))
 	body := io.NewSectionReader(from, start, from.Size()-start)
 	out := &boundedWriter{to: to, left: limit}
@@ -35,13 +36,19 @@ func Unpack(to io.Writer, from *io.SectionReader, base io.ReaderAt, limit int64)
 	return signature, nil
 }
 
+// BinaryName returns a file's name without the suffix of a gzip or a patch. The signature is named after that.
+func BinaryName(name string) string {
+	return regexp.MustCompile(`\.(gz|from-[0-9a-f]{16}\.patch)$`).ReplaceAllString(name, "")
+}
+
 func startsWith(file io.ReaderAt, prefix string) bool {
 	start := make([]byte, len(prefix))
 	_, _ = file.ReadAt(start, 0)
 	return string(start) == prefix
 }
 
-func leadingSignature(file io.ReaderAt) (signature []byte) {
+// LeadingSignature returns the signature at the start of a package, or nil.
+func LeadingSignature(file io.ReaderAt) (signature []byte) {
 	const lines = 4
 	in := bufio.NewReader(io.NewSectionReader(file, 0, MaxSignature))
 	for range lines {

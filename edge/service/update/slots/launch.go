@@ -20,6 +20,9 @@ import (
 // the count at which the daemon gives up a config, so that is tried first.
 const maxFailedStarts = 10
 
+// errNoKey is a fault of the local file and not of the slot, which is therefore kept.
+var errNoKey = errors.New("its signature cannot be checked")
+
 // Launcher is the packaged binary, about to hand over to a slot.
 type Launcher struct {
 	StateDir string
@@ -53,8 +56,17 @@ func (l Launcher) Daemon() error {
 		l.runTrial(dir, &r)
 		_ = dir.Write(r) // if it cannot be written, the next start comes to the same verdict
 	}
+	if r.Current != nil && r.Outcome != nil && r.Outcome.Kept {
+		r.Outcome = &Outcome{State: Accepted, Version: r.Current.Version}
+		_ = dir.Write(r) // only the report depends on it
+	}
 	for r.Current != nil {
 		err = l.runCurrent(*r.Current)
+		if errors.Is(err, errNoKey) {
+			reason := fmt.Sprintf("%v; mend the local file and restart to have it back", err)
+			r.Outcome = &Outcome{State: RolledBack, Version: r.Current.Version, Reason: reason, Kept: true}
+			return errors.Join(err, dir.Write(r))
+		}
 		r.dropCurrent("it cannot start: " + err.Error())
 		err = errors.Join(err, dir.Write(r))
 	}
@@ -180,8 +192,11 @@ func OnlyWritableBy(info os.FileInfo, uid int) bool {
 // The copy is sealed before its signature is checked against the local file's keys.
 func (l Launcher) verifiedCopy(file *os.File, slot Slot) (*os.File, error) {
 	keys, err := l.Keys()
+	if err == nil {
+		_, err = keys.Signer(slot.Signature)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNoKey, err)
 	}
 	fd, err := unix.MemfdCreate("tidegate", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {

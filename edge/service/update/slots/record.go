@@ -67,6 +67,8 @@ type Outcome struct {
 	// Died says that the version ended without a verdict, so that the reason for the restart tells more.
 	Died bool `json:"died,omitempty"`
 	Told bool `json:"told,omitempty"`
+	// Kept says that the version is still the current one, and runs again at a start that can verify it.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // GoBack gives up the trial.
