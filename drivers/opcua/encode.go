@@ -77,7 +77,7 @@ func (p *point) encodeScalar(v message.Value, t ua.TypeID) (any, error) {
 	case t == ua.TypeIDNull:
 		return nil, errors.New("the node holds no value from which to tell its type")
 	case v.Kind() != message.Text:
-		return nil, fmt.Errorf("the node is a %s, and %.40s is not text", typeName(t), v)
+		return nil, fmt.Errorf("the node is a %s, and %.40s is not text; put it in double quotes", typeName(t), v)
 	}
 	switch t {
 	case ua.TypeIDString:

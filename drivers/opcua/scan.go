@@ -82,7 +82,8 @@ func (s *scan) run(ctx context.Context, r drivers.ScanRequest) (err error) {
 	if s.Security != unsecured {
 		home, err = r.Home()
 		if err != nil {
-			return fmt.Errorf("a secure scan keeps its certificate in the config's state_dir: %w", err)
+			return fmt.Errorf("a secure scan keeps its certificate in the config's state_dir, "+
+				"so name the config with -c, or make one with `tidegate init`: %w", err)
 		}
 	}
 	server := newServer(&s.access, home, r.Trace)

@@ -96,7 +96,7 @@ func (s *spec) addPoint(e conf.Entry) {
 	case f.Counter != "" && (f.Writable || picks || f.Enum != nil || f.NoValue != nil || f.selector.As != "number"):
 		e.Value.Errorf("`counter` gives a number, and takes no `writable`, `match`, `equals`, `enum` or `no_value`")
 	case f.Writable && picks:
-		e.Value.Errorf("a point with `match` or `equals` cannot be written; for true and false use `enum`")
+		e.Value.Errorf("a point with `match` or `equals` cannot be written; name its numbers with `enum`")
 	case !f.Writable && f.SetAs != "":
 		e.Value.Errorf("`set_as` needs `writable: true`")
 	case f.Counter != "" && f.Send == "never":
@@ -122,7 +122,7 @@ func (s *spec) addPoint(e conf.Entry) {
 }
 
 var (
-	noObject   = message.BadValue("the agent has no such object, or does not show it to this login")
+	noObject   = message.BadValue("the agent has no such object, or hides it from this login; outside a table an OID ends in .0")
 	noInstance = message.BadValue("the agent has no such instance; an object outside a table ends in .0")
 	notText    = message.BadValue("the bytes are not text; use `as: hex`, or `as: text` to take them anyway")
 )

@@ -36,6 +36,9 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	if err != nil {
 		return err
 	}
+	if err := f.checkBool(valueOf(target)); err != nil {
+		return err
+	}
 	if f.SetAs != "" {
 		target.Type = map[string]gosnmp.Asn1BER{
 			"integer": gosnmp.Integer, "unsigned": gosnmp.Gauge32, "timeticks": gosnmp.TimeTicks,
@@ -50,6 +53,18 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 		return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
 	return d.session.set(ctx, target)
+}
+
+// checkBool keeps 0 from being written as false to an object that has been seen to use other numbers.
+func (f *field) checkBool(now message.Value) error {
+	if f.As != "bool" || !now.IsNumber() {
+		return nil
+	}
+	if _, err := register.Bool(now); err != nil {
+		return fmt.Errorf("%w: `as: bool` writes 1 or 0, but the object holds %v; name its numbers with `enum`",
+			drivers.ErrInvalidValue, now)
+	}
+	return nil
 }
 
 // locate reads the object that f stands for at this moment.
@@ -165,10 +180,8 @@ func (f *field) encode(kind gosnmp.Asn1BER, v message.Value) (any, error) {
 			return nil, errors.New("the object takes an IPv4 address")
 		}
 		return address.String(), nil
-	case kind == gosnmp.OctetString && f.As == "hex":
-		return hex.DecodeString(v.String())
-	case kind == gosnmp.OctetString && (f.selector.As == "" || f.As == "text"):
-		return []byte(v.String()), nil
+	case kind == gosnmp.OctetString && (f.selector.As == "" || f.As == "text" || f.As == "hex"):
+		return f.encodeText(v)
 	}
 	raw, _, err := f.rawNumber(v)
 	if err != nil {
@@ -183,6 +196,17 @@ func (f *field) encode(kind gosnmp.Asn1BER, v message.Value) (any, error) {
 		return uint32(raw.Rat().Num().Int64()), checkWhole(raw.Rat(), v, 0, math.MaxUint32)
 	}
 	return nil, fmt.Errorf("an object of type %v cannot be written", kind)
+}
+
+// encodeText refuses a number, which has lost its spelling: 0012 would be written as 12.
+func (f *field) encodeText(v message.Value) ([]byte, error) {
+	if v.Kind() != message.Text {
+		return nil, fmt.Errorf("the object takes text, and %.40s is not text; put it in double quotes", v)
+	}
+	if f.As == "hex" {
+		return hex.DecodeString(v.Text())
+	}
+	return []byte(v.Text()), nil
 }
 
 func checkWhole(raw *big.Rat, v message.Value, low, high int64) error {
