@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -30,17 +32,19 @@ func (c *cli) write() *cobra.Command {
 		Short: "Write one point",
 		Args:  cobra.ExactArgs(3),
 		Long: `Write one point. VALUE is a number, true or false, or else text. ` +
-			`Text that looks like one of those needs double quotes, which the shell must not take: '"007"'.`,
+			`Text that looks like one of those needs double quotes, which the shell must not take: '"007"'. ` +
+			`A point with "as: text" gets a number as it was typed.`,
 	}
 	console := c.console(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		value, err := message.ParseNumber(args[2])
-		if err != nil && value.UnmarshalJSON([]byte(args[2])) != nil {
-			value = message.TextValue(args[2])
+		gateway := console()
+		value, err := typedValue(args[2], func() (bool, error) { return takesText(cmd.Context(), gateway, args[0], args[1]) })
+		if err != nil {
+			return err
 		}
 		var written command.Written
 		params := command.WriteParams{Device: args[0], Point: args[1], Value: value}
-		if err := console().Call(cmd.Context(), "write", params, &written); err != nil {
+		if err := gateway.Call(cmd.Context(), "write", params, &written); err != nil {
 			return err
 		}
 		answer := ""
@@ -51,6 +55,38 @@ func (c *cli) write() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// typedValue reads a value from the command line. A number such as 0012 keeps its spelling if the point takes text.
+func typedValue(typed string, takesText func() (bool, error)) (message.Value, error) {
+	value, err := message.ParseNumber(typed)
+	if err != nil {
+		if value.UnmarshalJSON([]byte(typed)) != nil {
+			value = message.TextValue(typed)
+		}
+		return value, nil
+	}
+	if value.String() == typed {
+		return value, nil
+	}
+	text, err := takesText()
+	if text {
+		value = message.TextValue(typed)
+	}
+	return value, err
+}
+
+func takesText(ctx context.Context, gateway *edge.Console, device, point string) (bool, error) {
+	var devices []command.Device
+	if err := gateway.Call(ctx, "devices", nil, &devices); err != nil {
+		return false, err
+	}
+	for _, d := range devices {
+		if d.Name == device {
+			return slices.ContainsFunc(d.Points, func(p command.Point) bool { return p.Name == point && p.Text }), nil
+		}
+	}
+	return false, nil
 }
 
 func (c *cli) call() *cobra.Command {

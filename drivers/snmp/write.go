@@ -198,15 +198,15 @@ func (f *field) encode(kind gosnmp.Asn1BER, v message.Value) (any, error) {
 	return nil, fmt.Errorf("an object of type %v cannot be written", kind)
 }
 
-// encodeText refuses a number, which has lost its spelling: 0012 would be written as 12.
+// encodeText refuses a number unless the point has `as`, since it may have lost its spelling: 0012 would go as 12.
 func (f *field) encodeText(v message.Value) ([]byte, error) {
-	if v.Kind() != message.Text {
+	if f.As == "" && v.Kind() != message.Text {
 		return nil, fmt.Errorf("the object takes text, and %.40s is not text; put it in double quotes", v)
 	}
 	if f.As == "hex" {
-		return hex.DecodeString(v.Text())
+		return hex.DecodeString(v.String())
 	}
-	return []byte(v.Text()), nil
+	return []byte(v.String()), nil
 }
 
 func checkWhole(raw *big.Rat, v message.Value, low, high int64) error {

@@ -41,6 +41,7 @@ func describeWith(e *catalog.Entry, listed func(*drivers.Point) bool) Device {
 	for i := range e.Points {
 		if p := &e.Points[i]; listed(p) {
 			point := Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Desired, Min: p.Min, Max: p.Max}
+			point.Text = p.Writable && p.Kind == drivers.Text && p.Names == nil
 			described.Points = append(described.Points, point)
 		}
 	}

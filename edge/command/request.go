@@ -201,6 +201,7 @@ type Point struct {
 	Unit     string        `json:"unit,omitempty"`
 	Writable bool          `json:"writable,omitempty"`
 	Shared   bool          `json:"shared,omitempty"`
+	Text     bool          `json:"text,omitempty"` // it is writable, and the config says that it takes text
 	Min      message.Value `json:"min,omitzero"`
 	Max      message.Value `json:"max,omitzero"`
 }
