@@ -122,7 +122,8 @@ func TestWhatWaitsForASlowNodeIsBounded(t *testing.T) {
 			t.Errorf("only %d of 100 MiB have come out", out)
 		}
 		time.Sleep(10 * time.Second)
-		if waiting := e.Stats()[0].Waiting; waiting > maxWaiting+1 {
+		// Beside those of the timer, one message is running, and one of the device's own may be waiting.
+		if waiting := e.Stats()[0].Waiting; waiting > maxWaiting+2 {
 			t.Errorf("%d messages of the timer are waiting", waiting)
 		}
 		e.Close()

@@ -77,7 +77,7 @@ func (l *Link) Validate() error {
 	case l.URL.framing == mbap && l.Echo != nil:
 		return errors.New("`echo` is for RTU and ASCII")
 	}
-	return l.Quirks.validate(l.URL.framing)
+	return l.validate(l.URL.framing)
 }
 
 func (l *Link) retries() int {

@@ -344,7 +344,7 @@ func TestNodesWithMemory(t *testing.T) {
 		want(`telemetry a {"t":1}`, `telemetry a {"t":2}`)
 
 	for node, want := range map[tbNode][]string{
-		tbNode{class: "TbMsgCountNode", config: `{"interval": 2, "telemetryPrefix": "n"}`}: {
+		{class: "TbMsgCountNode", config: `{"interval": 2, "telemetryPrefix": "n"}`}: {
 			`telemetry  {"n_tidegate":3} @3000`,
 			`telemetry  {"n_tidegate":0} @5000`,
 		},
