@@ -23,8 +23,6 @@ func (g *Gateway) pump(ctx context.Context) {
 		g.rules.BeginStop()
 	})
 	next := g.queue.Next
-	collector := newCollector()
-	defer collector.stop()
 	var reported time.Time
 	var report <-chan time.Time // set while a loss waits for its report
 	for stopping := false; !stopping; {
@@ -38,7 +36,6 @@ func (g *Gateway) pump(ctx context.Context) {
 			now := time.Now()
 			g.pumpBegan.Store(&now)
 			more = g.rules.Serve(next)
-			collector.worked(now)
 			if !g.queue.HasLoss() {
 				continue
 			}

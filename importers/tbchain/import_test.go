@@ -465,7 +465,7 @@ func TestMathTakesOnlyNumbersAndKeepsTheirDigits(t *testing.T) {
 
 func TestWhatIsNotImportedActsOnNothingAndLosesNoReading(t *testing.T) {
 	for node, why := range map[tbNode]string{
-		tbNode{
+		{
 			class:  "TbJsFilterNode",
 			config: `{"scriptLang": "TBEL", "tbelScript": "return msg.t / 2 > 3;", "jsScript": "return true;"}`,
 		}: "its script is TBEL",

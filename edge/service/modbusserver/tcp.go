@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,8 +35,6 @@ type tcpServer struct {
 	*server
 	listener net.Listener // nil until the address can be had
 	requests *rate.Limiter
-	// threads has a token for each blockingSocket. A core is left over, since a waiting thread can keep one from the polls.
-	threads chan struct{}
 
 	mu   sync.Mutex
 	open map[*connection]bool
@@ -56,7 +53,6 @@ func newTCPServer(s *server) *tcpServer {
 	t := &tcpServer{
 		server:   s,
 		requests: rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/10)),
-		threads:  make(chan struct{}, runtime.GOMAXPROCS(0)-1),
 		open:     map[*connection]bool{},
 	}
 	if err := t.listen(); err != nil {
@@ -106,33 +102,18 @@ func (t *tcpServer) run(ctx context.Context) {
 		}
 		connected, cancel := context.WithCancel(ctx)
 		c := &connection{ReadWriteCloser: socket, client: client, cancel: cancel}
-		release := t.giveThread(c, socket.(*net.TCPConn))
 		t.add(c)
 		serving.Go(func() {
 			<-connected.Done()
 			_ = c.Close()
 		})
 		serving.Go(func() {
-			defer release()
 			defer t.remove(c)
 			if err := t.serve(connected, c); err != nil {
 				t.record.noteDropped(client.String(), err)
 			}
 		})
 	}
-}
-
-// giveThread makes c a blockingSocket, if a thread can be spared.
-func (t *tcpServer) giveThread(c *connection, socket *net.TCPConn) (release func()) {
-	select {
-	case t.threads <- struct{}{}:
-	default:
-		return func() {}
-	}
-	if blocking, err := takeOver(socket); err == nil {
-		c.ReadWriteCloser = blocking
-	}
-	return func() { <-t.threads }
 }
 
 // add makes room by closing a connection, since an HMI that has restarted leaves its old one behind. That is
