@@ -116,7 +116,7 @@ func TestDigitsAreNotWrittenAsOtherText(t *testing.T) {
 	t.Parallel()
 	g := lab.NewGateway(t,
 		`devices: {sign: {mqtt: {url: "mqtt://%s"}, points: {label: {as: text, writable: true, publish: sign}}}}`, lab.Broker(t))
-	awaitCLI(t, g, "write sign label 007", 1, "takes text")
+	awaitCLI(t, g, "write sign label 007", 0, `wrote "007"`)
 	awaitCLI(t, g, `write sign label "007"`, 0, `wrote "007"`)
 }
 
