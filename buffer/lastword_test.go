@@ -135,6 +135,21 @@ func TestABrokenCardHoldsNoAlarmBack(t *testing.T) {
 	})
 }
 
+func TestAnAlarmThatCameDuringAFailedWriteDoesNotWaitForTheRetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, "cloud")
+		s.must(os.MkdirAll(filepath.Join(s.stateDir, "records", "in the way"), 0o700))
+		s.alarm("created")
+		s.alarm("cleared")
+		// The second is held as if the first write had already begun.
+		l := s.lanes[message.Alarm]
+		s.holdBack(l, l.newest, l.holds[0].write+1)
+		defer s.run()()
+		pass(time.Millisecond)
+		s.wantAlarms("cloud", "created cleared")
+	})
+}
+
 func TestADeliveredAlarmIsNotToldAgain(t *testing.T) {
 	s := newSite(t, "cloud")
 	s.knowAlarms()

@@ -86,7 +86,7 @@ const (
 )
 
 // Run writes to the card what falls due, until ctx ends. After each write,
-// good or bad, it calls written with that write's number.
+// it calls written with that write's number or, if it failed, with the next.
 func (s *Store) Run(ctx context.Context, written func(write uint64)) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -110,6 +110,9 @@ func (s *Store) Run(ctx context.Context, written func(write uint64)) {
 		s.mu.Lock()
 		dueAt = s.backlog.dueAt
 		ended := s.backlog.ended
+		if s.backlog.err != nil {
+			ended++ // what came during the failed write must not wait for the retry
+		}
 		s.mu.Unlock()
 		written(ended)
 		if !dueAt.IsZero() {
