@@ -70,7 +70,8 @@ func (d Demo) Run(ctx context.Context) error {
 		ended <- d.runGateway(playing, dir, plant.Addr().String(), cellular.Address(), page)
 		end()
 	}()
-	if err = d.play(playing, boiler, cellular, cloud, page); playing.Err() != nil {
+	err = d.play(playing, boiler, cellular, cloud, page)
+	if playing.Err() != nil {
 		err = nil
 	}
 	end()
