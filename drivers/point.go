@@ -17,10 +17,10 @@ type Point struct {
 	Min        message.Value `yaml:"min,number" doc:"Lowest value that may be written."`
 	Max        message.Value `yaml:"max,number" doc:"Highest value that may be written."`
 	Permissive *Permissive   `yaml:"permissive" doc:"What must hold before the point may be written."`
-	// Desired says that the point follows a value that an uplink's server keeps for it.
-	Desired bool `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
-	Kind    Kind // may be empty
-	Held    bool // the gateway itself holds its value
+	// Shared is here because it is a key of every driver's points. No driver reads it: it is for the uplinks.
+	Shared bool `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
+	Kind   Kind // may be empty
+	Held   bool // the gateway itself holds its value
 	// Period, if set, is the time between readings of this point, in place of that of its device.
 	Period time.Duration
 	// Unpolled says that the point is in none of its device's regular readings.
@@ -62,7 +62,7 @@ func (p *Point) Declare(e conf.Entry) {
 		e.Value.Errorf("`min` and `max` must be numbers")
 	case p.Min.Float() > p.Max.Float():
 		e.Value.Errorf("`min` is above `max`")
-	case !p.Writable && (p.Min.Good() || p.Max.Good() || p.Desired):
+	case !p.Writable && (p.Min.Good() || p.Max.Good() || p.Shared):
 		e.Value.Errorf("`min`, `max` and `shared` are about writing, and need `writable: true`")
 	case p.Writable && p.Permissive == nil && e.Value.Get("permissive").Blank():
 		e.Value.Get("permissive").Errorf("`permissive` has nothing in it; check the indentation, or leave the key out")

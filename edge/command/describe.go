@@ -29,7 +29,7 @@ func DescribeEntry(e *catalog.Entry) Device {
 func Outline(all *catalog.Catalog) []Device {
 	var described []Device
 	for _, e := range all.Entries() {
-		one := describeWith(e, func(p *drivers.Point) bool { return p.Desired })
+		one := describeWith(e, func(p *drivers.Point) bool { return p.Shared })
 		one.State = string(e.Feed.Status().State)
 		described = append(described, one)
 	}
@@ -40,7 +40,7 @@ func describeWith(e *catalog.Entry, listed func(*drivers.Point) bool) Device {
 	described := Device{Name: e.Name, Profile: e.Profile, Driver: e.Driver, Points: []Point{}}
 	for i := range e.Points {
 		if p := &e.Points[i]; listed(p) {
-			point := Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Desired, Min: p.Min, Max: p.Max}
+			point := Point{Name: p.Name, Unit: p.Unit, Writable: p.Writable, Shared: p.Shared, Min: p.Min, Max: p.Max}
 			point.Text = p.Writable && p.Kind == drivers.Text && p.Names == nil
 			described.Points = append(described.Points, point)
 		}

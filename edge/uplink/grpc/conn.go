@@ -111,11 +111,11 @@ func (c *conn) send(request *pb.ConnectRequest) {
 	_ = c.stream.Send(request)
 }
 
-func (c *conn) receive(url link.URL) {
+func (c *conn) receive() {
 	for c.ctx.Err() == nil {
 		response, err := c.stream.Recv()
 		if err != nil {
-			c.end(explain(err, url))
+			c.end(explain(err))
 			return
 		}
 		c.mu.Lock()

@@ -11,7 +11,6 @@ import (
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
-	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/wire"
 	pb "tidegate/internal/wire/tidegatev1"
@@ -49,7 +48,7 @@ func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 	h.conn.stream = h
 	h.conn.maxMessage = 1000
 	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))
-	go h.conn.receive(link.URL{})
+	go h.conn.receive()
 	go h.conn.keepAlive()
 	t.Cleanup(h.conn.Close)
 	return h

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -57,10 +56,10 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
 	defer stop()
 	if err := c.open(url, socket); err != nil {
-		c.end(explain(err, url))
+		c.end(explain(err))
 		return nil, c.Err()
 	}
-	c.workers.Go(func() { c.receive(url) })
+	c.workers.Go(c.receive)
 	c.workers.Go(c.keepAlive)
 	t.latest.Store(c)
 	return c, nil
@@ -98,6 +97,10 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 		grpc.UseCompressor(gzip.Name),
 		grpc.MaxCallRecvMsgSize(2*command.MaxRequest),
 	)
+	// The socket is connected, so a stream that cannot begin means that the server did not greet in HTTP/2.
+	if s := status.Convert(err); s.Code() == codes.Unavailable && !url.Secure() {
+		return fmt.Errorf("the server did not answer in plain gRPC; if it has TLS, use grpcs:// (%s)", quote(s.Message()))
+	}
 	if err != nil {
 		return err
 	}
@@ -134,7 +137,7 @@ func (h handshake) ClientHandshake(
 }
 
 // explain words the end of a stream for an operator.
-func explain(err error, url link.URL) error {
+func explain(err error) error {
 	s, ok := status.FromError(err)
 	switch {
 	case errors.Is(err, io.EOF):
@@ -145,8 +148,6 @@ func explain(err error, url link.URL) error {
 		return fmt.Errorf("the hub turned this gateway away: %s", quote(s.Message()))
 	case s.Code() == codes.Unimplemented:
 		return fmt.Errorf("the server is not a Tidegate hub: %s", quote(s.Message()))
-	case !url.Secure() && strings.Contains(s.Message(), "server preface"):
-		return fmt.Errorf("the server did not answer in plain gRPC; if it has TLS, use grpcs:// (%s)", quote(s.Message()))
 	default:
 		return errors.New(quote(s.Message()))
 	}
