@@ -55,7 +55,8 @@ type configStatus struct {
 // Reloaded is the result of the commands that change the config.
 type Reloaded struct {
 	Changed  bool     `json:"changed"`
-	Config   string   `json:"config"` // local, remote or trial
+	Config   string   `json:"config"`            // local, remote or trial
+	Version  string   `json:"version,omitempty"` // of the config that a remote change leaves running
 	Warnings []string `json:"warnings,omitempty"`
 }
 

@@ -38,16 +38,19 @@ func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 	}
 	files, err := running.RedactedIncludes()
 	return struct {
-		YAML   string            `json:"yaml"`
-		Files  map[string]string `json:"files,omitempty"`
-		Config string            `json:"config"`
-	}{text, files, g.configOrigin()}, err
+		YAML    string            `json:"yaml"`
+		Files   map[string]string `json:"files,omitempty"`
+		Config  string            `json:"config"`
+		Version string            `json:"version"`
+	}{text, files, g.configOrigin(), running.Version()}, err
 }
 
 func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) {
 	var params struct {
-		YAML   string `json:"yaml"`
-		Origin string `json:"config"` // ignored, so that the answer of config.get can be sent back
+		YAML string `json:"yaml"`
+		// These are ignored, so that the answer of config.get can be sent back.
+		Origin  string `json:"config"`
+		Version string `json:"version"`
 		credentialParams
 	}
 	if err := call.Decode(&params); err != nil {
@@ -112,8 +115,16 @@ func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams)
 		if err != nil {
 			return Reloaded{}, nil, invalidConfig(err)
 		}
+		result := func() Reloaded {
+			r := g.reloaded(candidate.Config, !candidate.Same)
+			r.Version = candidate.Config.Version()
+			if candidate.Same {
+				r.Version = g.config.Load().Version()
+			}
+			return r
+		}
 		if candidate.Same {
-			return g.reloaded(candidate.Config, false), func() {}, nil
+			return result(), func() {}, nil
 		}
 		if err := c.store.BeginTrial(); err != nil {
 			return Reloaded{}, nil, fmt.Errorf("cannot store the config: %w", err)
@@ -121,7 +132,7 @@ func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams)
 		terms.Readdressed = candidate.Readdressed
 		c.trial = &configTrial{candidate: candidate, terms: terms}
 		c.show()
-		return g.reloaded(candidate.Config, true), func() { g.startTrial(call.Caller) }, nil
+		return result(), func() { g.startTrial(call.Caller) }, nil
 	})
 }
 

@@ -138,6 +138,7 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 		Spare:     func(lane message.Lane) int64 { return g.budget.Spare(name, lane) },
 		Alarms:    func() []uplink.Alarm { return g.standingAlarms(only) },
 		Backlog:   func() int64 { return g.buffer.Stats().Backlog[name] },
+		Health:    g.health,
 		MayUpdate: func() bool { return g.config.Load().MayUpdate(name) },
 		Submit: func(request command.Request, reply func(command.Response)) {
 			g.commands.Submit(g.uplinkCaller(name), request, reply)

@@ -14,6 +14,7 @@ type counts struct {
 	blocks, records, values, messages, bytes atomic.Int64
 	duplicates, refusals, publishErrors      atomic.Int64
 	commands, commandFailures                atomic.Int64
+	healthReports                            atomic.Int64
 	storeNanos, throttledNanos               atomic.Int64
 }
 
@@ -59,6 +60,7 @@ func (h *Hub) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 		time.Duration(m.throttledNanos.Load()).Seconds())
 	counter("commands", "Commands for gateways.", float64(m.commands.Load()))
 	counter("command_failures", "Commands that the hub answered because the gateway did not.", float64(m.commandFailures.Load()))
+	counter("health_reports", "Reports of health that were stored.", float64(m.healthReports.Load()))
 	page.Process(metrics.ReadProcess(), h.began)
 	w.Header().Set("Content-Type", metrics.ContentType)
 	_, _ = w.Write(page.Bytes())

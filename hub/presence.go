@@ -28,7 +28,8 @@ type Whereabouts struct {
 // presence is a gateway's entry in the registry. The session that wrote it last holds the gateway.
 type presence struct {
 	Whereabouts
-	Session string `json:"session"`
+	Session string        `json:"session"`
+	Health  *storedHealth `json:"health,omitempty"`
 	// Positions outlast the gateway's messages, for one that stays away longer than those are kept.
 	Positions positions `json:"positions,omitempty"`
 }
@@ -38,6 +39,7 @@ type Gateway struct {
 	Name   string `json:"name"`
 	Tokens int    `json:"tokens"`
 	Whereabouts
+	Health *Health `json:"health,omitempty"` // nil if it has never reported
 }
 
 // Gateways lists the fleet by name.
@@ -47,6 +49,7 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 		var entry struct {
 			credentials
 			Whereabouts
+			Health *storedHealth
 		}
 		if err := json.Unmarshal(data, &entry); err != nil {
 			return fmt.Errorf("%s: %w", subject, err)
@@ -57,6 +60,7 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 			g.Tokens = len(entry.Tokens)
 		} else {
 			g.Whereabouts = entry.Whereabouts
+			g.Health = entry.Health.at(time.Now(), g.Online)
 		}
 		found[g.Name] = g
 		return nil
@@ -79,6 +83,9 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 		}
 		if hub := hubs[g.Hub]; g.Online && !hub.alive {
 			g.Online = false
+			if g.Health != nil {
+				g.Health.Current = false
+			}
 			if hub.lastAlive.After(g.Since) {
 				g.Since = hub.lastAlive
 			}

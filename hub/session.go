@@ -59,10 +59,11 @@ type session struct {
 	silence  silence
 
 	// These belong to serve.
-	limiter   *rate.Limiter
-	decoder   wire.Decoder
-	publisher publisher
-	stored    uint64 // blocks
+	limiter       *rate.Limiter
+	healthLimiter *rate.Limiter
+	decoder       wire.Decoder
+	publisher     publisher
+	stored        uint64 // blocks
 }
 
 func newSession(h *Hub, stream pb.UplinkService_ConnectServer, id identity, address string) *session {
@@ -76,6 +77,8 @@ func newSession(h *Hub, stream pb.UplinkService_ConnectServer, id identity, addr
 		changed:  make(chan struct{}, 1),
 		commands: commands{hub: h},
 		limiter:  rate.NewLimiter(rate.Limit(h.limits.Rate), h.limits.Rate),
+
+		healthLimiter: rate.NewLimiter(healthRate, healthBurst),
 	}
 	s.publisher = publisher{fleet: h.fleet, gateway: id.gateway, filter: Subject(id.gateway, "*"), counts: &h.counts}
 	s.ctx, s.end = context.WithCancelCause(stream.Context())
@@ -184,6 +187,9 @@ func (s *session) greet() error {
 			Version: fmt.Sprintf("%.60s", hello.Version),
 		}
 		p.Session = s.id
+		if p.Health != nil {
+			p.Health.Expires = time.Time{}
+		}
 		s.publisher.positions = p.Positions
 		return nil
 	})
@@ -267,7 +273,10 @@ func (s *session) exchange() error {
 		defer func() { _ = subscription.Drain() }()
 		err = s.stream.Send(&pb.ConnectResponse{
 			ClockMs: s.hub.clock(time.Now()),
-			Body:    &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{MaxMessageBytes: uint32(s.hub.limits.MessageBytes)}},
+			Body: &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{
+				MaxMessageBytes: uint32(s.hub.limits.MessageBytes),
+				HealthSeconds:   uint32(healthPeriod.Seconds()),
+			}},
 		})
 	}
 	s.sending.Unlock()
@@ -315,6 +324,9 @@ func (s *session) handle(request *pb.ConnectRequest) (err error) {
 		err = s.acknowledge()
 	default:
 		err = s.acknowledge()
+	}
+	if err == nil && request.Health != nil {
+		err = s.storeHealth(request.Health)
 	}
 	s.throttle(messageCost + cost)
 	return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tidegate/buffer"
@@ -55,6 +56,7 @@ type Config struct {
 	givenName string // as the text has it; empty if it has none
 	written   string // like Digest, but blind to the variables and files that the text names
 	blank     bool   // see isBlank
+	version   func() string
 	scope     Scope
 	doc       *conf.Document
 }
@@ -167,6 +169,7 @@ func (c *Config) decodeGateway(section conf.Node, own gatewaySettings) {
 
 func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *Config {
 	c := &Config{Path: path, doc: doc, scope: scope, Queue: queue.Limits{High: 10000, Normal: 10000}, Buffer: buffer.Defaults}
+	c.version = sync.OnceValue(c.sumText)
 	c.written = fmt.Sprintf("%x", doc.Root().Digest()) // before decoding has read any
 	var f file
 	doc.Root().DecodeBeside(&f, serviceKeys())

@@ -13,6 +13,7 @@ import (
 	"tidegate/edge/command"
 	"tidegate/edge/selection"
 	"tidegate/internal/conf"
+	"tidegate/internal/health"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
@@ -83,6 +84,8 @@ type Env struct {
 	MayUpdate func() bool
 	// Alarms lists the alarms that stand, the most severe first.
 	Alarms func() []Alarm
+	// Health sums up the gateway, unless that cannot be done just now. It may be nil.
+	Health func() (report health.Report, ok bool)
 }
 
 // SpareBytes is Spare, or a great many if there is no budget.

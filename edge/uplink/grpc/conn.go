@@ -42,6 +42,7 @@ type conn struct {
 	encoder    wire.Encoder
 	transit    transit // receive's own
 	progress   *link.Progress
+	health     reporter
 
 	sending sync.Mutex
 	workers sync.WaitGroup // each ends with ctx
@@ -60,6 +61,7 @@ type pendingBlock struct {
 
 func newConn(t *transport, socket net.Conn) *conn {
 	c := &conn{transport: t, progress: link.NewProgress(socket), heard: time.Now()}
+	c.health.commanded = make(chan struct{}, 1)
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -100,7 +102,7 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 	c.waiting = append(c.waiting, pendingBlock{now, done})
 	c.progress.Sending(sent.Bytes, now)
 	c.mu.Unlock()
-	c.send(request)
+	c.sendWithHealth(request, sent.Bytes)
 	return sent, nil
 }
 
@@ -108,6 +110,16 @@ func (c *conn) Send(_ context.Context, batch []*message.Message, maxBytes int, d
 func (c *conn) send(request *pb.ConnectRequest) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
+	_ = c.stream.Send(request)
+}
+
+// sendWithHealth is send for a block or a keepalive of the given size, which takes along any report that is due.
+func (c *conn) sendWithHealth(request *pb.ConnectRequest, bytes int) {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if bytes == 0 || bytes+healthBytes <= c.maxMessage {
+		request.Health = c.health.take()
+	}
 	_ = c.stream.Send(request)
 }
 
@@ -182,6 +194,7 @@ func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 		data := response.Within(c.maxMessage - 32)
 		c.progress.Sending(len(data), time.Now())
 		c.send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Reply{Reply: &pb.Reply{Id: cmd.Id, Response: data}}})
+		c.health.noteCommand()
 	})
 }
 
@@ -199,7 +212,7 @@ func (c *conn) sendKeepalive() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.keepalives = append(c.keepalives, time.Now())
-	c.workers.Go(func() { c.send(&pb.ConnectRequest{}) })
+	c.workers.Go(func() { c.sendWithHealth(&pb.ConnectRequest{}, 0) })
 }
 
 // keepAlive tests a silent link. While blocks await answers the delivery watches it, with more patience for a slow one.

@@ -61,6 +61,9 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error)
 	}
 	c.workers.Go(c.receive)
 	c.workers.Go(c.keepAlive)
+	if c.health.period > 0 && c.env.Health != nil {
+		c.workers.Go(c.checkHealth)
+	}
 	t.latest.Store(c)
 	return c, nil
 }
@@ -114,9 +117,10 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 	if first.GetWelcome() == nil {
 		return errors.New("the hub did not begin with a welcome")
 	}
+	c.maxMessage = int(min(cmp.Or(first.GetWelcome().MaxMessageBytes, 4<<20), 1<<30))
+	c.health.period = time.Duration(first.GetWelcome().HealthSeconds) * time.Second
 	c.transit.answered(first.ClockMs, asked)
 	c.syncClockIfOld(asked)
-	c.maxMessage = int(min(cmp.Or(first.GetWelcome().MaxMessageBytes, 4<<20), 1<<30))
 	return nil
 }
 

@@ -24,6 +24,120 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Verdict is how bad a gateway's worst problem is.
+type Verdict int32
+
+const (
+	// Never sent.
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	// There is no problem.
+	Verdict_VERDICT_OK Verdict = 1
+	// Readings get through, but someone should look.
+	Verdict_VERDICT_WARNING Verdict = 2
+	// Readings are not being taken, delivered or kept.
+	Verdict_VERDICT_FAULT Verdict = 3
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_OK",
+		2: "VERDICT_WARNING",
+		3: "VERDICT_FAULT",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED": 0,
+		"VERDICT_OK":          1,
+		"VERDICT_WARNING":     2,
+		"VERDICT_FAULT":       3,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_tidegate_v1_uplink_proto_enumTypes[0].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_tidegate_v1_uplink_proto_enumTypes[0]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{0}
+}
+
+// ConfigOrigin is where the running config came from.
+type ConfigOrigin int32
+
+const (
+	// Never sent.
+	ConfigOrigin_CONFIG_ORIGIN_UNSPECIFIED ConfigOrigin = 0
+	// The gateway's own file.
+	ConfigOrigin_CONFIG_ORIGIN_LOCAL ConfigOrigin = 1
+	// A remote config that has passed its trial.
+	ConfigOrigin_CONFIG_ORIGIN_REMOTE ConfigOrigin = 2
+	// A remote change that is on trial, and may be rolled back.
+	ConfigOrigin_CONFIG_ORIGIN_TRIAL ConfigOrigin = 3
+)
+
+// Enum value maps for ConfigOrigin.
+var (
+	ConfigOrigin_name = map[int32]string{
+		0: "CONFIG_ORIGIN_UNSPECIFIED",
+		1: "CONFIG_ORIGIN_LOCAL",
+		2: "CONFIG_ORIGIN_REMOTE",
+		3: "CONFIG_ORIGIN_TRIAL",
+	}
+	ConfigOrigin_value = map[string]int32{
+		"CONFIG_ORIGIN_UNSPECIFIED": 0,
+		"CONFIG_ORIGIN_LOCAL":       1,
+		"CONFIG_ORIGIN_REMOTE":      2,
+		"CONFIG_ORIGIN_TRIAL":       3,
+	}
+)
+
+func (x ConfigOrigin) Enum() *ConfigOrigin {
+	p := new(ConfigOrigin)
+	*p = x
+	return p
+}
+
+func (x ConfigOrigin) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ConfigOrigin) Descriptor() protoreflect.EnumDescriptor {
+	return file_tidegate_v1_uplink_proto_enumTypes[1].Descriptor()
+}
+
+func (ConfigOrigin) Type() protoreflect.EnumType {
+	return &file_tidegate_v1_uplink_proto_enumTypes[1]
+}
+
+func (x ConfigOrigin) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ConfigOrigin.Descriptor instead.
+func (ConfigOrigin) EnumDescriptor() ([]byte, []int) {
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{1}
+}
+
 // Lane is a record's priority.
 type Lane int32
 
@@ -61,11 +175,11 @@ func (x Lane) String() string {
 }
 
 func (Lane) Descriptor() protoreflect.EnumDescriptor {
-	return file_tidegate_v1_uplink_proto_enumTypes[0].Descriptor()
+	return file_tidegate_v1_uplink_proto_enumTypes[2].Descriptor()
 }
 
 func (Lane) Type() protoreflect.EnumType {
-	return &file_tidegate_v1_uplink_proto_enumTypes[0]
+	return &file_tidegate_v1_uplink_proto_enumTypes[2]
 }
 
 func (x Lane) Number() protoreflect.EnumNumber {
@@ -74,7 +188,7 @@ func (x Lane) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Lane.Descriptor instead.
 func (Lane) EnumDescriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{0}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{2}
 }
 
 // Kind is the type of a cell.
@@ -142,11 +256,11 @@ func (x Kind) String() string {
 }
 
 func (Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_tidegate_v1_uplink_proto_enumTypes[1].Descriptor()
+	return file_tidegate_v1_uplink_proto_enumTypes[3].Descriptor()
 }
 
 func (Kind) Type() protoreflect.EnumType {
-	return &file_tidegate_v1_uplink_proto_enumTypes[1]
+	return &file_tidegate_v1_uplink_proto_enumTypes[3]
 }
 
 func (x Kind) Number() protoreflect.EnumNumber {
@@ -155,7 +269,7 @@ func (x Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Kind.Descriptor instead.
 func (Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{1}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{3}
 }
 
 // ConnectRequest is a message from the gateway. One without a body is a
@@ -167,7 +281,10 @@ type ConnectRequest struct {
 	//	*ConnectRequest_Hello
 	//	*ConnectRequest_Block
 	//	*ConnectRequest_Reply
-	Body          isConnectRequest_Body `protobuf_oneof:"body"`
+	Body isConnectRequest_Body `protobuf_oneof:"body"`
+	// How the gateway is doing. Only a block or a keepalive carries it, and only
+	// if the Welcome asked for it.
+	Health        *Health `protobuf:"bytes,4,opt,name=health,proto3" json:"health,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +349,13 @@ func (x *ConnectRequest) GetReply() *Reply {
 		if x, ok := x.Body.(*ConnectRequest_Reply); ok {
 			return x.Reply
 		}
+	}
+	return nil
+}
+
+func (x *ConnectRequest) GetHealth() *Health {
+	if x != nil {
+		return x.Health
 	}
 	return nil
 }
@@ -466,8 +590,11 @@ type Welcome struct {
 	// The largest ConnectRequest that the receiver takes, before compression.
 	// 0 stands for gRPC's usual 4 MiB.
 	MaxMessageBytes uint32 `protobuf:"varint,1,opt,name=max_message_bytes,json=maxMessageBytes,proto3" json:"max_message_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Asks for Health, and for it to be repeated after this many seconds. With 0
+	// the gateway sends none.
+	HealthSeconds uint32 `protobuf:"varint,2,opt,name=health_seconds,json=healthSeconds,proto3" json:"health_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Welcome) Reset() {
@@ -507,6 +634,155 @@ func (x *Welcome) GetMaxMessageBytes() uint32 {
 	return 0
 }
 
+func (x *Welcome) GetHealthSeconds() uint32 {
+	if x != nil {
+		return x.HealthSeconds
+	}
+	return 0
+}
+
+// Health is the whole of a gateway's state in brief, and replaces the last.
+//
+// The first comes soon after the Welcome. The gateway checks itself every 10 s,
+// and sends a keepalive with a new Health if more than its figures for time and
+// backlog have changed. Otherwise it adds one to the first block or keepalive
+// after health_seconds. So take a Health for out of date when its stream has
+// ended, or when health_seconds, keepalive_seconds and a minute have passed.
+type Health struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The level of the worst problem.
+	Verdict Verdict `protobuf:"varint,1,opt,name=verdict,proto3,enum=tidegate.v1.Verdict" json:"verdict,omitempty"`
+	// The worst problem and its cause, for people. Empty if there is none.
+	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	// How many problems there are, the worst included.
+	Problems uint32 `protobuf:"varint,3,opt,name=problems,proto3" json:"problems,omitempty"`
+	// Seconds since any device gave a reading. Absent if none has since the start.
+	ReadingAgeSeconds *uint32 `protobuf:"varint,4,opt,name=reading_age_seconds,json=readingAgeSeconds,proto3,oneof" json:"reading_age_seconds,omitempty"`
+	// Messages in the buffer that some uplink has yet to deliver.
+	Backlog uint64 `protobuf:"varint,5,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	// How many devices it has.
+	Devices uint32 `protobuf:"varint,6,opt,name=devices,proto3" json:"devices,omitempty"`
+	// How many of them are offline.
+	DevicesOffline uint32 `protobuf:"varint,7,opt,name=devices_offline,json=devicesOffline,proto3" json:"devices_offline,omitempty"`
+	// How many alarms are active.
+	Alarms uint32 `protobuf:"varint,8,opt,name=alarms,proto3" json:"alarms,omitempty"`
+	// The `version` that the command config.get gives, which is written as eight hex digits.
+	ConfigVersion uint32 `protobuf:"fixed32,9,opt,name=config_version,json=configVersion,proto3" json:"config_version,omitempty"`
+	// Where that config came from.
+	ConfigOrigin ConfigOrigin `protobuf:"varint,10,opt,name=config_origin,json=configOrigin,proto3,enum=tidegate.v1.ConfigOrigin" json:"config_origin,omitempty"`
+	// Whether a new version of the software is being installed, or is on trial.
+	Updating      bool `protobuf:"varint,11,opt,name=updating,proto3" json:"updating,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Health) Reset() {
+	*x = Health{}
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Health) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Health) ProtoMessage() {}
+
+func (x *Health) ProtoReflect() protoreflect.Message {
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Health.ProtoReflect.Descriptor instead.
+func (*Health) Descriptor() ([]byte, []int) {
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Health) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *Health) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Health) GetProblems() uint32 {
+	if x != nil {
+		return x.Problems
+	}
+	return 0
+}
+
+func (x *Health) GetReadingAgeSeconds() uint32 {
+	if x != nil && x.ReadingAgeSeconds != nil {
+		return *x.ReadingAgeSeconds
+	}
+	return 0
+}
+
+func (x *Health) GetBacklog() uint64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *Health) GetDevices() uint32 {
+	if x != nil {
+		return x.Devices
+	}
+	return 0
+}
+
+func (x *Health) GetDevicesOffline() uint32 {
+	if x != nil {
+		return x.DevicesOffline
+	}
+	return 0
+}
+
+func (x *Health) GetAlarms() uint32 {
+	if x != nil {
+		return x.Alarms
+	}
+	return 0
+}
+
+func (x *Health) GetConfigVersion() uint32 {
+	if x != nil {
+		return x.ConfigVersion
+	}
+	return 0
+}
+
+func (x *Health) GetConfigOrigin() ConfigOrigin {
+	if x != nil {
+		return x.ConfigOrigin
+	}
+	return ConfigOrigin_CONFIG_ORIGIN_UNSPECIFIED
+}
+
+func (x *Health) GetUpdating() bool {
+	if x != nil {
+		return x.Updating
+	}
+	return false
+}
+
 // Ack lets the gateway delete records, so send it only once they are safe.
 // A gateway that gets none for 30 s may hang up. One that counts no further
 // block must be the answer to a keepalive.
@@ -520,7 +796,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[4]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +808,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[4]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +821,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{4}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Ack) GetBlocks() uint64 {
@@ -569,7 +845,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[5]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +857,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[5]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +870,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{5}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Refusal) GetReason() string {
@@ -617,7 +893,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[6]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +905,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[6]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +918,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{6}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Command) GetId() uint64 {
@@ -672,7 +948,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[7]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +960,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[7]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +973,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{7}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -763,7 +1039,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[8]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +1051,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[8]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +1064,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{8}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Block) GetLane() Lane {
@@ -874,7 +1150,7 @@ type Schema struct {
 
 func (x *Schema) Reset() {
 	*x = Schema{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[9]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1162,7 @@ func (x *Schema) String() string {
 func (*Schema) ProtoMessage() {}
 
 func (x *Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[9]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1175,7 @@ func (x *Schema) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schema.ProtoReflect.Descriptor instead.
 func (*Schema) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{9}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Schema) GetType() string {
@@ -929,7 +1205,7 @@ type Series struct {
 
 func (x *Series) Reset() {
 	*x = Series{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[10]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1217,7 @@ func (x *Series) String() string {
 func (*Series) ProtoMessage() {}
 
 func (x *Series) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[10]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1230,7 @@ func (x *Series) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Series.ProtoReflect.Descriptor instead.
 func (*Series) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{10}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Series) GetDevice() string {
@@ -1001,7 +1277,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[11]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1289,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[11]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1302,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{11}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Table) GetForms() []uint32 {
@@ -1065,7 +1341,7 @@ type ReadReleaseRequest struct {
 
 func (x *ReadReleaseRequest) Reset() {
 	*x = ReadReleaseRequest{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1353,7 @@ func (x *ReadReleaseRequest) String() string {
 func (*ReadReleaseRequest) ProtoMessage() {}
 
 func (x *ReadReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[12]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1366,7 @@ func (x *ReadReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReadReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{12}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReadReleaseRequest) GetName() string {
@@ -1130,7 +1406,7 @@ type ReadReleaseResponse struct {
 
 func (x *ReadReleaseResponse) Reset() {
 	*x = ReadReleaseResponse{}
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1418,7 @@ func (x *ReadReleaseResponse) String() string {
 func (*ReadReleaseResponse) ProtoMessage() {}
 
 func (x *ReadReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidegate_v1_uplink_proto_msgTypes[13]
+	mi := &file_tidegate_v1_uplink_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1431,7 @@ func (x *ReadReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReadReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{13}
+	return file_tidegate_v1_uplink_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReadReleaseResponse) GetData() []byte {
@@ -1183,11 +1459,12 @@ var File_tidegate_v1_uplink_proto protoreflect.FileDescriptor
 
 const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\n" +
-	"\x18tidegate/v1/uplink.proto\x12\vtidegate.v1\"\x9c\x01\n" +
+	"\x18tidegate/v1/uplink.proto\x12\vtidegate.v1\"\xc9\x01\n" +
 	"\x0eConnectRequest\x12*\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.tidegate.v1.HelloH\x00R\x05hello\x12*\n" +
 	"\x05block\x18\x02 \x01(\v2\x12.tidegate.v1.BlockH\x00R\x05block\x12*\n" +
-	"\x05reply\x18\x03 \x01(\v2\x12.tidegate.v1.ReplyH\x00R\x05replyB\x06\n" +
+	"\x05reply\x18\x03 \x01(\v2\x12.tidegate.v1.ReplyH\x00R\x05reply\x12+\n" +
+	"\x06health\x18\x04 \x01(\v2\x13.tidegate.v1.HealthR\x06healthB\x06\n" +
 	"\x04body\"\xf0\x01\n" +
 	"\x0fConnectResponse\x120\n" +
 	"\awelcome\x18\x01 \x01(\v2\x14.tidegate.v1.WelcomeH\x00R\awelcome\x12$\n" +
@@ -1199,9 +1476,24 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\x05Hello\x12\x18\n" +
 	"\agateway\x18\x01 \x01(\tR\agateway\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12+\n" +
-	"\x11keepalive_seconds\x18\x03 \x01(\rR\x10keepaliveSeconds\"5\n" +
+	"\x11keepalive_seconds\x18\x03 \x01(\rR\x10keepaliveSeconds\"\\\n" +
 	"\aWelcome\x12*\n" +
-	"\x11max_message_bytes\x18\x01 \x01(\rR\x0fmaxMessageBytes\"\x1d\n" +
+	"\x11max_message_bytes\x18\x01 \x01(\rR\x0fmaxMessageBytes\x12%\n" +
+	"\x0ehealth_seconds\x18\x02 \x01(\rR\rhealthSeconds\"\xb3\x03\n" +
+	"\x06Health\x12.\n" +
+	"\averdict\x18\x01 \x01(\x0e2\x14.tidegate.v1.VerdictR\averdict\x12\x18\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x1a\n" +
+	"\bproblems\x18\x03 \x01(\rR\bproblems\x123\n" +
+	"\x13reading_age_seconds\x18\x04 \x01(\rH\x00R\x11readingAgeSeconds\x88\x01\x01\x12\x18\n" +
+	"\abacklog\x18\x05 \x01(\x04R\abacklog\x12\x18\n" +
+	"\adevices\x18\x06 \x01(\rR\adevices\x12'\n" +
+	"\x0fdevices_offline\x18\a \x01(\rR\x0edevicesOffline\x12\x16\n" +
+	"\x06alarms\x18\b \x01(\rR\x06alarms\x12%\n" +
+	"\x0econfig_version\x18\t \x01(\aR\rconfigVersion\x12>\n" +
+	"\rconfig_origin\x18\n" +
+	" \x01(\x0e2\x19.tidegate.v1.ConfigOriginR\fconfigOrigin\x12\x1a\n" +
+	"\bupdating\x18\v \x01(\bR\bupdatingB\x16\n" +
+	"\x14_reading_age_seconds\"\x1d\n" +
 	"\x03Ack\x12\x16\n" +
 	"\x06blocks\x18\x01 \x01(\x04R\x06blocks\"!\n" +
 	"\aRefusal\x12\x16\n" +
@@ -1245,7 +1537,18 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\x13ReadReleaseResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x16\n" +
-	"\x06digest\x18\x03 \x01(\tR\x06digest*<\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest*Z\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"VERDICT_OK\x10\x01\x12\x13\n" +
+	"\x0fVERDICT_WARNING\x10\x02\x12\x11\n" +
+	"\rVERDICT_FAULT\x10\x03*y\n" +
+	"\fConfigOrigin\x12\x1d\n" +
+	"\x19CONFIG_ORIGIN_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13CONFIG_ORIGIN_LOCAL\x10\x01\x12\x18\n" +
+	"\x14CONFIG_ORIGIN_REMOTE\x10\x02\x12\x17\n" +
+	"\x13CONFIG_ORIGIN_TRIAL\x10\x03*<\n" +
 	"\x04Lane\x12\x14\n" +
 	"\x10LANE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vLANE_NORMAL\x10\x01\x12\r\n" +
@@ -1277,47 +1580,53 @@ func file_tidegate_v1_uplink_proto_rawDescGZIP() []byte {
 	return file_tidegate_v1_uplink_proto_rawDescData
 }
 
-var file_tidegate_v1_uplink_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tidegate_v1_uplink_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tidegate_v1_uplink_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_tidegate_v1_uplink_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_tidegate_v1_uplink_proto_goTypes = []any{
-	(Lane)(0),                   // 0: tidegate.v1.Lane
-	(Kind)(0),                   // 1: tidegate.v1.Kind
-	(*ConnectRequest)(nil),      // 2: tidegate.v1.ConnectRequest
-	(*ConnectResponse)(nil),     // 3: tidegate.v1.ConnectResponse
-	(*Hello)(nil),               // 4: tidegate.v1.Hello
-	(*Welcome)(nil),             // 5: tidegate.v1.Welcome
-	(*Ack)(nil),                 // 6: tidegate.v1.Ack
-	(*Refusal)(nil),             // 7: tidegate.v1.Refusal
-	(*Command)(nil),             // 8: tidegate.v1.Command
-	(*Reply)(nil),               // 9: tidegate.v1.Reply
-	(*Block)(nil),               // 10: tidegate.v1.Block
-	(*Schema)(nil),              // 11: tidegate.v1.Schema
-	(*Series)(nil),              // 12: tidegate.v1.Series
-	(*Table)(nil),               // 13: tidegate.v1.Table
-	(*ReadReleaseRequest)(nil),  // 14: tidegate.v1.ReadReleaseRequest
-	(*ReadReleaseResponse)(nil), // 15: tidegate.v1.ReadReleaseResponse
+	(Verdict)(0),                // 0: tidegate.v1.Verdict
+	(ConfigOrigin)(0),           // 1: tidegate.v1.ConfigOrigin
+	(Lane)(0),                   // 2: tidegate.v1.Lane
+	(Kind)(0),                   // 3: tidegate.v1.Kind
+	(*ConnectRequest)(nil),      // 4: tidegate.v1.ConnectRequest
+	(*ConnectResponse)(nil),     // 5: tidegate.v1.ConnectResponse
+	(*Hello)(nil),               // 6: tidegate.v1.Hello
+	(*Welcome)(nil),             // 7: tidegate.v1.Welcome
+	(*Health)(nil),              // 8: tidegate.v1.Health
+	(*Ack)(nil),                 // 9: tidegate.v1.Ack
+	(*Refusal)(nil),             // 10: tidegate.v1.Refusal
+	(*Command)(nil),             // 11: tidegate.v1.Command
+	(*Reply)(nil),               // 12: tidegate.v1.Reply
+	(*Block)(nil),               // 13: tidegate.v1.Block
+	(*Schema)(nil),              // 14: tidegate.v1.Schema
+	(*Series)(nil),              // 15: tidegate.v1.Series
+	(*Table)(nil),               // 16: tidegate.v1.Table
+	(*ReadReleaseRequest)(nil),  // 17: tidegate.v1.ReadReleaseRequest
+	(*ReadReleaseResponse)(nil), // 18: tidegate.v1.ReadReleaseResponse
 }
 var file_tidegate_v1_uplink_proto_depIdxs = []int32{
-	4,  // 0: tidegate.v1.ConnectRequest.hello:type_name -> tidegate.v1.Hello
-	10, // 1: tidegate.v1.ConnectRequest.block:type_name -> tidegate.v1.Block
-	9,  // 2: tidegate.v1.ConnectRequest.reply:type_name -> tidegate.v1.Reply
-	5,  // 3: tidegate.v1.ConnectResponse.welcome:type_name -> tidegate.v1.Welcome
-	6,  // 4: tidegate.v1.ConnectResponse.ack:type_name -> tidegate.v1.Ack
-	7,  // 5: tidegate.v1.ConnectResponse.refusal:type_name -> tidegate.v1.Refusal
-	8,  // 6: tidegate.v1.ConnectResponse.command:type_name -> tidegate.v1.Command
-	0,  // 7: tidegate.v1.Block.lane:type_name -> tidegate.v1.Lane
-	11, // 8: tidegate.v1.Block.new_schemas:type_name -> tidegate.v1.Schema
-	12, // 9: tidegate.v1.Block.new_series:type_name -> tidegate.v1.Series
-	13, // 10: tidegate.v1.Block.tables:type_name -> tidegate.v1.Table
-	2,  // 11: tidegate.v1.UplinkService.Connect:input_type -> tidegate.v1.ConnectRequest
-	14, // 12: tidegate.v1.UplinkService.ReadRelease:input_type -> tidegate.v1.ReadReleaseRequest
-	3,  // 13: tidegate.v1.UplinkService.Connect:output_type -> tidegate.v1.ConnectResponse
-	15, // 14: tidegate.v1.UplinkService.ReadRelease:output_type -> tidegate.v1.ReadReleaseResponse
-	13, // [13:15] is the sub-list for method output_type
-	11, // [11:13] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 0: tidegate.v1.ConnectRequest.hello:type_name -> tidegate.v1.Hello
+	13, // 1: tidegate.v1.ConnectRequest.block:type_name -> tidegate.v1.Block
+	12, // 2: tidegate.v1.ConnectRequest.reply:type_name -> tidegate.v1.Reply
+	8,  // 3: tidegate.v1.ConnectRequest.health:type_name -> tidegate.v1.Health
+	7,  // 4: tidegate.v1.ConnectResponse.welcome:type_name -> tidegate.v1.Welcome
+	9,  // 5: tidegate.v1.ConnectResponse.ack:type_name -> tidegate.v1.Ack
+	10, // 6: tidegate.v1.ConnectResponse.refusal:type_name -> tidegate.v1.Refusal
+	11, // 7: tidegate.v1.ConnectResponse.command:type_name -> tidegate.v1.Command
+	0,  // 8: tidegate.v1.Health.verdict:type_name -> tidegate.v1.Verdict
+	1,  // 9: tidegate.v1.Health.config_origin:type_name -> tidegate.v1.ConfigOrigin
+	2,  // 10: tidegate.v1.Block.lane:type_name -> tidegate.v1.Lane
+	14, // 11: tidegate.v1.Block.new_schemas:type_name -> tidegate.v1.Schema
+	15, // 12: tidegate.v1.Block.new_series:type_name -> tidegate.v1.Series
+	16, // 13: tidegate.v1.Block.tables:type_name -> tidegate.v1.Table
+	4,  // 14: tidegate.v1.UplinkService.Connect:input_type -> tidegate.v1.ConnectRequest
+	17, // 15: tidegate.v1.UplinkService.ReadRelease:input_type -> tidegate.v1.ReadReleaseRequest
+	5,  // 16: tidegate.v1.UplinkService.Connect:output_type -> tidegate.v1.ConnectResponse
+	18, // 17: tidegate.v1.UplinkService.ReadRelease:output_type -> tidegate.v1.ReadReleaseResponse
+	16, // [16:18] is the sub-list for method output_type
+	14, // [14:16] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_tidegate_v1_uplink_proto_init() }
@@ -1336,13 +1645,14 @@ func file_tidegate_v1_uplink_proto_init() {
 		(*ConnectResponse_Refusal)(nil),
 		(*ConnectResponse_Command)(nil),
 	}
+	file_tidegate_v1_uplink_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidegate_v1_uplink_proto_rawDesc), len(file_tidegate_v1_uplink_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      4,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
