@@ -15,8 +15,6 @@ const (
 	longestPause = 80 * time.Millisecond
 	// busyWait is the longest wait for bytes on a line that still counts as busy.
 	busyWait = 20 * time.Millisecond
-	// adapterLag allows for USB adapters, which hold bytes back for 16 ms.
-	adapterLag = 50 * time.Millisecond
 )
 
 // listen drains an open port until it fails, or has been silent for too long.
@@ -33,16 +31,7 @@ func (d *stream) listen(ctx context.Context, opened *serialport.Port) error {
 	return d.follow(ctx, w, d.startQuiet())
 }
 
-// startQuiet is how long a line must start quiet for its first byte to begin a frame.
-func (d *stream) startQuiet() time.Duration {
-	quiet := adapterLag + 4*d.CharTime()
-	if d.framing.SilenceEnds {
-		quiet = max(quiet, min(d.gap, time.Second))
-	}
-	return quiet
-}
-
-// follow reads frames from w. What comes within quiet is taken for the rest of one.
+// follow reads frames from w. It first waits for quiet to see whether a frame is under way, which no command may then interrupt.
 func (d *stream) follow(ctx context.Context, w wire, quiet time.Duration) (err error) {
 	buffer := make([]byte, d.remote.bufferSize())
 	var data []byte
@@ -57,16 +46,32 @@ func (d *stream) follow(ctx context.Context, w wire, quiet time.Duration) (err e
 	}
 	d.markOpen(w)
 	defer d.locked(func() { d.wire.port = nil })
-	return d.scan(w, buffer, data)
-}
 
-// scan goes on from the first data, which is empty if the line began quiet.
-func (d *stream) scan(w wire, buffer, data []byte) error {
-	scanner := frame.NewScanner(d.framing, len(data) > 0, d.scanned)
 	d.rejectsToIgnore = 0
 	if len(data) > 0 {
 		d.rejectsToIgnore = 2 // the rest of a line, and of a block of lines
+	} else if doubt := d.doubtTime(); doubt > 0 && d.framing.Recovery != frame.Anywhere {
+		data, err = d.awaitFirstBytes(w, buffer, time.Now().Add(doubt))
+		if err != nil {
+			return err
+		}
 	}
+	d.startInDoubt = len(data) > 0 && d.rejectsToIgnore == 0
+	return d.scan(w, buffer, data)
+}
+
+// awaitFirstBytes returns none if the line stays quiet until the given time.
+func (d *stream) awaitFirstBytes(w wire, buffer []byte, until time.Time) ([]byte, error) {
+	data, err := w.receive(buffer, d.deadline(until))
+	if err == nil && len(data) == 0 {
+		err = d.checkSilence()
+	}
+	return data, err
+}
+
+// scan goes on from the first data, which may be the rest of a frame. It is empty if the next byte begins one.
+func (d *stream) scan(w wire, buffer, data []byte) error {
+	scanner := frame.NewScanner(d.framing, len(data) > 0, d.scanned)
 	var idleAt time.Time
 	pace := pacer{longest: min(longestPause, 1024*w.charTime)} // the kernel holds 4 KiB
 	for {
@@ -92,12 +97,21 @@ func (d *stream) scan(w wire, buffer, data []byte) error {
 			return err
 		}
 		data, err = w.receive(buffer, d.deadline(idleAt))
-		if errors.Is(err, errHungUp) && d.remote.caller != nil {
-			d.locked(scanner.Idle) // the device has said all that it had to
+		if errors.Is(err, errHungUp) && !idleAt.IsZero() {
+			d.hungUp(scanner)
 		}
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// hungUp deals with the bytes that came just before the other end closed the connection.
+func (d *stream) hungUp(scanner *frame.Scanner) {
+	if d.hangUpEndsFrame() {
+		d.locked(scanner.Idle)
+	} else if scanner.Pending() {
+		d.feed.Reject(d.cutOff(errCutByHangUp))
 	}
 }
 
@@ -139,6 +153,12 @@ func (d *stream) markOpen(w wire) {
 
 // scanned takes the scanner's results, under the lock.
 func (d *stream) scanned(f frame.Frame, err error) {
+	isFirst := d.startInDoubt
+	d.startInDoubt = false
+	if isFirst && errors.Is(err, frame.ErrNoStart) {
+		d.firstFrame(f)
+		return
+	}
 	if err == nil {
 		d.rejectsToIgnore = 0
 		err = d.handle(f)

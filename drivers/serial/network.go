@@ -140,10 +140,9 @@ func (d *stream) listenOnce(ctx context.Context) error {
 	}
 	defer w.Close()
 	defer context.AfterFunc(ctx, func() { _ = w.Close() })()
-	// A device that dials in begins with a whole frame. A converter may be in the middle
-	// of one, and the rest then takes a round trip and its packing time to come.
+	// What a converter is in the middle of takes a round trip to come.
 	var quiet time.Duration
-	if d.remote.caller == nil {
+	if d.remote.caller == nil && !d.WholeFrames {
 		quiet = d.startQuiet() + 2*time.Since(began)
 	}
 	return d.follow(ctx, w, quiet)

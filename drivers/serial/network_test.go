@@ -41,7 +41,7 @@ func TestAFrameCutByAReconnectIsNeverJoinedToTheNext(t *testing.T) {
 		_, _ = bufio.NewReader(conn).ReadString('\n')
 		_, _ = io.WriteString(conn, "12.5 kg\n99")
 	})
-	d := openRemote(t, `serial: {port: "tcp://%s", setup: "go\n", match: '(?P<kg>\S+) kg'}`, l.Addr()).Start()
+	d := openRemote(t, `serial: {port: "tcp://%s", setup: "go\n", whole_frames: true, match: '(?P<kg>\S+) kg'}`, l.Addr()).Start()
 	d.Expect("online", "kg=12.5", "offline", "online", "kg=12.5")
 }
 
@@ -90,7 +90,7 @@ func TestEachCallOrDatagramOfADeviceThatDialsInIsAReading(t *testing.T) {
 	for _, network := range []string{"tcp", "udp"} {
 		free := converter(t, func(net.Conn) {})
 		_ = free.Close()
-		d := openRemote(t, `serial: {port: "%s://%s", dial_in: {}, frame: {silence: 1m}, match: '(?P<n>\d+)'}`,
+		d := openRemote(t, `serial: {port: "%s://%s", dial_in: {}, whole_frames: true, frame: {silence: 1m}, match: '(?P<n>\d+)'}`,
 			network, free.Addr()).Start()
 		send := func(text string) {
 			if conn, err := net.Dial(network, free.Addr().String()); err == nil {

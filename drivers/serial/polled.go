@@ -28,6 +28,8 @@ type bus struct {
 	buffer         []byte
 	heard          time.Time // when the port was opened, or last gave bytes
 	lateReplyUntil time.Time // until when a reply that was given up on may still come
+	busyUntil      time.Time // when bytes last came unasked, or until when they may on a newly opened port
+	answered       bool      // the last thing sent was a request, and its reply has come
 }
 
 type busKey struct {
@@ -40,7 +42,7 @@ func (b *bus) take(ctx context.Context, c *connector) error {
 	if err := b.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	if b.wire.port != nil && c.remote.network != "" && b.wire.Discard() != nil {
+	if b.wire.port != nil && c.remote.network != "" && b.discard() != nil {
 		b.Close() // many converters hang up on an idle connection
 	}
 	if b.wire.port != nil {
@@ -53,6 +55,11 @@ func (b *bus) take(ctx context.Context, c *connector) error {
 	}
 	b.wire = opened
 	b.heard = time.Now()
+	b.busyUntil = b.heard
+	if !b.answered && !c.WholeFrames {
+		// The reply to a request from before a restart, a reload or a lost connection may be on its way.
+		b.busyUntil = b.heard.Add(min(c.Timeout, longestHandover))
+	}
 	return nil
 }
 
@@ -214,16 +221,25 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 	}
 	defer b.turn.Release(1)
 	if len(d.setup) > 0 && d.prepared != b.wire.port {
-		if _, err := d.send(ctx, d.setup); err != nil {
+		if err := d.send(ctx, d.setup); err != nil {
 			return fmt.Errorf("setup: %s", err.Error()) // whatever became of it, data was not sent
 		}
 		d.prepared = b.wire.port
 	}
-	sentBy, err := d.send(ctx, data)
-	if err != nil || take == nil {
+	if take == nil {
+		return d.send(ctx, data)
+	}
+	if err := b.awaitLateReply(ctx); err != nil {
 		return err
 	}
-	if err := d.await(ctx, data, sentBy.Add(d.Timeout), take); err != nil {
+	quiet, err := d.awaitQuiet(ctx)
+	if err != nil {
+		return err
+	}
+	if err := d.send(ctx, data); err != nil {
+		return err
+	}
+	if err := d.await(ctx, data, !quiet, take); err != nil {
 		d.prepared = nil
 		b.lateReplyUntil = time.Now().Add(d.Timeout)
 		if time.Since(b.heard) > serialport.HungAfter {
@@ -232,18 +248,30 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 		return unanswered{err}
 	}
 	b.lateReplyUntil = time.Time{}
+	b.answered = true
 	return nil
 }
 
-// send first lets any late reply pass, which would otherwise be taken for the answer to data.
-func (d *polled) send(ctx context.Context, data []byte) (sentBy time.Time, err error) {
-	b := d.bus
+// awaitLateReply lets any late reply pass, which would otherwise be taken for the answer to the next request.
+func (b *bus) awaitLateReply(ctx context.Context) error {
 	// What follows the last frame, such as the LF after a CR, may still be on its way.
 	quiet := b.heard.Add(4*b.wire.charTime + 2*time.Millisecond)
 	if !link.Sleep(ctx, max(time.Until(b.lateReplyUntil), time.Until(quiet))) {
-		return sentBy, ctx.Err()
+		return ctx.Err()
 	}
-	if err = b.wire.Discard(); err == nil {
+	return nil
+}
+
+// send gives the sensor until the bus's lateReplyUntil to answer.
+func (d *polled) send(ctx context.Context, data []byte) error {
+	b := d.bus
+	if err := b.awaitLateReply(ctx); err != nil {
+		return err
+	}
+	b.answered = false
+	var sentBy time.Time
+	err := b.wire.Discard()
+	if err == nil {
 		sentBy, err = b.wire.send(ctx, data)
 	}
 	heldBack := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, drivers.ErrNotPermitted)
@@ -251,20 +279,22 @@ func (d *polled) send(ctx context.Context, data []byte) (sentBy time.Time, err e
 		b.Close()
 	}
 	b.lateReplyUntil = sentBy.Add(d.Timeout)
-	return sentBy, err
+	return err
 }
 
-func (d *polled) await(ctx context.Context, sent []byte, deadline time.Time, take func(frame.Frame) (bool, error)) error {
+// await reads the reply to sent. With midStream, the line was busy when that went out.
+func (d *polled) await(ctx context.Context, sent []byte, midStream bool, take func(frame.Frame) (bool, error)) error {
 	var lastReject error
 	var copied echo
 	if d.Echo {
 		copied.sent = sent
 	}
 	b := d.bus
+	deadline := b.lateReplyUntil
 	done := false
 	received := 0
 	pending := false
-	scanner := frame.NewScanner(d.framing, false, func(f frame.Frame, err error) {
+	scanner := frame.NewScanner(d.framing, midStream, func(f frame.Frame, err error) {
 		if done || !d.Echo && repeats(f, sent) {
 			return
 		}

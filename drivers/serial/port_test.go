@@ -89,7 +89,7 @@ func TestEveryFrameComesThroughAPort(t *testing.T) {
 			d, far := connect(t, fmt.Sprintf("{serial: {PORT, report: each, %s}, points: {%s}}", k.settings, k.points))
 			frames, want := k.stream(t, parseSpec(t, k.settings, k.points), 40)
 			awaitOpen(d.Start())
-			_, _ = io.WriteString(far, strings.Join(frames[:30], ""))
+			_, _ = io.WriteString(far, "\n"+strings.Join(frames[:30], "")) // a line end shows where the first begins
 			for _, b := range []byte(strings.Join(frames[30:], "")) {
 				_, _ = far.Write([]byte{b})
 			}
@@ -128,7 +128,7 @@ func TestAFastSensorGivesItsLatestValuesOnce(t *testing.T) {
 	d, far := connect(t,
 		`{poll: 1h, serial: {PORT}, points: {n: {match: 'n=(\d+)'}, id: {match: 'id=(\w+)', as: text, send: attribute}}}`)
 	awaitOpen(d.Start())
-	_, _ = io.WriteString(far, "id=A7 n=1\n")
+	_, _ = io.WriteString(far, "\nid=A7 n=1\n")
 	d.Expect("online", `attributes id="A7"`, "n=1")
 	_, _ = io.WriteString(far, "n=2\nid=A7\nn=3\nthe end\n")
 	d.Await("all lines to be read", func() bool { return d.Feed.Status().Rejects == 1 })

@@ -40,6 +40,7 @@ type settings struct {
 	Setup        payload.Bytes   `yaml:"setup" doc:"Is sent once the port is open, and again after a failure."`
 	Timeout      time.Duration   `yaml:"timeout" range:"1ms,30s" doc:"How long to wait for a reply."`
 	Echo         bool            `yaml:"echo" doc:"The adapter or sensor repeats what is sent."`
+	WholeFrames  bool            `yaml:"whole_frames" doc:"The device is on the network itself, and never connects or hangs up in the middle of a frame."`
 	Report       string          `yaml:"report" enum:"each,latest" doc:"Whether each frame of a stream is a reading, or only the latest values at each poll."`
 	OfflineAfter *time.Duration  `yaml:"offline_after" doc:"Time without a valid frame after which a sensor that sends by itself is offline; 0 for never."`
 }
@@ -115,6 +116,9 @@ func (s *spec) parsePort(d *drivers.Declaration) {
 	}
 	if s.DialIn != nil {
 		d.Settings.Get("dial_in").Errorf("`dial_in` needs a `port` that starts with tcp:// or udp://")
+	}
+	if s.WholeFrames {
+		d.Settings.Get("whole_frames").Errorf("`whole_frames` needs a `port` that starts with tcp:// or udp://")
 	}
 	s.Port = filepath.Clean(s.Port)
 	d.ClaimPort("serial", s.Port)

@@ -52,6 +52,7 @@ type stream struct {
 	lastReject       error
 	closedForSilence bool // the port worked, and was closed only to try it afresh
 	rejectsToIgnore  int  // rejects to come that are the rest of the frame in which the port was opened
+	startInDoubt     bool // the first bytes came so soon that they may be such a rest
 }
 
 // watcher is a Read or Write that waits for frames. It is called under the stream's lock.
@@ -181,11 +182,10 @@ func (d *stream) signalChange() {
 
 // handle takes a frame, under the lock. An error makes it a reject.
 func (d *stream) handle(f frame.Frame) error {
-	if !d.Echo && repeats(f, d.sent) {
-		d.sent = nil
+	if d.isEcho(f) {
 		return nil
 	}
-	answered := slices.ContainsFunc(d.watchers, func(w *watcher) bool { return w.answers != nil && w.answers(f) })
+	answered := d.offerAsAnswer(f)
 	var row payload.Row
 	if err := d.read(f, nil, &row); err != nil {
 		if answered {
@@ -214,6 +214,20 @@ func (d *stream) handle(f frame.Frame) error {
 		d.feed.Report(d.message(d.feed, row), d.attributes)
 	}
 	return nil
+}
+
+// isEcho reports whether f is the copy of the last command, which it then no longer expects.
+func (d *stream) isEcho(f frame.Frame) bool {
+	if d.Echo || !repeats(f, d.sent) {
+		return false
+	}
+	d.sent = nil
+	return true
+}
+
+// offerAsAnswer reports whether a write has taken f for its reply.
+func (d *stream) offerAsAnswer(f frame.Frame) bool {
+	return slices.ContainsFunc(d.watchers, func(w *watcher) bool { return w.answers != nil && w.answers(f) })
 }
 
 func (d *stream) watch(w *watcher) (stop func()) {

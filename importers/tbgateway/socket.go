@@ -52,6 +52,7 @@ func (im *importer) socketConnector(file convert.Object, c connector) {
 		d.link = convert.Flow{
 			"port", port,
 			"dial_in", convert.Flow{"from", []string{from.String()}},
+			"whole_frames", true,
 			"frame", convert.Flow{"silence", 100 * time.Millisecond},
 		}
 		im.socketDevice(o, d)

@@ -20,7 +20,7 @@ var (
 	ErrNoise      = errors.New("bytes that are not part of a valid frame")
 	ErrIncomplete = errors.New("a frame was cut short")
 	ErrChecksum   = errors.New("bad checksum")
-	ErrNoStart    = errors.New("the start of a frame was missed")
+	ErrNoStart    = errors.New("the start of a frame may have been missed")
 	ErrTooLong    = errors.New("a frame did not end")
 )
 
@@ -60,6 +60,7 @@ type Scanner struct {
 
 // NewScanner returns a scanner that passes each frame, or reason for a reject, to emit.
 // With midStream, it does not take the first byte for the start of a frame.
+// ErrNoStart comes with what was found, and other errors with no frame.
 func NewScanner(f Framing, midStream bool, emit func(Frame, error)) *Scanner {
 	return &Scanner{Framing: f, emit: emit, outOfStep: midStream && f.Recovery != Anywhere}
 }
@@ -75,6 +76,9 @@ func (s *Scanner) Idle() {
 	s.scan(true)
 	s.outOfStep = s.outOfStep && !s.SilenceEnds
 }
+
+// Pending reports whether a frame has begun and not ended.
+func (s *Scanner) Pending() bool { return !blank(s.buffer) }
 
 func (s *Scanner) scan(idle bool) {
 	rest := s.buffer
@@ -102,7 +106,7 @@ func (s *Scanner) scan(idle bool) {
 // overflow drops what has gone on for too long, and returns how much that is.
 func (s *Scanner) overflow(window []byte) int {
 	if !s.damaged {
-		s.reject(fmt.Errorf("%w within %d bytes", ErrTooLong, s.Max))
+		s.reject(Frame{}, fmt.Errorf("%w within %d bytes", ErrTooLong, s.Max))
 	}
 	if s.Recovery == Anywhere {
 		return 1
@@ -131,13 +135,13 @@ func (s *Scanner) take(f Frame, err error, taken []byte) {
 		s.emit(f, nil)
 	case err == nil, s.damaged && (errors.Is(err, ErrNoise) || errors.Is(err, ErrNoStart)):
 	default:
-		s.reject(err)
+		s.reject(f, err)
 	}
 }
 
-func (s *Scanner) reject(err error) {
+func (s *Scanner) reject(f Frame, err error) {
 	s.damaged = true
-	s.emit(Frame{}, err)
+	s.emit(f, err)
 }
 
 func blank(b []byte) bool { return len(bytes.Trim(b, " \t\r\n\x00")) == 0 }
