@@ -1,7 +1,6 @@
 package edge
 
 import (
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -157,27 +156,13 @@ func (s *deviceSet) Use(name string, use func(drivers.Device, []drivers.Point) e
 			d = s.current.Load().byName[found.Entry.Name]
 		}
 		if d == nil {
-			return unknownDevice(name, s.catalog.Names())
+			return command.NoSuchDevice(name, s.catalog.Names())
 		}
 		if d.borrow() {
 			defer d.commands.Done()
-			return useNamed(name, d.Device, d.driver, use)
+			return d.UseNamed(name, d.driver, use)
 		}
 	}
-}
-
-// useNamed calls use with the open device of an entry, or with the one among those it stands for that is named ENTRY/id.
-func useNamed(name string, entry config.Device, open drivers.Device, use func(drivers.Device, []drivers.Point) error) error {
-	points, _ := entry.Spec.Points()
-	if name == entry.Name {
-		return use(open, points)
-	}
-	if group, ok := open.(drivers.Group); ok {
-		if member := group.Member(strings.TrimPrefix(name, entry.Name+"/")); member != nil {
-			return use(member, points)
-		}
-	}
-	return unknownDevice(name, []string{entry.Name})
 }
 
 // driver returns the open device of an entry, or nil. Unlike Use, it does not keep it from being closed.
@@ -194,8 +179,4 @@ func (s *deviceSet) scale(name, point string) message.Value {
 		return scaled.Scale(point)
 	}
 	return message.Value{}
-}
-
-func unknownDevice(name string, known []string) error {
-	return command.Errorf(command.UnknownDevice, "unknown device `%.200s`%s", name, conf.Suggest(name, known))
 }

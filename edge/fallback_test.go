@@ -14,6 +14,7 @@ import (
 	"tidegate/edge/service/update/slots"
 	"tidegate/edge/status"
 	"tidegate/edge/trial"
+	"tidegate/edge/trial/fallback"
 )
 
 // editedSite is a gateway whose uplink has worked at one address, and has been edited to another.
@@ -76,7 +77,7 @@ func (s *editedSite) expectFallback(want bool) {
 	}
 	var snapshot status.Snapshot
 	s.reportConfig(&snapshot)
-	reported := slices.ContainsFunc(snapshot.Problems, func(p status.Problem) bool { return p.Text == fallbackText("cloud") })
+	reported := slices.ContainsFunc(snapshot.Problems, func(p status.Problem) bool { return p.Text == fallback.Text("cloud") })
 	if reported != want {
 		s.t.Errorf("reported: %v, want %v", reported, want)
 	}

@@ -21,6 +21,7 @@ import (
 	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
+	"tidegate/edge/console"
 	"tidegate/edge/logring"
 	"tidegate/edge/permissive"
 	"tidegate/edge/queue"
@@ -29,7 +30,8 @@ import (
 	"tidegate/edge/service/update/slots"
 	"tidegate/edge/status"
 	"tidegate/edge/survey"
-	"tidegate/internal/link"
+	"tidegate/edge/trial/fallback"
+	"tidegate/edge/trial/watch"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
 	"tidegate/internal/state"
@@ -70,11 +72,11 @@ type Gateway struct {
 	tails    status.Tails
 	buffered atomic.Int64 // counts the messages that have entered the buffer
 
-	config      atomic.Pointer[config.Config] // the one in force
-	configs     configs
-	watch       atomic.Pointer[watch]     // set during a trial
-	lastReading atomic.Int64              // the Mono of the last reading to leave the rules
-	pumpBegan   atomic.Pointer[time.Time] // nil while the pump waits for work
+	config    atomic.Pointer[config.Config] // the one in force
+	configs   configs
+	watcher   watch.Watcher
+	fallbacks fallback.Checker          // under the lock of configs
+	pumpBegan atomic.Pointer[time.Time] // nil while the pump waits for work
 }
 
 // Open chooses a config for the local file at path, takes its state directory and
@@ -104,14 +106,15 @@ func Open(path string, handler slog.Handler, process *slots.Process) (*Gateway, 
 	}
 	host := &drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}
 	g.devices = newDeviceSet(host, &g.catalog, g.push)
-	g.serveCommands()
+	g.openCommands()
 	g.openGate()
 	g.openRules(c)
 	if !process.OnTrial() {
 		g.rollBackState(c) // no other trial outlasts the process
 	}
-	g.openObserver()
-	g.emit(takeOfflineAudits(g.state, g.log))
+	g.openSurveyor()
+	g.serveCommands()
+	g.emit(console.TakeAudits(g.state, g.log))
 	return g, nil
 }
 
@@ -132,7 +135,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	stopTrends := start(g.surveyor.Run)
 	g.reportNotices()
 	g.configs.Unlock()
-	stopAdmin := start(g.serveAdmin())
+	stopAdmin := start(admin.Server(string(g.state), g.mux, g.log))
 	stopGuard := start(g.guardUplinks)
 	stopBudget := start(g.budget.Run)
 	stopSavingLogs := start(g.saveLogs)
@@ -179,44 +182,15 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 
 // push queues a device's message for the rules.
 func (g *Gateway) push(m *message.Message) {
-	if w := g.watch.Load(); w != nil {
-		w.flow.Entered(m)
-	}
+	g.watcher.Entered(m)
 	g.queue.Push(m)
 }
 
 // emit buffers messages that have left the rules or that bypass them. It may overwrite batch.
 func (g *Gateway) emit(batch []*message.Message) {
 	withCopies := g.selector.Append(batch)
-	g.noteReadings(withCopies)
+	g.watcher.Left(withCopies)
 	g.showBuffered(slices.DeleteFunc(batch, (*message.Message).IsCarrier))
-}
-
-// serveAdmin listens at once, and returns the function that serves.
-func (g *Gateway) serveAdmin() func(context.Context) {
-	listener, err := admin.Listen(string(g.state))
-	return func(ctx context.Context) {
-		// A full or read-only disk must not stop the gateway.
-		if err != nil {
-			g.log.Error("the command line cannot reach this daemon", "error", err)
-		}
-		for err != nil {
-			if !link.Sleep(ctx, 5*time.Second) {
-				return
-			}
-			listener, err = admin.Listen(string(g.state))
-		}
-		server := &http.Server{Handler: g.mux, ReadHeaderTimeout: 10 * time.Second}
-		var serving sync.WaitGroup
-		serving.Go(func() { _ = server.Serve(listener) })
-		defer serving.Wait()
-		<-ctx.Done()
-		// Answers get a moment to go out; streams are cut.
-		grace, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
-		defer cancel()
-		_ = server.Shutdown(grace)
-		_ = server.Close()
-	}
 }
 
 // start runs work in a goroutine. stop ends its context and waits for it.

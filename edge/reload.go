@@ -15,6 +15,8 @@ import (
 	"tidegate/edge/config"
 	"tidegate/edge/status"
 	"tidegate/edge/trial"
+	"tidegate/edge/trial/fallback"
+	"tidegate/edge/trial/watch"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
 )
@@ -36,7 +38,7 @@ type configs struct {
 	trial       *configTrial // nil unless a change is being tried
 	judging     sync.WaitGroup
 	closed      bool
-	fallbacks   map[string]*fallback // by uplink; replaced, never changed
+	fallbacks   fallback.Set
 
 	modified time.Time            // the local file's time when it was last taken
 	includes map[string]time.Time // likewise, of the files that it includes
@@ -49,7 +51,7 @@ type configStatus struct {
 	modified  time.Time
 	includes  map[string]time.Time
 	fault     error
-	fallbacks map[string]*fallback
+	fallbacks fallback.Set
 }
 
 // Reloaded is the result of the commands that change the config.
@@ -119,7 +121,7 @@ func (g *Gateway) reportConfig(s *status.Snapshot) {
 		s.Report(status.Fault, "The config file cannot be used, so the last good config is running",
 			status.Clip(shown.fault.Error()), "Mend it, and run `tidegate reload`.")
 	}
-	reportFallbacks(s, shown.fallbacks)
+	shown.fallbacks.Report(s)
 	if path := g.config.Load().Path; !config.ModTime(path).Equal(shown.modified) {
 		s.Report(status.Warning, "The config file has changed since it was loaded", path, "Run `tidegate reload`.")
 	}
@@ -228,7 +230,7 @@ func (g *Gateway) reloaded(c *config.Config, changed bool) Reloaded {
 // apply swaps what differs from the running config. Uplinks come first and
 // devices last, so that nothing is sent towards a part that is not there yet.
 // If c is on trial, w watches it.
-func (g *Gateway) apply(c *config.Config, w *watch) {
+func (g *Gateway) apply(c *config.Config, w *watch.Watch) {
 	g.warn(c)
 	before := g.config.Swap(c)
 	if w == nil {
@@ -236,14 +238,14 @@ func (g *Gateway) apply(c *config.Config, w *watch) {
 	} else {
 		// What a rollback would bring back keeps its backlog.
 		roomy := *c
-		roomy.Buffer.MaxSize = max(c.Buffer.MaxSize, w.previous.Buffer.MaxSize)
-		g.applyUplinks(&roomy, w.previous.UplinkNames())
+		roomy.Buffer.MaxSize = max(c.Buffer.MaxSize, w.Previous.Buffer.MaxSize)
+		g.applyUplinks(&roomy, w.Previous.UplinkNames())
 	}
 	g.queue.Resize(c.Queue)
 	g.applyPermissives(c)
 	g.rules.Swap(c.Rules)
 	if w != nil {
-		g.beginWatch(w)
+		g.watcher.Begin(w)
 	}
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)

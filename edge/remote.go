@@ -141,14 +141,14 @@ func (g *Gateway) startTrial(caller command.Caller) {
 	t := c.trial
 	ctx, cancel := context.WithCancel(context.Background())
 	t.cancel = cancel
-	w := g.newWatch(t.candidate.Config, t.terms)
+	w := g.watcher.Prepare(g.config.Load(), t.candidate.Config, t.terms)
 	c.runs.Changed(c.fingerprint)
 	g.rules.BeginTrial()
 	g.beginVariablesTrial(t.candidate.Config)
 	g.apply(t.candidate.Config, w)
 	g.reportConfigState(config.OnTrial, "set by "+caller.Name)
 	c.judging.Go(func() {
-		verdict := trial.Judge(ctx, t.terms, w.before, func() trial.Site { return g.look(w) })
+		verdict := trial.Judge(ctx, t.terms, w.Before, func() trial.Site { return g.watcher.Look(w) })
 		c.Lock()
 		defer c.Unlock()
 		if ctx.Err() == nil {
@@ -201,6 +201,6 @@ func (g *Gateway) stopTrial() bool {
 	}
 	t.cancel()
 	g.configs.trial = nil
-	g.watch.Store(nil)
+	g.watcher.End()
 	return true
 }

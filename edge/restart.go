@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tidegate/buffer"
+	"tidegate/edge/command"
 	"tidegate/internal/link"
 )
 
@@ -22,6 +23,17 @@ func (g *Gateway) askRestart(r restart) {
 	case g.restart <- r:
 	default:
 	}
+}
+
+// restartMethod refuses a restart that would be the first to meet a bad local file.
+func (g *Gateway) restartMethod(_ context.Context, call *command.Call) (any, error) {
+	if err := g.checkRestart(); err != nil {
+		return nil, err
+	}
+	call.Then = func() { g.askRestart(restart{reason: "a restart was asked for by " + call.Caller.Name}) }
+	return struct {
+		Restarting bool `json:"restarting"`
+	}{true}, nil
 }
 
 // openLogs brings back the last lines of the run before this one.

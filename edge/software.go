@@ -91,7 +91,7 @@ func (s *software) yield(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, longestYield)
 	defer cancel()
 	for _, u := range s.g.uplinks.list() {
-		for u.delivery.UrgentWaits() && lookAtUplink(u).Connected {
+		for u.delivery.UrgentWaits() && u.delivery.Status().Taking() {
 			if !link.Sleep(ctx, 20*time.Millisecond) {
 				return
 			}
@@ -129,19 +129,21 @@ func (s *software) ReleaseConfig() { s.holding.Store(false) }
 
 func (s *software) BeginTrial(terms trial.Terms) trial.Baseline {
 	s.g.rules.BeginTrial()
-	w := s.g.newWatch(s.g.config.Load(), terms)
-	return trial.Baseline{Site: w.before, Flowing: s.g.hasRecentReading(terms)}
+	running := s.g.config.Load()
+	w := s.g.watcher.Prepare(running, running, terms)
+	return trial.Baseline{Site: w.Before, Flowing: s.g.watcher.HasRecentReading(terms)}
 }
 
 func (s *software) Watch(terms trial.Terms, before trial.Baseline) func() trial.Site {
-	w := s.g.newWatch(s.g.config.Load(), terms)
-	w.flowing = before.Flowing
-	s.g.beginWatch(w)
-	return func() trial.Site { return s.g.look(w) }
+	running := s.g.config.Load()
+	w := s.g.watcher.Prepare(running, running, terms)
+	w.Flowing = before.Flowing
+	s.g.watcher.Begin(w)
+	return func() trial.Site { return s.g.watcher.Look(w) }
 }
 
 func (s *software) AcceptTrial() {
-	s.g.watch.Store(nil)
+	s.g.watcher.End()
 	s.g.rules.AcceptTrial()
 }
 

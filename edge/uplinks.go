@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"tidegate/buffer"
 	"tidegate/edge/budget"
@@ -25,10 +24,6 @@ type runningUplink struct {
 	config.Uplink
 	delivery *uplink.Delivery
 	stop     func()
-
-	// These belong to checkUplinks.
-	lastWell time.Time
-	lastAck  time.Time
 }
 
 func (s *uplinkSet) list() []*runningUplink {
@@ -63,7 +58,10 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
 	g.selector = selection.New(g.buffer.Append)
 	g.selector.Configure(g.shares(c, nil), func() {})
-	g.serveBuffer()
+	g.watcher.Catalog = &g.catalog
+	g.watcher.Buffer = g.buffer
+	g.watcher.Budget = g.budget
+	g.watcher.Uplinks = g.uplinks.surveyed
 	return nil
 }
 
@@ -71,7 +69,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 // uplinks connected. The buffer also keeps the backlog of the uplinks in held,
 // which a config on trial has removed and a rollback would bring back.
 func (g *Gateway) applyUplinks(c *config.Config, held []string) {
-	c = g.configs.withFallbacks(c)
+	c = g.configs.fallbacks.Apply(c)
 	var stopping sync.WaitGroup
 	for _, u := range g.uplinks.list() {
 		if spec := c.Uplink(u.Name); spec == nil || spec.Digest != u.Digest {

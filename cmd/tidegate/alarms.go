@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tidegate/edge"
+	"tidegate/edge/command"
 	"tidegate/internal/inert"
 	"tidegate/rules"
 )
@@ -57,7 +57,7 @@ func (c *cli) acknowledgeAlarm() *cobra.Command {
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var alarm rules.Alarm
-			if err := c.callDaemon(cmd, "alarm.ack", edge.AlarmParams{Device: args[0], Type: args[1]}, &alarm); err != nil {
+			if err := c.callDaemon(cmd, "alarm.ack", command.AlarmParams{Device: args[0], Type: args[1]}, &alarm); err != nil {
 				return err
 			}
 			return printActiveAlarms([]rules.Alarm{alarm})
@@ -71,8 +71,8 @@ func (c *cli) shelveAlarm() *cobra.Command {
 		Short: "Have an alarm ask for no attention for a time; its interlocks still work",
 		Args:  cobra.ExactArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			alarm := edge.AlarmParams{Device: args[0], Type: args[1]}
-			return c.changeShelf(cmd, "alarm.shelve", edge.ShelveParams{AlarmParams: alarm, For: args[2]})
+			alarm := command.AlarmParams{Device: args[0], Type: args[1]}
+			return c.changeShelf(cmd, "alarm.shelve", command.ShelveParams{AlarmParams: alarm, For: args[2]})
 		},
 	}
 }
@@ -83,7 +83,7 @@ func (c *cli) unshelveAlarm() *cobra.Command {
 		Short: "Bring a shelved alarm back before its time",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.changeShelf(cmd, "alarm.unshelve", edge.AlarmParams{Device: args[0], Type: args[1]})
+			return c.changeShelf(cmd, "alarm.unshelve", command.AlarmParams{Device: args[0], Type: args[1]})
 		},
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/buffer"
-	"tidegate/edge"
 	"tidegate/edge/admin"
+	"tidegate/edge/command"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
@@ -157,7 +157,7 @@ func setAsideCommand(locate func() (admin.Client, error), verb, short, outcome s
 			if to, _ := cmd.Flags().GetString("to"); to != "" {
 				params["to"] = to
 			}
-			var moved edge.Moved
+			var moved command.Moved
 			if err := daemon.Call(cmd.Context(), "buffer."+verb, params, &moved); errors.Is(err, admin.ErrNotRunning) {
 				return fmt.Errorf("%w; start it first", err)
 			} else if err != nil {

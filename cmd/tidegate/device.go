@@ -10,19 +10,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tidegate/edge"
 	"tidegate/edge/command"
+	"tidegate/edge/console"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
 	"tidegate/internal/secret"
 )
 
 // console adds --trace to cmd, and returns the way to reach devices once flags are parsed.
-func (c *cli) console(cmd *cobra.Command) func() *edge.Console {
+func (c *cli) console(cmd *cobra.Command) func() *console.Console {
 	trace := traceFlag(cmd)
-	return func() *edge.Console {
+	return func() *console.Console {
 		warnings := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})
-		return &edge.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings)), Trace: trace()}
+		return &console.Console{ConfigPath: c.configPath, Log: slog.New(secret.LogHandler(warnings)), Trace: trace()}
 	}
 }
 
@@ -35,9 +35,9 @@ func (c *cli) write() *cobra.Command {
 			`Text that looks like one of those needs double quotes, which the shell must not take: '"007"'. ` +
 			`A point with "as: text" gets a number as it was typed.`,
 	}
-	console := c.console(cmd)
+	newConsole := c.console(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		gateway := console()
+		gateway := newConsole()
 		value, err := typedValue(args[2], func() (bool, error) { return takesText(cmd.Context(), gateway, args[0], args[1]) })
 		if err != nil {
 			return err
@@ -76,7 +76,7 @@ func typedValue(typed string, takesText func() (bool, error)) (message.Value, er
 	return value, err
 }
 
-func takesText(ctx context.Context, gateway *edge.Console, device, point string) (bool, error) {
+func takesText(ctx context.Context, gateway *console.Console, device, point string) (bool, error) {
 	var devices []command.Device
 	if err := gateway.Call(ctx, "devices", nil, &devices); err != nil {
 		return false, err

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tidegate/edge"
 	"tidegate/edge/command"
+	"tidegate/edge/console"
 	"tidegate/edge/status"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
@@ -29,12 +29,12 @@ func (c *cli) read() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print a telemetry record for each device")
-	console := c.console(cmd)
+	newConsole := c.console(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasSuffix(arg, ".yaml") }); i >= 0 {
 			return fmt.Errorf("a config is given with -c, as in -c %s", args[i])
 		}
-		r := reader{console: console(), points: args[1:], asJSON: *asJSON}
+		r := reader{console: newConsole(), points: args[1:], asJSON: *asJSON}
 		return r.read(cmd.Context(), args[0])
 	}
 	return cmd
@@ -42,7 +42,7 @@ func (c *cli) read() *cobra.Command {
 
 // reader is one run of the read command.
 type reader struct {
-	console *edge.Console
+	console *console.Console
 	points  []string // names or patterns; all if empty
 	asJSON  bool
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tidegate/edge"
+	"tidegate/edge/command"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
 )
@@ -20,7 +20,7 @@ func (c *cli) totals() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("`%.40s` is not a number such as 1250 or 1250.5", args[2])
 			}
-			return c.changeTotal(cmd, "total.set", edge.TotalParams{Device: args[0], Total: args[1], Value: value})
+			return c.changeTotal(cmd, "total.set", command.TotalParams{Device: args[0], Total: args[1], Value: value})
 		},
 	}
 	reset := &cobra.Command{
@@ -28,14 +28,14 @@ func (c *cli) totals() *cobra.Command {
 		Short: "Have a total go on from 0",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.changeTotal(cmd, "total.reset", edge.TotalParams{Device: args[0], Total: args[1]})
+			return c.changeTotal(cmd, "total.reset", command.TotalParams{Device: args[0], Total: args[1]})
 		},
 	}
 	return parent("total", "Preset or reset a total that the rules keep", set, reset)
 }
 
-func (c *cli) changeTotal(cmd *cobra.Command, method string, params edge.TotalParams) error {
-	var result edge.TotalSet
+func (c *cli) changeTotal(cmd *cobra.Command, method string, params command.TotalParams) error {
+	var result command.TotalSet
 	if err := c.callDaemon(cmd, method, params, &result); err != nil {
 		return err
 	}

@@ -49,6 +49,11 @@ func (s *Service) read(ctx context.Context, call *Call) (any, error) {
 	}, nil
 }
 
+// NoSuchDevice is the error for a name that is none of the known ones.
+func NoSuchDevice(name string, known []string) error {
+	return Errorf(UnknownDevice, "unknown device `%.200s`%s", name, conf.Suggest(name, known))
+}
+
 func unknownPoint(name string, known []string) error {
 	return Errorf(UnknownPoint, "unknown point `%.200s`%s", name, conf.Suggest(name, known))
 }

@@ -7,24 +7,24 @@ import (
 
 // methods is every method of the gateway. One that is not listed cannot be given a handler.
 var methods = []Method{
-	{Name: "ping", Scope: DeviceScope},
-	{Name: "status"},
-	{Name: "devices"},
-	{Name: "logs"},
+	{Name: "ping", Run: ping, Scope: DeviceScope},
+	{Name: "status", Run: showStatus},
+	{Name: "devices", Run: listDevices},
+	{Name: "logs", Run: recentLogs},
 	{Name: "read", Scope: DeviceScope},
 	{Name: "write", Scope: DeviceScope, Changes: true},
 	{Name: "raw.read", Scope: DeviceScope, Needs: Raw},
 	{Name: "raw.write", Scope: DeviceScope, Needs: Raw, Changes: true},
-	{Name: "alarms"},
-	{Name: "alarm.ack", Scope: DeviceScope, Changes: true},
-	{Name: "alarms.shelved"},
-	{Name: "alarm.shelve", Scope: DeviceScope, Changes: true},
-	{Name: "alarm.unshelve", Scope: DeviceScope, Changes: true},
-	{Name: "total.set", Scope: DeviceScope, Changes: true},
-	{Name: "total.reset", Scope: DeviceScope, Changes: true},
-	{Name: "buffer"},
-	{Name: "buffer.replay", Changes: true},
-	{Name: "buffer.discard", Needs: Config, Changes: true},
+	{Name: "alarms", Run: listAlarms},
+	{Name: "alarm.ack", Run: acknowledgeAlarm, Scope: DeviceScope, Changes: true},
+	{Name: "alarms.shelved", Run: listShelves},
+	{Name: "alarm.shelve", Run: shelveAlarm, Scope: DeviceScope, Changes: true},
+	{Name: "alarm.unshelve", Run: unshelveAlarm, Scope: DeviceScope, Changes: true},
+	{Name: "total.set", Run: setTotal, Scope: DeviceScope, Changes: true},
+	{Name: "total.reset", Run: resetTotal, Scope: DeviceScope, Changes: true},
+	{Name: "buffer", Run: bufferStats},
+	{Name: "buffer.replay", Run: replay, Changes: true},
+	{Name: "buffer.discard", Run: discard, Needs: Config, Changes: true},
 	{Name: "history"},
 	{Name: "history.resend", Needs: History, Changes: true},
 	{Name: "reload", Changes: true},
@@ -40,7 +40,9 @@ var methods = []Method{
 
 // Method says how the command path treats the requests of one name.
 type Method struct {
-	Name    string
+	Name string
+	// Run carries the method out, as a Handler does. If it is nil, the part that owns the method calls Handle while it runs.
+	Run     func(context.Context, *Parts, *Call) (any, error)
 	Scope   Scope
 	Needs   Permission // empty if every caller may use it
 	Changes bool       // it is audited, and runs once for each ID

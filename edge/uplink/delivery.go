@@ -56,6 +56,9 @@ type Status struct {
 	TodayPartial  bool // a power cut has taken some of that count
 }
 
+// Taking reports whether the server is connected, and is not refusing messages.
+func (s Status) Taking() bool { return s.Connected && !s.Refusing }
+
 // Delivery keeps one uplink connected and moves its cursor.
 type Delivery struct {
 	env       Env

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"tidegate/edge"
+	"tidegate/edge/command"
 	"tidegate/edge/status"
 	"tidegate/rules"
 	"tidegate/sim/modbussim"
@@ -124,7 +124,7 @@ func TestTheCloudAndTheGatewayAgreeOnAnAlarmAfterASuddenStop(t *testing.T) {
 		m.next()
 		m.awaitAlarmState("created")
 
-		lab.Must(t, m.Call("alarm.ack", edge.AlarmParams{Device: "meter", Type: "hot"}, nil))
+		lab.Must(t, m.Call("alarm.ack", command.AlarmParams{Device: "meter", Type: "hot"}, nil))
 		stop()
 		m.Start()
 		if got := m.alarms(); got != "hot true, warm false" {

@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"slices"
 
-	"tidegate/edge"
+	"tidegate/edge/command"
 	"tidegate/rules"
 	"tidegate/test/lab"
 )
@@ -46,7 +46,7 @@ func (p *plant) alarm() string {
 
 // acknowledge reports whether there was an alarm to acknowledge.
 func (p *plant) acknowledge() bool {
-	return p.Call("alarm.ack", edge.AlarmParams{Device: "meter", Type: "hot"}, nil) == nil
+	return p.Call("alarm.ack", command.AlarmParams{Device: "meter", Type: "hot"}, nil) == nil
 }
 
 // awaitAgreement waits until the last alarm event to arrive, repeat or not, says what the gateway does.

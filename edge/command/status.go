@@ -1,0 +1,57 @@
+package command
+
+import (
+	"context"
+	"slices"
+
+	"tidegate/edge/status"
+)
+
+const (
+	// remoteLimit is the length of the lists that an uplink gets unless it asks for all.
+	remoteLimit = 20
+	maxPatterns = 100
+)
+
+func showStatus(_ context.Context, g *Parts, call *Call) (any, error) {
+	var params status.Params
+	if err := call.Decode(&params); err != nil {
+		return nil, err
+	}
+	if err := g.CheckDevicePatterns(params.Values); err != nil {
+		return nil, err
+	}
+	s := g.Snapshot()
+	if len(params.Values) > 0 {
+		g.addValues(s, params.Values)
+	}
+	if call.Caller.Uplink != "" && !params.All {
+		s.Shorten(remoteLimit)
+	}
+	return s, nil
+}
+
+// addValues gives their values to the devices that fit a pattern, or whose entry does.
+func (g *Parts) addValues(s *status.Snapshot, patterns []string) {
+	for i, shown := range s.Devices {
+		d, found := g.Catalog.Device(shown.Name)
+		if found && (status.Matches(patterns, d.Name) || status.Matches(patterns, d.Entry.Name)) {
+			s.Devices[i].Values = status.PointsOf(d, shown.Points)
+		}
+	}
+}
+
+// CheckDevicePatterns refuses a pattern that fits no device, since silence would hide the slip.
+func (g *Parts) CheckDevicePatterns(patterns []string) error {
+	if len(patterns) > maxPatterns {
+		return Errorf(BadRequest,
+			"name at most %d devices; a pattern such as meter-* can stand for many", maxPatterns)
+	}
+	names := g.Catalog.Names()
+	for i, pattern := range patterns {
+		if !slices.ContainsFunc(names, func(name string) bool { return status.Matches(patterns[i:i+1], name) }) {
+			return NoSuchDevice(pattern, names)
+		}
+	}
+	return nil
+}

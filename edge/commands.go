@@ -1,0 +1,58 @@
+package edge
+
+import (
+	"tidegate/edge/admin"
+	"tidegate/edge/command"
+	"tidegate/internal/message"
+)
+
+// openCommands readies the command path for writes, which the rules may make as soon as they are open.
+func (g *Gateway) openCommands() {
+	g.audits.Send = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
+	g.commands.Audit = g.audits.Add
+	g.commands.ServeDevices(g.devices)
+}
+
+// serveCommands lends the open parts to the methods, and adds those that reload or restart the gateway.
+func (g *Gateway) serveCommands() {
+	s := g.commands
+	parts := &command.Parts{
+		Catalog:  &g.catalog,
+		Rules:    g.rules,
+		Buffer:   g.buffer,
+		Records:  g.records,
+		Logs:     g.logs,
+		LastRun:  g.lastRun,
+		Name:     func() string { return g.config.Load().Name },
+		Program:  g.program,
+		Snapshot: g.snapshot,
+		Write:    s.Write,
+	}
+	s.ServeParts(parts)
+	s.Handle("reload", g.reloadMethod)
+	s.Handle("restart", g.restartMethod)
+	s.Handle("config.get", g.getConfig)
+	s.Handle("config.set", g.setConfig)
+	s.Handle("config.rollback", g.rollBackMethod)
+	s.Handle("credentials.set", g.setCredentials)
+	s.Handle("credentials.request", g.requestCertificate)
+
+	streams := admin.Streams{
+		Parts:       parts,
+		Tails:       &g.tails,
+		DeviceNames: func() []string { return g.config.Load().DeviceNames() },
+	}
+	g.mux.Handle("POST /rpc", admin.Commands(s))
+	g.mux.HandleFunc("GET /tail", streams.Tail)
+	g.mux.HandleFunc("GET /trace", streams.Trace)
+}
+
+// uplinkCaller is asked for each command that comes by an uplink.
+func (g *Gateway) uplinkCaller(name string) command.Caller {
+	g.watcher.Commanded(name)
+	caller := command.Caller{Name: "uplink:" + name, Uplink: name}
+	if u := g.config.Load().Uplink(name); u != nil {
+		caller.Allow = u.Allow
+	}
+	return caller
+}
