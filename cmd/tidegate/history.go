@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tidegate/buffer"
 	"tidegate/edge/admin"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
@@ -20,6 +19,8 @@ import (
 	historyservice "tidegate/edge/service/history"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
+	"tidegate/internal/printout"
+	"tidegate/internal/timerange"
 )
 
 // historyOptions are the flags of `history`.
@@ -27,6 +28,7 @@ type historyOptions struct {
 	since, until string
 	points       []string
 	format       string
+	printed      printout.Format // what format and events come to
 	samples      int
 	events       bool
 	resend       string
@@ -86,7 +88,7 @@ func (c *cli) history() *cobra.Command {
 
 // zone is that of the dates which give none. The config is read only if there is such a date.
 func (o *historyOptions) zone(configPath string) (*time.Location, error) {
-	if o.stateDir != "" || !history.IsLocal(o.since) && !history.IsLocal(o.until) {
+	if o.stateDir != "" || !timerange.IsLocal(o.since) && !timerange.IsLocal(o.until) {
 		return time.Local, nil
 	}
 	local, err := config.Load(configPath, config.DevicesOnly)
@@ -98,8 +100,9 @@ func (o *historyOptions) zone(configPath string) (*time.Location, error) {
 }
 
 func (o *historyOptions) query(args []string, zone *time.Location) (q history.Query, err error) {
-	if o.format != "jsonl" && o.format != "csv" {
-		return q, fmt.Errorf("--format must be jsonl or csv, not %q", o.format)
+	o.printed, err = printout.ParseFormat(o.format, o.events)
+	if err != nil {
+		return q, err
 	}
 	if len(args) > 0 {
 		q.Device = args[0]
@@ -108,7 +111,7 @@ func (o *historyOptions) query(args []string, zone *time.Location) (q history.Qu
 		return q, errors.New("name a device, as in `tidegate history boiler --since 1h`")
 	}
 	q.Points = o.points
-	q.From, q.To, err = history.ParseRange(o.since, o.until, time.Now().In(zone))
+	q.From, q.To, err = timerange.Parse(o.since, o.until, time.Now().In(zone))
 	return q, err
 }
 
@@ -144,15 +147,10 @@ func (o *historyOptions) printRecords(
 	ctx context.Context, out *bufio.Writer, view *history.View, q history.Query,
 ) (count, damaged int, err error) {
 	each := view.Readings
-	format := history.CSV
 	if o.events {
 		each = view.Events
-		format = history.EventCSV
 	}
-	if o.format == "jsonl" {
-		format = buffer.JSONLines
-	}
-	write := format(out)
+	write := o.printed.Writer(out)
 	damaged, err = each(ctx, q, func(m *message.Message) error {
 		count++
 		return write(m)

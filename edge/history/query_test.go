@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/printout"
+	"tidegate/internal/timerange"
 )
 
 func (s *site) trend(seconds int64, samples int) Series {
@@ -134,7 +136,7 @@ func TestAnUplinkFindsOnlyWhatWasRoutedToIt(t *testing.T) {
 func TestTextStaysTextInCSV(t *testing.T) {
 	var text strings.Builder
 	out := bufio.NewWriter(&text)
-	write := CSV(out)
+	write := printout.ReadingCSV.Writer(out)
 	for _, v := range []message.Value{
 		message.TextValue("=1+1"), message.TextValue("007"), message.IntValue(-5), message.BadValue("a,b"),
 	} {
@@ -159,12 +161,12 @@ func TestTimesAsUsersWriteThem(t *testing.T) {
 		"90m": start - 1.5*hour, "7d": start - 168*hour, "1.5 d": start - 36*hour, "0": 0, "1772323200001": start + 1,
 		"2026-03-01": start - hour, "2026-03-01 02:00": start + hour, "2026-03-01T00:00:00.250Z": start + 250,
 	} {
-		if got, err := ParseTime(text, now); err != nil || got != want {
+		if got, err := timerange.ParseTime(text, now); err != nil || got != want {
 			t.Errorf("%q gives %d, %v; want %d", text, got, err, want)
 		}
 	}
 	for _, text := range []string{"", "5", "1772323200", "-1h", "1h2d", "999999d", "01/03/2026", "2026-02-30"} {
-		if got, err := ParseTime(text, now); err == nil {
+		if got, err := timerange.ParseTime(text, now); err == nil {
 			t.Errorf("%q gives %d", text, got)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"tidegate/edge/command"
 	store "tidegate/edge/history"
 	"tidegate/internal/message"
+	"tidegate/internal/timerange"
 )
 
 // The bounds of an answer, which keep it within what common brokers take.
@@ -23,7 +24,7 @@ const (
 type Selection struct {
 	Device string   `json:"device,omitempty"`
 	Points []string `json:"points,omitempty"`
-	// Since and Until are text for ParseTime, or Unix milliseconds.
+	// Since and Until are text for timerange.ParseTime, or Unix milliseconds.
 	Since message.Value `json:"since,omitzero"`
 	Until message.Value `json:"until,omitzero"`
 }
@@ -32,7 +33,7 @@ func (s Selection) query(now time.Time) (store.Query, error) {
 	if len(s.Points) > maxPoints {
 		return store.Query{}, command.Errorf(command.BadRequest, "name at most %d `points`, or none for all", maxPoints)
 	}
-	from, to, err := store.ParseRange(cmp.Or(timeText(s.Since), "1h"), timeText(s.Until), now)
+	from, to, err := timerange.Parse(cmp.Or(timeText(s.Since), "1h"), timeText(s.Until), now)
 	if err != nil {
 		return store.Query{}, command.Errorf(command.BadRequest, "%v", err)
 	}

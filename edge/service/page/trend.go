@@ -14,6 +14,7 @@ import (
 	"tidegate/edge/status"
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/printout"
 	"tidegate/internal/web"
 )
 
@@ -111,7 +112,7 @@ func serveCSV(w http.ResponseWriter, r *http.Request, reader history.Reader) err
 	name := time.UnixMilli(queries[0].From).UTC().Format("trend-20060102-150405Z.csv")
 	w.Header().Set("Content-Disposition", "attachment; filename="+name)
 	err = web.Serve(download{w}, r, "text/csv; charset=utf-8", func(out *bufio.Writer) error {
-		write := history.CSV(out)
+		write := printout.ReadingCSV.Writer(out)
 		for _, q := range queries {
 			damaged, err := reader.Readings(r.Context(), q, write)
 			if err == nil && damaged > 0 {

@@ -1,4 +1,5 @@
-package history
+// Package timerange reads the times with which users ask for stored records.
+package timerange
 
 import (
 	"fmt"
@@ -54,9 +55,9 @@ func parseAny(text string, zone *time.Location, layouts ...string) (time.Time, b
 	return time.Time{}, false
 }
 
-// ParseRange reads the start and the end of a range. With no end it reaches past now, where a clock that
+// Parse reads the start and the end of a range. With no end it reaches past now, where a clock that
 // was set back may have left readings.
-func ParseRange(since, until string, now time.Time) (from, to int64, err error) {
+func Parse(since, until string, now time.Time) (from, to int64, err error) {
 	from, err = ParseTime(since, now)
 	if err != nil {
 		return 0, 0, fmt.Errorf("since: %w", err)
@@ -69,15 +70,10 @@ func ParseRange(since, until string, now time.Time) (from, to int64, err error) 
 		return 0, 0, fmt.Errorf("until: %w", err)
 	}
 	if from >= to {
-		return 0, 0, fmt.Errorf("since (%s) must be earlier than until (%s)", formatTime(from), formatTime(to))
+		return 0, 0, fmt.Errorf("since (%s) must be earlier than until (%s)", Format(from), Format(to))
 	}
 	return from, to, nil
 }
 
-// Bounded ends a range that has no end at now, as a trend needs.
-func (q Query) Bounded(now time.Time) Query {
-	if q.To == MaxTime {
-		q.To = now.UnixMilli() + 1
-	}
-	return q
-}
+// Format writes Unix milliseconds as a time in UTC.
+func Format(unix int64) string { return time.UnixMilli(unix).UTC().Format("2006-01-02T15:04:05.000Z") }
