@@ -105,18 +105,32 @@ func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, e
 	if err != nil {
 		return nil, err
 	}
-	err = ensureStream(ctx, js, Storage{Replicas: storage.Replicas}, jetstream.StreamConfig{
+	if err := ensureRegistry(ctx, js, Storage{Replicas: storage.Replicas}, replicas); err != nil {
+		return nil, err
+	}
+	return OpenFleet(ctx, nc)
+}
+
+// ensureRegistry creates the registry and the audit, or gives them what they lack.
+func ensureRegistry(ctx context.Context, js jetstream.JetStream, storage Storage, replicas int) error {
+	err := ensureStream(ctx, js, storage, jetstream.StreamConfig{
 		Name:              registryStream,
 		Description:       "Credentials and whereabouts of Tidegate gateways",
-		Subjects:          []string{credentialsOf + "*", presenceOf + "*", pastOf + "*", heartbeatOf + "*"},
+		Subjects:          registrySubjects(),
 		Replicas:          replicas,
 		MaxMsgsPerSubject: 1,
 		RePublish:         &jetstream.RePublish{Source: listed, Destination: changeOf + ">"},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return OpenFleet(ctx, nc)
+	return ensureStream(ctx, js, storage, jetstream.StreamConfig{
+		Name:        auditStream,
+		Description: "What the operators of a Tidegate fleet have done",
+		Subjects:    []string{auditSubject},
+		Replicas:    replicas,
+		MaxBytes:    auditBytes,
+	})
 }
 
 func ensureStream(ctx context.Context, js jetstream.JetStream, storage Storage, fresh jetstream.StreamConfig) error {

@@ -38,6 +38,7 @@ type presence struct {
 type Gateway struct {
 	Name   string `json:"name"`
 	Tokens int    `json:"tokens"`
+	Labels Labels `json:"labels,omitempty"`
 	Whereabouts
 	Health *Health `json:"health,omitempty"` // nil if it has never reported
 }
@@ -45,7 +46,7 @@ type Gateway struct {
 // Gateways lists the fleet by name.
 func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 	found := map[string]Gateway{}
-	err := f.eachEntry(ctx, func(subject string, data []byte) error {
+	err := f.eachEntry(ctx, listed, func(subject string, data []byte) error {
 		var entry struct {
 			credentials
 			Whereabouts
@@ -68,6 +69,10 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	labels, err := List[Labels](ctx, f, labelsOf)
+	if err != nil {
+		return nil, err
+	}
 	list := make([]Gateway, 0, len(found))
 	hubs := map[string]hubState{}
 	for _, name := range slices.Sorted(maps.Keys(found)) {
@@ -75,6 +80,7 @@ func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
 		if g.Tokens == 0 && g.Hub == "" {
 			continue // the entry only revokes certificates
 		}
+		g.Labels = labels[name]
 		if _, asked := hubs[g.Hub]; g.Online && !asked {
 			hubs[g.Hub], err = f.hubState(ctx, g.Hub)
 			if err != nil {
@@ -109,41 +115,6 @@ func (f *Fleet) hubState(ctx context.Context, id string) (hubState, error) {
 		return hubState{}, err
 	}
 	return hubState{lastAlive: beat.Time.UTC()}, nil
-}
-
-// Forget takes a gateway that has been revoked off the list. Its records, its positions and the revocation stay.
-func (f *Fleet) Forget(ctx context.Context, gateway string) error {
-	if err := checkName(gateway); err != nil {
-		return err
-	}
-	c, _, err := read[credentials](ctx, f, credentialsOf+escape(gateway))
-	if err != nil {
-		return err
-	}
-	return update(ctx, f, presenceOf+escape(gateway), func(p *presence) error {
-		switch {
-		case len(c.Tokens) > 0 || p.Hub != "" && c.Revoked.IsZero():
-			return fmt.Errorf("%q may still connect; run `token revoke` for it first", gateway)
-		case p.Hub == "":
-			return fmt.Errorf("%q is not in the list of gateways", gateway)
-		}
-		p.Whereabouts = Whereabouts{}
-		return nil
-	})
-}
-
-func (f *Fleet) eachEntry(ctx context.Context, visit func(subject string, data []byte) error) error {
-	consumer, err := f.registry.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{FilterSubjects: []string{listed}})
-	if err != nil || consumer.CachedInfo().NumPending == 0 {
-		return err
-	}
-	return follow(ctx, consumer, func(m jetstream.Msg) (bool, error) {
-		meta, err := m.Metadata()
-		if err != nil {
-			return false, err
-		}
-		return meta.NumPending > 0, visit(m.Subject(), m.Data())
-	})
 }
 
 // Tail passes on each array of records that is stored from now on, for one gateway or, if that is empty, for all.

@@ -49,7 +49,19 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&c.natsCreds, "nats-creds", "", "a NATS credentials `file`")
 	flags.StringVar(&c.natsCA, "nats-ca", "", "a PEM `file` of certificates to trust for NATS")
 	flags.StringVar(&c.stateDir, "state-dir", "/var/lib/tidegate-hub", "the `folder` of the embedded server")
-	root.AddCommand(c.run(), c.token(), c.gateways(), c.forget(), c.call(), c.release(), c.tail(), manual.Command(""), &cobra.Command{
+	root.AddCommand(
+		c.audit(),
+		c.call(),
+		c.forget(),
+		c.gateways(),
+		c.label(),
+		c.release(),
+		c.run(),
+		c.tail(),
+		c.token(),
+		manual.Command(""),
+	)
+	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -88,8 +100,8 @@ func (c *cli) connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return nc, nil
 }
 
-// withFleet makes a command's RunE from a function that needs the fleet.
-func (c *cli) withFleet(run fleetCommand) func(*cobra.Command, []string) error {
+// viewFleet makes the RunE of a command that only looks at the fleet. Any other command takes withFleet.
+func (c *cli) viewFleet(run fleetCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		url := c.natsURL
 		if url == "" {

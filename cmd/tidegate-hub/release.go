@@ -30,7 +30,7 @@ func (c *cli) release() *cobra.Command {
 		Use:   "list",
 		Short: "List the stored files",
 		Args:  cobra.NoArgs,
-		RunE:  c.withFleet(listReleases),
+		RunE:  c.viewFleet(listReleases),
 	}, &cobra.Command{
 		Use:   "remove NAME...",
 		Short: "Delete stored files",

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tidegate/hub"
+)
+
+// withFleet makes the RunE of a command that acts on the fleet, and audits it. The audit gets the command's name, and
+// its --select or else its first argument. Other arguments can be secret, so the command passes the rest to hub.Note.
+func (c *cli) withFleet(run fleetCommand) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		action := hub.Action{
+			Operator: operator(),
+			Command:  strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" "),
+		}
+		if flag := cmd.Flag("select"); flag != nil && flag.Changed {
+			action.Target = flag.Value.String()
+		} else if len(args) > 0 {
+			// A slip can put KEY=SECRET first.
+			action.Target, _, _ = strings.Cut(args[0], "=")
+		}
+		return c.viewFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
+			return fleet.Audited(ctx, action, func(ctx context.Context) error { return run(ctx, fleet, args) })
+		})(cmd, args)
+	}
+}
+
+// operator is who runs this program, as user@host.
+func operator() string {
+	name := strconv.Itoa(os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(os.Getenv("TIDEGATE_HUB_OPERATOR"), cmp.Or(os.Getenv("SUDO_USER"), name)+"@"+host)
+}
+
+func (c *cli) audit() *cobra.Command {
+	var asJSON bool
+	var age time.Duration
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "List what operators have done, oldest first",
+		Args:  cobra.NoArgs,
+		RunE: c.viewFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) error {
+			var since time.Time
+			if age < 0 {
+				return errors.New("--since must be a time span such as 24h")
+			} else if age > 0 {
+				since = time.Now().Add(-age)
+			}
+			actions, err := fleet.Actions(ctx, since)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(actions)
+			}
+			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(w, "TIME\tOPERATOR\tCOMMAND\tTARGET\tOUTCOME\tDETAIL")
+			for _, a := range actions {
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", a.Time.Format(time.RFC3339),
+					cell(a.Operator), cell(a.Command), cell(a.Target), cell(a.Outcome), cell(a.Detail))
+			}
+			return w.Flush()
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().DurationVar(&age, "since", 0, "list only this last `span`, such as 24h")
+	return cmd
+}

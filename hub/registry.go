@@ -1,0 +1,78 @@
+package hub
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Kind is one sort of entry in the registry, such as OfGateway + "labels.". An entry is JSON, and has a kind and a key.
+// A backup takes in every kind.
+type Kind string
+
+const (
+	// OfGateway begins the kinds whose key is a gateway's name. Rename moves their entries, and Remove deletes them.
+	OfGateway Kind = "tidegate-hub.gateway."
+	// OfFleet begins the kinds that have any other key.
+	OfFleet Kind = "tidegate-hub.fleet."
+)
+
+// registrySubjects are all that the registry stores.
+func registrySubjects() []string {
+	return []string{
+		credentialsOf + "*",
+		presenceOf + "*",
+		pastOf + "*",
+		heartbeatOf + "*",
+		string(OfGateway) + ">",
+		string(OfFleet) + ">",
+	}
+}
+
+// Subject is where the entry is stored.
+func (k Kind) Subject(key string) string { return string(k) + escape(key) }
+
+// Read returns an entry and its revision. Both are zero if there is none.
+func Read[T any](ctx context.Context, f *Fleet, kind Kind, key string) (entry T, revision uint64, _ error) {
+	return read[T](ctx, f, kind.Subject(key))
+}
+
+// Update changes or creates an entry. change runs again if someone else writes the entry meanwhile.
+// If change fails, nothing is written and its error is returned.
+func Update[T any](ctx context.Context, f *Fleet, kind Kind, key string, change func(*T) error) error {
+	return update(ctx, f, kind.Subject(key), change)
+}
+
+// List returns the entries of a kind by their keys.
+func List[T any](ctx context.Context, f *Fleet, kind Kind) (map[string]T, error) {
+	entries := map[string]T{}
+	err := f.eachEntry(ctx, string(kind)+"*", func(subject string, data []byte) error {
+		var entry T
+		if err := json.Unmarshal(data, &entry); err != nil {
+			return fmt.Errorf("%s: %w", subject, err)
+		}
+		entries[lastName(subject)] = entry
+		return nil
+	})
+	return entries, err
+}
+
+// Delete removes an entry, if there is one.
+func (f *Fleet) Delete(ctx context.Context, kind Kind, key string) error {
+	return f.purge(ctx, kind.Subject(key))
+}
+
+func (f *Fleet) purge(ctx context.Context, filter string) error {
+	ctx, cancel := context.WithTimeout(ctx, natsTimeout)
+	defer cancel()
+	return f.registry.Purge(ctx, jetstream.WithPurgeSubject(filter))
+}
+
+// eachEntry visits the entries whose subjects match the filter. One that is written meanwhile can come twice.
+func (f *Fleet) eachEntry(ctx context.Context, filter string, visit func(subject string, data []byte) error) error {
+	return scan(ctx, f.registry, jetstream.ConsumerConfig{FilterSubject: filter}, func(m jetstream.Msg) error {
+		return visit(m.Subject(), m.Data())
+	})
+}

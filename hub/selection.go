@@ -1,0 +1,142 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const selectAll = "all"
+
+// Selection picks gateways by their labels. The zero value picks none.
+// It is a flag's value, and in JSON it is its text.
+type Selection struct {
+	text  string
+	terms []term
+}
+
+// term holds for a gateway whose label has one of the values, or if negated for any other gateway.
+type term struct {
+	key     string
+	values  []string
+	negated bool
+}
+
+// ParseSelection reads `all`, or conditions that must all hold, such as `region=north|east,tier!=test`.
+// The key `name` stands for the gateway's name.
+func ParseSelection(text string) (Selection, error) {
+	s := Selection{text: strings.TrimSpace(text)}
+	if s.text == selectAll {
+		return s, nil
+	}
+	for condition := range strings.SplitSeq(s.text, ",") {
+		t, err := parseTerm(condition)
+		if err != nil {
+			return Selection{}, err
+		}
+		s.terms = append(s.terms, t)
+	}
+	return s, nil
+}
+
+func parseTerm(condition string) (term, error) {
+	key, values, found := strings.Cut(condition, "=")
+	if !found {
+		return term{}, fmt.Errorf("%.80q is not a condition; a selection is `all`, or such as region=north,tier!=test", condition)
+	}
+	key, negated := strings.CutSuffix(key, "!")
+	t := term{key: strings.TrimSpace(key), negated: negated}
+	if err := checkLabelText(t.key); err != nil {
+		return term{}, err
+	}
+	check := checkLabelText
+	if t.key == nameKey {
+		check = checkName
+	}
+	for value := range strings.SplitSeq(values, "|") {
+		value = strings.TrimSpace(value)
+		if err := check(value); err != nil {
+			return term{}, err
+		}
+		t.values = append(t.values, value)
+	}
+	return t, nil
+}
+
+// Matches reports whether the selection picks g.
+func (s Selection) Matches(g Gateway) bool {
+	for _, t := range s.terms {
+		value := g.Labels[t.key]
+		if t.key == nameKey {
+			value = g.Name
+		}
+		if slices.Contains(t.values, value) == t.negated {
+			return false
+		}
+	}
+	return !s.IsZero()
+}
+
+// IsZero reports whether no selection was given.
+func (s Selection) IsZero() bool { return s.text == "" }
+
+func (s Selection) String() string { return s.text }
+
+// Set parses a flag.
+func (s *Selection) Set(text string) (err error) {
+	if !s.IsZero() {
+		return errors.New("give one selection, with commas between its conditions")
+	}
+	*s, err = ParseSelection(text)
+	return err
+}
+
+// Type names the flag's value in the help.
+func (*Selection) Type() string { return "selection" }
+
+// MarshalText returns the text that was parsed.
+func (s Selection) MarshalText() ([]byte, error) { return []byte(s.text), nil }
+
+// UnmarshalText is the reverse of MarshalText.
+func (s *Selection) UnmarshalText(text []byte) error {
+	*s = Selection{}
+	if len(text) == 0 {
+		return nil
+	}
+	return s.Set(string(text))
+}
+
+// Select lists the gateways that s picks, by name. It fails if there are none, or if s names a label that
+// no gateway has: a mistyped `teir!=test` would otherwise pick the whole fleet.
+func (f *Fleet) Select(ctx context.Context, s Selection) ([]Gateway, error) {
+	all, err := f.Gateways(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range s.terms {
+		hasKey := func(g Gateway) bool { return g.Labels[t.key] != "" }
+		if t.key != nameKey && !slices.ContainsFunc(all, hasKey) {
+			return nil, fmt.Errorf("no gateway has a label %q", t.key)
+		}
+	}
+	picked := slices.DeleteFunc(all, func(g Gateway) bool { return !s.Matches(g) })
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("no gateway matches %q", s)
+	}
+	return picked, nil
+}
+
+// Gateway returns the listed gateway of that name.
+func (f *Fleet) Gateway(ctx context.Context, name string) (Gateway, error) {
+	all, err := f.Gateways(ctx)
+	if err != nil {
+		return Gateway{}, err
+	}
+	i := slices.IndexFunc(all, func(g Gateway) bool { return g.Name == name })
+	if i < 0 {
+		return Gateway{}, fmt.Errorf("%.80q is not in the list of gateways", name)
+	}
+	return all[i], nil
+}
