@@ -17,6 +17,12 @@ const (
 	Fault   Verdict = "fault"   // readings are not being taken, delivered or kept
 )
 
+// Worse reports whether v is worse than other. Any verdict is worse than none.
+func (v Verdict) Worse(other Verdict) bool {
+	order := []Verdict{OK, Warning, Fault}
+	return slices.Index(order, v) > slices.Index(order, other)
+}
+
 // Origin is where the running config came from.
 type Origin string
 
@@ -48,6 +54,11 @@ type Report struct {
 
 // Unsettled reports whether a trial is under way, whose verdict someone is waiting for.
 func (r Report) Unsettled() bool { return r.ConfigOrigin == Trial || r.Updating }
+
+// Reconfigured reports whether the config or the software has begun or ended a change since old.
+func (r Report) Reconfigured(old Report) bool {
+	return r.ConfigVersion != old.ConfigVersion || r.ConfigOrigin != old.ConfigOrigin || r.Updating != old.Updating
+}
 
 // Changed reports whether r differs from old in more than the figures that move all the time.
 func (r Report) Changed(old Report) bool {

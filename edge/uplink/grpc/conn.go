@@ -42,7 +42,7 @@ type conn struct {
 	encoder    wire.Encoder
 	transit    transit // receive's own
 	progress   *link.Progress
-	health     reporter
+	health     *reporter
 
 	sending sync.Mutex
 	workers sync.WaitGroup // each ends with ctx
@@ -61,7 +61,7 @@ type pendingBlock struct {
 
 func newConn(t *transport, socket net.Conn) *conn {
 	c := &conn{transport: t, progress: link.NewProgress(socket), heard: time.Now()}
-	c.health.commanded = make(chan struct{}, 1)
+	c.health = newReporter(t.Keepalive)
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -200,10 +200,7 @@ func (c *conn) submit(cmd *pb.Command, hubMs uint64) {
 
 // syncClockIfOld sends a keepalive if a message seems old, since the fault may lie with what is known of the hub's clock.
 func (c *conn) syncClockIfOld(made time.Time) {
-	c.mu.Lock()
-	asked := len(c.keepalives) > 0
-	c.mu.Unlock()
-	if !asked && time.Since(made) > staleAge {
+	if !c.awaitsKeepalive() && time.Since(made) > staleAge {
 		c.sendKeepalive()
 	}
 }

@@ -34,6 +34,10 @@ func newFakeHub(t *testing.T) *fakeHub { return newSlowHub(t, 0) }
 
 // newSlowHub is one whose welcome came welcomeTrip after the hello.
 func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
+	return newHubWith(t, welcomeTrip, time.Minute)
+}
+
+func newHubWith(t *testing.T, welcomeTrip, keepalive time.Duration) *fakeHub {
 	h := &fakeHub{
 		up:       make(chan *pb.ConnectRequest, 99),
 		down:     make(chan *pb.ConnectResponse),
@@ -44,7 +48,7 @@ func newSlowHub(t *testing.T, welcomeTrip time.Duration) *fakeHub {
 		h.requests <- r
 		reply(command.Response{ID: r.ID, Result: r.Params})
 	}}
-	h.conn = newConn(&transport{spec: &spec{settings: settings{Keepalive: time.Minute}}, env: env}, nil)
+	h.conn = newConn(&transport{spec: &spec{settings: settings{Keepalive: keepalive}}, env: env}, nil)
 	h.conn.stream = h
 	h.conn.maxMessage = 1000
 	h.conn.transit.answered(welcomeMs, time.Now().Add(-welcomeTrip))

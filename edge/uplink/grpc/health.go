@@ -4,6 +4,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"tidegate/internal/health"
 	"tidegate/internal/message"
 	"tidegate/internal/wire"
@@ -17,6 +19,9 @@ const (
 	quickCheck = time.Second
 	// leastRepeat is the shortest time between reports that differ only in their figures.
 	leastRepeat = time.Minute
+	// Changes get allowanceBurst messages of their own, and then one in each allowancePeriod.
+	allowanceBurst  = 10
+	allowancePeriod = 5 * time.Minute
 	// healthBytes is the most that a report adds to a message.
 	healthBytes = 2 << 10
 )
@@ -24,6 +29,8 @@ const (
 // reporter decides when the hub is told of the gateway's health. It is safe for concurrent use.
 type reporter struct {
 	period    time.Duration // after which the hub wants a report again; 0 if it wants none
+	keepalive time.Duration
+	allowance *rate.Limiter
 	commanded chan struct{} // receives when a command has been answered
 
 	mu      sync.Mutex
@@ -33,13 +40,26 @@ type reporter struct {
 	toldAt  time.Time
 }
 
-// note takes the result of a check, and reports whether it should not wait for a message to carry it.
-func (r *reporter) note(report health.Report) (urgent bool) {
+func newReporter(keepalive time.Duration) *reporter {
+	return &reporter{
+		keepalive: keepalive,
+		commanded: make(chan struct{}, 1),
+		allowance: rate.NewLimiter(rate.Every(allowancePeriod), allowanceBurst),
+	}
+}
+
+// note takes the result of a check, and reports whether it is worth a message of its own. Bad news always
+// is, so a site that keeps failing and recovering, or whose data budget is spent, errs towards looking ill.
+func (r *reporter) note(report health.Report, withinBudget bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latest = report
 	r.checked = time.Now()
-	return report.Changed(r.told)
+	if report.Verdict.Worse(r.told.Verdict) || report.Reconfigured(r.told) {
+		return true
+	}
+	overdue := time.Since(r.toldAt) > r.period+r.keepalive
+	return (overdue || report.Changed(r.told)) && withinBudget && r.allowance.Allow()
 }
 
 // take returns what the next message should carry, which is usually nothing.
@@ -85,7 +105,7 @@ func (c *conn) checkHealth() {
 		case <-timer.C:
 		}
 		report, ok := c.env.Health()
-		if ok && c.health.note(report) && c.maySpendOnHealth() {
+		if ok && c.health.note(report, c.env.SpareBytes(message.High) > 0) && !c.awaitsKeepalive() {
 			c.sendKeepalive()
 		}
 		if !ok || report.Unsettled() || time.Now().Before(quickUntil) {
@@ -96,11 +116,9 @@ func (c *conn) checkHealth() {
 	}
 }
 
-// maySpendOnHealth reports whether a change may have a message of its own. It may not while the
-// data budget is used up, or while a stalled link has yet to answer the last.
-func (c *conn) maySpendOnHealth() bool {
+// awaitsKeepalive is true while a stalled link has yet to answer one.
+func (c *conn) awaitsKeepalive() bool {
 	c.mu.Lock()
-	asked := len(c.keepalives) > 0
-	c.mu.Unlock()
-	return !asked && c.env.SpareBytes(message.High) > 0
+	defer c.mu.Unlock()
+	return len(c.keepalives) > 0
 }

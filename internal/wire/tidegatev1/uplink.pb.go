@@ -644,10 +644,10 @@ func (x *Welcome) GetHealthSeconds() uint32 {
 // Health is the whole of a gateway's state in brief, and replaces the last.
 //
 // The first comes soon after the Welcome. The gateway checks itself every 10 s,
-// and sends a keepalive with a new Health if more than its figures for time and
-// backlog have changed. Otherwise it adds one to the first block or keepalive
-// after health_seconds. So take a Health for out of date when its stream has
-// ended, or when health_seconds, keepalive_seconds and a minute have passed.
+// and sends a keepalive with a new Health if its verdict is worse. Other changes
+// may wait for the next block or keepalive, and the figures for time and backlog
+// for the first after health_seconds. So a Health is out of date once its stream
+// has ended, or health_seconds, keepalive_seconds and a minute have passed.
 type Health struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The level of the worst problem.
