@@ -31,6 +31,8 @@ var methods = []Method{
 	{Name: "restart", Changes: true},
 	{Name: "config.get", Needs: Config},
 	{Name: "config.set", Needs: Config, Changes: true, Secret: true},
+	{Name: "config.check", Needs: Config},
+	{Name: "config.undo", Needs: Config, Changes: true},
 	{Name: "config.rollback", Needs: Config, Changes: true},
 	{Name: "credentials.set", Needs: Config, Changes: true, Secret: true},
 	{Name: "credentials.request", Needs: Config, Changes: true},

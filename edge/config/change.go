@@ -19,6 +19,7 @@ type Change struct {
 	// NewAddress says that the caller means to change where the gateway takes commands.
 	NewAddress bool
 	Uplink     string // the one that it came by, if any
+	Tag        string // the sender's name for the change, by which it can ask what became of it
 }
 
 // Candidate is a change that has passed its checks, and is yet to be tried.
@@ -29,6 +30,7 @@ type Candidate struct {
 	// Same says that it changes nothing.
 	Same bool
 
+	tag    string
 	stored stored
 }
 
@@ -38,8 +40,12 @@ func (s *Store) Check(change Change) (*Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.checkText(r, change)
+}
+
+func (s *Store) checkText(r *remote, change Change) (_ *Candidate, err error) {
 	fresh := s.suppliesOf(change)
-	next := &Candidate{stored: s.stored}
+	next := &Candidate{tag: change.Tag, stored: s.stored}
 	if key := s.stored.NewKey; key != nil && key.certifiedBy(change.Files) {
 		fresh[key.Input] = supply{Value: key.PEM, Keys: []string{keyFile}}
 		next.stored.NewKey = nil
@@ -104,7 +110,12 @@ func (s *Store) textFor(change Change) (*remote, error) {
 	})
 	r.Text = *change.YAML
 	r.Secrets = secrets
-	return r, nil
+	r.Tag = change.Tag
+	r.Replaced = nil
+	if change.Tag != "" && s.stored.Accepted == nil {
+		r.Replaced, err = s.stored.localText(s.local)
+	}
+	return r, err
 }
 
 func (s *Store) suppliesOf(change Change) supplies {
@@ -245,6 +256,7 @@ func (s *Store) Accept(c *Candidate) error {
 		return err
 	}
 	s.running = c.Config
+	s.noteAccepted(c)
 	return nil
 }
 

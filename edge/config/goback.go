@@ -13,6 +13,7 @@ import (
 func (s *Store) goBack(copies *good, dying error) {
 	switch {
 	case s.stored.Accepted != nil:
+		s.noteGivenUp(dying)
 		s.goBackRemote()
 	case len(copies.Earlier) > 0:
 		if !s.goBackLocal(copies, dying) {
@@ -46,7 +47,9 @@ func (s *Store) withRunningLogins(r *remote) *remote {
 	if err != nil {
 		return nil
 	}
-	return &remote{Text: string(text), Secrets: r.Secrets, Files: r.Files}
+	rewritten := *r
+	rewritten.Text = string(text)
+	return &rewritten
 }
 
 // goBackLocal reports whether it found an earlier local file that can be used.

@@ -23,6 +23,9 @@ type remote struct {
 	Text    string            `json:"text"`
 	Secrets map[string]string `json:"secrets,omitempty"` // what its placeholders stand for
 	Files   supplies          `json:"files,omitempty"`   // what came with it, other than credentials
+	Tag     string            `json:"tag,omitempty"`
+	// Replaced is the local file with the logins that were in force, if a config with a tag took its place.
+	Replaced *remote `json:"replaced,omitempty"`
 }
 
 // stored is all that a gateway holds from the cloud. It is one file, so that it changes as a whole.

@@ -42,6 +42,7 @@ type Store struct {
 	name    keptName
 	running *Config
 	notices []Notice
+	tried   tried
 	working map[string]workingUplink // nil until it is needed
 }
 
@@ -71,6 +72,7 @@ func Open(path string, dying error, log *slog.Logger) (*Store, error) {
 
 	s.name = copies.Name
 	s.loadStored(copies)
+	s.loadTried()
 	if s.fault == nil {
 		copies.add(s.local, s.stored.Accepted)
 	}
@@ -199,8 +201,9 @@ func (s *Store) migrate() {
 func (s *Store) choose() {
 	if s.stored.OnTrial {
 		s.stored.OnTrial = false
-		s.notify(RolledBack, "its trial was cut short by a restart or a local edit")
+		s.notify(RolledBack, errCutShort.Error())
 	}
+	s.settleTried()
 	name := s.name.or(s.local)
 	s.name = s.name.after(s.local, name)
 	s.running = s.chooseNamed(name)

@@ -25,7 +25,13 @@ func isSecretKey(parent, key string) bool {
 	return secretName.MatchString(key) ||
 		parent == "headers" ||
 		parent == "provision" && key == "key" ||
-		parent == "http" && key == "url"
+		parent == "http" && key == "url" ||
+		(parent == "http" || parent == "login") && key == "body"
+}
+
+// LooksSecret reports whether a value is a secret by its name, or is a URL that holds one.
+func LooksSecret(name, value string) bool {
+	return secretName.MatchString(name) || secretInURL.MatchString(value)
 }
 
 // Redacted returns a decoded document with placeholders for the secrets that
