@@ -29,10 +29,13 @@ func (g *Gateway) serveCommands() {
 		Write:    s.Write,
 	}
 	s.ServeParts(parts)
+	s.Handle("versions", g.versions)
 	s.Handle("reload", g.reloadMethod)
 	s.Handle("restart", g.restartMethod)
 	s.Handle("config.get", g.getConfig)
 	s.Handle("config.set", g.setConfig)
+	s.Handle("config.check", g.checkConfig)
+	s.Handle("config.undo", g.undoConfig)
 	s.Handle("config.rollback", g.rollBackMethod)
 	s.Handle("credentials.set", g.setCredentials)
 	s.Handle("credentials.request", g.requestCertificate)

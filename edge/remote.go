@@ -45,21 +45,75 @@ func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
 	}{text, files, g.configOrigin(), running.Version()}, err
 }
 
+// configParams are the parameters of config.set and config.check.
+type configParams struct {
+	YAML string `json:"yaml"`
+	Tag  string `json:"tag"`
+	// These are ignored, so that the answer of config.get can be sent back.
+	Origin  string `json:"config"`
+	Version string `json:"version"`
+	credentialParams
+}
+
+func (p credentialParams) change(call *command.Call) config.Change {
+	return config.Change{Secrets: p.Secrets, Files: p.Files, NewAddress: p.NewAddress, Uplink: call.Caller.Uplink}
+}
+
+func decodeConfigChange(call *command.Call) (config.Change, credentialParams, error) {
+	var params configParams
+	err := call.Decode(&params)
+	if err == nil && params.YAML == "" {
+		err = command.Errorf(command.InvalidConfig, "`yaml` is missing or empty")
+	}
+	change := params.change(call)
+	change.YAML = &params.YAML
+	change.Tag = params.Tag
+	return change, params.credentialParams, err
+}
+
 func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) {
+	change, params, err := decodeConfigChange(call)
+	if err != nil {
+		return nil, err
+	}
+	return g.try(call, change, params, (*config.Store).Check)
+}
+
+// checkConfig answers with what config.get would give after a config.set, and changes nothing.
+func (g *Gateway) checkConfig(_ context.Context, call *command.Call) (any, error) {
+	change, _, err := decodeConfigChange(call)
+	if err != nil {
+		return nil, err
+	}
+	g.configs.Lock()
+	defer g.configs.Unlock()
+	candidate, err := g.configs.store.Check(change)
+	if err != nil {
+		return nil, invalidConfig(err)
+	}
+	text, err := candidate.Config.Redacted()
+	return command.CheckedConfig{
+		Changed:  !candidate.Same,
+		YAML:     text,
+		Warnings: g.reloaded(candidate.Config, false).Warnings,
+	}, err
+}
+
+func (g *Gateway) undoConfig(_ context.Context, call *command.Call) (any, error) {
 	var params struct {
-		YAML string `json:"yaml"`
-		// These are ignored, so that the answer of config.get can be sent back.
-		Origin  string `json:"config"`
-		Version string `json:"version"`
-		credentialParams
+		Of      string   `json:"of"`
+		Tag     string   `json:"tag"`
+		Trial   *float64 `json:"trial_seconds"`
+		MayStop []string `json:"may_stop"`
 	}
 	if err := call.Decode(&params); err != nil {
 		return nil, err
 	}
-	if params.YAML == "" {
-		return nil, command.Errorf(command.InvalidConfig, "`yaml` is missing or empty")
+	check := func(store *config.Store, change config.Change) (*config.Candidate, error) {
+		return store.CheckUndo(params.Of, change)
 	}
-	return g.try(call, &params.YAML, params.credentialParams)
+	change := config.Change{Uplink: call.Caller.Uplink, Tag: params.Tag}
+	return g.try(call, change, credentialParams{Trial: params.Trial, MayStop: params.MayStop}, check)
 }
 
 func (g *Gateway) setCredentials(_ context.Context, call *command.Call) (any, error) {
@@ -70,7 +124,7 @@ func (g *Gateway) setCredentials(_ context.Context, call *command.Call) (any, er
 	if len(params.Secrets)+len(params.Files) == 0 {
 		return nil, command.Errorf(command.BadRequest, "params need `secrets` or `files`")
 	}
-	return g.try(call, nil, params)
+	return g.try(call, params.change(call), params, (*config.Store).Check)
 }
 
 func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any, error) {
@@ -92,26 +146,24 @@ func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any
 	}{request}, err
 }
 
+type changeCheck func(*config.Store, config.Change) (*config.Candidate, error)
+
 // try checks a change, and runs it on trial once the call has been answered.
-func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams) (any, error) {
+func (g *Gateway) try(call *command.Call, change config.Change, params credentialParams, check changeCheck) (any, error) {
 	limit, err := trial.LimitOf(params.Trial, trial.DefaultLimit)
 	if err != nil {
 		return nil, command.Errorf(command.BadRequest, "%v", err)
 	}
 	terms := trial.Terms{Limit: limit, Uplink: call.Caller.Uplink, MayStop: params.MayStop}
-	change := config.Change{
-		YAML:       yaml,
-		Secrets:    params.Secrets,
-		Files:      params.Files,
-		NewAddress: params.NewAddress,
-		Uplink:     terms.Uplink,
-	}
 	return g.change(call, func() (Reloaded, func(), error) {
 		c := &g.configs
 		if c.trial != nil {
 			return Reloaded{}, nil, errOnTrial
 		}
-		candidate, err := c.store.Check(change)
+		if err := c.store.CheckTag(change.Tag); err != nil {
+			return Reloaded{}, nil, err
+		}
+		candidate, err := check(c.store, change)
 		if err != nil {
 			return Reloaded{}, nil, invalidConfig(err)
 		}
@@ -124,9 +176,11 @@ func (g *Gateway) try(call *command.Call, yaml *string, params credentialParams)
 			return r
 		}
 		if candidate.Same {
-			return result(), func() {}, nil
+			err := c.store.AcceptSame(candidate)
+			c.show()
+			return result(), func() {}, err
 		}
-		if err := c.store.BeginTrial(); err != nil {
+		if err := c.store.BeginTrialOf(candidate); err != nil {
 			return Reloaded{}, nil, fmt.Errorf("cannot store the config: %w", err)
 		}
 		terms.Readdressed = candidate.Readdressed
@@ -167,6 +221,7 @@ func (g *Gateway) finishTrial(verdict error) {
 	}
 	if verdict != nil {
 		c.store.EndTrial()
+		c.store.NoteRollback(verdict)
 		g.leaveTrial(c.store.Running())
 		c.show()
 		g.reportConfigState(config.RolledBack, verdict.Error())

@@ -10,6 +10,7 @@ var methods = []Method{
 	{Name: "ping", Run: ping, Scope: DeviceScope},
 	{Name: "status", Run: showStatus},
 	{Name: "devices", Run: listDevices},
+	{Name: "versions"},
 	{Name: "logs", Run: recentLogs},
 	{Name: "read", Scope: DeviceScope},
 	{Name: "write", Scope: DeviceScope, Changes: true},
