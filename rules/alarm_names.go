@@ -66,15 +66,7 @@ func (node *Node) Alarms(device, alarmType string) (found []Alarm) {
 	return found
 }
 
-// MakesOneOf declares the texts that a value which the node makes can have, so that a misspelt one is found.
-func (b *Builder) MakesOneOf(name string, texts []string) {
-	if b.enums == nil {
-		b.enums = map[string][]string{}
-	}
-	b.enums[name] = texts
-}
-
-// checkMadeEnum finds a comparison with a text that a value never has, if all that make it have called MakesOneOf.
+// checkMadeEnum finds a comparison with a text that a value never has, if all that make it have declared its texts.
 func (a *analysis) checkMadeEnum(compared use) {
 	var texts []string
 	for _, b := range a.builders {

@@ -19,9 +19,6 @@ var severities = []string{"critical", "major", "minor", "warning", "indeterminat
 // Severities lists the severities of alarms, the most severe first. The list must not be changed.
 func Severities() []string { return severities }
 
-// IsSeverity reports whether a name, in lower case, is that of an alarm's severity.
-func IsSeverity(name string) bool { return slices.Contains(severities, name) }
-
 // The changes of an alarm, which are also relations.
 const (
 	AlarmCreated      = "created"

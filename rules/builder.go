@@ -3,7 +3,6 @@ package rules
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/secret"
@@ -27,7 +26,7 @@ type Builder struct {
 	write       *writeTarget
 	derivations []Derivation // nil unless Derives was called
 	traces      []originRequest
-	enums       map[string][]string // by MakesOneOf
+	enums       map[string][]string // by Makes
 }
 
 // Traits are what the checks of a config need to know about a node.
@@ -85,7 +84,7 @@ func (b *Builder) Links(relation string) bool { return b.settings.Next.Get(relat
 // MayMake is Makes for a name that the node chooses itself, such as a mark beside its result.
 func (b *Builder) MayMake(name string) { b.uses = append(b.uses, use{name: name, makes: true}) }
 
-// LooksUp declares that the node calls DeviceState.Latest for a point: of the device named, or of the message's if that is nil.
+// LooksUp declares that the node calls Node.Latest for a point: of the device named, or of the message's if that is nil.
 func (b *Builder) LooksUp(at conf.Node, device *string, point string) {
 	b.c.wanted[point] = true
 	b.c.lookups = append(b.c.lookups, lookedUp{by: b, at: at, device: device, point: point})
@@ -129,10 +128,17 @@ func (b *Builder) Needs(at conf.Node, names ...string) {
 	}
 }
 
-// Makes declares a value that the node adds, and checks its name.
-func (b *Builder) Makes(at conf.Node, name string) {
+// Makes declares a value that the node adds, and checks its name. If it is always one of some texts, a misspelt one is found too.
+func (b *Builder) Makes(at conf.Node, name string, oneOf ...string) {
 	conf.Entry{Name: name, Key: at}.CheckName("value")
 	b.MayMake(name)
+	if oneOf == nil {
+		return
+	}
+	if b.enums == nil {
+		b.enums = map[string][]string{}
+	}
+	b.enums[name] = oneOf
 }
 
 // Describe sums up the settings for the graph of the rules. Secrets are hidden.
@@ -161,15 +167,6 @@ func (b *Builder) Expression(at conf.Node) *formula.Formula {
 	return f
 }
 
-// Condition is Expression for Message.Test.
-func (b *Builder) Condition(at conf.Node) *formula.Formula {
-	f := b.Expression(at)
-	if f.Numeric {
-		at.Errorf("`%.60s` gives a number, not true or false; compare it with something", f.Source)
-	}
-	return f
-}
-
 // Template is Expression for Message.Expand. text is what was decoded from at.
 func (b *Builder) Template(at conf.Node, text string) formula.Template {
 	t, err := formula.CompileTemplate(text)
@@ -180,17 +177,6 @@ func (b *Builder) Template(at conf.Node, text string) formula.Template {
 		b.declareFormula(at, f)
 	}
 	return t
-}
-
-// Points reads a list of the values that the node needs.
-func (b *Builder) Points(list conf.Node) (names []string) {
-	for _, item := range list.Items() {
-		var name string
-		item.Decode(&name)
-		b.Needs(item, name)
-		names = append(names, name)
-	}
-	return names
 }
 
 // KnownDevice reports whether the config declares a device, and says so if it should have.
@@ -207,20 +193,4 @@ func (c *compiler) deviceNames() (names []string) {
 		names = append(names, device.Name)
 	}
 	return names
-}
-
-// Required reports settings that are missing or empty. what says what they should be.
-func (b *Builder) Required(at conf.Node, what string) {
-	if !at.Present() || at.IsMapping() && len(at.Entries()) == 0 || at.IsList() && len(at.Items()) == 0 {
-		at.Errorf("`%s` needs %s", b.kind, what)
-	}
-}
-
-// Period reads a node's short form, which is a duration.
-func (b *Builder) Period(at conf.Node) (period time.Duration) {
-	if at.Decode(&period) && period < time.Millisecond {
-		at.Errorf("`%s` needs a duration of at least 1ms", b.kind)
-	}
-	b.Describe("%v", period)
-	return period
 }

@@ -59,17 +59,9 @@ func (d *DeviceState) Name() string { return d.name }
 // Gone reports whether the device has left the config. One that comes back is another DeviceState.
 func (d *DeviceState) Gone() bool { return d.gone }
 
-// Poll is the time between the device's readings, or 0 if that is not known.
-func (d *DeviceState) Poll() time.Duration { return d.poll }
-
-// MaxAge is how long one of the device's readings counts as its current one.
-func (d *DeviceState) MaxAge() time.Duration { return latest.MaxAge(d.poll) }
-
-// PollOf is Poll for one point, which may have a pace of its own.
-func (d *DeviceState) PollOf(point string) time.Duration { return cmp.Or(d.pointPolls[point], d.poll) }
-
-// MaxAgeOf is MaxAge for one point.
-func (d *DeviceState) MaxAgeOf(point string) time.Duration { return latest.MaxAge(d.PollOf(point)) }
+// Poll is the time between the readings of a point, which may have a pace of its own, or for "" of the device.
+// It is 0 if that is not known.
+func (d *DeviceState) Poll(point string) time.Duration { return cmp.Or(d.pointPolls[point], d.poll) }
 
 // Outages counts the times that the device has gone offline in this process. If that
 // differs from what a node noted at the last reading, there was a break in between.

@@ -13,6 +13,16 @@
 //   - A [Message] is on its way through the nodes.
 //   - An [Outcome] says how a message leaves a node.
 //
+// Most nodes need only these:
+//
+//   - To build: [Builder.Needs], [Builder.Makes], [Builder.Expression], [Builder.Template] and [Builder.Describe].
+//   - For values: Get, [Message.Set], [Message.Eval], [Message.Test] and [Message.Expand].
+//   - To remember: [PerDevice], or [Kept] for what must outlast a crash.
+//   - For time: [Node.Now] and [Node.At].
+//
+// The rest lets a node reach what the engine holds for all of them: alarms, writes, requests, copies and held messages.
+// What can be written without the engine's own state belongs in package nodes.
+//
 // Steps and their timers run one at a time, so they need no locks. They must not
 // block: slow work goes through [Node.Go]. A time that is an int64 is in
 // milliseconds on the monotonic clock, like Node.Now().Mono.

@@ -79,7 +79,7 @@ func (node *Node) Latest(device, point string, maxAge time.Duration) (message.Va
 	if isAbsent(s.Value) {
 		s = d.made.Get(point)
 	}
-	return s.Value, s.Usable(node.Now().Mono, d.lastOffline, cmp.Or(maxAge, d.MaxAgeOf(point)))
+	return s.Value, s.Usable(node.Now().Mono, d.lastOffline, cmp.Or(maxAge, latest.MaxAge(d.Poll(point))))
 }
 
 // heldValue returns what a variable holds at this moment, or Absent for any other point. Its

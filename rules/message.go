@@ -30,7 +30,7 @@ var (
 )
 
 // Message is a message on its way through the nodes. A step may set its Lane, Uplinks and Stamp.
-// Its values may be shared with other messages, so they change only through Set, Put, Fill and Reshape.
+// Its values may be shared with other messages, so they change only through Set, Put and Reshape.
 type Message struct {
 	*message.Message
 
@@ -163,14 +163,6 @@ func (msg *Message) own() {
 	}
 }
 
-// Fill replaces the type and all the values.
-func (msg *Message) Fill(messageType string, fields []message.Field) {
-	m := message.NewEvent(messageType, "", msg.Lane, fields...)
-	msg.Schema = m.Schema
-	msg.Values = m.Values
-	msg.owned = true
-}
-
 // Reshape gives the message another schema, and values that nothing else holds.
 func (msg *Message) Reshape(schema *message.Schema, values []message.Value) {
 	msg.Schema = schema
@@ -205,7 +197,7 @@ func (msg *Message) Eval(expression *formula.Formula) (message.Value, error) {
 	return msg.node.worker.machine.Eval(expression, msg.scope())
 }
 
-// Test is Eval for a Builder.Condition.
+// Test is Eval for an expression that must give true or false.
 func (msg *Message) Test(condition *formula.Formula) (bool, error) {
 	return msg.node.worker.machine.Test(condition, msg.scope())
 }

@@ -54,9 +54,6 @@ func (node *Node) CountFailure(device string, err error) { node.worker.countFail
 // Now is when the running piece of work began. Nodes use no other clock, so that they can be simulated.
 func (node *Node) Now() clock.Stamp { return node.worker.now }
 
-// StampAt returns the stamp of a time on the monotonic clock.
-func (node *Node) StampAt(mono int64) clock.Stamp { return node.Now().Shifted(mono - node.Now().Mono) }
-
 // At calls fire once, at a time on the monotonic clock. If the gateway stops first, or a reload changes or removes
 // the node, fire is called then, with early set. It must then let go of what it holds, and set no other timer.
 func (node *Node) At(due int64, fire func(early bool)) { node.worker.at(due, node, fire) }
@@ -88,14 +85,10 @@ func (node *Node) MaySee(d *DeviceState) bool {
 	return !d.gone && !node.retired && node.applied.has(d.place)
 }
 
-// NewMessage makes a message of the node's own, which is at the node until its Continue is called.
-func (node *Node) NewMessage(d *DeviceState, m *message.Message) *Message {
-	return node.worker.newMessage(node, d, m)
-}
-
-// EmptyReading is NewMessage for a reading of this moment with no values.
+// EmptyReading makes a reading of this moment with no values, which is at the node until its Continue is called.
 func (node *Node) EmptyReading(d *DeviceState) *Message {
-	return node.NewMessage(d, &message.Message{Schema: message.NewSchema(message.Telemetry), Device: d.name, Stamp: node.Now()})
+	m := &message.Message{Schema: message.NewSchema(message.Telemetry), Device: d.name, Stamp: node.Now()}
+	return node.worker.newMessage(node, d, m)
 }
 
 // Begin is for the timer of a source. It runs a side message of this moment through the node's chain.

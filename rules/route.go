@@ -22,11 +22,11 @@ func (msg *Message) Route() Route {
 // Include restricts the route if a further message that goes into the summary is restricted.
 func (r *Route) Include(msg *Message) { r.restriction = max(r.restriction, msg.restriction) }
 
-// NewMessage is Node.NewMessage for a message that takes the route.
+// NewMessage makes a message of the node's own that takes the route. It is at the node until its Continue is called.
 func (r *Route) NewMessage(node *Node, d *DeviceState, m *message.Message) *Message {
 	m.Lane = r.lane
 	m.Uplinks = r.uplinks
-	msg := node.NewMessage(d, m)
+	msg := node.worker.newMessage(node, d, m)
 	msg.callers = node.worker.findCallers(r.callers)
 	msg.restriction = r.restriction
 	return msg

@@ -162,7 +162,7 @@ func (b builder) createAlarm() error {
 	severity, err := template(b.config.Text("severity", "CRITICAL"))
 	if !hasPattern(severity) {
 		severity = strings.ToLower(severity)
-		if !rules.IsSeverity(severity) {
+		if !slices.Contains(rules.Severities(), severity) {
 			return errors.New("its severity is not one of ThingsBoard's, so it does not start there either")
 		}
 	}

@@ -17,6 +17,8 @@ import (
 const standing = "active"
 
 // severityRank is 0 for the most severe.
+func isSeverity(name string) bool { return severityRank(name) >= 0 }
+
 func severityRank(severity string) int { return slices.Index(rules.Severities(), severity) }
 
 // changeAndFollow records a change of an alarm, and sends a side copy along the relation of that name.
@@ -67,14 +69,14 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 	ownsAlarm(b, at, s.Type)
 	n := &alarmNode{alarmType: s.Type, hold: s.Hold, repeat: s.Repeat}
 	if !s.When.IsMapping() {
-		n.levels = []output{{cmp.Or(s.Severity, "major"), b.Condition(s.When)}}
+		n.levels = []output{{cmp.Or(s.Severity, "major"), readCondition(b, s.When)}}
 	} else if entries := s.When.Entries(); s.Severity != "" || len(entries) == 0 {
 		s.When.Errorf("give one condition and a `severity`, or a condition for each severity")
 		return nil
 	} else {
 		for _, e := range entries {
-			n.levels = append(n.levels, output{strings.ToLower(e.Name), b.Condition(e.Value)})
-			if !rules.IsSeverity(strings.ToLower(e.Name)) {
+			n.levels = append(n.levels, output{strings.ToLower(e.Name), readCondition(b, e.Value)})
+			if !isSeverity(strings.ToLower(e.Name)) {
 				e.Key.Unknown("severity", e.Name, rules.Severities())
 			}
 		}
@@ -83,7 +85,7 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 	if given := at.Get("clear"); given.Blank() {
 		given.Errorf("`clear` has no value; give it one, or leave the key out")
 	} else if s.Clear.Present() {
-		n.clear = b.Condition(s.Clear)
+		n.clear = readCondition(b, s.Clear)
 	}
 	for _, e := range s.Details.Entries() {
 		n.details = append(n.details, output{e.Name, b.Expression(e.Value)})
@@ -141,7 +143,7 @@ func (s *alarmState) Fields(c *state.Codec) {
 // stateFor returns the node's state for msg's device, with no streak that a break in the readings has ended.
 func (n *alarmNode) stateFor(node *rules.Node, msg *rules.Message) *alarmState {
 	s := rules.Kept[alarmState](node, msg.DeviceState())
-	late := msg.ReceivedAt-s.last > msg.DeviceState().MaxAge().Milliseconds()
+	late := msg.ReceivedAt-s.last > maxAge(msg.DeviceState(), "").Milliseconds()
 	missedSome := s.resumed && (s.boot != node.Now().Boot || late)
 	if missedSome {
 		s.last = 0

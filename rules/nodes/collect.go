@@ -87,7 +87,7 @@ func (n *collectSettings) release(node *rules.Node, c *collection, early bool) {
 	switch n.Keep {
 	case "count":
 		now := node.Now()
-		msg.Fill(msg.Schema.Type, []message.Field{message.IntField("count", int64(c.count))})
+		fill(msg, msg.Schema.Type, []message.Field{message.IntField("count", int64(c.count))})
 		msg.Stamp = now
 		msg.ReadAt = now.Mono
 		msg.ReceivedAt = now.Mono
@@ -95,7 +95,7 @@ func (n *collectSettings) release(node *rules.Node, c *collection, early bool) {
 	case "all":
 		var list message.Value
 		_ = list.UnmarshalJSON(fmt.Appendf(nil, "[%s]", c.list[1:]))
-		msg.Fill(msg.Schema.Type, []message.Field{{Name: script.WholeBody, Value: list}})
+		fill(msg, msg.Schema.Type, []message.Field{{Name: script.WholeBody, Value: list}})
 	}
 	c.hold.Release(msg)
 	*c = collection{}

@@ -12,7 +12,7 @@ import (
 type compute []output
 
 func buildCompute(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "names and their expressions")
+	require(b, at, "names and their expressions")
 	var c compute
 	var names []string
 	var derivations []rules.Derivation

@@ -115,7 +115,7 @@ func (n *counterNode) read(node *rules.Node, msg *rules.Message, c *trackedCount
 	c.Mean(meaning)
 	c.timed = true
 	c.at = msg.ReadAt
-	r := c.Read(&n.settings, v, node.StampAt(msg.ReadAt))
+	r := c.Read(&n.settings, v, stampAt(node, msg.ReadAt))
 	if r.Verdict == counter.Rebased {
 		node.CountFailure(msg.Device, errRebased)
 	}

@@ -88,7 +88,7 @@ func newDeadband(b *rules.Builder, at conf.Node, s deadbandSettings) rules.Step 
 	}
 	n.points = map[string]*band{}
 	if !s.Points.IsMapping() {
-		for _, name := range b.Points(s.Points) {
+		for _, name := range readPoints(b, s.Points) {
 			n.points[name] = s.By
 		}
 		return n

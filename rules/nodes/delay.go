@@ -18,7 +18,7 @@ func buildDelay(b *rules.Builder, at conf.Node) rules.Step {
 	if at.IsMapping() {
 		at.Decode(s)
 	} else {
-		s.Period = b.Period(at)
+		s.Period = readPeriod(b, at)
 	}
 	b.Describe("%v", s.Period)
 	return s

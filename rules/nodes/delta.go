@@ -91,6 +91,6 @@ func (n *deltaNode) span(node *rules.Node, msg *rules.Message, c *deltaRecord, r
 	if r.Verdict == counter.Started || r.Verdict == counter.Rebased {
 		s.Unseen = forever
 	}
-	c.booked = node.StampAt(msg.ReadAt)
+	c.booked = stampAt(node, msg.ReadAt)
 	return s
 }

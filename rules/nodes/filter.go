@@ -17,7 +17,7 @@ func declareFilter(b *rules.Builder) {
 
 func buildFilter(b *rules.Builder, at conf.Node) rules.Step {
 	declareFilter(b)
-	f := b.Condition(at)
+	f := readCondition(b, at)
 	b.Describe("%s", f.Source)
 	return filter{f}
 }

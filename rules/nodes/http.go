@@ -174,7 +174,7 @@ func (n *httpNode) answered(msg *rules.Message, a *link.Answer, err error) rules
 	if err == nil && n.Replace {
 		fields := fieldsOf(v)
 		if err = checkFields(fields); err == nil {
-			msg.Fill(msg.Schema.Type, fields)
+			fill(msg, msg.Schema.Type, fields)
 		}
 	}
 	if err != nil {

@@ -111,8 +111,8 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	if !result.Verdict.Believed() {
 		return rules.Passed
 	}
-	grid := counter.Grid{Every: n.every, Zone: node.Zone(), MaxGap: cmp.Or(n.maxGap, d.MaxAgeOf(n.Point))}
-	ended := r.meter.Add(grid, result, v, node.StampAt(msg.ReadAt))
+	grid := counter.Grid{Every: n.every, Zone: node.Zone(), MaxGap: cmp.Or(n.maxGap, maxAge(d, n.Point))}
+	ended := r.meter.Add(grid, result, v, stampAt(node, msg.ReadAt))
 	if len(ended) > 0 || result.Verdict != counter.Counted {
 		// Without this, a power cut could make a period come out with another figure, or lose a baseline.
 		node.MakeDurable()

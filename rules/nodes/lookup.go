@@ -33,7 +33,7 @@ type lookup struct {
 type lookups []lookup
 
 func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "names, each with a `point` or an `attribute`")
+	require(b, at, "names, each with a `point` or an `attribute`")
 	var all lookups
 	var names []string
 	var derivations []rules.Derivation
@@ -42,12 +42,13 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 		if e.Value.Decode(&l.lookupSettings) && !l.hasOneSource() {
 			e.Value.Errorf("give either a `point` or an `attribute`, or else an `alarm`")
 		}
+		var texts []string
 		if l.Alarm != "" {
 			b.NamesAlarm(e.Value.Get("alarm"), l.Device, l.Alarm)
-			b.MakesOneOf(e.Name, alarmStates)
+			texts = alarmStates
 		}
 		if !l.Metadata {
-			b.Makes(e.Key, e.Name)
+			b.Makes(e.Key, e.Name, texts...)
 		}
 		if l.Point != "" {
 			b.LooksUp(e.Value.Get("point"), l.Device, l.Point)

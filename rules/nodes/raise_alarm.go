@@ -51,7 +51,7 @@ func buildRaise(b *rules.Builder, at conf.Node) rules.Step {
 	b.Relations = []string{rules.AlarmCreated, rules.AlarmUpdated}
 	n := newAlarmAction(b, at, s.clearSettings)
 	n.severity = b.Template(at.Get("severity"), s.Severity)
-	if fixed, ok := n.severity.Fixed(); ok && !rules.IsSeverity(strings.ToLower(fixed)) {
+	if fixed, ok := n.severity.Fixed(); ok && !isSeverity(strings.ToLower(fixed)) {
 		at.Get("severity").Unknown("severity", fixed, rules.Severities())
 	}
 	fixed, _ := n.alarmType.Fixed()
@@ -92,7 +92,7 @@ func (n *alarmAction) raise(node *rules.Node, msg *rules.Message) rules.Outcome 
 	a, active, err := n.find(node, msg)
 	severity, templateErr := msg.Expand(n.severity, strings.ToLower)
 	severity = strings.ToLower(severity)
-	if !rules.IsSeverity(severity) {
+	if !isSeverity(severity) {
 		templateErr = cmp.Or(templateErr, fmt.Errorf("%.40q is no severity", severity))
 	}
 	if !active {
@@ -149,7 +149,7 @@ func (n *alarmAction) leave(msg *rules.Message, a rules.Alarm, relation, flag st
 		status += "_UNACK"
 	}
 	msg.SetMetadata(flag, "true")
-	msg.Fill(rules.AlarmEvent, []message.Field{
+	fill(msg, rules.AlarmEvent, []message.Field{
 		message.TextField("type", a.Type),
 		message.TextField("name", a.Type),
 		message.TextField("originatorName", a.Device),

@@ -13,7 +13,7 @@ import (
 type reshape func(name string) string
 
 func buildRename(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "old names and their new ones")
+	require(b, at, "old names and their new ones")
 	names := map[string]string{}
 	taken := map[string]bool{}
 	var derivations []rules.Derivation
@@ -44,8 +44,8 @@ func buildRemove(b *rules.Builder, at conf.Node) rules.Step { return buildSelect
 func buildKeep(b *rules.Builder, at conf.Node) rules.Step   { return buildSelection(b, at, true) }
 
 func buildSelection(b *rules.Builder, at conf.Node, keep bool) rules.Step {
-	b.Required(at, "a list of values")
-	names := b.Points(at)
+	require(b, at, "a list of values")
+	names := readPoints(b, at)
 	listed := map[string]bool{}
 	for _, name := range names {
 		listed[name] = true

@@ -49,7 +49,7 @@ func buildLane(b *rules.Builder, at conf.Node) rules.Step {
 }
 
 func buildUplinks(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "a list of uplinks")
+	require(b, at, "a list of uplinks")
 	var names []string
 	for _, item := range at.Items() {
 		var name string

@@ -11,7 +11,7 @@ import (
 )
 
 func buildRPC(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "a method, or a list of them")
+	require(b, at, "a method, or a list of them")
 	var methods []string
 	at.Decode(&methods)
 	b.Answers(methods)

@@ -126,5 +126,5 @@ func applyResult(msg *rules.Message, r script.Message) {
 			r.Fields = append(r.Fields, message.Field{Name: name, Value: v})
 		}
 	}
-	msg.Fill(messageType, r.Fields)
+	fill(msg, messageType, r.Fields)
 }

@@ -23,7 +23,7 @@ type setNode struct {
 }
 
 func buildSet(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "a `type`, `device` or `metadata`")
+	require(b, at, "a `type`, `device` or `metadata`")
 	var s setSettings
 	at.Decode(&s)
 	n := &setNode{templates: []formula.Template{b.Template(at.Get("type"), s.Type), {Texts: []string{""}}}}

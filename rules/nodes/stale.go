@@ -32,7 +32,7 @@ func buildStale(b *rules.Builder, at conf.Node) rules.Step {
 	b.NeedsEveryReading = true
 	ownsAlarm(b, at, s.Type)
 	b.Describe("after %v", s.After)
-	return &staleNode{after: s.After.Milliseconds(), points: b.Points(s.Points), alarmType: s.Type, severity: s.Severity}
+	return &staleNode{after: s.After.Milliseconds(), points: readPoints(b, s.Points), alarmType: s.Type, severity: s.Severity}
 }
 
 type staleState struct {

@@ -36,7 +36,7 @@ func buildStuck(b *rules.Builder, at conf.Node) rules.Step {
 	}
 	b.Relations = []string{rules.Success, "stuck"}
 	b.NeedsEveryReading = true
-	n := &stuckNode{points: b.Points(s.Points), after: s.After.Milliseconds(), tolerance: s.Tolerance}
+	n := &stuckNode{points: readPoints(b, s.Points), after: s.After.Milliseconds(), tolerance: s.Tolerance}
 	b.Describe("%s for %v", strings.Join(n.points, ", "), s.After)
 	return n
 }
@@ -88,7 +88,7 @@ func (n *stuckNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		}
 		since, known := r.points[i].since.MonoAt(node.Now())
 		if v := msg.Values[slot]; !known || !n.same(v, r.points[i].value) {
-			r.points[i] = stillness{value: v, since: node.StampAt(msg.ReceivedAt)}
+			r.points[i] = stillness{value: v, since: stampAt(node, msg.ReceivedAt)}
 			continue
 		}
 		r.points[i].long = msg.ReceivedAt-since >= n.after/4

@@ -23,7 +23,7 @@ func declareNamedSwitch(b *rules.Builder) {
 }
 
 func buildSwitch(b *rules.Builder, at conf.Node) rules.Step {
-	b.Required(at, "cases and their conditions, or an expression")
+	require(b, at, "cases and their conditions, or an expression")
 	if !at.IsMapping() {
 		declareNamedSwitch(b)
 		f := b.Expression(at)
@@ -40,7 +40,7 @@ func buildSwitch(b *rules.Builder, at conf.Node) rules.Step {
 		if name == rules.Failure {
 			e.Key.Errorf("a case cannot be named `failure`")
 		}
-		c = append(c, output{name, b.Condition(e.Value)})
+		c = append(c, output{name, readCondition(b, e.Value)})
 		b.Relations = append(b.Relations, name)
 		b.Onward = append(b.Onward, name)
 		described = append(described, name+": "+c[len(c)-1].Source)

@@ -20,7 +20,7 @@ func (t *throttled) Fields(c *state.Codec) { c.Stamp(&t.at) }
 func buildThrottle(b *rules.Builder, at conf.Node) rules.Step {
 	b.Relations = []string{rules.Success, "throttled"}
 	b.Thins = true
-	return throttle(b.Period(at))
+	return throttle(readPeriod(b, at))
 }
 
 func (n throttle) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
@@ -34,6 +34,6 @@ func (n throttle) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	if last, known := s.at.MonoAt(node.Now()); known && !rules.Elapsed(last, msg.ReceivedAt, time.Duration(n)) {
 		return rules.Drop("throttled")
 	}
-	s.at = node.StampAt(msg.ReceivedAt)
+	s.at = stampAt(node, msg.ReceivedAt)
 	return rules.Passed
 }

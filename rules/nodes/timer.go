@@ -35,7 +35,7 @@ func buildTimer(b *rules.Builder, at conf.Node) rules.Step {
 			n.checkForm(at)
 		}
 	} else {
-		n.Every = b.Period(at)
+		n.Every = readPeriod(b, at)
 	}
 	if n.Device != "" && n.hasFor {
 		at.Errorf("give `device` or `for`, not both")

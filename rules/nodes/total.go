@@ -140,7 +140,7 @@ func (n *totalNode) SetTotal(node *rules.Node, d *rules.DeviceState, v message.V
 	r := rules.KeptAs[totalRecord](node, d, n.key)
 	before, _ := r.ceiling.Show(cmp.Or(r.total, message.IntValue(0)), node.Now().Mono)
 	// What a counter did unseen, or before it was replaced, must not be added to the new total.
-	if !r.timed || r.doubted || node.Now().Mono-r.at > d.MaxAgeOf(n.Point).Milliseconds() {
+	if !r.timed || r.doubted || node.Now().Mono-r.at > maxAge(d, n.Point).Milliseconds() {
 		r.Counter = counter.Counter{}
 		r.origin = nil
 	}
@@ -172,7 +172,7 @@ func (n *totalNode) integrate(node *rules.Node, msg *rules.Message, r *totalReco
 		var known bool
 		from, known = r.read.MonoAt(node.Now())
 		away := rules.PerNode[clock.Stamp](node).Mono - from
-		joined = joined && known && from <= msg.ReadAt && away <= msg.DeviceState().MaxAgeOf(n.Point).Milliseconds()
+		joined = joined && known && from <= msg.ReadAt && away <= maxAge(msg.DeviceState(), n.Point).Milliseconds()
 	}
 	if joined && r.height.Good() {
 		strip := exact.Mul(exact.Add(r.height, v), message.IntValue(msg.ReadAt-from))
@@ -182,7 +182,7 @@ func (n *totalNode) integrate(node *rules.Node, msg *rules.Message, r *totalReco
 		}
 	}
 	if exact.Sign(v) != 0 || !exact.Same(v, r.height) {
-		r.read = node.StampAt(msg.ReadAt)
+		r.read = stampAt(node, msg.ReadAt)
 	}
 	r.height = v
 	r.outages = msg.DeviceState().Outages()

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"tidegate/internal/clock"
 	"tidegate/internal/conf"
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/rules"
 	"tidegate/rules/formula"
@@ -77,3 +80,17 @@ func thinningState[T any](node *rules.Node, msg *rules.Message) *T {
 	}
 	return &both[0]
 }
+
+// stampAt returns the stamp of a time on the monotonic clock.
+func stampAt(node *rules.Node, mono int64) clock.Stamp {
+	return node.Now().Shifted(mono - node.Now().Mono)
+}
+
+// fill replaces a message's type and all its values.
+func fill(msg *rules.Message, messageType string, fields []message.Field) {
+	m := message.NewEvent(messageType, "", msg.Lane, fields...)
+	msg.Reshape(m.Schema, m.Values)
+}
+
+// maxAge is how long a reading of a point counts as its current one.
+func maxAge(d *rules.DeviceState, point string) time.Duration { return latest.MaxAge(d.Poll(point)) }

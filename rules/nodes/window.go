@@ -35,7 +35,7 @@ type windowPoint struct {
 func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 	var s windowSettings
 	if at.Decode(&s) {
-		b.Required(s.Points, "`points`")
+		require(b, s.Points, "`points`")
 	}
 	b.Relations = []string{rules.Success, "summary"}
 	b.Onward = b.Relations
@@ -48,7 +48,7 @@ func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 	}
 	for _, e := range s.Points.Entries() {
 		b.Needs(e.Key, e.Name)
-		b.Required(e.Value, "figures for each point, such as [min, max, mean]")
+		require(b, e.Value, "figures for each point, such as [min, max, mean]")
 		p := windowPoint{name: e.Name}
 		for _, item := range e.Value.Items() {
 			var figure string
@@ -86,11 +86,11 @@ func (p *windowPoint) findDeltas(origin *rules.Origin) {
 // poll is the time between the point's values, or between those of the slowest counter that it is made from.
 func (p *windowPoint) poll(d *rules.DeviceState) time.Duration {
 	if len(p.counters) == 0 {
-		return d.PollOf(p.name)
+		return d.Poll(p.name)
 	}
 	var slowest time.Duration
 	for _, counter := range p.counters {
-		slowest = max(slowest, d.PollOf(counter))
+		slowest = max(slowest, d.Poll(counter))
 	}
 	return slowest
 }
@@ -142,7 +142,7 @@ func (n *window) Start(node *rules.Node) {
 func (n *window) resume(node *rules.Node, d *rules.DeviceState) {
 	r := n.record(node, d)
 	timed := r.followClock(node.Now())
-	tight, _ := n.tolerances(d.Poll())
+	tight, _ := n.tolerances(d.Poll(""))
 	r.breakStreams(node.Now().Mono - tight)
 	if r.open == nil {
 		return

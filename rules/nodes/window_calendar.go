@@ -58,7 +58,7 @@ func (n *window) followCalendar(node *rules.Node, d *rules.DeviceState, r *windo
 // followStep moves the end of the open period on the monotonic clock, and marks the period if that is by much.
 func (n *window) followStep(node *rules.Node, d *rules.DeviceState, r *windowRecord, end clock.Stamp) {
 	p := r.open
-	tight, _ := n.tolerances(d.Poll())
+	tight, _ := n.tolerances(d.Poll(""))
 	forward := p.end.Mono - end.Mono
 	switch {
 	case p.end.Boot != end.Boot:
