@@ -33,6 +33,7 @@ type device struct {
 	once   *link.HTTP // never repeats a request
 
 	// The server's turn guards these.
+	pollRequest request
 	credentials credentials
 	pausedUntil time.Time
 	pausedBy    error
@@ -45,6 +46,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 		d.server, releaseServer = drivers.Share(host, serverKey(s.URL.Address()), newServer)
 		d.polls, releaseClient = drivers.Share(host, s.clientKey, func() *link.HTTP { return s.newClient(false) })
 		d.once = s.newClient(true)
+		d.pollRequest = request{method: s.Method, url: &s.URL.URL, body: []byte(s.Body)}
 		d.releases = append(d.releases, releaseServer, releaseClient, d.once.Close)
 	}
 	if s.Push != nil {
@@ -79,6 +81,7 @@ func (d *device) poll(ctx context.Context) (*message.Message, error) {
 	}
 	m, err := d.Read(ctx)
 	if m != nil {
+		d.server.awaitOthers()
 		d.feed.Report(m, d.attributes)
 	}
 	return nil, err
@@ -126,7 +129,7 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 func (d *device) fetch(ctx context.Context) (*link.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	r := &request{method: d.Method, url: &d.URL.URL, body: []byte(d.Body)}
+	r := &d.pollRequest
 	for redirects := 0; ; redirects++ {
 		answer, err := d.exchange(ctx, r)
 		if answer == nil || answer.Code/100 != 3 || r.method != http.MethodGet || redirects == maxRedirects {
@@ -137,9 +140,10 @@ func (d *device) fetch(ctx context.Context) (*link.Answer, error) {
 		if location == "" || parseErr != nil {
 			return answer, err
 		}
-		r.url, err = d.resolve(next.String())
+		next, err = d.resolve(next.String())
 		if err != nil {
 			return nil, hint.With(fmt.Errorf("a redirect was refused: %w", err), "set `url` to where the values are")
 		}
+		r = &request{method: r.method, url: next}
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"time"
 
 	"tidegate/drivers"
 	"tidegate/internal/conf"
@@ -24,20 +23,9 @@ type request struct {
 	isWrite bool
 	isLogin bool
 	sent    bool // a write may have reached the device
+
+	built *http.Request // kept for the next time, with no Authorization of the moment
 }
-
-// serverKey is a host and port.
-type serverKey string
-
-// server lets the devices at one address take turns, since a small one has room for one connection.
-type server struct {
-	turn chan struct{}
-	kept *link.HTTP // the client that may have left a connection open; the turn guards it
-}
-
-func newServer() *server { return &server{turn: make(chan struct{}, 1)} }
-
-func (*server) Close() {}
 
 // clientKey is what devices must agree on to share a kept connection.
 type clientKey struct {
@@ -55,24 +43,6 @@ func (s *spec) newClient(sendOnce bool) *link.HTTP {
 		Direct:    true,
 	})
 }
-
-// takeTurn waits for the server. Each turn before it ends by its own timeout.
-func (d *device) takeTurn(ctx context.Context) error {
-	progress := time.NewTicker(time.Second)
-	defer progress.Stop()
-	for {
-		select {
-		case d.server.turn <- struct{}{}:
-			return nil
-		case <-progress.C:
-			d.feed.Progress()
-		case <-ctx.Done():
-			return fmt.Errorf("wait for other requests to the device: %w", ctx.Err())
-		}
-	}
-}
-
-func (d *device) endTurn() { <-d.server.turn }
 
 var errOtherServer = errors.New("it leads away from the scheme, host and port of the device's `url`")
 
@@ -96,18 +66,33 @@ func (s *spec) checkPath(n conf.Node, path string) {
 	}
 }
 
+// build returns r as it goes out.
+func (s *spec) build(r *request, authorization string) (*http.Request, error) {
+	if r.built == nil {
+		built, err := link.NewRequest(r.method, r.url.String(), r.body)
+		if err != nil {
+			return nil, err
+		}
+		built.Header = s.header.Clone()
+		if len(r.body) > 0 && built.Header.Get("Content-Type") == "" {
+			built.Header.Set("Content-Type", contentType(r.body))
+		}
+		r.built = built
+	}
+	if authorization == "" {
+		return r.built, nil
+	}
+	authorized := *r.built
+	authorized.Header = r.built.Header.Clone()
+	authorized.Header.Set("Authorization", authorization)
+	return &authorized, nil
+}
+
 // send makes one request. The caller has the server's turn.
 func (d *device) send(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
-	outgoing, err := link.NewRequest(r.method, r.url.String(), r.body)
+	outgoing, err := d.build(r, authorization)
 	if err != nil {
 		return nil, err
-	}
-	outgoing.Header = d.header.Clone()
-	if authorization != "" {
-		outgoing.Header.Set("Authorization", authorization)
-	}
-	if len(r.body) > 0 && outgoing.Header.Get("Content-Type") == "" {
-		outgoing.Header.Set("Content-Type", contentType(r.body))
 	}
 	client := d.once
 	if r.method == http.MethodGet && !r.isWrite {

@@ -126,7 +126,7 @@ func (c *HTTP) Do(ctx context.Context, request *http.Request) (*Answer, error) {
 // Open sends a request and returns the response, whatever its status, with the body unread.
 // It is for a body too large to hold in memory. The caller bounds the body and closes it.
 func (c *HTTP) Open(ctx context.Context, request *http.Request) (*http.Response, error) {
-	request = request.Clone(ctx)
+	request = request.WithContext(ctx)
 	if request.GetBody != nil {
 		body, err := request.GetBody()
 		if err != nil {
@@ -153,6 +153,9 @@ func (a *Answer) RetryAfter() time.Duration {
 		return 0
 	}
 	text := a.Header.Get("Retry-After")
+	if text == "" {
+		return 0
+	}
 	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}

@@ -33,21 +33,28 @@ data_format = "json"
 
 // BenchmarkHTTPDevices gives the CPU time for each value that reaches a broker, from 20 devices on lighttpd that
 // are polled ten times a second. If TELEGRAF names that program, it does the same work meanwhile, with no disk buffer.
+// Devices on one server take turns, where Telegraf asks for them all at once.
 func BenchmarkHTTPDevices(b *testing.B) {
 	for _, points := range []int{20, 200} {
-		b.Run(fmt.Sprint("points=", points), func(b *testing.B) { benchmarkHTTPDevices(b, points) })
+		for _, servers := range []int{1, 20} {
+			name := fmt.Sprintf("points=%d/servers=%d", points, servers)
+			b.Run(name, func(b *testing.B) { benchmarkHTTPDevices(b, points, servers) })
+		}
 	}
 }
 
-func benchmarkHTTPDevices(b *testing.B, points int) {
+func benchmarkHTTPDevices(b *testing.B, points, servers int) {
 	var fields, declared, urls []string
 	for i := range points {
 		fields = append(fields, fmt.Sprintf(`"p%d":%d.25`, i, 200+i))
 		declared = append(declared, fmt.Sprintf("p%d: {json: p%[1]d}", i))
 	}
-	server := lab.NewLighttpd(b).Start()
+	var server *lab.Lighttpd
 	var devices strings.Builder
 	for i := range 20 {
+		if i < servers {
+			server = lab.NewLighttpd(b).Start()
+		}
 		server.Put(fmt.Sprint(i), "{"+strings.Join(fields, ",")+"}")
 		urls = append(urls, fmt.Sprintf(`"http://%s/%d"`, server.Address, i))
 		fmt.Fprintf(&devices, "  d%d: {profile: meter, http: {url: %s}}\n", i, urls[i])
