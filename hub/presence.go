@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"tidegate/internal/message"
 )
@@ -115,41 +114,6 @@ func (f *Fleet) hubState(ctx context.Context, id string) (hubState, error) {
 		return hubState{}, err
 	}
 	return hubState{lastAlive: beat.Time.UTC()}, nil
-}
-
-// Tail passes on each array of records that is stored from now on, for one gateway or, if that is empty, for all.
-func (f *Fleet) Tail(ctx context.Context, gateway string, visit func(gateway string, records []byte) error) error {
-	config := jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverNewPolicy}
-	if gateway != "" {
-		if err := checkName(gateway); err != nil {
-			return err
-		}
-		config.FilterSubjects = []string{Subject(gateway, "*")}
-	}
-	consumer, err := f.data.OrderedConsumer(ctx, config)
-	if err != nil {
-		return err
-	}
-	return follow(ctx, consumer, func(m jetstream.Msg) (bool, error) {
-		return true, visit(lastName(m.Subject()[:strings.LastIndexByte(m.Subject(), '.')]), m.Data())
-	})
-}
-
-func follow(ctx context.Context, consumer jetstream.Consumer, visit func(jetstream.Msg) (more bool, _ error)) error {
-	messages, err := consumer.Messages()
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	for {
-		m, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return err
-		}
-		if more, err := visit(m); !more || err != nil {
-			return err
-		}
-	}
 }
 
 // Call sends a command's JSON to the gateway, and returns that of the answer.

@@ -41,9 +41,10 @@ type publisher struct {
 	counts  *counts
 
 	positions positions
-	past      *past  // a copy of the registry's, held only while epochs are changing
-	previous  uint64 // the stream's sequence number for the gateway's last message
-	current   bool   // the two have been read, and no write has failed since
+	past      *past   // a copy of the registry's, held only while epochs are changing
+	previous  uint64  // the stream's sequence number for the gateway's last message
+	chapter   chapter // that of the same message
+	current   bool    // these have been read, and no write has failed since
 }
 
 // refresh reads the positions. Those in hand stand if the gateway's messages have all aged out.
@@ -57,6 +58,7 @@ func (p *publisher) refresh(ctx context.Context) error {
 	}
 	p.past = nil
 	p.previous = m.Sequence
+	p.chapter, _ = chapterOf(m)
 	p.current = true
 	return nil
 }
@@ -127,9 +129,12 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	if err != nil {
 		return 0, 0, err
 	}
+	chapter := p.chapter.with(messages[:n], p.previous, time.Now())
+	header := next.header()
+	header.Set(timesHeader, chapter.header())
 	sequence, err := p.fleet.publishAfter(ctx, &nats.Msg{
 		Subject: Subject(p.gateway, leaf(first)),
-		Header:  next.header(),
+		Header:  header,
 		Data:    *buffer,
 	}, p.filter, p.previous)
 	if err != nil {
@@ -137,6 +142,7 @@ func (p *publisher) storeSome(ctx context.Context, messages []*message.Message) 
 	}
 	p.positions = next
 	p.previous = sequence
+	p.chapter = chapter
 	p.counts.published(n, values, len(*buffer))
 	return n, len(*buffer), nil
 }

@@ -52,6 +52,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		c.audit(),
 		c.call(),
+		c.export(),
 		c.forget(),
 		c.gateways(),
 		c.label(),
