@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"tidegate/importers/convert"
 	"tidegate/importers/registers"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
@@ -48,16 +49,19 @@ func importRegisters() *cobra.Command {
 			}
 			files[i] = registers.File{Name: path, Data: data}
 		}
-		result, err := registers.Import(files, o)
-		if err != nil {
-			return err
-		}
-		for _, note := range result.Notes {
-			fmt.Fprintln(os.Stderr, inert.Text(note))
-		}
-		fmt.Fprintf(os.Stderr, "imported %s; %d left out\n", english.Plural(result.Points, "point", ""), result.LeftOut)
-		_, err = os.Stdout.Write(result.YAML)
-		return err
+		return printProfile(registers.Import(files, o))
 	}
 	return cmd
+}
+
+func printProfile(result *convert.Profile, err error) error {
+	if err != nil {
+		return err
+	}
+	for _, note := range result.Notes {
+		fmt.Fprintln(os.Stderr, inert.Text(note))
+	}
+	fmt.Fprintf(os.Stderr, "imported %s; %d left out\n", english.Plural(result.Points, "point", ""), result.LeftOut)
+	_, err = os.Stdout.Write(result.YAML)
+	return err
 }

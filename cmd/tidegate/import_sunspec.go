@@ -5,20 +5,16 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"tidegate/drivers/modbus"
 	"tidegate/importers/convert"
 	"tidegate/importers/sunspec"
-	"tidegate/internal/inert"
 )
 
 // sunSpecImport is the flags of an import of SunSpec models.
@@ -54,9 +50,9 @@ func importSunSpec() *cobra.Command {
 			if s.link.given() || s.only != nil {
 				return errors.New("--only and the link's flags are for a device; give its URL first")
 			}
-			return printSunSpec(s.fromFiles(args))
+			return printProfile(s.fromFiles(args))
 		}
-		return printSunSpec(s.fromDevice(cmd, args[0], args[1:]))
+		return printProfile(s.fromDevice(cmd, args[0], args[1:]))
 	}
 	return cmd
 }
@@ -84,12 +80,12 @@ func withSunSpec(cmd *cobra.Command) *cobra.Command {
 		s.Name = cmp.Or(cmd.Flag("name").Value.String(), convert.Identifier(stem), "imported")
 		s.Writable, _ = cmd.Flags().GetBool("writable")
 		s.NameByAddress = true
-		return printSunSpec(s.fromFiles(args))
+		return printProfile(s.fromFiles(args))
 	}
 	return cmd
 }
 
-func (s *sunSpecImport) fromFiles(paths []string) (*sunspec.Result, error) {
+func (s *sunSpecImport) fromFiles(paths []string) (*convert.Profile, error) {
 	var definitions []*sunspec.Definition
 	for _, path := range paths {
 		d, err := sunspec.ReadDefinition(path)
@@ -101,7 +97,7 @@ func (s *sunSpecImport) fromFiles(paths []string) (*sunspec.Result, error) {
 	return sunspec.FromFiles(definitions, s.bases, s.repeats, s.Options)
 }
 
-func (s *sunSpecImport) fromDevice(cmd *cobra.Command, url string, paths []string) (*sunspec.Result, error) {
+func (s *sunSpecImport) fromDevice(cmd *cobra.Command, url string, paths []string) (*convert.Profile, error) {
 	if s.bases != nil || s.repeats != nil {
 		return nil, errors.New("the device itself gives what --base and --repeat do; leave them out")
 	}
@@ -120,16 +116,4 @@ func (s *sunSpecImport) fromDevice(cmd *cobra.Command, url string, paths []strin
 	}
 	result, err := sunspec.FromDevice(read, library, s.only, s.Options)
 	return result, cmp.Or(cmd.Context().Err(), err)
-}
-
-func printSunSpec(result *sunspec.Result, err error) error {
-	if err != nil {
-		return err
-	}
-	for _, note := range result.Notes {
-		fmt.Fprintln(os.Stderr, inert.Text(note))
-	}
-	fmt.Fprintf(os.Stderr, "imported %s; %d left out\n", english.Plural(result.Points, "point", ""), result.LeftOut)
-	_, err = os.Stdout.Write(result.YAML)
-	return err
 }

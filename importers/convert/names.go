@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,4 +30,18 @@ func Identifier(s string) string {
 		name = "_" + name
 	}
 	return strings.ToValidUTF8(name[:min(len(name), conf.MaxName-20)], "")
+}
+
+// Names hands out distinct names.
+type Names map[string]int
+
+// Unique returns want, or else that with the separator and a number after it.
+func (n Names) Unique(want, separator string) string {
+	name := want
+	for n[name] > 0 {
+		n[want]++
+		name = fmt.Sprint(want, separator, n[want])
+	}
+	n[name] = 1
+	return name
 }

@@ -1,5 +1,5 @@
-// Package convert has what the ThingsBoard importers share: a reader that
-// knows which keys were never used, a report, and a writer of ordered YAML.
+// Package convert has what importers share: a reader that knows which keys were never used,
+// a report, a writer of ordered YAML, and the check of a Modbus profile.
 package convert
 
 import (
@@ -31,6 +31,9 @@ type Object struct {
 	used   map[string]bool
 }
 
+// maxMistakes is how many are listed for a file.
+const maxMistakes = 20
+
 type file struct {
 	name   string
 	errors []error
@@ -43,15 +46,20 @@ func Read(path string) (Object, error) {
 		return Object{}, err
 	}
 	if extension := filepath.Ext(path); extension == ".yaml" || extension == ".yml" {
-		var tree any
-		if err = yaml.Unmarshal(data, &tree); err == nil {
-			data, err = json.Marshal(tree)
-		}
+		data, err = yamlToJSON(data)
 		if err != nil {
 			return Object{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return Parse(path, data)
+}
+
+func yamlToJSON(data []byte) ([]byte, error) {
+	var tree any
+	if err := yaml.Unmarshal(data, &tree); err != nil {
+		return nil, err
+	}
+	return json.Marshal(tree)
 }
 
 // ReadAll reads each of the files.
@@ -92,10 +100,14 @@ func (o Object) Err() error { return errors.Join(o.file.errors...) }
 
 // Errorf records a mistake at a key.
 func (o Object) Errorf(key, format string, args ...any) {
-	if len(o.file.errors) < 20 {
-		o.file.errors = append(o.file.errors,
-			fmt.Errorf("%s: %s", strings.TrimSuffix(o.file.name+": "+o.at(key), ": "), fmt.Sprintf(format, args...)))
+	if len(o.file.errors) >= maxMistakes {
+		return
 	}
+	place := o.file.name
+	if path := o.at(key); path != "" {
+		place += ": " + path
+	}
+	o.file.errors = append(o.file.errors, fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...)))
 }
 
 func (o Object) at(key string) string { return strings.Trim(o.Path+"."+key, ".") }
@@ -117,7 +129,10 @@ func (o Object) Keys() []string { return slices.Sorted(maps.Keys(o.values)) }
 
 // First returns the first of the keys that o has, or else the first of them all. The others stay unused.
 func (o Object) First(keys ...string) string {
-	return keys[max(0, slices.IndexFunc(keys, o.Has))]
+	if i := slices.IndexFunc(keys, o.Has); i >= 0 {
+		return keys[i]
+	}
+	return keys[0]
 }
 
 // Ignore marks keys as used.
@@ -149,10 +164,14 @@ func (o Object) Raw(key string) any {
 	return o.values[key]
 }
 
+// Peek is Raw without marking the key as used.
+func (o Object) Peek(key string) any { return o.values[key] }
+
 // Inherit gives o the keys of parent that it lacks.
 func (o Object) Inherit(parent Object, keys ...string) {
 	for _, key := range keys {
-		if v := parent.Raw(key); !o.Has(key) && v != nil {
+		v := parent.Raw(key) // which counts as used even if o has its own
+		if v != nil && !o.Has(key) {
 			o.values[key] = v
 		}
 	}
@@ -190,9 +209,11 @@ func (o Object) Number(key string) message.Value {
 // Int returns a whole number from low to high.
 func (o Object) Int(key string, otherwise, low, high int) int {
 	n := o.Number(key)
-	if f := n.Float(); f >= float64(low) && f <= float64(high) && f == float64(int(f)) {
+	f := n.Float()
+	if f >= float64(low) && f <= float64(high) && f == float64(int(f)) {
 		return int(f)
-	} else if n.Good() {
+	}
+	if n.Good() {
 		o.Errorf(key, "expected a whole number from %d to %d, not %v", low, high, n)
 	}
 	return otherwise
@@ -247,6 +268,3 @@ func (o Object) Texts(key string) []string {
 	}
 	return texts
 }
-
-// Peek is Raw without marking the key as used.
-func (o Object) Peek(key string) any { return o.values[key] }

@@ -25,8 +25,10 @@ type addressPatterns struct{ cell, hex, fraction, scientific *regexp.Regexp }
 
 var addresses = sync.OnceValue(func() addressPatterns {
 	return addressPatterns{
-		cell: regexp.MustCompile(`^(.+?)(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?(?:(?:\.b|:| bit ?)([0-9]{1,2})|` +
-			` \(?(high|low)(?: byte)?\)?)?$`),
+		// The groups are the address, the last one of a range, and then a bit or a half.
+		cell: regexp.MustCompile(`^(.+?)` +
+			`(?: ?(?:~|-|\.\.+|…) ?([0-9a-fxh,. ]+))?` +
+			`(?:(?:\.b|:| bit ?)([0-9]{1,2})| \(?(high|low)(?: byte)?\)?)?$`),
 		hex:        regexp.MustCompile(`^(?:(?:0x|\$|&h|16#)([0-9a-f]{1,8})|([0-9a-f]{1,8})h)$`),
 		scientific: regexp.MustCompile(`^([0-9])[.,]?([0-9]*)e\+([0-9]{1,2})$`),
 		fraction:   regexp.MustCompile(`[.,]0{1,2}$`),
@@ -83,7 +85,8 @@ func readAddress(text string, hex bool) (number int, digits string, _ error) {
 		}
 		// 1.20E+01 has all its digits, and 4.01E+04 has not.
 		if match := addresses().scientific.FindStringSubmatch(text); match != nil {
-			if places, _ := strconv.Atoi(match[3]); places <= len(match[2]) && strings.Trim(match[2][places:], "0") == "" {
+			places, _ := strconv.Atoi(match[3])
+			if places <= len(match[2]) && strings.Trim(match[2][places:], "0") == "" {
 				text = match[1] + match[2][:places]
 			}
 		}
@@ -102,15 +105,38 @@ func readAddress(text string, hex bool) (number int, digits string, _ error) {
 
 // isHex reports whether a column's header says that it is hex, or all its addresses do.
 func (m *mapping) isHex(column int) bool {
-	marked := 0
+	if strings.Contains(squash(m.header.cell(column)), "hex") {
+		return true
+	}
+	marked := false
 	for _, cell := range m.values(column) {
-		if l, err := readLocation(cell, false); err == nil && l.digits != "" {
-			return strings.Contains(squash(m.header.cell(column)), "hex")
-		} else if err == nil {
-			marked++
+		l, err := readLocation(cell, false)
+		if err != nil {
+			continue
+		}
+		if l.digits != "" {
+			return false
+		}
+		marked = true
+	}
+	return marked
+}
+
+// decimalAddresses returns the decimal addresses of a column, and a cell that could only be hex with no 0x, if there is one.
+func (m *mapping) decimalAddresses(column int) (decimal []location, lettered string) {
+	for _, cell := range m.values(column) {
+		l, err := readLocation(cell, m.hex)
+		if err == nil {
+			if l.digits != "" {
+				decimal = append(decimal, l)
+			}
+			continue
+		}
+		if _, err := readLocation(cell, true); err == nil && strings.ContainsAny(cell, "0123456789") {
+			lettered = cell
 		}
 	}
-	return marked > 0 || strings.Contains(squash(m.header.cell(column)), "hex")
+	return decimal, lettered
 }
 
 // findConvention works out how the addresses count, where the file proves it.
@@ -118,26 +144,18 @@ func (m *mapping) findConvention() {
 	column := m.at[addressRole]
 	m.convention = m.Addresses
 	m.hex = m.Addresses == "hex" || m.isHex(column)
-	var decimal []location
-	lettered := ""
-	for _, cell := range m.values(column) {
-		if l, err := readLocation(cell, m.hex); err == nil && l.digits != "" {
-			decimal = append(decimal, l)
-		} else if _, asHex := readLocation(cell, true); err != nil && asHex == nil && strings.ContainsAny(cell, "0123456789") {
-			lettered = cell
-		}
-	}
+	decimal, lettered := m.decimalAddresses(column)
 	header := squash(m.header.cell(column))
 	says := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(header, w) })
 	}
-	some := func(is func(location) bool) bool { return slices.ContainsFunc(decimal, is) }
-	anyPastLastAddress := some(func(l location) bool { return l.number > 1<<16 })
-	allFourDigits := !some(func(l location) bool { return len(l.digits) != 4 })
-	anyPadded := some(func(l location) bool { return l.digits[0] == '0' && l.number > 9 })
-	numbered := !some(func(l location) bool {
+	anyZero := slices.ContainsFunc(decimal, func(l location) bool { return l.number == 0 })
+	anyPastLastAddress := slices.ContainsFunc(decimal, func(l location) bool { return l.number > 1<<16 })
+	anyPadded := slices.ContainsFunc(decimal, func(l location) bool { return l.digits[0] == '0' && l.number > 9 })
+	allFourDigits := all(decimal, func(l location) bool { return len(l.digits) == 4 })
+	numbered := all(decimal, func(l location) bool {
 		_, _, err := modbus.ParseNumber(l.digits)
-		return err != nil
+		return err == nil
 	})
 	switch {
 	case m.convention != "":
@@ -154,19 +172,18 @@ func (m *mapping) findConvention() {
 	case numbered:
 		table, address, _ := modbus.ParseNumber(decimal[0].digits)
 		m.ask("addresses such as %s may be register numbers, or meant literally. If that one is %v %d, as in most "+
-			"manuals, pass --addresses register; "+
-			"if %d goes on the wire, --addresses wire; if %d does, --addresses from-1", decimal[0].digits, table, address,
-			decimal[0].number, decimal[0].number-1)
+			"manuals, pass --addresses register; if %d goes on the wire, --addresses wire; if %d does, --addresses from-1",
+			decimal[0].digits, table, address, decimal[0].number, decimal[0].number-1)
 	case says("1based", "onebased", "base1"):
 		m.convention = "from-1"
 	case allFourDigits && anyPadded:
 		m.ask("addresses such as %s may be hex or decimal. Pass --addresses hex, wire or from-1", decimal[len(decimal)-1].digits)
-	case some(func(l location) bool { return l.number == 0 }):
+	case anyZero:
 		m.convention = "wire"
 	default:
-		m.ask("the addresses may count from 0 or from 1. If %d goes on the wire as it is, pass --addresses wire; if "+
-			"as %d, --addresses from-1. "+
-			"`tidegate raw` shows what the device has at each", decimal[0].number, decimal[0].number-1)
+		m.ask("the addresses may count from 0 or from 1. If %d goes on the wire as it is, pass --addresses wire; "+
+			"if as %d, --addresses from-1. `tidegate raw` shows what the device has at each",
+			decimal[0].number, decimal[0].number-1)
 	}
 }
 
@@ -193,8 +210,8 @@ func (m *mapping) locate(pt *point, r row, l location, heading modbus.Table) err
 	cell := m.of(r, tableRole)
 	pt.table = tableOf(cell)
 	if pt.table == 0 && !blank(cell) {
-		return fmt.Errorf("`%.30s` is not a table or a function code; if the column is something else, pass --column "+
-			"table=none", cell)
+		return fmt.Errorf("`%.30s` is not a table or a function code; if the column is something else, "+
+			"pass --column table=none", cell)
 	}
 	if m.convention == "register" {
 		number := l.digits

@@ -32,6 +32,9 @@ func readBits(cell string) (first, count int, named bool) {
 	return min(from, to), max(from, to) - min(from, to) + 1, match[1] != ""
 }
 
+// inOtherByte is the same bit of the other half of a register.
+func inOtherByte(bit int) int { return bit ^ 8 }
+
 // fillBits finds which bits of its register a row means: by its address, its column of bits, or a type or unit that
 // names them. It reports whether that gives the type too.
 func (m *mapping) fillBits(d *draft, l location, hasTypeOption bool) (typeKnown bool, _ error) {
@@ -66,15 +69,18 @@ func (m *mapping) fillBits(d *draft, l location, hasTypeOption bool) (typeKnown 
 		d.bit = new(0)
 	}
 	if l.bit != nil && m.B8 == "low" {
-		d.bit = new(*d.bit ^ 8)
+		d.bit = new(inOtherByte(*d.bit))
 	}
 	if count > 1 {
 		d.bits = count
 	}
 	// The type is that of the whole register, and gives the field its sign.
-	if known := knownType(cell); !hasTypeOption && oneOf(known, "int16", "uint32", "int32") {
+	known := knownType(cell)
+	switch {
+	case hasTypeOption:
+	case oneOf(known, "int16", "uint32", "int32"):
 		d.kind = known
-	} else if !hasTypeOption && strings.HasPrefix(known, "int") {
+	case strings.HasPrefix(known, "int"):
 		d.kind = "int16"
 	}
 	return true, m.fillOrder(d)

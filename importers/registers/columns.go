@@ -46,9 +46,9 @@ var headers = [...]struct {
 }{
 	{nameRole, `name pointname tagname tag variablename variable registername signalname signal parametername parameter datapoint
 		point key title bezeichnung objectdesignation designation documentedname label description beschreibung`},
-	{addressRole, `address addr adr adresse register reg registers wireaddress pduaddress protocoladdress registeraddress regaddress
-		regaddr startaddress startingaddress startregister modbusaddress modbusregister registernumber registerno plcaddress
-		dataaddress registeroffset addressoffset hex dec`},
+	{addressRole, `address addr adr adresse register reg registers wireaddress pduaddress protocoladdress registeraddress
+		regaddress regaddr startaddress startingaddress startregister modbusaddress modbusregister registernumber registerno
+		plcaddress dataaddress registeroffset addressoffset hex dec`},
 	{lastRole, "addrend addressend endaddr endaddress endingaddress endregister registerend lastaddress lastregister"},
 	{tableRole, "table function functioncode fc readfunction modbusfunction registertype regtype objecttype area funktionscode"},
 	{typeRole, "type datatype format dataformat valuetype typ datentyp"},
@@ -173,17 +173,16 @@ func (c *columns) has(kind role) bool {
 // secondLook lets the cells overrule a header that has two meanings.
 func (m *mapping) secondLook(kind role, column int) role {
 	values := m.values(column)
-	all := func(is func(string) bool) bool {
-		return len(values) > 0 && !slices.ContainsFunc(values, func(v string) bool { return !is(v) })
-	}
+	every := func(is func(string) bool) bool { return len(values) > 0 && all(values, is) }
 	title := strings.ToLower(m.header.cell(column))
 	scales := kind == scaleRole || kind == multiplierRole
-	switch header := squash(title); {
-	case kind == typeRole && all(func(v string) bool { return tableNamed(v) != 0 }):
+	header := squash(title)
+	switch {
+	case kind == typeRole && every(func(v string) bool { return tableNamed(v) != 0 }):
 		return tableRole
-	case (kind == tableRole || kind == sizeRole) && all(func(v string) bool { return knownType(v) != "" }):
+	case (kind == tableRole || kind == sizeRole) && every(func(v string) bool { return knownType(v) != "" }):
 		return typeRole
-	case kind == typeRole && all(func(v string) bool { return oneOf(squash(v), "r", "ro", "rw", "w", "wo") }):
+	case kind == typeRole && every(func(v string) bool { return oneOf(squash(v), "r", "ro", "rw", "w", "wo") }):
 		return accessRole
 	case scales && (strings.Contains(title, "10^") || strings.Contains(title, "power of")):
 		return exponentRole
@@ -191,14 +190,18 @@ func (m *mapping) secondLook(kind role, column int) role {
 		return divisorRole
 	case kind == multiplierRole && slices.ContainsFunc(values, func(v string) bool { return oneOf(v, "-2", "-3") }):
 		return scaleRole // they may be powers of ten
-	case header == "registers" && all(func(v string) bool { return len(v) <= 2 }) &&
-		slices.ContainsFunc(m.header.cells, func(other string) bool {
-			kind, _ := roleOf(other)
-			return kind == addressRole && squash(other) != header
-		}):
+	case header == "registers" && every(func(v string) bool { return len(v) <= 2 }) && m.hasAddressesBeside(header):
 		return sizeRole
 	}
 	return kind
+}
+
+// hasAddressesBeside reports whether a header other than the one given names addresses.
+func (m *mapping) hasAddressesBeside(header string) bool {
+	return slices.ContainsFunc(m.header.cells, func(other string) bool {
+		kind, _ := roleOf(other)
+		return kind == addressRole && squash(other) != header
+	})
 }
 
 // values returns a column's cells, less the empty ones and those of headings.
@@ -225,18 +228,19 @@ func (m *mapping) chooseNames(candidates []int) {
 }
 
 func (m *mapping) choose(kind role, candidates []int) {
-	candidates = slices.DeleteFunc(slices.Clone(candidates),
-		func(column int) bool { return len(m.values(column)) == 0 && kind != addressRole })
+	if kind != addressRole {
+		candidates = filterColumns(candidates, func(column int) bool { return len(m.values(column)) > 0 })
+	}
 	if kind == addressRole && len(candidates) > 1 {
 		// Beside a column in any other convention, the hex one is what goes on the wire.
-		if hex := slices.DeleteFunc(slices.Clone(candidates), func(column int) bool { return !m.isHex(column) }); len(hex) == 1 {
+		if hex := filterColumns(candidates, m.isHex); len(hex) == 1 {
 			candidates = hex
 		}
 	}
 	if kind == typeRole && len(candidates) > 1 {
 		// A "format" beside a "data type" may hold anything but types.
-		typed := slices.DeleteFunc(slices.Clone(candidates), func(column int) bool {
-			return !slices.ContainsFunc(m.values(column), func(cell string) bool { return knownType(cell) != "" })
+		typed := filterColumns(candidates, func(column int) bool {
+			return slices.ContainsFunc(m.values(column), func(cell string) bool { return knownType(cell) != "" })
 		})
 		if len(typed) == 1 {
 			candidates = typed
@@ -285,7 +289,8 @@ func (m *mapping) title(column int) string {
 func (m *mapping) askForColumns() {
 	sample := m.header
 	if len(sample.cells) == 0 {
-		sample = slices.MaxFunc(m.rows[:min(len(m.rows), headerRows)], func(a, b row) int { return len(a.cells) - len(b.cells) })
+		top := m.rows[:min(len(m.rows), headerRows)]
+		sample = slices.MaxFunc(top, func(a, b row) int { return len(a.cells) - len(b.cells) })
 	}
 	var cells []string
 	for i, cell := range sample.cells[:min(len(sample.cells), 20)] {
@@ -314,7 +319,8 @@ func (m *mapping) parseColumn(given string) (role, int, error) {
 	if err != nil {
 		number = 1 + slices.IndexFunc(m.header.cells, func(header string) bool { return strings.EqualFold(header, where) })
 	}
-	if where != "none" && (number < 1 || number > len(m.header.cells) && len(m.values(number-1)) == 0) {
+	exists := number >= 1 && (number <= len(m.header.cells) || len(m.values(number-1)) > 0)
+	if where != "none" && !exists {
 		return "", 0, fmt.Errorf("--column %s: there is no such column", given)
 	}
 	return role(name), number - 1, nil

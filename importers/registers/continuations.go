@@ -2,7 +2,6 @@ package registers
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"tidegate/drivers/register"
@@ -20,13 +19,14 @@ func (m *mapping) joinContinuations() {
 		above := &rows[len(rows)-1]
 		for column, cell := range r.cells {
 			held := above.cell(column)
-			switch {
-			case blank(cell) || cell == held || column == m.at[addressRole] || m.has(lastRole) && column == m.at[lastRole]:
-			case blank(held):
-				above.set(column, cell)
-			default:
-				above.set(column, strings.TrimRight(held, ";,")+"; "+cell)
+			isAddress := column == m.at[addressRole] || m.has(lastRole) && column == m.at[lastRole]
+			if blank(cell) || cell == held || isAddress {
+				continue
 			}
+			if !blank(held) {
+				cell = strings.TrimRight(held, ";,") + "; " + cell
+			}
+			above.set(column, cell)
 		}
 	}
 	m.rows = rows
@@ -51,8 +51,11 @@ func (m *mapping) continues(above, r row) bool {
 		return !r.heading
 	}
 	l, err := readLocation(cell, m.hex)
-	if err != nil || cell == m.of(above, addressRole) {
-		return err == nil
+	if err != nil {
+		return false
+	}
+	if cell == m.of(above, addressRole) {
+		return true
 	}
 	return l.bit == nil && l.half == "" && l.number > start.number && l.number < start.number+m.extent(above, start)
 }
@@ -66,7 +69,7 @@ func (m *mapping) extent(r row, l location) int {
 	if g, hasTypeOption := m.typeOption(r); hasTypeOption {
 		kind = g.kind
 	}
-	if _, err := strconv.Atoi(kind[max(0, len(kind)-2):]); err != nil {
+	if !endsInWidth(kind) {
 		return 1
 	}
 	codec := register.Plain(kind, "")

@@ -80,7 +80,8 @@ func readRows(text string, delimiter rune, most int) (rows []row, _ error) {
 		reader.TrimLeadingSpace = delimiter != '\t'
 		return reader
 	}
-	for reader := open(text, false); len(rows) < most; {
+	reader := open(text, false)
+	for len(rows) < most {
 		from := reader.InputOffset()
 		cells, err := reader.Read()
 		var line int

@@ -107,7 +107,8 @@ func (m *mapping) decideFactors(drafts []*draft) {
 		for _, d := range drafts {
 			for _, f := range d.factors {
 				// In a column, -1 may be a power of ten.
-				if f.style != s || d.err != nil || isOne(f.n) || s != inColumn && isOne(abs(f.n)) {
+				sameEitherWay := isOne(f.n) || s != inColumn && isOne(abs(f.n))
+				if f.style != s || d.err != nil || sameEitherWay {
 					continue
 				}
 				c := fractions
@@ -172,11 +173,11 @@ func (m *mapping) decideOpenFactors(s style, c *class, byDefault direction) {
 				m.source, first.cell, c.line, m.flags(s))
 		}
 	case s == inColumn:
-		m.ask("%s has values such as %s, which may multiply, divide or be a power of ten. Pass %s", m.title(m.at[scaleRole]),
-			first.cell, m.flags(s))
+		m.ask("%s has values such as %s, which may multiply, divide or be a power of ten. Pass %s",
+			m.title(m.at[scaleRole]), first.cell, m.flags(s))
 	default:
-		m.ask("line %d: the number in `%.40s` may multiply or divide, and no range shows which. Pass %s", c.line, first.cell,
-			m.flags(s))
+		m.ask("line %d: the number in `%.40s` may multiply or divide, and no range shows which. Pass %s",
+			c.line, first.cell, m.flags(s))
 	}
 	for _, f := range c.open {
 		f.divides = way == divides

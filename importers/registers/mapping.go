@@ -46,8 +46,8 @@ func (m *mapping) questionsError() error {
 		for _, word := range words[:min(len(words), 12)] {
 			listed = append(listed, fmt.Sprintf("`%.30s` (line %d)", word, m.unknown[word]))
 		}
-		m.questions = append(m.questions, fmt.Sprintf("these do not say how a value is stored: %s. For each, pass "+
-			"--type WORD=TYPE, such as --type '%.30s=int16', "+
+		m.questions = append(m.questions, fmt.Sprintf("these do not say how a value is stored: %s. "+
+			"For each, pass --type WORD=TYPE, such as --type '%.30s=int16', "+
 			"with :CDAB for an order or *0.1 for a scale after it if need be; or WORD=skip",
 			strings.Join(listed, ", "), words[0]))
 	}
@@ -81,14 +81,21 @@ func (p *profile) addSheet(source string, s *sheet) (err error) {
 	if len(m.rows) == 0 {
 		return errors.New("there are no rows under the header")
 	}
-	if err := m.findColumns(); err != nil || len(m.questions) > 0 || !m.has(addressRole) {
-		return cmp.Or(err, m.questionsError(), errors.New("there is no column of addresses"))
+	if err := m.findColumns(); err != nil {
+		return err
+	}
+	if err := m.questionsError(); err != nil {
+		return err
+	}
+	if !m.has(addressRole) {
+		return errors.New("there is no column of addresses")
 	}
 	m.findConvention()
 	m.findDecimal()
 	m.askAboutOffset()
 	m.askAboutTableDigits()
-	m.survey()
+	m.findSplitRegisters()
+	m.findSizeUnit()
 	m.joinContinuations()
 	m.joinWords()
 	m.readHeadings()
@@ -106,7 +113,9 @@ func (p *profile) addSheet(source string, s *sheet) (err error) {
 	for _, d := range drafts {
 		if d.err != nil {
 			m.leaveOut(d.from, cmp.Or(d.name, d.row.text()), d.err)
-		} else if err := m.add(&d.point); err != nil {
+			continue
+		}
+		if err := m.add(&d.point); err != nil {
 			return err
 		}
 	}
@@ -142,9 +151,12 @@ func (m *mapping) place(r row) string { return fmt.Sprintf("%s:%d", m.source, r.
 
 // shifted reports whether r has too many cells, or prose where its minimum should be.
 func (m *mapping) shifted(r row) bool {
+	if m.delimiter == 0 {
+		return false // a workbook's cells cannot split
+	}
 	headers := max(len(m.header.cells), m.header.width)
-	return m.delimiter != 0 &&
-		(r.width > m.width || headers > 0 && len(r.cells) > headers || strings.Count(m.of(r, minRole), " ") > 2)
+	tooWide := r.width > m.width || headers > 0 && len(r.cells) > headers
+	return tooWide || strings.Count(m.of(r, minRole), " ") > 2
 }
 
 // fill reads all that a row says. heading is the table that the last heading named.
@@ -157,9 +169,11 @@ func (m *mapping) fill(d *draft, heading modbus.Table) error {
 		return fmt.Errorf("its cells do not line up with the columns; one may hold a %q and lack quotes", m.delimiter)
 	}
 	for _, h := range headers {
-		if cell := m.of(r, h.role); cell == uncalculated {
+		cell := m.of(r, h.role)
+		if cell == uncalculated {
 			return fmt.Errorf("its %s is a formula with no saved result; open the workbook in a spreadsheet, and save it", h.role)
-		} else if isErrorValue(cell) {
+		}
+		if isErrorValue(cell) {
 			return fmt.Errorf("its %s is the spreadsheet's error %s", h.role, cell)
 		}
 	}
@@ -243,9 +257,14 @@ func (m *mapping) askAboutOffset() {
 	column := m.at[offsetRole]
 	whole := ""
 	for _, cell := range m.values(column) {
-		if n, err := readNumber(cell, cmp.Or(m.decimal, "point")); err == nil && (n.Sign() < 0 || !n.IsInt()) {
+		n, err := readNumber(cell, cmp.Or(m.decimal, "point"))
+		if err != nil {
+			continue
+		}
+		if n.Sign() < 0 || !n.IsInt() {
 			return
-		} else if err == nil && n.Sign() > 0 {
+		}
+		if n.Sign() > 0 {
 			whole = cmp.Or(whole, cell)
 		}
 	}
@@ -260,8 +279,8 @@ func (m *mapping) askAboutOffset() {
 func (m *mapping) askAboutTableDigits() {
 	column := m.at[tableRole]
 	header := squash(m.header.cell(column))
-	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || strings.Contains(header, "fun") ||
-		strings.HasPrefix(header, "fc") {
+	saysFunction := strings.Contains(header, "fun") || strings.HasPrefix(header, "fc")
+	if !m.has(tableRole) || m.given(tableRole) || m.convention == "register" || saysFunction {
 		return
 	}
 	if slices.ContainsFunc(m.values(column), func(cell string) bool { return oneOf(cell, "1", "3", "4") }) {

@@ -29,23 +29,9 @@ var numbers = sync.OnceValue(func() numberPatterns {
 // that is known, which matters only for a number like 1,000.
 func readNumber(cell, decimal string) (*big.Rat, error) {
 	cell = without(cell, " '’")
-	mark := strings.LastIndexAny(cell, ".,")
-	switch {
-	case mark < 0:
-	case strings.Count(cell, cell[mark:mark+1]) > 1:
-		if !numbers().grouped.MatchString(cell) {
-			return nil, errNotNumber
-		}
-		mark = -1
-	case strings.IndexAny(cell, ".,") < mark:
-		if !numbers().grouped.MatchString(cell[:mark]) {
-			return nil, errNotNumber
-		}
-	case !numbers().grouped.MatchString(cell):
-	case decimal == "":
-		return nil, errSeparator
-	case (decimal == "comma") != (cell[mark] == ','):
-		mark = -1
+	mark, err := findDecimalMark(cell, decimal)
+	if err != nil {
+		return nil, err
 	}
 	if mark < 0 {
 		cell = without(cell, ".,")
@@ -57,6 +43,34 @@ func readNumber(cell, decimal string) (*big.Rat, error) {
 	}
 	r, _ := new(big.Rat).SetString(cell)
 	return r, nil
+}
+
+// findDecimalMark returns where a number's fraction is set off, or -1 if its separators only group thousands.
+func findDecimalMark(cell, decimal string) (int, error) {
+	last := strings.LastIndexAny(cell, ".,")
+	if last < 0 {
+		return -1, nil
+	}
+	separator := cell[last : last+1]
+	switch {
+	case strings.Count(cell, separator) > 1: // 1,000,000
+		if !numbers().grouped.MatchString(cell) {
+			return 0, errNotNumber
+		}
+		return -1, nil
+	case strings.IndexAny(cell, ".,") < last: // 1,000.5
+		if !numbers().grouped.MatchString(cell[:last]) {
+			return 0, errNotNumber
+		}
+		return last, nil
+	case !numbers().grouped.MatchString(cell): // 0,5
+		return last, nil
+	case decimal == "": // 1,000
+		return 0, errSeparator
+	case decimal == "comma" && separator == ",", decimal == "point" && separator == ".":
+		return last, nil
+	}
+	return -1, nil
 }
 
 func without(s, characters string) string {
@@ -111,4 +125,8 @@ func abs(n *big.Rat) *big.Rat { return new(big.Rat).Abs(n) }
 func tenToThe(exponent int) *big.Rat {
 	n, _ := new(big.Rat).SetString(fmt.Sprint("1e", exponent))
 	return n
+}
+
+func twoToThe(exponent int) *big.Rat {
+	return new(big.Rat).SetInt(new(big.Int).Lsh(big.NewInt(1), uint(exponent)))
 }

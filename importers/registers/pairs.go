@@ -4,108 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
-
-// half is a row whose text says that it is the high or the low one of two.
-type half struct {
-	index     int // among the rows
-	address   int
-	high      bool
-	explicit  bool           // it speaks of a word, and so cannot be an upper or lower limit
-	terse     bool           // it has H or L, or the word in brackets
-	stems     map[int]string // by column, the text less its mark
-	leads     bool           // the mark comes first, as in "high pressure"
-	inPassing bool           // only a note has the mark, and speaks of a byte
-	paired    bool
-}
-
-type halfPatterns struct{ explicit, terse, plain, middle, limit, wide *regexp.Regexp }
-
-var halfWords = sync.OnceValue(func() halfPatterns {
-	// The groups are the mark with its brackets, its high form and its low form.
-	mark := func(open, high, low, rest string) *regexp.Regexp {
-		return regexp.MustCompile(`(?:^|[^\pL]|\p{Ll}\B)((?i:` + open + `(?:(` + high + `)|(` + low + `))` + rest +
-			`))(?:$|[^\pL])`)
-	}
-	const part = `[ _-]?(?:order[ _-])?(?:words?|wort|bytes?|register|part|16[ _-]?bits?)`
-	// These marks have other meanings too, so they count only in names, and lead to a question.
-	const plainHigh = `High|HIGH|Hi|H$|Upper|\b(?i:high|hi|upper|most significant|msr|hw$|31:16)`
-	const plainLow = `Low|LOW|Lo|L$|Lower|\b(?i:low|lo|lower|least significant|lsr|lw$|15:0\b)`
-	return halfPatterns{
-		explicit: mark(`[(\[]?`,
-			`(?:high|hi|higher|upper|most significant|obere[rs]?|höherwertige[rs]?)`+part+
-				`|ms[wb]|bits? ?(?:31 ?[-~:.]+ ?16|16 ?[-~:.]+ ?31)`,
-			`(?:low|lo|lower|least significant|untere[rs]?|niederwertige[rs]?)`+part+
-				`|ls[wb]|bits? ?(?:15 ?[-~:.]+ ?0|0 ?[-~:.]+ ?15)\b`,
-			`[)\]]?`),
-		terse:  regexp.MustCompile(`(?:^|[^\pL])(([(\[](?i:high|hi|h)[)\]]|(?i:hi|h)$)|([(\[](?i:low|lo|l)[)\]]|(?i:lo|l)$))`),
-		plain:  regexp.MustCompile(`(?:^|[^\pL]|\p{Ll})((` + plainHigh + `)|(` + plainLow + `))(?:$|[^\pL])`),
-		middle: regexp.MustCompile(`(?i:\bmid(?:dle)?[ _-]?(?:word|16)|\(mid(?:dle)?\))|[ _](?:HH|HL|LH|LL|M)$`),
-		limit:  regexp.MustCompile(`(?i)limit|thresh|alarm|set ?point|trip|protect|level|speed|tariff?|grenz|schwell`),
-		// The units of what often needs more than 16 bits.
-		wide: regexp.MustCompile(`(?i)^[0-9., ]*([km]? ?(w|va|var|a) ?h|k?(w|va|var)|s|sec|seconds?|min|h|hours?|l|m3|m³)$`),
-	}
-})
-
-// readHalf returns nil unless the row's texts agree that it is high, or low.
-func (m *mapping) readHalf(index int) *half {
-	r := m.rows[index]
-	l, err := m.location(r)
-	if err != nil || r.heading || l.bit != nil || l.half != "" || l.count > 1 || !blank(m.of(r, bitRole)) || !m.holdsWords(r) {
-		return nil
-	}
-	h := &half{index: index, address: l.number, stems: map[int]string{}}
-	words := halfWords()
-	for _, column := range m.prose() {
-		text := phrases().order.ReplaceAllString(r.cell(column), "")
-		for _, pattern := range []*regexp.Regexp{words.explicit, words.terse, words.plain} {
-			found := pattern.FindAllStringSubmatchIndex(strings.ReplaceAll(text, "_", " "), -1)
-			if found == nil || pattern == words.plain && slices.Contains(m.notes, column) {
-				continue
-			}
-			last := found[len(found)-1]
-			mark := squash(text[last[2]:last[3]])
-			if mark == "lsb" && len(m.readStatement(text).factors) > 0 {
-				break // LSB = 0.1 V
-			}
-			high := last[4] >= 0
-			if pattern == words.explicit && high != (found[0][4] >= 0) {
-				return nil // it tells what each byte of one register holds
-			}
-			if len(h.stems) > 0 && high != h.high && (h.explicit || pattern != words.explicit) {
-				break
-			}
-			h.inPassing = len(h.stems) == 0 && slices.Contains(m.notes, column) &&
-				(strings.Contains(mark, "byte") || strings.HasSuffix(mark, "sb"))
-			h.leads = h.leads || last[2] == 0 && last[3] < len(text)
-			h.high = high
-			h.explicit = h.explicit || pattern == words.explicit
-			h.terse = h.terse || pattern == words.terse
-			h.stems[column] = stemOf(text[:last[2]], text[last[3]:])
-			break
-		}
-	}
-	if len(h.stems) == 0 {
-		return nil
-	}
-	return h
-}
-
-// stemOf joins the text on either side of a mark, as in "Energy [31:16]" or "High word of energy".
-func stemOf(before, after string) string {
-	text := strings.NewReplacer("[]", "", "()", "").Replace(before + strings.TrimPrefix(after, " of "))
-	return strings.Trim(tidy(text), " _-,:")
-}
-
-// holdsWords reports whether a row could be in a table of registers, and hold a number.
-func (m *mapping) holdsWords(r row) bool {
-	table := cmp.Or(tableOf(m.of(r, tableRole)), tableNamed(m.Table)).String()
-	return !oneOf(table, "coil", "discrete") && !oneOf(knownType(m.of(r, typeRole)), "bool", "string")
-}
 
 // joinWords makes one row of the two that hold the high and the low word of a value.
 func (m *mapping) joinWords() {
@@ -122,7 +23,10 @@ func (m *mapping) joinWords() {
 	for _, belong := range []func(a, b *half) bool{sameStem, followsOn} {
 		for _, first := range halves {
 			for _, second := range at[first.address+1] {
-				if m.mayPair(first, second) && belong(first, second) && m.pair(first, second) {
+				if !m.mayPair(first, second) || !belong(first, second) {
+					continue
+				}
+				if joined := m.pair(first, second); joined {
 					gone[second.index] = true
 				}
 			}
@@ -170,9 +74,10 @@ func (m *mapping) pair(first, second *half) bool {
 	second.paired = true
 	a := m.rows[first.index]
 	b := m.rows[second.index]
+	looksLikeLimits := !first.terse && (first.leads || halfWords().limit.MatchString(a.text()))
 	switch {
 	case first.explicit || second.explicit:
-	case m.Pairs == "apart" && !m.looksWide(first), !first.terse && (first.leads || halfWords().limit.MatchString(a.text())):
+	case m.Pairs == "apart" && !m.looksWide(first), looksLikeLimits:
 		m.separatePairs = append(m.separatePairs, m.label(a))
 		return false
 	case m.Pairs == "" && !m.looksWide(first):
@@ -218,9 +123,11 @@ func (m *mapping) joined(first, second *half, high row) row {
 		if stem, marked := second.stems[column]; marked {
 			cell = stem
 		}
-		if held := r.cell(column); blank(held) {
+		held := r.cell(column)
+		_, marked := first.stems[column]
+		if blank(held) {
 			r.set(column, cell)
-		} else if _, marked := first.stems[column]; !marked && cell != held && slices.Contains(m.notes, column) {
+		} else if !marked && cell != held && slices.Contains(m.notes, column) {
 			r.set(column, strings.TrimSpace(held+" "+cell))
 		}
 	}
@@ -256,7 +163,8 @@ func (m *mapping) reviewUnpaired(halves []*half) {
 			continue
 		}
 		stem := squash(h.stems[m.nameColumn(*r)])
-		if other := stems[stem]; m.looksWide(h) {
+		other := stems[stem]
+		if m.looksWide(h) {
 			r.problem = lone
 		} else if other != nil && other.high != h.high && h.terse {
 			m.separatePairs = append(m.separatePairs, m.label(m.rows[other.index]))
@@ -292,10 +200,14 @@ func (m *mapping) widen(d *draft) error {
 	if d.kind != "" && d.kind != "skip" && d.registers() != 2 {
 		return fmt.Errorf("it and its neighbour are the high and low words of one value, which a %s cannot be", d.kind)
 	}
-	swapsBytes := oneOf(cmp.Or(d.order, orderOf(m.of(d.row, orderRole)), m.Order), "BADC", "DCBA")
-	d.order = d.row.wordOrder
-	if swapsBytes {
-		d.order = map[string]string{"ABCD": "BADC", "CDAB": "DCBA"}[d.order]
+	said := cmp.Or(d.order, orderOf(m.of(d.row, orderRole)), m.Order)
+	switch {
+	case !swapsBytes(said):
+		d.order = d.row.wordOrder
+	case d.row.wordOrder == "ABCD":
+		d.order = "BADC"
+	default:
+		d.order = "DCBA"
 	}
 	return nil
 }

@@ -76,7 +76,8 @@ var phrases = sync.OnceValue(func() phrasePatterns {
 		number:    compile(`(?:^|[^\pL0-9_])[xX]?[0-9]`),
 		typeWords: compile(`(?i)\b(?:bcd|ieee|float|(?:high|low|upper|lower)[ _-]?(?:byte|word)s?|[lm]s[bw]|sign bit)\b`),
 		// What speaks of a scale, a sign or a part of a value without a digit, in any cell.
-		spelledOut: compile(`(?i)\b(?:tenth|hundredth|thousandth|tens|hundreds|thousands|(?:ten|hundred|thousand)[ -]?(?:fold|times)|` +
+		spelledOut: compile(`(?i)\b(?:tenth|hundredth|thousandth|tens|hundreds|thousands|` +
+			`(?:ten|hundred|thousand)[ -]?(?:fold|times)|` +
 			`times (?:ten|a hundred|a thousand)|inverted|negated|fixed[ -]point|mantissa|exponent|` +
 			`(?:integer|whole|decimal|fraction(?:al)?)[ _-](?:part|portion)|(?:zehn|hundert|tausend)fach\pL*|` +
 			`(?:vor|nach)komma\pL*)\b|(?:^|[ (\[])[x#n]+[.,][x#n]+(?:$|[ )\]])|[¼½¾⅒⅛]|[(\[][1-4]/[2-4][)\]]|\bpart ?[1-4]\b`),
@@ -101,19 +102,11 @@ type statement struct {
 func (m *mapping) readStatement(text string) statement {
 	s := statement{rest: text}
 	if match := phrases().tenths.FindStringSubmatch(text); match != nil {
-		places := map[string]int{
-			"tenth":       1,
-			"hundredth":   2,
-			"thousandth":  3,
-			"zehntel":     1,
-			"hundertstel": 2,
-			"tausendstel": 3,
-		}[strings.ToLower(match[1]+match[2])]
+		places := decimalPlaces(match[1] + match[2])
 		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
 	}
 	if match := phrases().decimals.FindStringSubmatch(text); match != nil {
-		places, _ := strconv.Atoi(match[1])
-		places = cmp.Or(places, map[string]int{"one": 1, "two": 2, "three": 3}[strings.ToLower(match[1])])
+		places := decimalPlaces(match[1])
 		s.add(&factor{n: tenToThe(-places), cell: text}, match[0])
 	}
 	if !strings.ContainsAny(s.rest, "0123456789") {
@@ -140,6 +133,20 @@ func (m *mapping) readStatement(text string) statement {
 		}
 	}
 	return s
+}
+
+// decimalPlaces reads a count of decimals, or the name of the last one.
+func decimalPlaces(word string) int {
+	switch strings.ToLower(word) {
+	case "one", "tenth", "zehntel":
+		return 1
+	case "two", "hundredth", "hundertstel":
+		return 2
+	case "three", "thousandth", "tausendstel":
+		return 3
+	}
+	places, _ := strconv.Atoi(word)
+	return places
 }
 
 func (s *statement) add(f *factor, phrase string) {
@@ -189,7 +196,8 @@ func (m *mapping) readText(d *draft, column int) error {
 	}
 	rest := text
 	// The decimals or resolution of a float are its precision, so they are only reported.
-	if s := m.readStatement(text); d.isInteger() {
+	s := m.readStatement(text)
+	if d.isInteger() {
 		d.factors = append(d.factors, s.factors...)
 		d.unit = cmp.Or(d.unit, s.unit)
 		rest = s.rest
@@ -207,15 +215,33 @@ func (m *mapping) readText(d *draft, column int) error {
 	if signed && d.untyped {
 		d.kind = strings.TrimPrefix(d.kind, "u")
 	}
-	switch {
-	case signed && strings.HasPrefix(d.kind, "uint"),
-		order != "" && !oneOf(orderOf(order), "ABCD", "CDAB") && (d.registers() == 1 || d.length > 0 || d.row.wordOrder != ""),
-		phrases().typeWords.MatchString(rest) && d.isInteger() && d.half == "",
-		d.bit == nil && phrases().spelledOut.MatchString(rest),
-		d.bit == nil && !isName && len(d.factors) == 0 && phrases().noteWords.MatchString(rest),
-		isName && phrases().telling.MatchString(rest),
-		!isName && phrases().number.MatchString(rest):
+	signUnused := signed && strings.HasPrefix(d.kind, "uint")
+	if signUnused || d.leavesOrderUnused(order) || d.maySayMore(rest, isName) {
 		d.unread = append(d.unread, column)
 	}
 	return nil
+}
+
+// leavesOrderUnused reports whether a phrase may swap the bytes of a point that takes no order from its text.
+func (d *draft) leavesOrderUnused(phrase string) bool {
+	if phrase == "" || oneOf(orderOf(phrase), "ABCD", "CDAB") {
+		return false
+	}
+	return d.registers() == 1 || d.length > 0 || d.row.wordOrder != ""
+}
+
+// maySayMore reports whether what is left of a name or a note could still change the value.
+func (d *draft) maySayMore(rest string, isName bool) bool {
+	words := phrases()
+	switch {
+	case d.isInteger() && d.half == "" && words.typeWords.MatchString(rest):
+		return true
+	case d.bit == nil && words.spelledOut.MatchString(rest):
+		return true
+	case isName:
+		return words.telling.MatchString(rest)
+	case d.bit == nil && len(d.factors) == 0 && words.noteWords.MatchString(rest):
+		return true
+	}
+	return words.number.MatchString(rest)
 }

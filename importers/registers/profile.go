@@ -8,13 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"tidegate/drivers"
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/register"
 	"tidegate/importers/convert"
-	"tidegate/internal/conf"
 )
 
 // point is one entry of the profile. Numbers are kept as they will be printed.
@@ -37,7 +34,7 @@ type point struct {
 type profile struct {
 	*Options
 	points []*point
-	Result
+	convert.Profile
 }
 
 func (p *profile) note(format string, args ...any) {
@@ -63,13 +60,13 @@ func (p *profile) add(pt *point) error {
 	return nil
 }
 
-func (p *profile) finish(name string) (*Result, error) {
+func (p *profile) finish(name string) (*convert.Profile, error) {
 	p.nameApart()
 	var text strings.Builder
 	fmt.Fprintf(&text, "profiles:\n  %s:\n    points:\n", convert.Quote(name))
 	var kept []*point
 	for _, pt := range p.points {
-		if err := pt.check(); err != nil {
+		if _, err := convert.CheckPoints(pt.entry()); err != nil {
 			p.leaveOut(pt.from, pt.name, err)
 			continue
 		}
@@ -77,12 +74,13 @@ func (p *profile) finish(name string) (*Result, error) {
 		text.WriteString("      " + pt.entry() + "\n")
 	}
 	if len(kept) == 0 {
-		return nil, errors.New(strings.Join(append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...), "\n  "))
+		lines := append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...)
+		return nil, errors.New(strings.Join(lines, "\n  "))
 	}
 	p.noteOverlaps(kept)
 	p.YAML = []byte(text.String())
 	p.Points = len(kept)
-	return &p.Result, nil
+	return &p.Profile, nil
 }
 
 // nameApart adds the address to every name that is used twice, so that none depends on the order of rows.
@@ -115,8 +113,8 @@ func (p *profile) noteOverlaps(points []*point) {
 		a := points[i-1]
 		b := points[i]
 		if a.table == b.table && a.address+a.registers() > b.address {
-			p.Notes = append(p.Notes, fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name,
-				a.name))
+			note := fmt.Sprintf("%s: `%s` overlaps `%s`; check their types and addresses", b.from, b.name, a.name)
+			p.Notes = append(p.Notes, note)
 		}
 	}
 }
@@ -127,27 +125,6 @@ func (pt *point) registers() int {
 	}
 	codec := register.Plain(pt.kind, "")
 	return (codec.Size() + 1) / 2
-}
-
-// check asks the driver itself, so that what is printed passes `tidegate check`.
-func (pt *point) check() error {
-	return checkPoints(pt.entry())
-}
-
-func checkPoints(entries ...string) error {
-	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n  "+strings.Join(entries, "\n  ")))
-	root := doc.Root()
-	modbus.Driver.Parse(&drivers.Declaration{
-		At:       root,
-		Settings: root.Get("settings"),
-		Points:   root.Get("points"),
-		Poll:     time.Second,
-		Memos:    drivers.Memos{},
-	})
-	if problems, ok := errors.AsType[conf.Problems](doc.Err()); ok {
-		return errors.New(problems[0].Text)
-	}
-	return nil
 }
 
 func (pt *point) entry() string {
@@ -192,3 +169,18 @@ func listed(texts []string) string {
 }
 
 func oneOf(s string, choices ...string) bool { return slices.Contains(choices, s) }
+
+// all reports whether no item fails a test.
+func all[T any](items []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !test(item) })
+}
+
+// filterColumns returns the columns that pass a test.
+func filterColumns(columns []int, test func(column int) bool) (passed []int) {
+	for _, column := range columns {
+		if test(column) {
+			passed = append(passed, column)
+		}
+	}
+	return passed
+}

@@ -23,7 +23,8 @@ type span struct {
 type spanPatterns struct{ both, around, twice, unread, decimals *regexp.Regexp }
 
 var spanWords = sync.OnceValue(func() spanPatterns {
-	const number, unit = `([-+]? ?(?:0x[0-9a-fA-F]+|[0-9]+(?:[.,'][0-9]+)*))`, `((?:m3|[\pL°%℃])(?:m3|[\pL°%³²/])*)?`
+	const number = `([-+]? ?(?:0x[0-9a-fA-F]+|[0-9]+(?:[.,'][0-9]+)*))`
+	const unit = `((?:m3|[\pL°%℃])(?:m3|[\pL°%³²/])*)?`
 	return spanPatterns{
 		// The first unit is lazy, so that it does not take the word "to".
 		both: regexp.MustCompile(`^[(\[]?` + number + ` ?` + unit + `? ?(?:to|bis|~|-|\.\.+|…|÷) ?` +
@@ -142,13 +143,13 @@ func (d *draft) capacity() (least, greatest *big.Rat) {
 	if err != nil || !d.isInteger() || d.row.wordOrder != "" {
 		return nil, nil
 	}
-	size := new(big.Rat).SetInt(new(big.Int).Lsh(big.NewInt(1), uint(cmp.Or(d.bits, width))))
+	bits := cmp.Or(d.bits, width)
 	least = new(big.Rat)
-	if kind[0] != 'u' {
-		least.Quo(size, big.NewRat(-2, 1))
+	if !strings.HasPrefix(kind, "u") {
+		bits-- // for the sign
+		least.Neg(twoToThe(bits))
 	}
-	greatest = size.Add(size, least)
-	return least, greatest.Sub(greatest, big.NewRat(1, 1))
+	return least, new(big.Rat).Sub(twoToThe(bits), big.NewRat(1, 1))
 }
 
 // spanScale returns the power of ten by which the range is that of a whole register or two, as 0 to 6553.5 is by 0.1.
@@ -192,7 +193,9 @@ func (d *draft) fits(scale *big.Rat) bool {
 		raw := new(big.Rat).Sub(value, d.valueOf(new(big.Rat), scale))
 		return holds(raw.Quo(raw, scale), isPowerOfTen(scale) && !value.IsInt())
 	}
-	return holds(d.span.low, true) && holds(d.span.high, true) || holdsScaled(d.span.low) && holdsScaled(d.span.high)
+	asRaw := holds(d.span.low, true) && holds(d.span.high, true)
+	asScaled := holdsScaled(d.span.low) && holdsScaled(d.span.high)
+	return asRaw || asScaled
 }
 
 // checkSpan refuses a scale or a type that the row's own range contradicts.
@@ -212,7 +215,8 @@ func (m *mapping) checkSpan(d *draft, scale *big.Rat) error {
 		}
 		return nil
 	}
-	if n := d.spanScale(); n != nil && d.span.low.Sign() >= 0 && kind == "int16" || d.bits > 0 {
+	isUnsignedRange := d.spanScale() != nil && d.span.low.Sign() >= 0
+	if isUnsignedRange && kind == "int16" || d.bits > 0 {
 		// The range is a careless copy of another type's, and small values read the same either way.
 		d.unread = append(d.unread, d.span.column)
 		return nil

@@ -43,15 +43,8 @@ type File struct {
 	Data []byte
 }
 
-// Result is a profile, and what its user should know.
-type Result struct {
-	YAML            []byte
-	Points, LeftOut int
-	Notes           []string
-}
-
 // Import reads all the files into one profile.
-func Import(files []File, o Options) (*Result, error) {
+func Import(files []File, o Options) (*convert.Profile, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"tidegate/importers/convert"
 )
 
 // imported returns the points, one to a line, and the notes; or the error in place of both.
@@ -240,7 +242,7 @@ func wantUsable(t *testing.T, text string) {
 		Writable:  true,
 	}
 	if points, _ := imported(text, o); points != "" {
-		if err := checkPoints(strings.Split(points, "\n")...); err != nil {
+		if _, err := convert.CheckPoints(strings.Split(points, "\n")...); err != nil {
 			t.Fatalf("%v in\n%s", err, points)
 		}
 	}

@@ -33,11 +33,20 @@ func (m *mapping) readHeadings() {
 		if phrase := phrases().order.FindString(text); phrase != "" && orderOf(phrase) != "ABCD" {
 			m.orderHeading = &r
 		}
-		if len(m.readStatement(text).factors) > 0 || phrases().offset.MatchString(text) || phrases().signed.MatchString(text) ||
-			phrases().typeWords.MatchString(text) || phrases().telling.MatchString(text) {
+		if m.speaksOfValues(text) {
 			m.remark(r, "not applied to any point: `%.160s`", text)
 		}
 	}
+}
+
+// speaksOfValues reports whether a heading says anything of a scale, an offset, a sign or a type.
+func (m *mapping) speaksOfValues(text string) bool {
+	words := phrases()
+	return len(m.readStatement(text).factors) > 0 ||
+		words.offset.MatchString(text) ||
+		words.signed.MatchString(text) ||
+		words.typeWords.MatchString(text) ||
+		words.telling.MatchString(text)
 }
 
 type headerPatterns struct{ harmless, scale, kind *regexp.Regexp }
@@ -69,8 +78,8 @@ func (m *mapping) reviewOtherColumns() {
 		}
 		unused = append(unused, label)
 		kind, _ := roleOf(m.header.cell(column))
-		if slices.Contains(m.unused, column) || m.given(kind) && kind != typeRole ||
-			kind == scaleRole && m.given(multiplierRole) {
+		passedOver := m.given(kind) && kind != typeRole || kind == scaleRole && m.given(multiplierRole)
+		if slices.Contains(m.unused, column) || passedOver {
 			continue
 		}
 		if sample := m.scaleOrTypeCell(column, values); sample != "" {
@@ -88,7 +97,8 @@ func (m *mapping) scaleOrTypeCell(column int, values []string) string {
 	header := squash(m.header.cell(column))
 	words := otherHeaders()
 	// Cells beyond the header are those of rows that do not line up.
-	if words.harmless.MatchString(header) || header == "" && len(m.header.cells) > 0 && column >= len(m.header.cells) {
+	beyondHeader := len(m.header.cells) > 0 && column >= len(m.header.cells)
+	if words.harmless.MatchString(header) || beyondHeader {
 		return ""
 	}
 	if words.kind.MatchString(header) && !m.has(typeRole) && !m.given(typeRole) {

@@ -49,8 +49,9 @@ func (m *mapping) readScale(d *draft) error {
 			return err
 		}
 	}
-	if d.span != nil && d.span.low.Sign() < 0 && d.untyped && d.offset == "" &&
-		!slices.ContainsFunc(d.factors, (*factor).negative) {
+	goesBelowZero := d.span != nil && d.span.low.Sign() < 0
+	explained := d.offset != "" || slices.ContainsFunc(d.factors, (*factor).negative)
+	if d.untyped && goesBelowZero && !explained {
 		d.kind = strings.TrimPrefix(d.kind, "u")
 	}
 	if m.given(rangeRole) && !m.has(rangeRole) {
@@ -62,7 +63,8 @@ func (m *mapping) readScale(d *draft) error {
 func (m *mapping) readScaleColumns(d *draft) error {
 	for _, kind := range []role{scaleRole, multiplierRole, divisorRole, exponentRole, decimalsRole, offsetRole} {
 		cell := m.of(d.row, kind)
-		if _, hasTypeOption := m.meanings[strings.ToLower(cell)]; blank(cell) || hasTypeOption && !isDigits(cell) {
+		_, hasTypeOption := m.meanings[strings.ToLower(cell)]
+		if blank(cell) || hasTypeOption && !isDigits(cell) {
 			continue
 		}
 		text := cell
@@ -71,10 +73,11 @@ func (m *mapping) readScaleColumns(d *draft) error {
 		}
 		q, err := m.readQuantity(d.row, strings.TrimLeft(text, "xX×* "))
 		exponent, whole := smallInt(q.n)
+		isExponent := whole && exponent >= -18 && exponent <= 18
 		switch {
 		case err != nil && strings.HasSuffix(text, ")") && !strings.HasPrefix(text, "("):
 			m.unknown[text] = cmp.Or(m.unknown[text], d.row.line)
-		case err != nil, (kind == exponentRole || kind == decimalsRole) && (!whole || max(exponent, -exponent) > 18):
+		case err != nil, (kind == exponentRole || kind == decimalsRole) && !isExponent:
 			return fmt.Errorf("its %s, `%.30s`, is not a number", kind, cell)
 		case kind == offsetRole:
 			if q.divides {
@@ -118,14 +121,16 @@ func (m *mapping) applyScale(d *draft) error {
 			return fmt.Errorf("it has two scales, `%.40s` and `%.40s`, which may or may not both apply", chosen.cell, f.cell)
 		}
 	}
-	if chosen == nil && !slices.ContainsFunc(d.factors, func(f *factor) bool { return f.style != inUnit }) {
+	if chosen == nil && all(d.factors, func(f *factor) bool { return f.style == inUnit }) {
 		chosen = d.impliedFactor()
 	}
 	scale := big.NewRat(1, 1)
 	if chosen != nil {
 		scale = chosen.value()
 		d.scaledByProse = chosen.inProse
-		if _, finite := scale.FloatPrec(); chosen.divides && !scale.IsInt() && chosen.n.IsInt() || !finite {
+		_, finite := scale.FloatPrec()
+		dividesByWhole := chosen.divides && chosen.n.IsInt() && !scale.IsInt()
+		if dividesByWhole || !finite {
 			d.divide = printNumber(new(big.Rat).Inv(scale))
 		} else {
 			d.scale = printNumber(scale)

@@ -158,7 +158,8 @@ func findHeader(rows []row, given []string) (at, score int) {
 		}
 		// A row of data has a number in it, and may well have words like "coil" and "offset".
 		numeric := slices.ContainsFunc(r.cells, func(cell string) bool { return isDigits(cell) || strings.HasPrefix(cell, "0x") })
-		if len(seen) > max(score, 1) && (!numeric || len(seen) > 2 && seen[addressRole]) {
+		mayBeHeader := !numeric || len(seen) > 2 && seen[addressRole]
+		if mayBeHeader && len(seen) > max(score, 1) {
 			at = i
 			score = len(seen)
 		}

@@ -30,7 +30,9 @@ func parseTypeOptions(given []string) (map[string]typeOption, error) {
 		kind, order, _ := strings.Cut(meaning, ":")
 		n, err := readNumber(scale, "point")
 		knownKind := kind == "skip" || slices.Contains(kinds, kind)
-		if at < 0 || !knownKind || order != "" && orderOf(order) == "" || scaled && (err != nil || n.Sign() == 0) {
+		badOrder := order != "" && orderOf(order) == ""
+		badScale := scaled && (err != nil || n.Sign() == 0)
+		if at < 0 || !knownKind || badOrder || badScale {
 			return nil, fmt.Errorf("--type %s: expected WORD=TYPE[:ORDER][*SCALE], where TYPE is skip or one of %s", text,
 				strings.Join(kinds, ", "))
 		}
@@ -39,17 +41,17 @@ func parseTypeOptions(given []string) (map[string]typeOption, error) {
 	return options, nil
 }
 
-// survey finds whether sizes are in bytes or registers, from the rows whose type has a fixed size.
-func (m *mapping) survey() {
-	m.split = map[int]bool{}
+// endsInWidth reports whether a type ends in its number of bits, of which there are at least 16.
+func endsInWidth(kind string) bool { return len(kind) >= 2 && isDigits(kind[len(kind)-2:]) }
+
+// findSizeUnit finds whether sizes are in bytes or registers, from the rows whose type has a fixed size.
+func (m *mapping) findSizeUnit() {
 	units := map[int]bool{}
 	for _, r := range m.rows {
-		if l, err := m.location(r); err == nil && l.bit != nil {
-			m.split[l.number] = true
-		}
 		kind := knownType(m.of(r, typeRole))
 		size, _ := m.size(r)
-		if codec := register.Plain(kind, ""); size > 0 && codec.Size() > 1 && isDigits(kind[max(0, len(kind)-2):]) {
+		codec := register.Plain(kind, "")
+		if size > 0 && codec.Size() > 1 && endsInWidth(kind) {
 			units[codec.Size()/size] = true
 		}
 	}
@@ -61,6 +63,16 @@ func (m *mapping) survey() {
 		m.sizeUnit = 2
 	case units[1] && !units[2]:
 		m.sizeUnit = 1
+	}
+}
+
+// findSplitRegisters finds the addresses that some row gives a bit offset within.
+func (m *mapping) findSplitRegisters() {
+	m.split = map[int]bool{}
+	for _, r := range m.rows {
+		if l, err := m.location(r); err == nil && l.bit != nil {
+			m.split[l.number] = true
+		}
 	}
 }
 
@@ -120,15 +132,17 @@ func (m *mapping) fillType(d *draft, l location) error {
 	case blank(cell):
 		d.kind = "uint16"
 		d.untyped = true
-		m.note("rows with no type are uint16, as in a config, or int16 if their range or a note shows a sign; --type " +
-			"=TYPE says otherwise")
+		m.note("rows with no type are uint16, as in a config, or int16 if their range or a note shows a sign; " +
+			"--type =TYPE says otherwise")
 	default:
 		d.kind = knownType(cell)
-		if strings.HasSuffix(d.kind, "int") && r.wordOrder != "" {
+		lacksWidth := strings.HasSuffix(d.kind, "int")
+		switch {
+		case lacksWidth && r.wordOrder != "":
 			d.kind += "32"
-		} else if strings.HasSuffix(d.kind, "int") && size > 0 {
+		case lacksWidth && size > 0:
 			d.kind += strconv.Itoa(8 * size)
-		} else if d.kind == "" || strings.HasSuffix(d.kind, "int") {
+		case lacksWidth || d.kind == "":
 			m.unknown[cell] = cmp.Or(m.unknown[cell], r.line)
 		}
 	}
@@ -177,12 +191,13 @@ func (m *mapping) fillSize(pt *point, cell string, size int, l location) error {
 		}
 		pt.bit = nil
 		pt.half = "low"
-		if (l.bit != nil && *l.bit == 8) == (m.B8 == "high") {
+		endsInB8 := l.bit != nil && *l.bit == 8
+		if endsInB8 && m.B8 == "high" || !endsInB8 && m.B8 != "high" {
 			pt.half = "high"
 		}
 	case pt.kind == "bool" && l.bit != nil && m.B8 == "low":
 		pt.kind = ""
-		pt.bit = new(*l.bit ^ 8)
+		pt.bit = new(inOtherByte(*l.bit))
 	case pt.bit != nil && pt.kind != "bool" && l.bit != nil:
 		return errors.New("it is part of a register; add it with `bit` and `bits`")
 	case codec.Size() == 1 && pt.half == "" && size <= 2:
@@ -248,8 +263,18 @@ func (m *mapping) fillOrder(d *draft) error {
 		m.note("the file gives no byte order, so values of several registers are ABCD; check one with `tidegate raw`, " +
 			"and set `order` or pass --order")
 	}
-	if d.registers() == 1 && d.order != "" {
-		d.order = map[string]string{"BADC": "BADC", "DCBA": "BADC"}[d.order]
+	if d.registers() == 1 {
+		d.order = orderOfOneRegister(d.order)
 	}
 	return nil
+}
+
+func swapsBytes(order string) bool { return order == "BADC" || order == "DCBA" }
+
+// orderOfOneRegister leaves out what an order says of words.
+func orderOfOneRegister(order string) string {
+	if swapsBytes(order) {
+		return "BADC"
+	}
+	return ""
 }

@@ -49,10 +49,25 @@ func (m *mapping) readQuantity(r row, text string) (quantity, error) {
 	return q, err
 }
 
+// splitTimes takes apart a unit such as V*10 or x0.1 A. It returns nothing for any other.
+func splitTimes(cell string) (unit, operator, number string) {
+	match := unitWords().times.FindStringSubmatch(cell)
+	if match == nil {
+		return "", "", ""
+	}
+	before := match[1]
+	after := match[4]
+	if before != "" && after != "" || unitWords().stray.MatchString(before) {
+		return "", "", ""
+	}
+	return before + after, match[2], match[3]
+}
+
 // readUnit also takes a scale that is folded into the unit, and the states or notes that some maps keep in its column.
 func (m *mapping) readUnit(d *draft) error {
 	cell := m.of(d.row, unitRole)
-	if _, _, named := readBits(cell); named || blank(cell) || d.length > 0 || m.spanInUnit(d.row) != nil {
+	_, _, namesBits := readBits(cell)
+	if namesBits || blank(cell) || d.length > 0 || m.spanInUnit(d.row) != nil {
 		return nil
 	}
 	d.enum = enumOf(cell)
@@ -63,28 +78,28 @@ func (m *mapping) readUnit(d *draft) error {
 	unclear := fmt.Errorf("its unit, `%.40s`, has a number that may not be a scale; give the scale a column, and the "+
 		"unit alone", cell)
 	if q, err := m.readQuantity(d.row, cell); err == nil && len(q.unit) <= 24 && !strings.HasPrefix(cell, "0x") {
-		if q.n.IsInt() && !isPowerOfTen(q.n) && !q.exact && !unitWords().small.MatchString(q.unit) {
+		unambiguous := q.exact || unitWords().small.MatchString(q.unit)
+		if q.n.IsInt() && !isPowerOfTen(q.n) && !unambiguous {
 			return unclear
 		}
 		f := &factor{n: q.n, divides: q.divides, style: inUnit, cell: cell}
-		if q.exact || unitWords().small.MatchString(q.unit) {
+		if unambiguous {
 			f.style = stated
 		}
 		d.factors = append(d.factors, f)
 		d.unit = cmp.Or(q.unit, d.unit)
 		return nil
 	}
-	if match := unitWords().times.FindStringSubmatch(cell); match != nil && (match[1] == "" || match[4] == "") &&
-		!unitWords().stray.MatchString(match[1]) {
-		n, err := m.number(d.row, match[3])
+	if unit, operator, number := splitTimes(cell); number != "" {
+		n, err := m.number(d.row, number)
 		if err != nil || n.Sign() == 0 {
 			return unclear
 		}
-		if match[2] == "/" {
+		if operator == "/" {
 			n.Inv(n)
 		}
 		d.factors = append(d.factors, &factor{n: n, style: withTimes, cell: cell})
-		d.unit = match[1] + match[4]
+		d.unit = unit
 		return nil
 	}
 	if len(cell) > 24 || strings.ContainsAny(cell, "=:;") {

@@ -102,9 +102,10 @@ func tableNamed(cell string) (table modbus.Table) {
 
 // headingWords are those by which a heading speaks of a table, and not of a cooling coil or a holding torque.
 var headingWords = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(holding|input)[ _-]?reg|discrete[ _-]?input|input[ _-]?status|\bcoil[ _-]?(status|reg|addr)|` +
-		`^\W*((read|write|output|digital|modbus)\W+)*(coils?|holdings?|inputs?|discretes?|hr|ir|di|[134]x)\W*($|` +
-		`[(\[])|\b[0134]xxx|\b(fc|function( code)?):? ?(0x)?0?[1-4]\b`)
+	return regexp.MustCompile(`(?i)(holding|input)[ _-]?reg|discrete[ _-]?input|input[ _-]?status|` +
+		`\bcoil[ _-]?(status|reg|addr)|` +
+		`^\W*((read|write|output|digital|modbus)\W+)*(coils?|holdings?|inputs?|discretes?|hr|ir|di|[134]x)\W*($|[(\[])|` +
+		`\b[0134]xxx|\b(fc|function( code)?):? ?(0x)?0?[1-4]\b`)
 })
 
 // headingTable returns the table that a heading names, or 0.

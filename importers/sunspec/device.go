@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"tidegate/drivers/modbus"
+	"tidegate/importers/convert"
 )
 
 const whereModelsAre = "SunSpec publishes the definitions at https://github.com/sunspec/models; " +
@@ -18,7 +19,7 @@ const whereModelsAre = "SunSpec publishes the definitions at https://github.com/
 var errMisfit = errors.New("it does not fit its definition")
 
 // FromDevice makes a profile of what a device has. If only is not empty, it lists the models to take.
-func FromDevice(read modbus.RegisterReader, library *Library, only []int, o Options) (*Result, error) {
+func FromDevice(read modbus.RegisterReader, library *Library, only []int, o Options) (*convert.Profile, error) {
 	chain, err := modbus.FindSunSpec(read)
 	if len(chain) == 0 {
 		return nil, err
@@ -39,7 +40,9 @@ func FromDevice(read modbus.RegisterReader, library *Library, only []int, o Opti
 		}
 		if d == nil {
 			undefined = append(undefined, strconv.Itoa(int(header.ID)))
-		} else if err := p.addFromDevice(read, d, header); err != nil {
+			continue
+		}
+		if err := p.addFromDevice(read, d, header); err != nil {
 			return nil, fmt.Errorf("model %d at %d: %w", header.ID, header.Address, err)
 		}
 	}
@@ -108,18 +111,27 @@ func layOutOnDevice(read modbus.RegisterReader, d *Definition, header modbus.Mod
 		return nil, fmt.Errorf("%w: %w", errMisfit, err)
 	}
 
-	// A device may keep room for more of a model's one group than it has now.
-	spare := length - m.length()
-	hasRoom := false
-	if groups := d.Group.Groups; len(groups) == 1 && groups[0].varies() && groups[0].flatSize() > 0 {
-		hasRoom = spare > 0 && spare%groups[0].flatSize() == 0
-	}
-	if !hasRoom && (spare > 0 || -spare > m.padding) {
+	if !fitsLength(d, m, length) {
 		return nil, fmt.Errorf("%w, by which it has %d registers and not %d; the device may follow another revision",
 			errMisfit, m.length(), length)
 	}
 	m.points[1].expected = &bounds{min: length, max: length}
 	return m, nil
+}
+
+// fitsLength reports whether a model, as it is laid out, agrees with the length that the device gives it.
+func fitsLength(d *Definition, m *model, length int) bool {
+	spare := length - m.length()
+	if spare <= 0 {
+		return -spare <= m.padding
+	}
+	// A device may keep room for more of a model's one group than it has now.
+	groups := d.Group.Groups
+	if len(groups) != 1 || !groups[0].varies() {
+		return false
+	}
+	size := groups[0].flatSize()
+	return size > 0 && spare%size == 0
 }
 
 // fetch reads the points' registers into held, never splitting one. Those that the device refuses stay out of it.
@@ -134,7 +146,8 @@ func fetch(read modbus.RegisterReader, points []*point, held map[*point][]uint16
 		switch {
 		case err == nil:
 			for _, p := range points {
-				held[p] = values[p.address-first.address:][:p.Size]
+				offset := p.address - first.address
+				held[p] = values[offset : offset+p.Size]
 			}
 			return nil
 		case !modbus.LacksAddress(err):
@@ -157,18 +170,21 @@ func (p *profile) leaveOutUnimplemented(m *model, points []*point, held map[*poi
 	for _, pt := range points {
 		registers, answered := held[pt]
 		scaled := pt.exponent == nil || implemented(pt.exponent, held[pt.exponent])
-		switch {
-		case scaled && implemented(pt, registers):
-		case answered && pt.Type != "sunssf" && (pt.Mandatory == "M" || scaled && pt.isAccumulator()):
-			kept = append(kept, pt.name)
-		default:
+		hasValue := scaled && implemented(pt, registers)
+		mayGetOne := answered && pt.Type != "sunssf" && (pt.Mandatory == "M" || scaled && pt.isAccumulator())
+		if !hasValue && !mayGetOne {
 			pt.leftOut = true
 			continue
+		}
+		if !hasValue {
+			kept = append(kept, pt.name)
 		}
 		needed[pt.exponent] = true
 	}
 	for _, pt := range points {
-		pt.leftOut = pt.leftOut && !needed[pt]
+		if needed[pt] {
+			pt.leftOut = false
+		}
 		if pt.leftOut {
 			lacking = append(lacking, pt.name)
 		}

@@ -6,16 +6,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"tidegate/importers/convert"
 )
 
 // FromFiles makes a profile without a device. Each definition needs the address
 // of its ID in bases. repeats give counts as [MODEL.]NAME=COUNT, or as a bare
 // COUNT for the models that have only one.
-func FromFiles(definitions []*Definition, bases []int, repeats []string, o Options) (*Result, error) {
+func FromFiles(definitions []*Definition, bases []int, repeats []string, o Options) (*convert.Profile, error) {
 	if len(bases) != len(definitions) {
 		return nil, errors.New("where a model lies differs between devices. Give the device's URL, " +
-			"or pass --base with the wire address " +
-			"of each model's ID register, which `tidegate scan` shows. " +
+			"or pass --base with the wire address of each model's ID register, which `tidegate scan` shows. " +
 			"Model 1 is usually at 40002, and the next at 40069 or 40070")
 	}
 	counts, err := parseRepeats(repeats)
@@ -100,12 +101,13 @@ func countFor(d *Definition, g *group, repeats []*repeat) (count int, known bool
 		switch {
 		case isNamed && r.model == strconv.Itoa(int(d.ID)):
 			ofModel = r
+			r.used = true
 		case isNamed && r.model == "":
 			named = r
+			r.used = true
 		case r.name == "":
 			bare = r
 		}
-		r.used = r.used || r == ofModel || r == named
 	}
 	switch {
 	case ofModel != nil:

@@ -75,12 +75,14 @@ func layOut(d *Definition, address int, count counter) (*model, error) {
 	if len(l.points) < headerSize || l.points[1].address != address+1 {
 		return nil, errors.New("its first points are not its ID and its length")
 	}
-	l.points[0].name = fmt.Sprint("model_", d.ID)
-	l.points[0].expected = &bounds{min: int(d.ID), max: int(d.ID)}
-	l.points[1].name = fmt.Sprintf("model_%d_length", d.ID)
-	l.points[1].expected = &bounds{min: l.length() - l.padding, max: l.length()}
+	id := l.points[0]
+	id.name = fmt.Sprint("model_", d.ID)
+	id.expected = &bounds{min: int(d.ID), max: int(d.ID)}
+	length := l.points[1]
+	length.name = fmt.Sprintf("model_%d_length", d.ID)
+	length.expected = &bounds{min: l.length() - l.padding, max: l.length()}
 	if l.uncounted != nil {
-		l.points[1].expected.max = 0xFFFE
+		length.expected.max = 0xFFFE
 	}
 	return l.model, nil
 }
@@ -134,7 +136,7 @@ func (l *layout) addPoint(d *pointDefinition, prefix string, names *scope) error
 
 func (l *layout) linkScale(p *point, names *scope) {
 	if p.SF.name == "" {
-		if max(p.SF.number, -p.SF.number) > 10 {
+		if p.SF.number < -10 || p.SF.number > 10 {
 			l.leaveOut(p, "its scale factor is not from -10 to 10")
 		}
 		return

@@ -9,12 +9,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
-	"tidegate/drivers"
-	"tidegate/drivers/modbus"
 	"tidegate/importers/convert"
-	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
 
@@ -28,16 +24,9 @@ type Options struct {
 	NameByAddress bool
 }
 
-// Result is a profile, and what its user should know.
-type Result struct {
-	YAML            []byte
-	Points, LeftOut int
-	Notes           []string
-}
-
 type profile struct {
 	Options
-	Result
+	convert.Profile
 	models []*model
 }
 
@@ -45,12 +34,13 @@ func (p *profile) note(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
-func (p *profile) finish() (*Result, error) {
+func (p *profile) finish() (*convert.Profile, error) {
 	if len(p.models) == 0 {
 		return nil, errors.New(strings.Join(append([]string{"no model could be used"}, p.Notes...), "\n  "))
 	}
 	p.nameApart()
 	var points strings.Builder
+	var names, entries []string
 	locked := false
 	for _, m := range p.models {
 		for _, problem := range m.problems {
@@ -64,17 +54,21 @@ func (p *profile) finish() (*Result, error) {
 			}
 			p.Points++
 			locked = locked || pt.Access == "RW" && !p.Writable
-			fmt.Fprintf(&points, "      %s: {%s}\n", convert.Quote(pt.name), strings.Join(p.keys(m, pt), ", "))
+			name := convert.Quote(pt.name)
+			entry := name + ": {" + strings.Join(p.keys(m, pt), ", ") + "}"
+			names = append(names, name)
+			entries = append(entries, entry)
+			points.WriteString("      " + entry + "\n")
 		}
 	}
 	if locked {
 		p.note("no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable")
 	}
-	if err := check(points.String()); err != nil {
-		return nil, err
+	if i, err := convert.CheckPoints(entries...); err != nil {
+		return nil, fmt.Errorf("the definition of point %.60s cannot be used: %w", names[i], err)
 	}
 	p.YAML = fmt.Appendf(nil, "profiles:\n  %s:\n    points:\n%s", convert.Quote(p.Name), &points)
-	return &p.Result, nil
+	return &p.Profile, nil
 }
 
 // nameApart counts the points that are left out too, so that no name depends on what a device implements.
@@ -198,24 +192,4 @@ func enumNames(pt *point) (names []string) {
 		named[s.Value] = true
 	}
 	return names
-}
-
-// check asks the driver itself, so that what is printed passes `tidegate check`.
-func check(points string) error {
-	doc := conf.Parse("", []byte("settings: {url: tcp://localhost}\npoints:\n"+points))
-	root := doc.Root()
-	modbus.Driver.Parse(&drivers.Declaration{
-		At:       root,
-		Settings: root.Get("settings"),
-		Points:   root.Get("points"),
-		Poll:     time.Second,
-		Memos:    drivers.Memos{},
-	})
-	problems, bad := errors.AsType[conf.Problems](doc.Err())
-	if !bad {
-		return nil
-	}
-	lines := strings.Split("\n\n\n"+points, "\n")
-	name, _, _ := strings.Cut(strings.TrimSpace(lines[min(problems[0].Line, len(lines)-1)]), ":")
-	return fmt.Errorf("the definition of point %.60s cannot be used: %s", name, problems[0].Text)
 }

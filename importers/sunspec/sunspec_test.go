@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"tidegate/drivers/modbus"
+	"tidegate/importers/convert"
 )
 
 func definition(t testing.TB, id int) *Definition {
@@ -20,7 +21,7 @@ func definition(t testing.TB, id int) *Definition {
 }
 
 // addresses lists a profile's points as name@address, or gives the error.
-func addresses(result *Result, err error) string {
+func addresses(result *convert.Profile, err error) string {
 	if err != nil {
 		return err.Error()
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,21 +56,21 @@ func (b builder) attributes() error {
 	metadata := b.inMetadata("fetchTo", "fetchToData", false)
 	optional := !b.config.Bool("tellFailureIfAbsent", false)
 	var lookups convert.Map
-	for _, list := range [][3]string{
+	for _, list := range []struct{ setting, prefix, scope string }{
 		{"clientAttributeNames", "cs_", "CLIENT_SCOPE"},
 		{"sharedAttributeNames", "shared_", "SHARED_SCOPE"},
 		{"serverAttributeNames", "ss_", "SERVER_SCOPE"},
 		{"latestTsKeyNames", "", ""},
 	} {
-		for _, key := range b.config.Texts(list[0]) {
+		for _, key := range b.config.Texts(list.setting) {
 			if hasPattern(key) {
 				return errPattern
 			}
-			lookup, err := b.lookup(list[2], key)
+			lookup, err := b.lookup(list.scope, key)
 			if err != nil {
 				return err
 			}
-			lookups = append(lookups, list[1]+key, append(lookup, "metadata", metadata, "optional", optional))
+			lookups = append(lookups, list.prefix+key, append(lookup, "metadata", metadata, "optional", optional))
 		}
 	}
 	if lookups == nil {
@@ -88,9 +87,10 @@ func (b builder) attributes() error {
 func (b builder) originatorFields() error {
 	mapping := b.config.Object(b.config.First("dataMapping", "fieldsMapping"))
 	metadata := b.inMetadata("fetchTo", "fetchToData", false)
+	expressions := map[string]string{"name": "$device", "type": profileName}
 	var settings convert.Map
 	for _, field := range mapping.Keys() {
-		expression, known := map[string]string{"name": "$device", "type": profileName}[field]
+		expression, known := expressions[field]
 		key := mapping.Text(field, "")
 		switch {
 		case !known:
@@ -129,14 +129,10 @@ func (b builder) changeOriginator() error {
 // eachKey runs a statement for each key of the data or metadata that one of the node's patterns matches whole.
 func (b builder) eachKey(metadata bool, statement string) error {
 	pattern := "^(?:" + strings.Join(b.config.Texts("keys"), "|") + ")$"
-	from := "msg"
-	// JavaScript takes each of these, and means something else by it.
-	foreign := slices.ContainsFunc([]string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`}, func(s string) bool {
-		return strings.Contains(pattern, s)
-	})
-	if _, err := regexp.Compile(pattern); err != nil || foreign || strings.Count(pattern, "(?") != strings.Count(pattern, "(?:") {
+	if !sameInJavaScript(pattern) {
 		return errors.New("its keys use Java's own regular expressions")
 	}
+	from := "msg"
 	if metadata {
 		from = "metadata"
 	}
@@ -146,6 +142,19 @@ func (b builder) eachKey(metadata bool, statement string) error {
 }
 return {msg: msg, metadata: metadata};`, literal(pattern), from, statement), "success")
 	return nil
+}
+
+// sameInJavaScript reports whether a regular expression of Java's surely means the same there.
+func sameInJavaScript(pattern string) bool {
+	// JavaScript takes each of these, and means something else by it.
+	for _, foreign := range []string{`\p`, `\P`, `\Q`, `\A`, `\z`, `\x{`, `&&`, `[[`} {
+		if strings.Contains(pattern, foreign) {
+			return false
+		}
+	}
+	hasFlagsOrNames := strings.Count(pattern, "(?") != strings.Count(pattern, "(?:")
+	_, err := regexp.Compile(pattern)
+	return err == nil && !hasFlagsOrNames
 }
 
 func (b builder) deleteKeys() error {

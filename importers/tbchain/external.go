@@ -65,31 +65,48 @@ func (b builder) login() (username, password string, err error) {
 	credentials := b.config.Object("credentials")
 	switch kind := credentials.Text("type", "anonymous"); kind {
 	case "anonymous":
+		return "", "", nil
 	case "basic":
 		return credentials.Text("username", ""), credentials.Text("password", ""), nil
 	default:
-		err = fmt.Errorf("its credentials of type %s have no counterpart", kind)
+		return "", "", fmt.Errorf("its credentials of type %s have no counterpart", kind)
 	}
-	return "", "", err
+}
+
+// fixedHost returns the host of a URL whose path and query may be a template.
+func fixedHost(address string) (string, error) {
+	scheme, host, _ := strings.Cut(address, "://")
+	if end := strings.IndexAny(host, "/?#"); end >= 0 {
+		host = host[:end]
+	}
+	_, err := url.Parse(scheme + "://" + host)
+	if err != nil || host == "" || strings.Contains(host, "@") {
+		return "", errors.New("the host in its URL must be fixed, and without a login")
+	}
+	return host, nil
 }
 
 func (b builder) rest() error {
-	pattern := b.config.Text("restEndpointUrlPattern", "")
-	address, err := template(pattern)
-	scheme, rest, _ := strings.Cut(address, "://")
-	host := rest[:strings.IndexAny(rest+"/", "/?#")]
-	if _, bad := url.Parse(scheme + "://" + host); err == nil && (bad != nil || host == "" || strings.Contains(host, "@")) {
-		err = errors.New("the host in its URL must be fixed, and without a login")
+	address, err := template(b.config.Text("restEndpointUrlPattern", ""))
+	if err != nil {
+		return err
 	}
-	if err != nil || b.config.Bool("enableProxy", false) {
-		return cmp.Or(err, errors.New("it goes through a proxy"))
+	host, err := fixedHost(address)
+	if err != nil {
+		return err
+	}
+	if b.config.Bool("enableProxy", false) {
+		return errors.New("it goes through a proxy")
 	}
 	var headers convert.Map
 	given := b.config.Object("headers")
 	for _, name := range given.Keys() {
 		value, err := template(given.Text(name, ""))
-		if err != nil || hasPattern(name) {
-			return cmp.Or(err, errPattern)
+		if err != nil {
+			return err
+		}
+		if hasPattern(name) {
+			return errPattern
 		}
 		headers.Set(name, value)
 	}
@@ -97,11 +114,13 @@ func (b builder) rest() error {
 	if username != "" {
 		headers.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(username+":"+password)))
 	}
-	settings := convert.Map{"url", address, "method", b.config.Text("requestMethod", "POST"), "body", "values", "replace", true}
-	settings.Set("headers", headers)
+	method := b.config.Text("requestMethod", "POST")
+	body := "values"
 	if b.config.Bool("ignoreRequestBody", false) {
-		settings[5] = "none"
+		body = "none"
 	}
+	settings := convert.Map{"url", address, "method", method, "body", body, "replace", true}
+	settings.Set("headers", headers)
 	if timeout := b.config.Int("readTimeoutMs", 0, 0, 1<<30); timeout > 0 {
 		settings.Set("timeout", time.Duration(timeout)*time.Millisecond)
 	}

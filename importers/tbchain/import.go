@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,15 +54,16 @@ type node struct {
 	targetID     string
 	target       *chain
 
-	visiting, visited bool
-	reached           bool
-	only              string   // the one relation that it leaves by, if that is fixed
-	never             []string // the relations that no message takes on a gateway
-	in                facts
-	out               func(relation string) facts
-	parts             []part
-	status            convert.Status
-	remarks           []string
+	visiting bool
+	visited  bool
+	reached  bool
+	only     string   // the one relation that it leaves by, if that is fixed
+	never    []string // the relations that no message takes on a gateway
+	in       facts
+	out      func(relation string) facts
+	parts    []part
+	status   convert.Status
+	remarks  []string
 }
 
 // part is a Tidegate chain. Each node has its own, so that no message falls through from one to another.
@@ -112,9 +112,14 @@ func importChains(files []convert.Object, o Options) (*convert.Result, error) {
 			return nil, file.Err()
 		}
 	}
-	if err := im.resolve(); err != nil {
+	if err := im.linkChains(); err != nil {
 		return nil, err
 	}
+	root, err := im.findRoot()
+	if err != nil {
+		return nil, err
+	}
+	im.root = root
 	for _, c := range im.chains {
 		for _, n := range c.nodes {
 			im.visit(n)
@@ -166,7 +171,8 @@ func (im *importer) load(file convert.Object) {
 		c.first = pick(body, "firstNodeIndex")
 	}
 	for _, o := range body.Objects("connections") {
-		pick(o, "fromIndex").connect(o.Text("type", ""), pick(o, "toIndex"))
+		from := pick(o, "fromIndex")
+		from.connect(o.Text("type", ""), pick(o, "toIndex"))
 	}
 	for _, o := range body.Objects("ruleChainConnections") {
 		n := im.addNode(c, "link", ownClasses+"flow.TbRuleChainInputNode", o.Object("configuration"))
@@ -213,85 +219,6 @@ func (im *importer) unique(title string) string {
 	return im.names.Unique(name, "_")
 }
 
-func (im *importer) find(name string) (*chain, error) {
-	var titles []string
-	for _, c := range im.chains {
-		if c.title == name || c.file == name || filepath.Base(c.file) == name {
-			return c, nil
-		}
-		titles = append(titles, c.title)
-	}
-	return nil, fmt.Errorf("no chain or file is named %q; the chains are %q", name, titles)
-}
-
-// resolve finds the root, and the chain that each link leads to. Exports do not hold their own ids.
-func (im *importer) resolve() (err error) {
-	byID := map[string]*chain{}
-	var links []*node
-	for _, c := range im.chains {
-		if c.id != "" {
-			byID[c.id] = c
-		}
-		links = append(links,
-			slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.class != "TbRuleChainInputNode" })...)
-	}
-	for _, n := range links {
-		i := slices.IndexFunc(im.chains, func(c *chain) bool { return c != n.chain && strings.EqualFold(c.title, n.title) })
-		if i >= 0 && byID[n.targetID] == nil {
-			byID[n.targetID] = im.chains[i]
-		}
-	}
-	for id, name := range im.Chains {
-		byID[id], err = im.find(name)
-		if err != nil {
-			return err
-		}
-	}
-	im.pairLastID(links, byID)
-	for _, n := range links {
-		n.target = byID[n.targetID]
-		if n.target != nil {
-			n.target.callers = append(n.target.callers, n)
-		}
-	}
-	if im.Root != "" {
-		im.root, err = im.find(im.Root)
-		if err == nil && im.root.first == nil {
-			err = fmt.Errorf("%q has no first node, so it cannot be the root", im.root.title)
-		}
-		return err
-	}
-	// A link from a generator does not make its target a subchain.
-	for _, fits := range []func(*chain) bool{
-		func(c *chain) bool { return c.root },
-		func(c *chain) bool {
-			return !slices.ContainsFunc(c.callers, func(n *node) bool { return n.chain.first != nil })
-		},
-	} {
-		if i := slices.IndexFunc(im.chains, func(c *chain) bool { return c.first != nil && fits(c) }); i >= 0 {
-			im.root = im.chains[i]
-			break
-		}
-	}
-	return nil
-}
-
-// pairLastID pairs the one id that is left with the one chain that it could be.
-func (im *importer) pairLastID(links []*node, byID map[string]*chain) {
-	open := slices.DeleteFunc(slices.Clone(links), func(n *node) bool { return byID[n.targetID] != nil })
-	known := slices.Collect(maps.Values(byID))
-	candidates := slices.DeleteFunc(slices.Clone(im.chains), func(c *chain) bool {
-		return c.first == nil || c.id != "" || slices.Contains(known, c) ||
-			slices.ContainsFunc(open, func(n *node) bool { return n.chain == c })
-	})
-	if len(candidates) == 1 && len(open) > 0 &&
-		!slices.ContainsFunc(open, func(n *node) bool { return n.targetID != open[0].targetID }) {
-		byID[open[0].targetID] = candidates[0]
-		im.Say(convert.Note, "chain "+open[0].targetID,
-			"taken to be %q, the only one that it can be among these files; --chain says otherwise", candidates[0].title)
-	}
-}
-
 func (im *importer) assemble() {
 	rules := convert.Map{}
 	if im.root != nil {
@@ -301,8 +228,8 @@ func (im *importer) assemble() {
 	}
 	for _, c := range im.chains {
 		for i, n := range c.nodes {
-			im.Say(n.status, fmt.Sprintf("%s, node %d %q (%s)", c.title, i, n.title, n.class), "%s",
-				strings.Join(n.remarks, "; "))
+			subject := fmt.Sprintf("%s, node %d %q (%s)", c.title, i, n.title, n.class)
+			im.Say(n.status, subject, "%s", strings.Join(n.remarks, "; "))
 		}
 		for _, n := range c.order {
 			for _, p := range n.parts {

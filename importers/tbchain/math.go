@@ -36,6 +36,9 @@ const asNumber = `function number(v) { ` +
 	`return typeof v === "object" || typeof v === "boolean" || typeof v === "string" && v.trim() === "" ? NaN : Number(v); }
 `
 
+const checkNumbers = `if (a.some(isNaN) || !isFinite(result)) throw new Error("an argument or the result is not a number");
+`
+
 var formulaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d*\.?\d+(?:[eE][-+]?\d+)?|\w+|\S`) })
 
 func (b builder) math() error {
@@ -48,15 +51,15 @@ func (b builder) math() error {
 		if hasPattern(key) {
 			return errPattern
 		}
-		value := map[string]string{
-			"CONSTANT":         literal(key),
-			"MESSAGE_BODY":     "msg[" + literal(key) + "]",
-			"MESSAGE_METADATA": "metadata[" + literal(key) + "]",
-		}[kind]
-		if value == "" && kind != "ATTRIBUTE" && kind != "TIME_SERIES" {
-			return fmt.Errorf("unknown type of argument %q", kind)
-		}
-		if value == "" {
+		var value string
+		switch kind {
+		case "CONSTANT":
+			value = literal(key)
+		case "MESSAGE_BODY":
+			value = "msg[" + literal(key) + "]"
+		case "MESSAGE_METADATA":
+			value = "metadata[" + literal(key) + "]"
+		case "ATTRIBUTE", "TIME_SERIES":
 			scope := ""
 			if kind == "ATTRIBUTE" {
 				scope = cmp.Or(argument.Text("attributeScope", ""), "SERVER_SCOPE")
@@ -69,6 +72,8 @@ func (b builder) math() error {
 			lookups = append(lookups, name, append(lookup, "metadata", true, "optional", true))
 			value = "metadata." + name
 			cleanup += "delete metadata." + name + ";\n"
+		default:
+			return fmt.Errorf("unknown type of argument %q", kind)
 		}
 		if fallback := argument.Number("defaultValue"); fallback.Good() {
 			value += " ?? " + fallback.String()
@@ -83,10 +88,8 @@ func (b builder) math() error {
 	if lookups != nil {
 		b.before("lookup", lookups)
 	}
-	return b.mathResult(asNumber +
-		fmt.Sprintf("var a = [%s], result = %s;\n"+
-			"%sif (a.some(isNaN) || !isFinite(result)) throw new Error(\"an argument or the result is not a number\");\n",
-			strings.Join(values, ", "), formula, cleanup))
+	calculation := fmt.Sprintf("var a = [%s], result = %s;\n", strings.Join(values, ", "), formula)
+	return b.mathResult(asNumber + calculation + cleanup + checkNumbers)
 }
 
 func (b builder) mathResult(code string) error {
@@ -114,7 +117,8 @@ func (b builder) mathResult(code string) error {
 		return nil
 	}
 	msgType := "POST_TELEMETRY_REQUEST"
-	if scope := cmp.Or(result.Text("attributeScope", ""), "SERVER_SCOPE"); kind == "ATTRIBUTE" {
+	scope := cmp.Or(result.Text("attributeScope", ""), "SERVER_SCOPE")
+	if kind == "ATTRIBUTE" {
 		msgType = "POST_ATTRIBUTES_REQUEST"
 		if scope != "CLIENT_SCOPE" {
 			b.differs("the result arrives as a client attribute, since a gateway cannot set %s", scope)
@@ -124,10 +128,8 @@ func (b builder) mathResult(code string) error {
 	if kind == "TIME_SERIES" {
 		b.sendsUpstream()
 	}
-	b.before("script",
-		script("transform",
-			"%sreturn [{msg: {%s: result}, metadata: {mathResult: \"yes\"}, msgType: %q}, {msg: msg, metadata: metadata}];",
-			code, key, msgType))
+	const both = `return [{msg: {%s: result}, metadata: {mathResult: "yes"}, msgType: %q}, {msg: msg, metadata: metadata}];`
+	b.before("script", script("transform", "%s"+both, code, key, msgType))
 	b.step("script", script("filter", `return metadata.mathResult === "yes";`),
 		"true", send, "false", b.to("success"), "failure", "drop")
 	b.startSideChain(send, "send", convert.Flow{}, "success", "drop")
@@ -154,8 +156,9 @@ func customFormula(formula string, names []string) (string, error) {
 	afterValue := false
 	signed := false
 	for _, token := range formulaToken().FindAllString(formula, -1) {
+		// Whether the token starts a value, and whether it ends one.
 		starts := true
-		ends := true // whether the token starts and ends a value
+		ends := true
 		i := slices.Index(names, token)
 		switch {
 		case i >= 0:

@@ -12,34 +12,6 @@ import (
 	"tidegate/importers/convert"
 )
 
-// facts are what holds for every message on a link.
-type facts struct {
-	kind     string // its type, if that is known
-	sent     bool   // it has gone upstream as it is
-	reshaped bool   // it may be other than a flat reading
-	guarded  bool   // a node has had the chance to hold it back or change it
-	retried  bool   // it is in a queue that retries for ever
-	command  bool   // it may have begun as a request to a device
-	reading  bool   // it may have begun as a device's reading, in the root chain
-	changed  bool   // its content may be other than what arrived
-	upToDate bool   // the telemetry that the server would have saved by now is the device's latest, which `lookup` gives
-}
-
-func (f facts) and(g facts) facts {
-	if f.kind != g.kind {
-		f.kind = ""
-	}
-	f.sent = f.sent && g.sent
-	f.upToDate = f.upToDate && g.upToDate
-	f.reshaped = f.reshaped || g.reshaped
-	f.guarded = f.guarded || g.guarded
-	f.retried = f.retried || g.retried
-	f.command = f.command || g.command
-	f.reading = f.reading || g.reading
-	f.changed = f.changed || g.changed
-	return f
-}
-
 // builder translates one node.
 type builder struct {
 	*importer
@@ -58,10 +30,10 @@ func (im *importer) visit(n *node) {
 	n.out = func(string) facts { return n.in.guard() }
 	arriving := im.arrivals(n)
 	n.reached = arriving != nil || n.class == "TbMsgGeneratorNode"
-	for i, f := range arriving {
-		if i == 0 {
-			n.in = f
-		}
+	if arriving != nil {
+		n.in = arriving[0]
+	}
+	for _, f := range arriving {
 		n.in = n.in.and(f)
 	}
 	b := builder{importer: im, node: n}
@@ -106,25 +78,20 @@ func (im *importer) arrivals(n *node) (arriving []facts) {
 }
 
 func (n *node) leavesBy(relation string) bool {
-	return n.visited && n.reached && n.status != convert.NotImported && (n.only == "" || n.only == relation) &&
-		!slices.Contains(n.never, relation)
-}
-
-// mayBeRequest reports whether no node has yet told the message from a request to a device, or replaced it.
-func (f facts) mayBeRequest() bool { return f.kind == "" && !f.reshaped }
-
-func (f facts) guard() facts {
-	f.guarded = true
-	return f
+	if !n.visited || !n.reached || n.status == convert.NotImported {
+		return false
+	}
+	return (n.only == "" || n.only == relation) && !slices.Contains(n.never, relation)
 }
 
 // stub takes the place of a node that is not imported. No later node acts on a decision that was not
 // made, and a message that has not gone upstream yet does, where the server's own chain can have it.
 func (b builder) stub() {
+	mayBeData := b.in.kind == "" || b.in.kind == "telemetry" || b.in.kind == "attributes"
 	switch {
 	case b.inputs == nil && b.node != b.chain.first:
 		b.parts = nil
-	case !b.reached || b.in.sent || b.in.kind != "" && b.in.kind != "telemetry" && b.in.kind != "attributes":
+	case !b.reached || b.in.sent || !mayBeData:
 		b.step("drop", convert.Flow{})
 	default:
 		b.sendsUpstream()
@@ -136,7 +103,9 @@ func (b builder) stub() {
 
 // sendsUpstream records that the node sends on the readings that reach it, if any do.
 func (b builder) sendsUpstream() {
-	b.sendsReadings = b.sendsReadings || b.reached && b.in.reading
+	if b.reached && b.in.reading {
+		b.sendsReadings = true
+	}
 }
 
 func (b builder) note(format string, args ...any) {
@@ -230,16 +199,6 @@ func (b builder) changes(kind string, reshaped bool) {
 		}
 		return b.in.as(kind, reshaped || b.in.reshaped)
 	}
-}
-
-// as is the facts of a message that has been given other content.
-func (f facts) as(kind string, reshaped bool) facts {
-	f.kind = kind
-	f.reshaped = reshaped
-	f.sent = false
-	f.guarded = true
-	f.changed = true
-	return f
 }
 
 func script(role, format string, args ...any) convert.Map {

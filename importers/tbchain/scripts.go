@@ -26,7 +26,8 @@ const (
 var stockDetails = []string{
 	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); ` +
 		`metadata.remove('prevAlarmDetails'); } return details;`,
-	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); } return details;`,
+	`var details = {}; if (metadata.prevAlarmDetails != null) { details = JSON.parse(metadata.prevAlarmDetails); ` +
+		`} return details;`,
 }
 
 const keepDetails = `return JSON.parse(metadata.prevAlarmDetails || "{}");`
@@ -35,8 +36,8 @@ var scriptToken = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`//[^\n]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\w+|\S`)
 })
 
-// same reports whether two scripts differ only in spacing and comments.
-func same(a, b string) bool {
+// sameScript reports whether two scripts differ only in spacing and comments.
+func sameScript(a, b string) bool {
 	tokens := func(source string) []string {
 		return slices.DeleteFunc(scriptToken().FindAllString(source, -1), func(token string) bool {
 			return strings.HasPrefix(token, "//")
@@ -53,7 +54,7 @@ func (b builder) javascript(jsKey, tbelKey string, stock ...string) (string, err
 	source := b.config.Text(jsKey, "")
 	if b.config.Text("scriptLang", "JS") != "JS" {
 		source = b.config.Text(tbelKey, "")
-		if !slices.ContainsFunc(stock, func(s string) bool { return same(s, source) }) {
+		if !slices.ContainsFunc(stock, func(s string) bool { return sameScript(s, source) }) {
 			return "", errTBEL
 		}
 		b.note("the stock TBEL script, translated")
@@ -65,7 +66,9 @@ func (b builder) javascript(jsKey, tbelKey string, stock ...string) (string, err
 	if strings.TrimSpace(source) == "" {
 		return "", errors.New("its script is blank, so it does not start in ThingsBoard either")
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(serverType().FindAllString(source, -1)))) {
+	named := serverType().FindAllString(source, -1)
+	slices.Sort(named)
+	for _, name := range slices.Compact(named) {
 		b.wants(name)
 	}
 	return strings.ReplaceAll(strings.TrimSpace(source), "\r\n", "\n"), nil
@@ -85,7 +88,7 @@ func (b builder) scriptSwitch() error {
 
 func (b builder) transform() error {
 	source, err := b.javascript("jsScript", "tbelScript", stockTransform)
-	if same(source, stockTransform) {
+	if sameScript(source, stockTransform) {
 		b.pass("success")
 		return nil
 	}
@@ -97,7 +100,7 @@ func (b builder) transform() error {
 func (b builder) log() error {
 	source, err := b.javascript("jsScript", "tbelScript", stockLog)
 	b.out = func(string) facts { return b.in }
-	if same(source, stockLog) {
+	if sameScript(source, stockLog) {
 		b.end("log", convert.Flow{}, "success")
 	} else {
 		b.end("script", script("log", "%s", source), "success")
