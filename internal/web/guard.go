@@ -33,7 +33,10 @@ type Access struct {
 	Password    string            // empty for none
 	Hosts       []string          // DNS names, besides the machine's own
 	Certificate *x509.Certificate // whose names are answered to as well; may be nil
-	Section     string            // of the config, whose `password` and `hosts` a refusal names
+
+	// A refusal names these, such as "http.password" and "http.hosts".
+	PasswordSetting string
+	HostsSetting    string
 }
 
 type guard struct {
@@ -80,15 +83,15 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	if host := (&url.URL{Host: r.Host}).Hostname(); !g.knows(host) {
-		text := fmt.Sprintf("this server does not answer to the name %.100q; use its IP address, or add the name to %s.hosts",
-			host, g.Section)
+		text := fmt.Sprintf("this server does not answer to the name %.100q; use its IP address, or add the name to %s",
+			host, g.HostsSetting)
 		http.Error(w, text, http.StatusMisdirectedRequest)
 		return
 	}
 	switch g.admit(w, r) {
 	case http.StatusUnauthorized:
 		h.Set("WWW-Authenticate", `Basic realm="Tidegate", charset="UTF-8"`)
-		http.Error(w, "give the password of "+g.Section+".password, with any user name", http.StatusUnauthorized)
+		http.Error(w, "give the password of "+g.PasswordSetting+", with any user name", http.StatusUnauthorized)
 	case http.StatusTooManyRequests:
 		h.Set("Retry-After", fmt.Sprint(wrongPeriod.Seconds()))
 		http.Error(w, "too many wrong passwords have come from this address; wait a minute", http.StatusTooManyRequests)

@@ -33,7 +33,7 @@ type Config struct {
 }
 
 func (c Config) access() web.Access {
-	access := web.Access{Password: string(c.Password), Hosts: c.Hosts, Section: "http"}
+	access := web.Access{Password: string(c.Password), Hosts: c.Hosts, PasswordSetting: "http.password", HostsSetting: "http.hosts"}
 	if c.certificate != nil {
 		access.Certificate = c.certificate.Leaf
 	}
@@ -67,7 +67,7 @@ func parseConfig(n conf.Node) Config {
 		n.Get("operate").Errorf("`operate` needs a `password` or `password_file`, even on loopback")
 	}
 	for _, host := range c.Hosts {
-		if host == "" || strings.ContainsAny(host, ":/* ") {
+		if !web.IsHostName(host) {
 			n.Get("hosts").Errorf("`hosts` takes whole DNS names with no scheme or port, "+
 				"such as gateway.example; got %.80q", host)
 		}

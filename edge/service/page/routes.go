@@ -23,7 +23,7 @@ const snapshotRate = 20
 func (s *Server) routes() http.Handler {
 	snapshots := rate.NewLimiter(snapshotRate, snapshotRate)
 	withSnapshot := func(serve func(http.ResponseWriter, *http.Request, *status.Snapshot)) http.HandlerFunc {
-		return paced(snapshots, func(w http.ResponseWriter, r *http.Request) { serve(w, r, s.env.Snapshot()) })
+		return web.Paced(snapshots, func(w http.ResponseWriter, r *http.Request) { serve(w, r, s.env.Snapshot()) })
 	}
 	// A slow download must not keep trends waiting, so each has places of its own.
 	queries := make(chan struct{}, maxQueries)
@@ -32,7 +32,7 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", web.Files(files))
 	mux.Handle("GET /view.json", withSnapshot(s.serveView))
-	mux.Handle("GET /points.json", paced(snapshots, s.servePoints))
+	mux.Handle("GET /points.json", web.Paced(snapshots, s.servePoints))
 	mux.Handle("GET /trend.json", s.withHistory(queries, serveTrend))
 	mux.Handle("GET /log.json", s.withHistory(queries, serveLog))
 	mux.Handle("GET /trend.csv", s.withHistory(downloads, serveCSV))
@@ -41,17 +41,9 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("GET /healthz", withSnapshot(serveHealth))
 	mux.HandleFunc("GET /livez", s.serveLive)
 	if s.config.Operate {
-		mux.Handle("POST /action", paced(rate.NewLimiter(actionRate, actionRate), s.serveAction))
+		mux.Handle("POST /action", web.Paced(rate.NewLimiter(actionRate, actionRate), s.serveAction))
 	}
 	return mux
-}
-
-func paced(limiter *rate.Limiter, serve http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if limiter.Wait(r.Context()) == nil {
-			serve(w, r)
-		}
-	}
 }
 
 func serveMetrics(w http.ResponseWriter, _ *http.Request, snapshot *status.Snapshot) {

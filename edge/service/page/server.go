@@ -3,9 +3,7 @@ package page
 import (
 	"context"
 	"crypto/tls"
-	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
@@ -15,12 +13,8 @@ import (
 	"tidegate/internal/web"
 )
 
-const (
-	// retryPeriod is the time between tries at an address that is taken or not up yet.
-	retryPeriod = 5 * time.Second
-	// writeTimeout is how long a client has to take an answer, or each part of a download.
-	writeTimeout = 30 * time.Second
-)
+// retryPeriod is the time between tries at an address that is taken or not up yet.
+const retryPeriod = 5 * time.Second
 
 // Server serves one Config.
 type Server struct {
@@ -67,20 +61,14 @@ func (s *Server) listen() error {
 	if err != nil {
 		return err
 	}
-	scheme := "http://"
 	if s.config.certificate != nil {
-		scheme = "https://"
 		listener = tls.NewListener(listener, &tls.Config{
 			MinVersion:   tls.VersionTLS12,
 			Certificates: []tls.Certificate{*s.config.certificate},
 		})
 	}
-	host, port, _ := net.SplitHostPort(listener.Addr().String())
-	if net.ParseIP(host).IsUnspecified() {
-		host = web.HostName()
-	}
 	s.listener = listener
-	s.url = scheme + net.JoinHostPort(host, port) + "/"
+	s.url = web.URL(listener, s.config.certificate != nil)
 	s.env.Log.Info("serving the status page", "url", s.url)
 	return nil
 }
@@ -93,16 +81,7 @@ func (s *Server) Run(ctx context.Context) {
 		}
 		_ = s.listen()
 	}
-	server := &http.Server{
-		Handler:        web.Guard(s.config.access(), s.routes()),
-		ConnState:      web.LimitClients(),
-		MaxHeaderBytes: 64 << 10,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   writeTimeout,
-		IdleTimeout:    30 * time.Second,
-		// A port scan must not fill the log.
-		ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug),
-	}
+	server := web.NewServer(s.config.access(), s.routes(), s.env.Log)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(s.listener) })
 	defer serving.Wait()

@@ -145,7 +145,7 @@ func damageNotice(q history.Query) *message.Message {
 type download struct{ http.ResponseWriter }
 
 func (d download) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(d.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+	_ = http.NewResponseController(d.ResponseWriter).SetWriteDeadline(time.Now().Add(web.WriteTimeout))
 	return d.ResponseWriter.Write(data)
 }
 

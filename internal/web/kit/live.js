@@ -1,7 +1,7 @@
 // Asks for a view every second while the page is visible, and knows how old the last one is.
-import {h} from './dom.js';
+import {byID, h, render} from './dom.js';
 import {badge, duration} from './parts.js';
-import {fetchJSON, reasonOf} from './request.js';
+import {fetchJSON, reasonOf, server} from './request.js';
 
 const period = 1000;
 // A view is live for this long after it was asked for. It may have been made at any time since.
@@ -43,10 +43,24 @@ export class Live {
     return state === 'lost' ? badge('fault', 'not live') : badge(state === 'live' ? 'ok' : 'idle', state);
   }
 
+  // show puts the state in the page's header, and greys a page that is not live.
+  show() {
+    const {state} = this;
+    document.body.classList.toggle('stale', state !== 'live');
+    byID('lost').hidden = state !== 'lost';
+    render(byID('lost'), state === 'lost' && this.banner());
+    render(byID('link'), this.badge());
+  }
+
+  // title gives the headline only while it is live. A hidden page asks for nothing, so its title claims nothing.
+  title(headline) {
+    return {live: headline, lost: 'Not live', connecting: 'Connecting', paused: 'Paused while hidden'}[this.state];
+  }
+
   // banner says why the view is lost.
   banner() {
     return [
-      h('b', {}, this.#error ? reasonOf(this.#error) : 'The gateway is not answering, or the link is slow.'),
+      h('b', {}, this.#error ? reasonOf(this.#error) : `The ${server} is not answering, or the link is slow.`),
       this.view && ` This page is ${duration(Math.max(0, Date.now() - this.#askedAt) / 1000)} old.`,
       ' Trying again…',
     ];

@@ -1,5 +1,8 @@
 // Requests to the server that the page came from.
 
+// server is what a page calls that, in the attribute data-server of its root.
+export const {server} = document.documentElement.dataset;
+
 const reasons = {
   401: 'The password was not accepted.',
   429: 'Too many wrong passwords have come from this address, which others may share. That lapses within a minute.',
@@ -13,7 +16,7 @@ export class Refusal extends Error {
   }
 }
 
-export const reasonOf = error => error instanceof Refusal ? error.message : 'No connection to the gateway.';
+export const reasonOf = error => error instanceof Refusal ? error.message : `No connection to the ${server}.`;
 
 // address takes pairs of a name and a value. It leaves out a password in the page's own URL, which fetch would refuse.
 export function address(path, pairs = []) {

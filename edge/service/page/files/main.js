@@ -34,16 +34,10 @@ function draw() {
   dialog.draw();
 }
 
-// drawLink says whether what is on the page is live. A hidden page asks for nothing, so its title claims nothing.
+// drawLink says whether what is on the page is live.
 function drawLink() {
-  const {state, view} = live;
-  document.body.classList.toggle('stale', state !== 'live');
-  byID('lost').hidden = state !== 'lost';
-  render(byID('lost'), state === 'lost' && live.banner());
-  render(byID('link'), live.badge());
-  if (!view) return;
-  const titles = {live: headline(view.status), lost: 'Not live', connecting: 'Connecting', paused: 'Paused while hidden'};
-  document.title = `${view.status.name}: ${titles[state]}`;
+  live.show();
+  if (live.view) document.title = `${live.view.status.name}: ${live.title(headline(live.view.status))}`;
 }
 
 function drawFrame(s) {
