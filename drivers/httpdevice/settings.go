@@ -49,12 +49,13 @@ type pointSettings struct {
 	drivers.Point
 	payload.Field
 	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
-	Write    string               `yaml:"write" doc:"Path and query that a write is sent to. It may hold {value}."`
+	Write    string               `yaml:"write" doc:"Path and query that a write is sent to. It may hold {value} and {id}."`
 	Method   string               `yaml:"method" enum:"GET,POST,PUT,PATCH,DELETE" doc:"Of a write; GET if its path holds {value}, and otherwise POST."`
 	Command  conf.Code            `yaml:"command" doc:"What a write sends, with {value} replaced; by default the value alone."`
 	Commands map[string]conf.Code `yaml:"commands" doc:"What is sent for each value that may be written."`
 	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
 	Reply    payload.Pattern      `yaml:"reply" doc:"Regular expression that the answer to a write must match."`
+	Answer   *payload.Field       `yaml:"answer" doc:"How a value is taken from the answer to a write; {} takes all of it."`
 }
 
 type spec struct {
@@ -79,7 +80,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	}
 	d.Neutral = drivers.NeutralKeys{
 		Device: strings.Fields("auth login token max_kib html end push"),
-		Point:  strings.Fields("write method command commands allow reply"),
+		Point:  strings.Fields("write method command commands allow reply answer"),
 	}
 	s.parseClient(d.Settings)
 	s.parsePoints(d)

@@ -23,13 +23,14 @@ type command struct {
 	method string
 	inPath bool
 	reply  payload.Pattern
+	answer *payload.Answer // nil if the caller is not given one
 }
 
 func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {
 	hasText := p.Command != "" || p.Commands != nil
 	if !p.Writable {
-		if hasText || p.Write != "" || p.Method != "" || p.Reply.Regexp() != nil {
-			n.Errorf("`write`, `method`, `command`, `commands` and `reply` need `writable: true`")
+		if hasText || p.Write != "" || p.Method != "" || p.Reply.Regexp() != nil || p.Answer != nil {
+			n.Errorf("`write`, `method`, `command`, `commands`, `reply` and `answer` need `writable: true`")
 		}
 		return
 	}
@@ -47,10 +48,13 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 	if c.inPath {
 		c.method = cmp.Or(p.Method, http.MethodGet)
 	}
-	sample := strings.ReplaceAll(p.Write, valuePlace, "0")
+	if p.Answer != nil {
+		c.answer = p.Answer.Answer(n.Get("answer"), s.Dialect)
+	}
+	sample := fillPath(p.Write, "0")
 	s.checkPath(n.Get("write"), sample)
 	if payload.HasPlaceholder(sample) || strings.Contains(sample, "#") {
-		n.Get("write").Errorf("`write` takes only {value}, and no #; a layout such as {value:.1f} goes in `command`")
+		n.Get("write").Errorf("`write` takes only {value} and {id}, and no #; a layout such as {value:.1f} goes in `command`")
 	}
 	if c.method == http.MethodGet && !c.inPath {
 		if hasText {
@@ -66,11 +70,15 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 	p.ReadsAs = c.ReadsAs
 }
 
+func fillPath(path, value string) string {
+	return strings.NewReplacer(valuePlace, link.Escape(value), payload.RequestIDPlace, payload.NewRequestID()).Replace(path)
+}
+
 func (d *device) writeRequest(c *command, text []byte) (*request, error) {
 	if c.inPath && strings.Trim(string(text), ".") == "" {
 		return nil, fmt.Errorf("%w: %q would lead to another path", drivers.ErrInvalidValue, text)
 	}
-	target, err := d.resolve(strings.ReplaceAll(c.path, valuePlace, link.Escape(string(text))))
+	target, err := d.resolve(fillPath(c.path, string(text)))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
@@ -82,32 +90,52 @@ func (d *device) writeRequest(c *command, text []byte) (*request, error) {
 }
 
 func (d *device) Write(ctx context.Context, point string, value message.Value) error {
+	_, err := d.Ask(ctx, point, value)
+	return err
+}
+
+// Ask implements drivers.Asker.
+func (d *device) Ask(ctx context.Context, point string, value message.Value) (message.Value, error) {
 	c := d.commands[point]
+	answer, err := d.write(ctx, c, value)
+	if err != nil || c.answer == nil {
+		return message.Value{}, err
+	}
+	if answer.EndedByClose {
+		if err := d.checkWhole(answer); err != nil {
+			return message.Value{}, fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
+		}
+	}
+	return c.answer.Read(answer.Body)
+}
+
+// write returns the answer to a write that has succeeded.
+func (d *device) write(ctx context.Context, c *command, value message.Value) (*link.Answer, error) {
 	text, err := c.Render(value)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r, err := d.writeRequest(c, text)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := d.takeTurn(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	defer d.endTurn()
 	if d.trace != nil {
 		drivers.Tracef(d.trace, "write %+q", text)
 	}
 	if err := drivers.Expired(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	limited, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
 	answer, err := d.exchange(limited, r)
 	if !r.sent {
-		return err
+		return nil, err
 	}
-	return c.outcome(answer, err)
+	return answer, c.outcome(answer, err)
 }
 
 // outcome says what became of a write that was sent. A redirect or a server's error may come after the device has acted.
@@ -116,6 +144,8 @@ func (c *command) outcome(answer *link.Answer, err error) error {
 	case answer != nil && answer.Code/100 == 4:
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	case answer == nil || answer.Code/100 != 2:
+		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
+	case c.answer != nil && err != nil:
 		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	case c.reply.Regexp() == nil && isPasswordForm(answer.Body):
 		return fmt.Errorf("%w: the device answered with a page that asks for a password", drivers.ErrOutcomeUnknown)

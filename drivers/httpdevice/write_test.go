@@ -92,3 +92,22 @@ func TestNothingIsSentPastTheDeadlineOrAgainstAPermissive(t *testing.T) {
 		t.Errorf("the write gave %v", err)
 	}
 }
+
+func TestAWriteGivesTheDevicesAnswer(t *testing.T) {
+	for _, c := range []struct {
+		handler      http.HandlerFunc
+		answer, want string // want is empty if the outcome is unknown
+	}{
+		{says(`{"t":21.5}`), "{}", `{"t":21.5}`},
+		{says(`{"t":21.5}`), "{json: t}", "21.5"},
+		{says(`{"busy":true}`), "{json: t}", ""},
+		{saysRaw("HTTP/1.0 200 OK\r\n\r\n21"), "{}", ""},
+		{saysRaw("HTTP/1.0 200 OK\r\nContent-Length: 4\r\n\r\n21"), "{}", ""},
+	} {
+		d := open(t, `{http: {url: %q}, points: {p: {writable: true, write: "/ask/{id}", answer: %s}}}`, serve(t, c.handler), c.answer)
+		got, err := d.Device.(drivers.Asker).Ask(t.Context(), "p", message.IntValue(1))
+		if c.want == "" && !errors.Is(err, drivers.ErrOutcomeUnknown) || c.want != "" && got.String() != c.want {
+			t.Errorf("%s gave %v and %v, want %q", c.answer, got, err, c.want)
+		}
+	}
+}

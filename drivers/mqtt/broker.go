@@ -289,8 +289,8 @@ func (b *broker) candidates(topic string) iter.Seq[*device] {
 func newRoutes(devices map[string]*device) routes {
 	r := routes{}
 	for _, d := range devices {
-		for _, s := range d.subscriptions {
-			r[s.topic.stem()] = append(r[s.topic.stem()], d)
+		for _, filter := range d.filters() {
+			r[filter.stem()] = append(r[filter.stem()], d)
 		}
 	}
 	return r

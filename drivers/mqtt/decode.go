@@ -19,7 +19,8 @@ const maxRecords = 10000
 // records returns the parts of a message that are each one reading.
 func (s *spec) records(body []byte) ([]*payload.Source, error) {
 	whole := &payload.Source{Raw: body, Body: body}
-	if first := bytes.TrimLeft(body, " \t\r\n"); s.Root == nil && !bytes.HasPrefix(first, []byte("[")) {
+	startsAsList := bytes.HasPrefix(bytes.TrimLeft(body, " \t\r\n"), []byte("["))
+	if s.Root == nil && !startsAsList || s.DeviceMatch.Regexp() != nil {
 		return []*payload.Source{whole}, nil
 	}
 	document, err := whole.JSON()

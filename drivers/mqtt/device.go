@@ -2,8 +2,6 @@ package mqtt
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -12,7 +10,6 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/internal/hint"
-	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
 
@@ -25,6 +22,7 @@ type device struct {
 	broker  *broker
 	release func()
 	offered *receipt // of the last message; the broker's lock guards it
+	awaited sync.Map // by topic, a chan []byte for each write that waits for its reply
 
 	mu         sync.Mutex
 	members    map[string]*member // by id; an entry for one device has one, with no id
@@ -55,13 +53,16 @@ func (s *spec) filters() (filters []topic) {
 	for _, sub := range s.subscriptions {
 		filters = append(filters, sub.topic.filter())
 	}
+	for _, response := range s.responses {
+		filters = append(filters, response.filter())
+	}
 	return filters
 }
 
 func (s *spec) subscribesTo(name string) bool {
-	return slices.ContainsFunc(s.subscriptions, func(sub subscription) bool {
-		return mqttconn.Matches(sub.filter, name)
-	})
+	reads := func(sub subscription) bool { return mqttconn.Matches(sub.filter, name) }
+	awaits := func(response topic) bool { return mqttconn.Matches(response.filter().String(), name) }
+	return slices.ContainsFunc(s.subscriptions, reads) || slices.ContainsFunc(s.responses, awaits)
 }
 
 func (d *device) Run(ctx context.Context) {
@@ -109,61 +110,27 @@ func (d *device) linked(err error) {
 }
 
 func (d *device) receive(in mqttconn.Incoming, r *receipt) {
+	if d.takeReply(in) {
+		return
+	}
 	for i := range d.subscriptions {
 		sub := &d.subscriptions[i]
 		if !mqttconn.Matches(sub.filter, in.Topic) {
 			continue
 		}
 		id, point := sub.topic.placeholders(in.Topic)
-		if d.trace != nil {
-			drivers.Tracef(d.trace, "< %+q %+.1000q", in.Topic, in.Payload)
-		}
+		d.traceIncoming(in)
 		d.mu.Lock()
 		d.take(delivery{in, r, sub, id, point})
 		d.mu.Unlock()
-		if sub.presence {
+		if sub.presence != ofValues {
 			return
 		}
 	}
 }
 
-// Write succeeds when the broker has the message, which says nothing of the device.
-func (d *device) Write(ctx context.Context, point string, value message.Value) error {
-	if d.many {
-		return fmt.Errorf("%w: %q stands for many devices; name one of them, as in %s/ID", drivers.ErrNotWritable, d.name, d.name)
-	}
-	return d.write(ctx, "", point, value)
-}
-
-func (d *device) write(ctx context.Context, id, point string, value message.Value) error {
-	c := d.commands[point]
-	to, err := c.topic.forDevice(id)
-	if err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrNotWritable, err)
-	}
-	data, err := c.Render(value)
-	if err != nil {
-		return err
-	}
-	conn, err := d.broker.connection(ctx)
-	if err != nil {
-		return err
-	}
-	if err := drivers.Expired(ctx); err != nil {
-		return err
-	}
-	if err := conn.Err(); err != nil {
-		return err
-	}
+func (d *device) traceIncoming(in mqttconn.Incoming) {
 	if d.trace != nil {
-		// Afterwards, since a trace may block until past the deadline.
-		defer drivers.Tracef(d.trace, "> %+q %+q", to.String(), data)
+		drivers.Tracef(d.trace, "< %+q %+.1000q", in.Topic, in.Payload)
 	}
-	err = conn.PublishWait(ctx, mqttconn.Publication{Topic: to.String(), Payload: data, Retain: c.retain})
-	if _, refused := errors.AsType[*mqttconn.Refusal](err); refused {
-		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
-	} else if err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
-	}
-	return nil
 }

@@ -52,7 +52,12 @@ func (m memberDevice) Read(ctx context.Context) (*message.Message, error) {
 }
 
 func (m memberDevice) Write(ctx context.Context, point string, value message.Value) error {
-	return m.entry.write(ctx, m.id, point, value)
+	_, err := m.Ask(ctx, point, value)
+	return err
+}
+
+func (m memberDevice) Ask(ctx context.Context, point string, value message.Value) (message.Value, error) {
+	return m.entry.ask(ctx, m.id, point, value)
 }
 
 // member returns the device that has just been heard.

@@ -36,6 +36,13 @@ var readingCases = map[string]struct {
 		want:     []string{"t=1 v=230.1", "t=2 v=!"},
 		rejects:  1,
 	},
+	"joined values": {
+		settings: "topic: a",
+		points:   `both: {join: "{a}:{b[0]}"}, kind: {join: P2}`,
+		messages: []string{`a {"a":"x","b":[2.5]}`, `a {"a":"x"}`, `a {"a":null,"b":[1]}`, `a {"a`},
+		want:     []string{`both="x:2.5" kind="P2"`, `kind="P2"`, `both=! kind="P2"`},
+		rejects:  1,
+	},
 	"a point alone": {
 		settings: "topic: a",
 		points:   "t: {}",

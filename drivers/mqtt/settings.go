@@ -26,14 +26,17 @@ type settings struct {
 	mqttconn.Settings
 	payload.Dialect
 	timeSettings
-	Topic        topic         `yaml:"topic" doc:"Topic to subscribe to. A level may be {device}, {point}, + or a final #."`
-	Root         payload.Path  `yaml:"root" doc:"JSON path of the record, or list of records, within a message."`
-	Device       payload.Path  `yaml:"device" doc:"JSON path, in a record, of the id of the device that it is about."`
-	Time         payload.Path  `yaml:"time" doc:"JSON path, in a record, of its time: Unix time, ISO 8601, or as time_format says."`
-	Retained     bool          `yaml:"retained" doc:"Takes retained messages, whose age is unknown, as readings."`
-	OfflineAfter time.Duration `yaml:"offline_after" range:"100ms," doc:"Time without a message after which a device is offline."`
-	Availability *availability `yaml:"availability" doc:"Where the device says whether it is there, as by its last will."`
-	MaxDevices   int           `yaml:"max_devices" range:"1,100000" doc:"Most devices that topics or records may name."`
+	Topic        topic           `yaml:"topic" doc:"Topic to subscribe to. A level may be {device}, {point}, + or a final #."`
+	Root         payload.Path    `yaml:"root" doc:"JSON path of the record, or list of records, within a message."`
+	Device       payload.Path    `yaml:"device" doc:"JSON path, in a record, of the id of the device that it is about."`
+	DeviceMatch  payload.Pattern `yaml:"device_match" doc:"Regular expression whose first group, in a message that is not JSON, is the id of its device."`
+	Time         payload.Path    `yaml:"time" doc:"JSON path, in a record, of its time: Unix time, ISO 8601, or as time_format says."`
+	Retained     bool            `yaml:"retained" doc:"Takes retained messages, whose age is unknown, as readings."`
+	OfflineAfter time.Duration   `yaml:"offline_after" range:"100ms," doc:"Time without a message after which a device is offline."`
+	Availability *availability   `yaml:"availability" doc:"Where the device says whether it is there, as by its last will."`
+	OnlineTopic  topic           `yaml:"online_topic" doc:"Topic on which any message says that the device is there. It may hold {device}."`
+	OfflineTopic topic           `yaml:"offline_topic" doc:"Topic on which any message says that the device has gone. It may hold {device}."`
+	MaxDevices   int             `yaml:"max_devices" range:"1,100000" doc:"Most devices that topics or records may name."`
 }
 
 type availability struct {
@@ -46,11 +49,13 @@ type pointSettings struct {
 	payload.Field
 	Topic    topic                `yaml:"topic" doc:"Topic of this point, in place of the device's."`
 	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
-	Publish  topic                `yaml:"publish" doc:"Topic that a write is published to. A level may be {device}."`
+	Publish  topic                `yaml:"publish" doc:"Topic that a write is published to. A level may be {device} or {id}."`
 	Command  conf.Code            `yaml:"command" doc:"Payload of a write, with {value} replaced; by default the value alone."`
 	Commands map[string]conf.Code `yaml:"commands" doc:"The payload for each value that may be written."`
 	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
 	Retain   bool                 `yaml:"retain" doc:"Has the broker retain a write, and repeat it whenever the device connects."`
+	Response topic                `yaml:"response" doc:"Topic on which the device replies to a write, with the {id} that publish has."`
+	Answer   *payload.Field       `yaml:"answer" doc:"How that reply is read; by default all of it is the answer."`
 }
 
 type spec struct {
@@ -63,6 +68,7 @@ type spec struct {
 	schema        *message.Schema  // nil if messages name their own values
 	readers       []payload.Reader // by slot of the schema
 	subscriptions []subscription
+	responses     []topic // on which writes are answered
 	commands      map[string]*command
 	attributes    []string // the points that are sent as such
 }
@@ -72,15 +78,18 @@ type subscription struct {
 	topic    topic
 	filter   string // topic, with + for each placeholder
 	slots    []int
-	presence bool // it is the availability topic
+	presence presence
 }
 
-type command struct {
-	payload.Command
-	topic  topic
-	filter string // topic, with + for each placeholder
-	retain bool
-}
+// presence is what a topic says of whether the device is there.
+type presence uint8
+
+const (
+	ofValues       presence = iota // nothing; its messages are readings
+	ofAvailability                 // its payload says which
+	ofOnline
+	ofOffline
+)
 
 func parse(d *drivers.Declaration) drivers.Spec {
 	s := &spec{settings: settings{MaxDevices: 1000}, name: d.Name, commands: map[string]*command{}}
@@ -119,16 +128,28 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		s.subscriptions = []subscription{{topic: s.Topic}}
 	}
 	if s.Availability != nil {
-		s.subscriptions = slices.Insert(s.subscriptions, 0, subscription{topic: s.Availability.Topic, presence: true})
+		s.addPresence(s.Availability.Topic, ofAvailability)
 	}
+	s.addPresence(s.OnlineTopic, ofOnline)
+	s.addPresence(s.OfflineTopic, ofOffline)
 	for i, sub := range s.subscriptions {
 		s.subscriptions[i].filter = sub.topic.filter().String()
 	}
 	namesDevice := func(sub subscription) bool { return sub.topic.has(deviceLevel) }
-	s.many = s.Device != nil || slices.ContainsFunc(s.subscriptions, namesDevice)
+	s.many = s.namedByRecords() || slices.ContainsFunc(s.subscriptions, namesDevice)
 	s.checkTopics(d)
 	return s
 }
+
+// addPresence puts the topic first, so that a wildcard for readings does not take its messages too.
+func (s *spec) addPresence(t topic, says presence) {
+	if t != nil {
+		s.subscriptions = slices.Insert(s.subscriptions, 0, subscription{topic: t, presence: says})
+	}
+}
+
+// namedByRecords reports whether a device's id is in its messages, and not in their topic.
+func (s *spec) namedByRecords() bool { return s.Device != nil || s.DeviceMatch.Regexp() != nil }
 
 // addPoint reports whether the point can be read. One that is written is read only if it says from where.
 func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
@@ -166,29 +187,12 @@ func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
 	return false
 }
 
-func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {
-	switch {
-	case !p.Writable && (p.Publish != nil || p.Command != "" || p.Commands != nil || p.Retain):
-		n.Errorf("`publish`, `command`, `commands` and `retain` need `writable: true`")
-	case !p.Writable:
-	case p.Publish == nil || !p.Publish.with(deviceLevel, "id").literal():
-		n.Errorf("a writable point needs `publish`, a topic with no wildcard and no {point}")
-	default:
-		c := &command{
-			Command: payload.Command{Selector: selector, Allow: p.Allow},
-			topic:   p.Publish,
-			filter:  p.Publish.filter().String(),
-			retain:  p.Retain,
-		}
-		payload.Declare(&c.Command, n, p.Command, p.Commands)
-		s.commands[p.Name] = c
-		p.ReadsAs = c.ReadsAs
-	}
-}
-
 func (s *spec) checkTopics(d *drivers.Declaration) {
 	if len(s.subscriptions) == 0 && len(s.declared) == 0 {
 		d.At.Errorf("an MQTT device needs a `topic`, or `points` that have their own")
+	}
+	if re := s.DeviceMatch.Regexp(); re != nil && (re.NumSubexp() == 0 || s.Device != nil || s.Root != nil) {
+		d.Settings.Get("device_match").Errorf("`device_match` needs a group in brackets for the id, and takes no `device` or `root`")
 	}
 	for _, p := range s.declared {
 		if c := s.commands[p.Name]; c != nil {
@@ -197,33 +201,16 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 	}
 	for _, sub := range s.subscriptions {
 		switch named := sub.topic.has(deviceLevel); {
-		case named && s.Device != nil && !sub.presence:
+		case sub.topic.has(idLevel):
+			d.At.Errorf("the topic %s has {id}, which is only for `publish` and `response`", sub.topic)
+		case named && s.namedByRecords() && sub.presence == ofValues:
 			d.Settings.Get("device").Errorf("give `device` or a topic with {device}, not both")
-		case s.many && !named && (s.Device == nil || sub.presence):
+		case s.many && !named && (!s.namedByRecords() || sub.presence != ofValues):
 			d.At.Errorf("the topic %s needs a {device} level, since the entry stands for many devices", sub.topic)
 		case !s.many && (sub.topic.has("+") || sub.topic.has("#")):
 			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart",
 				sub.topic)
 		}
-	}
-}
-
-// checkPublish sees to it that a write reaches one device, and no other.
-func (s *spec) checkPublish(point conf.Node, to topic) {
-	at := point.Get("publish")
-	levels := to.count(deviceLevel)
-	differs := func(sub subscription) bool {
-		return sub.topic.has(deviceLevel) && sub.topic.count(deviceLevel) != levels
-	}
-	switch {
-	case !s.many && levels > 0:
-		at.Errorf("{device} in `publish` needs an entry that stands for many devices")
-	case s.many && levels == 0:
-		at.Errorf("an entry that stands for many devices cannot be written without a {device} level in `publish`")
-	case s.many && slices.ContainsFunc(s.subscriptions, differs):
-		at.Errorf("`publish` needs as many {device} levels as the topics that are read")
-	case s.many && point.Get("shared").Present():
-		point.Get("shared").Errorf("`shared` is for a device with an entry of its own")
 	}
 }
 

@@ -34,11 +34,13 @@ var (
 func (d *device) take(in delivery) {
 	switch {
 	case d.isGateways(in):
+	case in.subscription.presence == ofOnline, in.subscription.presence == ofOffline:
+		d.reject(in, d.takeAnnouncement(in))
 	case in.TooLarge:
 		d.reject(in, fmt.Errorf("it is over the limit of %d KiB", mqttconn.MaxPayload>>10))
 	case len(in.Payload) == 0:
 		d.takeEmpty(in)
-	case in.subscription.presence:
+	case in.subscription.presence == ofAvailability:
 		d.reject(in, d.takePresence(in))
 	case in.Retained && !d.Retained:
 		d.passedOver = errRetained
@@ -82,12 +84,30 @@ func (d *device) takePresence(in delivery) error {
 	return nil
 }
 
+// takeAnnouncement passes over a retained message, since the other topic may have had a later one.
+func (d *device) takeAnnouncement(in delivery) error {
+	if in.Retained {
+		return nil
+	}
+	if in.subscription.presence == ofOffline {
+		if m := d.members[in.id]; m != nil {
+			d.lose(m, errors.New("it has said on its `offline_topic` that it has gone"))
+		}
+		return nil
+	}
+	m, err := d.member(in.id)
+	if err == nil {
+		m.feed.Heard()
+	}
+	return err
+}
+
 // takeEmpty ends the values that came on the topic: an empty payload is how MQTT says that something has gone.
 // It is no sign of life, so it neither makes a device nor brings one back.
 func (d *device) takeEmpty(in delivery) {
 	from := d.members[in.id]
 	last := d.shapes.get(in.Topic)
-	if d.Device != nil && !in.subscription.presence {
+	if d.namedByRecords() && in.subscription.presence == ofValues {
 		d.reject(in, errors.New("it is empty, and so has nothing at `device`"))
 		return
 	}
@@ -96,7 +116,7 @@ func (d *device) takeEmpty(in delivery) {
 	}
 	var m *message.Message
 	switch {
-	case in.subscription.presence:
+	case in.subscription.presence == ofAvailability:
 		d.lose(from, errors.New("its availability topic was cleared"))
 		return
 	case d.schema != nil:
@@ -119,13 +139,12 @@ func (d *device) takeRecord(in delivery, src *payload.Source) error {
 		d.passedOver = fmt.Errorf("a message on %.100q held none of the points", secret.Hide(in.Topic))
 		return partErr
 	}
-	if d.Device != nil {
-		document, _ := src.JSON()
-		id := d.Device.Value(document)
-		if id.Kind() != message.Text && !id.IsNumber() {
-			return errors.New("it has no text or number at `device`")
+	if d.namedByRecords() {
+		var err error
+		in.id, err = d.idIn(src)
+		if err != nil {
+			return err
 		}
-		in.id = id.String()
 	}
 	from, err := d.member(in.id)
 	if err != nil {
@@ -139,6 +158,23 @@ func (d *device) takeRecord(in delivery, src *payload.Source) error {
 	}
 	d.report(in, from, m)
 	return cmp.Or(partErr, err)
+}
+
+// idIn returns the id of the device that a record is about.
+func (s *spec) idIn(src *payload.Source) (string, error) {
+	if re := s.DeviceMatch.Regexp(); re != nil {
+		found := re.FindSubmatch(src.Body)
+		if found == nil {
+			return "", errors.New("it does not fit `device_match`")
+		}
+		return string(found[1]), nil
+	}
+	document, _ := src.JSON()
+	id := s.Device.Value(document)
+	if id.Kind() != message.Text && !id.IsNumber() {
+		return "", errors.New("it has no text or number at `device`")
+	}
+	return id.String(), nil
 }
 
 func (d *device) values(in delivery, src *payload.Source) (*message.Schema, []message.Value, error) {

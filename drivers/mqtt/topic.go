@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"tidegate/drivers/payload"
 )
 
 // The placeholders of a topic. Each stands for one level.
 const (
 	deviceLevel = "{device}"
 	pointLevel  = "{point}"
+	idLevel     = payload.RequestIDPlace
 )
 
 // topic is a filter, by levels, that may hold placeholders.
@@ -24,10 +27,10 @@ func (t *topic) UnmarshalText(text []byte) error {
 	levels := strings.Split(string(text), "/")
 	for i, level := range levels {
 		switch {
-		case level == "#" && i == len(levels)-1, level == "+", level == deviceLevel:
+		case level == "#" && i == len(levels)-1, level == "+", level == deviceLevel, level == idLevel:
 		case level == pointLevel && slices.Index(levels, pointLevel) == i:
 		case strings.ContainsAny(level, "+#{}"):
-			return fmt.Errorf("%q: +, {device}, one {point} and a final # must each be a whole level", level)
+			return fmt.Errorf("%q: +, {device}, {id}, one {point} and a final # must each be a whole level", level)
 		}
 	}
 	if levels[0] == "$share" {
@@ -75,12 +78,15 @@ func (t topic) forDevice(id string) (topic, error) {
 }
 
 // filter is what to subscribe to.
-func (t topic) filter() topic { return t.with(deviceLevel, "+").with(pointLevel, "+") }
+func (t topic) filter() topic {
+	return t.with(deviceLevel, "+").with(pointLevel, "+").with(idLevel, "+")
+}
 
-func (t topic) literal() bool { return !slices.ContainsFunc(t, wild) }
+// namesOneTopic reports whether a write can fill in all of t's placeholders.
+func (t topic) namesOneTopic() bool { return !t.has("+") && !t.has("#") && !t.has(pointLevel) }
 
 func wild(level string) bool {
-	return level == "+" || level == "#" || level == deviceLevel || level == pointLevel
+	return level == "+" || level == "#" || level == deviceLevel || level == pointLevel || level == idLevel
 }
 
 // placeholders returns what they stand for in a name that matches t. Several {device} levels are joined with slashes.

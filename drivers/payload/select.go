@@ -16,15 +16,16 @@ import (
 // Field says where a point's value is and how it is read. Embed it in a point's settings.
 type Field struct {
 	register.Format
-	From   string  `yaml:"from" doc:"Takes the value of this name from the device's format or match."`
-	JSON   Path    `yaml:"json" doc:"Takes the value at this JSON path, such as meter.phases[0].volts."`
-	Column int     `yaml:"field" range:"-1000,1000" doc:"Takes this field of the split text; 1 is the first and -1 the last."`
-	At     *int    `yaml:"at" range:"0,65535" doc:"Takes the bytes at this offset: a binary field, or text if as is given."`
-	To     *int    `yaml:"to" range:"-65535,65535" doc:"Ends text that begins with at before this offset, or with the frame; 0 or less counts back from the end of the text."`
-	Match  Pattern `yaml:"match" doc:"Regular expression whose first group is the value."`
-	As     string  `yaml:"as" enum:"number,text,bool,base16,hex,json" doc:"How text is read; base16 is a number in hex digits, and hex shows the bytes themselves."`
-	Equals string  `yaml:"equals" doc:"Makes the point a bool that is true if the text is this."`
-	Bad    Pattern `yaml:"bad" doc:"Regular expression for the frames in which the device flags this value as not valid."`
+	From   string      `yaml:"from" doc:"Takes the value of this name from the device's format or match."`
+	JSON   Path        `yaml:"json" doc:"Takes the value at this JSON path, such as meter.phases[0].volts."`
+	Join   Composition `yaml:"join" doc:"Makes a text of the values at the JSON paths in braces, as in {maker}:{model}; with none it is a constant."`
+	Column int         `yaml:"field" range:"-1000,1000" doc:"Takes this field of the split text; 1 is the first and -1 the last."`
+	At     *int        `yaml:"at" range:"0,65535" doc:"Takes the bytes at this offset: a binary field, or text if as is given."`
+	To     *int        `yaml:"to" range:"-65535,65535" doc:"Ends text that begins with at before this offset, or with the frame; 0 or less counts back from the end of the text."`
+	Match  Pattern     `yaml:"match" doc:"Regular expression whose first group is the value."`
+	As     string      `yaml:"as" enum:"number,text,bool,base16,hex,json" doc:"How text is read; base16 is a number in hex digits, and hex shows the bytes themselves."`
+	Equals string      `yaml:"equals" doc:"Makes the point a bool that is true if the text is this."`
+	Bad    Pattern     `yaml:"bad" doc:"Regular expression for the frames in which the device flags this value as not valid."`
 }
 
 // Pattern is a regular expression in RE2 syntax, so matching takes linear time. Its zero value is unset.
@@ -44,7 +45,7 @@ func (p Pattern) Matches(b []byte) bool { return p.re != nil && p.re.Match(b) }
 
 // Given reports whether f says where its value is.
 func (f *Field) Given() bool {
-	return f.From != "" || f.JSON != nil || f.Column != 0 || f.At != nil || f.Match.re != nil
+	return f.From != "" || f.JSON != nil || f.Join.given() || f.Column != 0 || f.At != nil || f.Match.re != nil
 }
 
 // Dialect is how a device writes text. Embed it in the device's settings.
@@ -69,13 +70,13 @@ func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selec
 	s := &Selector{Field: f, dialect: dialect, unit: unit}
 	s.binary = f.As == "" && f.Equals == "" && f.Match.re == nil && (f.At != nil || f.Type != "" && !f.Given())
 	places := 0
-	for _, given := range []bool{f.From != "", f.JSON != nil, f.Column != 0, f.At != nil} {
+	for _, given := range []bool{f.From != "", f.JSON != nil, f.Join.given(), f.Column != 0, f.At != nil} {
 		if given {
 			places++
 		}
 	}
 	if places > 1 {
-		n.Errorf("a point takes only one of `from`, `json`, `field` and `at`")
+		n.Errorf("a point takes only one of `from`, `json`, `join`, `field` and `at`")
 	}
 	if f.To != nil && (f.At == nil || s.binary || f.Length != 0 || *f.To > 0 && *f.To <= *f.At) {
 		n.Errorf("`to` goes with a smaller `at` and an `as`, in place of `length`")
@@ -89,6 +90,8 @@ func (f Field) Selector(n conf.Node, dialect Dialect, unit, usual string) *Selec
 		usual = "bool"
 	case f.Numeric():
 		usual = "number"
+	case f.Join.given():
+		usual = "text"
 	}
 	s.As = cmp.Or(f.As, usual)
 	s.meaning = f.Number(n)
@@ -181,6 +184,9 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 	case s.JSON != nil:
 		document, err := src.JSON()
 		return s.JSON.Value(document), err
+	case s.Join.given():
+		document, err := src.JSON()
+		return s.Join.value(document), err
 	case s.Column != 0:
 		return s.column(src)
 	case s.At == nil:

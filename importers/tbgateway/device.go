@@ -10,18 +10,29 @@ import (
 )
 
 type device struct {
-	many                  bool // it stands for the devices that its messages name
-	name, sentAs, profile string
-	connector             connector
-	link                  convert.Flow
-	poll                  time.Duration
-	points                []*point
-	names                 convert.Names
-	listed                map[listing]int // the index in points of each that is sent
-	bound                 map[listing]bool
-	methods               convert.Map
-	reply                 string
+	name      string
+	sentAs    string // what the server calls it, or a template for that
+	profile   string
+	members   *memberNames // nil unless it stands for the devices that its messages name
+	topic     string       // of such an entry for MQTT devices
+	connector connector
+	link      convert.Flow
+	poll      time.Duration
+	points    []*point
+	names     convert.Names
+	listed    map[listing]int // the index in points of each that is sent
+	bound     map[listing]bool
+	methods   convert.Map
+	reply     string
 }
+
+// memberNames is the text around the id, in the names of the devices that an entry stands for.
+type memberNames struct{ before, after string }
+
+// pointList is a list of keys in a connector's file, and the `send` of its points.
+type pointList struct{ key, send string }
+
+var attributeList = pointList{key: "attributes", send: "attribute"}
 
 // listing is a name in one of a device's lists.
 type listing struct{ list, name string }
@@ -36,7 +47,8 @@ type point struct {
 
 	writable  bool
 	writeWith string
-	shared    []string // the attributes that set it
+	shared    []string     // the attributes that set it
+	method    convert.Flow // further settings of the RPC method that writes it
 }
 
 func (im *importer) newDevice(o convert.Object, name, profile string, c connector) *device {
@@ -118,9 +130,11 @@ func (im *importer) addMethod(d *device, name, verb string, target func() *point
 	if !d.bind(listing{list: "rpc", name: name}) {
 		im.Say(convert.NotImported, d.subject("RPC "+name), "a method has one point, that of its first entry")
 	} else if p := target(); p != nil {
-		d.methods = append(d.methods, name, convert.Flow{verb, p.name})
+		d.methods = append(d.methods, name, append(convert.Flow{verb, p.name}, p.method...))
 	}
 }
+
+func (d *device) hasMethod(name string) bool { return slices.Contains(d.methods, any(name)) }
 
 func (d *device) config() (m convert.Map) {
 	var points convert.Map
@@ -156,6 +170,9 @@ func (d *device) uplinkSettings() (m convert.Map) {
 		m.Set("reply", d.reply)
 		m.Set("methods", d.methods)
 	}
+	if d.methods != nil && d.members != nil {
+		m.Set("names", d.members.before+"{id}"+d.members.after)
+	}
 	var shared convert.Map
 	for _, p := range d.points {
 		for _, attribute := range p.shared {
@@ -166,78 +183,6 @@ func (d *device) uplinkSettings() (m convert.Map) {
 	}
 	m.Set("shared", shared)
 	return m
-}
-
-// strategy is a report strategy. The zero value sends everything.
-type strategy struct {
-	onChange, disabled bool
-	period             time.Duration
-}
-
-func (im *importer) strategy(holder convert.Object, inherited strategy) strategy {
-	o := holder.Object("reportStrategy")
-	if !o.Has("type") || inherited.disabled {
-		return inherited
-	}
-	period := time.Duration(o.Int("reportPeriod", 10_000, 0, 1<<31-1)) * time.Millisecond
-	switch kind := strings.ToUpper(o.Text("type", "")); kind {
-	case "ON_RECEIVED":
-	case "DISABLED":
-		return strategy{disabled: holder.Path == "thingsboard"}
-	case "ON_CHANGE":
-		return strategy{onChange: true}
-	case "ON_REPORT_PERIOD", "ON_CHANGE_OR_REPORT_PERIOD":
-		im.noteOnce("reportPeriod", "each report is a fresh reading; the last value of a dead device is not repeated")
-		return strategy{onChange: kind != "ON_REPORT_PERIOD", period: period}
-	default:
-		o.Errorf("type", "unknown report strategy %q", kind)
-	}
-	return strategy{}
-}
-
-// rules returns the nodes that give a device its report strategies and its names on the server.
-func (im *importer) rules(d *device) (nodes []convert.Map) {
-	add := func(kind string, settings convert.Flow, more ...any) {
-		nodes = append(nodes, append(convert.Map{kind, settings, "for", []string{d.name}}, more...))
-	}
-	type group struct {
-		heartbeat time.Duration
-		float     bool
-	}
-	var groups []group
-	watched := map[group][]string{}
-	renames := convert.Flow{}
-	for _, p := range d.points {
-		g := group{p.strategy.period, p.float}
-		if p.send == "" && p.strategy.onChange {
-			watched[g] = append(watched[g], p.name)
-			if len(watched[g]) == 1 {
-				groups = append(groups, g)
-			}
-		}
-		if p.send == "attribute" && p.name != p.key {
-			renames = append(renames, p.name, p.key)
-		}
-	}
-	for _, g := range groups {
-		settings := convert.Flow{"points", watched[g], "heartbeat", g.heartbeat}
-		if g.float {
-			add("deadband", append(settings, "by", 0.001))
-		} else {
-			add("on_change", settings)
-		}
-	}
-	if len(renames) > 0 {
-		add("rename", renames, "types", []string{"attributes"})
-	}
-	if d.sentAs != d.name {
-		types := []string{"telemetry", "attributes"}
-		if d.many {
-			types = append(types, "online", "offline") // or the server would make a device of each ENTRY/id
-		}
-		add("set", convert.Flow{"device", d.sentAs}, "types", types)
-	}
-	return nodes
 }
 
 // line reads the settings of a serial line.

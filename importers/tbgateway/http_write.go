@@ -41,12 +41,14 @@ type httpTarget struct {
 type httpWriter struct {
 	*importer
 	host    string // of a request connector
+	idMark  string // what stands for the id of a call
+	reply   string // the form of the answers to calls
 	targets map[*device]*httpTarget
 }
 
 // finish gives the devices their writes and their server's settings, and keeps them.
 func (h httpWriter) finish(requests convert.Object, devices []*device) {
-	h.downlinks(requests, devices, "^(?:%s)$", h.layout)
+	h.downlinks(requests, devices, dialect{deviceFilter: "^(?:%s)$", layout: h.layout})
 	for _, d := range devices {
 		target := h.targets[d]
 		var link, headers convert.Flow
@@ -59,7 +61,7 @@ func (h httpWriter) finish(requests convert.Object, devices []*device) {
 		}
 		link.Set("headers", headers)
 		d.link = append(link, d.link...)
-		d.reply = "result"
+		d.reply = h.reply
 		h.keep(d)
 	}
 }
@@ -72,18 +74,21 @@ func (h httpWriter) layout(w downlink) (convert.Flow, error) {
 	if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
 		return nil, fmt.Errorf("a write cannot be a %s", method)
 	}
-	address, err := w.expand(w.Text("requestUrlExpression", ""), "{value}", url.PathEscape)
+	inURL := places{value: "{value}", device: url.PathEscape(w.device.name), idMark: h.idMark}
+	address, err := w.expand(w.Text("requestUrlExpression", ""), inURL)
 	if err != nil {
 		return nil, err
 	}
-	body, err := w.expand(w.Text(w.First("requestValueExpression", "valueExpression"), ""), "{value}", asItIs)
+	inBody := places{value: "{value}", device: w.device.name}
+	body, err := w.expand(w.Text(w.First("requestValueExpression", "valueExpression"), ""), inBody)
 	if err != nil {
 		return nil, err
 	}
 	inPath := strings.Contains(address, "{value}")
 	switch {
 	case method == http.MethodGet && !inPath && strings.Contains(body, "{value}"):
-		return nil, errors.New("it sends its value in the body of a GET")
+		return nil, errors.New("it sends its value in the body of a GET, which has none; " +
+			"make it a POST, or put the value in the URL")
 	case method != http.MethodGet && inPath && body != "":
 		return nil, errors.New("it has a value in its URL, and a body too")
 	case method != http.MethodGet && !inPath && body == "":
@@ -91,13 +96,23 @@ func (h httpWriter) layout(w downlink) (convert.Flow, error) {
 	case strings.HasPrefix(body, "{'"):
 		return nil, errors.New("its body is a Python literal; write it as JSON, and import again")
 	}
-	path, err := h.aim(w, address)
+	answer := convert.Flow{}
+	if expression := w.Text("responseValueExpression", ""); expression != "" && h.host != "" {
+		answer = jsonPlace(expression, "")
+		if answer == nil {
+			return nil, errors.New("its responseValueExpression is not made of plain JSON paths")
+		}
+		answer.Set("as", "text")
+	}
+	path, err := h.path(w, address)
 	if err != nil {
 		return nil, err
 	}
-	h.Say(convert.Differs, w.subject(), "it takes one value, writes a bool as true or false, is never tried again, "+
-		"and does not pass the server's answer on")
+	h.Say(convert.Differs, w.subject(), "it writes a bool as true or false, and is never tried again")
 	layout := convert.Flow{"write", path, "method", method}
+	if w.isRPC {
+		layout = append(layout, "answer", answer)
+	}
 	if method == http.MethodGet || inPath {
 		return layout, nil
 	}
@@ -107,8 +122,8 @@ func (h httpWriter) layout(w downlink) (convert.Flow, error) {
 	return append(layout, commandLayout(body)...), nil
 }
 
-// aim returns the path of a write, if its server, login and headers can be those of its device.
-func (h httpWriter) aim(w downlink, address string) (path string, _ error) {
+// path returns the path of a write, if its server, login and headers can be those of its device.
+func (h httpWriter) path(w downlink, address string) (path string, _ error) {
 	address = withHost(h.host, address)
 	to, err := url.Parse(address)
 	if err != nil || to.Host == "" || to.User != nil || strings.ContainsAny(address, " #") {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -30,9 +29,10 @@ type importer struct {
 	points  int
 	said    map[string]bool
 
-	connectors, working int // how many there are, and how many of them gave a device
-	remoteConfig        bool
-	gatewayName         string // that it is provisioned under, if the file says
+	connectors   int
+	working      int // the connectors that gave a device
+	remoteConfig bool
+	gatewayName  string // that it is provisioned under, if the file says
 }
 
 // connector is what a connector hands down to its devices.
@@ -146,15 +146,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		return attribute["configurationJson"] == nil
 	})
 	if len(wrapped) > 0 {
-		active := file.Texts("active_connectors")
-		for _, key := range wrapped {
-			if o := file.Object(key); file.Has("active_connectors") && !slices.Contains(active, key) {
-				im.Say(convert.NotImported, "connector "+key, "it is switched off, since active_connectors does not list it")
-			} else {
-				im.connectorFile(o, connector{name: key, strategy: c.strategy})
-			}
-		}
-		im.reportUnused(file, filepath.Base(file.File()), "")
+		im.wrappedConnectors(file, wrapped, c.strategy)
 		return
 	}
 	c.kind = cmp.Or(c.kind, kindOf(file))
@@ -166,6 +158,39 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 	c.strategy = im.strategy(file, c.strategy)
 	file.Ignore("name", "type")
 	before := len(im.devices)
+	if c.kind == "opcua_asyncio" {
+		c.kind = "opcua"
+	}
+	if !im.connectorOfKind(file, c) {
+		im.refuseKind(c)
+		return
+	}
+	im.connectors++
+	if len(im.devices) > before {
+		im.working++
+	} else {
+		im.Say(convert.NotImported, "connector "+c.name, "it has no device that can be imported")
+	}
+	im.reportUnused(file, "connector "+c.name, "they only served the Python gateway",
+		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
+}
+
+// wrappedConnectors takes a file as remote configuration stores it, with a connector under each of keys.
+func (im *importer) wrappedConnectors(file convert.Object, keys []string, inherited strategy) {
+	active := file.Texts("active_connectors")
+	for _, key := range keys {
+		o := file.Object(key)
+		if file.Has("active_connectors") && !slices.Contains(active, key) {
+			im.Say(convert.NotImported, "connector "+key, "it is switched off, since active_connectors does not list it")
+			continue
+		}
+		im.connectorFile(o, connector{name: key, strategy: inherited})
+	}
+	im.reportUnused(file, filepath.Base(file.File()), "")
+}
+
+// connectorOfKind reports whether c's kind is one that it knows.
+func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
 	switch c.kind {
 	case "modbus":
 		im.modbusConnector(file, c)
@@ -183,21 +208,12 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		im.snmpConnector(file, c)
 	case "socket":
 		im.socketConnector(file, c)
-	case "opcua", "opcua_asyncio":
-		c.kind = "opcua"
+	case "opcua":
 		im.opcuaConnector(file, c)
 	default:
-		im.refuseKind(c)
-		return
+		return false
 	}
-	im.connectors++
-	if len(im.devices) > before {
-		im.working++
-	} else {
-		im.Say(convert.NotImported, "connector "+c.name, "it has no device that can be imported")
-	}
-	im.reportUnused(file, "connector "+c.name, "they only served the Python gateway",
-		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
+	return true
 }
 
 // importable lists the types of connector that connectorFile takes.
@@ -237,71 +253,4 @@ func kindOf(file convert.Object) string {
 		return "request"
 	}
 	return ""
-}
-
-// separateProfiles renames each profile that another device is named after. Rules and the
-// uplink take a name for both, which would give that device's methods and filters to the others.
-func (im *importer) separateProfiles() {
-	devices := map[string]bool{}
-	taken := maps.Clone(im.names)
-	renamed := map[string]string{}
-	for _, d := range im.devices {
-		devices[d.name] = true
-		taken[d.profile] = 1
-	}
-	for _, d := range im.devices {
-		if devices[d.profile] && d.profile != d.name && renamed[d.profile] == "" {
-			renamed[d.profile] = taken.Unique(d.profile+" type", " ")
-			im.Say(convert.Differs, "type "+d.profile,
-				"a device has that name too, so the profile is %q; the server's devices keep the type that they have",
-				renamed[d.profile])
-		}
-	}
-	for _, d := range im.devices {
-		d.profile = cmp.Or(renamed[d.profile], d.profile)
-	}
-}
-
-func (im *importer) assemble() {
-	im.separateProfiles()
-	var profiles, devices, settings convert.Map
-	var nodes []convert.Map
-	declared := map[string]bool{"": true}
-	for _, d := range im.devices {
-		if !declared[d.profile] {
-			declared[d.profile] = true
-			profiles = append(profiles, d.profile, convert.Flow{})
-		}
-		devices.Set(d.name, d.config())
-		settings.Set(d.name, d.uplinkSettings())
-		nodes = append(nodes, im.rules(d)...)
-	}
-	im.uplink.Set("devices", settings)
-	im.Config.Set("profiles", profiles)
-	im.Config.Set("devices", devices)
-	if nodes != nil {
-		im.Config.Set("rules", convert.Map{"main", nodes})
-	}
-	im.Config.Set("modbus_server", im.server)
-	var uplink convert.Map
-	if im.remoteConfig {
-		uplink.Set("allow", []string{"config"})
-	}
-	uplink.Set("thingsboard", im.uplink)
-	im.Config.Set("uplinks", convert.Map{"tb", uplink})
-	im.summarize()
-}
-
-// summarize ends the report with what a long one could hide.
-func (im *importer) summarize() {
-	if im.gatewayName != "" && im.names[im.gatewayName] > 0 {
-		im.Say(convert.Differs, fmt.Sprintf("device %q", im.gatewayName),
-			"it has the gateway's own name, so the two would keep evicting each other on the server; rename one")
-	}
-	if im.working < im.connectors {
-		im.Say(convert.NotImported, "connectors", "%d of %d are left out, and their devices will not be read",
-			im.connectors-im.working, im.connectors)
-	} else if len(im.devices) == 0 {
-		im.Say(convert.NotImported, "connectors", "there are none, so the config has no devices; give their files too")
-	}
 }

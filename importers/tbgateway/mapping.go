@@ -1,7 +1,6 @@
 package tbgateway
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -32,9 +31,12 @@ func cutPath(expression string) (before, path, after string, ok bool) {
 type identity struct {
 	name, profile string
 	inTopic       bool // name is a regular expression for the topic
+	inBytes       bool // name has a slice of the message in it
 }
 
-func (id identity) constant() bool { return !id.inTopic && !strings.Contains(id.name, "${") }
+func (id identity) constant() bool {
+	return !id.inTopic && !id.inBytes && !strings.Contains(id.name, "${")
+}
 
 // identity reads the current form and the older ones.
 func (im *importer) identity(converter convert.Object, subject string) identity {
@@ -89,10 +91,11 @@ func (im *importer) mappedDevice(mapping convert.Object, id identity, c connecto
 
 // standForMany has a rule turn each ENTRY/id into the id, with the text that was before and after it.
 func (im *importer) standForMany(d *device, before, after string) {
-	d.many = true
+	d.members = &memberNames{before: before, after: after}
 	d.sentAs = fmt.Sprintf("{{ replace($device, %q, %q, 1) }}%s", d.name+"/", before, after)
-	im.Say(convert.Differs, d.subject(), "it stands for the devices that its messages name. They keep their names on the server, "+
-		"where the entry shows as an empty device too. RPC methods and shared attributes need an entry for each device")
+	im.Say(convert.Differs, d.subject(), "it stands for the devices that its messages name. "+
+		"They keep their names on the server, "+
+		"where the entry shows as an empty device too. Shared attributes need an entry for each device")
 }
 
 // entryName makes up the name of an entry that stands for many devices.
@@ -102,54 +105,89 @@ func (im *importer) entryName(description string) string {
 	return name
 }
 
-// mappedPoints adds a converter's keys. layout returns nil for a value that it cannot read.
-func (im *importer) mappedPoints(d *device, converter convert.Object, layout func(value, kind string) convert.Flow) {
-	im.noteOnce("timestamps", "readings are dated on arrival, where the Python gateway took a message's own `ts` or `timestamp`; "+
-		"for an MQTT device that sends one, add `time: ts`")
-	for _, list := range [][2]string{{converter.First("timeseries", "telemetry"), ""}, {"attributes", "attribute"}} {
-		if hasWildcard(converter, list[0]) {
-			converter.Ignore(list[0])
-			im.Say(convert.NotImported, d.subject(list[0]), "`*` cannot stand beside other keys; list them all")
+// valueLayout says where a converter's entry finds its value, or is nil if it cannot be read.
+type valueLayout func(entry convert.Object) convert.Flow
+
+// mappedPoints adds a converter's keys.
+func (im *importer) mappedPoints(d *device, converter convert.Object, layout valueLayout) {
+	im.noteOnce("timestamps", "readings are dated on arrival, where the Python gateway took a message's own `ts` or "+
+		"`timestamp`; for an MQTT device that sends one, add `time: ts`")
+	for _, list := range []pointList{{key: converter.First("timeseries", "telemetry")}, attributeList} {
+		if hasWildcard(converter, list.key) {
+			converter.Ignore(list.key)
+			im.Say(convert.NotImported, d.subject(list.key), "`*` cannot stand beside other keys; list them all")
 			continue
 		}
-		for _, entry := range converter.Objects(list[0]) {
-			entry.Require("key", "value")
-			kind := strings.ToLower(entry.Text("type", "string"))
-			value := entry.Text("value", "")
-			p := &point{key: entry.Text("key", ""), send: list[1], strategy: im.strategy(entry, d.connector.strategy)}
-			p.float = kind == "float" || kind == "double"
-			if strings.Contains(p.key, "${") || entry.Text("keySource", "") == "topic" {
-				im.Say(convert.NotImported, d.subject(p.key), "a key cannot be taken from the message")
-				continue
-			}
-			p.layout = layout(value, kind)
-			if p.layout == nil {
-				im.Say(convert.NotImported, d.subject(p.key),
-					"%q is not one value of the message; a rule can set a constant or join values", value)
-				continue
-			}
-			im.add(d, p)
-			im.reportUnused(entry, d.subject(p.key), "")
+		for _, entry := range converter.Objects(list.key) {
+			im.mappedPoint(d, entry, list.send, layout)
 		}
 	}
 }
+
+func (im *importer) mappedPoint(d *device, entry convert.Object, send string, layout valueLayout) {
+	entry.Require("key", "value")
+	kind := declaredType(entry)
+	p := &point{
+		key:      entry.Text("key", ""),
+		send:     send,
+		float:    kind == "float" || kind == "double",
+		strategy: im.strategy(entry, d.connector.strategy),
+	}
+	if strings.Contains(p.key, "${") || entry.Text("keySource", "") == "topic" {
+		im.Say(convert.NotImported, d.subject(p.key), "a key cannot be taken from the message")
+		return
+	}
+	p.layout = layout(entry)
+	if p.layout == nil {
+		im.Say(convert.NotImported, d.subject(p.key), "%q is neither made of plain JSON paths nor one slice of bytes",
+			entry.Text("value", ""))
+		return
+	}
+	im.add(d, p)
+	im.reportUnused(entry, d.subject(p.key), "")
+}
+
+func declaredType(entry convert.Object) string { return strings.ToLower(entry.Text("type", "string")) }
 
 func hasWildcard(converter convert.Object, key string) bool {
 	list, _ := converter.Peek(key).([]any)
 	return converter.Peek(key) == "*" || slices.Contains(list, any("*"))
 }
 
-// jsonLayout reads a ${path}, below root if that is not empty, as the type that it is declared with.
-func (im *importer) jsonLayout(root string) func(value, kind string) convert.Flow {
-	return func(value, kind string) convert.Flow {
-		path, ok := lonePath(value)
-		if !ok {
+// jsonPlace reads an expression of ${path}s and text, with the paths below root if that is not empty. It is nil if it cannot.
+func jsonPlace(expression, root string) convert.Flow {
+	below := func(path string) string {
+		if root == "" {
+			return path
+		}
+		return root + "." + strings.TrimPrefix(path, "$.")
+	}
+	if path, ok := lonePath(expression); ok {
+		return convert.Flow{"json", below(path)}
+	}
+	parts := strings.Split(expression, "${")
+	if expression == "" || strings.Contains(parts[0], "{") {
+		return nil
+	}
+	joined := parts[0]
+	for _, part := range parts[1:] {
+		_, path, after, ok := cutPath("${" + part)
+		if !ok || strings.Contains(path+after, "{") {
 			return nil
 		}
-		if root != "" {
-			path = root + "." + strings.TrimPrefix(path, "$.")
+		joined += "{" + below(path) + "}" + after
+	}
+	return convert.Flow{"join", joined}
+}
+
+// jsonLayout reads a value as the type that it is declared with.
+func (im *importer) jsonLayout(root string) valueLayout {
+	return func(entry convert.Object) convert.Flow {
+		layout := jsonPlace(entry.Text("value", ""), root)
+		if layout == nil {
+			return nil
 		}
-		layout := convert.Flow{"json", path}
+		kind := declaredType(entry)
 		switch {
 		case strings.Contains(kind, "int") || kind == "long":
 			im.noteOnce("integers", "a key of an integer type keeps any fraction that its device sends")
@@ -184,125 +222,8 @@ func (im *importer) requests(file convert.Object, c connector) convert.Object {
 		o = file.Object("requestsMapping")
 	}
 	if len(o.Objects("attributeRequests")) > 0 {
-		im.Say(convert.NotImported, "connector "+c.name, "attributeRequests: a device cannot ask the server for attributes")
-	}
-	if len(o.Objects("connectRequests"))+len(o.Objects("disconnectRequests")) > 0 {
-		im.Say(convert.NotImported, "connector "+c.name, "connectRequests and disconnectRequests: a device is connected by "+
-			"its first reading; to have it disconnected, give it `offline_after` or `availability`")
+		im.Say(convert.NotImported, "connector "+c.name, "attributeRequests: a device cannot ask the server for attributes; "+
+			"a shared attribute can be written to it whenever it is set, with `shared: true` on a point")
 	}
 	return o
-}
-
-// downlink is an RPC method or an attribute update, for one device.
-type downlink struct {
-	convert.Object
-	device *device
-	name   string // of the method or attribute
-	isRPC  bool
-}
-
-func (w downlink) subject() string {
-	if w.isRPC {
-		return w.device.subject("RPC " + w.name)
-	}
-	return w.device.subject("attribute update " + w.name)
-}
-
-// valueMark is what stands for the written value in w's expressions.
-func (w downlink) valueMark() string {
-	if w.isRPC {
-		return "${params}"
-	}
-	return "${attributeValue}"
-}
-
-// expand fills in an expression, with place for the value. escape is applied to the device's name.
-func (w downlink) expand(expression, place string, escape func(string) string) (string, error) {
-	nameMark := "${attributeKey}"
-	if w.isRPC {
-		nameMark = "${methodName}"
-	}
-	text := strings.NewReplacer("${deviceName}", escape(w.device.name), nameMark, w.name).Replace(expression)
-	fixed := strings.ReplaceAll(text, w.valueMark(), "0")
-	if _, rest, found := strings.Cut(fixed, "${"); found {
-		name, _, _ := strings.Cut(rest, "}")
-		return "", fmt.Errorf("it uses ${%s}, and a write has only its value", name)
-	}
-	if payload.HasPlaceholder(fixed) {
-		return "", fmt.Errorf("%q has a word in braces, which would not be sent as it is", expression)
-	}
-	return strings.ReplaceAll(text, w.valueMark(), place), nil
-}
-
-func asItIs(text string) string { return text }
-
-// commandLayout sends text, in which a value cannot break out of its quotes.
-func commandLayout(text string) convert.Flow {
-	layout := convert.Flow{"command", convert.Code(text)}
-	if text == "{value}" {
-		layout.Set("allow", anyText)
-	} else if strings.Contains(text, `"{value}"`) {
-		layout.Set("allow", convert.Code(`[^"\\]*`))
-	}
-	return layout
-}
-
-// writeLayout says how a point is written, or why it cannot be.
-type writeLayout func(downlink) (convert.Flow, error)
-
-// downlinks gives the devices their RPC methods and attribute updates. anchor makes a pattern of a device filter.
-func (im *importer) downlinks(requests convert.Object, devices []*device, anchor string, layout writeLayout) {
-	for _, list := range [][2]string{{"serverSideRpc", "methodFilter"}, {"attributeUpdates", "attributeFilter"}} {
-		for _, entry := range requests.Objects(list[0]) {
-			filter := entry.Text(list[1], "")
-			subject := fmt.Sprintf("%s %q", list[0], filter)
-			names := strings.Split(strings.Trim(filter, "^$()"), "|")
-			if slices.ContainsFunc(names, func(name string) bool { return name == "" || strings.ContainsAny(name, `\*+?()[]{}^$`) }) {
-				im.Say(convert.NotImported, subject, "its %s is a pattern; write an entry for each name, and import again", list[1])
-				continue
-			}
-			wanted, err := regexp.Compile(fmt.Sprintf(anchor, entry.Text("deviceNameFilter", ".*")))
-			if err != nil {
-				im.Say(convert.NotImported, subject, "its deviceNameFilter cannot be used: %v", err)
-				continue
-			}
-			matching := slices.DeleteFunc(slices.Clone(devices), func(d *device) bool {
-				return d.name != d.sentAs || !wanted.MatchString(d.name)
-			})
-			if len(matching) == 0 {
-				im.Say(convert.NotImported, subject, "its deviceNameFilter matches no imported device with a fixed name")
-			}
-			for _, d := range matching {
-				for _, name := range names {
-					im.addDownlink(downlink{Object: entry, device: d, name: name, isRPC: list[0] == "serverSideRpc"}, layout)
-				}
-			}
-		}
-	}
-}
-
-func (im *importer) addDownlink(w downlink, layout writeLayout) {
-	if im.points > maxPoints {
-		w.Errorf("", "the files come to over %d points", maxPoints)
-		return
-	}
-	target := func() *point {
-		settings, err := layout(w)
-		if err != nil {
-			im.Say(convert.NotImported, w.subject(), "%v", err)
-			return nil
-		}
-		if !strings.Contains(settings.Text(), "{value") {
-			im.Say(convert.Differs, w.subject(), "it sends no value, and so acts only when it is given true")
-		}
-		p := &point{key: w.name, layout: settings, send: "never", writable: true}
-		im.add(w.device, p)
-		return p
-	}
-	if w.isRPC {
-		im.addMethod(w.device, w.name, "write", target)
-	} else {
-		im.addSharedAttribute(w.device, w.name, target)
-	}
-	w.device.reply = cmp.Or(w.device.reply, "success")
 }

@@ -13,21 +13,28 @@ func TestMQTTConnector(t *testing.T) {
 			{"topicFilter": "s/+/up", "converter": {"type": "bytes", "deviceNameTopicExpression": "(?<=s/)(.*?)(?=/up)",
 				"timeseries": [{"key": "t", "type": "raw", "value": "[2:4]"}]}},
 			{"topicFilter": "all", "converter": {"deviceNameJsonExpression": "SN-${id}", "timeseries": ["*"]}},
-			{"topicFilter": "raw", "converter": {"type": "bytes", "deviceInfo": {"deviceNameExpression": "[0:4]"}}},
+			{"topicFilter": "raw", "converter": {"type": "bytes", "deviceInfo": {"deviceNameExpression": "[0:4]"},
+				"timeseries": [{"key": "x", "value": "[4:6]", "hexMode": true}]}},
 			{"topicFilter": "own", "converter": {"type": "custom", "extension": "Mine"}}],
 		"requestsMapping": {
 			"attributeUpdates": [{"deviceNameFilter": "Room", "attributeFilter": "mode", "retain": true,
 				"topicExpression": "set/${attributeKey}", "valueExpression": "{\"m\":\"${attributeValue}\"}"}],
 			"serverSideRpc": [
 				{"methodFilter": "setT", "requestTopicExpression": "${deviceName}/${methodName}", "valueExpression": "${params}"},
-				{"methodFilter": "ask", "requestTopicExpression": "q/${requestId}", "valueExpression": "${params}"},
+				{"methodFilter": "ask", "requestTopicExpression": "q/${requestId}", "valueExpression": "${params}",
+					"responseTopicExpression": "a", "responseTimeout": 100},
+				{"methodFilter": "stop", "deviceNameFilter": "SN-1.*", "requestTopicExpression": "q", "valueExpression": "0"},
+				{"methodFilter": "off", "requestTopicExpression": "q", "valueExpression": "0"},
 				{"methodFilter": "any.*", "requestTopicExpression": "q", "valueExpression": "${params}"}]}}`},
 		"version: 3.1.1, topic: room}", "t: {json: temp, as: number}", "model: {json: info.model, as: text, send: attribute}",
-		"setT: {publish: Room 1/setT, command: '{value:json}', writable: true}", "setT: {write: setT}",
+		"setT: {publish: Room 1/setT, command: '{value:json}', as: json, writable: true}", "setT: {write: setT}",
+		"setT: {publish: '{device}/setT'", "names: '{id}'", "off: {write: off, value: true}",
+		"a call to one would reach them all", "may match only some of the devices",
 		"retain: true, writable: true, shared: true}", "set: {device: Room 1}",
-		"named by the bytes [0:4]", "s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}",
+		"device_match: '^([ -~]{4})'", "x: {at: 4, as: hex, to: 6}",
+		"s/{device}/up", "t: {at: 2, as: text, to: 4}", "topic: all, device: id}",
 		`replace($device, "topic_all/", "SN-", 1)`,
-		`both: "${a}:${b}" is not one value`, "Mine is Python code", "it uses ${requestId}", "its methodFilter is a pattern")
+		"both: {join: '{a}:{b}', as: text}", "Mine is Python code", "without ${requestId} in both", "its methodFilter is a pattern")
 }
 
 func TestATopicPatternMustPickOneWholeLevel(t *testing.T) {
@@ -65,7 +72,7 @@ func TestRESTConnector(t *testing.T) {
 				"requestUrlExpression": "http://192.0.2.2/v", "valueExpression": "${params}"}]}}`}
 	}
 	want(t, file(`{"type": "basic", "username": "u", "password": "a-long-password"}`),
-		"path: /in, token: a-long-password}", "http://192.0.2.2/", "set: {write: /v, method: PUT, command: '{value:json}'")
+		"path: /in, token: a-long-password}", "http://192.0.2.2/", "set: {write: /v, method: PUT, answer: {}, command: '{value:json}'")
 	want(t, file(`{"type": "anonymous"}`), "its pushes are refused until")
 	want(t, []string{"rest.json", `{"server": {"port": 5000}, "mapping": [{"endpoint": "/all",
 		"converter": {"deviceNameExpression": "${name}", "timeseries": [{"key": "t", "value": "${t}"}]}}]}`},

@@ -1,7 +1,6 @@
 package tbgateway
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"regexp"
@@ -20,7 +19,7 @@ func (im *importer) mqttConnector(file convert.Object, c connector) {
 			devices = append(devices, d)
 		}
 	}
-	im.downlinks(im.requests(file, c), devices, "^(?:%s)", im.mqttWrite)
+	im.mqttRequests(im.requests(file, c), devices)
 	for _, d := range devices {
 		im.keep(d)
 	}
@@ -37,7 +36,8 @@ func (im *importer) broker(o convert.Object, c connector) (link convert.Flow) {
 		files.Set("cert_file", security.Text(security.First("pathToClientCert", "cert"), ""))
 		files.Set("key_file", security.Text(security.First("pathToPrivateKey", "privateKey"), ""))
 		if len(files) == 0 || security.Bool("insecure", false) {
-			im.Say(convert.Differs, subject, "the broker's certificate is always checked; `tls` takes `ca_file` and `server_name`")
+			im.Say(convert.Differs, subject,
+				"the broker's certificate is always checked; `tls` takes `ca_file` and `server_name`")
 		}
 	}
 	link.Set("url", scheme+net.JoinHostPort(o.Text("host", "localhost"), strconv.Itoa(o.Int("port", 1883, 1, 65535))))
@@ -49,13 +49,18 @@ func (im *importer) broker(o convert.Object, c connector) (link convert.Flow) {
 		link.Set("version", "3.1.1")
 	}
 	if !o.Bool("cleanSession", true) || !o.Bool("cleanStart", true) {
-		im.Say(convert.Differs, subject, "the session is clean, so what is published while the gateway is stopped is not received")
+		im.Say(convert.Differs, subject,
+			"the session is clean, so what is published while the gateway is stopped is not received")
 	}
 	im.noteOnce("retained messages", "they are passed over, since their age is unknown; `retained: true` takes them")
 	im.reportUnused(security, subject, "")
 	im.reportUnused(o, subject, "they only served the Python gateway", "name", "maxMessageNumberPerWorker",
 		"maxNumberOfWorkers", "maxMessageQueue", "sessionExpiryInterval", "keepAlive", "sendDataOnlyOnChange")
 	return link
+}
+
+func usableTopic(topic string) bool {
+	return !strings.HasPrefix(topic, "$share/") && !strings.HasPrefix(topic, "$queue/") && !strings.ContainsAny(topic, "{}")
 }
 
 // mqttDevice returns nil for a mapping that needs nothing more, or cannot be imported.
@@ -67,7 +72,7 @@ func (im *importer) mqttDevice(mapping convert.Object, broker convert.Flow, c co
 	if kind == "" {
 		return nil
 	}
-	if strings.HasPrefix(topic, "$share/") || strings.HasPrefix(topic, "$queue/") || strings.ContainsAny(topic, "{}") {
+	if !usableTopic(topic) {
 		im.Say(convert.NotImported, subject, "a shared subscription, or a topic with braces, cannot be used")
 		return nil
 	}
@@ -76,10 +81,7 @@ func (im *importer) mqttDevice(mapping convert.Object, broker convert.Flow, c co
 		return nil
 	}
 	id := im.identity(converter, subject)
-	if kind == "bytes" && !id.inTopic && strings.Contains(id.name, "[") {
-		im.Say(convert.NotImported, subject, "its devices are named by the bytes %s, and a name cannot come from those", id.name)
-		return nil
-	}
+	id.inBytes = kind == "bytes" && !id.inTopic && strings.Contains(id.name, "[")
 	if kind == "bytes" && strings.Contains(id.profile, "[") {
 		im.Say(convert.Differs, subject, "the device's type is not taken from its messages")
 		id.profile = "default"
@@ -112,25 +114,45 @@ func (im *importer) mqttEntry(mapping convert.Object, id identity, topic string,
 		d.link.Set("topic", topic)
 		return d
 	}
-	var before, path, after string
+	var before, path, pattern, after string
 	var ok bool
 	named := topic
-	if id.inTopic {
+	switch {
+	case id.inTopic:
 		named, ok = withDeviceLevel(topic, id.name)
-	} else {
+	case id.inBytes:
+		before, pattern, after, ok = cutSlice(id.name)
+	default:
 		before, path, after, ok = cutPath(id.name)
 	}
 	if !ok || strings.ContainsAny(before+after, "{}") {
-		im.Say(convert.NotImported, fmt.Sprintf("topic %q", topic),
-			"its devices are named by %q, and a name can only come from one level of the topic or one JSON value", id.name)
+		im.Say(convert.NotImported, fmt.Sprintf("topic %q", topic), "its devices are named by %q, "+
+			"and a name can only come from one level of the topic, one JSON value or one slice of bytes", id.name)
 		return nil
 	}
 	id.name = im.entryName("topic " + topic)
 	d := im.mappedDevice(mapping, id, c, "mqtt")
+	d.topic = named
 	d.link.Set("topic", named)
 	d.link.Set("device", path)
+	d.link.Set("device_match", convert.Code(pattern))
 	im.standForMany(d, before, after)
 	return d
+}
+
+// cutSlice splits a name around its only slice, such as [0:4], and gives a pattern for those characters.
+func cutSlice(name string) (before, pattern, after string, ok bool) {
+	found := regexp.MustCompile(`^([^[]*)\[(\d{0,3}):(\d{1,3})\]([^[]*)$`).FindStringSubmatch(name)
+	if found == nil {
+		return "", "", "", false
+	}
+	first, _ := strconv.Atoi(found[2])
+	last, _ := strconv.Atoi(found[3])
+	pattern = fmt.Sprintf("^([ -~]{%d})", last-first)
+	if first > 0 {
+		pattern = fmt.Sprintf(`^[\x00-\x7F]{%d}([ -~]{%d})`, first, last-first)
+	}
+	return found[1], pattern, found[4], last > first
 }
 
 // withDeviceLevel marks the + of a topic filter that a pattern such as (?<=sensor/)(.*?)(?=/data) picks.
@@ -140,7 +162,9 @@ func withDeviceLevel(topic, pattern string) (_ string, ok bool) {
 	if found == nil {
 		return "", false
 	}
-	before, lazy, after := found[1], found[2] != "", found[3]
+	before := found[1]
+	lazy := found[2] != ""
+	after := found[3]
 	at := strings.Index(topic, before) + len(before)
 	if !strings.Contains(topic, before) || !strings.HasPrefix(topic[at:], "+"+after) {
 		return "", false
@@ -153,8 +177,8 @@ func withDeviceLevel(topic, pattern string) (_ string, ok bool) {
 }
 
 // bytesLayout reads a slice such as [4:] or [0:2].
-func bytesLayout(value, kind string) convert.Flow {
-	found := regexp.MustCompile(`^\[(\d{0,4})(:?)(\d{0,4})\]$`).FindStringSubmatch(value)
+func bytesLayout(entry convert.Object) convert.Flow {
+	found := regexp.MustCompile(`^\[(\d{0,4})(:?)(\d{0,4})\]$`).FindStringSubmatch(entry.Text("value", ""))
 	if found == nil || found[3] == "0" {
 		return nil
 	}
@@ -163,39 +187,8 @@ func bytesLayout(value, kind string) convert.Flow {
 	if found[2] == "" {
 		last = first + 1
 	}
-	if kind == "hex" {
+	if entry.Bool("hexMode", false) {
 		return sliceLayout(first, last, "hex")
 	}
 	return sliceLayout(first, last, "text")
-}
-
-func (im *importer) mqttWrite(w downlink) (convert.Flow, error) {
-	if w.Has("responseTopicExpression") && w.Number("responseTimeout").Float() > 0 {
-		return nil, errors.New("it waits for a reply on another topic; if that is a point's value, add {read: POINT} under `methods`")
-	}
-	topic, err := w.expand(w.Text(w.First("requestTopicExpression", "topicExpression"), ""), "{value}", asItIs)
-	if err != nil {
-		return nil, err
-	}
-	if topic == "" || strings.ContainsAny(topic, "+#{") {
-		return nil, fmt.Errorf("%q is not a fixed topic", topic)
-	}
-	place := "{value}"
-	if w.isRPC {
-		place = "{value:json}"
-	}
-	text, err := w.expand(w.Text("valueExpression", ""), place, asItIs)
-	if err != nil {
-		return nil, err
-	}
-	if text == "" {
-		return nil, errors.New("it has no valueExpression")
-	}
-	im.noteOnce("MQTT writes", "a write takes one number, bool or text, is published at QoS 1, and needs its method's exact name; "+
-		"for a point that takes objects, add `as: json`")
-	layout := append(convert.Flow{"publish", topic}, commandLayout(text)...)
-	if w.Bool("retain", false) {
-		layout.Set("retain", true)
-	}
-	return layout, nil
 }

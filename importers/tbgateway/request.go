@@ -22,7 +22,7 @@ func (im *importer) requestConnector(file convert.Object, c connector) {
 			"if it is self-signed, `tidegate read` shows the `tls.fingerprint` to add")
 	}
 	login := basicLogin(file.Object("security"))
-	writer := httpWriter{importer: im, host: host, targets: map[*device]*httpTarget{}}
+	writer := httpWriter{importer: im, host: host, idMark: "${requestId}", reply: "result", targets: map[*device]*httpTarget{}}
 	var devices []*device
 	for _, mapping := range file.Objects("mapping") {
 		target := &httpTarget{url: withHost(host, mapping.Text("url", "")), login: login, headers: headersOf(mapping)}
@@ -88,14 +88,6 @@ func (im *importer) pollSettings(d *device, mapping convert.Object, method strin
 	if timeout := 3 * secondsAt(mapping, "timeout", time.Second); timeout > 5*time.Second {
 		d.link.Set("timeout", min(timeout, 30*time.Second))
 	}
-}
-
-// pollFloor is the time between readings that a strategy asks for, or 0.
-func (s strategy) pollFloor() time.Duration {
-	if s.onChange {
-		return 0
-	}
-	return s.period
 }
 
 func secondsAt(o convert.Object, key string, otherwise time.Duration) time.Duration {

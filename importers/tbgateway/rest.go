@@ -23,7 +23,7 @@ func (im *importer) restConnector(file convert.Object, c connector) {
 		im.Say(convert.Differs, "connector "+c.name,
 			"the listener has no TLS; its devices must use http://, or a proxy in front of it")
 	}
-	writer := httpWriter{importer: im, targets: map[*device]*httpTarget{}}
+	writer := httpWriter{importer: im, idMark: "${restId}", reply: "success", targets: map[*device]*httpTarget{}}
 	var devices []*device
 	for _, mapping := range file.Objects("mapping") {
 		if d := im.restDevice(mapping, listen, c); d != nil {
@@ -71,7 +71,8 @@ func (im *importer) restDevice(mapping convert.Object, listen string, c connecto
 	if response := mapping.Object("response"); response.Bool("responseExpected", false) || response.Has("successResponse") {
 		im.Say(convert.Differs, d.subject(), "a push is answered with status 200 and no text")
 	}
-	im.noteOnce("REST values", "they have the type that their key declares; the Python gateway sent text, for the server to convert")
+	im.noteOnce("REST values",
+		"they have the type that their key declares; the Python gateway sent text, for the server to convert")
 	im.mappedPoints(d, converter, im.jsonLayout(""))
 	im.reportUnused(converter, d.subject(), "")
 	im.reportUnused(mapping, d.subject(), "GET, POST and PUT are all taken", "HTTPMethods")

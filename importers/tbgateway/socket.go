@@ -34,11 +34,13 @@ func (im *importer) socketConnector(file convert.Object, c connector) {
 		o.Ignore("address")
 		from, err := senders(filter)
 		if err != nil {
-			im.Say(convert.NotImported, d.subject(), "its address %q is not an IP address, with * only for its last parts", filter)
+			im.Say(convert.NotImported, d.subject(),
+				"its address %q is not an IP address, with * only for its last parts", filter)
 			continue
 		}
 		if slices.ContainsFunc(taken, from.Overlaps) {
-			im.Say(convert.NotImported, d.subject(), "devices are told apart by their IP addresses alone, and an earlier one has its")
+			im.Say(convert.NotImported, d.subject(),
+				"devices are told apart by their IP addresses alone, and an earlier one has its")
 			continue
 		}
 		taken = append(taken, from)
@@ -86,9 +88,9 @@ func (im *importer) socketDevice(o convert.Object, d *device) {
 	im.noteOnce("socket", "a message ends with its datagram, a hang-up or a pause of 100 ms, "+
 		"and blanks around a value are left out; if messages have a line end, give it as `frame.end`")
 	inherited := im.strategy(o, d.connector.strategy)
-	for _, list := range [][2]string{{"telemetry", ""}, {"attributes", "attribute"}} {
-		for _, entry := range o.Objects(list[0]) {
-			im.socketPoint(entry, d, &point{send: list[1], strategy: im.strategy(entry, inherited)}, as)
+	for _, list := range []pointList{{key: "telemetry"}, attributeList} {
+		for _, entry := range o.Objects(list.key) {
+			im.socketPoint(entry, d, &point{send: list.send, strategy: im.strategy(entry, inherited)}, as)
 		}
 	}
 	if len(d.points) > 0 {
@@ -126,7 +128,8 @@ func (im *importer) socketWrites(o convert.Object, d *device, as string) {
 		return func() *point {
 			if as == "hex" || !strings.EqualFold(processing, "write") {
 				im.Say(convert.NotImported, d.subject(name),
-					"the Python gateway sends nothing for it: that needs a text encoding, and for a method `methodProcessing: write`")
+					"the Python gateway sends nothing for it: "+
+						"that needs a text encoding, and for a method `methodProcessing: write`")
 				return nil
 			}
 			im.Say(convert.Differs, d.subject(name),

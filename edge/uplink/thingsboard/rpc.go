@@ -1,6 +1,7 @@
 package thingsboard
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -33,7 +34,8 @@ func (c *conn) childRPC(m mqttconn.Incoming) error {
 		return errors.Join(errors.New("expected `device` and `data`"), err)
 	}
 	device := c.names.local(call.Device)
-	request, shape := c.description(device).translate(device, *call.Data)
+	target, settings := c.addressee(device, call.Data.Method)
+	request, shape := settings.translate(target, *call.Data)
 	request.Sent = m.Sent
 	c.submit(device, *call.Data, request, shape, func(data any) (string, any) {
 		return topicRPC, object{"device": c.names.remote(device), "id": call.Data.ID, "data": data}
@@ -122,9 +124,9 @@ func (r rpc) request(device string) command.Request {
 }
 
 // translate turns a child's RPC into a command addressed to it, which the command path lets reach nothing else.
-func (d description) translate(device string, r rpc) (command.Request, shape) {
+func (d deviceSettings) translate(device string, r rpc) (command.Request, shape) {
 	if m, ok := d.Methods[r.Method]; ok {
-		return m.request(device, r.Params), d.pointReply(m)
+		return m.request(device, r.Params), m.reply(cmp.Or(m.Reply, d.Reply))
 	}
 	return r.request(device), plain
 }
@@ -133,15 +135,27 @@ func (m method) request(device string, params json.RawMessage) (r command.Reques
 	if m.Read != "" {
 		r, _ = command.NewRequest("read", command.ReadParams{Device: device, Point: m.Read})
 	} else {
-		var value message.Value
-		_ = json.Unmarshal(params, &value) // the command path refuses an absent one
-		r, _ = command.NewRequest("write", command.WriteParams{Device: device, Point: m.Write, Value: value})
+		r, _ = command.NewRequest("write", command.WriteParams{Device: device, Point: m.Write, Value: m.value(params)})
 	}
 	r.Device = device
 	return r
 }
 
-func (d description) pointReply(m method) shape {
+// value is what a call writes. The command path refuses an absent one.
+func (m method) value(params json.RawMessage) message.Value {
+	if m.Value.Good() {
+		return m.Value
+	}
+	if len(params) == 0 || string(params) == "null" {
+		return m.Default
+	}
+	var value message.Value
+	_ = json.Unmarshal(params, &value)
+	return value
+}
+
+// reply answers in the form that `reply` names.
+func (m method) reply(form string) shape {
 	return func(r command.Response) any {
 		var result struct {
 			Value, Answer message.Value
@@ -159,15 +173,15 @@ func (d description) pointReply(m method) shape {
 			result.Value = result.Answer
 		}
 		switch {
-		case d.Reply == "result" && r.Error != nil:
+		case form == "result" && r.Error != nil:
 			return object{"result": failure(r.Error)}
-		case d.Reply == "result":
+		case form == "result":
 			return object{"result": object{"value": result.Value}}
 		case r.Error != nil:
 			return failure(r.Error)
-		case d.Reply == "success" && (m.Read != "" || result.Answer.Good()):
+		case form == "success" && (m.Read != "" || result.Answer.Good()):
 			return object{"result": result.Value}
-		case d.Reply == "success":
+		case form == "success":
 			return object{"success": true}
 		}
 		return result.Value

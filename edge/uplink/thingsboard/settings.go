@@ -4,10 +4,12 @@ package thingsboard
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 	"tidegate/rules"
 )
@@ -45,12 +47,17 @@ type deviceSettings struct {
 	Methods   map[string]method `yaml:"methods" doc:"RPC methods that read or write one point, by name."`
 	Reply     string            `yaml:"reply" enum:"value,result,success" doc:"What those methods answer: the bare value, {result: {value}} or {success}."`
 	Shared    map[string]string `yaml:"shared" doc:"The point that each shared attribute sets, where their names differ."`
+	Names     string            `yaml:"names" doc:"For an entry that stands for many devices, what the rules rename them to, with {id}; ENTRY/{id} by default."`
 	Connector string            `yaml:"connector" doc:"Connector to list the device under in the gateway dashboard, in place of its driver."`
 }
 
 type method struct {
 	Read  string `yaml:"read" doc:"Point whose value the method answers with."`
 	Write string `yaml:"write" doc:"Point that the method sets to its params."`
+
+	Value   message.Value `yaml:"value" doc:"What is written whatever the params are."`
+	Default message.Value `yaml:"default" doc:"What is written if the call has no params."`
+	Reply   string        `yaml:"reply" enum:"value,result,success" doc:"What this method answers, in place of the device's reply."`
 }
 
 type spec struct {
@@ -134,11 +141,16 @@ func (s deviceSettings) check(n conf.Node, d rules.Device) {
 		switch m := s.Methods[e.Name]; {
 		case (m.Read == "") == (m.Write == ""):
 			e.Key.Errorf("a method needs either `read` or `write`")
+		case m.Value.Good() && m.Default.Good(), m.Read != "" && (m.Value.Good() || m.Default.Good()):
+			e.Key.Errorf("only a method with `write` takes `value` or `default`, and not both")
 		case m.Write != "":
 			writable(e.Value, m.Write)
 		case !d.More && !slices.Contains(d.Points, m.Read):
 			e.Value.Unknown("point", m.Read, d.Points)
 		}
+	}
+	if s.Names != "" && strings.Count(s.Names, idPlace) != 1 {
+		n.Get("names").Errorf("`names` must have {id} once")
 	}
 	for _, e := range n.Get("shared").Entries() {
 		writable(e.Value, s.Shared[e.Name])
