@@ -126,6 +126,7 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 		Name:      name,
 		Log:       g.log.With("uplink", name),
 		State:     g.state.Sub("uplinks").Sub(name),
+		Enrolment: g.state.Sub("enrolment"),
 		Store:     g.records,
 		Inject:    g.queue.Push,
 		Devices:   func() []command.Device { return slices.DeleteFunc(command.Outline(&g.catalog), leftOut) },

@@ -6,9 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"tidegate/internal/wire"
 )
 
 const (
@@ -41,15 +45,18 @@ type actionKey struct{}
 // Audited records the action, runs do, and records the outcome. If it cannot record the action, it does not run do.
 // An error's text can quote a secret, so it is not recorded.
 func (f *Fleet) Audited(ctx context.Context, action Action, do func(context.Context) error) error {
+	// The hubs that run may be older than this program, and not have made all that it needs.
+	if err := ensureRegistry(ctx, f.js, Storage{}, f.registry.CachedInfo().Config.Replicas); err != nil {
+		return err
+	}
+	return f.audited(ctx, action, do)
+}
+
+func (f *Fleet) audited(ctx context.Context, action Action, do func(context.Context) error) error {
 	action.ID = rand.Text()
 	action.Time = time.Now().UTC()
 	action.Outcome = Unfinished
-	// The hubs that run may be older than this program, and not have made all that it needs.
-	err := ensureRegistry(ctx, f.js, Storage{}, f.registry.CachedInfo().Config.Replicas)
-	if err == nil {
-		err = f.record(ctx, action)
-	}
-	if err != nil {
+	if err := f.record(ctx, action); err != nil {
 		return fmt.Errorf("nothing was done, because the audit cannot be written: %w", err)
 	}
 	failure := do(context.WithValue(ctx, actionKey{}, &action))
@@ -71,6 +78,10 @@ func Note(ctx context.Context, format string, args ...any) {
 }
 
 func (f *Fleet) record(ctx context.Context, action Action) error {
+	// An operator can paste a token where its id belongs.
+	if strings.HasPrefix(action.Target, tokenPrefix+".") || strings.HasPrefix(action.Target, wire.EnrolmentPrefix) {
+		action.Target = "token " + TokenID(action.Target)
+	}
 	action.Target = fmt.Sprintf("%.500s", action.Target)
 	action.Detail = fmt.Sprintf("%.2000s", action.Detail)
 	data, err := json.Marshal(action)
@@ -83,7 +94,7 @@ func (f *Fleet) record(ctx context.Context, action Action) error {
 	return err
 }
 
-// Actions returns the actions that began at or after since, in the order that they were recorded.
+// Actions returns the actions that began at or after since, oldest first.
 func (f *Fleet) Actions(ctx context.Context, since time.Time) ([]Action, error) {
 	actions := []Action{}
 	stream, err := f.js.Stream(ctx, auditStream)
@@ -107,5 +118,6 @@ func (f *Fleet) Actions(ctx context.Context, since time.Time) ([]Action, error) 
 		}
 		return nil
 	})
+	slices.SortStableFunc(actions, func(a, b Action) int { return a.Time.Compare(b.Time) })
 	return actions, err
 }

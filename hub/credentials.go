@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,12 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	grpccredentials "google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 )
 
 const (
@@ -32,11 +28,67 @@ type Token struct {
 // ID tells a gateway's tokens apart.
 func (t Token) ID() string { return fmt.Sprintf("%.8s", t.Hash) }
 
+// TokenID is the ID of a token itself.
+func TokenID(token string) string { return Token{Hash: hash(token)}.ID() }
+
 // credentials are what a gateway may connect with.
 type credentials struct {
 	Tokens []Token `json:"tokens,omitempty"`
 	// Revoked rules out the client certificates that were valid from before it.
 	Revoked time.Time `json:"revoked,omitzero"`
+
+	// Former are the gateway's earlier names, each with the Revoked of the certificates for that name.
+	Former map[string]time.Time `json:"former,omitempty"`
+	// RenamedTo is the gateway that a certificate for this name belongs to, if that is another.
+	RenamedTo string `json:"renamed_to,omitempty"`
+	// While a rename is under way, the old name has the new in Leaving, and the new has the old in Arriving.
+	Leaving  string `json:"leaving,omitempty"`
+	Arriving string `json:"arriving,omitempty"`
+}
+
+func (c credentials) holds(hash string) bool {
+	return slices.ContainsFunc(c.Tokens, func(t Token) bool { return t.Hash == hash })
+}
+
+func (c *credentials) add(gateway, hash string) error {
+	if len(c.Tokens) >= maxTokens {
+		return fmt.Errorf("%q has %d tokens already; revoke one first", gateway, maxTokens)
+	}
+	c.Tokens = append(c.Tokens, Token{hash, time.Now().UTC()})
+	return nil
+}
+
+func (c *credentials) revokeAll() {
+	c.Tokens = nil
+	c.Revoked = time.Now().UTC()
+	for name := range c.Former {
+		c.Former[name] = c.Revoked
+	}
+}
+
+// settled fails while the gateway is being renamed.
+func (c credentials) settled(gateway string) error {
+	from := cmp.Or(c.Arriving, gateway)
+	to := cmp.Or(c.Leaving, gateway)
+	if from != to {
+		return fmt.Errorf("%w, of %q to %q; run it again first", errRenaming, from, to)
+	}
+	return nil
+}
+
+func (f *Fleet) credentials(ctx context.Context, gateway string) (credentials, error) {
+	c, _, err := Read[credentials](ctx, f, credentialsOf, gateway)
+	return c, err
+}
+
+// changeCredentials is Update, except while the gateway is being renamed, when the change could be lost.
+func (f *Fleet) changeCredentials(ctx context.Context, gateway string, change func(*credentials) error) error {
+	return Update(ctx, f, credentialsOf, gateway, func(c *credentials) error {
+		if err := c.settled(gateway); err != nil {
+			return err
+		}
+		return change(c)
+	})
 }
 
 func hash(token string) string {
@@ -50,13 +102,7 @@ func (f *Fleet) Issue(ctx context.Context, gateway string) (token string, _ erro
 		return "", err
 	}
 	token = tokenPrefix + "." + base64.RawURLEncoding.EncodeToString([]byte(gateway)) + "." + rand.Text()
-	return token, update(ctx, f, credentialsOf+escape(gateway), func(c *credentials) error {
-		if len(c.Tokens) >= maxTokens {
-			return fmt.Errorf("%q has %d tokens already; revoke one first", gateway, maxTokens)
-		}
-		c.Tokens = append(c.Tokens, Token{hash(token), time.Now().UTC()})
-		return nil
-	})
+	return token, f.changeCredentials(ctx, gateway, func(c *credentials) error { return c.add(gateway, hash(token)) })
 }
 
 // Tokens lists the gateway's valid tokens, oldest first.
@@ -64,7 +110,7 @@ func (f *Fleet) Tokens(ctx context.Context, gateway string) ([]Token, error) {
 	if err := checkName(gateway); err != nil {
 		return nil, err
 	}
-	c, _, err := read[credentials](ctx, f, credentialsOf+escape(gateway))
+	c, err := f.credentials(ctx, gateway)
 	return c.Tokens, err
 }
 
@@ -73,7 +119,7 @@ func (f *Fleet) Revoke(ctx context.Context, gateway, id string) error {
 	if err := checkName(gateway); err != nil {
 		return err
 	}
-	return update(ctx, f, credentialsOf+escape(gateway), func(c *credentials) error {
+	return f.changeCredentials(ctx, gateway, func(c *credentials) error {
 		i := slices.IndexFunc(c.Tokens, func(t Token) bool { return t.ID() == id })
 		if i < 0 {
 			return fmt.Errorf("%q has no token %.20q; `token list` shows those that it has", gateway, id)
@@ -89,9 +135,12 @@ func (f *Fleet) RevokeAll(ctx context.Context, gateway string) (tokens int, know
 	if err := checkName(gateway); err != nil {
 		return 0, false, err
 	}
-	err := update(ctx, f, credentialsOf+escape(gateway), func(c *credentials) error {
+	err := f.changeCredentials(ctx, gateway, func(c *credentials) error {
+		if c.RenamedTo != "" && len(c.Tokens) == 0 && len(c.Former) == 0 {
+			return fmt.Errorf("%q has been renamed to %q", gateway, c.RenamedTo)
+		}
 		tokens = len(c.Tokens)
-		*c = credentials{Revoked: time.Now().UTC()}
+		c.revokeAll()
 		return nil
 	})
 	if err != nil || tokens > 0 {
@@ -101,53 +150,15 @@ func (f *Fleet) RevokeAll(ctx context.Context, gateway string) (tokens int, know
 	return 0, revision > 0, err
 }
 
-// identity is who a stream says that it is, and its proof.
-type identity struct {
-	gateway     string
-	tokenHash   string
-	certificate *x509.Certificate // verified by TLS
-}
-
-// identify reads the stream's token and client certificate. If it has both, both must hold.
-func identify(ctx context.Context) (id identity, _ error) {
-	if p, ok := peer.FromContext(ctx); ok {
-		if info, ok := connectionOf(p).AuthInfo.(grpccredentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
-			id.certificate = info.State.VerifiedChains[0][0]
-			id.gateway = id.certificate.Subject.CommonName
-		}
+func (c credentials) checkCertificate(certificate *x509.Certificate) error {
+	revoked, renamed := c.Former[certificate.Subject.CommonName]
+	if !renamed {
+		revoked = c.Revoked
 	}
-	header := metadata.ValueFromIncomingContext(ctx, "authorization")
-	if len(header) == 0 {
-		if id.certificate == nil {
-			return id, errors.New("it sent neither a token nor a client certificate that this hub trusts; " +
-				"`tidegate-hub token issue` makes a token")
-		}
-		return id, checkName(id.gateway)
+	if certificate.NotBefore.Before(revoked) {
+		return fmt.Errorf("the certificate has been revoked; a new one must be valid from after %s", revoked.Format(time.RFC3339))
 	}
-	token := strings.TrimPrefix(header[0], "Bearer ")
-	encoded, _, whole := strings.Cut(strings.TrimPrefix(token, tokenPrefix+"."), ".")
-	name, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !whole || err != nil || checkName(string(name)) != nil {
-		return id, errors.New("the token is not one that `tidegate-hub token issue` printed")
-	}
-	if id.certificate != nil && id.gateway != string(name) {
-		return id, fmt.Errorf("the token is for %q, but the certificate is for %.60q", name, id.gateway)
-	}
-	id.gateway = string(name)
-	id.tokenHash = hash(token)
-	return id, nil
-}
-
-// admit says why the credentials do not let id in.
-func (c credentials) admit(id identity) error {
-	if id.tokenHash != "" && !slices.ContainsFunc(c.Tokens, func(t Token) bool { return t.Hash == id.tokenHash }) {
-		return errors.New("the token has been revoked, or was not issued here")
-	}
-	if id.certificate != nil && id.certificate.NotBefore.Before(c.Revoked) {
-		return fmt.Errorf("the certificate has been revoked; a new one must be valid from after %s",
-			c.Revoked.Format(time.RFC3339))
-	}
-	if id.certificate != nil && time.Now().After(id.certificate.NotAfter) {
+	if time.Now().After(certificate.NotAfter) {
 		return errors.New("the certificate has expired")
 	}
 	return nil

@@ -70,8 +70,9 @@ type Hub struct {
 	releases   releaseCache
 	counts     counts
 	connecting *rate.Limiter
-	complaints *rate.Limiter   // paces the log of gateways that are turned away
-	lastWrites context.Context // outlasts the sessions by stopGrace
+	enrolling  *semaphore.Weighted // one at a time, since all write their token's entry
+	complaints *rate.Limiter       // paces the log of gateways that are turned away
+	lastWrites context.Context     // outlasts the sessions by stopGrace
 	serving    sync.WaitGroup
 
 	mu       sync.Mutex
@@ -93,6 +94,7 @@ func New(fleet *Fleet, limits Limits, log *slog.Logger) *Hub {
 		pulse:      newPulse(began),
 		releases:   releaseCache{turn: semaphore.NewWeighted(1)},
 		connecting: rate.NewLimiter(connectRate, connectRate),
+		enrolling:  semaphore.NewWeighted(1),
 		complaints: rate.NewLimiter(1, 20),
 		sessions:   map[string][]*session{},
 	}
@@ -209,7 +211,15 @@ func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {
 	if err != nil {
 		return h.turnedAway(h.log.With("address", address), status.Error(codes.Unauthenticated, err.Error()))
 	}
+	if err := h.awaitTurn(ctx); err != nil {
+		return h.turnedAway(h.log.With("gateway", id.ownName, "address", address), err)
+	}
+	id, names, err := h.authenticate(ctx, id)
+	if err != nil {
+		return h.turnedAway(h.log.With("gateway", id.ownName, "address", address), err)
+	}
 	s := newSession(h, stream, id, address)
+	s.names = names
 	s.conn = conn
 	if err := h.begin(s); err != nil {
 		s.end(err)
@@ -219,13 +229,18 @@ func (h *Hub) Connect(stream pb.UplinkService_ConnectServer) error {
 	return s.supervise()
 }
 
-// begin starts the session if there is room.
-func (h *Hub) begin(s *session) error {
-	ctx, cancel := context.WithTimeout(s.ctx, helloTimeout/3)
+// awaitTurn keeps new streams to connectRate.
+func (h *Hub) awaitTurn(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout/3)
 	defer cancel()
 	if h.connecting.Wait(ctx) != nil {
 		return status.Error(codes.Unavailable, "too many gateways are connecting to the hub at once")
 	}
+	return nil
+}
+
+// begin starts the session if there is room.
+func (h *Hub) begin(s *session) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.stopping {

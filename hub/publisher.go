@@ -39,6 +39,8 @@ type publisher struct {
 	gateway string
 	filter  string // matches all of the gateway's messages
 	counts  *counts
+	// authorize fails if the gateway may not write under this name.
+	authorize func() error
 
 	positions positions
 	past      *past   // a copy of the registry's, held only while epochs are changing
@@ -52,6 +54,11 @@ func (p *publisher) refresh(ctx context.Context) error {
 	m, err := last(ctx, p.fleet.data, p.filter)
 	if err != nil {
 		return err
+	}
+	if m.Header.Get(fenceHeader) != "" {
+		if err := p.authorize(); err != nil {
+			return err
+		}
 	}
 	if stored, ok := parsePositions(m.Header); ok {
 		p.positions = stored

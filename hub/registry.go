@@ -3,13 +3,14 @@ package hub
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Kind is one sort of entry in the registry, such as OfGateway + "labels.". An entry is JSON, and has a kind and a key.
-// A backup takes in every kind.
+// Kind is one sort of entry in the registry: a prefix, one word and a dot, such as OfGateway + "labels.".
+// An entry is JSON, and has a kind and a key. A backup takes in every kind.
 type Kind string
 
 const (
@@ -75,4 +76,34 @@ func (f *Fleet) eachEntry(ctx context.Context, filter string, visit func(subject
 	return scan(ctx, f.registry, jetstream.ConsumerConfig{FilterSubject: filter}, func(m jetstream.Msg) error {
 		return visit(m.Subject(), m.Data())
 	})
+}
+
+// errUnchanged is for a change that finds its work done, so that nothing is written.
+var errUnchanged = errors.New("the entry needs no change")
+
+func unlessUnchanged(err error) error {
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
+}
+
+// create writes an entry, unless the subject has one.
+func create[T any](ctx context.Context, f *Fleet, subject string, entry T) error {
+	return unlessUnchanged(update(ctx, f, subject, func(stored **T) error {
+		if *stored != nil {
+			return errUnchanged
+		}
+		*stored = &entry
+		return nil
+	}))
+}
+
+// ofGateway matches a gateway's entries of all the kinds that begin with OfGateway.
+func ofGateway(gateway string) string { return (OfGateway + "*.").Subject(gateway) }
+
+// has reports whether any entry matches the filter.
+func (f *Fleet) has(ctx context.Context, filter string) (bool, error) {
+	m, err := last(ctx, f.registry, filter)
+	return err == nil && m.Sequence > 0, err
 }

@@ -71,6 +71,15 @@ func (f *Fleet) Releases(ctx context.Context) ([]ReleaseFile, error) {
 	return files, nil
 }
 
+// OpenRelease reads a stored file.
+func (f *Fleet) OpenRelease(ctx context.Context, name string) (io.ReadCloser, error) {
+	store, _, err := f.findRelease(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return store.Get(ctx, name)
+}
+
 // RemoveRelease deletes a file.
 func (f *Fleet) RemoveRelease(ctx context.Context, name string) error {
 	store, _, err := f.findRelease(ctx, name)
@@ -108,12 +117,8 @@ func (h *Hub) ReadRelease(ctx context.Context, request *pb.ReadReleaseRequest) (
 	if err != nil {
 		return nil, status.Error(codes.Unauthenticated, err.Error())
 	}
-	known, _, err := read[credentials](ctx, h.fleet, credentialsOf+escape(id.gateway))
-	if err != nil {
-		return nil, unavailable(err)
-	}
-	if err := known.admit(id); err != nil {
-		return nil, status.Error(codes.Unauthenticated, err.Error())
+	if _, _, err := h.authenticate(ctx, id); err != nil {
+		return nil, err
 	}
 	store, info, err := h.fleet.findRelease(ctx, request.Name)
 	if isMissing(err) || err == nil && info.Size > MaxReleaseBytes {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	mathrand "math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,7 @@ var (
 // session is one gateway's stream.
 type session struct {
 	identity
+	names   []string // that its Hello may give
 	hub     *Hub
 	id      string
 	address string
@@ -81,6 +83,7 @@ func newSession(h *Hub, stream pb.UplinkService_ConnectServer, id identity, addr
 		healthLimiter: rate.NewLimiter(healthRate, healthBurst),
 	}
 	s.publisher = publisher{fleet: h.fleet, gateway: id.gateway, filter: Subject(id.gateway, "*"), counts: &h.counts}
+	s.publisher.authorize = s.authorize
 	s.ctx, s.end = context.WithCancelCause(stream.Context())
 	return s
 }
@@ -120,12 +123,12 @@ func (s *session) recheck() error {
 
 // authorize ends the session unless its credentials hold.
 func (s *session) authorize() error {
-	c, _, err := read[credentials](s.ctx, s.hub.fleet, credentialsOf+escape(s.gateway))
+	c, err := s.hub.fleet.credentials(s.ctx, s.gateway)
 	if err != nil {
 		return unavailable(err)
 	}
 	if err := c.admit(s.identity); err != nil {
-		s.end(status.Error(codes.Unauthenticated, err.Error()))
+		s.end(err)
 		return context.Cause(s.ctx)
 	}
 	return nil
@@ -173,7 +176,7 @@ func (s *session) greet() error {
 	if hello == nil {
 		return status.Error(codes.InvalidArgument, "the first message must be a Hello")
 	}
-	if hello.Gateway != s.gateway {
+	if !slices.Contains(s.names, hello.Gateway) {
 		return status.Errorf(codes.PermissionDenied, "its credentials are for %q, but it is named %.200q; "+
 			"set `gateway.name`, or issue a token for that name", s.gateway, hello.Gateway)
 	}

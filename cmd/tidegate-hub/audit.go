@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tidegate/hub"
+	"tidegate/internal/timerange"
 )
 
 // withFleet makes the RunE of a command that acts on the fleet, and audits it. The audit gets the command's name, and
@@ -49,17 +49,19 @@ func operator() string {
 
 func (c *cli) audit() *cobra.Command {
 	var asJSON bool
-	var age time.Duration
+	var start string
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "List what operators have done, oldest first",
 		Args:  cobra.NoArgs,
 		RunE: c.viewFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) error {
 			var since time.Time
-			if age < 0 {
-				return errors.New("--since must be a time span such as 24h")
-			} else if age > 0 {
-				since = time.Now().Add(-age)
+			if start != "" {
+				unix, err := timerange.ParseTime(start, time.Now())
+				if err != nil {
+					return fmt.Errorf("--since: %w", err)
+				}
+				since = time.UnixMilli(unix)
 			}
 			actions, err := fleet.Actions(ctx, since)
 			if err != nil {
@@ -78,6 +80,6 @@ func (c *cli) audit() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().DurationVar(&age, "since", 0, "list only this last `span`, such as 24h")
+	cmd.Flags().StringVar(&start, "since", "", "the `time` to list from, such as 24h or 2026-03-01")
 	return cmd
 }

@@ -51,12 +51,17 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&c.stateDir, "state-dir", "/var/lib/tidegate-hub", "the `folder` of the embedded server")
 	root.AddCommand(
 		c.audit(),
+		c.backup(),
 		c.call(),
+		c.enrol(),
 		c.export(),
 		c.forget(),
 		c.gateways(),
 		c.label(),
 		c.release(),
+		c.remove(),
+		c.rename(),
+		c.restore(),
 		c.run(),
 		c.tail(),
 		c.token(),
@@ -101,22 +106,29 @@ func (c *cli) connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return nc, nil
 }
 
+// connectToFleet connects to --nats, or else to the embedded server of a running hub.
+func (c *cli) connectToFleet() (*nats.Conn, error) {
+	if c.natsURL != "" {
+		return c.connect(c.natsURL)
+	}
+	url, err := hub.EmbeddedURL(c.stateDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no hub has run in %s; start `tidegate-hub run`, or give its --state-dir or --nats", c.stateDir)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; run this as root or as the hub's user", err)
+	}
+	nc, err := c.connect(url)
+	if err != nil {
+		return nil, fmt.Errorf("%w; is `tidegate-hub run` running?", err)
+	}
+	return nc, nil
+}
+
 // viewFleet makes the RunE of a command that only looks at the fleet. Any other command takes withFleet.
 func (c *cli) viewFleet(run fleetCommand) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		url := c.natsURL
-		if url == "" {
-			url, err = hub.EmbeddedURL(c.stateDir)
-			if errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("no hub has run in %s; start `tidegate-hub run`, or give its --state-dir or --nats", c.stateDir)
-			} else if err != nil {
-				return fmt.Errorf("%w; run this as root or as the hub's user", err)
-			}
-		}
-		nc, err := c.connect(url)
-		if err != nil && c.natsURL == "" {
-			return fmt.Errorf("%w; is `tidegate-hub run` running?", err)
-		} else if err != nil {
+	return func(cmd *cobra.Command, args []string) error {
+		nc, err := c.connectToFleet()
+		if err != nil {
 			return err
 		}
 		defer nc.Close()

@@ -42,6 +42,7 @@ func (c *cli) release() *cobra.Command {
 
 func eachFile(do func(context.Context, *hub.Fleet, string) error) fleetCommand {
 	return func(ctx context.Context, fleet *hub.Fleet, args []string) error {
+		hub.Note(ctx, "%q", args)
 		for _, arg := range args {
 			if err := do(ctx, fleet, arg); err != nil {
 				return err

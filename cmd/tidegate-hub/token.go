@@ -25,6 +25,7 @@ func (c *cli) token() *cobra.Command {
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
 			token, err := fleet.Issue(ctx, args[0])
 			if err == nil {
+				hub.Note(ctx, "token %s", hub.TokenID(token))
 				_, err = fmt.Println(token)
 			}
 			return err
@@ -54,6 +55,7 @@ func (c *cli) token() *cobra.Command {
 
 func revoke(ctx context.Context, fleet *hub.Fleet, args []string) error {
 	if len(args) == 2 {
+		hub.Note(ctx, "token %.8s", args[1])
 		return fleet.Revoke(ctx, args[0], args[1])
 	}
 	tokens, known, err := fleet.RevokeAll(ctx, args[0])

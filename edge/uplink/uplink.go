@@ -63,6 +63,8 @@ type Env struct {
 	Store   *state.Store
 	Meter   *link.Meter
 	Bill    *link.Bill // the month's count, which Meter adds to
+	// Enrolment holds the keys that the gateway has made for itself. All uplinks share it, so one can be renamed.
+	Enrolment state.Dir
 	// Holds, if set, reports whether the data budget makes a lane wait.
 	Holds func(message.Lane) bool
 	// Spare, if set, is how many more bytes the data budget allows before it makes a lane wait.

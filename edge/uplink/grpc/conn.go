@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"tidegate/edge/command"
@@ -36,6 +37,7 @@ type conn struct {
 	*transport
 	ctx        context.Context
 	end        context.CancelCauseFunc
+	proof      metadata.MD
 	client     pb.UplinkServiceClient
 	stream     pb.UplinkService_ConnectClient
 	maxMessage int

@@ -16,13 +16,16 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
+	"tidegate/internal/hint"
 	"tidegate/internal/inert"
 	"tidegate/internal/link"
 	"tidegate/internal/version"
+	"tidegate/internal/wire"
 	pb "tidegate/internal/wire/tidegatev1"
 )
 
@@ -47,11 +50,16 @@ type transport struct {
 func (t *transport) Dial(ctx context.Context, url link.URL) (uplink.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, connectTimeout, errNoWelcome)
 	defer cancel()
+	proof, err := t.login()
+	if err != nil {
+		return nil, err
+	}
 	socket, err := t.env.Meter.Dial(ctx, url.Address())
 	if err != nil {
 		return nil, err
 	}
 	c := newConn(t, socket)
+	c.proof = proof
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
 	defer stop()
@@ -96,7 +104,7 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 	context.AfterFunc(c.ctx, func() { _ = client.Close() })
 	c.client = pb.NewUplinkServiceClient(client)
 	c.stream, err = c.client.Connect(
-		c.withToken(c.ctx),
+		metadata.NewOutgoingContext(c.ctx, c.proof),
 		grpc.UseCompressor(gzip.Name),
 		grpc.MaxCallRecvMsgSize(2*command.MaxRequest),
 	)
@@ -111,6 +119,10 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 	asked := time.Now()
 	c.send(&pb.ConnectRequest{Body: &pb.ConnectRequest_Hello{Hello: hello}})
 	first, err := c.stream.Recv()
+	if status.Code(err) == codes.FailedPrecondition && c.proof.Get(wire.EnrolmentHeader) != nil {
+		return hint.With(fmt.Errorf("%w: %s", uplink.ErrAwaitsApproval, quote(status.Convert(err).Message())),
+			"ask the hub's operator to run `tidegate-hub enrol approve` for that request")
+	}
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
+	"tidegate/internal/wire"
 )
 
 // Kind is the `grpc` uplink.
@@ -19,7 +20,7 @@ var Kind = uplink.Kind{Name: "grpc", Settings: settings{}, Parse: parse}
 
 type settings struct {
 	uplink.Route
-	Token     conf.Secret   `yaml:"token" doc:"The token that the hub issued for this gateway; not needed with a client certificate."`
+	Token     conf.Secret   `yaml:"token" doc:"The token that the hub issued for this gateway, or an enrolment token; not needed with a client certificate."`
 	TLS       link.TLS      `yaml:"tls" doc:"Certificates for grpcs://."`
 	Linger    time.Duration `yaml:"linger" range:"0s,10m" doc:"How long normal messages wait to share a block, 500ms if left out; longer costs fewer bytes, but reaches the disk unless buffer.sync is longer still."`
 	Keepalive time.Duration `yaml:"keepalive" range:"1s,1h" doc:"Longest silence before the link is tested, 1m if left out."`
@@ -39,6 +40,9 @@ func parse(n conf.Node, _ *uplink.Site) uplink.Spec {
 	if strings.ContainsFunc(string(s.Token), func(r rune) bool { return r <= ' ' || r > '~' }) {
 		n.Get("token").Errorf("the token holds a space, or a character that is not printable ASCII; " +
 			"copy it again as the hub printed it")
+	}
+	if _, whole := wire.EnrolmentFleet(string(s.Token)); !whole && strings.HasPrefix(string(s.Token), wire.EnrolmentPrefix) {
+		n.Get("token").Errorf("the enrolment token is cut short; copy it again as the hub printed it")
 	}
 	urls := append([]link.URL{s.URL}, s.Fallback...)
 	for _, u := range urls {

@@ -24,7 +24,7 @@ func (t *transport) ReadRelease(ctx context.Context, name string, offset, length
 		return uplink.FilePart{}, uplink.ErrNotConnected
 	}
 	request := &pb.ReadReleaseRequest{Name: name, Offset: uint64(offset), Length: uint32(min(length, maxPart))}
-	response, err := c.client.ReadRelease(t.withToken(ctx), request)
+	response, err := c.client.ReadRelease(metadata.NewOutgoingContext(ctx, c.proof), request)
 	switch code := status.Code(err); {
 	case code == codes.NotFound:
 		return uplink.FilePart{}, uplink.ErrNoFile
@@ -35,11 +35,4 @@ func (t *transport) ReadRelease(ctx context.Context, name string, offset, length
 	}
 	body := io.NopCloser(bytes.NewReader(response.Data))
 	return uplink.FilePart{Body: body, Offset: offset, Size: int64(min(response.Size, 1<<62)), Tag: quote(response.Digest)}, nil
-}
-
-func (t *transport) withToken(ctx context.Context) context.Context {
-	if t.Token == "" {
-		return ctx
-	}
-	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+string(t.Token))
 }

@@ -1,0 +1,268 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// fenceHeader marks a message with no records and no positions, which a rename stores under the old name.
+// A write that a session has under way then fails, and the session looks at its credentials before it tries again.
+const fenceHeader = "Tidegate-Fence"
+
+var errRenaming = errors.New("a rename is unfinished")
+
+// Rename gives a gateway another name in the list and in its subjects. The gateway is not told, and need not be online.
+// Its credentials, positions and entries go along. Its stored records stay under the old name.
+// If Rename is cut short, it can be run again, and a hub finishes it when the gateway next connects.
+func (f *Fleet) Rename(ctx context.Context, from, to string) error {
+	if err := errors.Join(checkName(from), checkName(to)); err != nil {
+		return err
+	}
+	c, err := f.credentials(ctx, from)
+	if err != nil {
+		return err
+	}
+	if c.Leaving != to {
+		if err := f.beginRename(ctx, from, to, c); err != nil {
+			return err
+		}
+	}
+	return f.finishRename(ctx, from)
+}
+
+// beginRename reserves the new name, and then stops the gateway from connecting under the old.
+func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials) error {
+	if err := c.settled(from); err != nil {
+		return err
+	}
+	if listed, err := f.isListed(ctx, from, c); err != nil {
+		return err
+	} else if !listed {
+		return notListed(from, c)
+	}
+	if used, err := f.has(ctx, ofGateway(to)); err != nil {
+		return err
+	} else if used {
+		return fmt.Errorf("the name %q is in use, or has settings of its own; `remove` frees it", to)
+	}
+	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
+		if c.Arriving == from {
+			return nil
+		}
+		if listed, err := f.isListed(ctx, to, *c); err != nil {
+			return err
+		} else if listed {
+			return fmt.Errorf("there is a gateway %q already; `remove` frees its name", to)
+		}
+		if err := c.settled(to); err != nil {
+			return err
+		}
+		c.Arriving = from
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// If the gateway has had the new name before, the positions that it left there would hide the newer ones.
+	if used, err := f.has(ctx, Kind(presenceOf).Subject(to)); err != nil {
+		return err
+	} else if used {
+		if err := f.fence(ctx, to); err != nil {
+			return err
+		}
+	}
+	return f.changeCredentials(ctx, from, func(c *credentials) error {
+		c.Leaving = to
+		return nil
+	})
+}
+
+func notListed(gateway string, c credentials) error {
+	if c.RenamedTo != "" {
+		return fmt.Errorf("%q has been renamed to %q", gateway, c.RenamedTo)
+	}
+	return fmt.Errorf("%q is not in the list of gateways", gateway)
+}
+
+// finishRename moves a gateway that is leaving its name. The command and a hub may both be running it,
+// and the gateway may be back before the slower has done, so no step overwrites what is newer.
+func (f *Fleet) finishRename(ctx context.Context, from string) error {
+	old, err := f.credentials(ctx, from)
+	if err != nil || old.Leaving == "" {
+		return err
+	}
+	to := old.Leaving
+	if err := f.fence(ctx, from); err != nil {
+		return err
+	}
+	if err := f.copyPositions(ctx, from, to); err != nil {
+		return err
+	}
+	if err := f.copyEntries(ctx, from, to); err != nil {
+		return err
+	}
+	if err := f.copyCredentials(ctx, from, to, old); err != nil {
+		return err
+	}
+	if err := f.deleteEntries(ctx, from); err != nil {
+		return err
+	}
+	return unlessUnchanged(Update(ctx, f, credentialsOf, from, func(c *credentials) error {
+		if c.Leaving != to {
+			return errUnchanged
+		}
+		// RenamedTo is set already if the certificates for this name are those of a gateway that had it before.
+		*c = credentials{Revoked: time.Now().UTC(), RenamedTo: cmp.Or(c.RenamedTo, to)}
+		return nil
+	}))
+}
+
+// fence moves all of a name's positions to its past, and makes sure that no session stores a record unnoticed after that.
+func (f *Fleet) fence(ctx context.Context, gateway string) error {
+	filter := Subject(gateway, "*")
+	for {
+		live, sequence, err := f.livePositions(ctx, gateway)
+		if err != nil {
+			return err
+		}
+		if err := f.addToPast(ctx, gateway, live); err != nil {
+			return err
+		}
+		m := &nats.Msg{Subject: Subject(gateway, events), Header: positions{}.header(), Data: []byte("[]")}
+		m.Header.Set(fenceHeader, "1")
+		_, err = f.publishAfter(ctx, m, filter, sequence)
+		if err == nil {
+			break
+		}
+		if !overtaken(err) {
+			return err
+		}
+	}
+	return Update(ctx, f, presenceOf, gateway, func(p *presence) error {
+		p.Session = ""
+		p.Positions = nil
+		return nil
+	})
+}
+
+// livePositions are those that a session would begin with. sequence is that of the gateway's last message.
+func (f *Fleet) livePositions(ctx context.Context, gateway string) (_ positions, sequence uint64, _ error) {
+	m, err := last(ctx, f.data, Subject(gateway, "*"))
+	if err != nil {
+		return nil, 0, err
+	}
+	if stored, ok := parsePositions(m.Header); ok {
+		return stored, m.Sequence, nil
+	}
+	p, _, err := Read[presence](ctx, f, presenceOf, gateway)
+	return p.Positions, m.Sequence, err
+}
+
+func (f *Fleet) addToPast(ctx context.Context, gateway string, more positions) error {
+	if len(more) == 0 {
+		return nil
+	}
+	return Update(ctx, f, pastOf, gateway, func(p *past) error {
+		p.add(more)
+		return nil
+	})
+}
+
+// copyPositions has the records that are stored under one name count as repeats under another.
+func (f *Fleet) copyPositions(ctx context.Context, from, to string) error {
+	live, _, err := f.livePositions(ctx, from)
+	if err != nil {
+		return err
+	}
+	earlier, _, err := Read[past](ctx, f, pastOf, from)
+	if err != nil {
+		return err
+	}
+	return f.addToPast(ctx, to, slices.Concat(live, earlier.Positions))
+}
+
+// copyEntries copies the gateway's entries and whereabouts, where the new name has none.
+func (f *Fleet) copyEntries(ctx context.Context, from, to string) error {
+	err := f.eachEntry(ctx, ofGateway(from), func(subject string, data []byte) error {
+		kind := Kind(strings.TrimSuffix(subject, escape(from)))
+		return create(ctx, f, kind.Subject(to), json.RawMessage(data))
+	})
+	if err != nil {
+		return err
+	}
+	old, _, err := Read[presence](ctx, f, presenceOf, from)
+	if err != nil {
+		return err
+	}
+	if old.Online {
+		old.Online = false
+		old.Since = time.Now().UTC()
+	}
+	return unlessUnchanged(Update(ctx, f, presenceOf, to, func(p *presence) error {
+		if p.Hub != "" || old.Hub == "" {
+			return errUnchanged
+		}
+		*p = old
+		return nil
+	}))
+}
+
+// copyCredentials gives the new name the credentials, and then points each token and certificate at it.
+func (f *Fleet) copyCredentials(ctx context.Context, from, to string, old credentials) error {
+	former := map[string]time.Time{from: old.Revoked}
+	maps.Copy(former, old.Former)
+	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
+		if c.Arriving != from {
+			return errUnchanged
+		}
+		c.Arriving = ""
+		c.Tokens = old.Tokens
+		c.Former = maps.Clone(former)
+		if c.RenamedTo == from { // it takes back a name that it has had
+			c.RenamedTo = ""
+			c.Revoked = former[to]
+			delete(c.Former, to)
+		}
+		return nil
+	})
+	if unlessUnchanged(err) != nil {
+		return err
+	}
+	for _, token := range old.Tokens {
+		err := Update(ctx, f, keyOf, token.Hash, func(k *key) error {
+			k.Gateway = to
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return f.redirectCertificates(ctx, old.Former, from, to)
+}
+
+// redirectCertificates passes on the certificates for a gateway's former names. If to is empty, it revokes them.
+func (f *Fleet) redirectCertificates(ctx context.Context, former map[string]time.Time, from, to string) error {
+	for name := range former {
+		err := Update(ctx, f, credentialsOf, name, func(c *credentials) error {
+			if c.RenamedTo != from {
+				return errUnchanged
+			}
+			c.RenamedTo = to
+			c.Revoked = time.Now().UTC()
+			return nil
+		})
+		if unlessUnchanged(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
