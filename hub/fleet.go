@@ -28,9 +28,6 @@ const (
 	hubAlive      = "tidegate-hub.alive."
 )
 
-// DefaultRetention is how long a new stream keeps records.
-const DefaultRetention = 7 * 24 * time.Hour
-
 const (
 	// natsTimeout bounds one exchange with JetStream.
 	natsTimeout = 3 * time.Second
