@@ -63,6 +63,7 @@ func newRoot() *cobra.Command {
 		c.rename(),
 		c.restore(),
 		c.run(),
+		c.sink(),
 		c.tail(),
 		c.token(),
 		manual.Command(""),
