@@ -100,7 +100,8 @@ func (a *analysis) unknownName(name string, f flow, made map[string]set) string 
 		}
 	}
 	if f.readings.empty() {
-		return fmt.Sprintf("a message of a timer or rpc has no `%s`; fetch it with `lookup`, or write $devices.DEVICE.%[1]s", name)
+		return fmt.Sprintf("a message of a timer or rpc has no `%s`; "+
+			"fetch it with `lookup`, or write $devices.DEVICE.%[1]s", name)
 	}
 	return fmt.Sprintf("unknown point `%s`%s", name, conf.Suggest(name, known))
 }

@@ -223,11 +223,14 @@ sum: [{set: {type: summary}}]`
 	counted := 0
 	last := map[string]int64{}
 	for _, m := range r.emitted {
-		if n := m.Get("n").Int(); m.Schema.Type == "summary" {
+		switch m.Schema.Type {
+		case "summary":
 			counted += int(m.Get("n_count").Int())
-		} else if previous, ok := last[m.Device]; m.Schema.Type == message.Telemetry && ok && n <= previous {
-			t.Fatalf("device %s: %d after %d", m.Device, n, previous)
-		} else if m.Schema.Type == message.Telemetry {
+		case message.Telemetry:
+			n := m.Get("n").Int()
+			if previous, ok := last[m.Device]; ok && n <= previous {
+				t.Fatalf("device %s: %d after %d", m.Device, n, previous)
+			}
 			seen++
 			last[m.Device] = n
 		}

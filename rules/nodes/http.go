@@ -173,7 +173,8 @@ func (n *httpNode) answered(msg *rules.Message, a *link.Answer, err error) rules
 	}
 	if err == nil && n.Replace {
 		fields := fieldsOf(v)
-		if err = checkFields(fields); err == nil {
+		err = checkFields(fields)
+		if err == nil {
 			fill(msg, msg.Schema.Type, fields)
 		}
 	}

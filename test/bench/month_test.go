@@ -39,7 +39,8 @@ const meteredUplink = `uplinks:
 // BenchmarkMonth counts the manual's pump station on the wire, with TLS. It changes the
 // firewall, so it runs only in the empty network namespace that `make bench-month` gives it.
 func BenchmarkMonth(b *testing.B) {
-	if links, _ := os.ReadFile("/proc/net/dev"); os.Getenv("TIDEGATE_OWN_NETWORK") == "" || strings.Contains(string(links), "eth") {
+	links, _ := os.ReadFile("/proc/net/dev")
+	if os.Getenv("TIDEGATE_OWN_NETWORK") == "" || strings.Contains(string(links), "eth") {
 		b.Skip("run make bench-month")
 	}
 	lab.Build(b, "tidegate")

@@ -39,7 +39,8 @@ func TestThreeHundredDevicesOnAPhone(t *testing.T) {
 	t.Log("an update is light")
 	size := run[[2]int](b, `(e => [e.encodedBodySize, e.decodedBodySize])(
 		performance.getEntriesByType('resource').findLast(e => e.name.includes('view.json')))`)
-	if t.Logf("%d bytes on the wire for %d", size[0], size[1]); size[0] > 12_000 {
+	t.Logf("%d bytes on the wire for %d", size[0], size[1])
+	if size[0] > 12_000 {
 		t.Error("that is too many")
 	}
 

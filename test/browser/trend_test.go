@@ -112,7 +112,9 @@ devices:
 
 	t.Log("dragging over a quarter of the day zooms in on it")
 	box := run[[3]float64](b, `(r => [r.x, r.y + 50, r.width])(document.querySelector('.u-over').getBoundingClientRect())`)
-	x, y, width := box[0], box[1], box[2]
+	x := box[0]
+	y := box[1]
+	width := box[2]
 	b.do(chromedp.MouseEvent(chromedp.MouseMoved, x+width/4, y),
 		chromedp.MouseEvent(chromedp.MousePressed, x+width/4, y, chromedp.ButtonLeft),
 		chromedp.MouseEvent(chromedp.MouseMoved, x+width/2, y, chromedp.ButtonLeft),

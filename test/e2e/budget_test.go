@@ -85,7 +85,7 @@ uplinks:
 	before := polls.Load()
 	lab.Must(t, g.Stop())
 	sim.Await("the last value", func(r lab.Record) bool { return r.Values["n"].Int() >= before-1 })
-	readings := slices.DeleteFunc(sim.Records(), func(r lab.Record) bool { return r.Type != "" && r.Device != "other" })
+	readings := matching(sim.Records(), func(r lab.Record) bool { return r.Type == "" || r.Device == "other" })
 	if len(readings) != 2 || len(readings[0].Values) != 1 || readings[0].Values["n"].Int() != 1 {
 		t.Errorf("the thinned uplink got %+v", readings)
 	}
@@ -152,7 +152,7 @@ uplinks:
 	lab.Must(t, g.Call("history.resend", map[string]string{"since": "1h"}, nil))
 	end := sim.Await("the end of the history", func(r lab.Record) bool { return r.Type == "history_resent" })
 
-	readings := slices.DeleteFunc(sim.Records(), func(r lab.Record) bool { return r.Type != "" })
+	readings := matching(sim.Records(), func(r lab.Record) bool { return r.Type == "" })
 	if count := end.Values["count"].Int(); count < 10 || int(count) != len(readings)-1 {
 		t.Errorf("%d were counted as sent again, and %d came in all", count, len(readings))
 	}

@@ -80,9 +80,13 @@ func TestRefusedCommandsSayWhyAndWriteNothing(t *testing.T) {
 	audit := cloud.Await("the audit of a refusal", func(r lab.Record) bool {
 		return r.Type == "audit" && r.Values["id"].Text() == "a"
 	})
-	got := fmt.Sprint(audit.Device, audit.Values["caller"], audit.Values["point"], audit.Values["value"], audit.Values["result"])
-	if got != "boileruplink:cloud temp 1 not_writable" {
-		t.Errorf("the audit says %s", got)
+	if audit.Device != "boiler" {
+		t.Errorf("the audit is of the device %q", audit.Device)
+	}
+	for name, want := range map[string]string{"caller": "uplink:cloud", "point": "temp", "value": "1", "result": "not_writable"} {
+		if got := audit.Values[name].String(); got != want {
+			t.Errorf("the audit's %s is %s, want %s", name, got, want)
+		}
 	}
 }
 
@@ -158,8 +162,8 @@ func TestRestartAnswersAndComesBack(t *testing.T) {
 func TestAWriteWithNoDaemonIsCheckedAndAuditedLater(t *testing.T) {
 	g, device, cloud := startBoiler(t)
 	lab.Must(t, g.Stop())
-	if output, err := g.CLI("write", "boiler", "setpoint", "-6"); err == nil ||
-		!strings.Contains(output, "below the minimum of -5") {
+	output, err := g.CLI("write", "boiler", "setpoint", "-6")
+	if err == nil || !strings.Contains(output, "below the minimum of -5") {
 		t.Errorf("got %v: %s", err, output)
 	}
 	if output, err := g.CLI("write", "boiler", "setpoint", "-4.5"); err != nil || int16(device.Get(1)) != -45 {

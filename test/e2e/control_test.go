@@ -41,13 +41,6 @@ func wantPoint(t *testing.T, g *lab.Gateway, point, want string) {
 	}
 }
 
-func mustRun(t *testing.T, g *lab.Gateway, args ...string) {
-	t.Helper()
-	if output, err := g.CLI(args...); err != nil {
-		t.Fatalf("%q: %v\n%s", args, err, output)
-	}
-}
-
 func wantNotPermitted(t *testing.T, err error, why string) {
 	t.Helper()
 	if e, ok := errors.AsType[*command.Error](err); !ok || e.Code != command.NotPermitted || !strings.Contains(e.Message, why) {
@@ -164,8 +157,8 @@ uplinks: {cloud: {allow: [raw], mqtt: {url: "mqtt://`+broker+`"}}}`)
 
 	well.Set(0, 11)
 	cloud.Await("the rule's write", func(r lab.Record) bool { return r.Type == "audit" && r.Values["result"].Text() == "ok" })
-	refusals := slices.DeleteFunc(slices.Clone(cloud.Records()), func(r lab.Record) bool {
-		return r.Type != "audit" || !strings.HasPrefix(r.Values["caller"].Text(), "rule:") || r.Values["result"].Text() == "ok"
+	refusals := matching(cloud.Records(), func(r lab.Record) bool {
+		return r.Type == "audit" && strings.HasPrefix(r.Values["caller"].Text(), "rule:") && r.Values["result"].Text() != "ok"
 	})
 	// Each of the three commands ends a row of the rules' refusals, which is audited at its start and its end.
 	if len(refusals) == 0 || len(refusals) > 8 || !panel.Bit(0) {

@@ -54,9 +54,7 @@ func TestADropoutAndACorrectedScaleBookNothing(t *testing.T) {
 		from := len(cloud.Records())
 		var same []lab.Record
 		lab.Eventually(t, "readings of the value", func() bool {
-			same = slices.DeleteFunc(slices.Clone(cloud.Records()[from:]), func(r lab.Record) bool {
-				return r.Values["e"].Float() != value
-			})
+			same = matching(cloud.Records()[from:], func(r lab.Record) bool { return r.Values["e"].Float() == value })
 			return len(same) > 15
 		})
 		if got := same[len(same)-1].Values["e_total"]; got.Float() != total {

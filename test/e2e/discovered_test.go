@@ -8,7 +8,6 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/status"
-	"tidegate/internal/link"
 	"tidegate/internal/mqttconn"
 	"tidegate/test/lab"
 )
@@ -33,20 +32,9 @@ type homeBroker struct {
 
 func newHomeBroker(t *testing.T) *homeBroker {
 	h := &homeBroker{t: t, address: lab.Broker(t), written: make(chan string, 10)}
-	var url link.URL
-	lab.Must(t, url.UnmarshalText([]byte("mqtt://"+h.address)))
-	options := mqttconn.Options{
-		Settings: mqttconn.Settings{ClientID: "rooms", Keepalive: time.Hour},
-		Handle: func(m mqttconn.Incoming) {
-			h.written <- m.Topic + " " + string(m.Payload)
-			m.Ack()
-		},
-	}
-	var err error
-	h.conn, err = mqttconn.Dial(t.Context(), url, options)
-	lab.Must(t, err)
-	t.Cleanup(h.conn.Abort)
-	lab.Must(t, h.conn.Subscribe(t.Context(), "home/+/set"))
+	h.conn = lab.Subscribe(t, h.address, "home/+/set", func(m mqttconn.Incoming) {
+		h.written <- m.Topic + " " + string(m.Payload)
+	})
 	return h
 }
 

@@ -99,7 +99,8 @@ func TestHistoryIsSentAgainWithPermissionAndNewIdentitiesButNoAlarms(t *testing.
 		Next    int64
 	}
 	lab.Must(t, cloud.Call("history", map[string]any{"device": "meter", "points": []string{"n"}, "limit": 3}).Decode(&answer))
-	if len(answer.Records) < 3 || len(answer.Records[0].Values) != 1 || answer.Next != answer.Records[len(answer.Records)-1].TS+1 {
+	got := answer.Records
+	if len(got) < 3 || len(got[0].Values) != 1 || answer.Next != got[len(got)-1].TS+1 {
 		t.Errorf("%+v", answer)
 	}
 	stored := storedRecords(t, g, "meter", "--until", strconv.FormatInt(end, 10))

@@ -31,20 +31,20 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 	broker := lab.Broker(t)
 	rest := lab.FreeAddress(t)
 	socket := lab.FreeAddress(t)
-	port := func(address string) string { return address[strings.LastIndex(address, ":")+1:] }
 	const keys = `[{"key": "level", "type": "double", "value": "${v}"}]`
 	args := []string{"import", "tb-gateway"}
 	for name, text := range map[string]string{
 		"mqtt": fmt.Sprintf(`{"broker": {"host": "127.0.0.1", "port": %s}, "mapping": [{"topicFilter": "s/+/up",
-			"converter": {"deviceNameTopicExpression": "(?<=s/)(.*?)(?=/up)", "timeseries": %s}}]}`, port(broker), keys),
+			"converter": {"deviceNameTopicExpression": "(?<=s/)(.*?)(?=/up)", "timeseries": %s}}]}`, lab.Port(broker), keys),
 		"request": fmt.Sprintf(`{"host": %q,
 			"mapping": [{"url": "state", "converter": {"deviceNameJsonExpression": "Polled", "telemetry": %s}}],
 			"serverSideRpc": [{"methodFilter": "set", "requestUrlExpression": "set?to=${params}"}]}`, web.URL, keys),
 		"rest": fmt.Sprintf(`{"server": {"port": %s}, "mapping": [{"endpoint": "/in",
 			"security": {"type": "basic", "username": "u", "password": "a-long-password"},
-			"converter": {"deviceNameExpression": "${name}", "timeseries": %s}}]}`, port(rest), keys),
+			"converter": {"deviceNameExpression": "${name}", "timeseries": %s}}]}`, lab.Port(rest), keys),
 		"socket": fmt.Sprintf(`{"socket": {"port": %s},
-			"devices": [{"address": "*:*", "deviceName": "Raw", "telemetry": [{"key": "level", "byteFrom": 2}]}]}`, port(socket)),
+			"devices": [{"address": "*:*", "deviceName": "Raw", "telemetry": [{"key": "level", "byteFrom": 2}]}]}`,
+			lab.Port(socket)),
 	} {
 		path := filepath.Join(t.TempDir(), name+".json")
 		lab.Must(t, os.WriteFile(path, []byte(text), 0o600))
@@ -74,7 +74,8 @@ func TestImportedConnectorsKeepTheirDevicesAndMethods(t *testing.T) {
 	for _, name := range []string{"Hall", "Polled", "Pushed", "Raw"} {
 		lab.Eventually(t, name+"'s reading", func() bool { return strings.Contains(fmt.Sprint(server.Device(name)), "1.5") })
 	}
-	if reply := tbReply(t, server.Call("Polled", "set", "7")); len(writes) != 1 || <-writes != "/set?to=7" {
+	reply := tbReply(t, server.Call("Polled", "set", "7"))
+	if len(writes) != 1 || <-writes != "/set?to=7" {
 		t.Errorf("the method answered %s, and did not send its one request", reply)
 	}
 	if slices.Contains(server.Names(), "topic_s_up/Hall") {

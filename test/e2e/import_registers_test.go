@@ -26,10 +26,10 @@ func TestImportedMapsReadTrueValues(t *testing.T) {
 		g := lab.NewGateway(t, "")
 		path, err := filepath.Abs("../../importers/registers/testdata/" + c.file)
 		lab.Must(t, err)
-		profile, err := g.Command("import", "registers", path, "--addresses",
-			"wire", "--table", "holding", "--name", "map").Output()
+		importer := g.Command("import", "registers", path, "--addresses", "wire", "--table", "holding", "--name", "map")
+		profile, err := importer.Output()
 		lab.Must(t, err)
 		g.Configure("%sdevices: {m: {profile: map, modbus: {url: %q, timeout: 20s}}}", profile, url)
-		wantModbusOutput(t, g, "read m", c.want)
+		wantOutput(t, g, "read m", c.want)
 	}
 }

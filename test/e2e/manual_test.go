@@ -14,8 +14,8 @@ import (
 
 func TestTheDemoDeliversEverything(t *testing.T) {
 	t.Parallel()
-	output, err := exec.Command(lab.Build(t, "tidegate-demo"), "-gateway",
-		lab.Build(t, "tidegate"), "-period", "100ms").CombinedOutput()
+	demo := exec.Command(lab.Build(t, "tidegate-demo"), "-gateway", lab.Build(t, "tidegate"), "-period", "100ms")
+	output, err := demo.CombinedOutput()
 	for _, want := range []string{
 		"Status page:  http://127.0.0.1:",
 		`"alarm":"overheat"`,

@@ -44,17 +44,8 @@ func TestTheMBusExampleReadsItsMeters(t *testing.T) {
 	lab.Must(t, err)
 	config := strings.NewReplacer("192.0.2.25:10001", converter, "/dev/ttyUSB0", port).Replace(string(example))
 	g := lab.NewGateway(t, "%s", config)
-	expect := func(command string, wanted ...string) {
-		t.Helper()
-		out, _ := g.CLI(strings.Fields(command)...)
-		for _, want := range wanted {
-			if !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
-				t.Errorf("%s does not print %q:\n%s", command, want, out)
-			}
-		}
-	}
-	expect("read heat --trace", "> 10 7B 05 80 16", "energy_wh 12345000", "flow_temperature_c 70.5", "power_w no value")
-	expect("doctor", "port "+port)
+	wantOutput(t, g, "read heat --trace", "> 10 7B 05 80 16", "energy_wh 12345000", "flow_temperature_c 70.5", "power_w no value")
+	wantOutput(t, g, "doctor", "port "+port)
 
 	g.Start()
 	awaitReadings := func() {
@@ -64,10 +55,10 @@ func TestTheMBusExampleReadsItsMeters(t *testing.T) {
 		})
 	}
 	awaitReadings()
-	expect("read water", "litres 12345678 l", "volume_flow_m3h 0.025 m³/h")
+	wantOutput(t, g, "read water", "litres 12345678 l", "volume_flow_m3h 0.025 m³/h")
 	g.Configure("%s", strings.Replace(config, "scale: 1000, unit: l", "scale: 10, unit: hl", 1))
-	expect("reload")
+	wantOutput(t, g, "reload")
 	awaitReadings()
-	expect("read water", "litres 123456.78 hl")
-	expect("status", "heat", "water", "online")
+	wantOutput(t, g, "read water", "litres 123456.78 hl")
+	wantOutput(t, g, "status", "heat", "water", "online")
 }

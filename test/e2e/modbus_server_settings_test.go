@@ -21,12 +21,12 @@ modbus_server:
   units: {1: {points: [{device: station, point: setpoint, holding: 0}]}}`, address).Start()
 	first := connectHMI(t, "127.0.0.1", address)
 	second := connectHMI(t, "127.0.0.1", address)
-	first.await("[60]", 1, 3, 0, 1)
+	first.await("[60]", 1, readHolding, 0, 1)
 
 	began := time.Now()
 	for range 11 {
-		first.expect("[60]", 1, 3, 0, 1)
-		second.expect("[60]", 1, 3, 0, 1)
+		first.expect("[60]", 1, readHolding, 0, 1)
+		second.expect("[60]", 1, readHolding, 0, 1)
 	}
 	// Two may come at once, and the other 20 share the rate. A slow machine only makes this longer.
 	if took := time.Since(began); took < 900*time.Millisecond {

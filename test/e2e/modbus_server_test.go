@@ -16,6 +16,28 @@ import (
 	"tidegate/test/lab"
 )
 
+// Modbus functions.
+const (
+	readCoils      = 1
+	readHolding    = 3
+	readInput      = 4
+	writeCoil      = 5
+	writeRegister  = 6
+	diagnostics    = 8
+	writeRegisters = 16
+)
+
+// Modbus exceptions, as hmi.ask gives them.
+const (
+	illegalFunction = "exception 1"
+	illegalAddress  = "exception 2"
+	illegalValue    = "exception 3"
+	deviceFailure   = "exception 4"
+	deviceBusy      = "exception 6"
+	noPath          = "exception 10"
+	noReply         = "exception 11"
+)
+
 // hmi is a Modbus TCP client that shares no code with the gateway.
 type hmi struct {
 	net.Conn
@@ -33,7 +55,7 @@ func connectHMI(t *testing.T, from, address string) hmi {
 // ask returns a read's registers, "ok" for a write, the exception, or "closed". A request's values follow its address.
 func (h hmi) ask(unit, function byte, address uint16, values ...uint16) string {
 	body := binary.BigEndian.AppendUint16([]byte{unit, function}, address)
-	if function == 16 {
+	if function == writeRegisters {
 		body = append(body, 0, byte(len(values)), byte(2*len(values)))
 	}
 	body, _ = binary.Append(body, binary.BigEndian, values)
@@ -50,9 +72,9 @@ func (h hmi) ask(unit, function byte, address uint16, values ...uint16) string {
 		return fmt.Sprintf("foreign reply % X % X", header, reply)
 	case reply[1] == function|0x80:
 		return fmt.Sprint("exception ", reply[2])
-	case function > 4 && bytes.Equal(reply, body[:6]):
+	case function > readInput && bytes.Equal(reply, body[:6]):
 		return "ok"
-	case function < 3:
+	case function < readHolding:
 		return fmt.Sprintf("%d", reply[3:])
 	}
 	registers := make([]uint16, len(reply[3:])/2)
@@ -137,72 +159,72 @@ func startServed(t *testing.T) served {
 	s := served{boiler: boiler, cloud: lab.NewCloud(t, broker), address: lab.FreeAddress(t)}
 	s.Gateway = lab.NewGateway(t, servedSite, url, broker, s.address).Start()
 	s.hmi = connectHMI(t, "127.0.0.1", s.address)
-	s.await(fmt.Sprint(append(float32Registers(70.7), 22, 215)), 1, 3, 0, 4)
+	s.await(fmt.Sprint(append(float32Registers(70.7), 22, 215)), 1, readHolding, 0, 4)
 	return s
 }
 
 func TestTheModbusServerNeverServesAnOldOrWrappedNumber(t *testing.T) {
 	s := startServed(t)
-	s.expect("exception 2", 1, 3, 1, 2)
-	s.expect("exception 2", 1, 3, 0, 1)
-	s.expect("exception 2", 1, 3, 2, 9)
-	s.expect("exception 10", 5, 3, 0, 1)
-	s.expect("exception 1", 1, 8, 0, 0)
-	s.expect(fmt.Sprint(append(float32Registers(21.5), 0, 60, 0)), 2, 4, 0, 5)
-	s.expect("[215 0]", 7, 3, 0, 2)
+	s.expect(illegalAddress, 1, readHolding, 1, 2)
+	s.expect(illegalAddress, 1, readHolding, 0, 1)
+	s.expect(illegalAddress, 1, readHolding, 2, 9)
+	s.expect(noPath, 5, readHolding, 0, 1)
+	s.expect(illegalFunction, 1, diagnostics, 0, 0)
+	s.expect(fmt.Sprint(append(float32Registers(21.5), 0, 60, 0)), 2, readInput, 0, 5)
+	s.expect("[215 0]", 7, readHolding, 0, 2)
 
 	s.boiler.Set(0, 0xFFCE) // -5 °C, which an unsigned register cannot hold
-	s.await("[65531]", 1, 3, 2, 1)
-	s.expect("exception 4", 1, 3, 3, 1)
+	s.await("[65531]", 1, readHolding, 2, 1)
+	s.expect(deviceFailure, 1, readHolding, 3, 1)
 	if output, _ := s.CLI("status"); !strings.Contains(output, "boiler/temp, at unit 1 holding 3: -5 does not fit") {
 		t.Errorf("status does not explain it:\n%s", output)
 	}
 
 	noValue := func() {
 		t.Helper()
-		s.await("[32768]", 1, 3, 2, 1)
-		s.await("exception 4", 1, 3, 0, 2)
-		s.expect("[32704 0 0 60]", 2, 4, 0, 4)
+		s.await("[32768]", 1, readHolding, 2, 1)
+		s.await(deviceFailure, 1, readHolding, 0, 2)
+		s.expect("[32704 0 0 60]", 2, readInput, 0, 4)
 	}
 	s.boiler.Set(0, 0x8000)
 	noValue()
 	s.boiler.Set(0, 100)
-	s.await(fmt.Sprint(float32Registers(50)), 1, 3, 0, 2)
+	s.await(fmt.Sprint(float32Registers(50)), 1, readHolding, 0, 2)
 	s.boiler.Silence(true)
 	noValue()
-	s.expect("exception 11", 7, 3, 0, 1)
+	s.expect(noReply, 7, readHolding, 0, 1)
 	s.boiler.Silence(false)
-	s.await("[100]", 7, 3, 0, 1)
+	s.await("[100]", 7, readHolding, 0, 1)
 }
 
 func TestTheModbusServerWritesOnlyThroughTheCommandPath(t *testing.T) {
 	s := startServed(t)
-	s.expect("exception 1", 7, 6, 10, 50)
-	s.expect("exception 2", 1, 6, 13, 50)
-	s.expect("exception 3", 8, 6, 10, 91)
-	s.expect("exception 3", 8, 16, 10, 91, 0, 1)
-	s.expect("exception 2", 8, 6, 11, 1)
-	s.expect("exception 2", 8, 6, 13, 1)
-	s.expect("exception 2", 8, 16, 10, 50, 0, 1, 1)
-	s.expect("exception 2", 8, 5, 1, 0xFF00)
-	s.expect("exception 4", 8, 5, 0, 0xFF00) // the permissive
-	s.expect("exception 4", 1, 5, 3, 0xFF00)
+	s.expect(illegalFunction, 7, writeRegister, 10, 50)
+	s.expect(illegalAddress, 1, writeRegister, 13, 50)
+	s.expect(illegalValue, 8, writeRegister, 10, 91)
+	s.expect(illegalValue, 8, writeRegisters, 10, 91, 0, 1)
+	s.expect(illegalAddress, 8, writeRegister, 11, 1)
+	s.expect(illegalAddress, 8, writeRegister, 13, 1)
+	s.expect(illegalAddress, 8, writeRegisters, 10, 50, 0, 1, 1)
+	s.expect(illegalAddress, 8, writeCoil, 1, 0xFF00)
+	s.expect(deviceFailure, 8, writeCoil, 0, 0xFF00) // the permissive
+	s.expect(deviceFailure, 1, writeCoil, 3, 0xFF00)
 	if n := s.boiler.Writes(); n != 0 {
 		t.Errorf("%d refused writes reached the device", n)
 	}
-	s.expect("exception 2", 1, 6, 11, 0x4200)
-	s.expect("exception 3", 1, 6, 10, 2)
-	s.expect("exception 3", 1, 16, 11, 0x7FC0, 0)
-	s.expect("exception 3", 1, 16, 10, append([]uint16{1}, float32Registers(95)...)...)
-	s.expect(fmt.Sprint(append([]uint16{0}, float32Registers(60)...)), 1, 3, 10, 3)
+	s.expect(illegalAddress, 1, writeRegister, 11, 0x4200)
+	s.expect(illegalValue, 1, writeRegister, 10, 2)
+	s.expect(illegalValue, 1, writeRegisters, 11, 0x7FC0, 0)
+	s.expect(illegalValue, 1, writeRegisters, 10, append([]uint16{1}, float32Registers(95)...)...)
+	s.expect(fmt.Sprint(append([]uint16{0}, float32Registers(60)...)), 1, readHolding, 10, 3)
 
 	wanted := append([]uint16{1}, float32Registers(72.3)...)
-	s.expect("ok", 1, 16, 10, wanted...)
-	s.expect(fmt.Sprint(wanted), 1, 3, 10, 3)
-	s.expect("ok", 8, 16, 10, 50, 1, 2)
-	s.expect("[50 1 2]", 7, 3, 10, 3)
-	s.expect("ok", 1, 5, 3, 0xFF00)
-	s.await("[1]", 1, 1, 3, 1)
+	s.expect("ok", 1, writeRegisters, 10, wanted...)
+	s.expect(fmt.Sprint(wanted), 1, readHolding, 10, 3)
+	s.expect("ok", 8, writeRegisters, 10, 50, 1, 2)
+	s.expect("[50 1 2]", 7, readHolding, 10, 3)
+	s.expect("ok", 1, writeCoil, 3, 0xFF00)
+	s.await("[1]", 1, readCoils, 3, 1)
 
 	for _, want := range []string{"setpoint 72.3 ok", "limit 91 invalid_value", "pump true not_permitted", "  not_writable"} {
 		lab.Eventually(t, "the audit of "+want, func() bool {
@@ -216,24 +238,24 @@ func TestTheModbusServerWritesOnlyThroughTheCommandPath(t *testing.T) {
 
 	s.Kill()
 	s.Start()
-	connectHMI(t, "127.0.0.1", s.address).expect(fmt.Sprint(wanted), 1, 3, 10, 3)
+	connectHMI(t, "127.0.0.1", s.address).expect(fmt.Sprint(wanted), 1, readHolding, 10, 3)
 }
 
 func TestTheModbusServerBoundsItsClients(t *testing.T) {
 	s := startServed(t)
-	connectHMI(t, "127.0.0.4", s.address).expect("closed", 1, 3, 2, 1)
+	connectHMI(t, "127.0.0.4", s.address).expect("closed", 1, readHolding, 2, 1)
 
 	first := connectHMI(t, "127.0.0.2", s.address)
-	first.expect("[22]", 1, 3, 2, 1)
+	first.expect("[22]", 1, readHolding, 2, 1)
 	for range 5 {
-		connectHMI(t, "127.0.0.2", s.address).expect("[22]", 1, 3, 2, 1)
+		connectHMI(t, "127.0.0.2", s.address).expect("[22]", 1, readHolding, 2, 1)
 	}
-	first.expect("closed", 1, 3, 2, 1)
-	s.expect("[22]", 1, 3, 2, 1)
+	first.expect("closed", 1, readHolding, 2, 1)
+	s.expect("[22]", 1, readHolding, 2, 1)
 
 	garbled := connectHMI(t, "127.0.0.2", s.address)
 	_, _ = garbled.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
-	garbled.expect("closed", 1, 3, 2, 1)
+	garbled.expect("closed", 1, readHolding, 2, 1)
 
 	// Requests may come in pieces, and several at once.
 	two := bytes.Repeat(modbussim.TCP.Frame([]byte{0, 1}, []byte{1, 3, 0, 2, 0, 1}), 2)
@@ -246,8 +268,8 @@ func TestTheModbusServerBoundsItsClients(t *testing.T) {
 		t.Errorf("got % X (%v), want % X", got, err, want)
 	}
 
-	lab.Eventually(t, "writes to be refused as too many", func() bool { return s.ask(7, 6, 10, 1) == "exception 6" })
-	s.expect("[22]", 1, 3, 2, 1)
+	lab.Eventually(t, "writes to be refused as too many", func() bool { return s.ask(7, writeRegister, 10, 1) == deviceBusy })
+	s.expect("[22]", 1, readHolding, 2, 1)
 }
 
 func TestTheModbusServerFollowsReloadsAndTheAgeOfValues(t *testing.T) {
@@ -268,20 +290,20 @@ modbus_server:
 	address := lab.FreeAddress(t)
 	g := lab.NewGateway(t, site, url, 0, address).Start()
 	h := connectHMI(t, "127.0.0.1", address)
-	h.await("[5]", 255, 4, 0, 1)
-	h.await("exception 4", 1, 4, 1, 1)
-	h.expect("[5]", 1, 4, 0, 1)
+	h.await("[5]", 255, readInput, 0, 1)
+	h.await(deviceFailure, 1, readInput, 1, 1)
+	h.expect("[5]", 1, readInput, 0, 1)
 
 	g.Configure(site, url, 1, address)
 	lab.Must(t, g.Call("reload", nil, nil))
-	if got := h.ask(1, 4, 0, 1); got != "[6]" && got != "exception 4" {
+	if got := h.ask(1, readInput, 0, 1); got != "[6]" && got != deviceFailure {
 		t.Errorf("after the point was moved, the same connection read %s", got)
 	}
-	h.await("[6]", 1, 4, 0, 1)
+	h.await("[6]", 1, readInput, 0, 1)
 
 	g.Configure("")
 	lab.Must(t, g.Call("reload", nil, nil))
-	h.expect("closed", 1, 4, 0, 1)
+	h.expect("closed", 1, readInput, 0, 1)
 }
 
 func TestTheModbusServerOnALineAnswersOnlyItsOwnUnits(t *testing.T) {

@@ -35,10 +35,10 @@ func TestLikeMetersGoFromAScanToReadingsWithOneEntry(t *testing.T) {
 	lab.Must(t, os.WriteFile(filepath.Join(g.Dir, "meter.yaml"), []byte(profile), 0o600))
 	g.Configure("include: meter.yaml\n%s", devices)
 	read := func() {
-		wantModbusOutput(t, g, "read meter-[25] v*", "meter-2: volts 230.2 V meter-5: volts 230.5 V")
-		wantModbusOutput(t, g, "read meter-3 --json am*", `"values":{"amps":7}}`)
-		wantModbusOutput(t, g, "read meter-3 volt", "did you mean `volts`")
-		wantModbusOutput(t, g, "read pump*", "no device matches")
+		wantOutput(t, g, "read meter-[25] v*", "meter-2: volts 230.2 V meter-5: volts 230.5 V")
+		wantOutput(t, g, "read meter-3 --json am*", `"values":{"amps":7}}`)
+		wantOutput(t, g, "read meter-3 volt", "did you mean `volts`")
+		wantOutput(t, g, "read pump*", "no device matches")
 	}
 	read()
 	g.Start()
@@ -46,10 +46,10 @@ func TestLikeMetersGoFromAScanToReadingsWithOneEntry(t *testing.T) {
 
 	edited := strings.Replace(profile, "amps", "current", 1)
 	lab.Must(t, os.WriteFile(filepath.Join(g.Dir, "meter.yaml"), []byte(edited), 0o600))
-	wantModbusOutput(t, g, "status", "An included file has changed")
-	wantModbusOutput(t, g, "reload", "reloaded")
-	wantModbusOutput(t, g, "read meter-1", "current 7")
-	if output := wantModbusOutput(t, g, "status"); strings.Contains(output, "has changed") {
+	wantOutput(t, g, "status", "An included file has changed")
+	wantOutput(t, g, "reload", "reloaded")
+	wantOutput(t, g, "read meter-1", "current 7")
+	if output := wantOutput(t, g, "status"); strings.Contains(output, "has changed") {
 		t.Errorf("after a reload: %s", output)
 	}
 }
@@ -61,19 +61,19 @@ func TestAMovedSunSpecModelGivesNoValueAndTakesNoWrite(t *testing.T) {
 	meter := []uint16{64001, 11, 800, 1, 0x8000, 0x8000, 0, 9, 0x7FC0, 0, 0, 0, 1}
 	device.Set(50000, slices.Concat(marker, meter, []uint16{0xFFFF, 0})...)
 	g := lab.NewGateway(t, "")
-	wantModbusOutput(t, g, "scan --units 1 --timeout 20s "+url, "SunSpec model 64001 at 50002")
+	wantOutput(t, g, "scan --units 1 --timeout 20s "+url, "SunSpec model 64001 at 50002")
 
 	models, err := filepath.Abs("../../importers/sunspec/testdata")
 	lab.Must(t, err)
 	profile, err := g.Command("import", "sunspec", url, models, "--writable", "--timeout", "20s").Output()
 	lab.Must(t, err)
 	g.Configure("%sdevices: {pv: {profile: inverter, modbus: {url: %q, timeout: 20s}}}", profile, url)
-	wantModbusOutput(t, g, "read pv", `W 8000 W W_SF 1 WH 0.9 Conn "LIVE"`)
-	wantModbusOutput(t, g, "write pv Conn LIVE", "wrote")
+	wantOutput(t, g, "read pv", `W 8000 W W_SF 1 WH 0.9 Conn "LIVE"`)
+	wantOutput(t, g, "write pv Conn LIVE", "wrote")
 
 	device.Set(50002, slices.Concat([]uint16{64003, 1, 5}, meter)...)
-	wantModbusOutput(t, g, "read pv W", "no value: it requires `model_64001` to be 64001, and holding 50002 holds 64003")
-	wantModbusOutput(t, g, "write pv Conn OFF", "nothing was written")
+	wantOutput(t, g, "read pv W", "no value: it requires `model_64001` to be 64001, and holding 50002 holds 64003")
+	wantOutput(t, g, "write pv Conn OFF", "nothing was written")
 	if device.Writes() != 1 {
 		t.Errorf("%d writes, want only the first", device.Writes())
 	}
@@ -82,7 +82,7 @@ func TestAMovedSunSpecModelGivesNoValueAndTakesNoWrite(t *testing.T) {
 	profile, err = g.Command("import", "registers", file, "--base", "50005").Output()
 	lab.Must(t, err)
 	g.Configure("%sdevices: {pv: {profile: model_64001, modbus: {url: %q, timeout: 20s}}}", profile, url)
-	if output := wantModbusOutput(t, g, "read pv --json", `"W":8000`); strings.Contains(output, "errors") {
+	if output := wantOutput(t, g, "read pv --json", `"W":8000`); strings.Contains(output, "errors") {
 		t.Errorf("points that are not implemented are errors: %s", output)
 	}
 }
@@ -107,13 +107,13 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 		!strings.Contains(string(s.Metrics()), "tidegate_healthy 1") {
 		t.Errorf("the site is %s, with the device %s: %v", s.Health, s.Devices[0].State, s.Problems)
 	}
-	wantModbusOutput(t, g, "status", "0 of 1 online, 1 asleep")
-	wantModbusOutput(t, g, "doctor", "0 of 1 online, 1 asleep")
+	wantOutput(t, g, "status", "0 of 1 online, 1 asleep")
+	wantOutput(t, g, "doctor", "0 of 1 online, 1 asleep")
 
 	g.Configure(config, "1ms", url, broker)
-	wantModbusOutput(t, g, "reload")
+	wantOutput(t, g, "reload")
 	cloud.Await("too long a sleep", func(r lab.Record) bool {
 		return r.Type == "offline" && strings.Contains(r.Values["reason"].Text(), "slept for longer than 1ms")
 	})
-	wantModbusOutput(t, g, "status", "Device pv has been offline")
+	wantOutput(t, g, "status", "Device pv has been offline")
 }

@@ -4,23 +4,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"tidegate/sim/modbussim"
 	"tidegate/test/lab"
 )
-
-func wantModbusOutput(t *testing.T, g *lab.Gateway, args string, parts ...string) string {
-	t.Helper()
-	output, _ := g.CLI(strings.Fields(args)...)
-	for _, part := range parts {
-		if !strings.Contains(strings.Join(strings.Fields(output), " "), part) {
-			t.Errorf("tidegate %s printed\n%s\nwant %q", args, output, part)
-		}
-	}
-	return output
-}
 
 func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 	t.Parallel()
@@ -31,12 +19,12 @@ func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 	g := lab.NewGateway(t, "")
 	url := "rtu://" + port
 
-	wantModbusOutput(t, g, "scan "+url+" --units 7 --timeout 20s",
+	wantOutput(t, g, "scan "+url+" --units 7 --timeout 20s",
 		`modbus: {url: "`+url+`", baud: 9600, parity: none, unit: 7}`, "found 1 unit")
-	wantModbusOutput(t, g, "scan "+url+" --units 8 --baud 9600 --timeout 5ms", "trying unit 8 at 9600 8N1", "no unit answered")
-	wantModbusOutput(t, g, "raw "+url+" --unit 7 --register 40001 --trace --timeout 20s",
+	wantOutput(t, g, "scan "+url+" --units 8 --baud 9600 --timeout 5ms", "trying unit 8 at 9600 8N1", "no unit answered")
+	wantOutput(t, g, "raw "+url+" --unit 7 --register 40001 --trace --timeout 20s",
 		"0 40001 2B85 11141", "0 float32 9.468925e-13 230.17", "> 07 03 00 00 00 02 C4 6D")
-	wantModbusOutput(t, g, "raw "+url+" --unit 8 --holding 0 --timeout 5ms", "timeout: no reply from unit 8")
+	wantOutput(t, g, "raw "+url+" --unit 8 --holding 0 --timeout 5ms", "timeout: no reply from unit 8")
 	if meter.Writes() != 0 {
 		t.Error("commissioning wrote to the device")
 	}
@@ -44,17 +32,17 @@ func TestACabinetIsBroughtUpWithTheBinaryAlone(t *testing.T) {
 	sheet := filepath.Join(g.Dir, "meter.csv")
 	lab.Must(t, os.WriteFile(sheet,
 		[]byte("Meter\r\n\r\nRegister;Name;Format;Faktor;R/W\r\n40001;volts;FLOAT;;R\r\n40003;limit;U16;0,1;R/W\r\n"), 0o600))
-	wantModbusOutput(t, g, "import registers "+sheet, "--addresses register")
+	wantOutput(t, g, "import registers "+sheet, "--addresses register")
 	profile, err := g.Command("import", "registers", sheet, "--addresses", "register", "--order", "CDAB", "--writable").Output()
 	lab.Must(t, err)
 	g.Configure("%sdevices: {m: {profile: meter, modbus: {url: %q, unit: 7, timeout: 20s}}}", profile, url)
-	wantModbusOutput(t, g, "read m", "volts 230.17 limit 21.5")
-	wantModbusOutput(t, g, "write m limit 6553.6", "does not fit")
+	wantOutput(t, g, "read m", "volts 230.17 limit 21.5")
+	wantOutput(t, g, "write m limit 6553.6", "does not fit")
 
 	g.Start()
-	wantModbusOutput(t, g, "write m limit 30.5", "wrote 30.5")
-	wantModbusOutput(t, g, "raw m --holding 2 --count 1", "2 40003 0131 305")
-	wantModbusOutput(t, g, "scan "+url, "in use by another program")
+	wantOutput(t, g, "write m limit 30.5", "wrote 30.5")
+	wantOutput(t, g, "raw m --holding 2 --count 1", "2 40003 0131 305")
+	wantOutput(t, g, "scan "+url, "in use by another program")
 }
 
 func TestModbusSurvivesAMissingAndARepluggedAdapter(t *testing.T) {
@@ -99,6 +87,6 @@ func TestModbusFramingMismatchIsNamed(t *testing.T) {
 			}(conn)
 		}
 	}()
-	wantModbusOutput(t, lab.NewGateway(t, ""), "raw --holding 0 --timeout 20s tcp://"+listener.Addr().String(),
+	wantOutput(t, lab.NewGateway(t, ""), "raw --holding 0 --timeout 20s tcp://"+listener.Addr().String(),
 		"try rtu+tcp://"+listener.Addr().String())
 }

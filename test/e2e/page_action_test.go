@@ -46,7 +46,8 @@ func TestThePageActsOnlyIfAllowedOnceAndInTime(t *testing.T) {
 		return fmt.Sprintf("%d.%d", at.Boot, at.Mono-age)
 	}
 	write := func(id, ticket, point, value string) string {
-		return fmt.Sprintf(`{"id":%q,"ticket":%q,"device":"pump","point":%q,"kind":"number","value":%q}`, id, ticket, point, value)
+		const action = `{"id":%q,"ticket":%q,"device":"pump","point":%q,"kind":"number","value":%q}`
+		return fmt.Sprintf(action, id, ticket, point, value)
 	}
 	status, _ := postAction(t, page, "application/json", write("a", ticket(0), "speed", "1"))
 	if status != http.StatusMethodNotAllowed {

@@ -9,35 +9,16 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
-	"tidegate/internal/link"
 	"tidegate/internal/mqttconn"
 	"tidegate/test/lab"
 )
-
-// subscribe gives take each publication that fits a filter, until the test ends.
-func subscribe(t *testing.T, broker, filter string, take func(mqttconn.Incoming)) {
-	t.Helper()
-	var address link.URL
-	lab.Must(t, address.UnmarshalText([]byte("mqtt://"+broker)))
-	listener, err := mqttconn.Dial(t.Context(), address, mqttconn.Options{
-		Settings: mqttconn.Settings{ClientID: "listener", Keepalive: time.Hour},
-		Handle: func(m mqttconn.Incoming) {
-			take(m)
-			m.Ack()
-		},
-	})
-	lab.Must(t, err)
-	t.Cleanup(listener.Abort)
-	lab.Must(t, listener.Subscribe(t.Context(), filter))
-}
 
 func TestPublishKeepsAValueInsideItsTopicLevel(t *testing.T) {
 	t.Parallel()
 	broker := lab.Broker(t)
 	var arrived sync.Map
-	subscribe(t, broker, "site/#", func(m mqttconn.Incoming) { arrived.Store(m.Topic, string(m.Payload)) })
+	lab.Subscribe(t, broker, "site/#", func(m mqttconn.Incoming) { arrived.Store(m.Topic, string(m.Payload)) })
 
 	device, url := lab.Modbus(t)
 	device.Set(0, 7)
@@ -72,7 +53,7 @@ func TestPublishWaitsOutAnOutageAndHangsUpWhenItsNodeGoes(t *testing.T) {
 	t.Parallel()
 	broker := lab.Broker(t)
 	var arrived sync.Map
-	subscribe(t, broker, "site", func(m mqttconn.Incoming) { arrived.Store(string(m.Payload), true) })
+	lab.Subscribe(t, broker, "site", func(m mqttconn.Incoming) { arrived.Store(string(m.Payload), true) })
 	has := func(n int64) bool {
 		_, ok := arrived.Load(fmt.Sprintf(`{"n":%d}`, n))
 		return ok

@@ -87,8 +87,7 @@ func TestStatusWorksWhileTheFileIsNotYAML(t *testing.T) {
 		t.Errorf("while it runs: %s", output)
 	}
 	lab.Must(t, g.Stop())
-	if output, _ := g.CLI("status"); !strings.Contains(output, "tidegate is not running") ||
-		!strings.Contains(output, "not valid YAML") {
+	if output, _ := g.CLI("status"); !containsAll(output, "tidegate is not running", "not valid YAML") {
 		t.Errorf("once it has stopped: %s", output)
 	}
 }

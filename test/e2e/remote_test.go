@@ -254,10 +254,7 @@ func TestAGatewayThatKeepsDyingGoesBackButNotForPowerCuts(t *testing.T) {
 	s.wantVerdict("accepted", "")
 	for range 6 {
 		s.Kill()
-		inMemory, _ := filepath.Glob(filepath.Join(s.Dir, "tidegate-*"))
-		for _, dir := range inMemory {
-			lab.Must(t, os.RemoveAll(dir))
-		}
+		s.ClearTmpfs()
 		s.Start()
 	}
 	s.wantRunning("flow:", "remote")

@@ -144,8 +144,7 @@ func TestAConfigFitsInMemoryOrIsRefused(t *testing.T) {
 	}
 	for name, text := range map[string]string{"aliases": byAliases.String(), "overrides": byOverrides.String()} {
 		answer := cloud.Call("config.set", map[string]string{"yaml": text + uplinks})
-		if answer.Error == nil || answer.Error.Code != command.InvalidConfig ||
-			!strings.Contains(answer.Error.Message, "too large for") {
+		if e := answer.Error; e == nil || e.Code != command.InvalidConfig || !strings.Contains(e.Message, "too large for") {
 			t.Errorf("%s: got %.300s", name, answer.JSON())
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,8 +30,11 @@ func TestSerialSensorsWithAndWithoutTheDaemon(t *testing.T) {
 		return near.Name()
 	}
 	gps := port(func(line io.ReadWriter) {
-		for err := error(nil); err == nil; time.Sleep(20 * time.Millisecond) {
-			_, err = io.WriteString(line, "$GPGLL,4830.000,N,01115.000,W,120000,A*30\r\n")
+		for {
+			if _, err := io.WriteString(line, "$GPGLL,4830.000,N,01115.000,W,120000,A*30\r\n"); err != nil {
+				return
+			}
+			time.Sleep(20 * time.Millisecond)
 		}
 	})
 	bath := port(func(line io.ReadWriter) {
@@ -200,7 +204,7 @@ uplinks:
 	}
 	lab.Must(t, g.Stop())
 	for _, r := range site.Records() {
-		if r.Device != "all/pump" && r.Device != "all" && r.Device != "" || r.Type == "rejected" {
+		if !slices.Contains([]string{"all/pump", "all", ""}, r.Device) || r.Type == "rejected" {
 			t.Fatalf("read back: %+v", r)
 		}
 	}

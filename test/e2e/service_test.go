@@ -73,8 +73,7 @@ func TestDoctorLeavesARunningGatewayAlone(t *testing.T) {
 	broker := lab.Broker(t)
 	cloud := lab.NewCloud(t, broker)
 	g := lab.NewGateway(t, `uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, broker)
-	if output, _ := g.CLI("doctor"); !strings.Contains(output, "daemon: it is not running") ||
-		!strings.Contains(output, broker+" answers") {
+	if output, _ := g.CLI("doctor"); !containsAll(output, "daemon: it is not running", broker+" answers") {
 		t.Error(output)
 	}
 	g.Start()

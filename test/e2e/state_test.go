@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -61,14 +60,12 @@ func (m *metered) cutPower() {
 func (m *metered) next() lab.Record {
 	after := m.polls.Load() + 1
 	seen := len(m.cloud.Records())
-	var found lab.Record
+	var found []lab.Record
 	lab.Eventually(m.t, "a new reading", func() bool {
-		return slices.ContainsFunc(m.cloud.Records()[seen:], func(r lab.Record) bool {
-			found = r
-			return r.Type == "" && r.Values["n"].Int() > after
-		})
+		found = matching(m.cloud.Records()[seen:], func(r lab.Record) bool { return r.Type == "" && r.Values["n"].Int() > after })
+		return len(found) > 0
 	})
-	return found
+	return found[0]
 }
 
 func (m *metered) wantNext(want map[string]string) {
@@ -235,7 +232,8 @@ func TestTheStateOfTheFirstReleaseOpensWhole(t *testing.T) {
 	m.takeFirstRelease()
 	m.meter.Set(meterTemp, 90, 0)
 	m.link.Cut(true)
-	m.Start().Kill()
+	m.Start()
+	m.Kill()
 	m.Start()
 	m.wantAllOfTheFirstRelease()
 }

@@ -2,37 +2,15 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os/exec"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"tidegate/edge/status"
 	"tidegate/test/lab"
 )
-
-// awaitCLI runs a command until it has the exit status and its output fits all the patterns.
-func awaitCLI(t *testing.T, g *lab.Gateway, args string, exit int, patterns ...string) {
-	t.Helper()
-	var output string
-	defer func() {
-		if t.Failed() {
-			t.Logf("the last output of %s:\n%s", args, output)
-		}
-	}()
-	lab.Eventually(t, fmt.Sprintf("%s to exit with %d and print %q", args, exit, patterns), func() bool {
-		var err error
-		output, err = g.CLI(strings.Fields(args)...)
-		failure, _ := errors.AsType[*exec.ExitError](err)
-		return (err == nil && exit == 0 || failure != nil && failure.ExitCode() == exit) &&
-			!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).MatchString(output) })
-	})
-}
 
 func TestStatusTellsWhetherItWorksAndWhyNot(t *testing.T) {
 	t.Parallel()
@@ -66,15 +44,15 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	awaitCLI(t, g, "status", 1, `lab: FAULT`, `Uplink cloud has been down`,
 		`Device boiler has been offline for .*\s+timeout: .*\s+Check `, `Buffer +[1-9]\d* messages? waiting.*oldest`)
 	awaitCLI(t, g, "status boiler", 1, `temp +90 °C .* stale`)
-	if code, body := lab.Fetch(t, page+"healthz"); code != http.StatusServiceUnavailable ||
-		!strings.Contains(body, "fault: Device boiler") {
+	code, body := lab.Fetch(t, page+"healthz")
+	if code != http.StatusServiceUnavailable || !strings.Contains(body, "fault: Device boiler") {
 		t.Errorf("/healthz: %d %s", code, body)
 	}
 	if code, body := lab.Fetch(t, page+"livez"); code != http.StatusOK {
 		t.Errorf("/livez: %d %s", code, body)
 	}
-	if _, body := lab.Fetch(t, page+"metrics"); !strings.Contains(body,
-		`tidegate_device_up{device="boiler",driver="modbus"} 0`) || !strings.Contains(body, "\ntidegate_healthy 0") {
+	_, body = lab.Fetch(t, page+"metrics")
+	if !containsAll(body, `tidegate_device_up{device="boiler",driver="modbus"} 0`, "\ntidegate_healthy 0") {
 		t.Errorf("/metrics:\n%s", body)
 	}
 
@@ -152,8 +130,8 @@ func TestAnUplinkGetsAShortStatusUnlessItAsksForMore(t *testing.T) {
 	if strings.Contains(string(shortText), `"values"`) {
 		t.Errorf("the status has values that were not asked for: %s", shortText)
 	}
-	if s, text := ask(status.Params{Values: []string{"d59"}}); s.Devices[0].Name != "d59" ||
-		s.Devices[0].Values[0].Quality != status.Good {
+	s, text := ask(status.Params{Values: []string{"d59"}})
+	if d := s.Devices[0]; d.Name != "d59" || d.Values[0].Quality != status.Good {
 		t.Errorf("%s", text)
 	}
 	if s, text := ask(status.Params{All: true}); s.Shortened || len(s.Devices) != 61 {

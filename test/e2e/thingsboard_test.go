@@ -164,13 +164,12 @@ func TestAnImportedGatewayServesThingsBoard(t *testing.T) {
 	device, url := lab.Modbus(t)
 	device.Set(0, 0x0102, 0x0304, 0x0080, 0xD700)
 	device.SetBit(0, true)
-	port := func(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
 	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
 		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` +
-			port(address) + `, "security": {"accessToken": "tok"},
+			lab.Port(address) + `, "security": {"accessToken": "tok"},
 			"remoteConfiguration": true}, "connectors": [{"name": "Plant", "type": "modbus", "configuration": "plant.json"}]}`,
 		"plant.json": `{"master": {"slaves": [{"host": "127.0.0.1", "port": ` +
-			port(url) + `, "type": "tcp", "method": "socket", "unitId": 1,
+			lab.Port(url) + `, "type": "tcp", "method": "socket", "unitId": 1,
 			"deviceName": "Pump 1", "deviceType": "pump", "pollPeriod": 20,
 			"timeseries": [
 				{"tag": "total", "type": "32uint", "functionCode": 3, "objectsCount": 2, "address": 0},
@@ -241,7 +240,7 @@ func TestAnImportedSerialMethodAnswersWithTheDevicesReply(t *testing.T) {
 	}()
 	config := tbImport(t, []string{"tb-gateway", "tb_gateway.json"}, map[string]string{
 		"tb_gateway.json": `{"thingsboard": {"host": "127.0.0.1", "port": ` +
-			address[strings.LastIndexByte(address, ':')+1:] + `, "security": {"accessToken": "tok"}},
+			lab.Port(address) + `, "security": {"accessToken": "tok"}},
 			"connectors": [{"type": "serial", "configuration": "serial.json"}]}`,
 		"serial.json": `{"devices": [{"name": "Scale", "port": "` + port +
 			`", "converter": "SerialUplinkConverter", "downlink_converter": "SerialDownlinkConverter",

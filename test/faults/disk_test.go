@@ -112,7 +112,8 @@ func cutPower(t *testing.T, cuts int) (_ *plant, window time.Duration) {
 func (p *plant) worstWindow(cutAt []time.Time) (worst time.Duration) {
 	last := map[uint64]int64{}
 	for _, r := range p.sink.received() {
-		if run := r.Seq >> runBits; r.Type == "" && r.Device == "meter" {
+		if r.Type == "" && r.Device == "meter" {
+			run := r.Seq >> runBits
 			last[run] = max(last[run], r.TS)
 		}
 	}
@@ -202,8 +203,8 @@ func TestAReadOnlyDiskStopsNothingAndRecovers(t *testing.T) {
 	p.meter.AwaitMore(t, 30)
 	lab.Must(t, p.Stop())
 	run(t, "mount", "-o", "remount,ro", dir)
-	if output, err := p.CLI("buffer", "export", "--state-dir", p.StateDir); err != nil ||
-		strings.Count(output, `"device":"meter"`) < 29 {
+	output, err := p.CLI("buffer", "export", "--state-dir", p.StateDir)
+	if err != nil || strings.Count(output, `"device":"meter"`) < 29 {
 		t.Errorf("export from a read-only card: %v\n%s", err, output)
 	}
 	p.sink.setDown(false)

@@ -80,7 +80,7 @@ func (s *sink) serve(conn net.Conn, take func([]byte)) {
 		case *packets.Pingreq:
 			answer = &packets.Pingresp{}
 		case *packets.Publish:
-			answer = (&packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}})
+			answer = &packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}}
 			if !strings.HasSuffix(p.Topic, "/status") {
 				take(p.Payload)
 			}

@@ -152,7 +152,8 @@ func (s *site) device(address string) *equipment {
 }
 
 func (e *equipment) refuse(function byte, _, _ uint16) (exception byte) {
-	const lastRead, deviceFailure = 4, 4
+	const lastRead = 4
+	const deviceFailure = 4
 	switch {
 	case function <= lastRead:
 		e.reads.Add(1)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,8 +32,8 @@ func (p *updatedPlant) supervise() {
 	}
 }
 
-// settle returns the version that runs once no update is under way, and sees it poll.
-func (p *updatedPlant) settle() (version string) {
+// awaitVersion returns the version that runs once no update is under way, and sees it poll.
+func (p *updatedPlant) awaitVersion() (version string) {
 	lab.Eventually(p.t, "a version that stays", func() bool {
 		p.supervise()
 		running, u := p.UpdateState()
@@ -73,7 +74,7 @@ func TestUpdatesCutShortAtAnyMomentLeaveAWorkingVersion(t *testing.T) {
 	bad := []string{"1.3.0+crash", "1.3.0+hangs", "1.3.0+picky", "tampered"}
 	files := map[string]string{"tampered": publisher.Release("1.4.0+works")}
 	lab.Must(t, os.Truncate(files["tampered"], 5<<20))
-	for _, version := range append(bad[:3:3], works...) {
+	for _, version := range slices.Concat(bad[:3], works) {
 		files[version] = publisher.Release(version)
 	}
 	// A cut comes a random time after one of these is logged, so that every step is hit however fast the machine is.
@@ -89,7 +90,7 @@ func TestUpdatesCutShortAtAnyMomentLeaveAWorkingVersion(t *testing.T) {
 	}
 	r := rand.New(rand.NewPCG(3, 3))
 	counts := map[string]int{}
-	running := p.settle()
+	running := p.awaitVersion()
 	for round := range times(100) {
 		offered := works[0]
 		if running == offered {
@@ -137,10 +138,11 @@ func TestUpdatesCutShortAtAnyMomentLeaveAWorkingVersion(t *testing.T) {
 		p.owedPolls = append(p.owedPolls, [2]int64{first, last})
 
 		before := running
-		running = p.settle()
+		running = p.awaitVersion()
 		mayRun := running == before && !accepted || running == offered && strings.HasSuffix(offered, "works")
 		if !mayRun {
-			t.Fatalf("round %d: %s runs, after %s was offered to %s and cut after %q", round, running, offered, before, step.logged)
+			t.Fatalf("round %d: %s runs, after %s was offered to %s and cut after %q",
+				round, running, offered, before, step.logged)
 		}
 		counts[fmt.Sprintf("power cut %v, updated %v", powerCut, running != before)]++
 	}

@@ -5,7 +5,6 @@ package interop
 import (
 	"bytes"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -20,9 +19,8 @@ func TestMosquittoPubWritesALibmodbusRegisterAndReadsItBack(t *testing.T) {
 	publish := func(request string, flags ...string) command.Response {
 		t.Helper()
 		next := len(cloud.Responses())
-		args := append([]string{"-h", "127.0.0.1", "-p", broker.Port, "-q",
-			"1", "-t", "tidegate/lab/rpc/request", "-m", request}, flags...)
-		lab.Must(t, exec.Command("mosquitto_pub", args...).Run())
+		args := append([]string{"-q", "1", "-t", "tidegate/lab/rpc/request", "-m", request}, flags...)
+		lab.Must(t, broker.Client("mosquitto_pub", args...).Run())
 		lab.Eventually(t, "an answer", func() bool { return len(cloud.Responses()) > next })
 		return cloud.Responses()[next]
 	}
@@ -77,7 +75,7 @@ uplinks:
 	for i := range flood {
 		fmt.Fprintf(&requests, `{"id":%d,"method":"write","params":{"device":"plc","point":"out","value":%[1]d}}`+"\n", i)
 	}
-	pub := exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-t", "tidegate/lab/rpc/request", "-l")
+	pub := broker.Client("mosquitto_pub", "-q", "1", "-t", "tidegate/lab/rpc/request", "-l")
 	pub.Stdin = &requests
 	lab.Must(t, pub.Run())
 	lab.Eventually(t, "every answer", func() bool { return len(cloud.Responses()) >= flood })

@@ -3,7 +3,6 @@
 package interop
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -14,11 +13,11 @@ func TestHomeAssistantSeesThePresentAndControlsWritablePoints(t *testing.T) {
 	t.Parallel()
 	broker := lab.NewMosquitto(t).Start()
 	publish := func(topic, payload string, flags ...string) {
-		args := append(flags, "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-t", topic, "-m", payload)
-		lab.Must(t, exec.Command("mosquitto_pub", args...).Run())
+		args := append(flags, "-q", "1", "-t", topic, "-m", payload)
+		lab.Must(t, broker.Client("mosquitto_pub", args...).Run())
 	}
 	publish("tidegate/lab/ha/boiler/set/set", "88", "-r")
-	sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "#", "-F", "%t <%p>"))
+	sub := lab.Start(t, broker.Client("mosquitto_sub", "-t", "#", "-F", "%t <%p>"))
 	seen := 0
 	await := func(text string) {
 		t.Helper()

@@ -59,7 +59,9 @@ printf 'Content-Type: text/plain\r\n\r\nok'`)
 	}
 	write := func(level, want string) {
 		t.Helper()
-		if output, err := g.CLI("write", "relay", "level", level); (err == nil) != (want == "") || !strings.Contains(output, want) {
+		output, err := g.CLI("write", "relay", "level", level)
+		mustFail := want != ""
+		if (err != nil) != mustFail || !strings.Contains(output, want) {
 			t.Fatalf("writing %s gave %v: %s", level, err, output)
 		}
 	}

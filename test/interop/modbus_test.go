@@ -87,8 +87,7 @@ func startModbusGateway(t *testing.T, url string) (*lab.Gateway, *lab.Process) {
 			c.name(), c.address, format)
 	}
 	broker := lab.NewMosquitto(t).Start()
-	subscriber := lab.Start(t,
-		exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "tidegate/lab/telemetry"))
+	subscriber := lab.Start(t, broker.Client("mosquitto_sub", "-t", "tidegate/lab/telemetry"))
 	return lab.NewGateway(t, `
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 devices:
@@ -190,7 +189,7 @@ func TestReadsAndWritesAgreeWithLibmodbus(t *testing.T) {
 			var link []string
 			if scheme == "tcp" {
 				url = lab.Libmodbus(t)
-				link = []string{"-p", url[strings.LastIndex(url, ":")+1:], "127.0.0.1"}
+				link = []string{"-p", lab.Port(url), "127.0.0.1"}
 			} else {
 				ours, theirs := lab.NullModem(t)
 				lab.LibmodbusRTU(t, theirs)

@@ -31,7 +31,7 @@ func testMQTTDevices(t *testing.T, version string) {
 	site := lab.NewMosquitto(t).Start()
 	far := lab.NewMosquitto(t).Start()
 	client := func(program string, args ...string) *exec.Cmd {
-		return exec.Command(program, append([]string{"-h", "127.0.0.1", "-p", site.Port, "-q", "1"}, args...)...)
+		return site.Client(program, append(args, "-q", "1")...)
 	}
 	// The topics overlap, and the queue is far shorter than the burst.
 	const config = `
@@ -83,8 +83,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 	if output, err := g.CLI("write", "meter", "sp", `a"b`); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	if output, err := client("mosquitto_sub", "-t", "set/meter", "-C",
-		"1", "-W", "60").Output(); string(output) != `{"sp":"a\"b"}`+"\n" {
+	output, err := client("mosquitto_sub", "-t", "set/meter", "-C", "1", "-W", "60").Output()
+	if string(output) != `{"sp":"a\"b"}`+"\n" {
 		t.Errorf("the write was published as %s (%v)", output, err)
 	}
 	site.Kill()
@@ -98,8 +98,7 @@ func TestALiveMessageIsAReadingEvenIfItIsToBeRetained(t *testing.T) {
 	t.Parallel()
 	broker := lab.NewMosquitto(t).Start()
 	publish := func(payload string) {
-		lab.Must(t, exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p",
-			broker.Port, "-q", "1", "-r", "-t", "site/tank", "-m", payload).Run())
+		lab.Must(t, broker.Client("mosquitto_pub", "-q", "1", "-r", "-t", "site/tank", "-m", payload).Run())
 	}
 	publish(`{"level":1}`)
 	cloud := lab.NewCloud(t, broker.Address)
@@ -153,7 +152,7 @@ devices:
   three: {mqtt: {url: "mqtt://%[1]s", version: "3.1.1"}, points: {sp: {writable: true, publish: set/three}}}
   web:   {mqtt: {url: "ws://%[2]s"}, points: {sp: {writable: true, publish: set/web}}}
 `, broker.Address, websockets).Start()
-	heard := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-v", "-t", "set/#"))
+	heard := lab.Start(t, broker.Client("mosquitto_sub", "-q", "1", "-v", "-t", "set/#"))
 	devices := []string{"five", "three", "web"}
 	writeAll := func(value string) {
 		for _, device := range devices {

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"encoding/json"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -53,10 +52,9 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 
 // lastingSubscriber has a session that outlasts the broker, and reconnects by itself. Its output begins with empty arrays.
 func lastingSubscriber(t *testing.T, broker *lab.Mosquitto, topic string) *lab.Process {
-	sub := lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port,
-		"-q", "1", "-c", "-i", "cloud", "-t", topic))
+	sub := lab.Start(t, broker.Client("mosquitto_sub", "-q", "1", "-c", "-i", "cloud", "-t", topic))
 	lab.Eventually(t, "the subscription", func() bool {
-		err := exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", broker.Port, "-t", topic, "-m", "[]").Run()
+		err := broker.Client("mosquitto_pub", "-t", topic, "-m", "[]").Run()
 		return err == nil && sub.Output() != ""
 	})
 	return sub

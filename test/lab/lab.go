@@ -83,6 +83,9 @@ func FreeAddress(t testing.TB) string {
 	return l.Addr().String()
 }
 
+// Port returns the port of a host:port, or of a URL that ends in one.
+func Port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
+
 // AwaitPort waits until something listens at address.
 func AwaitPort(t testing.TB, address string) {
 	t.Helper()

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -75,6 +76,29 @@ func (m *Mosquitto) Start() *Mosquitto {
 	return m
 }
 
+// Client returns mosquitto_pub or mosquitto_sub, aimed at the broker.
+func (m *Mosquitto) Client(program string, args ...string) *exec.Cmd {
+	return exec.Command(program, append([]string{"-h", "127.0.0.1", "-p", m.Port}, args...)...)
+}
+
+// Subscribe connects to a broker's host:port, and gives take each publication that fits a filter until the test ends.
+func Subscribe(t testing.TB, address, filter string, take func(mqttconn.Incoming)) *mqttconn.Conn {
+	t.Helper()
+	var url link.URL
+	Must(t, url.UnmarshalText([]byte("mqtt://"+address)))
+	conn, err := mqttconn.Dial(t.Context(), url, mqttconn.Options{
+		Settings: mqttconn.Settings{ClientID: "lab-" + rand.Text()[:16], Keepalive: time.Hour},
+		Handle: func(m mqttconn.Incoming) {
+			take(m)
+			m.Ack()
+		},
+	})
+	Must(t, err)
+	t.Cleanup(conn.Abort)
+	Must(t, conn.Subscribe(t.Context(), filter))
+	return conn
+}
+
 // Record is a published reading or event.
 type Record struct {
 	Type, Device, Epoch string
@@ -103,21 +127,11 @@ type Cloud struct {
 func NewCloud(t testing.TB, address string) *Cloud {
 	t.Helper()
 	c := &Cloud{t: t, arrival: make(chan struct{})}
-	var url link.URL
-	Must(t, url.UnmarshalText([]byte("mqtt://"+address)))
-	var err error
-	c.Conn, err = mqttconn.Dial(t.Context(), url, mqttconn.Options{
-		Settings: mqttconn.Settings{ClientID: fmt.Sprintf("cloud-%p", c), Keepalive: time.Hour},
-		Handle:   c.handle,
-	})
-	Must(t, err)
-	t.Cleanup(c.Conn.Abort)
-	Must(t, c.Conn.Subscribe(t.Context(), "tidegate/lab/#"))
+	c.Conn = Subscribe(t, address, "tidegate/lab/#", c.handle)
 	return c
 }
 
 func (c *Cloud) handle(m mqttconn.Incoming) {
-	defer m.Ack()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
@@ -142,7 +156,7 @@ func (c *Cloud) handle(m mqttconn.Incoming) {
 	}
 }
 
-// Records returns what has arrived so far, in order, repeats included.
+// Records returns what has arrived so far, in order, repeats included. The caller must not change them.
 func (c *Cloud) Records() []Record {
 	c.mu.Lock()
 	defer c.mu.Unlock()

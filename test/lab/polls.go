@@ -50,6 +50,6 @@ func (p *Polls) AwaitAll(t testing.TB, device, point string, records func() []Re
 			t.Fatalf("poll %d of %s arrived where %d was due", n, device, want)
 		}
 		seen[r.Seq] = n
-		want = want + 1
+		want++
 	}
 }
