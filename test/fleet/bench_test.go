@@ -229,21 +229,9 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 	dialling.SetLimit(128)
 	for i := range conns {
 		dialling.Go(func() error {
-			name := fmt.Sprint("plant-", i)
-			token, err := fleet.Issue(b.Context(), name)
-			if err != nil {
-				return err
-			}
-			doc := conf.Parse("load.yaml",
-				fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
-			spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: name})
-			transport := spec.Open(uplink.Env{Gateway: name, Log: slog.Default(), Meter: &link.Meter{}, Submit: answerPing})
-			for range 5 { // a new cluster may still be settling its routes
-				conns[i], err = transport.Dial(b.Context(), spec.Route().URL)
-				if err == nil {
-					break
-				}
-			}
+			env := uplink.Env{Gateway: fmt.Sprint("plant-", i), Meter: &link.Meter{}, Submit: answerPing, Health: healthOf(i)}
+			conn, err := dial(b.Context(), fleet, h, ca, env)
+			conns[i] = conn
 			return err
 		})
 	}
@@ -256,6 +244,25 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 		answering.Wait()
 	})
 	return conns
+}
+
+// dial admits a simulated gateway, and connects it.
+func dial(ctx context.Context, fleet *hub.Fleet, h *lab.Hub, ca *lab.Authority, env uplink.Env) (conn uplink.Conn, _ error) {
+	token, err := fleet.Issue(ctx, env.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	doc := conf.Parse("load.yaml", fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
+	spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: env.Gateway})
+	env.Log = slog.Default()
+	transport := spec.Open(env)
+	for range 5 { // a new cluster may still be settling its routes
+		conn, err = transport.Dial(ctx, spec.Route().URL)
+		if err == nil {
+			break
+		}
+	}
+	return conn, err
 }
 
 // send plays one gateway, whose blocks hold one poll of each device.
