@@ -62,10 +62,12 @@ func newRoot() *cobra.Command {
 		c.remove(),
 		c.rename(),
 		c.restore(),
+		c.rollout(),
 		c.run(),
 		c.sink(),
 		c.tail(),
 		c.token(),
+		c.vars(),
 		manual.Command(""),
 	)
 	root.AddCommand(&cobra.Command{

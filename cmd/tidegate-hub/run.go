@@ -18,8 +18,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"tidegate/hub"
+	"tidegate/hub/rollout"
 	"tidegate/internal/link"
 	"tidegate/internal/state"
 	"tidegate/internal/version"
@@ -145,7 +147,13 @@ func (r *runner) run(ctx context.Context) error {
 	r.log.Info("hub is running", "version", version.Version, "listen", listener.Addr().String(),
 		"tls", security != nil, "nats", nc.ConnectedAddr())
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
-	return h.Run(ctx, listener, security)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return rollout.Run(ctx, fleet, nc, r.log) })
+	group.Go(func() error {
+		defer stop()
+		return h.Run(ctx, listener, security)
+	})
+	return group.Wait()
 }
 
 // open listens for gateways, and never in plain text beyond loopback unless asked to.

@@ -1,18 +1,13 @@
 package registers
 
 import (
-	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"tidegate/internal/spreadsheet"
 )
 
 // Limits on a CSV file, in bytes.
@@ -21,28 +16,15 @@ const (
 	maxLine = 64 << 10
 )
 
-// decode takes what Excel saves: UTF-8 or UTF-16 with a byte-order mark, or Windows-1252.
-func decode(data []byte) (string, error) {
-	// The library judges by one kilobyte less its last character, and any amount of ASCII says nothing.
-	telling := bytes.TrimLeftFunc(data, func(r rune) bool { return r < utf8.RuneSelf })
-	encoding, _, _ := charset.DetermineEncoding(slices.Concat(telling, []byte("\n")), "")
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
-	if err != nil || bytes.ContainsRune(text, 0) || bytes.HasPrefix(text, []byte("%PDF")) {
-		return "", errors.New("this is neither text nor an .xlsx workbook; save the sheet as CSV or .xlsx, with no password")
-	}
-	return string(text), nil
-}
-
 // readCSV takes the delimiter under which the first rows make most sense. given is what --column says.
 func readCSV(data []byte, given []string) (*sheet, error) {
-	text, err := decode(data)
-	if err != nil {
-		return nil, err
+	text, ok := spreadsheet.Text(data)
+	if !ok {
+		return nil, errors.New("this is neither text nor an .xlsx workbook; save the sheet as CSV or .xlsx, with no password")
 	}
 	if len(text) > maxText {
 		return nil, fmt.Errorf("the sheet is larger than the limit of %d MiB", maxText>>20)
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for line := range strings.Lines(text) {
 		if len(line) > maxLine {
 			return nil, fmt.Errorf("a line is longer than the limit of %d KiB", maxLine>>10)

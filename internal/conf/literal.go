@@ -4,3 +4,6 @@ package conf
 func Literal(s string) string {
 	return variable.ReplaceAllStringFunc(s, func(match string) string { return "$" + match })
 }
+
+// VariablesIn lists each `${NAME}` and `$${NAME}` that is written in s.
+func VariablesIn(s string) []string { return variable.FindAllString(s, -1) }

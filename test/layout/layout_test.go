@@ -91,6 +91,8 @@ func forbidden(file, imported string) string {
 		return "the wiring imports its parts, and not the reverse"
 	case to == "sim" && strings.HasPrefix(file, "cmd/") && !strings.HasPrefix(file, "cmd/tidegate-demo/"):
 		return "only the demo may have a simulator"
+	case to == "edge" && strings.HasPrefix(file, "hub/rollout/"):
+		return "" // it checks gateways' configs, and sends them commands
 	case from != to && !slices.Contains(mayImport[from], to):
 		return "that is the wrong way"
 	}

@@ -1,0 +1,110 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"go.yaml.in/yaml/v4"
+
+	gatewayconfig "tidegate/edge/config"
+	"tidegate/internal/conf"
+)
+
+// awayCheck is a config that the hub has found no sure mistake in.
+type awayCheck struct {
+	redacted string
+	doubts   conf.Problems // lie beside a variable, file or secret that only the gateway has, which may be their cause
+}
+
+// checkAway checks a config without its gateway.
+func checkAway(text string) (awayCheck, error) {
+	away, err := gatewayconfig.CheckAway(text)
+	if err != nil {
+		return awayCheck{}, err
+	}
+	root, err := parseYAML(text)
+	if err != nil {
+		return awayCheck{}, err
+	}
+	gaps := findGaps(root, away.Lacking)
+	checked := awayCheck{redacted: away.Redacted}
+	var mistakes conf.Problems
+	for _, p := range away.Problems {
+		switch {
+		case slices.ContainsFunc(gaps, func(g gap) bool { return p.Line == g.value.Line && p.Column == g.value.Column }):
+		case slices.ContainsFunc(gaps, func(g gap) bool { return p.Line >= g.firstLine && p.Line <= g.lastLine }):
+			checked.doubts = append(checked.doubts, p)
+		default:
+			mistakes = append(mistakes, p)
+		}
+	}
+	if len(mistakes) > 0 {
+		return awayCheck{}, mistakes
+	}
+	return checked, nil
+}
+
+// gap is a value that only the gateway can read, with the lines of the mapping that it is in.
+type gap struct {
+	value               *yaml.Node
+	firstLine, lastLine int
+}
+
+func findGaps(root *yaml.Node, lacking []conf.Reference) (gaps []gap) {
+	walk(root, false, func(mapping *yaml.Node, _ bool) {
+		if mapping.Kind != yaml.MappingNode {
+			return
+		}
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			values := []*yaml.Node{pair[1]}
+			if pair[1].Kind == yaml.SequenceNode {
+				values = pair[1].Content
+			}
+			for _, value := range values {
+				if isGap(pair[0].Value, value, lacking) {
+					gaps = append(gaps, gap{value, mapping.Line, lastLine(mapping)})
+				}
+			}
+		}
+	})
+	return gaps
+}
+
+func isGap(key string, value *yaml.Node, lacking []conf.Reference) bool {
+	names := func(r conf.Reference) bool {
+		if r.Env {
+			return strings.Contains(value.Value, r.Input())
+		}
+		return r.Key == key || value.Value != "" && strings.HasSuffix(r.Name, value.Value)
+	}
+	return value.Kind == yaml.ScalarNode && (strings.HasPrefix(value.Value, "(secret ") || slices.ContainsFunc(lacking, names))
+}
+
+func lastLine(y *yaml.Node) int {
+	if len(y.Content) == 0 {
+		return y.Line
+	}
+	return lastLine(y.Content[len(y.Content)-1])
+}
+
+// difference compares two configs whose secrets are hidden, whatever their layout.
+func difference(before, after string) string {
+	unified := string(diff.Diff("before", []byte(oneToALine(before)), "after", []byte(oneToALine(after))))
+	_, hunks, _ := strings.Cut(unified, "+++ after\n")
+	return hunks
+}
+
+// oneToALine writes a config with each setting on a line of its own, and quotes only where they are needed.
+func oneToALine(text string) string {
+	root, err := parseYAML(text)
+	if err != nil {
+		return text
+	}
+	walk(root, false, func(y *yaml.Node, _ bool) { y.Style = 0 })
+	plain, err := dumpYAML(root)
+	if err != nil {
+		return text
+	}
+	return plain
+}
