@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tidegate/drivers"
+	"tidegate/drivers/bacnet"
 	"tidegate/drivers/board"
 	"tidegate/drivers/gpio"
 	"tidegate/drivers/httpdevice"
@@ -33,5 +34,6 @@ var driverTable = []drivers.Driver{
 	httpdevice.Driver,
 	opcua.Driver,
 	mbus.Driver,
+	bacnet.Driver,
 	variables.Driver,
 }

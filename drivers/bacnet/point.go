@@ -1,0 +1,290 @@
+//go:build !slim
+
+package bacnet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"tidegate/drivers"
+	"tidegate/drivers/bacnet/wire"
+	"tidegate/drivers/register"
+	"tidegate/internal/conf"
+	"tidegate/internal/message"
+)
+
+type pointSettings struct {
+	drivers.Point
+	register.Format
+	Object   wire.Object   `yaml:"object" doc:"The object's type and instance, such as analog-input:1."`
+	Property wire.Property `yaml:"property" doc:"The property's name or number. The default is present-value."`
+	Index    *uint32       `yaml:"index" doc:"Takes this element of an array; 1 is the first, and 0 is its length."`
+	Flag     string        `yaml:"flag" enum:"in_alarm,fault,overridden,out_of_service" doc:"Makes the point one of the object's status flags."`
+	Accept   []string      `yaml:"accept" enum:"fault,out_of_service" doc:"Status flags in spite of which the value counts as good."`
+	Priority uint32        `yaml:"priority" range:"1,16" doc:"The priority of writes, from 1, which wins over all, to 16."`
+	Releases string        `yaml:"releases" doc:"The point whose priority this one gives up when true is written to it."`
+	Send     string        `yaml:"send" enum:"telemetry,attribute,never" doc:"An attribute is sent when it changes; never leaves the point out of polls."`
+}
+
+// field is a checked point.
+type field struct {
+	drivers.Point
+	slot      int
+	ref       wire.Ref // what is read
+	target    wire.Ref // what is written
+	priority  uint32
+	isRelease bool
+	flag      wire.Flags // if set, the point is this flag
+	spoiling  wire.Flags // those that make the value bad
+	isBinary  bool       // its 0 and 1 are off and on
+	number    register.Number
+	numeric   bool // it has settings that only a number can take
+}
+
+// minimumOnOff is the priority that devices keep for their own minimum on and off times (clause 19.2.3).
+const minimumOnOff = 6
+
+func flagNamed(name string) wire.Flags {
+	switch name {
+	case "in_alarm":
+		return wire.InAlarm
+	case "fault":
+		return wire.Fault
+	case "overridden":
+		return wire.Overridden
+	case "out_of_service":
+		return wire.OutOfService
+	}
+	return 0
+}
+
+func (s *spec) addPoints(entries []conf.Entry) {
+	var polled []*field
+	released := map[*field]string{}
+	for slot, e := range entries {
+		settings := pointSettings{Property: wire.PresentValue}
+		decoded := e.Value.Decode(&settings)
+		settings.Declare(e)
+		f := &field{Point: settings.Point, slot: slot}
+		if decoded && settings.Releases != "" {
+			checkRelease(e.Value, f)
+			released[f] = settings.Releases
+		} else if decoded {
+			settings.check(e.Value, f)
+		}
+		f.Unpolled = settings.Send == "never"
+		if !f.Unpolled {
+			polled = append(polled, f)
+		}
+		if settings.Send == "attribute" {
+			s.attributes = append(s.attributes, f.Name)
+		}
+		s.fields = append(s.fields, f)
+		s.points = append(s.points, f.Point)
+	}
+	s.schema = drivers.Schema(s.points)
+	for _, f := range s.fields {
+		if f.isRelease {
+			s.linkRelease(entries[f.slot].Value.Get("releases"), f, released[f])
+		}
+	}
+	s.checkGuards(entries)
+	s.polled = newSelection(polled)
+}
+
+func (s *pointSettings) check(n conf.Node, f *field) {
+	f.ref = wire.Ref{Object: s.Object, Property: s.Property}
+	if s.Index != nil {
+		f.ref = f.ref.At(*s.Index)
+	}
+	f.target = f.ref
+	f.priority = s.Priority
+	f.number = s.Number(n)
+	f.numeric = s.Numeric() || s.NoValue != nil
+	f.Names = s.EnumNames()
+	isPresentValue := s.Property == wire.PresentValue && s.Index == nil && s.Flag == ""
+	tag := wire.Null
+	if isPresentValue {
+		tag = s.Object.Type().ValueTag()
+		f.isBinary = tag == wire.Enumerated
+		f.spoiling = wire.Fault | wire.OutOfService
+	}
+	for _, name := range s.Accept {
+		f.spoiling &^= flagNamed(name)
+	}
+	if s.Flag != "" {
+		f.flag = flagNamed(s.Flag)
+		f.ref.Property = wire.StatusFlags
+	}
+	f.Kind = f.kind(tag)
+	if f.Kind == drivers.Bool || f.Kind == drivers.Number || f.Kind == drivers.Enum {
+		f.ReadsAs = f.readsAs
+	}
+	switch {
+	case !n.Get("object").Present():
+		n.Errorf("the point needs an `object`, such as analog-input:1")
+	case s.Type != "" || s.Order != "" || s.Length != 0 || s.Bit != nil || s.Bits != 0 || s.BitList != nil:
+		n.Errorf("`type`, `order`, `length`, `bit`, `bits` and `bit_list` are for binary fields; a property has a type of its own")
+	case s.Flag != "" && (n.Get("property").Present() || s.Index != nil || s.Writable || f.numeric):
+		n.Errorf("a `flag` is true or false, and takes no `property`, `index`, `writable` or settings for numbers")
+	case s.Accept != nil && !isPresentValue:
+		n.Errorf("`accept` is for a present value, since only that is judged by the status flags")
+	case s.Writable && isPresentValue && s.Priority == 0:
+		n.Errorf("a writable present value needs a `priority`: 16 yields to every other writer, and 8 is an operator's")
+	case s.Writable && f.ref.IsList():
+		n.Errorf("a whole array cannot be written; give an `index`")
+	case !s.Writable && s.Priority != 0:
+		n.Errorf("`priority` needs `writable: true`")
+	case s.Priority == minimumOnOff:
+		n.Get("priority").Errorf("devices keep priority 6 for their minimum on and off times")
+	}
+}
+
+// kind takes the type of the property, or Null if that is not known.
+func (f *field) kind(tag wire.Tag) drivers.Kind {
+	switch {
+	case f.Names != nil:
+		return drivers.Enum
+	case f.numeric:
+		return drivers.Number
+	case f.isBinary, f.flag != 0:
+		return drivers.Bool
+	case f.ref.IsList():
+		return drivers.JSON
+	case tag == wire.CharacterString:
+		return drivers.Text
+	case tag != wire.Null:
+		return drivers.Number
+	}
+	return ""
+}
+
+func checkRelease(n conf.Node, f *field) {
+	f.isRelease = true
+	f.Kind = drivers.Bool
+	f.ReadsAs = f.readsAs
+	for _, e := range n.Entries() {
+		if !slices.Contains([]string{"releases", "writable", "permissive", "shared", "send"}, e.Name) {
+			e.Key.Errorf("a point with `releases` takes no `%s`; its object and priority are the other point's", e.Name)
+		}
+	}
+}
+
+// linkRelease makes f read and empty the other point's place in the priority array.
+func (s *spec) linkRelease(n conf.Node, f *field, name string) {
+	slot, ok := s.schema.Slot(name)
+	if !ok {
+		n.Unknown("point", name, s.schema.Names)
+		return
+	}
+	other := s.fields[slot]
+	if other.isRelease || other.priority == 0 || other.target.Property != wire.PresentValue {
+		n.Errorf("`%s` must be a writable present value, with a `priority`", name)
+		return
+	}
+	f.target = other.target
+	f.priority = other.priority
+	f.ref = wire.Ref{Object: other.ref.Object, Property: wire.PriorityArray}.At(other.priority)
+}
+
+// checkGuards finds a point through which a permissive could be passed by. A release can switch an output too.
+func (s *spec) checkGuards(entries []conf.Entry) {
+	guarded := map[wire.Ref]string{}
+	for _, f := range s.fields {
+		if f.Permissive != nil {
+			guarded[f.target] = f.Name
+		}
+	}
+	for _, f := range s.fields {
+		if other := guarded[f.target]; other != "" && f.Writable && f.Permissive == nil {
+			entries[f.slot].Value.Errorf("it writes to %v as `%s` does, so it needs a `permissive` too", f.target.Object, other)
+		}
+	}
+}
+
+// selection is some points, and the plan that reads them.
+type selection struct {
+	fields []*field // one for each group of the plan
+	plan
+}
+
+func newSelection(fields []*field) *selection {
+	s := &selection{fields: fields}
+	for _, f := range fields {
+		if f.spoiling != 0 {
+			s.add(f.ref, wire.Ref{Object: f.ref.Object, Property: wire.StatusFlags})
+		} else {
+			s.add(f.ref)
+		}
+	}
+	return s
+}
+
+// decode puts the results of the plan in their points' slots.
+func (s *selection) decode(results []wire.Result, values []message.Value) {
+	for i, f := range s.fields {
+		values[f.slot] = f.decode(results[s.start(i)], results[s.ends[i]-1])
+	}
+}
+
+var (
+	faulty       = message.BadValue("the device reports a fault in the object")
+	outOfService = message.BadValue("the object is out of service; if that is usual for it, add `accept: out_of_service`")
+)
+
+// decode gives a point's value. status is looked at only if flags can spoil it.
+func (f *field) decode(r, status wire.Result) message.Value {
+	if r.Err != nil {
+		return message.BadValue(fmt.Sprintf("%v: %v", f.ref, r.Err))
+	}
+	if f.flag != 0 {
+		flags, err := wire.ParseFlags(r.Value)
+		if err != nil {
+			return message.BadValue(err.Error())
+		}
+		return message.BoolValue(flags&f.flag != 0)
+	}
+	if bad := f.judge(status); bad.Kind() == message.Bad {
+		return bad
+	}
+	v := wire.Decode(r.Value, f.ref.IsList())
+	switch {
+	case f.isRelease && (v.Good() || v == wire.NullValue):
+		return message.BoolValue(v == wire.NullValue)
+	case !v.Good():
+		return v
+	case f.numeric && v.Kind() == message.Bool:
+		return f.number.Decode(message.UintValue(v.Bits()))
+	case f.numeric && !v.IsNumber():
+		return message.BadValue("the point's settings are for a number, and the property is not one")
+	case f.numeric:
+		return f.number.Decode(v)
+	case f.isBinary:
+		on, err := register.Bool(v)
+		if err != nil {
+			return message.BadValue(fmt.Sprintf("%.40s is neither active nor inactive", v))
+		}
+		return message.BoolValue(on)
+	}
+	return v
+}
+
+// judge returns a bad value if the status flags spoil the point's, or else an absent one. An object need not have flags.
+func (f *field) judge(status wire.Result) message.Value {
+	if f.spoiling == 0 || errors.Is(status.Err, wire.ErrUnknownProperty) {
+		return message.Value{}
+	}
+	flags, err := wire.ParseFlags(status.Value)
+	switch {
+	case status.Err != nil:
+		return message.BadValue("its status flags cannot be read: " + status.Err.Error())
+	case err != nil:
+		return message.BadValue("its status flags are malformed")
+	case flags&f.spoiling&wire.Fault != 0:
+		return faulty
+	case flags&f.spoiling != 0:
+		return outOfService
+	}
+	return message.Value{}
+}
