@@ -68,6 +68,14 @@ func TestAnAnswerThatMakesNoSenseEndsTheSession(t *testing.T) {
 	}
 }
 
+func TestAServersLimitsDoNotBecomeThoseOfOtherConnections(t *testing.T) {
+	before := *uacp.DefaultClientACK
+	scriptedChannel(t, func(ua.Request) ua.Response { return nil })
+	if *uacp.DefaultClientACK != before {
+		t.Errorf("the library's limits went from %+v to %+v", before, *uacp.DefaultClientACK)
+	}
+}
+
 func TestAWriteThatIsNotAnsweredHasAnUnknownOutcome(t *testing.T) {
 	s := &session{channel: scriptedChannel(t, func(ua.Request) ua.Response { return nil })}
 	err := s.write(t.Context(), &ua.WriteValue{NodeID: standardNode(1), Value: &ua.DataValue{}})

@@ -26,8 +26,11 @@ type child struct {
 	property bool
 }
 
-// children lists the objects and variables below a node. It returns a refusal if the server will not.
-func (s *session) children(ctx context.Context, parent *ua.NodeID) (found []child, _ error) {
+// dataNodes are the classes of node that a path leads through.
+const dataNodes = ua.NodeClassObject | ua.NodeClassVariable
+
+// children lists the nodes of some classes below a node. It returns a refusal if the server will not.
+func (s *session) children(ctx context.Context, parent *ua.NodeID, classes ua.NodeClass) (found []child, _ error) {
 	first, err := call[*ua.BrowseResponse](ctx, s.channel, &ua.BrowseRequest{
 		View:                          &ua.ViewDescription{ViewID: standardNode(0)},
 		RequestedMaxReferencesPerNode: browsePage,
@@ -35,7 +38,7 @@ func (s *session) children(ctx context.Context, parent *ua.NodeID) (found []chil
 			NodeID:          parent,
 			ReferenceTypeID: standardNode(id.HierarchicalReferences),
 			IncludeSubtypes: true,
-			NodeClassMask:   uint32(ua.NodeClassObject | ua.NodeClassVariable),
+			NodeClassMask:   uint32(classes),
 			ResultMask:      uint32(ua.BrowseResultMaskAll),
 		}},
 	})
@@ -132,7 +135,7 @@ func (f *finder) folder(ctx context.Context, parent *ua.NodeID) (map[string][]*u
 	if folder, known := f.folders[parent.String()]; known {
 		return folder, nil
 	}
-	children, err := f.session.children(ctx, parent)
+	children, err := f.session.children(ctx, parent, dataNodes)
 	if err != nil {
 		return nil, err
 	}

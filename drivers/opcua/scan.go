@@ -115,7 +115,7 @@ func (s *scan) walk(ctx context.Context, r drivers.ScanRequest, top variable) er
 	const maxDepth = 20
 	for queue := []variable{top}; len(queue) > 0; queue = queue[1:] {
 		parent := queue[0]
-		children, err := s.session.children(ctx, parent.id)
+		children, err := s.session.children(ctx, parent.id, dataNodes)
 		if errors.As(err, new(refusal)) && s.session.life.Err() == nil {
 			fmt.Fprintf(r.Notes, "left out %q: %v\n", strings.Join(parent.path, "/"), err)
 		} else if err != nil {

@@ -70,10 +70,11 @@ type settings struct {
 type pointSettings struct {
 	drivers.Point
 	register.Format
-	Node  nodeName `yaml:"node" doc:"The node's id, such as nsu=urn:press;s=Speed. With path, where the path starts."`
-	Path  []string `yaml:"path" doc:"Browse names from the Objects folder down, as Press/Speed or as a list."`
-	Index *int     `yaml:"index" range:"0,65534" doc:"Takes this element of an array; 0 is the first."`
-	Send  string   `yaml:"send" enum:"telemetry,attribute,never" doc:"An attribute is sent when it changes; never is for a point that is only written."`
+	Node   nodeName `yaml:"node" doc:"The node's id, such as nsu=urn:press;s=Speed. With path, where the path starts."`
+	Path   []string `yaml:"path" doc:"Browse names from the Objects folder down, as Press/Speed or as a list."`
+	Index  *int     `yaml:"index" range:"0,65534" doc:"Takes this element of an array; 0 is the first."`
+	Method string   `yaml:"method" doc:"Name of a method of that object, which a write calls with a list of arguments."`
+	Send   string   `yaml:"send" enum:"telemetry,attribute,never" doc:"An attribute is sent when it changes; never is for a point that is only written."`
 }
 
 // point is a checked pointSettings.
@@ -82,6 +83,7 @@ type point struct {
 	node    nodeName
 	path    []string
 	index   *int
+	method  string // if set, the node is an object with this method
 	number  register.Number
 	numeric bool // it has settings that only a number can take
 }
@@ -128,7 +130,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		}
 		s.declared = append(s.declared, p.Point)
 		s.byName[p.Name] = p
-		if settings.Send != "never" {
+		if settings.Send != "never" && settings.Method == "" {
 			s.read = append(s.read, p)
 			names = append(names, p.Name)
 		}
@@ -175,7 +177,7 @@ func (a *access) check(n conf.Node) {
 }
 
 func (s *pointSettings) check(n conf.Node) *point {
-	p := &point{Point: s.Point, node: s.Node, path: s.Path, index: s.Index, number: s.Number(n)}
+	p := &point{Point: s.Point, node: s.Node, path: s.Path, index: s.Index, method: s.Method, number: s.Number(n)}
 	p.numeric = s.Numeric() || s.NoValue != nil
 	if len(s.Path) == 1 && !n.Get("path").IsList() {
 		p.path = strings.Split(s.Path[0], "/")
@@ -193,6 +195,9 @@ func (s *pointSettings) check(n conf.Node) *point {
 	}
 	if s.Send == "never" && !s.Writable {
 		n.Errorf("`send: never` needs `writable: true`")
+	}
+	if s.Method != "" && (!s.Writable || p.numeric || s.Index != nil || s.Send != "" && s.Send != "never") {
+		n.Errorf("a point with a `method` needs `writable: true`, is never read, and takes no `index` or scaling")
 	}
 	p.Names = s.EnumNames()
 	if p.numeric {

@@ -14,24 +14,12 @@ import (
 	"tidegate/internal/message"
 )
 
-// Write finds the node and its type afresh, since a download to a PLC may have changed either.
 func (d *device) Write(ctx context.Context, name string, value message.Value) error {
-	p := d.byName[name]
-	if p == nil {
-		return drivers.ErrNotWritable
-	}
-	if err := drivers.Expired(ctx); err != nil {
-		return err
-	}
-	s, err := d.server.session(ctx)
-	if err != nil {
-		return err
-	}
-	f := finder{session: s, progress: func() {}}
-	node, err := f.find(ctx, p)
-	if err != nil {
-		return err
-	}
+	_, err := d.Ask(ctx, name, value)
+	return err
+}
+
+func (s *session) writeNode(ctx context.Context, p *point, node *ua.NodeID, value message.Value) error {
 	write := &ua.WriteValue{NodeID: node, AttributeID: ua.AttributeIDValue}
 	if p.index != nil {
 		write.IndexRange = strconv.Itoa(*p.index)
@@ -79,8 +67,8 @@ func (s *session) formOf(ctx context.Context, write *ua.WriteValue) (form, error
 	if held.Type() != ua.TypeIDNull {
 		f.array = held.Has(ua.VariantArrayValues)
 	}
-	if number := dataType.IntID(); dataType.Namespace() == 0 && number >= 1 && number <= uint32(ua.TypeIDLocalizedText) {
-		f.element = ua.TypeID(number)
+	if element, ok := builtInType(dataType); ok {
+		f.element = element
 	}
 	switch {
 	case rank > 1 || len(held.ArrayDimensions()) > 1:
@@ -92,8 +80,24 @@ func (s *session) formOf(ctx context.Context, write *ua.WriteValue) (form, error
 	return f, nil
 }
 
-// write sends a value once.
+func builtInType(dataType *ua.NodeID) (_ ua.TypeID, ok bool) {
+	number := dataType.IntID()
+	return ua.TypeID(number), dataType.Namespace() == 0 && number >= 1 && number <= uint32(ua.TypeIDLocalizedText)
+}
+
 func (s *session) write(ctx context.Context, write *ua.WriteValue) error {
+	request := &ua.WriteRequest{NodesToWrite: []*ua.WriteValue{write}}
+	return s.sendOnce(ctx, request, func(response ua.Response) (ua.StatusCode, bool) {
+		written, _ := response.(*ua.WriteResponse)
+		if written == nil || len(written.Results) != 1 {
+			return 0, false
+		}
+		return written.Results[0], true
+	})
+}
+
+// sendOnce sends a request that changes something. statusOf finds its one result in the response, if that has one.
+func (s *session) sendOnce(ctx context.Context, request ua.Request, statusOf func(ua.Response) (ua.StatusCode, bool)) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -109,13 +113,13 @@ func (s *session) write(ctx context.Context, write *ua.WriteValue) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	response, err := s.exchange(ctx, &ua.WriteRequest{NodesToWrite: []*ua.WriteValue{write}}, s.timeout)
+	response, err := s.exchange(ctx, request, s.timeout)
 	var refused refusal
 	if errors.As(err, &refused) && s.life.Err() == nil {
 		return outcome(refused.status)
 	}
-	written, _ := response.(*ua.WriteResponse)
-	if err == nil && (written == nil || len(written.Results) != 1) {
+	status, found := statusOf(response)
+	if err == nil && !found {
 		err = s.broken("its answer to a write has no result")
 	}
 	if err != nil {
@@ -125,7 +129,7 @@ func (s *session) write(ctx context.Context, write *ua.WriteValue) error {
 		s.end(errors.New("a write was not answered"))
 		return fmt.Errorf("%w: %s", drivers.ErrOutcomeUnknown, err.Error())
 	}
-	return outcome(written.Results[0])
+	return outcome(status)
 }
 
 // outcome tells from a write's status what has become of it.

@@ -254,6 +254,16 @@ func TestCountersTellAWrapFromARestart(t *testing.T) {
 	}
 }
 
+func TestA64BitCounterIsNeverTakenToHaveWrapped(t *testing.T) {
+	last := sample{count: math.MaxUint32 - 9, pace: 3}
+	if increase, problem := (sample{count: 20}).increaseOver(last, gosnmp.Counter64, 10); problem != cleared {
+		t.Errorf("a fall gave an increase of %d", increase)
+	}
+	if increase, _ := (sample{count: math.MaxUint32 + 21}).increaseOver(last, gosnmp.Counter64, 10); increase != 30 {
+		t.Errorf("a step past 32 bits gave an increase of %d", increase)
+	}
+}
+
 func TestBadSettingsAreRefused(t *testing.T) {
 	const point = "\npoints: {a: {oid: 1.3.1}}"
 	const device = "snmp: {url: 'udp://h'}\n"

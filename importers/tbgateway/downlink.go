@@ -201,7 +201,7 @@ func (im *importer) methodSettings(w downlink, p *point, as dialect) {
 	case !sendsValue:
 		p.method.Set("value", true)
 	case answers && as.answerReply != "":
-		p.method = append(p.method, "default", "")
+		p.method.Set("default", `""`)
 	}
 	if answers {
 		p.method.Set("reply", as.answerReply)

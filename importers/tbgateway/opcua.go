@@ -2,6 +2,7 @@ package tbgateway
 
 import (
 	"cmp"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -145,9 +146,9 @@ func (m *machine) open(o convert.Object, c connector) bool {
 func (m *machine) fill(o convert.Object) {
 	m.noteOnce("OPC UA", "a value that the server calls bad or uncertain is not sent, and a list keeps the type of its elements")
 	inherited := m.strategy(o, m.connector.strategy)
-	for _, list := range [][2]string{{"timeseries", ""}, {"attributes", "attribute"}} {
-		for _, entry := range o.Objects(list[0]) {
-			m.reading(entry, list[1], inherited)
+	for _, list := range []pointList{{key: "timeseries"}, attributeList} {
+		for _, entry := range o.Objects(list.key) {
+			m.reading(entry, list.send, inherited)
 		}
 	}
 	m.applyReportPeriod()
@@ -155,8 +156,7 @@ func (m *machine) fill(o convert.Object) {
 		m.update(entry)
 	}
 	for _, entry := range o.Objects("rpc_methods") {
-		m.Say(convert.NotImported, m.subject("RPC "+entry.Text("method", "")),
-			"it calls an OPC UA method, and Tidegate only reads and writes variables")
+		m.rpcMethod(entry)
 	}
 	m.noteOnce("OPC UA set and get",
 		"the built-in RPC methods set and get, which reach any node, are left out; give the uplink `methods` for the points")
@@ -230,6 +230,40 @@ func (m *machine) update(entry convert.Object) {
 		return p
 	})
 	m.reportUnused(entry, subject, "")
+}
+
+// rpcMethod imports a call to a method of the device's own node.
+func (m *machine) rpcMethod(entry convert.Object) {
+	entry.Require("method")
+	name := entry.Text("method", "")
+	subject := m.subject("RPC " + name)
+	m.addMethod(m.device, name, "write", func() *point {
+		if !m.baseKnown || m.base.id == "" && len(m.base.path) == 0 {
+			m.Say(convert.NotImported, subject, "its device's path is a pattern, or is not below Root.Objects")
+			return nil
+		}
+		p := &point{key: name, send: "never", writable: true, layout: append(m.base.layout(), "method", name)}
+		if arguments, complete := usualArguments(entry); complete {
+			p.method = convert.Flow{"default", arguments}
+		}
+		m.reply = "result"
+		m.Say(convert.Differs, subject, `it answers {"result":{"value":X}}, where the Python gateway had "result" for "value"`)
+		m.add(m.device, p)
+		return p
+	})
+}
+
+// usualArguments is what a call with no params is made with, if the entry gives a value for each argument.
+func usualArguments(entry convert.Object) (list string, complete bool) {
+	values := []any{}
+	for _, argument := range entry.Objects("arguments") {
+		if argument.Peek("value") == nil {
+			return "", false
+		}
+		values = append(values, argument.Peek("value"))
+	}
+	text, err := json.Marshal(values)
+	return string(text), err == nil
 }
 
 // place gives p its layout, or says why it cannot.

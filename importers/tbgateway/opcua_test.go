@@ -19,14 +19,15 @@ func TestOPCUANodesAreFoundByIDAndByPath(t *testing.T) {
 		"attributes_updates": [
 			{"key": "speed", "type": "path", "value": "Root\\.Objects\\.Press\\.Motor\\.Speed"},
 			{"key": "mode", "type": "identifier", "value": "ns=2;s=Mode"}],
-		"rpc_methods": [{"method": "home", "arguments": []}]`),
+		"rpc_methods": [{"method": "home", "arguments": []}, {"method": "move", "arguments": [{"value": 2}, {"value": "a"}]}]`),
 		"security: none}", "poll: 2s",
 		"speed: {path: Press/Motor/Speed, writable: true, shared: true}",
 		"flow: {path: [Pump, l/min]}",
 		`serial: {node: ns=2;i=7, send: attribute}`,
 		`mode: {node: ns=2;s=Mode, send: never, writable: true, shared: true}`,
 		`not imported device "Press", any: its path or its device's is a pattern`,
-		`not imported device "Press", RPC home: it calls an OPC UA method`)
+		"home: {path: Press, method: home, send: never, writable: true}",
+		"home: {write: home, default: '[]'}", `move: {write: move, default: '[2,"a"]'}`)
 }
 
 func TestOPCUAIsSecureOnlyWithACertificate(t *testing.T) {

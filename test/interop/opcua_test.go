@@ -73,6 +73,7 @@ func TestOPCUADriver(t *testing.T) {
 	t.Run("fails a vanished node alone and finds it again", b.findsANodeAgain)
 	t.Run("notices namespaces that change in a session", b.noticesNewNamespaces)
 	t.Run("writes in the node's own type", b.writes)
+	t.Run("calls methods once, with arguments of their own types", b.callsMethods)
 }
 
 func (b *uaBench) readsEachType(t *testing.T) {
@@ -288,5 +289,40 @@ func (b *uaBench) writes(t *testing.T) {
 	wantNow(t, d, `count=-30.5 ratio=0.3 big=9007199254740993 on=false name="B" dwell=5 zones=[4,9,6] zone=9 serial=7`)
 	if got := b.Do("writes.length"); got != "9" {
 		t.Errorf("the server got %s writes, want 9: %s", got, b.Do("writes"))
+	}
+}
+
+func (b *uaBench) callsMethods(t *testing.T) {
+	b.Do("writes.length = 0")
+	d := b.open(t, "security: none", strings.ReplaceAll(`times: {ON, method: Multiply}, split: {ON, method: Split},
+		home: {ON, method: Home}, lost: {ON, method: Speed}`, "ON", "path: Press, writable: true"))
+	for _, c := range []struct{ point, value, want string }{
+		{"times", "[3,4]", "12"},
+		{"split", "33", "[2,1]"},
+		{"home", "true", "done"},
+		{"home", "[]", "done"},
+		{"home", "false", "a list of 0 values"},
+		{"times", "3", "a list of 2 values"},
+		{"times", `{"a":1}`, "a list of 2 values"},
+		{"times", "[40000,1]", `the argument "a0"`},
+		{"times", "[1,null]", `the argument "a1"`},
+		{"lost", "true", "has no method"},
+	} {
+		var v message.Value
+		lab.Must(t, v.UnmarshalJSON([]byte(c.value)))
+		answer, err := d.Device.(drivers.Asker).Ask(t.Context(), c.point, v)
+		got := "done"
+		if err != nil {
+			got = err.Error()
+		} else if answer.Good() {
+			got = answer.String()
+		}
+		if got != c.want && (err == nil || !strings.Contains(got, c.want)) {
+			t.Errorf("calling %s with %s gave %s, want %s", c.point, c.value, got, c.want)
+		}
+	}
+	d.RefusesOverdue("home", message.BoolValue(true))
+	if got := b.Do("writes"); got != "Multiply(3,4),Split(33),Home(),Home()" {
+		t.Errorf("the server got the calls %s", got)
 	}
 }

@@ -94,8 +94,9 @@ devices:
   ups: {profile: ups, snmp: {url: "udp://%[2]s", community: lab}}
   port: {profile: interface, snmp: {url: "udp://%[2]s", %[3]s, row: lo}}
   stranger: {profile: ups, snmp: {url: "udp://%[2]s", community: other, timeout: 100ms}}
+  garbled: {profile: ups, snmp: {url: "udp://%[2]s", %[4]s, timeout: 1s}}
   forgetful: {profile: ups, snmp: {url: "udp://%[2]s", username: op, auth: sha256, auth_password: notthepassword}}`,
-		profiles, agent.Address, snmpUser)
+		profiles, agent.Address, snmpUser, strings.Replace(snmpUser, "labprivpass", "notthepassword", 1))
 	expect := func(want string, args ...string) string {
 		t.Helper()
 		output, _ := g.CLI(args...)
@@ -109,6 +110,7 @@ devices:
 	expect(`state "up"`, "read", "port")
 	expect(`Integer "273"`, "read", "ups", "--trace")
 	expect("an agent ignores a wrong one", "read", "stranger")
+	expect("privacy", "read", "garbled")
 	expect("the login failed", "read", "forgetful")
 	expect("SNMP agent "+agent.Address, "doctor")
 	for _, version := range []string{"1", "2c"} {

@@ -144,10 +144,10 @@ func (m method) request(device string, params json.RawMessage) (r command.Reques
 // value is what a call writes. The command path refuses an absent one.
 func (m method) value(params json.RawMessage) message.Value {
 	if m.Value.Good() {
-		return m.Value
+		return m.Value.Value
 	}
 	if len(params) == 0 || string(params) == "null" {
-		return m.Default
+		return m.Default.Value
 	}
 	var value message.Value
 	_ = json.Unmarshal(params, &value)

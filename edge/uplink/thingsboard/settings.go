@@ -3,6 +3,7 @@
 package thingsboard
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -55,9 +56,20 @@ type method struct {
 	Read  string `yaml:"read" doc:"Point whose value the method answers with."`
 	Write string `yaml:"write" doc:"Point that the method sets to its params."`
 
-	Value   message.Value `yaml:"value" doc:"What is written whatever the params are."`
-	Default message.Value `yaml:"default" doc:"What is written if the call has no params."`
-	Reply   string        `yaml:"reply" enum:"value,result,success" doc:"What this method answers, in place of the device's reply."`
+	Value   params `yaml:"value" doc:"JSON that is written whatever the params are."`
+	Default params `yaml:"default" doc:"JSON that is written if the call has no params."`
+	Reply   string `yaml:"reply" enum:"value,result,success" doc:"What this method answers, in place of the device's reply."`
+}
+
+// params is a value that the config gives as a call would, in JSON.
+type params struct{ message.Value }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *params) UnmarshalText(text []byte) error {
+	if p.UnmarshalJSON(text) != nil || !p.Good() {
+		return errors.New(`expected JSON other than null, such as true, 5, '"on"' or '[2, 4]'`)
+	}
+	return nil
 }
 
 type spec struct {

@@ -28,6 +28,17 @@ function add(name, dataType, value, more = {}) {
   if (!more.namespace) nodes[name] = node;
 }
 
+// addMethod takes the types of its arguments. What run returns is a list of Int32.
+function addMethod(name, inputs, outputs, run) {
+  const described = (types) => types.map((dataType, i) => ({ name: "a" + i, dataType: DataType[dataType] }));
+  const method = namespace.addMethod(press, { browseName: name, inputArguments: described(inputs), outputArguments: described(outputs) });
+  method.bindMethod((given, _context, done) => {
+    const values = given.map((v) => v.value);
+    writes.push(`${name}(${values})`);
+    done(null, { statusCode: StatusCodes.Good, outputArguments: run(...values).map((value) => ({ dataType: DataType.Int32, value })) });
+  });
+}
+
 function set(name, value, status = "Good", at = new Date()) {
   const dataType = nodes[name].readValue().value.dataType;
   nodes[name].setValueFromSource({ dataType, value }, StatusCodes[status], at);
@@ -56,6 +67,9 @@ function fill() {
   add("Zones", "Int32", [1, 2, 3]);
   add("Serial", "UInt32", 7, { readOnly: true });
   add("Mute", "Int16", 0, { mute: true });
+  addMethod("Multiply", ["Int16", "Double"], ["Int32"], (a, b) => [a * b]);
+  addMethod("Split", ["Byte"], ["Int32", "Int32"], (a) => [a >> 4, a & 15]);
+  addMethod("Home", [], [], () => []);
   for (let i = 0; i < options.Values; i++) add("v" + i, "Double", Math.round(Math.random() * 1e6) / 1e3);
 }
 
