@@ -65,7 +65,8 @@ update: {keys: [%s], trial: 10s}
 	contains(t, c.run("tidegate update /root/patch --wait"), "1.1.0 accepted")
 	c.await("SubState", "running")
 	c.await("MainPID", pid)
-	contains(t, c.run("tidegate version; tidegate call ping; cat /proc/"+pid+"/status"), "tidegate 1.1.0", `"1.1.0"`, "Seccomp:\t2")
+	contains(t, c.run("tidegate version; tidegate call ping; cat /proc/"+pid+"/status"),
+		"tidegate 1.1.0", `"1.1.0"`, "Seccomp:\t2")
 	delivered()
 
 	t.Log("versions that crash and hang give way to the one before")

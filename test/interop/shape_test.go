@@ -5,7 +5,6 @@ package interop
 import (
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -115,7 +114,7 @@ func startShapedSensor(t *testing.T, broker *lab.Mosquitto, rules, uplink string
 	inbound := lab.NewMosquitto(t).Start().Address
 	s := &shapedSensor{t: t, broker: broker, Gateway: lab.NewGateway(t, ""), address: inbound}
 	s.conn = lab.NewCloud(t, inbound).Conn
-	s.sub = lab.Start(t, exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-v", "-q", "1", "-t", "acme/#"))
+	s.sub = lab.Start(t, broker.Client("mosquitto_sub", "-v", "-q", "1", "-t", "acme/#"))
 	s.configure(rules, uplink)
 	s.Start()
 	greetings := 0

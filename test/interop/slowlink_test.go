@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -64,13 +65,11 @@ func forEachUplink(t *testing.T, test func(*testing.T, slowSite)) {
 			return slowSite{uplink: uplink, link: link, board: board}
 		},
 	}
-	done := make(chan bool)
+	var running sync.WaitGroup
 	for name, site := range sites {
-		go func() { done <- t.Run(name, func(t *testing.T) { test(t, site(t)) }) }()
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, site(t)) }) })
 	}
-	for range sites {
-		<-done
-	}
+	running.Wait()
 }
 
 func snapshot(t *testing.T, g *lab.Gateway) (s status.Snapshot) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,7 +76,7 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, agent.Address, version, login, se
 			}
 			for _, r := range cloud.Records() {
 				setpoint := r.Values["setpoint"]
-				wrong := setpoint.Good() && !strings.Contains(" 21.5 30 40.5 41.5 ", " "+setpoint.String()+" ")
+				wrong := setpoint.Good() && !slices.Contains([]string{"21.5", "30", "40.5", "41.5"}, setpoint.String())
 				if wrong || r.Values["missing"].Good() || r.Values["packets"].Int() > 10_000 {
 					t.Errorf("a wrong value: %v", r.Values)
 				}

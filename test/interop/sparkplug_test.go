@@ -48,7 +48,7 @@ func sparkplugHost(t *testing.T, broker *lab.Mosquitto) func() []sparkplugMessag
 	decode := eclipseCodec()
 	decode.Stdin = pipe
 	decoder := lab.Start(t, decode)
-	sub := exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", broker.Port, "-t", "spBv1.0/plant/#", "-F", "%t %x")
+	sub := broker.Client("mosquitto_sub", "-t", "spBv1.0/plant/#", "-F", "%t %x")
 	sub.Stdout = feed
 	lab.Must(t, sub.Start())
 	t.Cleanup(func() {
@@ -77,7 +77,7 @@ func sparkplugPublish(t *testing.T, broker *lab.Mosquitto, topic, payload string
 	t.Helper()
 	encoded, err := eclipseCodec(payload).Output()
 	lab.Must(t, err)
-	pub := exec.Command("mosquitto_pub", append(flags, "-h", "127.0.0.1", "-p", broker.Port, "-q", "1", "-t", topic, "-s")...)
+	pub := broker.Client("mosquitto_pub", append(flags, "-q", "1", "-t", topic, "-s")...)
 	pub.Stdin = bytes.NewReader(encoded)
 	lab.Must(t, pub.Run())
 }
@@ -138,7 +138,8 @@ func TestEverySparkplugValueArrivesAcrossAnOutageAndACrash(t *testing.T) {
 			polls := lab.CountPolls(device, 0)
 			broker := lab.NewMosquitto(t).Start()
 			messages := sparkplugHost(t, broker)
-			sparkplugPublish(t, broker, "spBv1.0/plant/DCMD/lab/meter", `{"metrics":[{"name":"set","type":"Int16","value":9}]}`, "-r")
+			const commands = "spBv1.0/plant/DCMD/lab/meter"
+			sparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":9}]}`, "-r")
 			link := lab.Relay(t, broker.Address)
 			g := lab.NewGateway(t, sparkplugSite, url, link.Address(), version).Start()
 			lab.Eventually(t, "the first data", func() bool { return len(sparkplugPolls(t, messages())) > 10 })
@@ -181,7 +182,7 @@ func TestEverySparkplugValueArrivesAcrossAnOutageAndACrash(t *testing.T) {
 				t.Errorf("births had the bdSeqs %v", bdSeqs)
 			}
 
-			sparkplugPublish(t, broker, "spBv1.0/plant/DCMD/lab/meter", `{"metrics":[{"name":"set","type":"Int16","value":-7}]}`)
+			sparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":-7}]}`)
 			lab.Eventually(t, "the write to show", func() bool {
 				return slices.ContainsFunc(messages(), func(m sparkplugMessage) bool {
 					return strings.Contains(m.Topic, "/DDATA/") && m.Metrics[2].Value == -7.0
@@ -191,7 +192,8 @@ func TestEverySparkplugValueArrivesAcrossAnOutageAndACrash(t *testing.T) {
 				if strings.Contains(m.Topic, "/DDATA/") && m.Metrics[2].Value == 9.0 {
 					t.Fatal("the retained command ran")
 				}
-				if strings.Contains(m.Topic, "/DBIRTH/") && len(m.Metrics) == 4 && m.Metrics[1].Properties["engUnit"].Value != "°C" {
+				isWholeBirth := strings.Contains(m.Topic, "/DBIRTH/") && len(m.Metrics) == 4
+				if isWholeBirth && m.Metrics[1].Properties["engUnit"].Value != "°C" {
 					t.Fatalf("the birth has no unit: %+v", m.Metrics[1])
 				}
 			}

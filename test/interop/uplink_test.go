@@ -31,7 +31,7 @@ func newUplinkSite(t *testing.T, lines ...string) *uplinkSite {
 	t.Parallel()
 	s := &uplinkSite{t: t, address: lab.FreeAddress(t), Gateway: lab.NewGateway(t, "")}
 	s.broker = lab.NewMosquitto(t, append([]string{
-		"listener " + strings.TrimPrefix(s.address, "127.0.0.1:") + " 127.0.0.1",
+		"listener " + lab.Port(s.address) + " 127.0.0.1",
 		"socket_domain ipv4",
 	}, lines...)...).Start()
 	lab.AwaitPort(t, s.address)
@@ -163,8 +163,8 @@ func TestSizeLimitsShrinkBatchesAndSetAsideOnlyWhatCannotFit(t *testing.T) {
 			s.use(`url: "mqtt://%s", version: %q`, s.address, test.version).Signal(syscall.SIGHUP)
 			s.awaitAll()
 			s.cloud.Await("the report", func(r lab.Record) bool { return r.Type == "set_aside" && r.Values["count"].Int() == 1 })
-			if output, err := s.CLI("buffer", "export", "--set-aside"); err != nil ||
-				strings.Count(output, "\n") != 1 || !strings.Contains(output, `"device":"wide"`) {
+			output, err := s.CLI("buffer", "export", "--set-aside")
+			if err != nil || strings.Count(output, "\n") != 1 || !strings.Contains(output, `"device":"wide"`) {
 				t.Fatalf("%v: %s", err, output)
 			}
 
@@ -221,12 +221,11 @@ func TestClonesThatEvictEachOtherAreToldWhy(t *testing.T) {
 
 func TestTheAzurePresetUsesItsTopics(t *testing.T) {
 	s := newUplinkSite(t)
-	subscriber := lab.Start(t,
-		exec.Command("mosquitto_sub", "-h", "127.0.0.1", "-p", s.broker.Port, "-v", "-t", "devices/lab/messages/events/#"))
+	subscriber := lab.Start(t, s.broker.Client("mosquitto_sub", "-v", "-t", "devices/lab/messages/events/#"))
 	s.use(`url: "mqtt://%s", preset: azure, sas_key: c2VjcmV0`, s.address).Start()
 	for _, kind := range []string{"telemetry [{", "response {"} {
 		lab.Eventually(t, kind, func() bool {
-			_ = exec.Command("mosquitto_pub", "-h", "127.0.0.1", "-p", s.broker.Port, "-t",
+			_ = s.broker.Client("mosquitto_pub", "-t",
 				"devices/lab/messages/devicebound/%24.mid=1", "-m", `{"id":1,"method":"ping"}`).Run()
 			return strings.Contains(subscriber.Output(),
 				"devices/lab/messages/events/$.ct=application%2Fjson&$.ce=utf-8&kind="+kind)

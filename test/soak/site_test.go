@@ -107,8 +107,12 @@ func newSite(t *testing.T) *site {
 	}))
 	t.Cleanup(hook.Close)
 	s.settings = []string{
-		"$COUNTER", fmt.Sprintf("%q", counterURL), "$SCALE", scalePort, "$BOILER",
-		s.boilerLink.Address(), "$BUS", bus, "$PROBES", probes, "$HOOK", hook.URL,
+		"$COUNTER", fmt.Sprintf("%q", counterURL),
+		"$SCALE", scalePort,
+		"$BOILER", s.boilerLink.Address(),
+		"$BUS", bus,
+		"$PROBES", probes,
+		"$HOOK", hook.URL,
 	}
 	return s
 }

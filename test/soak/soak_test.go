@@ -54,12 +54,9 @@ func TestSoak(t *testing.T) {
 	reloads := 0
 	configure := func() {
 		names := append([]string{
-			"$SITE_BROKER",
-			siteBroker.Address,
-			"$POLL",
-			fmt.Sprint(20+reloads%5, "ms"),
-			"$RELOADS",
-			fmt.Sprint(reloads),
+			"$SITE_BROKER", siteBroker.Address,
+			"$POLL", fmt.Sprint(20+reloads%5, "ms"),
+			"$RELOADS", fmt.Sprint(reloads),
 		}, s.settings...)
 		g.Configure("%s"+uplinksConfig, strings.NewReplacer(names...).Replace(devicesConfig),
 			links[0].Address(), 60+reloads/7, links[1].Address(), links[2].Address(), token, ca.File)
