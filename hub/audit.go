@@ -18,8 +18,8 @@ import (
 const (
 	auditStream  = "TIDEGATE_AUDIT"
 	auditSubject = "tidegate-hub.audit"
-	// auditBytes is the size at which the oldest actions are dropped.
-	auditBytes = 128 << 20
+	// auditMessages is how many are kept; an action takes two or three. A limit in bytes would have NATS reserve them.
+	auditMessages = 300_000
 )
 
 // The outcomes of an Action.
@@ -75,6 +75,16 @@ func Note(ctx context.Context, format string, args ...any) {
 	if action, ok := ctx.Value(actionKey{}).(*Action); ok {
 		action.Detail = fmt.Sprintf(format, args...)
 	}
+}
+
+// NoteAhead is Note, and records the detail at once, so that the audit has it even if the program is killed.
+func (f *Fleet) NoteAhead(ctx context.Context, detail string) error {
+	action, ok := ctx.Value(actionKey{}).(*Action)
+	if !ok {
+		return nil
+	}
+	action.Detail = detail
+	return f.record(ctx, *action)
 }
 
 func (f *Fleet) record(ctx context.Context, action Action) error {

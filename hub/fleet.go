@@ -126,7 +126,7 @@ func ensureRegistry(ctx context.Context, js jetstream.JetStream, storage Storage
 		Description: "What the operators of a Tidegate fleet have done",
 		Subjects:    []string{auditSubject},
 		Replicas:    replicas,
-		MaxBytes:    auditBytes,
+		MaxMsgs:     auditMessages,
 	})
 }
 

@@ -12,6 +12,9 @@ func (f *Fleet) Remove(ctx context.Context, gateway string) error {
 	if err := checkName(gateway); err != nil {
 		return err
 	}
+	if abandoned, err := f.abandonRename(ctx, gateway); abandoned || err != nil {
+		return err
+	}
 	hasEntries, err := f.has(ctx, ofGateway(gateway))
 	if err != nil {
 		return err

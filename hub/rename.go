@@ -73,17 +73,33 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 		return err
 	}
 	// If the gateway has had the new name before, the positions that it left there would hide the newer ones.
-	if used, err := f.has(ctx, Kind(presenceOf).Subject(to)); err != nil {
-		return err
-	} else if used {
-		if err := f.fence(ctx, to); err != nil {
-			return err
-		}
+	// This also fails on a full stream, while the gateway can still connect.
+	if err := f.fence(ctx, to); err != nil {
+		return fmt.Errorf("stream %s: %w", DataStream, err)
 	}
 	return f.changeCredentials(ctx, from, func(c *credentials) error {
 		c.Leaving = to
 		return nil
 	})
+}
+
+// abandonRename frees a name that a rename has only reserved. It reports whether there was such a rename.
+func (f *Fleet) abandonRename(ctx context.Context, to string) (abandoned bool, _ error) {
+	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
+		if c.Arriving == "" {
+			return errUnchanged
+		}
+		from, err := f.credentials(ctx, c.Arriving)
+		if err != nil {
+			return err
+		}
+		if from.Leaving == to {
+			return errUnchanged
+		}
+		c.Arriving = ""
+		return nil
+	})
+	return err == nil, unlessUnchanged(err)
 }
 
 func notListed(gateway string, c credentials) error {

@@ -19,7 +19,7 @@ func smallNATS(t *testing.T, maxAge time.Duration) *nats.Conn {
 	t.Parallel()
 	s := must(server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
-		JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 100<<20 + auditBytes,
+		JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 100 << 20,
 	}))
 	s.Start()
 	t.Cleanup(s.WaitForShutdown)

@@ -90,13 +90,16 @@ func (r *caller) run(ctx context.Context, fleet *hub.Fleet, args []string) error
 	return r.callSelection(ctx, fleet, args)
 }
 
-// parse reads METHOD [PARAMS].
-func (r *caller) parse(args []string) (err error) {
+// prepare reads METHOD [PARAMS], and audits them before they are sent.
+func (r *caller) prepare(ctx context.Context, fleet *hub.Fleet, args []string) (err error) {
 	r.method = args[0]
 	if len(args) > 1 {
 		r.params, err = command.ParamsArgument(r.method, args[1])
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return fleet.NoteAhead(ctx, r.describe())
 }
 
 // describe is for the audit. Parameters can be secret, so it gives only a device, a point, and a value that is no text.
@@ -121,7 +124,7 @@ func (r *caller) describe() string {
 }
 
 func (r *caller) callOne(ctx context.Context, fleet *hub.Fleet, gateway string, args []string) error {
-	if err := r.parse(args); err != nil {
+	if err := r.prepare(ctx, fleet, args); err != nil {
 		return err
 	}
 	result := r.call(ctx, fleet, gateway)
@@ -136,7 +139,7 @@ func (r *caller) callOne(ctx context.Context, fleet *hub.Fleet, gateway string, 
 }
 
 func (r *caller) callSelection(ctx context.Context, fleet *hub.Fleet, args []string) error {
-	if err := r.parse(args); err != nil {
+	if err := r.prepare(ctx, fleet, args); err != nil {
 		return err
 	}
 	gateways, err := fleet.Select(ctx, r.selection)

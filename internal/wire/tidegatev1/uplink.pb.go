@@ -520,6 +520,14 @@ func (*ConnectResponse_Refusal) isConnectResponse_Body() {}
 func (*ConnectResponse_Command) isConnectResponse_Body() {}
 
 // Hello introduces the gateway.
+//
+// A gateway whose token begins with "tge1." enrols, which a receiver need not
+// support. Its bearer token is then a key of its own making, which begins with
+// "tgk1." and stays the same for its board and name. Each call also has the
+// metadata `tidegate-enrolment` (that token), `tidegate-name-bin` (its name),
+// and `tidegate-earlier-key` for up to 7 keys that its card has had on another
+// board or under another name. FAILED_PRECONDITION in place of a Welcome tells
+// it that it waits for approval.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its name. A receiver must check that the credentials belong to this name.
