@@ -115,13 +115,18 @@ func (f *Fleet) Select(ctx context.Context, s Selection) ([]Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.Pick(all)
+}
+
+// Pick is Select for a fleet that has been listed already.
+func (s Selection) Pick(all []Gateway) ([]Gateway, error) {
 	for _, t := range s.terms {
 		hasKey := func(g Gateway) bool { return g.Labels[t.key] != "" }
 		if t.key != nameKey && !slices.ContainsFunc(all, hasKey) {
 			return nil, fmt.Errorf("no gateway has a label %q", t.key)
 		}
 	}
-	picked := slices.DeleteFunc(all, func(g Gateway) bool { return !s.Matches(g) })
+	picked := slices.DeleteFunc(slices.Clone(all), func(g Gateway) bool { return !s.Matches(g) })
 	if len(picked) == 0 {
 		return nil, fmt.Errorf("no gateway matches %q", s)
 	}
