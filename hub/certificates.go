@@ -47,6 +47,9 @@ func (c *Certificates) Load() error {
 	return nil
 }
 
+// Own is the hub's certificate, as of the latest Load.
+func (c *Certificates) Own() *tls.Certificate { return &c.current.Load().Certificates[0] }
+
 // Config follows the latest Load.
 func (c *Certificates) Config() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {

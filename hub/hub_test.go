@@ -198,7 +198,7 @@ func TestRecordsAreStoredAsJSONInOrderBeforeTheAck(t *testing.T) {
 		t.Errorf("%s, answered by %v", got, answer)
 	}
 	page := httptest.NewRecorder()
-	h.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	h.Handler(nil).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for _, line := range []string{
 		"\ntidegate_hub_gateways 1\n",
 		"\ntidegate_hub_records_total 4\n",
@@ -472,7 +472,7 @@ func TestHealthFollowsNATS(t *testing.T) {
 	await := func(want healthpb.HealthCheckResponse_ServingStatus, code int) {
 		eventually(t, want.String(), func() bool {
 			page := httptest.NewRecorder()
-			h.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/healthz", nil))
+			h.Handler(nil).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/healthz", nil))
 			return must(healthpb.NewHealthClient(h.client).Check(t.Context(), &healthpb.HealthCheckRequest{})).Status == want &&
 				page.Code == code
 		})

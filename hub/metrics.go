@@ -1,12 +1,15 @@
 package hub
 
 import (
+	"bufio"
+	"context"
 	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"tidegate/internal/metrics"
+	"tidegate/internal/web"
 )
 
 type counts struct {
@@ -26,9 +29,20 @@ func (m *counts) published(records, values, bytes int) {
 }
 
 // Handler serves /metrics, in Prometheus's text format, and /healthz.
-func (h *Hub) Handler() http.Handler {
+// ofFleet adds what is the same on every hub. It is left out while NATS is away, or if the request says fleet=no.
+func (h *Hub) Handler(ofFleet func(context.Context, *metrics.Page)) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", h.serveMetrics)
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		var page metrics.Page
+		h.addMetrics(&page)
+		if ofFleet != nil && h.healthy() && r.URL.Query().Get("fleet") != "no" {
+			ofFleet(r.Context(), &page)
+		}
+		_ = web.Serve(w, r, metrics.ContentType, func(out *bufio.Writer) error {
+			_, err := out.Write(page.Bytes())
+			return err
+		})
+	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if !h.healthy() {
 			http.Error(w, "NATS is away", http.StatusServiceUnavailable)
@@ -39,8 +53,7 @@ func (h *Hub) Handler() http.Handler {
 	return mux
 }
 
-func (h *Hub) serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	var page metrics.Page
+func (h *Hub) addMetrics(page *metrics.Page) {
 	counter := func(name, help string, value float64) { page.Counter("tidegate_hub_"+name+"_total", help).Add(value) }
 	m := &h.counts
 	page.Gauge("tidegate_hub_nats_connected", "1 while the hub is connected to NATS.").Add(metrics.Bool(h.healthy()))
@@ -62,6 +75,4 @@ func (h *Hub) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	counter("command_failures", "Commands that the hub answered because the gateway did not.", float64(m.commandFailures.Load()))
 	counter("health_reports", "Reports of health that were stored.", float64(m.healthReports.Load()))
 	page.Process(metrics.ReadProcess(), h.began)
-	w.Header().Set("Content-Type", metrics.ContentType)
-	_, _ = w.Write(page.Bytes())
 }

@@ -1,50 +1,151 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"tidegate/hub"
+	"tidegate/hub/overview"
+	"tidegate/internal/health"
 )
 
+// recentReading is how soon before a report a reading must have come to be called recent.
+const recentReading = time.Minute
+
 func (c *cli) gateways() *cobra.Command {
-	var asJSON bool
+	var asJSON, wide bool
+	var selection hub.Selection
 	cmd := &cobra.Command{
 		Use:   "gateways",
-		Short: "List the fleet",
+		Short: "List the fleet, with each gateway's health",
 		Args:  cobra.NoArgs,
 		RunE: c.viewFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) error {
-			list, err := fleet.Gateways(ctx)
+			view, err := overview.Read(ctx, fleet, selection)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(list)
+				return printJSON(view.Gateways)
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "GATEWAY\tSTATE\tSINCE\tTOKENS\tVERSION\tADDRESS\tHUB")
-			for _, g := range list {
-				state := "offline"
-				since := "-"
-				if g.Online {
-					state = "online"
-				} else if g.Hub == "" {
-					state = "never seen"
-				}
-				if !g.Since.IsZero() {
-					since = g.Since.Format(time.RFC3339)
-				}
-				fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\t%s\n",
-					cell(g.Name), state, since, g.Tokens, cell(g.Version), cell(g.Address), cell(g.Hub))
-			}
-			return w.Flush()
+			return printGateways(os.Stdout, view, wide)
 		}),
 	}
+	selectFlag(cmd, &selection)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&wide, "wide", false, "also show each gateway's tokens, address and hub")
 	return cmd
+}
+
+func printGateways(to io.Writer, view *overview.Fleet, wide bool) error {
+	out := bufio.NewWriter(to)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	heading := "GATEWAY STATE FOR VERSION"
+	if wide {
+		heading = "GATEWAY STATE SINCE TOKENS VERSION ADDRESS HUB"
+	}
+	heading += " HEALTH READING BACKLOG OFFLINE ALARMS CONFIG ROLLOUT LABELS PROBLEM"
+	fmt.Fprintln(table, strings.ReplaceAll(heading, " ", "\t"))
+	for _, g := range view.Gateways {
+		row := slices.Concat(
+			connectionCells(&g, view.Taken, wide),
+			healthCells(g.Health, view.Taken),
+			[]string{rolloutCell(&g), g.Labels.String(), problemCell(&g, view.Taken)},
+		)
+		for i, text := range row {
+			row[i] = cell(text)
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func connectionCells(g *overview.Gateway, now time.Time, wide bool) []string {
+	state := string(g.Status)
+	if g.Online {
+		state = "online"
+	}
+	if !wide {
+		return []string{g.Name, state, age(g.Since, now), g.Version}
+	}
+	since := ""
+	if !g.Since.IsZero() {
+		since = g.Since.Format(time.RFC3339)
+	}
+	return []string{g.Name, state, since, strconv.Itoa(g.Tokens), g.Version, g.Address, g.Hub}
+}
+
+func healthCells(h *hub.Health, now time.Time) []string {
+	if h == nil {
+		return []string{"unknown", "", "", "", "", ""}
+	}
+	reading := age(h.LastReading, now)
+	if h.LastReading.IsZero() {
+		reading = "never"
+	} else if h.Reported.Sub(h.LastReading) < recentReading {
+		reading = "recent"
+	}
+	config := h.ConfigVersion
+	if h.ConfigOrigin != health.Local {
+		config += "/" + string(h.ConfigOrigin)
+	}
+	return []string{
+		string(h.Verdict),
+		reading,
+		strconv.FormatInt(h.Backlog, 10),
+		fmt.Sprintf("%d/%d", h.DevicesOffline, h.Devices),
+		strconv.Itoa(h.Alarms),
+		config,
+	}
+}
+
+func rolloutCell(g *overview.Gateway) string {
+	if g.Rollout == nil {
+		return ""
+	}
+	return g.Rollout.State
+}
+
+// problemCell dates what is not current.
+func problemCell(g *overview.Gateway, now time.Time) string {
+	switch last := g.LastHealth; {
+	case last != nil && last.Problem == "":
+		return fmt.Sprintf("(%s ago: %s)", age(last.Reported, now), last.Verdict)
+	case last != nil:
+		return fmt.Sprintf("(%s ago: %s)", age(last.Reported, now), last.Problem)
+	case g.Health == nil:
+		return ""
+	case g.Health.Problems > 1:
+		return fmt.Sprintf("%s (and %d more)", g.Health.Problem, g.Health.Problems-1)
+	}
+	return g.Health.Problem
+}
+
+// age is one word, so that the table can be split at its spaces. It is empty for the zero time.
+func age(then, now time.Time) string {
+	const day = 24 * time.Hour
+	switch d := max(0, now.Sub(then)); {
+	case then.IsZero():
+		return ""
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/day)
+	}
 }

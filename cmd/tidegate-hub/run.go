@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tidegate/hub"
+	"tidegate/hub/overview"
 	"tidegate/hub/rollout"
 	"tidegate/internal/link"
 	"tidegate/internal/state"
@@ -32,6 +33,7 @@ type runner struct {
 	*cli
 	listen       string
 	metrics      string
+	page         pageFlags
 	maxMessage   string
 	plaintext    bool
 	natsPort     int
@@ -57,6 +59,7 @@ func (c *cli) run() *cobra.Command {
 		"a PEM `file` of authorities whose certificates admit the gateway in their common name")
 	flags.BoolVar(&r.plaintext, "plaintext", false, "listen beyond loopback without TLS, behind a proxy that provides it")
 	flags.StringVar(&r.metrics, "metrics", "", "the `address` for /metrics and /healthz; off if left out")
+	r.page.add(flags)
 	flags.IntVar(&r.natsPort, "nats-port", 4222, "the loopback `port` of the embedded server; 0 picks a free one")
 	flags.IntVar(&r.storage.Replicas, "replicas", 0, "`copies` of the streams (at first, 3 on a cluster and otherwise 1)")
 	flags.DurationVar(&r.storage.Retention, "retention", 0, "how many `hours` records are kept, such as 720h (at first, 168h)")
@@ -104,6 +107,13 @@ func (r *runner) run(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	page, err := r.openPage()
+	if err != nil {
+		return err
+	}
+	if page != nil {
+		defer page.listener.Close()
+	}
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -135,12 +145,16 @@ func (r *runner) run(ctx context.Context) error {
 		return err
 	}
 	h := hub.New(fleet, r.limits, r.log)
+	view := overview.NewCache(fleet)
+	if page != nil {
+		helpers.Go(func() { r.servePage(ctx, page, view) })
+	}
 	if r.metrics != "" {
 		l, err := net.Listen("tcp", r.metrics)
 		if err != nil {
 			return fmt.Errorf("--metrics: %w", err)
 		}
-		server := &http.Server{Handler: h.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		server := &http.Server{Handler: h.Handler(view.Metrics), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
 		defer server.Close()
 		helpers.Go(func() { _ = server.Serve(l) })
 	}

@@ -70,7 +70,7 @@ func (h *Hub) Metric(name string) float64 { return h.Scrape()(name) }
 
 // Scrape returns the metrics of one moment, by name.
 func (h *Hub) Scrape() func(name string) float64 {
-	page := PageOrNothing("http://" + h.Metrics + "/metrics")
+	page := PageOrNothing("http://" + h.Metrics + "/metrics?fleet=no")
 	return func(name string) float64 {
 		_, rest, _ := strings.Cut(page, "\ntidegate_hub_"+name+" ")
 		text, _, _ := strings.Cut(rest, "\n")
