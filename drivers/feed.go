@@ -56,6 +56,7 @@ type Feed struct {
 	latest   *latest.Values
 	budget   *latest.Budget
 	changed  func()
+	rounds   *Rounds
 	members  memberFeeds
 	entry    *Feed // set in a member
 
@@ -91,6 +92,9 @@ func (f *Feed) Declare(points []Point) {
 // OnChange has changed called when a member comes or goes, and when a point is new or has
 // its first good value. changed must not block or use a feed. Call OnChange before the feed is used.
 func (f *Feed) OnChange(changed func()) { f.changed = changed }
+
+// PollIn makes the feed's polls part of the rounds. Call it before the feed is used.
+func (f *Feed) PollIn(rounds *Rounds) { f.rounds = rounds }
 
 // Name is the device's name.
 func (f *Feed) Name() string { return f.device }

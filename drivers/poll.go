@@ -18,6 +18,7 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 	timer := time.NewTimer(period)
 	defer timer.Stop()
 	var overruns int64
+	var round *round
 	for first := true; ; first = false {
 		began := time.Now()
 		f.setBusy(began, overruns)
@@ -29,6 +30,7 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 		case err != nil && ctx.Err() == nil:
 			f.Failed(err)
 		}
+		round.leave()
 
 		// The last slot to have begun is still taken if little of it has gone,
 		// so that a poll just over its period does not halve the rate.
@@ -45,10 +47,13 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 			}
 			due += time.Duration(overruns) * period
 		}
+		round = f.rounds.join(began.Add(due), took)
 		timer.Reset(due - took)
 		select {
 		case <-timer.C:
+			round.begin()
 		case <-ctx.Done():
+			round.leave()
 			return
 		}
 	}

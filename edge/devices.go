@@ -17,6 +17,7 @@ import (
 type deviceSet struct {
 	host    *drivers.Host
 	catalog *catalog.Catalog
+	rounds  *drivers.Rounds
 	push    func(*message.Message)
 	current atomic.Pointer[deviceList]
 }
@@ -44,8 +45,8 @@ type openDevice struct {
 	commands sync.WaitGroup // that are using it
 }
 
-func newDeviceSet(host *drivers.Host, listing *catalog.Catalog, push func(*message.Message)) *deviceSet {
-	s := &deviceSet{host: host, catalog: listing, push: push}
+func newDeviceSet(host *drivers.Host, listing *catalog.Catalog, rounds *drivers.Rounds, push func(*message.Message)) *deviceSet {
+	s := &deviceSet{host: host, catalog: listing, rounds: rounds, push: push}
 	s.current.Store(&deviceList{})
 	return s
 }
@@ -91,6 +92,7 @@ func (s *deviceSet) open(spec config.Device) *openDevice {
 	feed := drivers.NewFeed(spec.Name, spec.Lane, s.pushFrom(spec.Digest), s.host.Log)
 	feed.Declare(points)
 	feed.OnChange(s.catalog.Notify)
+	feed.PollIn(s.rounds)
 	endSleep := feed.ExpectSleep(spec.Sleep)
 	return &openDevice{feed: feed, driver: spec.Spec.Open(s.host, feed), endSleep: endSleep}
 }

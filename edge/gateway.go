@@ -105,7 +105,7 @@ func Open(path string, handler slog.Handler, process *slots.Process) (*Gateway, 
 		g.log.Error("cannot take over the values that were written while stopped", "error", err)
 	}
 	host := &drivers.Host{Log: g.log, State: g.state.Sub("devices"), Store: g.records, Home: c.StateDir}
-	g.devices = newDeviceSet(host, &g.catalog, g.push)
+	g.devices = newDeviceSet(host, &g.catalog, drivers.NewRounds(g.queue), g.push)
 	g.openCommands()
 	g.openGate()
 	g.openRules(c)

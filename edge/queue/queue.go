@@ -19,6 +19,8 @@ const (
 	highRun = 32
 	// spareLines bounds the empty lines that are kept for their devices' next messages.
 	spareLines = 4096
+	// mostHeld is how many messages a Hold keeps from the consumer.
+	mostHeld = 32
 )
 
 // Limits is the most messages that each lane holds.
@@ -40,6 +42,7 @@ type Queue struct {
 	mu    sync.Mutex
 	lanes [len(message.Lanes)]lane
 	run   int // high messages taken since a normal one began to wait
+	holds int
 }
 
 type lane struct {
@@ -96,17 +99,42 @@ func (q *Queue) Push(m *message.Message) {
 		dropped = append(dropped, l.drop())
 	}
 	l.push(e)
+	held := q.holds > 0 && m.Lane == message.Normal && l.Length < min(mostHeld, l.Limit/2) && l.bytes < laneBytes/2
 	q.mu.Unlock()
 	for _, m := range dropped {
 		m.Settle()
 	}
+	if !held {
+		q.signal()
+	}
+}
+
+// Hold keeps a few normal messages from waking the consumer until Release, so that it takes them together.
+func (q *Queue) Hold() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.holds++
+}
+
+// Release ends one Hold, and wakes the consumer for whatever waits.
+func (q *Queue) Release() {
+	q.mu.Lock()
+	q.holds--
+	waiting := q.lanes[message.Normal].Length > 0
+	q.mu.Unlock()
+	if waiting {
+		q.signal()
+	}
+}
+
+func (q *Queue) signal() {
 	select {
 	case q.ready <- struct{}{}:
 	default:
 	}
 }
 
-// Ready receives after a push. Call Next until it returns nil before waiting again.
+// Ready receives after a push, or its release. Call Next until it returns nil before waiting again.
 func (q *Queue) Ready() <-chan struct{} { return q.ready }
 
 // Next takes a message, from the high lane first. It returns nil if there is none.

@@ -118,3 +118,29 @@ func TestBytesAreBoundedToo(t *testing.T) {
 		t.Errorf("got %+v", stats)
 	}
 }
+
+func TestAHoldKeepsOnlyAFewNormalMessagesFromTheConsumer(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit, pushed int
+		lane          message.Lane
+		wakes         bool
+	}{
+		"a few":                  {limit: 1000, pushed: mostHeld - 1, lane: message.Normal},
+		"many":                   {limit: 1000, pushed: mostHeld, lane: message.Normal, wakes: true},
+		"half of a short lane":   {limit: 10, pushed: 5, lane: message.Normal, wakes: true},
+		"one of a high priority": {limit: 1000, pushed: 1, lane: message.High, wakes: true},
+	} {
+		q := New(Limits{High: c.limit, Normal: c.limit})
+		q.Hold()
+		for range c.pushed {
+			q.Push(&message.Message{Lane: c.lane})
+		}
+		if woken := len(q.Ready()) > 0; woken != c.wakes {
+			t.Errorf("%s: the consumer is woken: %v", name, woken)
+		}
+		q.Release()
+		if len(q.Ready()) == 0 {
+			t.Errorf("%s: the consumer sleeps on after the release", name)
+		}
+	}
+}
