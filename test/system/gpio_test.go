@@ -1,15 +1,11 @@
 //go:build system
 
-// Package system runs the real binary on a real kernel, in QEMU.
 package system
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,64 +15,27 @@ import (
 	"tidegate/test/lab"
 )
 
-// guestInit makes a chip whose line n is named GPIO(17+n), and runs this test again in the guest.
-const guestInit = `#!/busybox sh
-/busybox mkdir -p /bin /dev /proc /sys /tmp
-/busybox --install -s /bin
-mount -t devtmpfs dev /dev; mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t tracefs trace /sys/kernel/tracing
+// gpioSetup makes a chip whose line n is named GPIO(17+n).
+const gpioSetup = `
+mount -t tracefs trace /sys/kernel/tracing
 for module in configfs irq_sim gpio-sim; do insmod /$module.ko; done
 mount -t configfs config /sys/kernel/config
-ip link set lo up
 cd /sys/kernel/config/gpio-sim
 mkdir -p chip/bank
 echo 8 >chip/bank/num_lines
 for n in 0 1 2 3 4 5 6 7; do mkdir chip/bank/line$n; echo GPIO$((17+n)) >chip/bank/line$n/name; done
 echo 1 >chip/live
-cd /
-GPIO_GUEST=1 TIDEGATE_BIN=/ /test -test.v -test.run TestGPIO
-echo "guest exit status $?"
-reboot -f
 `
 
 func TestGPIO(t *testing.T) {
-	if os.Getenv("GPIO_GUEST") == "" {
-		bootGuest(t)
+	if !inGuest() {
+		guest{kernel: os.Getenv("GPIO_KERNEL"), target: "test-gpio", setup: gpioSetup}.boot(t)
 		return
 	}
 	t.Run("pulses are counted exactly", testPulses)
 	t.Run("a relay holds through a reload", testRelay)
 	t.Run("edges are debounced and dated by the kernel", testEdges)
 	t.Run("commands without the daemon leave relays alone", testWithoutDaemon)
-}
-
-func bootGuest(t *testing.T) {
-	kernel := os.Getenv("GPIO_KERNEL")
-	if kernel == "" {
-		t.Skip("run `make test-gpio`, which prepares a kernel")
-	}
-	self, err := os.Executable()
-	lab.Must(t, err)
-	dir := t.TempDir()
-	lab.Must(t, os.WriteFile(filepath.Join(dir, "init"), []byte(guestInit), 0o755))
-	pack := exec.Command("sh", "-ec",
-		`cp "$1" test; cp "$2" "$3"/*.ko "$(command -v busybox)" .; `+
-			`ls init test tidegate busybox *.ko | cpio --quiet -o -H newc >initrd`,
-		"sh", self, lab.Build(t, "tidegate"), kernel)
-	pack.Dir = dir
-	if output, err := pack.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
-	defer cancel()
-	console, err := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg",
-		"-m", "768", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio",
-		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", filepath.Join(dir, "initrd"),
-		"-append", "console=ttyS0 quiet panic=-1").CombinedOutput()
-	t.Logf("%s", console)
-	if err != nil || !strings.Contains(string(console), "guest exit status 0") ||
-		!strings.Contains(string(console), "--- PASS: TestGPIO/") {
-		t.Fatalf("the test failed in the guest: %v", err)
-	}
 }
 
 // pin is a line of the simulated chip, by the number in its name.
@@ -125,43 +84,6 @@ func traceLevels(t *testing.T) func() string {
 		}
 		return levels
 	}
-}
-
-func read(t *testing.T, g *lab.Gateway, device string) (record lab.Record) {
-	t.Helper()
-	lab.Must(t, g.Call("read", map[string]string{"device": device}, &record))
-	return record
-}
-
-func awaitValue(t *testing.T, g *lab.Gateway, device, point, want string) {
-	t.Helper()
-	var got string
-	defer func() {
-		if got != want {
-			t.Logf("%s is %s", point, got)
-		}
-	}()
-	lab.Eventually(t, point+" to be "+want, func() bool {
-		got = read(t, g, device).Values[point].String()
-		return got == want
-	})
-}
-
-func run(t *testing.T, g *lab.Gateway, args ...string) string {
-	t.Helper()
-	output, err := g.CLI(args...)
-	if err != nil {
-		t.Fatalf("%v: %v: %s", args, err, output)
-	}
-	return output
-}
-
-// reload returns once the new config is in force, since a second reload waits for the first.
-func reload(t *testing.T, g *lab.Gateway, format string, args ...any) {
-	t.Helper()
-	g.Configure(format, args...)
-	lab.Must(t, g.Call("reload", nil, nil))
-	lab.Must(t, g.Call("reload", nil, nil))
 }
 
 func testPulses(t *testing.T) {

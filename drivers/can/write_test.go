@@ -1,0 +1,124 @@
+//go:build !slim
+
+package can
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"tidegate/drivers"
+	"tidegate/internal/message"
+)
+
+func number(text string) message.Value {
+	v, _ := message.ParseNumber(text)
+	return v
+}
+
+func TestAWriteSendsOneFrame(t *testing.T) {
+	const node = "interface: can0, address: 0x27, source: 3"
+	for _, c := range []struct{ settings, point, value, want string }{
+		{layouts, "signal: Setpoint", "20.5", "108#2900"},
+		{layouts, "signal: Angle, frame: 'E0 00 11 22 00 00 00 00'", "10.25", "101#FFFF112200000000"},
+		{layouts, "signal: Pressure", "258", "106#0101010200000000"},
+		{layouts, "signal: Cell1, frame: '00000015'", "3.3", "105#01E40C15"},
+		{layouts, "signal: Precise", "1", "104#000000000000F03F"},
+		{engine + ", address: 0x27", "signal: EngineSpeed", "621", "0CF00427#FFFFFF6813FFFFFF"},
+		{node, "pgn: 0, byte: 1, bits: 16, scale: 0.125", "1500", "18000327#FFE02EFFFFFFFFFF"},
+		{plain, "id: 5, extended: true, byte: 0, bits: 16, order: big", "258", "00000005#0102"},
+		{plain, "id: 5, byte: 0, bits: 8, bitrate_switch: true", "1", "005##101"},
+		{plain, "id: 5, byte: 11, bits: 8, frame: '" + strings.Repeat("00", 12) + "'", "1", "005##0" + strings.Repeat("00", 11) + "01"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d, n := openFake(t, entry(c.settings, "p: {writable: true, "+c.point+"}"))
+			err := d.Write(t.Context(), "p", number(c.value))
+			if sent := n.takeSent(); err != nil || sent != c.want {
+				t.Errorf("%s: sent %s, %v; want %s", c.point, sent, err, c.want)
+			}
+			if got := d.Now(); got != "" {
+				t.Errorf("the echo was read as %s", got)
+			}
+		})
+	}
+}
+
+func TestAValueThatDoesNotFitIsNotClamped(t *testing.T) {
+	for point, values := range map[string]string{
+		entry(layouts, "p: {signal: Setpoint, writable: true}"):                             "9.5 90.5 20.25",
+		entry(engine+", address: 9", "p: {signal: EngineSpeed, writable: true, max: 9000}"): "8191.875 8032 8192 -1",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d, _ := openFake(t, point)
+			for value := range strings.FieldsSeq(values) {
+				if read, err := d.Device.(*device).points[0].Try(number(value)); err == nil {
+					t.Errorf("%s would be written as %v", value, read)
+				}
+			}
+		})
+	}
+}
+
+func TestNothingIsQueuedOnAFaultyBus(t *testing.T) {
+	const points = "p: {signal: Setpoint, writable: true, fd: true}, Flag: {}"
+	inState := func(s state) func(*fakeNetwork) {
+		return func(n *fakeNetwork) { n.link = controller{name: "can0", state: s, hasState: true, fd: true} }
+	}
+	for want, spoil := range map[string]func(*fakeNetwork){
+		"error-passive": inState(passive),
+		"bus-off":       inState(busOff),
+		"unplugged":     func(n *fakeNetwork) { n.down = errors.New("unplugged") },
+		"listen-only":   func(n *fakeNetwork) { n.link = controller{hasState: true, listenOnly: true} },
+		"CAN FD":        func(n *fakeNetwork) { n.link = controller{hasState: true} },
+		"silent device": nil,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d, n := openFake(t, entry(layouts, points))
+			if spoil != nil {
+				n.put("100#01")
+				n.change(func() { spoil(n) })
+			}
+			err := d.Write(t.Context(), "p", number("20"))
+			wantIn(t, err, want)
+			if sent := n.takeSent(); sent != "" || errors.Is(err, drivers.ErrOutcomeUnknown) {
+				t.Errorf("%s: sent %q, %v", want, sent, err)
+			}
+		})
+	}
+}
+
+func TestAWriteWithNoEchoIsUnknownAndHoldsOthersBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, n := openFake(t, entry(layouts, "p: {signal: Setpoint, writable: true}"))
+		n.change(func() { n.noAck = true })
+		time.AfterFunc(time.Second, func() { n.carry(frameOf("108#2800")) }) // another node's is no echo
+		if err := d.Write(t.Context(), "p", number("20")); !errors.Is(err, drivers.ErrOutcomeUnknown) {
+			t.Errorf("got %v", err)
+		}
+		wantIn(t, d.Write(t.Context(), "p", number("21")), "an earlier frame has not left")
+
+		n.change(func() { n.noAck = false })
+		late := frameOf("108#2800")
+		late.own = true
+		n.carry(late)
+		n.put()
+		err := d.Write(t.Context(), "p", number("22"))
+		if sent := n.takeSent(); err != nil || sent != "108#2800 108#2C00" {
+			t.Errorf("sent %s, %v", sent, err)
+		}
+	})
+}
+
+func TestAWriteIsCheckedAtTheLastMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, n := openFake(t, entry(layouts, "p: {signal: Setpoint, writable: true}"))
+		d.RefusesOverdue("p", number("20"))
+		ctx := drivers.WithTerms(t.Context(), drivers.Terms{Check: func() error { return drivers.ErrNotPermitted }})
+		err := d.Write(ctx, "p", number("20"))
+		if sent := n.takeSent(); sent != "" || !errors.Is(err, drivers.ErrNotPermitted) {
+			t.Errorf("sent %q, %v", sent, err)
+		}
+	})
+}
