@@ -125,4 +125,3 @@ func reload(t *testing.T, g *lab.Gateway, format string, args ...any) {
 	lab.Must(t, g.Call("reload", nil, nil))
 	lab.Must(t, g.Call("reload", nil, nil))
 }
-
