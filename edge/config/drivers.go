@@ -6,6 +6,7 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/bacnet"
 	"tidegate/drivers/board"
+	"tidegate/drivers/can"
 	"tidegate/drivers/gpio"
 	"tidegate/drivers/httpdevice"
 	"tidegate/drivers/i2c"
@@ -34,6 +35,7 @@ var driverTable = []drivers.Driver{
 	httpdevice.Driver,
 	opcua.Driver,
 	mbus.Driver,
+	can.Driver,
 	bacnet.Driver,
 	variables.Driver,
 }

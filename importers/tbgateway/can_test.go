@@ -39,7 +39,7 @@ func TestCANWritesSendTheSameBytes(t *testing.T) {
 			{"method": "speed", "nodeId": 8, "dataExpression": "min(a, b)"}]`),
 		"level: {id: 64, byte: 0, bits: 32, offset: -5, frame: 00 00 00 00, send: never, writable: true, shared: true}",
 		"dim: {id: 5, byte: 2, bits: 16, order: big, frame: 00 AA 00 00 01,", "dim: {write: dim}",
-		"type: hex, fd: true, bitrate_switch: true", `reset: {write: reset, value: "0010"}`,
+		"type: hex, fd: true, bitrate_switch: true", `reset: {write: reset, value: '"0010"'}`,
 		"not whole bytes in hex", `"min(a, b)" is Python`, "let a caller send any frame")
 }
 

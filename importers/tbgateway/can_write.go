@@ -4,8 +4,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tidegate/importers/convert"
@@ -18,16 +20,30 @@ func (im *importer) canWrites(o convert.Object, d *device) {
 		im.Say(convert.NotImported, d.subject(),
 			"enableUnknownRpc and overrideRpcConfig, which let a caller send any frame; only declared points can be written")
 	}
-	// Of two entries with one name, the Python gateway uses the later.
-	for _, entry := range slices.Backward(o.Objects("attributeUpdates")) {
-		name := entry.Text(entry.First("attributeOnThingsBoard", "attribute"), "")
+	for name, entry := range im.lastOfEach(d, o.Objects("attributeUpdates"), "attributeOnThingsBoard", "attribute") {
 		im.addSharedAttribute(d, name, func() *point { return im.canTarget(entry, d, name, false) })
 	}
-	for _, entry := range slices.Backward(o.Objects("serverSideRpc")) {
-		entry.Require("method")
+	for name, entry := range im.lastOfEach(d, o.Objects("serverSideRpc"), "method") {
 		entry.Ignore("response")
-		name := entry.Text("method", "")
 		im.addMethod(d, name, "write", func() *point { return im.canTarget(entry, d, name, true) })
+	}
+}
+
+// lastOfEach yields entries with their names. Of two with one name, the Python gateway uses the later.
+func (im *importer) lastOfEach(d *device, entries []convert.Object, nameKeys ...string) iter.Seq2[string, convert.Object] {
+	return func(yield func(string, convert.Object) bool) {
+		nameOf := func(entry convert.Object) string { return entry.Text(entry.First(nameKeys...), "") }
+		last := map[string]int{}
+		for i, entry := range entries {
+			last[nameOf(entry)] = i
+		}
+		for i, entry := range entries {
+			if name := nameOf(entry); last[name] != i {
+				im.Say(convert.Note, d.subject(name), "it is listed twice; the last entry counts")
+			} else if !yield(name, entry) {
+				return
+			}
+		}
 	}
 }
 
@@ -94,7 +110,7 @@ func fixedCANFrame(entry convert.Object, p *point) error {
 		return err
 	}
 	p.layout = append(p.layout, "byte", 0, "bits", 8*len(data), "type", "hex")
-	p.method.Set("value", hex.EncodeToString(data))
+	p.method.Set("value", strconv.Quote(hex.EncodeToString(data)))
 	return checkCANLength(entry, len(data))
 }
 
@@ -113,7 +129,7 @@ func numberInCANFrame(entry convert.Object, p *point) error {
 		p.layout.Set("type", "signed")
 	}
 	if expression := entry.Text("dataExpression", ""); expression != "" {
-		found := regexp.MustCompile(`^value(?:([-+*])([1-9]\d{0,11}))?$`).FindStringSubmatch(strings.Join(strings.Fields(expression), ""))
+		found := regexp.MustCompile(`^\s*value\s*(?:([-+*])\s*([1-9]\d{0,11})\s*)?$`).FindStringSubmatch(expression)
 		if found == nil {
 			return fmt.Errorf("its dataExpression %.80q is Python; add a writable point, and an `rpc` rule", expression)
 		}

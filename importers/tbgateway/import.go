@@ -206,6 +206,8 @@ func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
 		im.restConnector(file, c)
 	case "snmp":
 		im.snmpConnector(file, c)
+	case "can":
+		im.canConnector(file, c)
 	case "socket":
 		im.socketConnector(file, c)
 	case "opcua":
@@ -218,7 +220,7 @@ func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
 
 // importable lists the types of connector that connectorFile takes.
 func importable() []string {
-	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "socket", "opcua"}
+	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "can", "socket", "opcua"}
 }
 
 func (im *importer) refuseKind(c connector) {
@@ -228,6 +230,9 @@ func (im *importer) refuseKind(c connector) {
 }
 
 func kindOf(file convert.Object) string {
+	if isCAN(file) {
+		return "can"
+	}
 	if isSNMP(file) {
 		return "snmp"
 	}

@@ -61,6 +61,7 @@ func TestEveryConfigInTheManualPassesCheck(t *testing.T) {
 		for _, name := range variable.FindAllStringSubmatch(text, -1) {
 			t.Setenv(name[1], "secret")
 		}
+		text = strings.ReplaceAll(text, "dbc: engine.dbc", "dbc: "+filepath.Join(lab.Root(), "packaging/examples/engine.dbc"))
 		if _, err := config.Parse(path, []byte(text), config.Whole); err != nil {
 			for problem := range strings.Lines(err.Error()) {
 				if !strings.Contains(problem, "_file`") {
