@@ -5,6 +5,7 @@ package fleet
 import (
 	"bytes"
 	"fmt"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -32,12 +33,11 @@ func BenchmarkSink(b *testing.B) {
 	for _, size := range []struct{ values, perMessage int }{{1e6, 80}, {1e6, 1000}, {1e7, 1000}} {
 		b.Run(fmt.Sprintf("%dvalues/%dper-message", size.values, size.perMessage), func(b *testing.B) {
 			h := fill(b, size.values, size.perMessage)
-			url := lab.NewPostgres(b).Create("plant")
-			began := time.Now()
-			sink := lab.Start(b, h.Command("sink", "--once", "--postgres", url))
-			peak := awaitPeak(b, sink)
-			b.ReportMetric(float64(size.values)/time.Since(began).Seconds(), "values/s")
-			b.ReportMetric(peak, "peak-MiB")
+			db := lab.NewPostgres(b)
+			url := db.Create("plant")
+			idle := db.CPUTime()
+			measure(b, h.Command("sink", "--once", "--postgres", url), size.values)
+			b.ReportMetric(float64(db.CPUTime()-idle)/float64(size.values), "db-cpu-ns/value")
 			if got := lab.Query(b, url, "SELECT count(*) FROM tidegate.readings"); got != fmt.Sprint(size.values) {
 				b.Fatalf("the database has %s values", got)
 			}
@@ -56,11 +56,7 @@ func BenchmarkExport(b *testing.B) {
 			cmd := fill(b, values, 1000).Command("export", "--select", "all", "--since", "0", "--format", "csv")
 			var lines lineCount
 			cmd.Stdout = &lines
-			began := time.Now()
-			peak := awaitPeak(b, lab.Start(b, cmd))
-			b.ReportMetric(float64(values)/time.Since(began).Seconds(), "values/s")
-			b.ReportMetric(peak, "peak-MiB")
-			peaks = append(peaks, peak)
+			peaks = append(peaks, measure(b, cmd, values))
 			if int(lines) != values+1 {
 				b.Fatalf("it printed %d lines", lines)
 			}
@@ -71,14 +67,19 @@ func BenchmarkExport(b *testing.B) {
 	}
 }
 
-// awaitPeak waits for a program to succeed, and returns the most memory that it was seen to have had, in MiB.
-func awaitPeak(b *testing.B, p *lab.Process) float64 {
+// measure runs a program that deals with so many values, and returns the most memory that it was seen to have had, in MiB.
+func measure(b *testing.B, cmd *exec.Cmd, values int) float64 {
+	began := time.Now()
+	p := lab.Start(b, cmd)
 	var peak int64
 	for !p.Exited() {
 		peak = max(peak, p.PeakRSS())
 		time.Sleep(20 * time.Millisecond)
 	}
 	lab.Must(b, p.Wait())
+	b.ReportMetric(float64(values)/time.Since(began).Seconds(), "values/s")
+	b.ReportMetric(float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())/float64(values), "cpu-ns/value")
+	b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
 	return float64(peak) / (1 << 20)
 }
 
