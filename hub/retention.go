@@ -43,14 +43,14 @@ type Retention struct {
 	warned time.Time
 }
 
-// Run checks at once, and then less and less often, down to once an hour.
-func (r *Retention) Run(ctx context.Context) {
+// Run checks at once, and then less and less often, down to once an hour, until ctx ends.
+func (r *Retention) Run(ctx context.Context) error {
 	for wait := 5 * time.Second; ; wait = min(2*wait, time.Hour) {
-		if err := r.Check(ctx); err != nil && ctx.Err() == nil {
+		if err := r.Check(ctx); err != nil && ctx.Err() == nil && r.Fleet.nc.IsConnected() {
 			r.Log.Warn("cannot tell whether the records will fit in NATS", "reason", err)
 		}
 		if !link.Sleep(ctx, wait) {
-			return
+			return nil
 		}
 	}
 }

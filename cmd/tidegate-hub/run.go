@@ -24,6 +24,7 @@ import (
 	"tidegate/hub/overview"
 	"tidegate/hub/rollout"
 	"tidegate/internal/link"
+	"tidegate/internal/metrics"
 	"tidegate/internal/state"
 	"tidegate/internal/version"
 )
@@ -62,7 +63,7 @@ func (c *cli) run() *cobra.Command {
 	r.page.add(flags)
 	flags.IntVar(&r.natsPort, "nats-port", 4222, "the loopback `port` of the embedded server; 0 picks a free one")
 	flags.IntVar(&r.storage.Replicas, "replicas", 0, "`copies` of the streams (at first, 3 on a cluster and otherwise 1)")
-	flags.DurationVar(&r.storage.Retention, "retention", 0, "how many `hours` records are kept, such as 720h (at first, 168h)")
+	flags.Var((*retentionFlag)(&r.storage.Retention), "retention", "how long records are kept, such as 90d (at first, 35d)")
 	flags.StringVar(&r.maxMessage, "max-message", "1MiB",
 		"the largest `size` of a gateway's message, as sent and as decompressed")
 	flags.IntVar(&r.limits.Rate, "max-rate", hub.DefaultLimits.Rate,
@@ -119,6 +120,7 @@ func (r *runner) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	helpers.Go(func() { r.reloadOnHangup(ctx) })
+	retention := &hub.Retention{Log: r.log, Given: r.storage.Retention != 0}
 	url := r.natsURL
 	if url == "" {
 		lock, err := state.Lock(r.stateDir)
@@ -134,6 +136,7 @@ func (r *runner) run(ctx context.Context) error {
 		}
 		defer embedded.Close()
 		url = embedded.URL
+		retention.Room = embedded.Room
 	}
 	nc, err := r.connect(url, r.lastingConnection()...)
 	if err != nil {
@@ -144,6 +147,7 @@ func (r *runner) run(ctx context.Context) error {
 	if ctx.Err() != nil || err != nil {
 		return err
 	}
+	retention.Fleet = fleet
 	h := hub.New(fleet, r.limits, r.log)
 	view := overview.NewCache(fleet)
 	if page != nil {
@@ -154,18 +158,23 @@ func (r *runner) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("--metrics: %w", err)
 		}
-		server := &http.Server{Handler: h.Handler(view.Metrics), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+		handler := h.Handler(func(ctx context.Context, page *metrics.Page) {
+			retention.AddMetrics(page)
+			view.Metrics(ctx, page)
+		})
+		server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
 		defer server.Close()
 		helpers.Go(func() { _ = server.Serve(l) })
 	}
 	r.log.Info("hub is running", "version", version.Version, "listen", listener.Addr().String(),
 		"tls", security != nil, "nats", nc.ConnectedAddr())
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return rollout.Run(ctx, fleet, nc, r.log) })
+	group, serving := errgroup.WithContext(ctx)
+	group.Go(func() error { return rollout.Run(serving, fleet, nc, r.log) })
+	group.Go(func() error { return retention.Run(serving) })
 	group.Go(func() error {
 		defer stop()
-		return h.Run(ctx, listener, security)
+		return h.Run(serving, listener, security)
 	})
 	return group.Wait()
 }
