@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"tidegate/edge/command"
 	"tidegate/edge/uplink"
 	"tidegate/edge/uplink/grpc"
 	"tidegate/hub"
@@ -222,14 +221,12 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 	lab.Must(b, err)
 	conns := make([]uplink.Conn, l.gateways)
 	var answering sync.WaitGroup
-	answerPing := func(_ command.Request, reply func(command.Response)) {
-		answering.Go(func() { reply(command.Response{}) })
-	}
 	var dialling errgroup.Group
 	dialling.SetLimit(128)
 	for i := range conns {
 		dialling.Go(func() error {
-			env := uplink.Env{Gateway: fmt.Sprint("plant-", i), Meter: &link.Meter{}, Submit: answerPing, Health: healthOf(i)}
+			site := &agreeableSite{answering: &answering}
+			env := uplink.Env{Gateway: fmt.Sprint("plant-", i), Meter: &link.Meter{}, Submit: site.submit, Health: healthOf(i)}
 			conn, err := dial(b.Context(), fleet, h, ca, env)
 			conns[i] = conn
 			return err

@@ -4,7 +4,10 @@ package fleet
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,8 +16,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tidegate/edge/command"
 	"tidegate/edge/uplink"
 	"tidegate/hub"
+	"tidegate/hub/rollout"
 	"tidegate/internal/health"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
@@ -44,7 +49,34 @@ func healthOf(gateway int) func() (health.Report, bool) {
 	}
 }
 
-// BenchmarkFleetView times the real command and the real page while the gateways deliver. Each must answer within a second.
+// agreeableSite answers a simulated gateway's commands, and accepts any config at once.
+type agreeableSite struct {
+	answering *sync.WaitGroup
+	tag       string // of its config; only submit uses it, one command at a time
+}
+
+func (s *agreeableSite) submit(request command.Request, reply func(command.Response)) {
+	result := []byte("{}")
+	switch request.Method {
+	case "config.set":
+		var params struct{ Tag string }
+		_ = json.Unmarshal(request.Params, &params)
+		s.tag = params.Tag
+	case "versions":
+		result, _ = json.Marshal(command.Versions{
+			Version:  "1.0.0",
+			Platform: "linux/arm64",
+			Allow:    []command.Permission{command.Config},
+			Config:   "remote",
+			Tag:      s.tag,
+			Tried:    command.TriedConfig{Tag: s.tag, State: "accepted"},
+		})
+	}
+	s.answering.Go(func() { reply(command.Response{ID: request.ID, Result: result}) })
+}
+
+// BenchmarkFleetView times the real command and the real page while the gateways deliver.
+// Each gateway has labels and a variable, and has taken a roll-out. Each answer must come within a second.
 func BenchmarkFleetView(b *testing.B) {
 	for _, gateways := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint(gateways), load{gateways: gateways, devices: 4, points: 20, every: 10 * time.Second, nodes: 1}.measureView)
@@ -57,8 +89,8 @@ func (l load) measureView(b *testing.B) {
 	address := lab.FreeAddress(b)
 	h := lab.NewHub(b, ca, url, "--page", address).Start()
 	conns := l.connect(b, h, ca)
-	l.label(b, h)
 	lab.Eventually(b, "every report", func() bool { return h.Metric("health_reports_total") >= float64(l.gateways) })
+	l.rollOut(b, h)
 
 	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup
@@ -68,7 +100,7 @@ func (l load) measureView(b *testing.B) {
 	defer running.Wait()
 	defer stop()
 
-	command := func(args ...string) func() string { return func() string { return h.CLI(args...) } }
+	cli := func(args ...string) func() string { return func() string { return h.CLI(args...) } }
 	get := func(url string) func() string { return func() string { return lab.PageOrNothing("http://" + url) } }
 	b.ReportMetric(0, "ns/op")
 	for _, c := range []struct {
@@ -77,8 +109,8 @@ func (l load) measureView(b *testing.B) {
 		mark  string // is in the answer
 		times int
 	}{
-		{"gateways", command("gateways"), " online ", l.gateways},
-		{"select", command("gateways", "--json", "--select", "region=north"), `"verdict":"fault"`, l.gateways / 10},
+		{"gateways", cli("gateways"), " current ", l.gateways},
+		{"select", cli("gateways", "--json", "--select", "region=north"), `"verdict":"fault"`, l.gateways / 10},
 		{"page", get(address + "/view.json"), fmt.Sprintf(`"fault":%d,`, l.gateways/10), 2},
 		{"search", get(address + "/view.json?q=chiller+plant-990"), `"name":"plant-990"`, 1},
 		{"metrics", get(h.Metrics + "/metrics"), "tidegate_hub_gateway_alarms{", l.gateways},
@@ -101,19 +133,28 @@ func (l load) measureView(b *testing.B) {
 	}
 }
 
-// label puts the even gateways in the north.
-func (l load) label(b *testing.B, h *lab.Hub) {
-	fleet, err := hub.OpenFleet(b.Context(), h.Connect())
+// rollOut puts the even gateways in the north, and gives them all a config.
+func (l load) rollOut(b *testing.B, h *lab.Hub) {
+	ctx := b.Context()
+	fleet, err := hub.OpenFleet(ctx, h.Connect())
 	lab.Must(b, err)
+	edits := make([]rollout.Edit, l.gateways)
 	var labelling errgroup.Group
 	labelling.SetLimit(32)
-	for i := range l.gateways {
+	for i := range edits {
+		name := fmt.Sprint("plant-", i)
+		edits[i] = rollout.Edit{Gateway: name, Set: rollout.Variables{"zone": "Europe/Berlin"}}
 		labels := hub.Labels{"region": []string{"north", "south"}[i%2], "tier": "prod"}
-		labelling.Go(func() error {
-			return fleet.Label(b.Context(), []hub.Gateway{{Name: fmt.Sprint("plant-", i)}}, labels, nil)
-		})
+		labelling.Go(func() error { return fleet.Label(ctx, []hub.Gateway{{Name: name}}, labels, nil) })
 	}
 	lab.Must(b, labelling.Wait())
+	_, err = rollout.EditVariables(ctx, fleet, edits)
+	lab.Must(b, err)
+	template := filepath.Join(b.TempDir(), "site.yaml")
+	lab.Must(b, os.WriteFile(template, []byte("gateway: {timezone: <% zone %>}\n"), 0o600))
+	began := time.Now()
+	h.CLI("rollout", "start", "--select", "all", "--template", template, "--stages", "1", "--at-once", "1000", "--wait")
+	b.ReportMetric(time.Since(began).Seconds(), "rollout-s")
 }
 
 // BenchmarkHealthBytes sends the same blocks from a gateway that is well, one that is ill and one that
