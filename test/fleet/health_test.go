@@ -23,7 +23,9 @@ func awaitListed(t *testing.T, h *lab.Hub, what string, wanted func(overview.Gat
 	t.Helper()
 	lab.Eventually(t, what, func() bool {
 		time.Sleep(100 * time.Millisecond)
-		g = h.Gateways()[0]
+		var list []overview.Gateway
+		lab.Must(t, json.Unmarshal([]byte(h.CLI("gateways", "--json")), &list))
+		g = list[0]
 		return wanted(g)
 	})
 	return g
