@@ -192,7 +192,8 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 		d.At.Errorf("an MQTT device needs a `topic`, or `points` that have their own")
 	}
 	if re := s.DeviceMatch.Regexp(); re != nil && (re.NumSubexp() == 0 || s.Device != nil || s.Root != nil) {
-		d.Settings.Get("device_match").Errorf("`device_match` needs a group in brackets for the id, and takes no `device` or `root`")
+		d.Settings.Get("device_match").Errorf("`device_match` needs a group in brackets for the id, " +
+			"and takes no `device` or `root`")
 	}
 	for _, p := range s.declared {
 		if c := s.commands[p.Name]; c != nil {

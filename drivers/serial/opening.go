@@ -59,7 +59,8 @@ func (s *spec) cutOff(cause error) error {
 	if s.remote.network == "" {
 		return cause
 	}
-	return hint.With(cause, "if the device is not behind a converter, and so never connects in mid-frame, set `whole_frames: true`")
+	return hint.With(cause,
+		"if the device is not behind a converter, and so never connects in mid-frame, set `whole_frames: true`")
 }
 
 var errCutByHangUp = errors.New("the connection ended before the pause that ends a frame")

@@ -91,4 +91,7 @@ func TestAnImportedMQTTConnectorAnswersCallsToTheDevicesThatItsTopicsName(t *tes
 	}
 	publish("s/Hall/bye", "")
 	lab.Eventually(t, "the device to be disconnected", func() bool { return !server.Device("Hall").Connected })
+	if names := strings.Join(server.Names(), ", "); strings.Contains(names, "/") {
+		t.Errorf("the server has a device under its local name: %s", names)
+	}
 }

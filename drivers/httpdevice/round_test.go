@@ -6,24 +6,25 @@ import (
 	"time"
 )
 
-func TestAReadingWaitsOnlyBrieflyForTheOthersOnItsServer(t *testing.T) {
+func TestAReadingWaitsOnlyBrieflyForOtherPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newServer()
+		var r round
 		held := func() time.Duration {
 			began := time.Now()
-			s.awaitOthers()
+			r.beginPoll()
+			r.endPoll()
 			return time.Since(began)
 		}
 		if got := held(); got != 0 {
 			t.Errorf("with no other device it waited %v", got)
 		}
-		s.enter()
+		r.beginPoll()
 		if got := held(); got != longestHold {
-			t.Errorf("behind a device that hangs it waited %v", got)
+			t.Errorf("beside a device that hangs it waited %v", got)
 		}
-		time.AfterFunc(time.Millisecond, s.leave)
+		time.AfterFunc(time.Millisecond, r.endPoll)
 		if got := held(); got != time.Millisecond {
-			t.Errorf("behind a quick device it waited %v", got)
+			t.Errorf("beside a quick device it waited %v", got)
 		}
 	})
 }
