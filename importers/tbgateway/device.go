@@ -38,12 +38,13 @@ var attributeList = pointList{key: "attributes", send: "attribute"}
 type listing struct{ list, name string }
 
 type point struct {
-	name, key string       // key is what the server calls it; name differs only where two would clash
-	layout    convert.Flow // where it is, and how its bytes are read
-	more      convert.Flow
-	send      string // empty for telemetry
-	float     bool
-	strategy  strategy
+	key      string       // what the server calls it
+	name     string       // differs from key only where two would clash
+	layout   convert.Flow // where it is, and how its bytes are read
+	more     convert.Flow
+	send     string // empty for telemetry
+	float    bool
+	strategy strategy
 
 	writable  bool
 	writeWith string

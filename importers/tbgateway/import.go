@@ -37,8 +37,9 @@ type importer struct {
 
 // connector is what a connector hands down to its devices.
 type connector struct {
-	name, kind string
-	strategy   strategy
+	name     string
+	kind     string
+	strategy strategy
 }
 
 // Import reads tb_gateway.json and the connectors that it lists, and any connector files.

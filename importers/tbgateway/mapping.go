@@ -29,9 +29,10 @@ func cutPath(expression string) (before, path, after string, ok bool) {
 
 // identity is how a converter names its device.
 type identity struct {
-	name, profile string
-	inTopic       bool // name is a regular expression for the topic
-	inBytes       bool // name has a slice of the message in it
+	name    string
+	profile string
+	inTopic bool // name is a regular expression for the topic
+	inBytes bool // name has a slice of the message in it
 }
 
 func (id identity) constant() bool {

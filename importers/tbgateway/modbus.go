@@ -184,8 +184,12 @@ func (s *slave) timing(o convert.Object) {
 // entry is an item of a device's lists of points.
 type entry struct {
 	convert.Object
-	subject, tag, kind       string
-	function, address, count int
+	subject  string
+	tag      string
+	kind     string
+	function int
+	address  int
+	count    int
 }
 
 func (e entry) writes() bool { return e.function > 4 }

@@ -126,8 +126,9 @@ func wire(text string) convert.Code {
 
 // cut is the part of a frame that is a value, and its type.
 type cut struct {
-	kind, from, until string
-	first, last       int
+	kind        string
+	from, until string
+	first, last int
 }
 
 // layout says where a cut is. The Python gateway's frames include their delimiter, and Tidegate's do not.

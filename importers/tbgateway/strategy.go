@@ -9,8 +9,9 @@ import (
 
 // strategy is a report strategy. The zero value sends everything.
 type strategy struct {
-	onChange, disabled bool
-	period             time.Duration
+	onChange bool
+	disabled bool
+	period   time.Duration
 }
 
 func (im *importer) strategy(holder convert.Object, inherited strategy) strategy {
