@@ -21,7 +21,7 @@ func embeddedFleet(b *testing.B) *Fleet {
 
 // BenchmarkEnrolAndMove enrols a fleet with one token on the embedded server, and restores its snapshot on another.
 func BenchmarkEnrolAndMove(b *testing.B) {
-	for _, gateways := range []int{500, 5000} {
+	for _, gateways := range []int{200, 2000} {
 		b.Run(fmt.Sprint(gateways), func(b *testing.B) {
 			for b.Loop() {
 				f := embeddedFleet(b)

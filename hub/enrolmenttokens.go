@@ -74,7 +74,7 @@ func (f *Fleet) IssueEnrolmentToken(ctx context.Context, terms EnrolmentTerms) (
 		return "", fmt.Errorf("--count must be how many gateways the token is for, from 1 to %d", MaxEnrolments)
 	}
 	if terms.Life <= 0 || terms.Life > MaxEnrolmentLife {
-		return "", errors.New("--expires must be a time span of at most a year, such as 72h")
+		return "", errors.New("--expires must be a time span of at most a year, such as 30d")
 	}
 	// A gateway keeps one key for each fleet, whichever of its tokens and addresses the config has.
 	var fleet string

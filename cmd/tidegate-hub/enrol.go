@@ -25,12 +25,12 @@ func (c *cli) enrol() *cobra.Command {
 }
 
 func (c *cli) enrolIssue() *cobra.Command {
-	var terms hub.EnrolmentTerms
+	terms := hub.EnrolmentTerms{Life: 7 * 24 * time.Hour}
 	var labels []string
 	cmd := &cobra.Command{
 		Use:     "issue --count N",
 		Short:   "Print a new enrolment token, which cannot be shown again",
-		Example: "  tidegate-hub enrol issue --count 50 --expires 720h --label region=north",
+		Example: "  tidegate-hub enrol issue --count 50 --expires 30d --label region=north",
 		Args:    cobra.NoArgs,
 		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) (err error) {
 			terms.Labels, err = hub.ParseLabels(labels)
@@ -49,7 +49,7 @@ func (c *cli) enrolIssue() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&terms.Count, "count", 0, "the `number` of gateways that may use it")
-	flags.DurationVar(&terms.Life, "expires", 7*24*time.Hour, "for how many `hours` they may begin to")
+	flags.Var((*spanFlag)(&terms.Life), "expires", "for how long they may ask to join, such as 30d")
 	flags.BoolVar(&terms.Approves, "approve", false, "admit each gateway at once, if its name has never been used")
 	flags.StringArrayVar(&labels, "label", nil, "a `KEY=VALUE` label for each gateway")
 	return cmd

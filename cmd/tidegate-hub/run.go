@@ -63,7 +63,7 @@ func (c *cli) run() *cobra.Command {
 	r.page.add(flags)
 	flags.IntVar(&r.natsPort, "nats-port", 4222, "the loopback `port` of the embedded server; 0 picks a free one")
 	flags.IntVar(&r.storage.Replicas, "replicas", 0, "`copies` of the streams (at first, 3 on a cluster and otherwise 1)")
-	flags.Var((*retentionFlag)(&r.storage.Retention), "retention", "how long records are kept, such as 90d (at first, 35d)")
+	flags.Var((*spanFlag)(&r.storage.Retention), "retention", "how long records are kept, such as 90d (at first, 35d)")
 	flags.StringVar(&r.maxMessage, "max-message", "1MiB",
 		"the largest `size` of a gateway's message, as sent and as decompressed")
 	flags.IntVar(&r.limits.Rate, "max-rate", hub.DefaultLimits.Rate,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -208,7 +209,9 @@ func FuzzParse(f *testing.F) {
 	local := mustParse(f, plant)
 	f.Fuzz(func(t *testing.T, text string) {
 		// As a remote config, the text cannot make the test read a file.
-		c, err := (&remote{Text: text}).standIn(local, "", nil).resultUnder(local)
+		standIn := (&remote{Text: text}).standIn(local, "", nil)
+		allows := slices.ContainsFunc(standIn.Uplinks, func(u Uplink) bool { return len(u.Allow) > 0 })
+		c, err := standIn.resultUnder(local)
 		if err != nil {
 			return
 		}
@@ -222,7 +225,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := under(t, c, shown); err != nil {
+		// Only the local file can grant `allow`, so a text that has it is rightly refused.
+		if _, err := under(t, c, shown); err != nil && !allows {
 			t.Fatalf("config.get gives a config that is refused: %v\n%s", err, shown)
 		}
 	})

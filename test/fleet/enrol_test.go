@@ -100,7 +100,7 @@ func TestACardEnrolsWaitsAndKeepsItsPlace(t *testing.T) {
 	requireWords(t, h.CLI("call", "--select", "region=north", "ping"), "pi-1 ok")
 
 	// A pushed config may carry another of the fleet's tokens, even an expired one. An edit may rename the uplink.
-	next := h.CLI("enrol", "issue", "--count", "1", "--expires", "1ns")
+	next := h.CLI("enrol", "issue", "--count", "1", "--expires", "1ms")
 	local := strings.Replace(readText(t, c.Config), token, next, 1)
 	params, err := json.Marshal(map[string]any{"yaml": local, "trial_seconds": 10})
 	lab.Must(t, err)
