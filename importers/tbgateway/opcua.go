@@ -246,8 +246,7 @@ func (m *machine) rpcMethod(entry convert.Object) {
 		if arguments, complete := usualArguments(entry); complete {
 			p.method = convert.Flow{"default", arguments}
 		}
-		m.reply = "result"
-		m.Say(convert.Differs, subject, `it answers {"result":{"value":X}}, where the Python gateway had "result" for "value"`)
+		m.reply = "output"
 		m.add(m.device, p)
 		return p
 	})

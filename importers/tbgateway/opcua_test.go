@@ -26,7 +26,7 @@ func TestOPCUANodesAreFoundByIDAndByPath(t *testing.T) {
 		`serial: {node: ns=2;i=7, send: attribute}`,
 		`mode: {node: ns=2;s=Mode, send: never, writable: true, shared: true}`,
 		`not imported device "Press", any: its path or its device's is a pattern`,
-		"home: {path: Press, method: home, send: never, writable: true}",
+		"reply: output", "home: {path: Press, method: home, send: never, writable: true}",
 		"home: {write: home, default: '[]'}", `move: {write: move, default: '[2,"a"]'}`)
 }
 

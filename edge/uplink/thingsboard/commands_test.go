@@ -54,6 +54,27 @@ func TestRPC(t *testing.T) {
 	r.wantWrites("boiler.setpoint=18446744073709551615", "meter.limit=true", "boiler.p=1", "meter.p=2")
 }
 
+func TestAMethodCanGiveItsOwnValueAndReply(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, `
+devices:
+  meter:
+    methods:
+      reset: {write: limit, value: 0, reply: success}
+      set: {write: limit, default: 5}
+      call: {write: limit, reply: output}`).dial()
+	for _, c := range []struct{ method, params, want string }{
+		{"reset", "9", `{"success":true}`},
+		{"set", "null", "5"},
+		{"set", "6", "6"},
+		{"call", "7", `{"result":{"result":null}}`},
+	} {
+		if got := r.reply(r.Call("meter", c.method, c.params)); got != c.want {
+			t.Errorf("%s(%s) answered %s", c.method, c.params, got)
+		}
+	}
+	r.wantWrites("meter.limit=0", "meter.limit=5", "meter.limit=6", "meter.limit=7")
+}
+
 func TestThePythonGatewaysRawMethodsAreOff(t *testing.T) {
 	r := newRig(t, tbsim.Options{}, "").dial()
 	for _, method := range []string{"get", "set"} {

@@ -173,8 +173,12 @@ func (m method) reply(form string) shape {
 			result.Value = result.Answer
 		}
 		switch {
-		case form == "result" && r.Error != nil:
+		case (form == "result" || form == "output") && r.Error != nil:
 			return object{"result": failure(r.Error)}
+		case form == "output" && m.Read == "":
+			return object{"result": object{"result": result.Answer}}
+		case form == "output":
+			return object{"result": object{"result": result.Value}}
 		case form == "result":
 			return object{"result": object{"value": result.Value}}
 		case r.Error != nil:

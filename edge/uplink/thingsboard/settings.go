@@ -46,7 +46,7 @@ type limitSettings struct {
 
 type deviceSettings struct {
 	Methods   map[string]method `yaml:"methods" doc:"RPC methods that read or write one point, by name."`
-	Reply     string            `yaml:"reply" enum:"value,result,success" doc:"What those methods answer: the bare value, {result: {value}} or {success}."`
+	Reply     string            `yaml:"reply" enum:"value,result,success,output" doc:"What those methods answer: the bare value, {result: {value}}, {success} or {result: {result}}."`
 	Shared    map[string]string `yaml:"shared" doc:"The point that each shared attribute sets, where their names differ."`
 	Names     string            `yaml:"names" doc:"For an entry that stands for many devices, what the rules rename them to, with {id}; ENTRY/{id} by default."`
 	Connector string            `yaml:"connector" doc:"Connector to list the device under in the gateway dashboard, in place of its driver."`
@@ -58,7 +58,7 @@ type method struct {
 
 	Value   params `yaml:"value" doc:"JSON that is written whatever the params are."`
 	Default params `yaml:"default" doc:"JSON that is written if the call has no params."`
-	Reply   string `yaml:"reply" enum:"value,result,success" doc:"What this method answers, in place of the device's reply."`
+	Reply   string `yaml:"reply" enum:"value,result,success,output" doc:"What this method answers, in place of the device's reply."`
 }
 
 // params is a value that the config gives as a call would, in JSON.
