@@ -2,15 +2,14 @@ package hub
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"tidegate/internal/message"
 )
@@ -44,60 +43,93 @@ type Gateway struct {
 
 // Gateways lists the fleet by name.
 func (f *Fleet) Gateways(ctx context.Context) ([]Gateway, error) {
-	found := map[string]Gateway{}
-	err := f.eachEntry(ctx, listed, func(subject string, data []byte) error {
-		var entry struct {
-			credentials
-			Whereabouts
-			Health *storedHealth
-		}
-		if err := json.Unmarshal(data, &entry); err != nil {
-			return fmt.Errorf("%s: %w", subject, err)
-		}
-		g := found[lastName(subject)]
-		g.Name = lastName(subject)
-		if strings.HasPrefix(subject, credentialsOf) {
-			g.Tokens = len(entry.Tokens)
-		} else {
-			g.Whereabouts = entry.Whereabouts
-			g.Health = entry.Health.at(time.Now(), g.Online)
-		}
-		found[g.Name] = g
-		return nil
-	})
+	list, err := f.listEntries(ctx)
 	if err != nil {
 		return nil, err
 	}
-	labels, err := List[Labels](ctx, f, labelsOf)
+	hubs, err := f.hubStates(ctx, list)
 	if err != nil {
 		return nil, err
 	}
-	list := make([]Gateway, 0, len(found))
-	hubs := map[string]hubState{}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		g := found[name]
-		if g.Tokens == 0 && g.Hub == "" {
-			continue // the entry only revokes certificates
+	for i := range list {
+		g := &list[i]
+		if !g.Online || hubs[g.Hub].alive {
+			continue
 		}
-		g.Labels = labels[name]
-		if _, asked := hubs[g.Hub]; g.Online && !asked {
-			hubs[g.Hub], err = f.hubState(ctx, g.Hub)
-			if err != nil {
-				return nil, err
-			}
+		g.Online = false
+		if g.Health != nil {
+			g.Health.Current = false
 		}
-		if hub := hubs[g.Hub]; g.Online && !hub.alive {
-			g.Online = false
-			if g.Health != nil {
-				g.Health.Current = false
-			}
-			if hub.lastAlive.After(g.Since) {
-				g.Since = hub.lastAlive
-			}
+		if lastAlive := hubs[g.Hub].lastAlive; lastAlive.After(g.Since) {
+			g.Since = lastAlive
 		}
-		list = append(list, g)
 	}
 	return list, nil
+}
+
+// listEntries gives the fleet as the registry has it. It decodes only what it needs, since that is most of its time.
+func (f *Fleet) listEntries(ctx context.Context) ([]Gateway, error) {
+	type tokensOnly struct{ Tokens []struct{} }
+	type presenceOnly struct {
+		Whereabouts
+		Health *storedHealth `json:"health"`
+	}
+	var tokens map[string]tokensOnly
+	var presences map[string]presenceOnly
+	var labels map[string]Labels
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		tokens, err = List[tokensOnly](ctx, f, credentialsOf)
+		return err
+	})
+	reading.Go(func() (err error) {
+		presences, err = List[presenceOnly](ctx, f, presenceOf)
+		return err
+	})
+	reading.Go(func() (err error) {
+		labels, err = List[Labels](ctx, f, labelsOf)
+		return err
+	})
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(tokens)), maps.Keys(presences))
+	slices.Sort(names)
+	names = slices.Compact(names)
+	list := make([]Gateway, 0, len(names))
+	now := time.Now()
+	for _, name := range names {
+		p := presences[name]
+		g := Gateway{
+			Name:        name,
+			Tokens:      len(tokens[name].Tokens),
+			Labels:      labels[name],
+			Whereabouts: p.Whereabouts,
+			Health:      p.Health.at(now, p.Online),
+		}
+		if g.Tokens > 0 || g.Hub != "" { // otherwise the entry only revokes certificates
+			list = append(list, g)
+		}
+	}
+	return list, nil
+}
+
+// hubStates asks all hubs that hold a gateway at once, since one that has frozen takes natsTimeout.
+func (f *Fleet) hubStates(ctx context.Context, list []Gateway) (map[string]*hubState, error) {
+	hubs := map[string]*hubState{}
+	var asking errgroup.Group
+	for _, g := range list {
+		if !g.Online || hubs[g.Hub] != nil {
+			continue
+		}
+		state := &hubState{}
+		hubs[g.Hub] = state
+		asking.Go(func() (err error) {
+			*state, err = f.hubState(ctx, g.Hub)
+			return err
+		})
+	}
+	return hubs, asking.Wait()
 }
 
 type hubState struct {

@@ -19,8 +19,8 @@ import (
 	"tidegate/internal/health"
 )
 
-// recentReading is how soon before a report a reading must have come to be called recent.
-const recentReading = time.Minute
+// recent is how long a reading or a report may be shown without its age.
+const recent = time.Minute
 
 func (c *cli) gateways() *cobra.Command {
 	var asJSON, wide bool
@@ -94,7 +94,7 @@ func healthCells(h *hub.Health, now time.Time) []string {
 	reading := age(h.LastReading, now)
 	if h.LastReading.IsZero() {
 		reading = "never"
-	} else if h.Reported.Sub(h.LastReading) < recentReading {
+	} else if h.Reported.Sub(h.LastReading) < recent {
 		reading = "recent"
 	}
 	config := h.ConfigVersion
@@ -118,19 +118,24 @@ func rolloutCell(g *overview.Gateway) string {
 	return g.Rollout.State
 }
 
-// problemCell dates what is not current.
+// problemCell dates a report that is not recent, since its text may hold ages.
 func problemCell(g *overview.Gateway, now time.Time) string {
 	switch last := g.LastHealth; {
 	case last != nil && last.Problem == "":
 		return fmt.Sprintf("(%s ago: %s)", age(last.Reported, now), last.Verdict)
 	case last != nil:
 		return fmt.Sprintf("(%s ago: %s)", age(last.Reported, now), last.Problem)
-	case g.Health == nil:
+	case g.Health == nil || g.Health.Problem == "":
 		return ""
-	case g.Health.Problems > 1:
-		return fmt.Sprintf("%s (and %d more)", g.Health.Problem, g.Health.Problems-1)
 	}
-	return g.Health.Problem
+	text := g.Health.Problem
+	if g.Health.Problems > 1 {
+		text += fmt.Sprintf(", and %d more", g.Health.Problems-1)
+	}
+	if now.Sub(g.Health.Reported) >= recent {
+		text += ", as of " + age(g.Health.Reported, now) + " ago"
+	}
+	return text
 }
 
 // age is one word, so that the table can be split at its spaces. It is empty for the zero time.

@@ -26,7 +26,7 @@ func TestTheTableDatesOldHealthAndKeepsTextInert(t *testing.T) {
 		ConfigVersion:  "0badcafe",
 		ConfigOrigin:   health.Trial,
 	}
-	ill := &hub.Health{Current: true, Reported: now, Report: report}
+	ill := &hub.Health{Current: true, Reported: now.Add(-4 * time.Minute), Report: report}
 	old := &hub.Health{Reported: now.Add(-72 * time.Hour), Report: health.Report{Verdict: health.OK, Backlog: 7}}
 	view := overview.Join(now, []hub.Gateway{
 		{Name: "ill", Labels: hub.Labels{"b": "2", "a": "1"}, Whereabouts: online, Health: ill},
@@ -39,7 +39,7 @@ func TestTheTableDatesOldHealthAndKeepsTextInert(t *testing.T) {
 	}
 	want := []string{
 		"GATEWAY STATE FOR VERSION HEALTH READING BACKLOG OFFLINE ALARMS CONFIG ROLLOUT LABELS PROBLEM",
-		`ill online 5h 1.2 fault 10m 1200 1/4 2 0badcafe/trial - a=1,b=2 "Device \x1b[2J\tis\ngone (and 2 more)"`,
+		`ill online 5h 1.2 fault 10m 1200 1/4 2 0badcafe/trial - a=1,b=2 "Device \x1b[2J\tis\ngone, and 2 more, as of 4m ago"`,
 		"gone offline 3d 1.1 unknown - - - - - drift - (3d ago: ok)",
 		"new never seen - - unknown - - - - - - - -",
 	}

@@ -35,8 +35,10 @@ function problem(g, now) {
     return h('p', {class: 'sub'}, absence(g, now),
       last?.problem && [` Reported ${ago(ageOf(last.reported, now))}: `, h('span', {}, prose(last.problem))]);
   }
-  return health.problem && h('p', {}, h('span', {}, prose(health.problem)),
-    health.problems > 1 && h('span', {class: 'sub'}, ` and ${number(health.problems - 1)} more`));
+  // The text may hold ages, which are as of the report.
+  const minutes = Math.floor(ageOf(health.reported, now) / 60);
+  return health.problem && h('p', {}, h('span', {}, prose(health.problem)), h('span', {class: 'sub'},
+    health.problems > 1 && `, and ${number(health.problems - 1)} more`, minutes > 0 && `, as of ${minutes}m ago`));
 }
 
 function config({health, rollout}) {
