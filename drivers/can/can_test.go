@@ -32,9 +32,7 @@ func entry(settings, points string) string {
 // withFile gives the settings for a DBC file with the text.
 func withFile(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "test.dbc")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(path, []byte(text), 0o600))
 	return "interface: can0, dbc: " + path
 }
 
@@ -116,11 +114,12 @@ func TestFramesGiveTheirValues(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	drivertest.Refuses(t, Driver, map[string]string{
 		entry(plain, ""): "give a `dbc` file, or `points`",
-		entry("interface: /dev/can0, j1939: true", ""):                                "name of a network interface",
-		entry(plain+", dbc: none.dbc", ""):                                            "no such file",
-		entry(withFile(t, "hello, world"), ""):                                        "has no signals",
-		entry(withFile(t, "BO_ 1 A: 8 E\n SG_ B : 0|8@1+ (0,5,0)"), ""):               "line 2: expected `)`",
-		entry(layouts+", source: 1", ""):                                              "are for J1939",
+		entry("interface: /dev/can0, j1939: true", ""):                  "name of a network interface",
+		entry(plain+", dbc: none.dbc", ""):                              "no such file",
+		entry(withFile(t, "hello, world"), ""):                          "has no signals",
+		entry(withFile(t, "BO_ 1 A: 8 E\n SG_ B : 0|8@1+ (0,5,0)"), ""): "line 2: expected `)`",
+		entry(layouts+", source: 1", ""):                                "are for J1939",
+		entry(withFile(t, "BO_ 1 A: 2 E\n SG_ X M : 0|8@1+ (1,0)\n SG_ Y m1 : 8|8@1+ (1,0)"), "X: {writable: true}"): "also set `Y`",
 		entry(layouts, "Levl: {}"):                                                    "`Level`",
 		entry(layouts, "Wide: {}"):                                                    "say which with `message`",
 		entry(layouts, "Level: {scale: 2}"):                                           "comes from the DBC file",

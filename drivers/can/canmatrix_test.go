@@ -21,7 +21,6 @@ import (
 	"tidegate/drivers/can/dbc"
 	"tidegate/drivers/drivertest"
 	"tidegate/internal/message"
-	"tidegate/test/lab"
 )
 
 var (
@@ -44,7 +43,7 @@ type tally struct{ files, compared, frames, values, marked, leftOut int }
 
 func TestRandomFramesDecodeAsCanmatrixDecodesThem(t *testing.T) {
 	var paths []string
-	lab.Must(t, filepath.WalkDir(*dbcFolder, func(path string, _ fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir(*dbcFolder, func(path string, _ fs.DirEntry, err error) error {
 		if strings.EqualFold(filepath.Ext(path), ".dbc") {
 			paths = append(paths, path)
 		}
@@ -59,7 +58,7 @@ func TestRandomFramesDecodeAsCanmatrixDecodesThem(t *testing.T) {
 	var sum tally
 	for _, path := range paths {
 		var frames []peerFrame
-		lab.Must(t, lines.Decode(&frames))
+		must(t, lines.Decode(&frames))
 		t.Run(filepath.Base(path), func(t *testing.T) { compareFile(t, path, frames, &sum) })
 	}
 	t.Logf("%d of %d files loaded, and %d were compared: %d values in %d frames. "+
@@ -72,9 +71,9 @@ func TestRandomFramesDecodeAsCanmatrixDecodesThem(t *testing.T) {
 
 func compareFile(t *testing.T, path string, frames []peerFrame, sum *tally) {
 	text, err := os.ReadFile(path)
-	lab.Must(t, err)
+	must(t, err)
 	file, err := dbc.Parse(text)
-	lab.Must(t, err)
+	must(t, err)
 	parsed, err := drivertest.Check(Driver, fmt.Sprintf("{can: {interface: can0, j1939: false, dbc: %q}}", path))
 	hasValues := false
 	for _, f := range frames {
@@ -83,7 +82,7 @@ func compareFile(t *testing.T, path string, frames []peerFrame, sum *tally) {
 	if err != nil && !hasValues {
 		t.Skipf("neither finds a signal: %v", err)
 	}
-	lab.Must(t, err)
+	must(t, err)
 	sum.files++
 	if hasValues {
 		sum.compared++
@@ -113,7 +112,7 @@ func onlyMessage(file *dbc.File, f peerFrame) (found *dbc.Message) {
 
 func compareFrame(t *testing.T, d *device, m *dbc.Message, theirs peerFrame, sum *tally) {
 	data, err := hex.DecodeString(theirs.Data)
-	lab.Must(t, err)
+	must(t, err)
 	d.bus.mu.Lock()
 	defer d.bus.mu.Unlock()
 	d.restart()

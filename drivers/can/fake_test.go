@@ -135,3 +135,10 @@ func openFake(t *testing.T, entry string) (*drivertest.Device, *fakeNetwork) {
 	time.Sleep(time.Millisecond)
 	return d, n
 }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tidegate/drivers/drivertest"
-	"tidegate/test/lab"
 )
 
 const loadTime = 5 * time.Second
@@ -58,9 +57,9 @@ func measureLoad(b *testing.B, messages, length int) {
 		records = append(records, (&frame{id: uint32(id), length: length}).record())
 	}
 	path := filepath.Join(b.TempDir(), "load.dbc")
-	lab.Must(b, os.WriteFile(path, []byte(file.String()), 0o600))
+	must(b, os.WriteFile(path, []byte(file.String()), 0o600))
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
-	lab.Must(b, err)
+	must(b, err)
 	defer unix.Close(pair[1])
 	s := drivertest.Parse(b, Driver, entry(plain+", dbc: "+path, "")).(*spec)
 	s.network = pairedNetwork{pair[0]}
@@ -79,7 +78,7 @@ func measureLoad(b *testing.B, messages, length int) {
 			continue
 		}
 		_, err := unix.Write(pair[1], records[i%messages])
-		lab.Must(b, err)
+		must(b, err)
 	}
 	took := time.Since(began)
 	used := cpuOfOtherThreads() - before

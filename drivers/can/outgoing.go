@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tidegate/drivers"
 	"tidegate/drivers/can/dbc"
 	"tidegate/drivers/can/j1939"
 	"tidegate/internal/conf"
@@ -93,7 +94,8 @@ func otherContent(l located, from match, data []byte) string {
 	}
 	for _, s := range l.message.Signals {
 		selects := slices.ContainsFunc(own.When, func(c dbc.Condition) bool { return c.Layout == s.Layout })
-		if s == own || selects || !dbc.Selects(s.When, data) {
+		selected := slices.ContainsFunc(s.When, func(c dbc.Condition) bool { return c.Layout == own.Layout })
+		if s == own || selects || !selected && !dbc.Selects(s.When, data) {
 			continue
 		}
 		if !onesAreIdle || s.Float || s.Bits <= 64 && s.Problem == "" && !onesMeanNothing(s) {
@@ -129,4 +131,48 @@ func (b *builder) j1939ID(at conf.Node, m *dbc.Message, from match, node int) ui
 		at.Errorf("the gateway's `address` must differ from the device's `source`")
 	}
 	return h.ID() | unix.CAN_EFF_FLAG
+}
+
+// checkPermissives finds a write whose frame would set another point past that point's permissive.
+func checkPermissives(devices []drivers.Declared) {
+	type address struct {
+		bus string
+		id  uint32
+	}
+	type writable struct {
+		*field
+		point  *drivers.Point
+		device drivers.Declared
+	}
+	earlier := map[address][]writable{}
+	check := func(written, guarded writable) {
+		data := written.out.payload()
+		permissive := guarded.point.Permissive
+		if permissive == nil || !dbc.Selects(guarded.page.when, data) {
+			return
+		}
+		v := guarded.decode(data)
+		overlaps := guarded.Overlaps(written.Layout) && len(data) >= guarded.End()
+		if overlaps || v.Good() && (permissive.LimitsSwitching() || !slices.ContainsFunc(permissive.Safe, v.Equal)) {
+			written.device.Points.Get(written.point.Name).Errorf(
+				"the frame that `%s` sends also sets `%s` of `%s`, past its permissive; "+
+					"it may only set it to one of its `safe` values, and not if its switching is limited",
+				written.point.Name, guarded.point.Name, guarded.device.Name)
+		}
+	}
+	for _, d := range devices {
+		s := d.Spec.(*spec)
+		for i, f := range s.fields {
+			if f.out == nil {
+				continue
+			}
+			w := writable{f, &s.points[i], d}
+			at := address{s.Interface, f.out.id}
+			for _, other := range earlier[at] {
+				check(w, other)
+				check(other, w)
+			}
+			earlier[at] = append(earlier[at], w)
+		}
+	}
 }

@@ -20,7 +20,14 @@ import (
 )
 
 // Driver is the `can` driver.
-var Driver = drivers.Driver{Name: "can", Settings: settings{}, Point: pointSettings{}, Parse: parse, Needs: needs}
+var Driver = drivers.Driver{
+	Name:     "can",
+	Settings: settings{},
+	Point:    pointSettings{},
+	Parse:    parse,
+	Check:    checkPermissives,
+	Needs:    needs,
+}
 
 const (
 	defaultTimeout = 5 * time.Second

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tidegate/drivers"
+	"tidegate/drivers/drivertest"
 	"tidegate/internal/message"
 )
 
@@ -121,4 +122,21 @@ func TestAWriteIsCheckedAtTheLastMoment(t *testing.T) {
 			t.Errorf("sent %q, %v", sent, err)
 		}
 	})
+}
+
+func TestAWriteCannotSetAnotherPointPastItsPermissive(t *testing.T) {
+	const run = "run: {id: 1, start: 0, type: bool, frame: '0000', writable: true, permissive: {when: ok, safe: [false]}}, "
+	for other, isRefused := range map[string]bool{
+		"id: 1, byte: 1, bits: 8, frame: '0100'": true,
+		"id: 1, byte: 0, bits: 16":               true,
+		"id: 1, byte: 1, bits: 8, frame: '0000'": false,
+		"id: 2, byte: 1, bits: 8, frame: '0100'": false,
+	} {
+		_, err := drivertest.Check(Driver, entry(plain, run+"speed: {writable: true, "+other+"}"))
+		if isRefused {
+			wantIn(t, err, "also sets `run`")
+		} else if err != nil {
+			t.Errorf("%s: %v", other, err)
+		}
+	}
 }

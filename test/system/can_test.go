@@ -176,7 +176,7 @@ func dump(t *testing.T, bus, sender, filter string) *lab.Process {
 
 func testWrites(t *testing.T) {
 	virtualBus(t)
-	seen := dump(t, "vcan0", "vcan0", "310:7FF")
+	seen := dump(t, "vcan0", "vcan0", "310:7FE")
 	g := canGateway(t, `
 devices:
   charger:
@@ -184,7 +184,7 @@ devices:
     points:
       ready: {id: 0x300, start: 0, type: bool}
       limit: {id: 0x310, byte: 1, bits: 16, scale: 0.1, frame: "01 00 00 FF", writable: true, permissive: {when: ready}}
-      wide:  {id: 0x310, byte: 0, bits: 8, bitrate_switch: true, writable: true}`).Start()
+      wide:  {id: 0x311, byte: 0, bits: 8, bitrate_switch: true, writable: true}`).Start()
 	refused := func(why string, args ...string) {
 		t.Helper()
 		if output, err := g.CLI(append([]string{"write", "charger"}, args...)...); err == nil || !strings.Contains(output, why) {
@@ -206,8 +206,8 @@ devices:
 	refused("bus-off", "wide", "1")
 	shell(t, "cansend vcan0 20000100#0000000000000000")
 	run(t, g, "write", "charger", "wide", "2")
-	seen.AwaitOutput(t, "310##102")
-	if output := seen.Output(); strings.Count(output, " 310#") != 2 || !strings.Contains(output, "310#010201FF") {
+	seen.AwaitOutput(t, "311##502") // the flags are the bitrate switch, and the kernel's mark of CAN FD
+	if output := seen.Output(); strings.Count(output, " 31") != 2 || !strings.Contains(output, "310#010201FF") {
 		t.Errorf("the bus carried:\n%s", output)
 	}
 }

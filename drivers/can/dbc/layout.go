@@ -50,6 +50,21 @@ func (l Layout) Put(data []byte, raw uint64) {
 	}
 }
 
+// Overlaps reports whether two signals share a bit.
+func (l Layout) Overlaps(other Layout) bool {
+	taken := make([]byte, max(l.End(), other.End()))
+	for i := range l.Bits {
+		index, shift := l.place(i)
+		taken[index] |= 1 << shift
+	}
+	for i := range other.Bits {
+		if index, shift := other.place(i); taken[index]&(1<<shift) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Range is the numbers from Low to High, both included.
 type Range struct{ Low, High uint64 }
 
