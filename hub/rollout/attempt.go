@@ -109,7 +109,7 @@ func (v *visit) commandFor(aspect aspect, a *attempt) (method string, p params, 
 	case a.Undo:
 		p.Tag = a.ID
 		p.Of = a.Before
-		p.MayStop = []string{"*"} // the devices that the roll-out has added
+		p.MayStop = []string{"*"} // the earlier config may read none of the present devices
 		return "config.undo", p, nil
 	default:
 		p.Tag = a.ID
@@ -121,9 +121,6 @@ func (v *visit) commandFor(aspect aspect, a *attempt) (method string, p params, 
 // follow reads the verdict on an attempt from the facts, or else sends it again.
 func (v *visit) follow(ctx context.Context, aspect aspect) error {
 	a := v.site.part(aspect).Attempt
-	if v.rollout(a.Rollout) == nil {
-		return errOvertaken
-	}
 	if aspect == software {
 		return v.followSoftware(ctx, a)
 	}
@@ -204,8 +201,8 @@ func (v *visit) pass(aspect aspect, tried bool) {
 func (v *visit) fail(aspect aspect, reason string) {
 	p := v.site.part(aspect)
 	a := p.Attempt
-	if r := v.rollout(a.Rollout); aspect == config && !a.Undo && r != nil {
-		reason = v.templates[r.Template].explain(a.Values, reason)
+	if aspect == config && !a.Undo {
+		reason = v.templates[v.rollout(a.Rollout).Template].explain(a.Values, reason)
 	}
 	a.Failure = fmt.Sprintf("%.1000s", reason)
 	p.Overwrite = false

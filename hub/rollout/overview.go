@@ -156,7 +156,7 @@ func (w *world) standings(g hub.Gateway) map[int]Standing {
 		}
 		p := s.part(a)
 		if p.Attempt.underWay() && w.isUndone(p.Attempt.Rollout) {
-			add(p.Attempt.Rollout, Standing{State: Undoing, Reason: offline(g)})
+			add(p.Attempt.Rollout, goingBack(offline(g)))
 		} else if w.isUndone(p.last().Rollout) {
 			add(p.last().Rollout, w.undoStanding(g, &s, a))
 		}
@@ -209,8 +209,12 @@ func (w *world) undoStanding(g hub.Gateway, s *site, a aspect) Standing {
 	if attempt := s.part(a).Attempt; attempt.failed() && attempt.Undo {
 		return Standing{State: Failed, Reason: "it could not go back, as " + attempt.Failure}
 	}
-	if reason := cmp.Or(offline(g), w.undoStep(s, a).obstacle); reason != "" {
-		return Standing{State: Waiting, Reason: "it is to go back, but " + reason}
+	return goingBack(cmp.Or(offline(g), w.undoStep(s, a).obstacle))
+}
+
+func goingBack(obstacle string) Standing {
+	if obstacle != "" {
+		return Standing{State: Waiting, Reason: "it is to go back, but " + obstacle}
 	}
 	return Standing{State: Undoing}
 }

@@ -17,14 +17,16 @@ import (
 const (
 	// The time between two looks at the registry, with and without work in hand.
 	busyPeriod = 250 * time.Millisecond
-	idlePeriod = time.Second
-	// restFactor keeps a large fleet's looks to a fifth of the time.
-	restFactor = 4
+	idlePeriod = 2 * time.Second
+	// A look costs in proportion to the fleet, so the times above hold for this many gateways, and grow with more.
+	smallFleet = 1000
 	maxVisits  = 64 // at once
 	// maxRound is how long visits are begun from one look.
 	maxRound = 5 * time.Second
 	// longestPause bounds the time between two questions to a gateway that is trying a change, or fails to answer.
 	longestPause = 30 * time.Second
+	// loggedFailure is the one of a gateway's failures in a row that is logged. A few come with any reconnection.
+	loggedFailure = 6
 )
 
 // runner carries out the roll-outs. What it holds only paces its work.
@@ -32,6 +34,7 @@ type runner struct {
 	fleet     *hub.Fleet
 	log       *slog.Logger
 	templates templates
+	unlisted  map[string]bool // the sites that held a place at the last look, and were not in the list
 	visits    sync.WaitGroup
 	places    chan struct{} // holds a token for each visit
 
@@ -45,9 +48,13 @@ type pace struct {
 	failures int       // in a row
 }
 
+func newRunner(fleet *hub.Fleet, log *slog.Logger) *runner {
+	return &runner{fleet: fleet, log: log, places: make(chan struct{}, maxVisits), paces: map[string]pace{}}
+}
+
 // Run carries out the fleet's roll-outs until ctx ends. Every hub runs it, and one of them does the work.
 func Run(ctx context.Context, fleet *hub.Fleet, nc *nats.Conn, log *slog.Logger) error {
-	r := &runner{fleet: fleet, log: log, places: make(chan struct{}, maxVisits), paces: map[string]pace{}}
+	r := newRunner(fleet, log)
 	defer r.visits.Wait()
 	e, err := joinElection(nc)
 	if err != nil {
@@ -56,7 +63,7 @@ func Run(ctx context.Context, fleet *hub.Fleet, nc *nats.Conn, log *slog.Logger)
 	r.visits.Go(func() { e.run(ctx) })
 	failing := false
 	for pause := busyPeriod; link.Sleep(ctx, pause); {
-		pause = idlePeriod
+		pause = busyPeriod
 		if !e.leads() {
 			continue
 		}
@@ -77,24 +84,28 @@ func (r *runner) round(ctx context.Context) (time.Duration, error) {
 	if err != nil || w == nil {
 		return idlePeriod, err
 	}
-	rest := restFactor * time.Since(began)
+	return r.work(ctx, w, began)
+}
+
+func (r *runner) work(ctx context.Context, w *world, lookedAt time.Time) (time.Duration, error) {
+	scale := time.Duration(1 + len(w.gateways)/smallFleet)
 	if err := r.freeOrphans(ctx, w); err != nil {
 		return idlePeriod, err
 	}
-	visits, busy := r.plan(w, began)
+	visits, busy := r.plan(w, lookedAt)
 	deadline := time.After(maxRound)
 	for _, v := range visits {
 		select {
 		case r.places <- struct{}{}:
 			r.begin(ctx, v)
 		case <-deadline:
-			return rest, nil
+			return busyPeriod, nil
 		}
 	}
 	if busy || len(visits) > 0 {
-		return max(busyPeriod, rest), nil
+		return scale * busyPeriod, nil
 	}
-	return max(idlePeriod, restFactor*rest), nil
+	return scale * idlePeriod, nil
 }
 
 // look returns nil if there are no roll-outs.
@@ -122,29 +133,30 @@ func (r *runner) look(ctx context.Context) (*world, error) {
 }
 
 // freeOrphans gives up the places of gateways that have been removed.
+// It waits for a second look, since one that is being renamed is missing for a moment.
 func (r *runner) freeOrphans(ctx context.Context, w *world) error {
 	listed := map[string]bool{}
 	for _, g := range w.gateways {
 		listed[w.sites[g.Name].ID] = true
 	}
-	for _, rollout := range w.rollouts {
-		for _, id := range rollout.Trying {
-			if listed[id] {
+	before := r.unlisted
+	r.unlisted = map[string]bool{}
+	for _, entry := range w.rollouts {
+		for _, id := range entry.Trying {
+			r.unlisted[id] = !listed[id]
+			if listed[id] || !before[id] {
 				continue
 			}
-			if err := changeRollout(ctx, r.fleet, rollout.ID, leaving(id, w.sizes[rollout.ID])); err != nil {
+			err := changeRollout(ctx, r.fleet, entry.ID, func(entry *rollout) error {
+				entry.leave(id, false, w.sizes[entry.ID])
+				return nil
+			})
+			if err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func leaving(id string, size int) func(*rollout) error {
-	return func(r *rollout) error {
-		r.leave(id, false, size)
-		return nil
-	}
 }
 
 // plan lists the visits that are due, those that follow up an attempt first. busy says that more will be soon.
@@ -256,7 +268,7 @@ func (r *runner) begin(ctx context.Context, v *visit) {
 		if err != nil && !errors.Is(err, errOvertaken) {
 			ended.failures = failures + 1
 		}
-		if ended.failures == 5 {
+		if ended.failures == loggedFailure {
 			r.log.Warn("a roll-out keeps failing to reach a gateway", "gateway", name, "reason", err)
 		}
 		r.mu.Lock()

@@ -39,6 +39,9 @@ func (v *visit) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if v.isBehind(&v.site) {
+		return errOvertaken
+	}
 	v.saved, _ = json.Marshal(v.site)
 	if v.site.ID == "" {
 		v.site.ID = rand.Text()[:13]
@@ -83,6 +86,7 @@ func (v *visit) work(ctx context.Context) error {
 	for _, a := range aspects {
 		if !s.part(a).Attempt.underWay() {
 			v.noteLateRollback(a)
+			s.part(a).Overwrite = s.part(a).Overwrite && (s.drifted(a) || s.isBusy())
 		} else if err := v.follow(ctx, a); err != nil {
 			return err
 		}

@@ -102,6 +102,14 @@ func (w *world) rollout(id int) *rollout {
 	return w.rollouts[i]
 }
 
+// isBehind reports whether the site has been sent a roll-out that the world lacks, and so might undo by mistake.
+func (w *world) isBehind(s *site) bool {
+	return slices.ContainsFunc(aspects, func(a aspect) bool {
+		p := s.part(a)
+		return len(p.Taken) > 0 && w.rollout(p.last().Rollout) == nil || p.Attempt != nil && w.rollout(p.Attempt.Rollout) == nil
+	})
+}
+
 func (w *world) isUndone(id int) bool {
 	r := w.rollout(id)
 	return r != nil && r.Mode == undone
@@ -198,7 +206,7 @@ func (w *world) stepTowards(g hub.Gateway, s *site, a aspect, r *rollout) step {
 	reached := a == software && next.change.After == s.mark(a) && !s.isBusy()
 	overwrite := p.Overwrite || r.OverwriteDrift && last.Rollout != r.ID
 	switch {
-	case reached && (last.Rollout != r.ID || s.drifted(a)):
+	case reached && last.Rollout != r.ID:
 		next.action = record
 	case p.Attempt.failed() && p.Attempt.Rollout >= r.ID && (p.Attempt.Undo || p.Attempt.Rollout == r.ID):
 	case s.drifted(a) && !overwrite:
