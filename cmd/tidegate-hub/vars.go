@@ -110,7 +110,7 @@ func editVars(ctx context.Context, fleet *hub.Fleet, edits []rollout.Edit) error
 }
 
 func (c *cli) importVars() *cobra.Command {
-	var ahead bool
+	var skipUnknown bool
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Set variables from a CSV file, with a column `gateway` and one for each variable",
@@ -134,16 +134,23 @@ func (c *cli) importVars() *cobra.Command {
 			}
 			var edits []rollout.Edit
 			for _, row := range rows {
-				if !listed[row.Gateway] && !ahead {
-					return fmt.Errorf("%s: line %d: %.80q is not in the list of gateways; "+
-						"if it is yet to enrol, add --ahead", args[0], row.Line, row.Gateway)
+				if listed[row.Gateway] {
+					edits = append(edits, row.Edit)
+					continue
 				}
-				edits = append(edits, row.Edit)
+				unknown := fmt.Sprintf("%s: line %d: %.80q is not in the list of gateways", args[0], row.Line, row.Gateway)
+				if !skipUnknown {
+					return errors.New(unknown + "; if it is yet to enrol, add --skip-unknown")
+				}
+				fmt.Fprintln(os.Stderr, unknown)
+			}
+			if len(edits) == 0 {
+				return fmt.Errorf("%s has no row for a listed gateway", args[0])
 			}
 			return editVars(ctx, fleet, edits)
 		}),
 	}
-	cmd.Flags().BoolVar(&ahead, "ahead", false, "take rows for gateways that have not enrolled yet")
+	cmd.Flags().BoolVar(&skipUnknown, "skip-unknown", false, "pass over the rows of gateways that have not enrolled yet")
 	return cmd
 }
 

@@ -165,7 +165,8 @@ func (f *simulated) gateways() (gateways []hub.Gateway) {
 		for _, s := range f.sites {
 			g := s.Gateway
 			g.Version = s.facts.Version
-			g.Health = &hub.Health{ConfigVersion: fmt.Sprint(s.facts.Tag, s.facts.Tried, s.facts.Update, s.facts.Allow)}
+			g.Health = &hub.Health{}
+			g.Health.ConfigVersion = fmt.Sprint(s.facts.Tag, s.facts.Tried, s.facts.Update, s.facts.Allow)
 			gateways = append(gateways, g)
 		}
 	})

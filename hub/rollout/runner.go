@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 
 	"tidegate/hub"
 	"tidegate/internal/link"
@@ -34,7 +35,8 @@ type runner struct {
 	fleet     *hub.Fleet
 	log       *slog.Logger
 	templates templates
-	unlisted  map[string]bool // the sites that held a place at the last look, and were not in the list
+	unlisted  map[string]bool     // the sites that held a place at the last look, and were not in the list
+	turn      *semaphore.Weighted // to write a roll-out
 	visits    sync.WaitGroup
 	places    chan struct{} // holds a token for each visit
 
@@ -49,7 +51,13 @@ type pace struct {
 }
 
 func newRunner(fleet *hub.Fleet, log *slog.Logger) *runner {
-	return &runner{fleet: fleet, log: log, places: make(chan struct{}, maxVisits), paces: map[string]pace{}}
+	return &runner{
+		fleet:  fleet,
+		log:    log,
+		turn:   semaphore.NewWeighted(1),
+		places: make(chan struct{}, maxVisits),
+		paces:  map[string]pace{},
+	}
 }
 
 // Run carries out the fleet's roll-outs until ctx ends. Every hub runs it, and one of them does the work.
@@ -168,7 +176,7 @@ func (r *runner) plan(w *world, lookedAt time.Time) (visits []*visit, busy bool)
 	for _, g := range bestTestsFirst(w.gateways) {
 		s := w.sites[g.Name]
 		p := r.paces[g.Name]
-		v := &visit{world: w, fleet: r.fleet, log: r.log, gateway: g}
+		v := &visit{world: w, fleet: r.fleet, log: r.log, turn: r.turn, gateway: g}
 		busy = busy || p.visiting || g.Online && s.hasAttemptUnderWay()
 		switch {
 		case p.visiting || p.ended.After(lookedAt) || time.Since(p.ended) < p.backoff():

@@ -94,10 +94,10 @@ func TestValueStaysOneValueWhateverItHolds(t *testing.T) {
 }
 
 func TestQuotesInTheTemplateDecideWhetherANumberIsText(t *testing.T) {
-	root := readBack(t, "a: <% n %>\nb: '<% n %>'\nc: <% flag %>\n", Variables{"n": "0.5", "flag": "TRUE"})
+	root := readBack(t, "a: <% n %>\nb: '<% n %>'\nc: <% flag %>\n", Variables{"n": "-5", "flag": "TRUE"})
 	for key, want := range map[string]message.Value{
-		"a": message.FloatValue(0.5),
-		"b": message.TextValue("0.5"),
+		"a": message.IntValue(-5),
+		"b": message.TextValue("-5"),
 		"c": message.BoolValue(true),
 	} {
 		var got message.Value

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"tidegate/edge/command"
 	"tidegate/edge/trial"
 	"tidegate/hub"
@@ -24,6 +26,7 @@ type visit struct {
 	*world
 	fleet    *hub.Fleet
 	log      *slog.Logger
+	turn     *semaphore.Weighted
 	gateway  hub.Gateway
 	mayBegin bool // it is this gateway's turn to be sent a change
 
@@ -140,12 +143,21 @@ func (v *visit) begin(ctx context.Context, next step) error {
 	return v.send(ctx, next.aspect, a)
 }
 
+// changeRollout takes turns with the other visits, whose writes would otherwise keep overtaking each other.
+func (v *visit) changeRollout(ctx context.Context, id int, change func(*rollout) error) error {
+	if err := v.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer v.turn.Release(1)
+	return changeRollout(ctx, v.fleet, id, change)
+}
+
 // enter takes or confirms a place in a running roll-out. It is the one gate before any change is sent.
 func (v *visit) enter(ctx context.Context, id int) (entered bool, _ error) {
 	if err := v.save(ctx); err != nil {
 		return false, err
 	}
-	err := changeRollout(ctx, v.fleet, id, func(r *rollout) error {
+	err := v.changeRollout(ctx, id, func(r *rollout) error {
 		if r.holds(v.site.ID) {
 			entered = r.Mode == running
 			return errUnchanged
@@ -226,7 +238,7 @@ func (v *visit) mayHold(r *rollout) bool {
 // count changes a roll-out's progress, and tells the log and the audit if that halts it.
 func (v *visit) count(ctx context.Context, id int, change func(*rollout) error) error {
 	var reason string
-	err := changeRollout(ctx, v.fleet, id, func(r *rollout) error {
+	err := v.changeRollout(ctx, id, func(r *rollout) error {
 		reason = ""
 		was := r.Mode
 		err := change(r)
