@@ -163,10 +163,15 @@ func (d *device) markChanged(fields []*field) {
 	}
 }
 
-// noteWrite forgets the values of an object that may have been written to.
+// noteWrite forgets the values of an object that may have been written to. If it is
+// watched it is read, since a small step or a change of priority is not notified.
 func (d *device) noteWrite(object wire.Object) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if w := d.watches[object]; w != nil {
+		w.unsure = true
+		d.wakeKeeper()
+	}
 	d.version++
 	for _, f := range d.fields {
 		if f.ref.Object == object {

@@ -19,7 +19,7 @@ type pointSettings struct {
 	register.Format
 	Object   wire.Object   `yaml:"object" doc:"The object's type and instance, such as analog-input:1."`
 	Property wire.Property `yaml:"property" doc:"The property's name or number. The default is present-value."`
-	Index    *uint32       `yaml:"index" doc:"Takes this element of an array; 1 is the first, and 0 is its length."`
+	Index    *uint32       `yaml:"index" range:"0,1000000" doc:"Takes this element of an array; 1 is the first, and 0 is its length."`
 	Flag     string        `yaml:"flag" enum:"in_alarm,fault,overridden,out_of_service" doc:"Makes the point one of the object's status flags."`
 	Accept   []string      `yaml:"accept" enum:"fault,out_of_service" doc:"Status flags in spite of which the value counts as good."`
 	Priority uint32        `yaml:"priority" range:"1,16" doc:"The priority of writes, from 1, which wins over all, to 16."`

@@ -88,7 +88,8 @@ func listenUDP(local netip.AddrPort) (socket, error) {
 	}
 	opened, err := config.ListenPacket(context.Background(), "udp4", local.String())
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, hint.New(fmt.Sprintf("UDP port %d is in use", local.Port()), "stop the other BACnet program on this machine")
+		return nil, hint.New(fmt.Sprintf("UDP port %d is in use", local.Port()),
+			"another BACnet program has it, or the daemon with `local_port`")
 	} else if err != nil {
 		return nil, err
 	}

@@ -20,16 +20,18 @@ const (
 	cancelWithin = 500 * time.Millisecond
 )
 
-// watch is the subscription to one object. The device's lock guards all but object and fields.
+// watch is the subscription to one object.
 type watch struct {
-	object wire.Object
-	fields []*field
+	object  wire.Object
+	fields  []*field
+	failure error // of the last request; only the keeper uses it
 
+	// The device's lock guards these.
 	route    *route // on which it was last asked for
 	renewAt  time.Time
 	expires  time.Time
 	accepted bool
-	unsure   bool // a notification could not be used, so the object is to be read
+	unsure   bool // the object is to be read
 }
 
 // isNotified reports whether a notification holds the point.
@@ -71,7 +73,6 @@ func (d *device) keepSubscriptions(ctx context.Context) {
 	defer remove()
 	ticker := time.NewTicker(d.Lifetime / 8)
 	defer ticker.Stop()
-	hadFailed := false
 	for {
 		select {
 		case <-d.wake:
@@ -82,21 +83,10 @@ func (d *device) keepSubscriptions(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		to := d.settledRoute()
-		if to == nil {
-			continue
+		if to := d.settledRoute(); to != nil {
+			d.renewDue(ctx, to, process, watches)
+			d.readUnsure(ctx, watches)
 		}
-		asked, err := d.renewDue(ctx, to, process, watches)
-		if isSilence(err) {
-			d.pollBetween(ctx)
-		}
-		if err != nil && !hadFailed && ctx.Err() == nil && d.settledRoute() == to {
-			d.feed.Log().Warn("a subscription failed, so its object is only polled", "reason", err)
-		}
-		if asked {
-			hadFailed = err != nil
-		}
-		d.readUnsure(ctx, watches)
 	}
 }
 
@@ -118,23 +108,34 @@ func (d *device) pollBetween(ctx context.Context) {
 	}
 }
 
-// renewDue reports whether any subscription was due, and returns the last failure.
-// One that fails is tried again when it would have been renewed.
-func (d *device) renewDue(ctx context.Context, to *route, process uint32, watches []*watch) (asked bool, failure error) {
+// renewDue tries a subscription that fails again when it would have been renewed.
+func (d *device) renewDue(ctx context.Context, to *route, process uint32, watches []*watch) {
+	var general error // a failure that would be the same for the rest
+	var newlyFailed []*watch
 	for _, w := range watches {
 		if !d.claimRenewal(w, to) {
 			continue
 		}
-		asked = true
-		// What is not the refusal of one object would be the same for the rest.
-		if failure != nil && (!isRefusal(failure) || errors.Is(failure, wire.ErrUnrecognizedService)) {
-			continue
+		err := general
+		if err == nil {
+			err = d.renew(ctx, to, process, w)
 		}
-		if err := d.renew(ctx, to, process, w); err != nil {
-			failure = err
+		if !isRefusal(err) || errors.Is(err, wire.ErrUnrecognizedService) {
+			general = err
 		}
+		if err != nil && w.failure == nil {
+			newlyFailed = append(newlyFailed, w)
+		}
+		w.failure = err
 	}
-	return asked, failure
+	if isSilence(general) {
+		d.pollBetween(ctx)
+	}
+	if newlyFailed != nil && ctx.Err() == nil && d.settledRoute() == to {
+		first := newlyFailed[0]
+		d.feed.Log().Warn("objects could not be subscribed to, and are only polled",
+			"count", len(newlyFailed), "first", first.object.String(), "reason", first.failure)
+	}
 }
 
 // claimRenewal reports whether w is due, and if so sets the next time. A device that was found afresh may have restarted.
@@ -234,11 +235,13 @@ func resultFor(c wire.Change, property wire.Property) (_ wire.Result, ok bool) {
 func (d *device) readUnsure(ctx context.Context, watches []*watch) {
 	var fields []*field
 	d.mu.Lock()
-	for _, w := range watches {
-		if w.unsure {
-			fields = append(fields, w.fields...)
-			w.unsure = false
+	for _, f := range d.polled.fields {
+		if w := d.watches[f.ref.Object]; w != nil && w.unsure {
+			fields = append(fields, f)
 		}
+	}
+	for _, w := range watches {
+		w.unsure = false
 	}
 	d.mu.Unlock()
 	if fields != nil {

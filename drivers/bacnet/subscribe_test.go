@@ -9,6 +9,7 @@ import (
 
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/drivers/drivertest"
+	"tidegate/internal/message"
 	sim "tidegate/sim/bacnetsim"
 )
 
@@ -154,5 +155,22 @@ func TestWithRarePollsAnOutageIsNoticedAndEnds(t *testing.T) {
 		device.Set("analog-input:0", sim.Real(5))
 		pass(time.Second)
 		wantIn(t, strings.Join(d.Sent(), "; "), "online; p0=0; p0=5")
+	})
+}
+
+func TestAWriteThatIsNotNotifiedIsReadBack(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		node := s.node(1)
+		node.Add(sim.Options{Instance: 1, MaxSubscriptions: 9}).Set("analog-output:1", sim.Real(10))
+		node.SetTamper(func(datagram []byte, send func([]byte)) {
+			if apduOf(datagram).Type != wire.Unconfirmed {
+				send(datagram)
+			}
+		})
+		d := s.open(subscribed, damper, "poll: 24h").Start()
+		pass(time.Second)
+		wantError(t, d.Write(t.Context(), "p", message.IntValue(11)), nil)
+		pass(time.Second)
+		d.Expect("online", "p=10 auto=true", "p=11 auto=false")
 	})
 }

@@ -72,9 +72,6 @@ func outcome(err error) error {
 
 // encodeFor gives v the type of the value that the property has at present.
 func (f *field) encodeFor(present wire.Result, v message.Value) ([]byte, error) {
-	if f.isRelease && errors.Is(present.Err, wire.ErrUnknownProperty) {
-		return nil, fmt.Errorf("%v has no priorities, so there is nothing to release", f.ref.Object)
-	}
 	r := wire.NewReader(present.Value)
 	tag := r.Next().Tag
 	isPlain := present.Err == nil && r.End() == nil

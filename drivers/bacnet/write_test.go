@@ -108,10 +108,9 @@ func TestAWriteThatIsNotSentOrIsRefusedSaysSo(t *testing.T) {
 		node := s.node(1)
 		device := addDamper(node)
 		device.Set("analog-input:1", sim.Real(0))
-		d := s.open(here, damper+", in: {object: 'analog-input:1', writable: true, priority: 8}, free: {releases: in, writable: true}")
+		d := s.open(here, damper+", in: {object: 'analog-input:1', writable: true, priority: 8}")
 		five := message.IntValue(5)
 		d.RefusesOverdue("p", five)
-		wantIn(t, fmt.Sprint(d.Write(t.Context(), "free", message.BoolValue(true))), "nothing to release")
 
 		// The permissive stops holding, and the deadline passes, during the read that comes first.
 		node.SetTamper(delay(time.Second))

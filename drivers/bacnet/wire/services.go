@@ -24,11 +24,17 @@ func (ref Ref) AppendProperty(b []byte, number Tag) []byte {
 	return b
 }
 
+// wholeArray is how libraries write "no index" among themselves. Some let it out on the wire.
+const wholeArray = 1<<32 - 1
+
 // Property reads what AppendProperty writes.
 func (r *Reader) Property(of Object, number Tag) Ref {
 	ref := Ref{Object: of, Property: Property(r.Number(Context + number))}
-	if r.Has(Context + number + 1) {
-		return ref.At(r.Number(Context + number + 1))
+	if !r.Has(Context + number + 1) {
+		return ref
+	}
+	if index := r.Number(Context + number + 1); index != wholeArray {
+		return ref.At(index)
 	}
 	return ref
 }
