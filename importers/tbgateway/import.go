@@ -205,6 +205,8 @@ func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
 		im.requestConnector(file, c)
 	case "rest":
 		im.restConnector(file, c)
+	case "bacnet":
+		im.bacnetConnector(file, c)
 	case "snmp":
 		im.snmpConnector(file, c)
 	case "can":
@@ -221,7 +223,7 @@ func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
 
 // importable lists the types of connector that connectorFile takes.
 func importable() []string {
-	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "can", "socket", "opcua"}
+	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "can", "socket", "opcua", "bacnet"}
 }
 
 func (im *importer) refuseKind(c connector) {
@@ -233,6 +235,9 @@ func (im *importer) refuseKind(c connector) {
 func kindOf(file convert.Object) string {
 	if isCAN(file) {
 		return "can"
+	}
+	if isBACnet(file) {
+		return "bacnet"
 	}
 	if isSNMP(file) {
 		return "snmp"
