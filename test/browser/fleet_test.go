@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,11 +38,32 @@ func TestTheFleetPageFollowsARealGatewayAndHub(t *testing.T) {
 	const row = "[data-gateway=lab]"
 	b.see(row, "never seen")
 	device, url := lab.Modbus(t)
-	g := lab.NewGateway(t, `
-devices: {%q: {modbus: {url: %q, timeout: 200ms}, poll: 200ms, points: {n: {holding: 0}}}}
-uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}}
-`, markup, url, h.Address, token, ca.File).Start()
+	config := func(poll string) string {
+		return fmt.Sprintf(`
+devices: {%q: {modbus: {url: %q, timeout: 200ms}, poll: %s, points: {n: {holding: 0}}}}
+uplinks: {hub: {allow: [config], grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}}
+`, markup, url, poll, h.Address, token, ca.File)
+	}
+	g := lab.NewGateway(t, "%s", config("200ms")).Start()
 	b.see(row, "recent")
+
+	t.Log("a roll-out reaches it, and a local edit is drift")
+	template := filepath.Join(t.TempDir(), "site.yaml")
+	lab.Must(t, os.WriteFile(template, []byte(config("150ms")), 0o600))
+	h.CLI("rollout", "start", "--select", "all", "--template", template, "--trial", "4s")
+	b.openTab("rollouts")
+	b.see(`[data-rollout="1"]`, "1 current")
+	g.Configure("%s", config("100ms"))
+	lab.Must(t, g.Call("reload", nil, nil))
+	b.see(`[data-rollout="1"]`, "1 drifted")
+	b.openTab("gateways")
+	b.see(row, "drift")
+	if list := h.CLI("gateways"); !strings.Contains(list, " drift ") {
+		t.Error(list)
+	}
+	if view := lab.PageOrNothing("http://" + address + "/view.json?gateway=lab"); strings.Contains(view, token) {
+		t.Errorf("the template's secret is in %s", view)
+	}
 
 	t.Log("a device's name stays text, in the list and the detail")
 	device.Silence(true)
