@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 // The reasons of `dropped` events.
@@ -135,7 +136,7 @@ func (b *Buffer) pendingReports() (reports []report) {
 	for c, loss := range b.pending {
 		reports = append(reports, report{c, loss})
 	}
-	slices.SortFunc(reports, func(a, b report) int {
+	order.Sort(reports, func(a, b report) int {
 		return cmp.Or(
 			cmp.Compare(a.Loss.From, b.Loss.From),
 			cmp.Compare(a.Cause.Uplink, b.Cause.Uplink),

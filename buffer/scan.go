@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
+
+	"tidegate/internal/order"
 )
 
 // A sealed segment is read by finding the pieces in its leaf pages, without
@@ -64,7 +66,7 @@ func scan(file io.ReaderAt, size int64) (c contents) {
 	}
 	c.truncated = c.truncated || size > 4*pageBytes && metas == 0
 	// Pages that bbolt has freed hold copies.
-	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.last, b.last), cmp.Compare(a.index, b.index)) })
+	order.Sort(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.last, b.last), cmp.Compare(a.index, b.index)) })
 	pieces = slices.CompactFunc(pieces, func(a, b piece) bool { return a.key == b.key })
 	for i, p := range pieces {
 		if end := i + int(p.pieces); p.index == 0 && end > i && end <= len(pieces) && pieces[end-1].last == p.last {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/order"
 )
 
 // NeutralKeys are the keys that leave a reading's meaning as it is. Every other key is taken to change it.
@@ -54,7 +55,7 @@ func appendSettings(text []byte, n conf.Node, neutral []string) []byte {
 		return append(text, digest[:]...)
 	}
 	entries := slices.Clone(n.Entries())
-	slices.SortFunc(entries, func(a, b conf.Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(entries, func(a, b conf.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, e := range entries {
 		if !slices.Contains(neutral, e.Name) {
 			digest := e.Value.Digest()

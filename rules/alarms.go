@@ -10,6 +10,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 	"tidegate/internal/state"
 )
 
@@ -85,7 +86,7 @@ func (t *alarmTable) list() []activeAlarm {
 		all = append(all, a)
 	}
 	t.mu.RUnlock()
-	slices.SortFunc(all, func(a, b activeAlarm) int {
+	order.Sort(all, func(a, b activeAlarm) int {
 		return cmp.Or(slices.Index(severities, a.Severity)-slices.Index(severities, b.Severity),
 			cmp.Compare(a.Since, b.Since), strings.Compare(a.Device, b.Device), strings.Compare(a.Type, b.Type))
 	})

@@ -10,6 +10,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 	"tidegate/internal/state"
 )
 
@@ -211,7 +212,7 @@ func (node *Node) Restore() (restored []Restored) {
 		slots.next = max(slots.next, slot+1)
 		slots.serial = max(slots.serial, h.serial)
 	}
-	slices.SortFunc(restored, func(a, b Restored) int { return cmp.Compare(a.serial, b.serial) })
+	order.Sort(restored, func(a, b Restored) int { return cmp.Compare(a.serial, b.serial) })
 	return restored
 }
 

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"tidegate/internal/order"
 )
 
 // Origin says what a value that a node reads is made of. A node that keeps a baseline uses
@@ -150,7 +152,7 @@ func (t *originTracer) trace(ancestors []*Builder, name string) *Origin {
 			}
 		}
 	}
-	slices.SortFunc(o.steps, func(a, b originStep) int { return cmp.Compare(a.how, b.how) })
+	order.Sort(o.steps, func(a, b originStep) int { return cmp.Compare(a.how, b.how) })
 	for _, name := range o.names {
 		t.wanted[name] = true
 	}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/order"
 	"tidegate/internal/state"
 )
 
@@ -90,7 +90,7 @@ func (e *Engine) Shelves() []Shelf {
 	for key, until := range e.alarms.shelvedUntil {
 		shelves = append(shelves, Shelf{Device: key.device, Type: key.alarmType, Until: until})
 	}
-	slices.SortFunc(shelves, func(a, b Shelf) int {
+	order.Sort(shelves, func(a, b Shelf) int {
 		return cmp.Or(cmp.Compare(a.Until, b.Until), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Type, b.Type))
 	})
 	return shelves

@@ -5,6 +5,8 @@ import (
 	"container/heap"
 	"slices"
 	"time"
+
+	"tidegate/internal/order"
 )
 
 // timer is something that a node will do at a time on the monotonic clock. It
@@ -121,7 +123,7 @@ func (w *worker) flush(chosen func(*Node) bool) {
 			return t.owner == first
 		})
 		heap.Init(&w.timers.heap)
-		slices.SortFunc(taken, byDue)
+		order.Sort(taken, byDue)
 		for _, t := range taken {
 			w.fire(t, true)
 		}

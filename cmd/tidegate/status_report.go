@@ -14,6 +14,7 @@ import (
 	"tidegate/edge/service/update"
 	"tidegate/edge/status"
 	"tidegate/internal/inert"
+	"tidegate/internal/order"
 )
 
 // reportRows is how many rows a table of the overview has at most, without --all.
@@ -194,7 +195,7 @@ func (r *report) alarms(alarms []status.Alarm) {
 }
 
 func (r *report) buses(buses []status.Bus) {
-	slices.SortStableFunc(buses, func(a, b status.Bus) int { return cmp.Compare(b.Load, a.Load) })
+	order.Stable(buses, func(a, b status.Bus) int { return cmp.Compare(b.Load, a.Load) })
 	var rows [][]string
 	for _, b := range buses {
 		// A large site has a connection for each device, and only its shared or busy lines are news.
@@ -212,7 +213,7 @@ func (r *report) buses(buses []status.Bus) {
 }
 
 func (r *report) devices(devices []status.Device) {
-	slices.SortStableFunc(devices, func(a, b status.Device) int { return b.Trouble() - a.Trouble() })
+	order.Stable(devices, func(a, b status.Device) int { return b.Trouble() - a.Trouble() })
 	var rows [][]string
 	for _, d := range devices {
 		reason := inert.Text(cmp.Or(d.BadReason, d.LastError))

@@ -22,6 +22,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/hint"
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 var scanCommand = drivers.Scanner{
@@ -109,7 +110,7 @@ func (s *scan) run(ctx context.Context, notes io.Writer) error {
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(found, func(a, b sighting) int { return cmp.Compare(a.instance, b.instance) })
+	order.Stable(found, func(a, b sighting) int { return cmp.Compare(a.instance, b.instance) })
 	fmt.Fprintln(notes, "devices found:", len(found))
 	fmt.Fprintln(s.out, "devices:")
 	var failures []error

@@ -17,6 +17,7 @@ import (
 	"tidegate/drivers/payload"
 	"tidegate/internal/conf"
 	"tidegate/internal/hint"
+	"tidegate/internal/order"
 )
 
 // maxPacket is the size of the longest id or heartbeat.
@@ -87,7 +88,7 @@ func (p Peers) networks(n conf.Node) (networks []netip.Prefix) {
 		}
 		networks = append(networks, network.Masked())
 	}
-	slices.SortFunc(networks, netip.Prefix.Compare)
+	order.Sort(networks, netip.Prefix.Compare)
 	return networks
 }
 

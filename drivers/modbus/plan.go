@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tidegate/drivers/modbus/wire"
+	"tidegate/internal/order"
 )
 
 // limits bound one read.
@@ -153,7 +154,7 @@ func (p *profile) chooseMarkers() (markers []span) {
 			}
 		}
 	}
-	slices.SortStableFunc(spans, func(a, b span) int { return a.count - b.count })
+	order.Stable(spans, func(a, b span) int { return a.count - b.count })
 	for _, s := range spans {
 		if markers == nil {
 			markers = append(markers, s)

@@ -10,6 +10,7 @@ import (
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 // requirements are the points that show whether a profile fits the device, such
@@ -96,7 +97,8 @@ func (p *profile) gather(names []string, links []pointLinks) *requirements {
 }
 
 func (r *requirements) joinSpans(l limits) {
-	sorted := slices.SortedFunc(slices.Values(r.points), func(a, b requirement) int {
+	sorted := slices.Clone(r.points)
+	order.Sort(sorted, func(a, b requirement) int {
 		return cmp.Or(cmp.Compare(a.table, b.table), a.start-b.start)
 	})
 	for _, point := range sorted {

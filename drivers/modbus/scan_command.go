@@ -15,6 +15,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/serialport"
+	"tidegate/internal/order"
 )
 
 var scanCommand = drivers.Scanner{
@@ -91,7 +92,7 @@ func runScan(ctx context.Context, s *Scan, r drivers.ScanRequest, profile string
 	}
 	found, err := s.Run(ctx)
 	progress.clear()
-	slices.SortFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Unit, b.Unit) })
+	order.Sort(findings, func(a, b Finding) int { return cmp.Compare(a.Unit, b.Unit) })
 	const fromManual = "or an address from the manual, such as --input 0"
 	switch {
 	case err != nil && ctx.Err() != nil:

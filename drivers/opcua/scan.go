@@ -19,6 +19,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/hint"
 	"tidegate/internal/inert"
+	"tidegate/internal/order"
 )
 
 const passwordVariable = "OPCUA_PASSWORD"
@@ -143,7 +144,7 @@ func (s *scan) walk(ctx context.Context, r drivers.ScanRequest, top variable) er
 }
 
 func (s *scan) print(ctx context.Context, r drivers.ScanRequest) error {
-	slices.SortStableFunc(s.found, func(a, b variable) int { return slices.Compare(a.path, b.path) })
+	order.Stable(s.found, func(a, b variable) int { return slices.Compare(a.path, b.path) })
 	fmt.Fprintf(r.Out, "devices:\n  server:\n    opcua: {%s}\n    points:\n", s.connection())
 	names := map[string]bool{}
 	batch := s.session.maxRead

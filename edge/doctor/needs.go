@@ -11,6 +11,7 @@ import (
 	"tidegate/edge/service"
 	"tidegate/edge/status"
 	"tidegate/internal/hint"
+	"tidegate/internal/order"
 )
 
 // neededFile is a device node, and the first device or service that needs it.
@@ -40,7 +41,7 @@ func needsOf(devices []config.Device) (files []neededFile, checks []drivers.Chec
 			}
 		}
 	}
-	slices.SortFunc(files, func(a, b neededFile) int { return cmp.Compare(a.Path, b.Path) })
+	order.Sort(files, func(a, b neededFile) int { return cmp.Compare(a.Path, b.Path) })
 	return files, checks
 }
 

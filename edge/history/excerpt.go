@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 const (
@@ -91,7 +92,7 @@ func (c *collector) add(m *message.Message) error {
 
 // trim keeps what fits, and narrows the search to what could still displace that.
 func (c *collector) trim() {
-	slices.SortFunc(c.found, func(a, b found) int {
+	order.Sort(c.found, func(a, b found) int {
 		if c.search.backwards {
 			a, b = b, a
 		}

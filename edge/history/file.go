@@ -11,9 +11,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 
 	"tidegate/internal/block"
+	"tidegate/internal/order"
 )
 
 const (
@@ -76,7 +76,7 @@ func listFiles(dir string) (files []file, _ error) {
 		}
 		files = append(files, f)
 	}
-	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(a.number, b.number) })
+	order.Sort(files, func(a, b file) int { return cmp.Compare(a.number, b.number) })
 	return files, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 const (
@@ -100,7 +101,7 @@ func (r *reducer) series(point string) Series {
 	buckets := r.buckets
 	hidden := r.width // a silence within a bucket cannot be seen, so one as short between two is not shown either
 	if !r.reduced {
-		slices.SortStableFunc(r.few, func(a, b reading) int { return cmp.Compare(a.at, b.at) })
+		order.Stable(r.few, func(a, b reading) int { return cmp.Compare(a.at, b.at) })
 		buckets = make([]bucket, len(r.few))
 		for i, in := range r.few {
 			buckets[i].add(in)

@@ -8,11 +8,11 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"tidegate/internal/message"
 	"tidegate/internal/metrics"
+	"tidegate/internal/order"
 )
 
 // Params is the parameters of the status command.
@@ -306,6 +306,6 @@ func worst[T any](list []T, limit int, badness func(T) float64) []T {
 	if len(list) <= limit {
 		return list
 	}
-	slices.SortStableFunc(list, func(a, b T) int { return cmp.Compare(badness(b), badness(a)) })
+	order.Stable(list, func(a, b T) int { return cmp.Compare(badness(b), badness(a)) })
 	return list[:limit]
 }

@@ -18,6 +18,8 @@ import (
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"tidegate/internal/order"
 )
 
 // Limits on a document. Nodes are counted with aliases expanded.
@@ -304,7 +306,7 @@ func sorted(set map[Problem]bool) Problems {
 	for p := range set {
 		ps = append(ps, p)
 	}
-	slices.SortFunc(ps, func(a, b Problem) int {
+	order.Sort(ps, func(a, b Problem) int {
 		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column, strings.Compare(a.Text, b.Text))
 	})
 	return ps

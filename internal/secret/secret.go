@@ -14,6 +14,8 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"tidegate/internal/order"
 )
 
 const (
@@ -73,7 +75,7 @@ func Hide(text string) string {
 	}
 
 	// One secret may begin with another.
-	slices.SortStableFunc(present, func(a, b spelling) int { return len(b.text) - len(a.text) })
+	order.Stable(present, func(a, b spelling) int { return len(b.text) - len(a.text) })
 	var hidden strings.Builder
 	for at := 0; at < len(text); {
 		shown, length := next(text, at, present)

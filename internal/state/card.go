@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"tidegate/internal/order"
 )
 
 const (
@@ -187,7 +189,7 @@ func (s *Store) write(what extent) error {
 	defer c.writing.Unlock()
 	anew := what == allRecords || c.size == 0 || c.size > c.limit
 	records, ceilings, exists := s.beginWrite(what, anew)
-	slices.SortFunc(records, func(a, b storedRecord) int { return compareKeys(a.key, b.key) })
+	order.Sort(records, func(a, b storedRecord) int { return compareKeys(a.key, b.key) })
 	data := byDevice(records)
 	if anew {
 		live := slices.DeleteFunc(slices.Clone(records), func(r storedRecord) bool { return r.deleted })

@@ -3,6 +3,8 @@ package state
 import (
 	"cmp"
 	"slices"
+
+	"tidegate/internal/order"
 )
 
 // DeviceRecords names the records of one device.
@@ -35,7 +37,7 @@ func (s *Store) ByDevice(owners ...string) (devices []DeviceRecords) {
 		d.newest = max(d.newest, e.serial)
 	}
 	s.mu.Unlock()
-	slices.SortFunc(devices, func(a, b DeviceRecords) int {
+	order.Sort(devices, func(a, b DeviceRecords) int {
 		return cmp.Or(cmp.Compare(a.newest, b.newest), cmp.Compare(a.Device, b.Device))
 	})
 	return devices

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 )
 
 const (
@@ -83,7 +83,7 @@ func (s *Store) Keys(owner string) (keys []Key) {
 		}
 	}
 	s.mu.Unlock()
-	slices.SortFunc(keys, compareKeys)
+	order.Sort(keys, compareKeys)
 	return keys
 }
 

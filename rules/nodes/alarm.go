@@ -8,6 +8,7 @@ import (
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/order"
 	"tidegate/internal/state"
 	"tidegate/rules"
 	"tidegate/rules/formula"
@@ -81,7 +82,7 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 			}
 		}
 	}
-	slices.SortFunc(n.levels, func(x, y output) int { return severityRank(x.name) - severityRank(y.name) })
+	order.Sort(n.levels, func(x, y output) int { return severityRank(x.name) - severityRank(y.name) })
 	if given := at.Get("clear"); given.Blank() {
 		given.Errorf("`clear` has no value; give it one, or leave the key out")
 	} else if s.Clear.Present() {

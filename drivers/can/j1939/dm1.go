@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+
+	"tidegate/internal/order"
 )
 
 // Code says what is faulty, and how.
@@ -80,7 +82,7 @@ func ParseDM1(data []byte) (Diagnosis, error) {
 	if len(data) > 8 && len(bytes.Trim(rest, "\xFF\x00")) > 0 {
 		return Diagnosis{}, fmt.Errorf("a DM1 of %d bytes ends in the middle of a fault", len(data))
 	}
-	slices.SortStableFunc(d.Faults, compareFaults)
+	order.Stable(d.Faults, compareFaults)
 	d.Faults = slices.CompactFunc(d.Faults, func(a, b Fault) bool { return a.Code == b.Code })
 	return d, nil
 }

@@ -3,13 +3,13 @@ package modbusserver
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"tidegate/drivers"
 	"tidegate/drivers/modbus"
 	"tidegate/drivers/register"
+	"tidegate/internal/order"
 )
 
 // Row is a value that clients can reach, described for the author of an HMI.
@@ -34,7 +34,7 @@ func (c *Config) Rows(specOf func(device string) drivers.Spec) (rows []Row) {
 			rows = append(rows, p.row(u.id, specOf(p.device)))
 		}
 	}
-	slices.SortStableFunc(rows, func(a, b Row) int {
+	order.Stable(rows, func(a, b Row) int {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Slot.Table(), b.Slot.Table()), a.Slot.Start()-b.Slot.Start())
 	})
 	return rows
