@@ -1,4 +1,4 @@
-.PHONY: proto proto-check test-fleet-faults bench-wire bench-hub
+.PHONY: proto proto-check test-fleet-faults bench-wire bench-hub bench-health bench-fleet-view
 
 # Needs buf v1.75.0, protoc-gen-go v1.36.12 and protoc-gen-go-grpc v1.6.2 in the PATH.
 proto:
@@ -19,3 +19,10 @@ bench-wire:
 
 bench-hub:
 	go test -timeout 30m -tags bench -run '^$$' -benchtime 1x -bench Sizing ./test/fleet $(ARGS)
+
+# These two print the figures of docs/fleet-health.md.
+bench-health:
+	go test -tags bench -run '^$$' -benchtime 1x -bench HealthBytes ./test/fleet $(ARGS)
+
+bench-fleet-view:
+	go test -timeout 30m -tags bench -run '^$$' -benchtime 1x -bench FleetView ./test/fleet $(ARGS)
