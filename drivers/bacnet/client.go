@@ -92,10 +92,19 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// forWrite is the key that marks the context of a write, and of the read before it.
+type forWrite struct{}
+
 // exchange sends a request once. A repeat gets a new id, so that segments of two answers are never joined.
 func (c *client) exchange(ctx context.Context, to *route, r request) error {
 	defer c.progress()
 	p := to.peer
+	if p.trunk != nil && !to.isProbe && ctx.Value(forWrite{}) == nil {
+		if err := c.wait(ctx, p.trunk.queue); err != nil {
+			return err
+		}
+		defer p.trunk.queue.give()
+	}
 	if err := c.wait(ctx, p.turn); err != nil {
 		return err
 	}

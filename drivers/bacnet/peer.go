@@ -80,6 +80,7 @@ func (p *peer) offer(r reply) {
 // trunk is a network behind a router. That is usually MS/TP, which is slow, and whose routers have little room for requests.
 type trunk struct {
 	turn   turn
+	queue  turn // taken before turn by all but writes, which so wait for one request and not for one of each device
 	probes turn // for devices that have fallen silent, so that the others do not wait for their timeouts
 
 	mu        sync.Mutex
@@ -130,7 +131,7 @@ func (s *station) peerAt(at address) *peer {
 	if at.Network != 0 {
 		at.MAC = ""
 		if s.trunks[at] == nil {
-			s.trunks[at] = &trunk{turn: newTurn(), probes: newTurn()}
+			s.trunks[at] = &trunk{turn: newTurn(), queue: newTurn(), probes: newTurn()}
 		}
 		p.trunk = s.trunks[at]
 	}

@@ -125,7 +125,8 @@ func (s *pointSettings) check(n conf.Node, f *field) {
 	case !n.Get("object").Present():
 		n.Errorf("the point needs an `object`, such as analog-input:1")
 	case s.Type != "" || s.Order != "" || s.Length != 0 || s.Bit != nil || s.Bits != 0 || s.BitList != nil:
-		n.Errorf("`type`, `order`, `length`, `bit`, `bits` and `bit_list` are for binary fields; a property has a type of its own")
+		n.Errorf("`type`, `order`, `length`, `bit`, `bits` and `bit_list` are for binary fields; " +
+			"a property has a type of its own")
 	case s.Flag != "" && (n.Get("property").Present() || s.Index != nil || s.Writable || f.numeric):
 		n.Errorf("a `flag` is true or false, and takes no `property`, `index`, `writable` or settings for numbers")
 	case s.Accept != nil && !isPresentValue:

@@ -229,7 +229,8 @@ func TestLateLostAndDamagedRepliesGiveNoWrongValue(t *testing.T) {
 				options.Instance = uint32(i)
 				options.Remote = behind(uint16(7+i%2), byte(i))
 				device := router.Add(options)
-				settings := fmt.Sprintf("url: 'udp://192.0.2.1', device: %d, network: %d, mac: %d, timeout: 1s", i, options.Network, i)
+				settings := fmt.Sprintf("url: 'udp://192.0.2.1', device: %d, network: %d, mac: %d, timeout: 1s",
+					i, options.Network, i)
 				d := s.open(settings, addInputs(device, points))
 				go func() {
 					count := 0

@@ -155,7 +155,8 @@ func checkPorts(devices []drivers.Declared) {
 		s := d.Spec.(*spec)
 		port, _ := portOf(s.URL)
 		if other := takenBy[port]; other != "" && port != 0 && s.LocalPort != port && s.MAC == "" && s.BBMD.Host == "" {
-			d.Settings.Errorf("`%s` has `local_port: %d`, where devices announce themselves; give this device the same", other, port)
+			d.Settings.Errorf("`%s` has `local_port: %d`, where devices announce themselves; give this device the same",
+				other, port)
 		}
 	}
 }

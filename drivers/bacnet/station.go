@@ -74,7 +74,7 @@ func newStation(port localPort, trace io.Writer) *station {
 	}
 }
 
-// listenUDP lets others bind a broadcast address too. It does not for the address that replies come to, since only one would get them.
+// listenUDP lets others bind a broadcast address too, but not the one that replies come to, since only one would get them.
 func listenUDP(local netip.AddrPort) (socket, error) {
 	var config net.ListenConfig
 	if !local.Addr().IsUnspecified() {

@@ -29,6 +29,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	if err := drivers.Expired(ctx); err != nil {
 		return err
 	}
+	ctx = context.WithValue(ctx, forWrite{}, true)
 	var p plan
 	p.add(f.ref)
 	to, present, err := d.finder.fetch(ctx, &p)
@@ -41,7 +42,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	}
 	body := wire.WriteRequest(f.target, encoded, f.priority)
 	if requestHeader+len(body) > to.maxAPDU {
-		return fmt.Errorf("%w: it is too long for the device, which takes messages of %d bytes", drivers.ErrInvalidValue, to.maxAPDU)
+		return fmt.Errorf("%w: it is too long for the device's messages of %d bytes", drivers.ErrInvalidValue, to.maxAPDU)
 	}
 	permitted := false
 	permit := func() error {

@@ -12,6 +12,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
+	"tidegate/drivers/drivertest"
 	"tidegate/internal/message"
 	sim "tidegate/sim/bacnetsim"
 )
@@ -150,5 +151,21 @@ func TestAWriteOvertakesALongPollWhichThenReportsTheNewValue(t *testing.T) {
 		wantError(t, d.Write(ctx, "p", message.IntValue(55)), nil)
 		pass(time.Minute)
 		wantIn(t, strings.Join(d.Sent(), "\n"), "online\np=55 auto=false p0=0")
+	})
+}
+
+func TestAWriteMeetsItsDeadlineOnACrowdedNetwork(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		router := s.node(1)
+		router.SetTamper(delay(time.Second / 2))
+		var d *drivertest.Device
+		for mac := range byte(40) {
+			router.Add(sim.Options{Remote: behind(7, mac)}).Set("analog-output:1", sim.Real(10))
+			d = s.open(fmt.Sprintf("url: 'udp://192.0.2.1', network: 7, mac: %d", mac), damper).Start()
+		}
+		pass(time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), message.CommandDeadline)
+		defer cancel()
+		wantError(t, d.Write(ctx, "p", message.IntValue(55)), nil)
 	})
 }

@@ -28,8 +28,9 @@ type controller struct {
 
 func (im *importer) bacnetConnector(file convert.Object, c connector) {
 	file.Ignore("application", "general")
-	im.noteOnce("BACnet application", "Tidegate is only a client, with no device object of its own, and sends from any free port; "+
-		"give `local_port: 47808` if a device or a firewall needs that one")
+	im.noteOnce("BACnet application",
+		"Tidegate is only a client, with no device object of its own, and sends from any free port; "+
+			"give `local_port: 47808` if a device or a firewall needs that one")
 	bbmd := ""
 	foreign := file.Object("foreignDevice")
 	if address := foreign.Text("address", ""); address != "" && address != "0.0.0.0" {
@@ -101,6 +102,9 @@ func onlyItem(setting any) string {
 		return ""
 	case string:
 		return strings.TrimSpace(x)
+	case json.Number:
+		number, _ := x.Float64() // one that is out of range is infinite, and names nothing
+		return strconv.FormatFloat(number, 'f', -1, 64)
 	}
 	text, _ := json.Marshal(setting)
 	return string(text)
@@ -260,6 +264,9 @@ func (b *controller) commands(o convert.Object) {
 			b.Say(convert.NotImported, b.subject("RPC "+name), "its requestType is %q, not readProperty or writeProperty", kind)
 		}
 	}
+	if b.methods != nil {
+		b.Say(convert.Differs, b.subject(), "an RPC method's `result` is an object, where the Python gateway sent that as text")
+	}
 	b.noteOnce("BACnet set and get",
 		"the built-in RPC methods set and get, which reach any object, are left out; give the uplink `methods` for the points")
 }
@@ -276,7 +283,8 @@ func (b *controller) target(entry convert.Object, name string, writable bool) *p
 	switch {
 	case !writable:
 	case priority == reservedPriority || ref.IsList():
-		b.Say(convert.NotImported, b.subject(name), "it writes a whole array, or at priority 6, which devices keep for themselves")
+		b.Say(convert.NotImported, b.subject(name),
+			"it writes a whole array, or at priority 6, which devices keep for themselves")
 		return nil
 	case entry.Has("priority"):
 		p.more.Set("priority", priority)

@@ -15,23 +15,26 @@ const bacnetReading = `"timeseries": [{"key": "t", "objectType": "analogInput", 
 func TestBACnetKeepsKeysValuesAndWrites(t *testing.T) {
 	want(t, bacnetFile(`"host": "192.0.2.24", "port": "47809", "mask": "24", "pollPeriod": 5000,
 		"altResponsesAddresses": ["192.0.2.25"],
-		"timeseries": [{"key": "t", "objectType": "analogInput", "objectId": 0, "propertyId": "presentValue"},
+		"timeseries": [{"key": "t", "objectType": "analogInput", "objectId": 0.0, "propertyId": "presentValue"},
 			{"key": "on", "objectType": "binaryValue", "objectId": "1", "propertyId": ["presentValue"]},
 			{"key": "all", "objectType": "analogInput", "objectId": "*", "propertyId": "presentValue"},
 			{"key": "${objectName}", "objectType": "analogInput", "objectId": 2, "propertyId": ["presentValue", "objectName"]}],
-		"attributes": [{"key": "mode", "objectType": "multiStateValue", "objectId": 3, "propertyId": ["presentValue", "objectName"]}],
+		"attributes": [{"key": "mode", "objectType": "multiStateValue", "objectId": 3,
+			"propertyId": ["presentValue", "objectName"]}],
 		"attributeUpdates": [{"key": "level", "objectType": "analogOutput", "objectId": 1, "propertyId": "presentValue"}],
 		"serverSideRpc": [
 			{"method": "start", "requestType": "writeProperty", "requestTimeout": 10000, "priority": 8,
 				"objectType": "binaryOutput", "objectId": 1, "propertyId": "presentValue"},
 			{"method": "hold", "requestType": "writeProperty", "priority": 6,
 				"objectType": "binaryOutput", "objectId": 1, "propertyId": "presentValue"},
-			{"method": "ask", "requestType": "readProperty", "objectType": "analogOutput", "objectId": 2, "propertyId": "presentValue"}]`),
+			{"method": "ask", "requestType": "readProperty",
+				"objectType": "analogOutput", "objectId": 2, "propertyId": "presentValue"}]`),
 		"udp://192.0.2.24:47809'}", "poll: 5s", "points: 7, RPC methods: 2",
 		"t: {object: 'analog-input:0', round: 2}", "'binary-value:1', scale: 1}", "mode.present-value", "mode.object-name",
 		"priority: 16, send: never, writable: true, shared: true}", "scale: 1, priority: 8, send: never, writable: true}",
 		"start: {write: start}", "ask: {read: ask}", "null is refused", "at priority 6",
-		`"analogInput:* presentValue" is not one property`, "its key is read from the live device", "altResponsesAddresses are not used")
+		`"analogInput:* presentValue" is not one property`, "its key is read from the live device",
+		"altResponsesAddresses are not used")
 }
 
 func TestBACnetEntriesMustNameOneDevice(t *testing.T) {

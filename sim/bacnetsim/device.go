@@ -113,7 +113,8 @@ func (d *Device) SetFlags(name string, flags wire.Flags) {
 	d.SetProperty(name, wire.StatusFlags, flagsValue(flags))
 }
 
-// SetProperty gives a property its value, or an array its elements. With none it removes the property. It makes the object if need be.
+// SetProperty gives a property its value, or an array its elements. With none it removes the property.
+// It makes the object if need be.
 func (d *Device) SetProperty(name string, property wire.Property, elements ...Value) {
 	var id wire.Object
 	if err := id.UnmarshalText([]byte(name)); err != nil {

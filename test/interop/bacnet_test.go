@@ -160,7 +160,8 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}`, broker)
 	wantPrinted(t, g, "write d supply 1", "write-access-denied")
 	lab.Must(t, g.Stop())
 	device.AwaitOutput(t, "subscribe Supply ended\n")
-	capture.check("who-Is", "i-Am device,1234", "readPropertyMultiple", "subscribeCOV", "writeProperty", "Simple-ACK confirmedCOVNotification")
+	capture.check("who-Is", "i-Am device,1234", "readPropertyMultiple", "subscribeCOV", "writeProperty",
+		"Simple-ACK confirmedCOVNotification")
 }
 
 func listenBACnet(t *testing.T, address string) *bacnetsim.Node {
@@ -198,10 +199,11 @@ func TestBACnetDiscoveryRoutingAndSegmentsAreWellFormed(t *testing.T) {
 	capture := captureBACnet(t)
 	router := listenBACnet(t, "192.0.2.1:47808")
 	relayBroadcasts(t, netip.MustParseAddrPort("192.0.2.255:47808"), router)
+	behind := func(network uint16, mac string) wire.Remote { return wire.Remote{Network: network, MAC: mac} }
 	addController(router, bacnetsim.Options{Instance: 1}, 1)
-	addController(router, bacnetsim.Options{Instance: 2, Remote: wire.Remote{Network: 7, MAC: "\x02"}, MaxAPDU: 206, Segments: true}, 90)
-	addController(router, bacnetsim.Options{Instance: 3, Remote: wire.Remote{Network: 7, MAC: "\x03"}, MaxAPDU: 128}, 40)
-	addController(router, bacnetsim.Options{Instance: 4, Remote: wire.Remote{Network: 8, MAC: "abcdef"}, Multiple: bacnetsim.Rejects}, 1)
+	addController(router, bacnetsim.Options{Instance: 2, Remote: behind(7, "\x02"), MaxAPDU: 206, Segments: true}, 90)
+	addController(router, bacnetsim.Options{Instance: 3, Remote: behind(7, "\x03"), MaxAPDU: 128}, 40)
+	addController(router, bacnetsim.Options{Instance: 4, Remote: behind(8, "abcdef"), Multiple: bacnetsim.Rejects}, 1)
 	distant := listenBACnet(t, "127.0.0.2:28808")
 	addController(distant, bacnetsim.Options{Instance: 5}, 1)
 	listenBACnet(t, "127.0.0.3:28808").BecomeBBMD(distant)

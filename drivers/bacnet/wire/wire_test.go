@@ -99,7 +99,8 @@ func TestRepliesDecodeWholeOrNotAtAll(t *testing.T) {
 				}
 				return show(results...), err
 			}},
-		{notification, "18 device:4 60 analog-input:10 present-value: 65; analog-input:10 status-flags: [false,false,false,false]; ",
+		{notification, "18 device:4 60 analog-input:10 present-value: 65; " +
+			"analog-input:10 status-flags: [false,false,false,false]; ",
 			func(b []byte) (string, error) {
 				c, err := ParseChange(b)
 				return fmt.Sprintf("%d %v %d %s", c.Process, c.Device, c.Remaining, show(c.Values...)), err
