@@ -94,7 +94,8 @@ func TestFramesGiveTheirValues(t *testing.T) {
 		{"two multiplexers", twoMultiplexers, "A1: {}, B1: {}", "001#01050006 001#00070108", "A1=5 B1=8"},
 		{"CAN FD", layouts, "Last: {}", "107#" + strings.Repeat("00", 62) + "0801", "Last=33"},
 		{"inline", plain, `a: {id: 5, byte: 1, bits: 16, order: big, type: signed, scale: 0.1}, b: {id: 5, start: 2, type: bool},
-			c: {id: 5, byte: 3, type: bool}, d: {id: 5, byte: 0, bits: 16, type: hex}, e: {id: 5, start: 0, bits: 4, enum: {4: run}}`,
+			c: {id: 5, byte: 3, type: bool}, d: {id: 5, byte: 0, bits: 16, type: hex},
+			e: {id: 5, start: 0, bits: 4, enum: {4: run}}`,
 			"005#04FF9C80", `a=-10 b=true c=true d="04ff" e="run"`},
 		{"inline multiplexing", plain, "p: {id: 5, byte: 1, bits: 8, mux: {byte: 0, bits: 8, is: [2, 3]}}", "005#0307 005#0409",
 			"p=7"},
@@ -112,14 +113,15 @@ func TestFramesGiveTheirValues(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
+	multiplexed := withFile(t, "BO_ 1 A: 2 E\n SG_ X M : 0|8@1+ (1,0)\n SG_ Y m1 : 8|8@1+ (1,0)")
 	drivertest.Refuses(t, Driver, map[string]string{
 		entry(plain, ""): "give a `dbc` file, or `points`",
-		entry("interface: /dev/can0, j1939: true", ""):                  "name of a network interface",
-		entry(plain+", dbc: none.dbc", ""):                              "no such file",
-		entry(withFile(t, "hello, world"), ""):                          "has no signals",
-		entry(withFile(t, "BO_ 1 A: 8 E\n SG_ B : 0|8@1+ (0,5,0)"), ""): "line 2: expected `)`",
-		entry(layouts+", source: 1", ""):                                "are for J1939",
-		entry(withFile(t, "BO_ 1 A: 2 E\n SG_ X M : 0|8@1+ (1,0)\n SG_ Y m1 : 8|8@1+ (1,0)"), "X: {writable: true}"): "also set `Y`",
+		entry("interface: /dev/can0, j1939: true", ""):                                "name of a network interface",
+		entry(plain+", dbc: none.dbc", ""):                                            "no such file",
+		entry(withFile(t, "hello, world"), ""):                                        "has no signals",
+		entry(withFile(t, "BO_ 1 A: 8 E\n SG_ B : 0|8@1+ (0,5,0)"), ""):               "line 2: expected `)`",
+		entry(layouts+", source: 1", ""):                                              "are for J1939",
+		entry(multiplexed, "X: {writable: true}"):                                     "also set `Y`",
 		entry(layouts, "Levl: {}"):                                                    "`Level`",
 		entry(layouts, "Wide: {}"):                                                    "say which with `message`",
 		entry(layouts, "Level: {scale: 2}"):                                           "comes from the DBC file",

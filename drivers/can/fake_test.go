@@ -94,7 +94,8 @@ func (n *fakeNetwork) takeSent() (sent string) {
 func (n *fakeNetwork) passes(id uint32) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return id&unix.CAN_ERR_FLAG != 0 || slices.ContainsFunc(n.filters, func(f unix.CanFilter) bool { return id&f.Mask == f.Id&f.Mask })
+	matches := func(f unix.CanFilter) bool { return id&f.Mask == f.Id&f.Mask }
+	return id&unix.CAN_ERR_FLAG != 0 || slices.ContainsFunc(n.filters, matches)
 }
 
 func (n *fakeNetwork) carry(f frame) {

@@ -160,7 +160,8 @@ func (b *builder) find(at conf.Node, name string, p *pointSettings) (_ located, 
 	}
 	switch {
 	case len(found) == 0:
-		at.Errorf("the DBC file has `%s` only in %.200s, which `message` or `source` rules out", name, strings.Join(messages, ", "))
+		at.Errorf("the DBC file has `%s` only in %.200s, which `message` or `source` rules out",
+			name, strings.Join(messages, ", "))
 	case len(found) > 1:
 		at.Errorf("the DBC file has `%s` in %.200s; say which with `message`", name, strings.Join(messages, ", "))
 	case found[0].signal.Problem != "":

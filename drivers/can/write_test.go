@@ -31,7 +31,8 @@ func TestAWriteSendsOneFrame(t *testing.T) {
 		{node, "pgn: 0, byte: 1, bits: 16, scale: 0.125", "1500", "18000327#FFE02EFFFFFFFFFF"},
 		{plain, "id: 5, extended: true, byte: 0, bits: 16, order: big", "258", "00000005#0102"},
 		{plain, "id: 5, byte: 0, bits: 8, bitrate_switch: true", "1", "005##101"},
-		{plain, "id: 5, byte: 11, bits: 8, frame: '" + strings.Repeat("00", 12) + "'", "1", "005##0" + strings.Repeat("00", 11) + "01"},
+		{plain, "id: 5, byte: 11, bits: 8, frame: '" + strings.Repeat("00", 12) + "'", "1",
+			"005##0" + strings.Repeat("00", 11) + "01"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d, n := openFake(t, entry(c.settings, "p: {writable: true, "+c.point+"}"))

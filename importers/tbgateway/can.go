@@ -31,7 +31,8 @@ func (im *importer) canConnector(file convert.Object, c connector) {
 	channel := file.Text("channel", "vcan0")
 	if adapter := file.Text("interface", "socketcan"); adapter != "socketcan" {
 		im.Say(convert.NotImported, "connector "+c.name, "its interface is %q, and only socketcan is supported; "+
-			"make the adapter a network interface, with slcand if it is a serial one, and import again with that as `channel`", adapter)
+			"make the adapter a network interface, with slcand if it is a serial one, "+
+			"and import again with that as `channel`", adapter)
 		file.Ignore("devices")
 		return
 	}
@@ -132,7 +133,8 @@ func readCANField(entry convert.Object, key, kindKey string) (canField, error) {
 	switch {
 	case f.length == -1:
 		return f, fmt.Errorf("its %s runs to the end of the frame; give its length, and import again", key)
-	case f.start < 0 || f.length == 0 || f.kind == "" || f.start+f.length > maxCANBytes || f.order != "big" && f.order != "little":
+	case f.start < 0 || f.length == 0 || f.kind == "" || f.start+f.length > maxCANBytes ||
+		f.order != "big" && f.order != "little":
 		return f, fmt.Errorf("its %s needs a start and a length within %d bytes, a %s, and the order big or little",
 			key, maxCANBytes, kindKey)
 	}

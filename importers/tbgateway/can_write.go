@@ -129,7 +129,8 @@ func numberInCANFrame(entry convert.Object, p *point) error {
 		p.layout.Set("type", "signed")
 	}
 	if expression := entry.Text("dataExpression", ""); expression != "" {
-		found := regexp.MustCompile(`^\s*value\s*(?:([-+*])\s*([1-9]\d{0,11})\s*)?$`).FindStringSubmatch(expression)
+		pattern := regexp.MustCompile(`^\s*value\s*(?:([-+*])\s*([1-9]\d{0,11})\s*)?$`)
+		found := pattern.FindStringSubmatch(expression)
 		if found == nil {
 			return fmt.Errorf("its dataExpression %.80q is Python; add a writable point, and an `rpc` rule", expression)
 		}

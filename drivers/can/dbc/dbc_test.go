@@ -29,7 +29,8 @@ func describe(text string) string {
 	for _, m := range file.Messages {
 		fmt.Fprintf(&b, "%s %X %v %s %v:", m.Name, m.ID, m.Extended, m.Format, m.Cycle)
 		for _, s := range m.Signals {
-			fmt.Fprintf(&b, " %s %v float=%v ×%v%+g %s %v %s;", s.Name, s.Layout, s.Float, s.Factor, s.Offset.Float(), s.Unit, s.When, s.Problem)
+			fmt.Fprintf(&b, " %s %v float=%v ×%v%+g %s %v %s;",
+				s.Name, s.Layout, s.Float, s.Factor, s.Offset.Float(), s.Unit, s.When, s.Problem)
 		}
 	}
 	return b.String()
