@@ -27,6 +27,9 @@ func (f *Fleet) Rename(ctx context.Context, from, to string) error {
 	if err := errors.Join(checkName(from), checkName(to)); err != nil {
 		return err
 	}
+	if from == to {
+		return fmt.Errorf("%q is both the old name and the new", from)
+	}
 	c, err := f.credentials(ctx, from)
 	if err != nil {
 		return err
@@ -52,7 +55,7 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 	if used, err := f.has(ctx, ofGateway(to)); err != nil {
 		return err
 	} else if used {
-		return fmt.Errorf("the name %q is in use, or has settings of its own; `remove` frees it", to)
+		return fmt.Errorf("the name %q is taken: it has labels or variables of its own", to)
 	}
 	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
 		if c.Arriving == from {
@@ -61,7 +64,7 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 		if listed, err := f.isListed(ctx, to, *c); err != nil {
 			return err
 		} else if listed {
-			return fmt.Errorf("there is a gateway %q already; `remove` frees its name", to)
+			return fmt.Errorf("there is a gateway %q already", to)
 		}
 		if err := c.settled(to); err != nil {
 			return err

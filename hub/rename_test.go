@@ -80,7 +80,7 @@ func TestABadRenameChangesNothing(t *testing.T) {
 	before := must(s.registry.Info(ctx)).State.LastSeq
 	for _, c := range []struct{ from, to, want string }{
 		{"a", "b", `there is a gateway "b"`},
-		{"a", "a", `there is a gateway "a"`},
+		{"a", "a", "both the old name and the new"},
 		{"a", "x/y", "cannot be a gateway's name"},
 		{"a", "", "cannot be a gateway's name"},
 		{"z", "c", "is not in the list"},

@@ -5,9 +5,13 @@ import (
 	"archive/zip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -30,7 +34,10 @@ func (c Contents) String() string {
 
 // Write makes a file that only its owner can read. A file at that path is replaced only by a whole backup.
 func Write(ctx context.Context, fleet *hub.Fleet, path string) (Contents, error) {
-	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o600))
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return Contents{}, errors.New("it is a folder or a device; give a file's name")
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
 		return Contents{}, err
 	}
@@ -86,7 +93,9 @@ type File struct {
 // Open checks all of a backup, so that a damaged one changes nothing.
 func Open(path string) (*File, error) {
 	archive, err := zip.OpenReader(path)
-	if err != nil {
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%s is not a whole backup: %w", path, err)
 	}
 	f := &File{archive: archive, releases: map[string]*zip.File{}}

@@ -84,6 +84,7 @@ func TestABackupMovesAFleetToACluster(t *testing.T) {
 	old.Start()
 	before := old.Consume("tidegate.*.telemetry")
 	file := filepath.Join(dir, "fleet.zip")
+	requireRefusal(t, old, "it is a folder", "backup", dir)
 	old.CLI("backup", file)
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("got %v and %v, want a private file", info, err)
