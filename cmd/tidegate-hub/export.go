@@ -110,6 +110,9 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 	if err := warnOfRetention(ctx, fleet, e.query.From); err != nil {
 		return err
 	}
+	if err := warnOfRenames(ctx, fleet, e.query.Gateways); err != nil {
+		return err
+	}
 	if unreadable > 0 {
 		return fmt.Errorf("%d messages could not be read; all the rest was printed", unreadable)
 	}
@@ -162,6 +165,20 @@ func warnOfRetention(ctx context.Context, fleet *hub.Fleet, from int64) error {
 	case from < extent.Oldest.UnixMilli():
 		fmt.Fprintf(os.Stderr, "What the hub stored before %s has passed its retention, so the start of this range may be missing.\n",
 			timerange.Format(extent.Oldest.UnixMilli()))
+	}
+	return nil
+}
+
+// warnOfRenames names the earlier names under which gateways may have more records.
+func warnOfRenames(ctx context.Context, fleet *hub.Fleet, gateways []string) error {
+	for _, gateway := range gateways {
+		former, err := fleet.FormerNames(ctx, gateway)
+		if err != nil {
+			return err
+		}
+		for _, name := range former {
+			fmt.Fprintf(os.Stderr, "%q was named %q before. To get its records from then, export that name too.\n", gateway, name)
+		}
 	}
 	return nil
 }

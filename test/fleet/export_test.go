@@ -99,6 +99,11 @@ north,2026-03-01T00:00:00.001Z,pump,temp,3,,true
 	expectExport(t, h, "--select all", late)
 	expectExport(t, h, "removed --since 0", `{"gateway":"removed","device":"early","ts":-5,"values":{"n":1}}`+"\n"+late)
 
+	h.CLI("rename", "south", "west")
+	if _, notes, err := exported(h, "--select", "region=south"); err != nil || !strings.Contains(notes, `was named "south"`) {
+		t.Errorf("after a rename: %v, %q", err, notes)
+	}
+
 	for args, want := range map[string]string{
 		"":                             "name a gateway",
 		"nrth":                         `"nrth" is not in the list`,
