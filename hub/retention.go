@@ -228,5 +228,5 @@ func (e *Embedded) Room(used int64) int64 {
 	if config == nil || unix.Statfs(config.StoreDir, &disk) != nil {
 		return math.MaxInt64
 	}
-	return min(config.MaxStore, used+int64(disk.Bavail)*int64(disk.Bsize))
+	return min(config.MaxStore, used+int64(disk.Bavail*uint64(disk.Bsize)))
 }

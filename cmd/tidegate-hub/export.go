@@ -163,7 +163,7 @@ func warnOfRetention(ctx context.Context, fleet *hub.Fleet, from int64) error {
 	case extent.First > extent.Last:
 		fmt.Fprintln(os.Stderr, "Every record that the hub stored has passed its retention, and has been deleted.")
 	case from < extent.Oldest.UnixMilli():
-		fmt.Fprintf(os.Stderr, "What the hub stored before %s has passed its retention, so the start of this range may be missing.\n",
+		fmt.Fprintf(os.Stderr, "What was stored before %s has passed its retention, so this range may lack its start.\n",
 			timerange.Format(extent.Oldest.UnixMilli()))
 	}
 	return nil

@@ -43,7 +43,7 @@ func (c *cli) sink() *cobra.Command {
 			return keepSinking(cmd.Context(), s, attempt)
 		},
 	}
-	cmd.Flags().StringVar(&url, "postgres", "", "the database's `URL`; to keep a password out of sight, set TIDEGATE_HUB_POSTGRES")
+	cmd.Flags().StringVar(&url, "postgres", "", "the database's `URL`; TIDEGATE_HUB_POSTGRES keeps a password out of sight")
 	cmd.Flags().BoolVar(&s.Once, "once", false, "stop after copying what is stored so far")
 	return cmd
 }

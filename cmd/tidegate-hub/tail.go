@@ -37,7 +37,7 @@ func (c *cli) tail() *cobra.Command {
 		}),
 	}
 	selectFlag(cmd, &t.selection)
-	cmd.Flags().StringVar(&t.since, "since", "", "first print the stored records from this `time` on, such as 10m or 2026-03-01T14:30")
+	cmd.Flags().StringVar(&t.since, "since", "", "first print the stored records from this `time` on, such as 10m or 2026-03-01")
 	return cmd
 }
 

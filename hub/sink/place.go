@@ -97,7 +97,8 @@ func (s *session) findStart(ctx context.Context, extent hub.Extent, streams []kn
 	beginning := place{sequence: extent.First - 1}
 	if len(streams) == 0 {
 		if extent.First > 1 {
-			s.Log.Info("the stream's first messages had been deleted before this database was set up", "messages", beginning.sequence)
+			s.Log.Info("the stream's first messages had been deleted before this database was set up",
+				"messages", beginning.sequence)
 		}
 		return beginning, nil, nil
 	}

@@ -85,7 +85,8 @@ func (s *session) insert(ctx context.Context, tx pgx.Tx, records []record) (asid
 func (s *session) insertOrMark(ctx context.Context, tx pgx.Tx, records []record) error {
 	s.rows.fill(records, s.series)
 	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
-		if err := copyRows(ctx, tx, "tidegate.samples (time, ts_unsynced, series, value, text, error)", s.rows.samples); err != nil {
+		err := copyRows(ctx, tx, "tidegate.samples (time, ts_unsynced, series, value, text, error)", s.rows.samples)
+		if err != nil {
 			return err
 		}
 		return copyRows(ctx, tx, "tidegate.events (time, ts_unsynced, gateway, device, type, data, errors)", s.rows.events)

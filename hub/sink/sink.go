@@ -228,7 +228,8 @@ func (s *session) commit(ctx context.Context, to place, gaps []gap, records []re
 	s.Totals.SetAside += int64(len(aside))
 	s.report(gaps)
 	if len(aside) > 0 {
-		s.Log.Warn("put records in tidegate.set_aside", "count", len(aside), "gateway", aside[0].gateway, "reason", aside[0].problem)
+		s.Log.Warn("put records in tidegate.set_aside", "count", len(aside),
+			"gateway", aside[0].gateway, "reason", aside[0].problem)
 	}
 	return nil
 }

@@ -52,7 +52,8 @@ func TestDataLeavesAClusterOnceWhateverIsKilled(t *testing.T) {
 		return lab.Query(t, url, "SELECT max(last_seq) FROM tidegate.copied") == fmt.Sprint(total)
 	})
 	const counts = "SELECT count(*), count(DISTINCT value), (SELECT count(*) FROM tidegate.gaps) FROM tidegate.readings"
-	if got, want := lab.Query(t, url, counts), fmt.Sprintf("%d|%d|0", total*points, total); got != want {
+	want := fmt.Sprintf("%d|%d|0", total*points, total)
+	if got := lab.Query(t, url, counts); got != want {
 		t.Errorf("the database has %s values, readings and gaps, want %s", got, want)
 	}
 	lab.Must(t, h.Stop())

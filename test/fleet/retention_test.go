@@ -15,7 +15,9 @@ func TestAHubLengthensTheFirstReleasesWeekAndSaysWhenItWillNotFit(t *testing.T) 
 	h := lab.NewHub(t, lab.NewAuthority(t), "")
 	// restartWith has the hub find its stream changed.
 	restartWith := func(change func(*jetstream.StreamConfig)) {
-		lab.Eventually(t, "the first check", func() bool { return h.Stream().CachedInfo().Config.Metadata["tidegate.retention"] != "" })
+		lab.Eventually(t, "the first check", func() bool {
+			return h.Stream().CachedInfo().Config.Metadata["tidegate.retention"] != ""
+		})
 		js, err := jetstream.New(h.Connect())
 		lab.Must(t, err)
 		config := h.Stream().CachedInfo().Config
@@ -36,7 +38,8 @@ func TestAHubLengthensTheFirstReleasesWeekAndSaysWhenItWillNotFit(t *testing.T) 
 	}
 	restartWith(func(c *jetstream.StreamConfig) { c.MaxBytes = 1 << 20 })
 	h.AwaitOutput(t, `the disk will not hold the records`)
-	if page := lab.PageOrNothing("http://" + h.Metrics + "/metrics"); !strings.Contains(page, "\ntidegate_hub_retention_fits 0\n") {
+	page := lab.PageOrNothing("http://" + h.Metrics + "/metrics")
+	if !strings.Contains(page, "\ntidegate_hub_retention_fits 0\n") {
 		t.Error(page)
 	}
 }

@@ -139,7 +139,8 @@ func sinkOvertaken(t *testing.T, s *sinkSite) {
 	s.once(false, "records are missing", "messages=2")
 	store(11, 11)
 	s.once(true, "copied 1 records")
-	s.expect("SELECT reason, messages, stored_after < stored_before FROM tidegate.gaps ORDER BY noticed", "deleted|3|t\ndeleted|2|")
+	s.expect("SELECT reason, messages, stored_after < stored_before FROM tidegate.gaps ORDER BY noticed",
+		"deleted|3|t\ndeleted|2|")
 	s.expect("SELECT string_agg(floor(value)::text, ' ' ORDER BY time) FROM tidegate.readings", "1 2 3 4 8 11")
 }
 
