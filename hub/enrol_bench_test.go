@@ -2,13 +2,10 @@ package hub
 
 import (
 	"fmt"
-	"net"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 )
 
 func embeddedFleet(b *testing.B) *Fleet {
@@ -26,13 +23,11 @@ func BenchmarkEnrolAndMove(b *testing.B) {
 			for b.Loop() {
 				f := embeddedFleet(b)
 				h := New(f, DefaultLimits, quiet)
-				token := must(f.IssueEnrolmentToken(b.Context(), EnrolmentTerms{Life: time.Hour, Count: gateways, Approves: true}))
+				terms := EnrolmentTerms{Life: time.Hour, Count: gateways, Approves: true}
+				token := must(f.IssueEnrolmentToken(b.Context(), terms))
 				began := time.Now()
 				for i := range gateways {
-					a := new(site).applicant(fmt.Sprint("g", i), token)
-					ctx := peer.NewContext(metadata.NewIncomingContext(b.Context(), a.metadata()), &peer.Peer{Addr: &net.TCPAddr{}})
-					_, _, err := h.authenticate(ctx, identity{ownName: a.name, tokenHash: hash(a.key), enrolled: true})
-					must(0, err)
+					must(0, new(site).applicant(fmt.Sprint("g", i), token).authenticate(b.Context(), h))
 				}
 				b.ReportMetric(time.Since(began).Seconds(), "enrol-s")
 				began = time.Now()

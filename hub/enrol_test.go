@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 
 	"tidegate/internal/message"
 	"tidegate/internal/wire"
@@ -32,6 +34,13 @@ func (a applicant) metadata() metadata.MD {
 	md := metadata.Pairs("authorization", "Bearer "+a.key, wire.EnrolmentHeader, a.token, wire.NameHeader, a.name)
 	md.Set(wire.EarlierKeyHeader, a.earlier...)
 	return md
+}
+
+// authenticate is the hub's part of a connection, with no stream.
+func (a applicant) authenticate(ctx context.Context, h *Hub) error {
+	ctx = peer.NewContext(metadata.NewIncomingContext(ctx, a.metadata()), &peer.Peer{Addr: &net.TCPAddr{}})
+	_, _, err := h.authenticate(ctx, identity{ownName: a.name, tokenHash: hash(a.key), enrolled: true})
+	return err
 }
 
 func (s *site) enrolmentToken(count int, approves bool) string {

@@ -133,8 +133,8 @@ func (f *Fleet) spend(ctx context.Context, token, keyHash string) (spent Enrolme
 		case !t.Revoked && slices.Contains(t.UsedBy, user):
 			return errUnchanged
 		case t.State() != Valid:
-			return status.Errorf(codes.Unauthenticated, "its enrolment token, %s, is %s; `tidegate-hub enrol issue` makes another",
-				t.ID(), t.State())
+			return status.Errorf(codes.Unauthenticated,
+				"its enrolment token, %s, is %s; `tidegate-hub enrol issue` makes another", t.ID(), t.State())
 		}
 		t.UsedBy = append(t.UsedBy, user)
 		return nil

@@ -9,8 +9,6 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 
 	"tidegate/internal/message"
 )
@@ -72,9 +70,7 @@ func TestAHubKilledAtAnyStepOfAnEnrolmentCostsTheTokenOneUse(t *testing.T) {
 	h := s.hub(DefaultLimits)
 	atEachStep(t, 10, func(step int) bool {
 		a := s.applicant(fmt.Sprint("g", step), s.enrolmentToken(1, true))
-		ctx := peer.NewContext(metadata.NewIncomingContext(t.Context(), a.metadata()), &peer.Peer{Addr: &net.TCPAddr{}})
-		dying := New(s.dyingAfter(step), DefaultLimits, quiet)
-		_, _, err := dying.authenticate(ctx, identity{ownName: a.name, tokenHash: hash(a.key), enrolled: true})
+		err := a.authenticate(t.Context(), New(s.dyingAfter(step), DefaultLimits, quiet))
 		if _, err := h.enrolAs(a); err != nil {
 			t.Fatalf("after a kill at step %d: %v", step, err)
 		}

@@ -54,7 +54,8 @@ func FuzzSelection(f *testing.F) {
 			return
 		}
 		var again Selection
-		if err := again.UnmarshalText(must(first.MarshalText())); err != nil || again.IsZero() || len(again.terms) != len(first.terms) {
+		err = again.UnmarshalText(must(first.MarshalText()))
+		if err != nil || again.IsZero() || len(again.terms) != len(first.terms) {
 			t.Errorf("%q came back as %+v, %v", text, again, err)
 		}
 	})

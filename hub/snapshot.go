@@ -79,13 +79,16 @@ func (f *Fleet) departedPresence(ctx context.Context, gateway string, data []byt
 	return json.Marshal(p)
 }
 
-// restoreStep orders the entries for hubs that are running meanwhile: a gateway gets in only once its positions
-// are there, and the fleet's own entries find all of its gateways. It is -1 for what does not belong in a snapshot.
+// restoreStep orders the entries for hubs that are running meanwhile: a token admits its gateway only once the
+// positions and all the roll-outs are there, and enrolment begins last. It is -1 for what does not belong in a snapshot.
 func restoreStep(subject string) int {
 	if strings.HasPrefix(subject, string(restoringOf)) || !server.IsValidLiteralSubject(subject) {
 		return -1
 	}
-	steps := []Kind{pastOf, presenceOf, OfGateway, keyOf, credentialsOf, OfFleet}
+	steps := []Kind{pastOf, presenceOf, OfGateway, OfFleet, credentialsOf}
+	if strings.HasPrefix(subject, string(enrolmentTokenOf)) {
+		return len(steps)
+	}
 	return slices.IndexFunc(steps, func(kind Kind) bool { return strings.HasPrefix(subject, string(kind)) })
 }
 
