@@ -134,9 +134,6 @@ func (f *finder) searchAtTimes(ctx context.Context) (address, error) {
 	switch {
 	case ctx.Err() != nil:
 		return address{}, ctx.Err()
-	case err == errNobody: // with a cause, it has advice of its own
-		err = hint.With(fmt.Errorf("%w for device %d", err, f.instance),
-			"check `device`; a device on another subnet needs its `url`, or a `bbmd`")
 	case len(found) > 1:
 		err = hint.New(fmt.Sprintf("device %d is both at %v and at %v", f.instance, found[0].address, found[1].address),
 			"give each device an instance of its own, or give the address in full")

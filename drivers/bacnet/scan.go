@@ -152,9 +152,6 @@ func (s *scan) discover(ctx context.Context) ([]sighting, error) {
 	if len(found) > 0 {
 		return found, nil
 	}
-	if searchErr == errNobody { // with a cause, it has advice of its own
-		return nil, hint.With(searchErr, "for another subnet, give a device's address, or a BBMD's with --bbmd")
-	}
 	return nil, searchErr
 }
 

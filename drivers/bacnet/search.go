@@ -112,10 +112,16 @@ func (c *client) whoIs(ctx context.Context, low, high uint32, wait time.Duration
 		}
 		return errNobody
 	})
-	if errors.Is(err, errNobody) && deaf != nil {
+	if !errors.Is(err, errNobody) {
+		return s.found, err
+	}
+	if low == high {
+		err = fmt.Errorf("%w for device %d", err, low)
+	}
+	if deaf != nil {
 		return nil, fmt.Errorf("%w, and broadcasts cannot be heard: %w", err, deaf)
 	}
-	return s.found, err
+	return nil, hint.With(err, "check the instance; a device on another subnet needs its own address, or a BBMD's")
 }
 
 // aim returns the addresses that a search's Who-Is goes to.
