@@ -131,6 +131,7 @@ func TestASlowNetworkGetsOneRequestAtATime(t *testing.T) {
 			devices = append(devices, s.open(fmt.Sprintf("url: 'udp://192.0.2.1', network: 7, mac: %d", i), input).Start())
 		}
 		pass(time.Minute)
+		router.SetTamper(nil) // a device that stops does not wait for its answer
 		for _, d := range devices {
 			if status := d.Feed.Status(); status.Readings < 25 || status.Failures > 0 {
 				t.Errorf("a device did not get its share: %+v", status)

@@ -159,7 +159,8 @@ func (s *scan) print(ctx context.Context, r drivers.ScanRequest) error {
 		}
 		for i, v := range part {
 			fmt.Fprintf(r.Out, "      %s: {node: %s}  # %s\n",
-				strconv.Quote(pointName(v.path, names)), quote(s.session.nameOf(v.id)), remark(results[2*i], results[2*i+1]))
+				strconv.Quote(drivers.PointName(strings.Join(v.path, " "), names)),
+				quote(s.session.nameOf(v.id)), remark(results[2*i], results[2*i+1]))
 		}
 	}
 	fmt.Fprintln(r.Notes, "variables found:", len(s.found))
@@ -188,25 +189,6 @@ func (s *scan) connection() string {
 }
 
 func quote(s string) string { return strconv.Quote(conf.Literal(s)) }
-
-// pointName makes a name that rules can use, and that is not yet taken.
-func pointName(path []string, taken map[string]bool) string {
-	words := strings.FieldsFunc(strings.ToLower(strings.Join(path, " ")), func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	})
-	runes := []rune(strings.Join(words, "_"))
-	runes = runes[max(0, len(runes)-45):]
-	base := string(runes)
-	if len(runes) == 0 || !unicode.IsLetter(runes[0]) {
-		base = "n" + base
-	}
-	name := base
-	for n := 2; taken[name]; n++ {
-		name = base + "_" + strconv.Itoa(n)
-	}
-	taken[name] = true
-	return name
-}
 
 // remark gives a variable's type and value, and says if the user may write it.
 func remark(value, access *ua.DataValue) string {
