@@ -78,7 +78,8 @@ func (im *importer) canTarget(entry convert.Object, d *device, name string, isMe
 	if !fixed && isMethod {
 		im.Say(convert.Differs, subject, `its params are the whole number itself, not {"value": number}`)
 	} else if !fixed {
-		im.Say(convert.Differs, subject, "it takes only a whole number, where the Python gateway also sent a bool, a float or text")
+		im.Say(convert.Differs, subject,
+			"it takes only a whole number, where the Python gateway also sent a bool, a float or text")
 	}
 	im.reportUnused(entry, subject, "they do not change this frame", "dataEncoding", "bitrateSwitch")
 	im.add(d, p)
