@@ -1,6 +1,5 @@
 # Each area's further targets are in make/.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -s -w -X tidegate/internal/version.Version=$(VERSION)
 # Suites that need more than Go are behind these build tags.
 SUITES := interop,faults,system,bench,soak
 export CGO_ENABLED := 0
@@ -8,7 +7,7 @@ export CGO_ENABLED := 0
 .PHONY: build test race lint interop fuzz bench soak demo clean
 
 build:
-	go build -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	for program in $$(ls cmd); do VERSION=$(VERSION) packaging/build $$program '' bin/$$program || exit; done
 
 test:
 	go test -count=1 ./...

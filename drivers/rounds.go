@@ -6,7 +6,7 @@ import (
 )
 
 // quickPoll is how soon a device must have answered to be waited for, and how long it is waited for.
-const quickPoll = 2 * time.Millisecond
+const quickPoll = 5 * time.Millisecond
 
 // Batcher gathers the messages that are pushed between Hold and Release. Holds may overlap.
 type Batcher interface {

@@ -28,7 +28,6 @@ type device struct {
 	releases []func()
 	inbox    *inbox // nil without `push`
 
-	round  *round
 	server *server
 	polls  *link.HTTP // keeps its connection
 	once   *link.HTTP // never repeats a request
@@ -43,13 +42,12 @@ type device struct {
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{spec: s, feed: feed, log: host.Log, trace: host.Trace}
 	if s.URL.Host != "" {
-		var releaseRound, releaseServer, releaseClient func()
-		d.round, releaseRound = drivers.Share(host, roundKey{}, func() *round { return new(round) })
+		var releaseServer, releaseClient func()
 		d.server, releaseServer = drivers.Share(host, serverKey(s.URL.Address()), newServer)
 		d.polls, releaseClient = drivers.Share(host, s.clientKey, func() *link.HTTP { return s.newClient(false) })
 		d.once = s.newClient(true)
 		d.pollRequest = request{method: s.Method, url: &s.URL.URL, body: []byte(s.Body)}
-		d.releases = append(d.releases, releaseRound, releaseServer, releaseClient, d.once.Close)
+		d.releases = append(d.releases, releaseServer, releaseClient, d.once.Close)
 	}
 	if s.Push != nil {
 		d.openInbox(host)
@@ -81,9 +79,7 @@ func (d *device) poll(ctx context.Context) (*message.Message, error) {
 			d.feed.Reject(err)
 		}
 	}
-	d.round.beginPoll()
 	m, err := d.Read(ctx)
-	d.round.endPoll()
 	if m != nil {
 		d.feed.Report(m, d.attributes)
 	}
