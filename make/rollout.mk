@@ -4,5 +4,6 @@
 test-rollout:
 	go test -count=1 -timeout 30m -v -run FirstStage ./test/rollout -parallel 1 -gateways 50 -trial 40s $(ARGS)
 
+# In a terminal it stays until Ctrl-C, for the fleet page.
 demo-fleet: build
-	bin/tidegate-demo -fleet
+	bin/tidegate-demo -fleet $$([ -t 0 ] && [ -t 1 ] && echo -stay)

@@ -90,21 +90,45 @@ func lastLine(y *yaml.Node) int {
 
 // difference compares two configs whose secrets are hidden, whatever their layout.
 func difference(before, after string) string {
-	unified := string(diff.Diff("before", []byte(oneToALine(before)), "after", []byte(oneToALine(after))))
+	unified := string(diff.Diff("before", []byte(forComparing(before)), "after", []byte(forComparing(after))))
 	_, hunks, _ := strings.Cut(unified, "+++ after\n")
 	return hunks
 }
 
-// oneToALine writes a config with each setting on a line of its own, and quotes only where they are needed.
-func oneToALine(text string) string {
+// forComparing writes a config with each setting on a line of its own, and quotes only where they are needed.
+// It leaves out what only the local file can set, which stays in force although a template lacks it.
+func forComparing(text string) string {
 	root, err := parseYAML(text)
 	if err != nil {
 		return text
 	}
+	remove(root, "gateway", "name")
+	remove(root, "gateway", "state_dir")
+	remove(root, "uplinks", "*", "allow")
+	remove(root, "update", "keys")
 	walk(root, false, func(y *yaml.Node, _ bool) { y.Style = 0 })
 	plain, err := dumpYAML(root)
 	if err != nil {
 		return text
 	}
 	return plain
+}
+
+// remove takes out the keys at the end of a path, in which * is any key, and the mappings that this leaves empty.
+func remove(y *yaml.Node, path ...string) {
+	if y.Kind != yaml.MappingNode {
+		return
+	}
+	var kept []*yaml.Node
+	for pair := range slices.Chunk(y.Content, 2) {
+		onPath := path[0] == "*" || pair[0].Value == path[0]
+		if onPath && len(path) > 1 {
+			remove(pair[1], path[1:]...)
+		}
+		emptied := pair[1].Kind == yaml.MappingNode && len(pair[1].Content) == 0
+		if !onPath || len(path) > 1 && !emptied {
+			kept = append(kept, pair...)
+		}
+	}
+	y.Content = kept
 }

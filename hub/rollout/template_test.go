@@ -222,3 +222,11 @@ func FuzzTemplate(f *testing.F) {
 		}
 	})
 }
+
+func TestDifferenceIgnoresLayoutAndWhatOnlyTheLocalFileSets(t *testing.T) {
+	before := "gateway: {name: a, timezone: UTC}\nupdate: {keys: [k]}\nuplinks: {hub: {allow: [config], grpc: {url: 'a'}}}\n"
+	want := "@@ -1,5 +1,3 @@\n-gateway:\n-  timezone: UTC\n uplinks:\n   hub:\n     grpc:\n"
+	if got := difference(before, "uplinks:\n    hub:\n        grpc: {url: a}\n"); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}

@@ -20,11 +20,16 @@ import (
 type page struct{ address, password string }
 
 func newPage() (page, error) {
+	address, err := freeAddress()
+	return page{address: address, password: strings.ToLower(rand.Text()[:10])}, err
+}
+
+func freeAddress() (string, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return page{}, err
+		return "", err
 	}
-	return page{address: free.Addr().String(), password: strings.ToLower(rand.Text()[:10])}, free.Close()
+	return free.Addr().String(), free.Close()
 }
 
 // show changes the setpoint, and prints the trend of the temperature.

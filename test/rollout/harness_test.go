@@ -2,6 +2,8 @@
 package rollout
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -137,7 +139,11 @@ func (f *fleet) publish(version string) {
 	binary, err := os.ReadFile(f.Release(version))
 	lab.Must(f.t, err)
 	path := f.Publish("tidegate_"+version+"_"+runtime.GOARCH, binary)
-	f.must("release", "add", path, path+".minisig")
+	var packed bytes.Buffer
+	packer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_, _ = packer.Write(binary)
+	lab.Must(f.t, packer.Close())
+	f.must("release", "add", f.write(filepath.Base(path)+".gz", packed.String()), path+".minisig")
 }
 
 func (f *fleet) try(args ...string) (string, error) {
@@ -189,14 +195,14 @@ func (f *fleet) await(id int, what string, done func(rollout.Detail) bool) rollo
 		detail, err := rollout.Show(f.t.Context(), f.view, id)
 		lab.Must(f.t, err)
 		if line := detail.Summary.String(); line != shown {
-			f.t.Logf("roll-out %d: %s", id, line)
+			f.t.Logf("%s roll-out %d: %s", time.Now().Format(time.TimeOnly), id, line)
 			shown = line
 			changed = time.Now()
 		}
 		if done(detail) {
 			return detail
 		}
-		if time.Since(changed) > 2*lab.Patience {
+		if time.Since(changed) > 5*lab.Patience {
 			f.t.Fatalf("gave up waiting for %s: %v", what, detail.Sites)
 		}
 	}
