@@ -2,10 +2,13 @@ package rollout
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	gatewayconfig "tidegate/edge/config"
 )
 
 func TestSheetIsReadAsSpreadsheetsSaveIt(t *testing.T) {
@@ -61,4 +64,23 @@ func FuzzReadCSV(f *testing.F) {
 			t.Errorf("got %v", rows)
 		}
 	})
+}
+
+func TestExampleRendersAGoodConfigForEachOfItsSites(t *testing.T) {
+	text, err := os.ReadFile("../../packaging/examples/fleet-template.yml")
+	must(t, err)
+	sheet, err := os.ReadFile("../../packaging/examples/fleet-sites.csv")
+	must(t, err)
+	rows, err := ReadCSV(sheet)
+	must(t, err)
+	template := parsed(t, string(text))
+	t.Setenv("HUB_TOKEN", "a-token")
+	for _, row := range rows {
+		values, err := template.values(row.Gateway, row.Set)
+		must(t, err)
+		rendered, err := template.render(values)
+		must(t, err)
+		_, err = gatewayconfig.Parse(row.Gateway, []byte(rendered), gatewayconfig.Whole)
+		must(t, err)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"tidegate/sim/modbussim"
 	"tidegate/sim/relay"
 )
 
@@ -46,7 +47,7 @@ uplinks:
     grpc: {url: "grpc://<% hub %>", token: "${HUB_TOKEN}"}
 `
 
-// badTemplate passes every check, and cannot work: it asks for a register that the boilers lack.
+// badTemplate passes every check, and cannot work: it asks for a register that the boilers lack, and they do not answer.
 var badTemplate = strings.Replace(goodTemplate, "holding: 2,", "holding: 40003,", 1)
 
 const sites = 6
@@ -163,7 +164,11 @@ func (r *fleetRun) setUp(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.awaitOutput(ctx, `"verdict":"ok"`, sites, "gateways", "--json")
+	return r.awaitHealthy(ctx)
+}
+
+func (r *fleetRun) awaitHealthy(ctx context.Context) error {
+	return r.awaitOutput(ctx, `"devices":1,"devices_offline":0`, sites, "gateways", "--json")
 }
 
 // startSite returns the address of the site's boiler.
@@ -184,7 +189,7 @@ func (r *fleetRun) startSite(ctx context.Context, name, hub string) (string, err
 	}
 	context.AfterFunc(ctx, func() { _ = plant.Close() })
 	boiler := newBoiler()
-	boiler.Refuse = refuseUnknownRegisters
+	boiler.Refuse = ignoreUnknownRegisters
 	r.programs.Go(func() { boiler.ServeTCP(plant) })
 
 	dir := filepath.Join(r.dir, name)
@@ -199,10 +204,9 @@ func (r *fleetRun) startSite(ctx context.Context, name, hub string) (string, err
 	return plant.Addr().String(), nil
 }
 
-func refuseUnknownRegisters(_ byte, address, _ uint16) byte {
-	const illegalAddress = 2
+func ignoreUnknownRegisters(_ byte, address, _ uint16) byte {
 	if address > 4 {
-		return illegalAddress
+		return modbussim.Ignore
 	}
 	return 0
 }
@@ -218,7 +222,7 @@ func (r *fleetRun) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.awaitOutput(ctx, `"config_origin":"remote"`, sites, "gateways", "--json"); err != nil {
+	if err := r.awaitHealthy(ctx); err != nil {
 		return err
 	}
 	if err := r.show(ctx, "The others were never touched, and every site works.", "gateways", "plant-1"); err != nil {
