@@ -219,6 +219,11 @@ func readTotals(b *testing.B, h *lab.Hub, servers []*lab.Process) totals {
 func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn {
 	fleet, err := hub.OpenFleet(b.Context(), h.Connect())
 	lab.Must(b, err)
+	tokens := make([]string, l.gateways)
+	for i := range tokens {
+		tokens[i], err = fleet.Issue(b.Context(), fmt.Sprint("plant-", i))
+		lab.Must(b, err)
+	}
 	conns := make([]uplink.Conn, l.gateways)
 	var answering sync.WaitGroup
 	var dialling errgroup.Group
@@ -227,7 +232,7 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 		dialling.Go(func() error {
 			site := &agreeableSite{answering: &answering}
 			env := uplink.Env{Gateway: fmt.Sprint("plant-", i), Meter: &link.Meter{}, Submit: site.submit, Health: healthOf(i)}
-			conn, err := dial(b.Context(), fleet, h, ca, env)
+			conn, err := dial(b.Context(), h, ca, tokens[i], env)
 			conns[i] = conn
 			return err
 		})
@@ -243,12 +248,8 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 	return conns
 }
 
-// dial admits a simulated gateway, and connects it.
-func dial(ctx context.Context, fleet *hub.Fleet, h *lab.Hub, ca *lab.Authority, env uplink.Env) (conn uplink.Conn, _ error) {
-	token, err := fleet.Issue(ctx, env.Gateway)
-	if err != nil {
-		return nil, err
-	}
+// dial connects a simulated gateway.
+func dial(ctx context.Context, h *lab.Hub, ca *lab.Authority, token string, env uplink.Env) (conn uplink.Conn, err error) {
 	doc := conf.Parse("load.yaml", fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
 	spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: env.Gateway})
 	env.Log = slog.Default()

@@ -163,15 +163,14 @@ func BenchmarkHealthBytes(b *testing.B) {
 	const minutes = 5
 	ca := lab.NewAuthority(b)
 	h := lab.NewHub(b, ca, "").Start()
-	fleet, err := hub.OpenFleet(b.Context(), h.Connect())
-	lab.Must(b, err)
 	envs := []uplink.Env{{Gateway: "none"}, {Gateway: "well", Health: healthOf(1)}, {Gateway: "ill", Health: healthOf(0)}}
 	conns := make([]uplink.Conn, len(envs))
 	for i := range envs {
 		envs[i].Meter = &link.Meter{}
-		conns[i], err = dial(b.Context(), fleet, h, ca, envs[i])
+		conn, err := dial(b.Context(), h, ca, h.CLI("token", "issue", envs[i].Gateway), envs[i])
 		lab.Must(b, err)
-		defer conns[i].Close()
+		defer conn.Close()
+		conns[i] = conn
 	}
 	m := message.NewEvent("note", "", message.Normal, message.TextField("text", "a"))
 	// play sends a block a second from each, and returns each one's bytes beyond those of the first.
