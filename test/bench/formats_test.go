@@ -4,6 +4,9 @@ package bench
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"tidegate/test/lab"
@@ -25,6 +28,19 @@ func renamedValues() string {
 		body += fmt.Sprintf(`, value%d: "{{ r%[1]d }}"`, i)
 	}
 	return "topic: acme/data, body: {" + body + "}"
+}
+
+func homeAssistant(b *testing.B) string {
+	return fmt.Sprintf(`mqtt: {url: "mqtt://%s", home_assistant: true}`, lab.NewMosquitto(b).Start().Address)
+}
+
+func thinned(b *testing.B) string { return "thin: 1s, " + mosquitto(b) }
+
+// webServer takes any request.
+func webServer(b *testing.B) string {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	b.Cleanup(server.Close)
+	return fmt.Sprintf(`http: {url: %q}`, server.URL)
 }
 
 func influxDB(b *testing.B) string {

@@ -73,7 +73,7 @@ func BenchmarkGateway(b *testing.B) {
 		name   string
 		load   load
 		uplink uplink
-		rules  string
+		extra  string // further sections of the config
 	}{
 		{"steady", steady, mosquitto, ""},
 		{"noisy-floats", load{20, 100, steady.poll, floats}, mosquitto, ""},
@@ -93,12 +93,16 @@ func BenchmarkGateway(b *testing.B) {
 		{"line-protocol", steady, influxDB, ""},
 		{"sparkplug", steady, sparkplug, ""},
 		{"grpc", steady, hub, ""},
+		{"http-json", steady, webServer, ""},
+		{"home-assistant", steady, homeAssistant, ""},
+		{"thinned", steady, thinned, ""},
+		{"history", steady, mosquitto, "history: {}"},
 	} {
 		for _, l := range []load{c.load, c.load.times(10)} {
 			b.Run(fmt.Sprintf("%s/%dx%d", c.name, l.devices, l.points), func(b *testing.B) {
 				floor := floorCost(b, l)
 				p := l.serve(b)
-				g := lab.NewGateway(b, "%s%s\nuplinks: {cloud: {%s}}", p.config, c.rules, c.uplink(b)).Start()
+				g := lab.NewGateway(b, "%s%s\nuplinks: {cloud: {%s}}", p.config, c.extra, c.uplink(b)).Start()
 				if c.name == farAway {
 					time.Sleep(30 * time.Second) // for the online events to pass and the window to open
 				}
