@@ -48,6 +48,14 @@ func Update[T any](ctx context.Context, f *Fleet, kind Kind, key string, change 
 
 // List returns the entries of a kind by their keys.
 func List[T any](ctx context.Context, f *Fleet, kind Kind) (map[string]T, error) {
+	entries, err := listOnce[T](ctx, f, kind)
+	if errors.Is(err, errScanBroken) { // which a short stall of NATS is enough to cause
+		return listOnce[T](ctx, f, kind)
+	}
+	return entries, err
+}
+
+func listOnce[T any](ctx context.Context, f *Fleet, kind Kind) (map[string]T, error) {
 	entries := map[string]T{}
 	err := f.eachEntry(ctx, string(kind)+"*", func(subject string, data []byte) error {
 		var entry T

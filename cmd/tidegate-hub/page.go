@@ -25,7 +25,8 @@ type pageFlags struct {
 
 func (p *pageFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&p.listen, "page", "", "the `address` for the fleet page, such as 127.0.0.1:8080; off if left out")
-	flags.StringVar(&p.passwordFile, "page-password-file", "", "a `file` that holds the page's password; required beyond loopback")
+	flags.StringVar(&p.passwordFile, "page-password-file", "",
+		"a `file` that holds the page's password; required beyond loopback")
 	flags.StringSliceVar(&p.hosts, "page-hosts", nil,
 		"DNS `names` that the page is reached by, besides the machine's own and those in its certificate")
 }

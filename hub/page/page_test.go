@@ -19,11 +19,12 @@ import (
 )
 
 func gateway(name, region string, verdict health.Verdict, problem string) hub.Gateway {
+	report := health.Report{Verdict: verdict, Problem: problem, ConfigVersion: "0badcafe"}
 	return hub.Gateway{
 		Name:        name,
 		Labels:      hub.Labels{"region": region},
 		Whereabouts: hub.Whereabouts{Online: true, Hub: "h", Version: "v0.7.1"},
-		Health:      &hub.Health{Current: true, Report: health.Report{Verdict: verdict, Problem: problem, ConfigVersion: "0badcafe"}},
+		Health:      &hub.Health{Current: true, Report: report},
 	}
 }
 
@@ -99,7 +100,8 @@ func TestFiltersNarrowTheListButNotTheDetail(t *testing.T) {
 		"rollout=3":              "plant-1 Ørsted",
 		"rollout=3&show=warning": "plant-1",
 	} {
-		if v, got := ask(t, smallFleet(), query+"&gateway=plant-2"); got != want || v.Detail.Name != "plant-2" || v.Fleet[all] != 5 {
+		v, got := ask(t, smallFleet(), query+"&gateway=plant-2")
+		if got != want || v.Detail.Name != "plant-2" || v.Fleet[all] != 5 {
 			t.Errorf("%s lists %q of %v, and opens %v", query, got, v.Fleet, v.Detail)
 		}
 	}
@@ -132,7 +134,8 @@ func TestAViewThatCannotBeMadeSaysWhy(t *testing.T) {
 			t.Errorf("%s: %d %s", query, answer.Code, answer.Body)
 		}
 	}
-	if answer := get(nil, errors.New("no leader"), ""); answer.Code != 503 || !strings.Contains(answer.Body.String(), "no leader") {
+	answer := get(nil, errors.New("no leader"), "")
+	if answer.Code != 503 || !strings.Contains(answer.Body.String(), "no leader") {
 		t.Errorf("%d %s", answer.Code, answer.Body)
 	}
 }
