@@ -153,6 +153,8 @@ func whyStopped(s rollout.Summary) error {
 	switch {
 	case s.State == rollout.Halted || s.State == rollout.Paused:
 		return fmt.Errorf("roll-out %d is %s", s.ID, s.State)
+	case s.State == rollout.Undone && s.Failed > 0:
+		return fmt.Errorf("%d gateway(s) could not go back from roll-out %d", s.Failed, s.ID)
 	case s.Done == 0 && s.Waiting > 0 && s.State == rollout.Waiting:
 		return fmt.Errorf("no gateway has taken roll-out %d yet; it goes on when one can", s.ID)
 	}
