@@ -133,7 +133,7 @@ func awaitRollout(ctx context.Context, fleet *hub.Fleet, id int) error {
 		if err != nil {
 			return err
 		}
-		if line := detail.Summary.String(); line != shown {
+		if line := detail.String(); line != shown {
 			shown = line
 			fmt.Printf("roll-out %d: %s\n", id, line)
 		}

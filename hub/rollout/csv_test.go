@@ -21,7 +21,8 @@ func TestSheetIsReadAsSpreadsheetsSaveIt(t *testing.T) {
 		"old Mac":      strings.ReplaceAll(clean, "\n", "\r"),
 		"Windows-1252": strings.Replace(clean, "ü", "\xfc", 1),
 		"UTF-16":       wide,
-		"by hand":      "sep=;\nOur sites, 2027;;;\n\n;Meter IP; Gateway ;Password;\n;192.0.2.7; süd ;\"a,b;\"\"c\"\"\";\n;;;;\n;007;nord",
+		"by hand": "sep=;\nOur sites, 2027;;;\n\n" +
+			";Meter IP; Gateway ;Password;\n;192.0.2.7; süd ;\"a,b;\"\"c\"\"\";\n;;;;\n;007;nord",
 	} {
 		rows, err := ReadCSV([]byte(text))
 		var got []string

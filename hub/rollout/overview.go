@@ -156,7 +156,7 @@ func (w *world) standings(g hub.Gateway) map[int]Standing {
 		}
 		p := s.part(a)
 		if p.Attempt.underWay() && w.isUndone(p.Attempt.Rollout) {
-			add(p.Attempt.Rollout, goingBack(offline(g)))
+			add(p.Attempt.Rollout, goingBack(offlineForLong(g)))
 		} else if w.isUndone(p.last().Rollout) {
 			add(p.last().Rollout, w.undoStanding(g, &s, a))
 		}
@@ -169,6 +169,14 @@ func offline(g hub.Gateway) string {
 		return ""
 	}
 	return "it is offline"
+}
+
+// offlineForLong passes over the restart that a change of version brings.
+func offlineForLong(g hub.Gateway) string {
+	if time.Since(g.Since) < time.Minute {
+		return ""
+	}
+	return offline(g)
 }
 
 func (w *world) standing(g hub.Gateway, s *site, a aspect, r *rollout) Standing {

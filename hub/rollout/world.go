@@ -40,8 +40,16 @@ func loadWorld(ctx context.Context, fleet *hub.Fleet, gateways []hub.Gateway, kn
 }
 
 // worldOf reads the sites after the roll-outs, so that it has each site that holds a place.
-func worldOf(ctx context.Context, fleet *hub.Fleet, rollouts []*rollout, gateways []hub.Gateway, known templates) (*world, error) {
-	w := &world{rollouts: rollouts, gateways: gateways, templates: templates{}, releases: map[string]bool{}, sizes: map[int]int{}}
+func worldOf(
+	ctx context.Context, fleet *hub.Fleet, rollouts []*rollout, gateways []hub.Gateway, known templates,
+) (*world, error) {
+	w := &world{
+		rollouts:  rollouts,
+		gateways:  gateways,
+		templates: templates{},
+		releases:  map[string]bool{},
+		sizes:     map[int]int{},
+	}
 	if len(rollouts) == 0 {
 		return w, nil
 	}

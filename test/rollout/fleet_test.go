@@ -54,7 +54,7 @@ func TestGoodChangesReachEveryGatewayAndBadOnesOnlyTheFirstStage(t *testing.T) {
 
 	f.awaitOnline(online)
 	start(*goodTrial, "--template", f.template(withRule("site: <% number %>")), "--software", version)
-	for _, current := range []int{0, first, online - 1} {
+	for _, current := range []int{0, first, online / 2} {
 		f.await(2, "more progress", func(d rollout.Detail) bool {
 			return d.Done >= current && d.Trying > 0 || d.State != rollout.Running
 		})
@@ -90,7 +90,8 @@ func TestGoodChangesReachEveryGatewayAndBadOnesOnlyTheFirstStage(t *testing.T) {
 		touched += configs - 1
 	}
 	if touched < 1 || touched > first || touched != halted.Failed {
-		t.Errorf("%d gateways have tried the bad config and %d are listed as failed; the first stage has %d", touched, halted.Failed, first)
+		t.Errorf("%d gateways have tried the bad config and %d are listed as failed; the first stage has %d",
+			touched, halted.Failed, first)
 	}
 	t.Logf("%d gateways, %d offline, 4 hubs killed: %d tried the bad config; none of %d readings was lost",
 		*size, len(offline), touched, readings)

@@ -194,7 +194,7 @@ func (f *fleet) await(id int, what string, done func(rollout.Detail) bool) rollo
 	for changed := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		detail, err := rollout.Show(f.t.Context(), f.view, id)
 		lab.Must(f.t, err)
-		if line := detail.Summary.String(); line != shown {
+		if line := detail.String(); line != shown {
 			f.t.Logf("%s roll-out %d: %s", time.Now().Format(time.TimeOnly), id, line)
 			shown = line
 			changed = time.Now()

@@ -11,17 +11,18 @@ import (
 
 func TestLocalEditIsDriftAndUndoRestoresTheRest(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3)
+	f := startFleet(t, 2)
 	edited := f.sites[0]
 	kept := f.sites[1]
-	late := f.sites[2]
-	before := late.config(t)
-	f.must("label", "--select", "name!="+late.name, "tier=main")
+	f.must("label", "--select", "all", "tier=main")
 	template := f.template(withRule("site: <% number %>"))
 	f.must("rollout", "start", "--select", "tier=main", "--template", template, "--stages", "100%", "--trial", roomy)
 	f.awaitState(1, rollout.Done, 2)
 
 	edited.editLocally(t)
+	late := f.addSite()
+	before := late.config(t)
+	f.importVariables(late)
 	f.must("label", late.name, "tier=main")
 	detail := f.await(1, "drift", func(d rollout.Detail) bool { return d.Drifted == 1 && d.Done == 2 })
 	wantText(t, detail.Sites[edited.name].Reason, "local file")
@@ -47,6 +48,24 @@ func TestLocalEditIsDriftAndUndoRestoresTheRest(t *testing.T) {
 	wantText(t, edited.config(t), "normal: 5000")
 	f.mustFail("has been undone", "rollout", "resume", "1")
 	f.mustFail("there is no roll-out 9", "rollout", "pause", "9")
+}
+
+func TestUndoBringsBackTheEarlierVersion(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1)
+	f.publish("1.1.0+works")
+	start := []string{"rollout", "start", "--select", "all", "--software", "1.1.0+works", "--trial", roomy}
+	wantText(t, f.must(append(start, "--dry-run")...), "1.0.0+works to 1.1.0+works", "for an undo, the hub needs")
+	f.must(start...)
+	f.awaitState(1, rollout.Done, 1)
+	f.must("rollout", "pause", "1")
+	f.must("rollout", "resume", "1")
+	f.publish(lab.PackagedVersion)
+	f.must("rollout", "undo", "1")
+	detail := f.await(1, "the undo", func(d rollout.Detail) bool { return d.Total == d.Failed })
+	if v := f.sites[0].versions(t); v.Version != lab.PackagedVersion || detail.Failed > 0 {
+		t.Errorf("the gateway runs %s, with the update %+v: %v", v.Version, v.Update, detail.Sites)
+	}
 }
 
 func TestDryRunChecksEverySiteAndNoSecretIsEverShown(t *testing.T) {
