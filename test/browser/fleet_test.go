@@ -123,7 +123,8 @@ func madeUpFleet() *overview.Fleet {
 		h.Problems = 1
 		return h
 	}
-	dead := trouble(120, health.Fault, "Device compressor-2 has been offline for 2h 14m: dial tcp 192.0.2.41:502: no route to host")
+	dead := trouble(120, health.Fault,
+		"Device compressor-2 has been offline for 2h 14m: dial tcp 192.0.2.41:502: no route to host")
 	dead.DevicesOffline = 2
 	dead.Problems = 3
 	full := trouble(5200, health.Fault, "The buffer is full, and its oldest messages are being dropped")
@@ -177,8 +178,8 @@ func TestTenThousandGatewaysOnADesktopAndAPhone(t *testing.T) {
 	b.see(`[data-rollout="3"]`, "1,200 current")
 	b.see(`[data-rollout="2"]`, "4 of 10 gateways rolled back")
 	size := run[int](b, `performance.getEntriesByType('resource').findLast(e => e.name.includes('view.json')).encodedBodySize`)
-	if t.Logf("%d bytes on the wire", size); size > 6000 {
-		t.Error("that is too many")
+	if size > 6000 {
+		t.Errorf("it takes %d bytes on the wire", size)
 	}
 	b.look("fleet")
 	b.press(".pager", "Next")

@@ -250,7 +250,8 @@ func (l load) connect(b *testing.B, h *lab.Hub, ca *lab.Authority) []uplink.Conn
 
 // dial connects a simulated gateway.
 func dial(ctx context.Context, h *lab.Hub, ca *lab.Authority, token string, env uplink.Env) (conn uplink.Conn, err error) {
-	doc := conf.Parse("load.yaml", fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File))
+	settings := fmt.Appendf(nil, `{url: "grpcs://%s", token: %q, tls: {ca_file: %q}}`, h.Address, token, ca.File)
+	doc := conf.Parse("load.yaml", settings)
 	spec := grpc.Kind.Parse(doc.Root(), &uplink.Site{Gateway: env.Gateway})
 	env.Log = slog.Default()
 	transport := spec.Open(env)

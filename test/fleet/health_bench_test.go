@@ -79,7 +79,8 @@ func (s *agreeableSite) submit(request command.Request, reply func(command.Respo
 // Each gateway has labels and a variable, and has taken a roll-out. Each answer must come within a second.
 func BenchmarkFleetView(b *testing.B) {
 	for _, gateways := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(gateways), load{gateways: gateways, devices: 4, points: 20, every: 10 * time.Second, nodes: 1}.measureView)
+		l := load{gateways: gateways, devices: 4, points: 20, every: 10 * time.Second, nodes: 1}
+		b.Run(fmt.Sprint(gateways), l.measureView)
 	}
 }
 

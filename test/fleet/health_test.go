@@ -75,7 +75,8 @@ uplinks: {hub: {allow: [config], grpc: {url: "grpcs://%s", token: %q, tls: {ca_f
 
 	t.Log("a dead device is in the list and the metrics")
 	g := awaitListed(t, h, "the fault", func(g overview.Gateway) bool { return g.Health != nil && g.Health.DevicesOffline == 1 })
-	if g.Status != overview.Fault || !strings.Contains(g.Health.Problem, "meter has been offline") || g.Health.LastReading.IsZero() {
+	namesDevice := strings.Contains(g.Health.Problem, "meter has been offline")
+	if g.Status != overview.Fault || !namesDevice || g.Health.LastReading.IsZero() {
 		t.Errorf("%s: %+v", g.Status, g.Health)
 	}
 	const offline = `tidegate_hub_gateway_devices_offline{gateway="lab"} 1`

@@ -54,7 +54,10 @@ func (s *watchedSite) listen() {
 		select {
 		case <-s.conn.Done():
 			return
-		case <-s.answers:
+		case err := <-s.answers:
+			if err != nil {
+				return
+			}
 		case request := <-s.up:
 			s.change(func() {
 				if request.Health != nil {

@@ -39,7 +39,8 @@ function card(r, now) {
   return h('article', {key: r.id, class: 'card rollout', 'data-rollout': r.id},
     h('div', {class: 'top'}, h('h3', {}, `Roll-out ${r.id}`), badge(toneOf(r), r.state)),
     h('p', {}, h('span', {}, what), ' to ', h('span', {}, r.selection)),
-    h('p', {class: 'sub'}, `Started ${ago(ageOf(r.started, now))}`, ['running', 'paused', 'halted'].includes(r.state) && ` · stage ${r.stage} of ${r.stages}`),
+    h('p', {class: 'sub'}, `Started ${ago(ageOf(r.started, now))}`,
+      ['running', 'paused', 'halted'].includes(r.state) && ` · stage ${r.stage} of ${r.stages}`),
     r.total > 0 && progress(r),
     r.reason && note(toneOf(r), r.reason));
 }
