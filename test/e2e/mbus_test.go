@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -10,31 +11,11 @@ import (
 	"tidegate/test/lab"
 )
 
-// mbusConverter serves meters on a loopback port, to one client at a time.
-func mbusConverter(t *testing.T, meters *mbussim.Bus) (address string) {
-	listener := lab.Listen(t)
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			meters.Serve(client)
-			_ = client.Close()
-		}
-	})
-	t.Cleanup(func() {
-		_ = listener.Close()
-		serving.Wait()
-	})
-	return listener.Addr().String()
-}
-
 func TestTheMBusExampleReadsItsMeters(t *testing.T) {
 	t.Parallel()
 	heat := &mbussim.Meter{Address: 5, ID: "00000005", Telegrams: mbussim.Fixed("0406393000001F", "025AC102312B00")}
-	converter := mbusConverter(t, &mbussim.Bus{Meters: []*mbussim.Meter{heat}})
+	meters := &mbussim.Bus{Meters: []*mbussim.Meter{heat}}
+	converter := lab.ServeInTurn(t, func(client net.Conn) { meters.Serve(client) })
 	water := &mbussim.Meter{ID: "12345678", Telegrams: mbussim.Fixed("0C1378563412013B19")}
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait) // after the line has been closed

@@ -3,10 +3,7 @@
 package interop
 
 import (
-	"bytes"
-	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,74 +13,8 @@ import (
 	"tidegate/test/lab"
 )
 
-type sparkplugMetric struct {
-	Name         string
-	Alias        uint64
-	Value        any
-	IsHistorical bool
-	Properties   map[string]struct{ Value any }
-}
-
-type sparkplugMessage struct {
-	Topic   string
-	Seq     int
-	Metrics []sparkplugMetric
-}
-
-// eclipseCodec finds sparkplug-payload where .ci/run installs it.
-func eclipseCodec(args ...string) *exec.Cmd {
-	cmd := exec.Command("node", append([]string{"testdata/sparkplug.js"}, args...)...)
-	cmd.Env = append(os.Environ(), "NODE_PATH="+os.ExpandEnv("$HOME/.cache/tidegate/node_modules"))
-	return cmd
-}
-
-// sparkplugHost subscribes with mosquitto_sub, and reads with Eclipse's decoder.
-func sparkplugHost(t *testing.T, broker *lab.Mosquitto) func() []sparkplugMessage {
-	t.Helper()
-	if output, err := eclipseCodec("{}").CombinedOutput(); err != nil {
-		t.Fatalf("install sparkplug-payload as .ci/run does: %v: %s", err, output)
-	}
-	pipe, feed, err := os.Pipe()
-	lab.Must(t, err)
-	decode := eclipseCodec()
-	decode.Stdin = pipe
-	decoder := lab.Start(t, decode)
-	sub := broker.Client("mosquitto_sub", "-t", "spBv1.0/plant/#", "-F", "%t %x")
-	sub.Stdout = feed
-	lab.Must(t, sub.Start())
-	t.Cleanup(func() {
-		_ = sub.Process.Kill()
-		_ = sub.Wait()
-		_ = feed.Close()
-		_ = pipe.Close()
-	})
-	lab.Eventually(t, "the subscription", func() bool {
-		sparkplugPublish(t, broker, "spBv1.0/plant/ready", `{"timestamp":1}`)
-		return strings.Contains(decoder.Output(), "ready")
-	})
-	return func() (all []sparkplugMessage) {
-		for line := range strings.Lines(decoder.Output()) {
-			var m sparkplugMessage
-			if strings.HasSuffix(line, "\n") {
-				lab.Must(t, json.Unmarshal([]byte(line), &m))
-				all = append(all, m)
-			}
-		}
-		return all
-	}
-}
-
-func sparkplugPublish(t *testing.T, broker *lab.Mosquitto, topic, payload string, flags ...string) {
-	t.Helper()
-	encoded, err := eclipseCodec(payload).Output()
-	lab.Must(t, err)
-	pub := broker.Client("mosquitto_pub", append(flags, "-q", "1", "-t", topic, "-s")...)
-	pub.Stdin = bytes.NewReader(encoded)
-	lab.Must(t, pub.Run())
-}
-
 // sparkplugPolls resolves aliases as a host does. It returns whether each poll first came as historical data.
-func sparkplugPolls(t *testing.T, messages []sparkplugMessage) map[int64]bool {
+func sparkplugPolls(t *testing.T, messages []lab.SparkplugMessage) map[int64]bool {
 	polls := map[int64]bool{}
 	names := map[uint64]string{}
 	current := 0.0
@@ -137,9 +68,9 @@ func TestEverySparkplugValueArrivesAcrossAnOutageAndACrash(t *testing.T) {
 			device.Set(1, 65536-123)
 			polls := lab.CountPolls(device, 0)
 			broker := lab.NewMosquitto(t).Start()
-			messages := sparkplugHost(t, broker)
+			messages := lab.SparkplugHost(t, broker)
 			const commands = "spBv1.0/plant/DCMD/lab/meter"
-			sparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":9}]}`, "-r")
+			lab.SparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":9}]}`, "-r")
 			link := lab.Relay(t, broker.Address)
 			g := lab.NewGateway(t, sparkplugSite, url, link.Address(), version).Start()
 			lab.Eventually(t, "the first data", func() bool { return len(sparkplugPolls(t, messages())) > 10 })
@@ -182,9 +113,9 @@ func TestEverySparkplugValueArrivesAcrossAnOutageAndACrash(t *testing.T) {
 				t.Errorf("births had the bdSeqs %v", bdSeqs)
 			}
 
-			sparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":-7}]}`)
+			lab.SparkplugPublish(t, broker, commands, `{"metrics":[{"name":"set","type":"Int16","value":-7}]}`)
 			lab.Eventually(t, "the write to show", func() bool {
-				return slices.ContainsFunc(messages(), func(m sparkplugMessage) bool {
+				return slices.ContainsFunc(messages(), func(m lab.SparkplugMessage) bool {
 					return strings.Contains(m.Topic, "/DDATA/") && m.Metrics[2].Value == -7.0
 				})
 			})
@@ -206,7 +137,7 @@ func TestSparkplugDataThatAccessRulesDropIsKept(t *testing.T) {
 	rules := filepath.Join(t.TempDir(), "acl")
 	lab.Must(t, os.WriteFile(rules, []byte("topic readwrite #\ntopic deny spBv1.0/plant/DDATA/#\n"), 0o600))
 	broker := lab.NewMosquitto(t, "acl_file "+rules, "max_queued_messages 1000").Start()
-	messages := sparkplugHost(t, broker)
+	messages := lab.SparkplugHost(t, broker)
 	device, url := lab.Modbus(t)
 	device.Set(1, 65536-123)
 	polls := lab.CountPolls(device, 0)

@@ -1,15 +1,13 @@
 //go:build soak
 
-// Package soak runs every driver, many rules and all three uplinks for a long
-// time, under random device faults, link cuts, commands and reloads.
+// Package soak runs every driver, uplink and service and many rules for a long time,
+// under random device faults, link cuts, commands and reloads, and through an update.
 package soak
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,9 +15,6 @@ import (
 	"tidegate/edge/status"
 	"tidegate/internal/message"
 	"tidegate/internal/metrics"
-	"tidegate/internal/mqttconn"
-	"tidegate/sim/relay"
-	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
 
@@ -29,99 +24,125 @@ var (
 	cgroup = flag.String("cgroup", "", "directory of a cgroup, with a memory limit, to run the daemon in")
 )
 
-const memoryCap = 64 << 20
+const (
+	memoryCap  = 64 << 20
+	newVersion = "1.1.0+works"
+)
 
-const uplinksConfig = `
-uplinks:
-  cloud: {mqtt: {url: "mqtt://%s", keepalive: %ds}}
-  tb:    {thingsboard: {url: "mqtt://%s", token: soak}}
-  hub:   {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}
-`
+// run is a gateway and all that is around it.
+type run struct {
+	parts
+	g        *lab.Gateway
+	counters *counters
+	servers  *servers
+	users    *users
+	release  string
+	random   *rand.Rand
+
+	steps, reloads int
+	peakRSS        int64
+}
 
 func TestSoak(t *testing.T) {
-	s := newSite(t)
-	ca := lab.NewAuthority(t)
-	broker := lab.NewMosquitto(t).Start()
-	siteBroker := lab.NewMosquitto(t).Start()
-	cloud := lab.NewCloud(t, broker.Address)
-	hub := lab.NewHub(t, ca, "").Start()
-	tb := tbsim.New(tbsim.Options{Login: tbsim.Login{Username: "soak"}})
-	tbListener := lab.Listen(t)
-	go tb.Serve(tbListener)
-	links := []*relay.Relay{lab.Relay(t, broker.Address), lab.Relay(t, tbListener.Addr().String()), lab.Relay(t, hub.Address)}
-	token := hub.CLI("token", "issue", "lab")
-	g := lab.NewGateway(t, "")
-	reloads := 0
-	configure := func() {
-		names := append([]string{
-			"$SITE_BROKER", siteBroker.Address,
-			"$POLL", fmt.Sprint(20+reloads%5, "ms"),
-			"$RELOADS", fmt.Sprint(reloads),
-		}, s.settings...)
-		g.Configure("%s"+uplinksConfig, strings.NewReplacer(names...).Replace(devicesConfig),
-			links[0].Address(), 60+reloads/7, links[1].Address(), links[2].Address(), token, ca.File)
-	}
-	configure()
-	g.Cgroup = *cgroup
-	g.Start()
-	room := lab.NewCloud(t, siteBroker.Address).Conn
-	awaitSubscription(t, g, room)
-	s.count(t, room)
+	r := startRun(t)
 
-	random := rand.New(rand.NewPCG(*seed, 0))
-	var samples []metrics.Process
-	faults := 0
-	for end := time.Now().Add(*length); time.Now().Before(end) && !g.Exited(); faults++ {
-		// A fault begins one time in three that its part is picked, and otherwise ends.
-		begin := random.IntN(3) == 0
-		switch part := random.IntN(10); part {
-		case 0, 1, 2:
-			links[part].Cut(begin)
-		case 3:
-			s.boilerLink.Cut(begin)
-		case 4:
-			s.boiler.Silence(begin)
-		case 5:
-			s.meter.Silence(begin)
-		case 6:
-			_, _ = s.scale.WriteString("\x02noise\x03\xff\x00")
-		case 7:
-			_ = g.Call("write", command.WriteParams{Device: "boiler", Point: "pump", Value: message.BoolValue(begin)}, nil)
-		case 8:
-			lab.Fetch(t, g.Snapshot().Page+"metrics")
-		case 9:
-			reloads++
-			configure()
-			lab.Must(t, g.Call("reload", nil, nil))
-		}
-		samples = append(samples, g.Resources())
-		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
-	}
+	// The update comes early, since it gives the process fresh memory, which would hide a leak.
+	r.disturb(*length / 10)
+	r.update()
+	samples := r.disturb(*length * 9 / 10)
 
-	for _, l := range links {
-		l.Cut(false)
-	}
-	s.stopCounting()
-	counts := map[string]int64{}
-	for device, n := range s.counts {
-		counts[device] = n.Load()
-	}
-	checkRecords(t, "mqtt", counts, cloud.Records)
-	checkRecords(t, "grpc", counts, hub.Consume("tidegate.lab.*"))
-	checkThingsBoard(t, counts, cloud.Records(), tb)
+	r.heal()
+	r.counters.stop()
+	r.checkData()
 	checkFlat(t, samples)
-	if peak := g.PeakRSS(); peak > memoryCap {
-		t.Errorf("the resident set reached %d MiB", peak>>20)
+	r.notePeak()
+	if r.peakRSS > memoryCap {
+		t.Errorf("the resident set reached %d MiB", r.peakRSS>>20)
 	}
-	t.Logf("%v, %d faults and commands, %d reloads, %d messages, peak RSS %.1f MiB",
-		*length, faults, reloads, g.Snapshot().Flow.Buffered, float64(g.PeakRSS())/(1<<20))
-	lab.Must(t, g.Stop())
+	if version, _ := r.g.UpdateState(); version != newVersion {
+		t.Errorf("version %s is running", version)
+	}
+	checkCgroup(t)
+	t.Logf("%v, %d faults and commands, %d reloads, peak RSS %.1f MiB", *length, r.steps, r.reloads, float64(r.peakRSS)/(1<<20))
+	lab.Must(t, r.g.Stop())
 }
 
-// awaitSubscription waits until the gateway hears the site's broker, which keeps nothing for it before that.
-func awaitSubscription(t *testing.T, g *lab.Gateway, room *mqttconn.Conn) {
-	lab.Eventually(t, "the gateway to subscribe", func() bool {
-		lab.Must(t, room.PublishWait(t.Context(), mqttconn.Publication{Topic: "site/room", Payload: []byte(`{"hello":1}`)}))
-		return slices.ContainsFunc(g.Snapshot().Devices, func(d status.Device) bool { return d.Name == "room" && d.Readings > 0 })
-	})
+func startRun(t *testing.T) *run {
+	r := &run{parts: parts{t: t}, random: rand.New(rand.NewPCG(*seed, 0))}
+	publisher := lab.NewPublisher(t)
+	r.release = publisher.Release(newVersion)
+	r.set("$UPDATE_KEY", publisher.Key)
+	r.g = lab.NewGateway(t, "")
+	r.g.Program = lab.Packaged(t)
+	r.g.Cgroup = *cgroup
+	r.addEquipment()
+	r.counters = r.addCounters()
+	r.servers = r.addServers()
+	r.users = r.addUsers(r.g)
+	r.g.Configure("%s", fill(r.settings, 0))
+	r.g.Start()
+	r.counters.start(r.g)
+	return r
 }
+
+// disturb takes random steps for a time, and returns what the daemon held after each.
+func (r *run) disturb(d time.Duration) (samples []metrics.Process) {
+	actions := []func(){r.reload, r.switchPump, r.makeNoise, r.users.browse, r.users.setVariable, r.users.readMeter}
+	for end := time.Now().Add(d); time.Now().Before(end); r.steps++ {
+		if r.random.IntN(3) == 0 {
+			actions[r.random.IntN(len(actions))]()
+		} else {
+			// A fault begins one time in four that it is picked, and otherwise ends.
+			r.faults[r.random.IntN(len(r.faults))](r.random.IntN(4) == 0)
+		}
+		samples = append(samples, r.g.Resources())
+		time.Sleep(time.Duration(r.random.IntN(500)) * time.Millisecond)
+	}
+	return samples
+}
+
+func (r *run) reload() {
+	r.reloads++
+	r.g.Configure("%s", fill(r.settings, r.reloads))
+	lab.Must(r.t, r.g.Call("reload", nil, nil))
+}
+
+// switchPump may fail, since the boiler may be silent.
+func (r *run) switchPump() {
+	on := message.BoolValue(r.random.IntN(2) == 0)
+	_ = r.g.Call("write", command.WriteParams{Device: "boiler", Point: "pump", Value: on}, nil)
+}
+
+func (r *run) makeNoise() {
+	_, err := r.counters.scale.WriteString(noise)
+	lab.Must(r.t, err)
+}
+
+// update installs a new version while one uplink has a backlog. The devices that
+// speak by themselves pause for it, since no process listens to them for a moment.
+func (r *run) update() {
+	r.heal()
+	r.servers.cutCloud(true)
+	r.counters.stop()
+	awaitCounts(r.t, "http", r.counters.now(), r.servers.web.all)
+	lab.Eventually(r.t, "a backlog", func() bool {
+		return slices.ContainsFunc(r.g.Snapshot().Uplinks, func(u status.Uplink) bool {
+			return u.Name == "cloud" && u.State != status.Connected && u.Backlog > 0
+		})
+	})
+	install := lab.Start(r.t, r.g.Command("update", r.release))
+	lab.Eventually(r.t, "the trial to begin", func() bool {
+		r.notePeak()
+		return install.Exited()
+	})
+	lab.Must(r.t, install.Wait())
+	r.counters.start(r.g)
+	lab.Eventually(r.t, "the update to be accepted", func() bool {
+		version, u := r.g.UpdateState()
+		return version == newVersion && u.State == "accepted"
+	})
+	r.servers.cutCloud(false)
+}
+
+// notePeak is needed because the kernel's figure starts afresh with each program that a process runs.
+func (r *run) notePeak() { r.peakRSS = max(r.peakRSS, r.g.PeakRSS()) }
