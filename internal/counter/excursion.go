@@ -181,7 +181,9 @@ func (c *Counter) weighRise(s *Settings) Result {
 	case absurd, allOnes(e.last):
 		borneOut = e.rises >= risesToBelieveWild
 	case e.jump > wildFactor*e.limit:
-		borneOut = e.rises >= risesToBelieveWild || e.readings >= readingsToBelieveWild || keptUp && e.rises >= 2
+		// A wrong value can stand still for any time, so only rises bear out a jump that the counter's pace speaks against.
+		lasted := e.readings >= readingsToBelieveWild && (s.MaxRate.IsSet() || !c.outranPace(wildFactor))
+		borneOut = e.rises >= risesToBelieveWild || lasted || keptUp && e.rises >= 2
 	default:
 		borneOut = e.rises >= risesToBelieve || e.readings >= readingsToBelieve || keptUp
 	}
@@ -206,12 +208,18 @@ func (c *Counter) jumpedToAnotherCount() bool {
 	if e.jump > absurdSize*max(e.limit, 1) {
 		return true
 	}
+	return c.outranPace(foreignFactor) && e.jump > foreignShare*math.Abs(c.last.Float())
+}
+
+// outranPace reports whether the counter's pace is known, and the excursion began with so many times what that allows.
+func (c *Counter) outranPace(factor float64) bool {
+	e := &c.doubt
 	if c.pace() == 0 || c.untimed {
 		return false
 	}
 	// A register that has stood still may catch up on all that time.
 	expected := max(e.limit, c.limit(e.began-c.moved.Mono))
-	return e.jump > foreignFactor*expected && e.jump > foreignShare*math.Abs(c.last.Float())
+	return e.jump > factor*expected
 }
 
 func (c *Counter) weighFall(s *Settings, at int64) Result {
