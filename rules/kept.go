@@ -130,6 +130,13 @@ func (node *Node) MakeDurable() {
 	}
 }
 
+// SaveNow saves what the running node has changed without waiting for its messages, and has it written to the card.
+// It is for what must not be done twice if those are lost. To change a record further, ask for it again.
+func (node *Node) SaveNow() {
+	w := node.worker
+	w.host.Store.Apply(w.takeChanges(true))
+}
+
 // carryChanges gives what the running node has changed to msg, and to the messages
 // that it has sent on from an index on. Whichever of them ends first saves it.
 func (w *worker) carryChanges(msg *Message, leavingFrom int) {

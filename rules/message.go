@@ -51,6 +51,8 @@ type Message struct {
 	Directed bool
 	// Early says that it has left a node before its time, so that it drives no write and no alarm.
 	Early bool
+	// Repeat says that it may have passed the later nodes before a power cut, so that none of them counts it.
+	Repeat bool
 
 	unconverted bool // a node has failed to reshape it, so any value may mean something else
 	paused      bool // it has waited for a script or a costly expression

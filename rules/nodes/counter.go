@@ -82,7 +82,7 @@ func (n *counterNode) number(msg *rules.Message, c *trackedCounter) (message.Val
 	v := msg.Get(n.Point)
 	err := msg.ConversionError()
 	switch {
-	case isAbsent(v), c.timed && msg.ReadAt < c.at:
+	case isAbsent(v), msg.Repeat, c.timed && msg.ReadAt < c.at:
 		return message.Value{}, nil
 	case err != nil:
 	case v.Kind() == message.Bool:

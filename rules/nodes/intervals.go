@@ -75,6 +75,12 @@ type sentInterval struct {
 // slowCard is how much longer than the buffer's sync a message may take to reach the card.
 const slowCard = 5 * time.Second
 
+// isOnCard reports whether a message that was sent at a time is past the reach of a power cut.
+func isOnCard(node *rules.Node, sent clock.Stamp) bool {
+	now := node.Now()
+	return sent.Boot != now.Boot || now.Mono-sent.Mono > (node.Site().BufferSync+slowCard).Milliseconds()
+}
+
 // Fields implements state.Record.
 func (r *intervalsRecord) Fields(c *state.Codec) {
 	r.Counter.Fields(c)
@@ -144,13 +150,12 @@ func (n *intervalsNode) secureRecent(node *rules.Node, msg *rules.Message, r *in
 			r.recent[i].at = now
 			repeat := n.summary(node, msg, r.recent[i].Interval, mark)
 			repeat.Early = true
+			repeat.Repeat = true
 			repeat.Continue(summarised(node))
 		}
 	}
 	before := len(r.recent)
-	r.recent = slices.DeleteFunc(r.recent, func(sent sentInterval) bool {
-		return sent.at.Boot != now.Boot || now.Mono-sent.at.Mono > (node.Site().BufferSync+slowCard).Milliseconds()
-	})
+	r.recent = slices.DeleteFunc(r.recent, func(sent sentInterval) bool { return isOnCard(node, sent.at) })
 	if len(r.recent) < before {
 		node.MakeDurable()
 	}

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -40,10 +41,19 @@ func parseTimes(list conf.Node, parse func(string) (calendar.Times, error)) (all
 type timerRecord struct {
 	// done is the Unix time up to which all has been sent or given up. It is 0 until the clock has been set.
 	done int64
+	// underWay says that the message for that time has not left the rules.
+	underWay bool
 }
 
+var errTimerCutShort = errors.New("a crash cut short the message of the last time; it is not sent again, since it may have acted")
+
 // Fields implements state.Record.
-func (r *timerRecord) Fields(c *state.Codec) { c.Int64(&r.done) }
+func (r *timerRecord) Fields(c *state.Codec) {
+	c.Int64(&r.done)
+	c.Bool(&r.underWay)
+	// The end of a message is not worth a write to the card, so after a power cut the mark says nothing.
+	r.underWay = r.underWay && !c.Behind()
+}
 
 func (n *calendarTimer) Start(node *rules.Node) {
 	if running := rules.PerNode[bool](node); !*running {
@@ -68,6 +78,10 @@ func (n *calendarTimer) wake(node *rules.Node, wait int64) {
 func (n *calendarTimer) check(node *rules.Node) {
 	now := node.Now().Unix
 	r := rules.Kept[timerRecord](node, node.NoDevice())
+	if r.underWay {
+		r.underWay = false
+		node.CountFailure("", errTimerCutShort)
+	}
 	if r.done == 0 || r.done-now > calendar.Correction.Milliseconds() {
 		r.done = now
 	}
@@ -77,14 +91,17 @@ func (n *calendarTimer) check(node *rules.Node) {
 		return
 	}
 	r.done = now
-	node.MakeDurable()
 	nextIn := n.next(node, now) - now
 	n.wake(node, nextIn)
 	earliest := now - n.CatchUp.Milliseconds()
 	if n.next(node, max(due, earliest)-1) <= now {
+		r.underWay = true
+		node.SaveNow()
+		rules.Kept[timerRecord](node, node.NoDevice()).underWay = false
 		n.tickAll(node, nextIn)
 		return
 	}
+	node.MakeDurable()
 	missed := time.UnixMilli(due).In(node.Zone()).Format("2006-01-02 15:04")
 	node.CountFailure("", fmt.Errorf("the time %s was missed by more than `catch_up`", missed))
 }

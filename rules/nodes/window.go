@@ -66,7 +66,7 @@ func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 	for i := range n.points {
 		b.TraceOrigin(n.points[i].name, n.points[i].findDeltas)
 	}
-	for _, mark := range []string{"partial", "estimated", "counted_from"} {
+	for _, mark := range []string{"partial", "estimated", "counted_from", "repeat"} {
 		b.MayMake(mark)
 	}
 	return n
@@ -141,6 +141,9 @@ func (n *window) Start(node *rules.Node) {
 
 func (n *window) resume(node *rules.Node, d *rules.DeviceState) {
 	r := n.record(node, d)
+	if r.behind {
+		node.At(node.Now().Mono, func(bool) { n.record(node, d).repeatRecent(node, d) })
+	}
 	timed := r.followClock(node.Now())
 	tight, _ := n.tolerances(d.Poll(""))
 	r.breakStreams(node.Now().Mono - tight)
@@ -158,7 +161,11 @@ func (n *window) resume(node *rules.Node, d *rules.DeviceState) {
 func (n *window) lateness() int64 { return min(n.every/10, 1000) }
 
 func (n *window) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
+	if msg.Repeat {
+		return n.passOver(msg)
+	}
 	r := n.record(node, msg.DeviceState())
+	r.forgetSaved(node)
 	if n.dates.IsDate() {
 		n.followCalendar(node, msg.DeviceState(), r, msg.ReadAt)
 	} else if r.open != nil && (msg.ReadAt >= r.open.end.Mono || r.open.end.Boot != node.Now().Boot) {
@@ -187,6 +194,22 @@ func (n *window) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		}
 	}
 	if took && isEmpty(msg) {
+		return rules.Drop("")
+	}
+	return rules.Passed
+}
+
+// passOver treats a message that has been counted before as Run does, but does not count it.
+func (n *window) passOver(msg *rules.Message) rules.Outcome {
+	if n.keep {
+		return rules.Passed
+	}
+	for i := range n.points {
+		if slot, has := msg.Schema.Slot(n.points[i].name); has {
+			msg.Put(slot, message.Value{})
+		}
+	}
+	if isEmpty(msg) {
 		return rules.Drop("")
 	}
 	return rules.Passed
@@ -309,6 +332,7 @@ func (n *window) close(node *rules.Node, d *rules.DeviceState, cut bool) {
 	// Without this, a power cut could make the period come out a second time.
 	if n.every >= state.CheckpointPeriod.Milliseconds() {
 		node.MakeDurable()
+		r.recent = append(r.recent, sentPeriod{period: p, at: node.Now()})
 	}
 	switch {
 	case cut:

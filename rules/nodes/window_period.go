@@ -17,8 +17,16 @@ type windowRecord struct {
 	lost     bool        // readings of the next period may be missing
 	streams  []stream    // by point
 	open     *period
+	// The record reaches the card before the summaries that it has sent. So it keeps those until they are there too.
+	recent []sentPeriod
+	behind bool // a power cut may have taken them
 
 	outages int
+}
+
+type sentPeriod struct {
+	*period
+	at clock.Stamp
 }
 
 // stream is the course of one value, from period to period.
@@ -60,6 +68,36 @@ func (r *windowRecord) Fields(c *state.Codec) {
 	}
 	if open {
 		r.open.fields(c)
+		r.open.partial = r.open.partial || c.Behind()
+	}
+	state.List(c, &r.recent, func(sent *sentPeriod) {
+		if c.Reading() {
+			sent.period = &period{}
+		}
+		sent.fields(c)
+		c.Stamp(&sent.at)
+	})
+	c.Bool(&r.behind)
+	r.behind = r.behind || c.Behind()
+}
+
+// repeatRecent sends the summaries again that a power cut may have taken.
+func (r *windowRecord) repeatRecent(node *rules.Node, d *rules.DeviceState) {
+	r.behind = false
+	for i := range r.recent {
+		r.recent[i].at = node.Now()
+		msg := r.recent[i].summary(node, d)
+		msg.Set("repeat", message.BoolValue(true))
+		msg.Early = true
+		msg.Repeat = true
+		msg.Continue(summarised(node))
+	}
+}
+
+// forgetSaved forgets the summaries that no power cut can take.
+func (r *windowRecord) forgetSaved(node *rules.Node) {
+	for len(r.recent) > 0 && !r.behind && isOnCard(node, r.recent[0].at) {
+		r.recent = slices.Delete(r.recent, 0, 1)
 	}
 }
 
@@ -74,7 +112,6 @@ func (p *period) fields(c *state.Codec) {
 	})
 	state.List(c, &p.tallies, func(t *tally) { t.fields(c) })
 	c.Bool(&p.partial)
-	p.partial = p.partial || c.Behind()
 	c.Bool(&p.estimated)
 	c.Int64(&p.reach)
 	p.route.Fields(c)
