@@ -250,3 +250,20 @@ func TestAPointThatAReloadHasUnsharedIsNotWritten(t *testing.T) {
 	r.Share("boiler", "setpoint", "60")
 	r.wantWrites()
 }
+
+func TestADeviceThatOtherSitesMayShareTakesNoWrite(t *testing.T) {
+	r := newRig(t, tbsim.Options{ProvisionKey: "k"}, "provision: {key: k, secret: k}"+methods).dial()
+	r.Share("boiler", "setpoint", "60")
+	if got := r.reply(r.Call("boiler", "set", "61")); !strings.Contains(got, "device_name") {
+		t.Errorf("a write answered %s", got)
+	}
+	if got := r.reply(r.Call("boiler", "get", "null")); got != "21.5" {
+		t.Errorf("a read answered %s", got)
+	}
+	r.reply(r.Call("", "write", `{"device":"meter","point":"p","value":2}`))
+	r.wantWrites("meter.p=2")
+
+	r.stop()
+	r.yaml += "\ndevice_name: '{device}'"
+	r.dial().wantWrites("meter.p=2", "boiler.setpoint=60")
+}

@@ -51,7 +51,8 @@ func (s *spec) checkClones(name conf.Node) {
 	switch {
 	case s.DeviceName != "" || name.IsFixed() || provision.Get("name").IsFixed() || s.hasFixedLogin():
 	case provision.Present() || name.Present():
-		s.at.Demandf("this config can go on many cards, so %s", choice)
+		s.mayShareDevices = true
+		s.at.Demandf("this config can go on many cards, so %s; until then, no RPC or shared attribute of a device acts", choice)
 	default:
 		s.at.Warnf("if this config goes on more than one card, %s", choice)
 	}

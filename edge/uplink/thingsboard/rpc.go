@@ -36,6 +36,10 @@ func (c *conn) childRPC(m mqttconn.Incoming) error {
 	device := c.names.local(call.Device)
 	target, settings := c.addressee(device, call.Data.Method)
 	request, shape := settings.translate(target, *call.Data)
+	if method, _ := command.Lookup(request.Method); c.mayShareDevices && method.Changes {
+		request = refuse(command.Forbidden, "this call may be meant for another site's device of the same name; "+
+			"give the gateway's `thingsboard` uplink a `device_name`")
+	}
 	request.Sent = m.Sent
 	c.submit(device, *call.Data, request, shape, func(data any) (string, any) {
 		return topicRPC, object{"device": c.names.remote(device), "id": call.Data.ID, "data": data}

@@ -77,6 +77,8 @@ type spec struct {
 	options mqttconn.Options
 	at      conf.Node
 	naming  naming
+	// mayShareDevices says that other sites may have the same devices on the server, and get the commands that are meant for them.
+	mayShareDevices bool
 }
 
 func parse(n conf.Node, site *uplink.Site) uplink.Spec {

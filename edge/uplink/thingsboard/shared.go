@@ -213,7 +213,7 @@ func (c *conn) update(device string, data []byte) error {
 // apply gives values to the rules and to the points that opt in. A pushed value
 // is someone's wish and is always written; a fetched one only if it is news.
 func (c *conn) apply(device string, values map[string]message.Value, pushed bool) {
-	if len(values) == 0 {
+	if len(values) == 0 || device != "" && c.mayShareDevices {
 		return
 	}
 	c.inject(device, values)
