@@ -3,7 +3,9 @@ package conf
 import (
 	"encoding"
 	"log/slog"
+	"regexp"
 	"strings"
+	"sync"
 
 	"tidegate/internal/secret"
 )
@@ -22,7 +24,8 @@ func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
 func (n Node) secret() Secret {
 	text, _ := n.text("text")
 	n.doc.secrets[placeOf(n.y)] = text
-	if !strings.Contains(n.y.Value, "${") {
+	// A variable that gives a plain word has not been hidden as such.
+	if !strings.Contains(n.y.Value, "${") || isOneVariable(n.y.Value) {
 		hide(text)
 	}
 	return Secret(text)
@@ -46,12 +49,36 @@ func (n Node) keptText() (string, bool) {
 	return kept, true
 }
 
+// secretInCode matches a quoted text that is given to a secret's name or compared with one, and an HTTP login.
+// Its first or second group is the secret.
+var secretInCode = sync.OnceValue(func() *regexp.Regexp {
+	const (
+		quotes = "\"'`"
+		name   = `(?:pas+wor[dt]|passwd|pwd|passphrase|token|secret|(?:api|access|private|auth)[_-]?key|authorization)`
+		named  = name + `\w*[` + quotes + `\]]*\s*(?::|[=!]?==?)\s*[` + quotes + `]([^\n` + quotes + `]{4,})`
+		login  = `[` + quotes + `](?:bearer|basic) ([\w+/.=-]{8,})[` + quotes + `]`
+	)
+	return regexp.MustCompile(`(?i)` + named + `|` + login)
+})
+
+// code keeps the whole of a script, an expression or a command secret if it shows that it holds one.
 func (n Node) code() Code {
+	text := n.y.Value
 	if n.IsPlaceholder() {
-		text, _ := n.keptText()
+		text, _ = n.keptText()
+	}
+	if !strings.ContainsAny(text, "\"'`") {
 		return Code(text)
 	}
-	return Code(n.y.Value)
+	for _, match := range secretInCode().FindAllStringSubmatch(text, -1) {
+		found := strings.TrimSpace(match[1] + match[2])
+		isScheme := strings.EqualFold(found, "bearer") || strings.EqualFold(found, "basic")
+		if !isScheme && !strings.HasPrefix(found, "{") {
+			n.doc.secrets[placeOf(n.y)] = text
+			hide(found)
+		}
+	}
+	return Code(text)
 }
 
 // decodeText keeps a URL secret if it has a query, which is where services put their tokens.
