@@ -177,6 +177,9 @@ func (u *updater) stage(ctx context.Context, j *job, slot slots.Slot) error {
 	if err := u.checkConfig(ctx, slot.Version); err != nil {
 		return err
 	}
+	if err := u.settle(); err != nil {
+		return err
+	}
 	if err := os.Rename(u.dir.File(unpackedFile), u.dir.Binary(slot)); err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type updater struct {
 	status   Status
 	cancel   context.CancelCauseFunc // ends the task that is running; nil if there is none
 	fetching *request                // what that task downloads, if anything
+	asked    error                   // why that task must end, once update.cancel has said that it will
+	settled  bool                    // that task has passed the last moment at which it can be ended
 	stopped  chan struct{}
 }
 
@@ -114,6 +116,17 @@ func (u *updater) setCancel(cancel context.CancelCauseFunc) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.cancel = cancel
+	u.asked = nil
+	u.settled = false
+}
+
+// settle comes before a step that cannot be called off. It returns why the task must end instead, if it must.
+// From then on update.cancel says that it has cancelled nothing.
+func (u *updater) settle() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.settled = u.asked == nil
+	return u.asked
 }
 
 func (u *updater) setFetching(r *request) {
@@ -185,9 +198,11 @@ func (u *updater) cancelMethod(_ context.Context, call *command.Call) (any, erro
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	cancel := u.cancel
-	underWay := cancel != nil && !u.status.HasEnded() && u.status.State != Starting
+	underWay := cancel != nil && !u.status.HasEnded() && !u.settled
 	if underWay {
-		call.Then = func() { cancel(cancelled{fmt.Errorf("asked for by %s", call.Caller.Name)}) }
+		reason := fmt.Errorf("asked for by %s", call.Caller.Name)
+		u.asked = reason
+		call.Then = func() { cancel(cancelled{reason}) }
 	}
 	return struct {
 		Cancelled bool `json:"cancelled"`

@@ -58,6 +58,9 @@ func (u *updater) judge(ctx context.Context, j *job) {
 
 // accept returns nil once the running version is the one that starts from here on.
 func (u *updater) accept(j *job) error {
+	if err := u.settle(); err != nil {
+		return err
+	}
 	onTrial := u.record
 	u.record.Accept(u.host.ConfigSum())
 	if err := u.save(j); err != nil {
