@@ -33,6 +33,8 @@ type Status struct {
 	Readings  int64
 	Failures  int64
 	Overruns  int64 // polls skipped because the one before had not finished
+	// RepeatedOverruns leaves out those of a lone slow poll, which any freeze of the gateway or the link causes.
+	RepeatedOverruns int64
 
 	Rejects      int64 // frames, messages and values that could not be used
 	LastReject   time.Time
@@ -63,6 +65,7 @@ type Feed struct {
 	mu         sync.Mutex
 	status     Status
 	busySince  time.Time                // when the poll in progress began
+	overranAt  time.Time                // when polls were last skipped
 	attributes map[string]message.Value // as last sent
 	rejects    rejectSummary
 	sleep      sleepWatch

@@ -21,9 +21,9 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 	var round *round
 	for first := true; ; first = false {
 		began := time.Now()
-		f.setBusy(began, overruns)
+		f.setBusy(began, overruns, period)
 		m, err := read(ctx)
-		f.setBusy(time.Time{}, 0)
+		f.setBusy(time.Time{}, 0, period)
 		switch {
 		case m != nil:
 			f.Reading(m)
@@ -59,9 +59,17 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 	}
 }
 
-func (f *Feed) setBusy(since time.Time, overruns int64) {
+// setBusy notes when a poll began, and how many were skipped before it. The zero time says that it has ended.
+func (f *Feed) setBusy(since time.Time, overruns int64, period time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.busySince = since
+	if overruns == 0 {
+		return
+	}
 	f.status.Overruns += overruns
+	if !f.overranAt.IsZero() && since.Sub(f.overranAt) < max(10*time.Minute, 20*period) {
+		f.status.RepeatedOverruns += overruns
+	}
+	f.overranAt = since
 }

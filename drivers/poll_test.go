@@ -82,3 +82,19 @@ func TestAdmitComparesLimitsExactly(t *testing.T) {
 		t.Errorf("a point is writable by default: %v", err)
 	}
 }
+
+func TestOneFreezeIsNoRepeatedOverrun(t *testing.T) {
+	for slowPolls, want := range map[int]int64{1: 0, 3: 10} {
+		synctest.Test(t, func(t *testing.T) {
+			feed, _ := poll(t, func(n int) error {
+				if n >= 10 && n < 10+slowPolls {
+					time.Sleep(6 * time.Second)
+				}
+				return nil
+			})
+			if got := feed.Status().RepeatedOverruns; got != want {
+				t.Errorf("%d slow polls gave %d repeated overruns, want %d", slowPolls, got, want)
+			}
+		})
+	}
+}

@@ -98,16 +98,17 @@ func (o *Surveyor) surveyDevices(s *status.Snapshot) {
 		d := &s.Devices[i]
 		*d = status.DeviceOf(device)
 		if open := o.Driver(d.Name); open != nil {
-			d.Skipping = o.skipping(d, device.Entry.Poll)
+			d.Skipping = o.skipping(device)
 			d.Bus = o.surveyBus(s, buses, open)
 		}
 	}
 }
 
-// skipping reports whether a device cannot keep its period. One skipped poll is a hiccup; a twentieth of them is not.
-func (o *Surveyor) skipping(d *status.Device, poll time.Duration) bool {
-	skipped := o.trends.Counter(status.Key{What: "overruns", Of: d.Name}, float64(d.Overruns), loadWindow)
-	return d.Overruns > 2 && skipped.Rate()*poll.Seconds() > 0.05
+// skipping reports whether a device cannot keep its period. One slow poll is a hiccup; skipping a twentieth of them is not.
+func (o *Surveyor) skipping(device catalog.Device) bool {
+	overruns := device.Status().RepeatedOverruns
+	skipped := o.trends.Counter(status.Key{What: "overruns", Of: device.Name}, float64(overruns), loadWindow)
+	return overruns > 2 && skipped.Rate()*device.Entry.Poll.Seconds() > 0.05
 }
 
 // surveyBus counts a device on its bus, if it has one, and returns the bus's name.
