@@ -1,7 +1,10 @@
 package edge
 
 import (
+	"slices"
+
 	"tidegate/edge/admin"
+	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/internal/message"
 )
@@ -11,6 +14,13 @@ func (g *Gateway) openCommands() {
 	g.audits.Send = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
 	g.commands.Audit = g.audits.Add
 	g.commands.ServeDevices(g.devices)
+	g.commands.Reports = g.reports
+}
+
+// reports says whether a device or its rules have given a value of that name.
+func (g *Gateway) reports(device, point string) bool {
+	d, found := g.catalog.Device(device)
+	return found && slices.ContainsFunc(d.Points(), func(p catalog.Point) bool { return p.Name == point })
 }
 
 // serveCommands lends the open parts to the methods, and adds those that reload or restart the gateway.

@@ -13,7 +13,7 @@ import (
 func (s *Service) Check(_ context.Context, caller Caller, p WriteParams) error {
 	p.Value = asSent(p.Value)
 	err := s.devices.Use(p.Device, func(_ drivers.Device, points []drivers.Point) error {
-		point, err := checkWrite(caller, points, p)
+		point, err := s.checkWrite(caller, points, p)
 		if err != nil {
 			return err
 		}

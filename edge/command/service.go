@@ -62,6 +62,8 @@ type Service struct {
 	Other func(*Request) Handler
 	Audit func(Audit)
 	Guard Guard
+	// Reports, if set, says whether a device has a value of that name although the config declares none.
+	Reports func(device, point string) bool
 
 	devices Devices
 	journal *journal

@@ -74,7 +74,7 @@ func (s *Service) write(ctx context.Context, call *Call) (any, error) {
 func (s *Service) writePoint(ctx context.Context, caller Caller, p WriteParams) (Written, error) {
 	written := Written{WriteParams: p}
 	err := s.devices.Use(p.Device, func(device drivers.Device, points []drivers.Point) error {
-		point, err := checkWrite(caller, points, p)
+		point, err := s.checkWrite(caller, points, p)
 		if err != nil {
 			return err
 		}
@@ -93,8 +93,11 @@ func (s *Service) writePoint(ctx context.Context, caller Caller, p WriteParams) 
 }
 
 // checkWrite returns the point to write, if the config lets it take the value. Its permissive is for the Guard.
-func checkWrite(caller Caller, points []drivers.Point, p WriteParams) (*drivers.Point, error) {
+func (s *Service) checkWrite(caller Caller, points []drivers.Point, p WriteParams) (*drivers.Point, error) {
 	i := slices.IndexFunc(points, func(point drivers.Point) bool { return point.Name == p.Point })
+	if i < 0 && s.Reports != nil && s.Reports(p.Device, p.Point) {
+		return nil, Errorf(NotWritable, "not writable: point %.200q is not declared under `points` with `writable: true`", p.Point)
+	}
 	if i < 0 {
 		return nil, unknownPoint(p.Point, drivers.Schema(points).Names)
 	}

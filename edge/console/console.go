@@ -78,6 +78,12 @@ func (c *Console) serveOffline() (*command.Service, error) {
 	service := command.NewService("", c.Log)
 	c.devices = &offlineDevices{config: inForce, host: &drivers.Host{Log: c.Log, Home: local.StateDir, Trace: c.Trace}}
 	service.ServeDevices(c.devices)
+	// A device that names its own points may have any.
+	service.Reports = func(device, _ string) bool {
+		entry, _ := inForce.EntryOf(device)
+		_, more := entry.Spec.Points()
+		return more
+	}
 	service.Handle("devices", func(context.Context, *command.Call) (any, error) {
 		described := make([]command.Device, len(inForce.Devices))
 		for i, d := range inForce.Devices {

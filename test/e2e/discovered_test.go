@@ -88,6 +88,7 @@ func TestDiscoveredDevicesAreDevicesLikeAnyOther(t *testing.T) {
 
 	awaitCLI(t, g, "write rooms/hall target 31", 1, "above the maximum")
 	awaitCLI(t, g, "write rooms/hal target 20", 1, "did you mean `rooms/hall`")
+	awaitCLI(t, g, "write rooms/hall targte 20", 1, "did you mean `target`")
 	awaitCLI(t, g, "write rooms target 20", 1, "stands for many devices")
 	awaitCLI(t, g, "write rooms/hall target 21", 0, "wrote 21")
 	home.expectWrite("home/hall/set 21")
@@ -112,4 +113,18 @@ func TestDiscoveredDevicesAreDevicesLikeAnyOther(t *testing.T) {
 	awaitCLI(t, g, "write rooms/attic target 18", 0, "wrote 18")
 	home.expectWrite("home/attic/set 18")
 	awaitCLI(t, g, "write rooms/a/b target 18", 1, "does not fit the topic")
+}
+
+func TestAPointThatADeviceNamesItselfIsNotWritable(t *testing.T) {
+	t.Parallel()
+	home := newHomeBroker(t)
+	g := lab.NewGateway(t, `devices: {hall: {mqtt: {url: "mqtt://%s", topic: home/hall}}}`, home.address).Start()
+	lab.Eventually(t, "a reading", func() bool {
+		home.publish("home/hall", `{"temp":19.5}`)
+		return g.Snapshot().Devices[0].Readings > 0
+	})
+	awaitCLI(t, g, "write hall temp 20", 1, "not writable")
+	awaitCLI(t, g, "write hall humidity 20", 1, "unknown point")
+	lab.Must(t, g.Stop())
+	awaitCLI(t, g, "write hall temp 20", 1, "not writable")
 }
