@@ -32,14 +32,15 @@ type device struct {
 	listens bool // it has something to hear, and is not only written to
 
 	// The bus's lock guards the rest.
-	running   bool
-	since     time.Time // when it began to listen
-	heard     time.Time // of its last frame
-	samples   []sample  // by page
-	senders   []sender  // by stream
-	hasValue  []bool    // by point: what was last reported of it still stands
-	assembler j1939.Assembler
-	diagnoses map[byte]j1939.Diagnosis // by source
+	running    bool
+	since      time.Time // when it began to listen
+	heard      time.Time // of its last frame
+	heardUntil time.Time // when the last of its frames expires
+	samples    []sample  // by page
+	senders    []sender  // by stream
+	hasValue   []bool    // by point: what was last reported of it still stands
+	assembler  j1939.Assembler
+	diagnoses  map[byte]j1939.Diagnosis // by source
 
 	worst        state // since the last poll
 	reported     state
@@ -71,6 +72,7 @@ func (d *device) Close() {
 func (d *device) restart() {
 	d.since = time.Now()
 	d.heard = time.Time{}
+	d.heardUntil = time.Time{}
 	clear(d.samples)
 	d.assembler.Reset()
 }
@@ -113,9 +115,15 @@ func (d *device) await(ctx context.Context, enough func(now time.Time) bool) {
 	}
 }
 
-func (d *device) isHeard(now time.Time) bool {
-	return !d.heard.IsZero() && now.Sub(d.heard) <= d.silence
+// hear notes a frame. A slow message that the DBC file lists and the device never sends thus does not hide its silence.
+func (d *device) hear(at time.Time, timeout time.Duration) {
+	d.heard = at
+	if expires := at.Add(timeout); expires.After(d.heardUntil) {
+		d.heardUntil = expires
+	}
 }
+
+func (d *device) isHeard(now time.Time) bool { return !now.After(d.heardUntil) }
 
 func (d *device) hasGathered(now time.Time) bool {
 	return d.isHeard(now) && now.Sub(d.since) >= gathering
@@ -131,7 +139,11 @@ func (d *device) hasAll(now time.Time) bool {
 
 func (d *device) errSilent() error {
 	c := d.bus.controller
-	cause := fmt.Errorf("none of its frames on %s for %v", c.name, min(d.silence, time.Since(d.since).Round(time.Second)))
+	quiet := d.heardUntil.Sub(d.heard).Round(time.Millisecond)
+	if d.heard.IsZero() {
+		quiet = min(d.silence, time.Since(d.since).Round(time.Second))
+	}
+	cause := fmt.Errorf("none of its frames on %s for %v", c.name, quiet)
 	if c.state != active {
 		return fmt.Errorf("%w, and %w", cause, c.fault())
 	}
@@ -152,7 +164,7 @@ func (d *device) news() (*message.Message, error) {
 	case !d.listens:
 		d.feed.Heard()
 	case d.isHeard(now):
-	case now.Sub(d.since) < d.silence:
+	case d.heard.IsZero() && now.Sub(d.since) < d.silence:
 		return nil, nil
 	default:
 		return nil, d.errSilent()
@@ -179,7 +191,7 @@ func (d *device) newsOf(point int, now time.Time) (v message.Value) {
 	case s != nil:
 		v = d.value(f, s)
 	case f.expected && (d.hasValue[point] || now.Sub(d.since) >= f.page.stream.timeout):
-		v = f.missing()
+		v = d.missing(f)
 	default:
 		v = drivers.Unavailable
 	}
@@ -211,7 +223,7 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 			values[i] = d.value(f, s)
 			age = max(age, now.Sub(s.at))
 		case f.expected:
-			values[i] = f.missing()
+			values[i] = d.missing(f)
 		}
 	}
 	m := d.feed.Message(d.schema, values)

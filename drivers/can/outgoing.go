@@ -79,8 +79,7 @@ func (b *builder) outgoing(at conf.Node, p *pointSettings, l located, from match
 
 // otherContent names something in the frame that the write would set by accident, if there is any.
 func otherContent(l located, from match, data []byte) string {
-	// To a standard J1939 receiver, a signal of all ones means "leave it as it is".
-	onesAreIdle := from.isJ1939 && !from.pgn.Proprietary()
+	onesAreIdle := from.isJ1939 && from.pgn.OnesAreIdle()
 	own := l.signal
 	if l.message.Name == "" {
 		bits := own.Bits

@@ -47,7 +47,7 @@ type settings struct {
 type spec struct {
 	settings
 	poll    time.Duration
-	silence time.Duration // after which the device is offline
+	silence time.Duration // after which a device that has not been heard at all is offline
 	// everySignal says that the points are the DBC file's, many of which may never come.
 	everySignal bool
 	faults      bool // it reports DM1

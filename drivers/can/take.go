@@ -3,6 +3,7 @@
 package can
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -57,7 +58,7 @@ func (d *device) takeJ1939(h j1939.Header, data []byte, at time.Time) {
 		}
 	}
 	if d.wantsFaults(h) {
-		d.heard = at
+		d.hear(at, cmp.Or(d.Timeout, defaultTimeout))
 		d.takeFaults(h.Source, data)
 	}
 }
@@ -90,7 +91,7 @@ func (d *device) admitSender(st *stream, source byte) bool {
 }
 
 func (d *device) keep(st *stream, data []byte, at time.Time) {
-	d.heard = at
+	d.hear(at, st.timeout)
 	for _, p := range st.pages {
 		if dbc.Selects(p.when, data) {
 			s := &d.samples[p.index]
@@ -117,10 +118,14 @@ func (d *device) value(f *field, s *sample) message.Value {
 	return f.decode(s.data)
 }
 
-func (f *field) missing() message.Value {
+func (d *device) missing(f *field) message.Value {
 	st := f.page.stream
 	if f.page.when != nil {
 		return message.BadValue(fmt.Sprintf("no frame with %v and this multiplexer value in the last %v", st.match, st.timeout))
 	}
-	return message.BadValue(fmt.Sprintf("no frame with %v in the last %v", st.match, st.timeout))
+	reason := fmt.Sprintf("no frame with %v in the last %v", st.match, st.timeout)
+	if st.isJ1939 && d.samples[f.page.index].at.IsZero() {
+		reason += "; it may be sent only on request"
+	}
+	return message.BadValue(reason)
 }

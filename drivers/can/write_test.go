@@ -28,7 +28,9 @@ func TestAWriteSendsOneFrame(t *testing.T) {
 		{layouts, "signal: Cell1, frame: '00000015'", "3.3", "105#01E40C15"},
 		{layouts, "signal: Precise", "1", "104#000000000000F03F"},
 		{engine + ", address: 0x27", "signal: EngineSpeed", "621", "0CF00427#FFFFFF6813FFFFFF"},
-		{node, "pgn: 0, byte: 1, bits: 16, scale: 0.125", "1500", "18000327#FFE02EFFFFFFFFFF"},
+		{node, "pgn: 256, byte: 1, bits: 8, scale: 0.4", "40", "18010327#FF64FFFFFFFFFFFF"},
+		{node, "pgn: 0, byte: 1, bits: 16, scale: 0.125, frame: 'C1 00 00 FF FF FF FF FF'", "1500", "18000327#C1E02EFFFFFFFFFF"},
+		{node, "pgn: 59904, byte: 0, bits: 24, frame: '00 00 00'", "65253", "18EA0327#E5FE00"},
 		{plain, "id: 5, extended: true, byte: 0, bits: 16, order: big", "258", "00000005#0102"},
 		{plain, "id: 5, byte: 0, bits: 8, bitrate_switch: true", "1", "005##101"},
 		{plain, "id: 5, byte: 11, bits: 8, frame: '" + strings.Repeat("00", 12) + "'", "1",
@@ -45,6 +47,37 @@ func TestAWriteSendsOneFrame(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnEnginesControlModeIsNotLeftToChance(t *testing.T) {
+	_, err := drivertest.Check(Driver, entry("interface: can0, address: 0x27, source: 0",
+		"speed: {pgn: 0, byte: 1, bits: 16, scale: 0.125, writable: true}"))
+	wantIn(t, err, "would also set the bits around the signal")
+}
+
+// The file's engine hours have a cycle of 10 s, and so a timeout of 30 s.
+func TestASlowMessageThatNeverComesDoesNotHideASilence(t *testing.T) {
+	const points = "EngineSpeed: {}, EngineHours: {}, p: {pgn: 256, byte: 1, bits: 8, writable: true}"
+	const speed, hours = "0CF00400#FFFFFF6813FFFFFF", "18FEE500#14000000FFFFFFFF"
+	synctest.Test(t, func(t *testing.T) {
+		d, n := openFake(t, entry(engine+", address: 9, source: 0", points))
+		d.Start()
+		n.put(speed)
+		m, err := d.Read(t.Context())
+		must(t, err)
+		if reason := m.Values[1].Text(); !strings.Contains(reason, "only on request") {
+			t.Errorf("the hours are %q", reason)
+		}
+		time.Sleep(5 * time.Second)
+		wantIn(t, d.Write(t.Context(), "p", number("1")), "silent device: none of its frames on can0 for 5s")
+		if sent := d.Sent(); !strings.HasPrefix(sent[len(sent)-1], "offline") {
+			t.Errorf("sent %q", sent)
+		}
+
+		n.put(hours, speed)
+		time.Sleep(29 * time.Second)
+		must(t, d.Write(t.Context(), "p", number("1")))
+	})
 }
 
 func TestAValueThatDoesNotFitIsNotClamped(t *testing.T) {

@@ -8,8 +8,9 @@ type PGN uint32
 // MaxPGN is the highest PGN.
 const MaxPGN PGN = 1<<18 - 1
 
-// The groups that this package reads.
+// The groups that this package knows.
 const (
+	TSC1         PGN = 0      // commands an engine's speed or torque
 	Announcement PGN = 0xEC00 // TP.CM, which begins or ends a message of several frames
 	Packet       PGN = 0xEB00 // TP.DT, a part of one
 	DM1          PGN = 0xFECA
@@ -24,8 +25,12 @@ const (
 // Addressed reports whether the group's ids have a destination in place of the PGN's low byte.
 func (p PGN) Addressed() bool { return byte(p>>8) < 240 }
 
-// Proprietary reports whether a manufacturer decides what the group holds.
-func (p PGN) Proprietary() bool { return byte(p>>8) == 0xEF || byte(p>>8) == 0xFF }
+// OnesAreIdle reports whether a signal of all ones tells the group's receiver to leave that as it is.
+// In a proprietary group the manufacturer decides that. In TSC1, a mode of all ones limits the engine's speed and torque.
+func (p PGN) OnesAreIdle() bool {
+	isProprietary := byte(p>>8) == 0xEF || byte(p>>8) == 0xFF
+	return !isProprietary && p != TSC1
+}
 
 // Mask covers the bits of a CAN id that hold the PGN.
 func (p PGN) Mask() uint32 {
