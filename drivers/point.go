@@ -32,6 +32,10 @@ type Point struct {
 	// gives its ReadsAs for such a value, and its device is a Scaled.
 	ScaledBy string
 	ReadsAt  func(scale message.Value) ReadsAs
+	// Commanded says that the device chooses among several writers, so a reading does not show whether our write holds.
+	Commanded bool
+	// Releases, if set, is the Commanded point whose value a write to this one withdraws. That can set it to anything.
+	Releases *Point
 }
 
 // Unavailable is the value, once, of an optional point that the device has stopped giving.

@@ -31,6 +31,7 @@ type Program struct {
 
 	answerers       []*compiledNode       // the rpc nodes
 	held            map[string]HeldValues // by device
+	commands        map[pointKey]string   // as in Write
 	wanted          map[string]bool       // the values that a lookup or a write may ask for
 	shortestRenewal time.Duration         // of any write, or 0
 }
@@ -110,6 +111,7 @@ func Compile(section conf.Node, site Site, kinds []Kind) *Program {
 	c.scripts = script.NewRunner()
 	defer c.scripts.Close()
 	c.held = site.heldDevices()
+	c.commands = site.commands()
 	c.wanted = map[string]bool{}
 	for i, d := range site.Devices {
 		c.places[d.Name] = i

@@ -70,9 +70,28 @@ func (s Site) heldDevices() (held map[string]HeldValues) {
 // Write describes what becomes of a value that is written to a point.
 type Write struct {
 	ScaledBy string // the point whose value scales this one, if any
+	// Commands is set if the device chooses a point's value among several writers.
+	// It names that point, which is this one or the one that this releases.
+	Commands string
 	// ReadsAs gives what the point then reads, or why the write would be refused.
 	// scale is the value of ScaledBy, or Absent if that is not known.
 	ReadsAs func(v, scale message.Value) (message.Value, error)
+}
+
+// commands returns each Write's Commands that is set, or nil.
+func (s Site) commands() (commands map[pointKey]string) {
+	for _, d := range s.Devices {
+		for i, write := range d.Writes {
+			if write.Commands == "" {
+				continue
+			}
+			if commands == nil {
+				commands = map[pointKey]string{}
+			}
+			commands[pointKey{d.Name, d.Writable[i]}] = write.Commands
+		}
+	}
+	return commands
 }
 
 // write describes a point. Of one that is not described, it is taken that it reads as it is written.

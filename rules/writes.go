@@ -24,19 +24,21 @@ var (
 
 type pointKey struct{ device, point string }
 
-// pointLine is the writes to one point, from all nodes, and what came of the last.
+// pointLine is the writes to one point and its releases, from all nodes, and what came of the last.
 type pointLine struct {
 	waiting []*queuedOrder // the first is under way
 
-	written  message.Value // Absent if the outcome is unknown
-	sent     bool
-	sentAt   int64 // when the last write that may have had an effect ended
-	renewed  int64 // the time of the message behind it
-	refused  message.Value
-	failure  error // of the last try, which was to write refused
-	failedAt int64
-	failures int   // in a row
-	tried    int64 // when the last write began
+	written    message.Value // Absent if the outcome is unknown
+	writtenTo  string        // the point, or one that releases it
+	sent       bool
+	sentAt     int64 // when the last write that may have had an effect ended
+	renewed    int64 // the time of the message behind it
+	refused    message.Value
+	refusedFor string // as writtenTo
+	failure    error  // of the last try, which was to write refused
+	failedAt   int64
+	failures   int   // in a row
+	tried      int64 // when the last write began
 
 	renewing *renewedOrder
 	renewer  *Node // whose timer is set for that, if any, and
@@ -59,6 +61,8 @@ type Order struct {
 	// AnyPoint says that Point came from a template, and may not exist.
 	AnyPoint bool
 	Retry    Retry
+
+	commands string // as in Write
 }
 
 // queuedOrder is an Order that waits for its turn or is under way.
@@ -69,12 +73,13 @@ type queuedOrder struct {
 	renewal  *renewedOrder // set if a timer asks for it, and no message of the chain
 }
 
-func (o *Order) key() pointKey { return pointKey{o.Device, o.Point} }
+func (o *Order) key() pointKey { return pointKey{o.Device, cmp.Or(o.commands, o.Point)} }
 
 // Write is the outcome of a message that sets a point, through the gateway's command path. The writes of all nodes to one
 // point keep their order. A message that is stale or was not converted writes nothing. The node must have called Builder.Writes.
 func (msg *Message) Write(wanted Order) Outcome {
 	w := msg.node.worker
+	wanted.commands = w.running.Load().commands[pointKey{wanted.Device, wanted.Point}]
 	line := w.points[wanted.key()]
 	if line == nil {
 		line = &pointLine{}
@@ -150,7 +155,7 @@ func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped 
 	target := w.devices[o.Device]
 	now := w.clock().Mono
 	renew := o.Renew > 0 && (!line.sent || Elapsed(line.renewed, msg.FreshFrom, o.Renew))
-	justFailed := line.failure != nil && sameSetting(line.refused, o.Value)
+	justFailed := line.failure != nil && line.refusedFor == o.Point && sameSetting(line.refused, o.Value)
 	switch {
 	case o.Always:
 	case !renew && w.alreadySet(line, o, target):
@@ -165,12 +170,21 @@ func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped 
 }
 
 // alreadySet reports whether a point is known to be as the order would leave it.
-// One that rounds, or names its numbers, never reads as what was written.
 func (w *worker) alreadySet(line *pointLine, o *queuedOrder, target *DeviceState) bool {
 	written, polled := line.known(target, o.Point)
 	if held := w.heldValue(o.Device, o.Point); !isAbsent(held) {
 		polled = held
 	}
+	// The reading may be another writer's value, which that can change at any time.
+	if o.commands == o.Point && !w.hasSetting(o, written, message.Value{}) {
+		return false
+	}
+	return w.hasSetting(o, written, polled)
+}
+
+// hasSetting goes by polled, or by written if that is Absent.
+// A point that rounds, or names its numbers, never reads as what was written.
+func (w *worker) hasSetting(o *queuedOrder, written, polled message.Value) bool {
 	current := cmp.Or(polled, written)
 	if !current.Good() || sameSetting(current, o.Value) {
 		return current.Good()
@@ -196,12 +210,15 @@ func (w *worker) alreadySet(line *pointLine, o *queuedOrder, target *DeviceState
 
 // known returns the last value written to the point, and what it has been polled as since. Either may be Absent.
 func (l *pointLine) known(target *DeviceState, point string) (written, polled message.Value) {
+	if l.writtenTo == point {
+		written = l.written
+	}
 	if target == nil {
-		return l.written, polled
+		return written, polled
 	}
 	// A device that has been away may have restarted.
-	if l.sentAt > target.lastOffline {
-		written = l.written
+	if l.sentAt <= target.lastOffline {
+		written = message.Value{}
 	}
 	s := target.polled.Get(point)
 	afterWrite := !l.sent || s.At > l.sentAt
@@ -289,6 +306,7 @@ func (l *pointLine) record(o *queuedOrder, err error, now int64) {
 	l.failure = err
 	if err == nil {
 		l.written = o.Value
+		l.writtenTo = o.Point
 		l.sent = true
 		l.sentAt = now
 		l.renewed = o.msg.FreshFrom
@@ -296,6 +314,7 @@ func (l *pointLine) record(o *queuedOrder, err error, now int64) {
 		return
 	}
 	l.refused = o.Value
+	l.refusedFor = o.Point
 	l.failedAt = now
 	if isNotPermitted(err) {
 		return

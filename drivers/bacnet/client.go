@@ -11,6 +11,7 @@ import (
 
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/internal/hint"
+	"tidegate/internal/link"
 )
 
 // client makes requests with one device's settings. It is safe for concurrent use.
@@ -75,20 +76,9 @@ func (c *client) call(ctx context.Context, to *route, r request) error {
 		if tries == c.Retries || to.isProbe || !isBusy && !isSilence(err) {
 			return err
 		}
-		if isBusy {
-			if err := sleep(ctx, c.Timeout); err != nil {
-				return err
-			}
+		if isBusy && !link.Sleep(ctx, c.Timeout) {
+			return ctx.Err()
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

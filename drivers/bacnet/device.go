@@ -28,10 +28,25 @@ type device struct {
 
 	// mu keeps a value that was read from being reported after a newer one.
 	mu      sync.Mutex
-	version uint64          // counts the changes that no poll has brought
-	changed []uint64        // by slot, the version of the last of them
-	last    []message.Value // by slot, the latest value; Absent after a write
+	version uint64       // counts the changes that no poll has brought
+	states  []pointState // by slot
 	watches map[wire.Object]*watch
+}
+
+// pointState is what is known of a point.
+type pointState struct {
+	last     message.Value // the latest that was reported
+	changed  uint64        // the version of its last change
+	written  bool          // its object may have been written to since last was read
+	notified bool          // last came in a notification
+}
+
+// current is Absent if a write may have changed the value.
+func (p *pointState) current() message.Value {
+	if p.written {
+		return message.Value{}
+	}
+	return p.last
 }
 
 // routedDevice is a device whose settings name a network behind a router.
@@ -56,8 +71,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 		release:    release,
 		refreshing: newTurn(),
 		wake:       make(chan struct{}, 1),
-		changed:    make([]uint64, len(s.fields)),
-		last:       make([]message.Value, len(s.fields)),
+		states:     make([]pointState, len(s.fields)),
 	}
 	if s.Network != 0 && s.URL.Host != "" {
 		return routedDevice{d}
@@ -112,6 +126,9 @@ func (d *device) readInto(ctx context.Context, s *selection, values []message.Va
 
 // refresh reads some points and reports them. Writes and notifications do not wait for it, so it
 // reads again what they change meanwhile. What changes during that too is reported as it was notified, or not at all.
+//
+// Between polls it reports only news. A rule whose write is hidden by a stronger priority
+// would otherwise answer the reading that follows each write with another write, without end.
 func (d *device) refresh(ctx context.Context, s *selection) (*route, error) {
 	if err := d.finder.wait(ctx, d.refreshing); err != nil {
 		return nil, err
@@ -132,14 +149,20 @@ func (d *device) refresh(ctx context.Context, s *selection) (*route, error) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	isNews := false
 	for _, f := range s.fields {
-		if d.changed[f.slot] > began {
-			values[f.slot] = d.last[f.slot]
+		state := &d.states[f.slot]
+		if state.changed > began {
+			values[f.slot] = state.current()
+			continue
 		}
 		d.noticeMissedChange(f, values[f.slot])
-		d.last[f.slot] = values[f.slot]
+		isNews = isNews || state.notified || values[f.slot] != state.last
+		*state = pointState{last: values[f.slot], changed: state.changed}
 	}
-	d.report(values)
+	if isNews || s == d.polled {
+		d.report(values)
+	}
 	return to, nil
 }
 
@@ -148,7 +171,7 @@ func (d *device) changedSince(version uint64, fields []*field) (changed []*field
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, f := range fields {
-		if d.changed[f.slot] > version {
+		if d.states[f.slot].changed > version {
 			changed = append(changed, f)
 		}
 	}
@@ -159,11 +182,11 @@ func (d *device) changedSince(version uint64, fields []*field) (changed []*field
 func (d *device) markChanged(fields []*field) {
 	d.version++
 	for _, f := range fields {
-		d.changed[f.slot] = d.version
+		d.states[f.slot].changed = d.version
 	}
 }
 
-// noteWrite forgets the values of an object that may have been written to. If it is
+// noteWrite distrusts the values of an object that may have been written to. If it is
 // watched it is read, since a small step or a change of priority is not notified.
 func (d *device) noteWrite(object wire.Object) {
 	d.mu.Lock()
@@ -175,8 +198,8 @@ func (d *device) noteWrite(object wire.Object) {
 	d.version++
 	for _, f := range d.fields {
 		if f.ref.Object == object {
-			d.changed[f.slot] = d.version
-			d.last[f.slot] = message.Value{}
+			d.states[f.slot].changed = d.version
+			d.states[f.slot].written = true
 		}
 	}
 }

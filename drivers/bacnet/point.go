@@ -27,19 +27,27 @@ type pointSettings struct {
 	Send     string        `yaml:"send" enum:"telemetry,attribute,never" doc:"An attribute is sent when it changes; never leaves the point out of polls."`
 }
 
+// profile is a device's checked points. It is immutable, and shared by the devices that have the same ones.
+type profile struct {
+	points     []drivers.Point
+	schema     *message.Schema
+	fields     []*field // by slot
+	polled     *selection
+	attributes []string
+}
+
 // field is a checked point.
 type field struct {
-	drivers.Point
-	slot      int
-	ref       wire.Ref // what is read
-	target    wire.Ref // what is written
-	priority  uint32
-	isRelease bool
-	flag      wire.Flags // if set, the point is this flag
-	spoiling  wire.Flags // those that make the value bad
-	isBinary  bool       // its 0 and 1 are off and on
-	number    register.Number
-	numeric   bool // it has settings that only a number can take
+	*drivers.Point
+	slot     int
+	ref      wire.Ref // what is read
+	target   wire.Ref // what is written
+	priority uint32
+	flag     wire.Flags // if set, the point is this flag
+	spoiling wire.Flags // those that make the value bad
+	isBinary bool       // its 0 and 1 are off and on
+	number   register.Number
+	numeric  bool // it has settings that only a number can take
 }
 
 // minimumOnOff is the priority that devices keep for their own minimum on and off times (clause 19.2.3).
@@ -59,14 +67,16 @@ func flagNamed(name string) wire.Flags {
 	return 0
 }
 
-func (s *spec) addPoints(entries []conf.Entry) {
+func newProfile(entries []conf.Entry) *profile {
+	p := &profile{points: make([]drivers.Point, len(entries))}
 	var polled []*field
 	released := map[*field]string{}
 	for slot, e := range entries {
 		settings := pointSettings{Property: wire.PresentValue}
 		decoded := e.Value.Decode(&settings)
 		settings.Declare(e)
-		f := &field{Point: settings.Point, slot: slot}
+		p.points[slot] = settings.Point
+		f := &field{Point: &p.points[slot], slot: slot}
 		if decoded && settings.Releases != "" {
 			checkRelease(e.Value, f)
 			released[f] = settings.Releases
@@ -78,20 +88,21 @@ func (s *spec) addPoints(entries []conf.Entry) {
 			polled = append(polled, f)
 		}
 		if settings.Send == "attribute" {
-			s.attributes = append(s.attributes, f.Name)
+			p.attributes = append(p.attributes, f.Name)
 		}
-		s.fields = append(s.fields, f)
-		s.points = append(s.points, f.Point)
+		p.fields = append(p.fields, f)
 	}
-	s.schema = drivers.Schema(s.points)
-	for _, f := range s.fields {
-		if f.isRelease {
-			s.linkRelease(entries[f.slot].Value.Get("releases"), f, released[f])
+	p.schema = drivers.Schema(p.points)
+	for _, f := range p.fields {
+		if name := released[f]; name != "" {
+			p.linkRelease(entries[f.slot].Value.Get("releases"), f, name)
 		}
 	}
-	s.checkGuards(entries)
-	s.polled = newSelection(polled)
+	p.polled = newSelection(polled)
+	return p
 }
+
+func (f *field) isRelease() bool { return f.Releases != nil }
 
 func (s *pointSettings) check(n conf.Node, f *field) {
 	f.ref = wire.Ref{Object: s.Object, Property: s.Property}
@@ -117,6 +128,7 @@ func (s *pointSettings) check(n conf.Node, f *field) {
 		f.flag = flagNamed(s.Flag)
 		f.ref.Property = wire.StatusFlags
 	}
+	f.Commanded = s.Writable && isPresentValue
 	f.Kind = f.kind(tag)
 	if f.Kind == drivers.Bool || f.Kind == drivers.Number || f.Kind == drivers.Enum {
 		f.ReadsAs = f.readsAs
@@ -162,9 +174,11 @@ func (f *field) kind(tag wire.Tag) drivers.Kind {
 }
 
 func checkRelease(n conf.Node, f *field) {
-	f.isRelease = true
 	f.Kind = drivers.Bool
 	f.ReadsAs = f.readsAs
+	if f.Permissive.LimitsSwitching() {
+		n.Get("permissive").Errorf("give limits on switching to the point that is released; they hold for its release too")
+	}
 	for _, e := range n.Entries() {
 		if !slices.Contains([]string{"releases", "writable", "permissive", "shared", "send"}, e.Name) {
 			e.Key.Errorf("a point with `releases` takes no `%s`; its object and priority are the other point's", e.Name)
@@ -173,35 +187,21 @@ func checkRelease(n conf.Node, f *field) {
 }
 
 // linkRelease makes f read and empty the other point's place in the priority array.
-func (s *spec) linkRelease(n conf.Node, f *field, name string) {
-	slot, ok := s.schema.Slot(name)
+func (p *profile) linkRelease(n conf.Node, f *field, name string) {
+	slot, ok := p.schema.Slot(name)
 	if !ok {
-		n.Unknown("point", name, s.schema.Names)
+		n.Unknown("point", name, p.schema.Names)
 		return
 	}
-	other := s.fields[slot]
-	if other.isRelease || other.priority == 0 || other.target.Property != wire.PresentValue {
+	other := p.fields[slot]
+	if !other.Commanded {
 		n.Errorf("`%s` must be a writable present value, with a `priority`", name)
 		return
 	}
+	f.Releases = other.Point
 	f.target = other.target
 	f.priority = other.priority
 	f.ref = wire.Ref{Object: other.ref.Object, Property: wire.PriorityArray}.At(other.priority)
-}
-
-// checkGuards finds a point through which a permissive could be passed by. A release can switch an output too.
-func (s *spec) checkGuards(entries []conf.Entry) {
-	guarded := map[wire.Ref]string{}
-	for _, f := range s.fields {
-		if f.Permissive != nil {
-			guarded[f.target] = f.Name
-		}
-	}
-	for _, f := range s.fields {
-		if other := guarded[f.target]; other != "" && f.Writable && f.Permissive == nil {
-			entries[f.slot].Value.Errorf("it writes to %v as `%s` does, so it needs a `permissive` too", f.target.Object, other)
-		}
-	}
 }
 
 // selection is some points, and the plan that reads them.
@@ -251,7 +251,7 @@ func (f *field) decode(r, status wire.Result) message.Value {
 	}
 	v := wire.Decode(r.Value, f.ref.IsList())
 	switch {
-	case f.isRelease && (v.Good() || v == wire.NullValue):
+	case f.isRelease() && (v.Good() || v == wire.NullValue):
 		return message.BoolValue(v == wire.NullValue)
 	case !v.Good():
 		return v

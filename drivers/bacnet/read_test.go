@@ -304,5 +304,6 @@ func TestMistakesInSettingsAreNamed(t *testing.T) {
 		point("releases: p, writable: true"):          "must be a writable present value",
 		point("releases: p, priority: 3"):             "takes no `priority`",
 		point(output + ", priority: 8, permissive: {when: 'true'}}, q: {releases: p, writable: true"): "needs a `permissive` too",
+		point(output + ", priority: 8}, q: {releases: p, writable: true, permissive: {min_on: 1m}"):   "to the point that is released",
 	})
 }

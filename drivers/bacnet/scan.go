@@ -301,6 +301,7 @@ func (p properties) asPoint(object wire.Object, taken map[string]bool) string {
 		settings += ", enum: {" + strings.Join(states, ", ") + "}"
 	}
 	f := field{
+		Point:    &drivers.Point{},
 		ref:      wire.Ref{Object: object, Property: wire.PresentValue},
 		spoiling: wire.Fault | wire.OutOfService,
 		isBinary: object.Type().ValueTag() == wire.Enumerated,

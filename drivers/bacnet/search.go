@@ -178,10 +178,12 @@ func (c *client) askAll(ctx context.Context, s *search, targets []netip.AddrPort
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	rest := time.Until(ends)
 	if s.low == s.high {
-		return sleep(ctx, min(wait, twinWait))
+		rest = min(wait, twinWait)
 	}
-	return sleep(ctx, time.Until(ends))
+	link.Sleep(ctx, rest)
+	return ctx.Err()
 }
 
 // register makes the gateway a foreign device for one search. Nothing else needs broadcasts, so there is

@@ -16,7 +16,6 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 )
 
 // Driver is the `bacnet` driver.
@@ -25,7 +24,7 @@ var Driver = drivers.Driver{
 	Settings: settings{},
 	Point:    pointSettings{},
 	Parse:    parse,
-	Check:    checkPorts,
+	Check:    checkDevices,
 	Needs:    needs,
 	Scan:     &scanCommand,
 }
@@ -110,12 +109,8 @@ func (a *access) check() error {
 
 type spec struct {
 	settings
-	poll       time.Duration
-	points     []drivers.Point
-	schema     *message.Schema
-	fields     []*field // by slot
-	polled     *selection
-	attributes []string
+	*profile
+	poll time.Duration
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
@@ -136,14 +131,20 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	case !s.Subscribe && d.Settings.Get("lifetime").Present():
 		d.Settings.Errorf("`lifetime` needs `subscribe: true`")
 	}
-	s.addPoints(d.Points.Entries())
-	if len(d.Points.Entries()) == 0 {
+	type profileKey struct{}
+	s.profile = drivers.Memo(d, profileKey{}, func() *profile { return newProfile(d.Points.Entries()) })
+	if len(s.points) == 0 {
 		d.At.Errorf("a BACnet device needs `points`, or a `profile` that has them; `tidegate scan bacnet://HOST` lists them")
 	}
 	return s
 }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, false }
+
+func checkDevices(devices []drivers.Declared) {
+	checkPorts(devices)
+	checkPermissives(devices)
+}
 
 // checkPorts finds a device that would listen for broadcasts on a port that another has taken for itself.
 func checkPorts(devices []drivers.Declared) {

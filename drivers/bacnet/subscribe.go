@@ -209,15 +209,18 @@ func (d *device) takeChange(from address, c wire.Change) {
 			source = status
 		}
 		v := f.decode(source, status)
+		state := &d.states[f.slot]
+		state.written = false
 		// Each renewal brings a notification, which is no news.
-		if v == d.last[f.slot] {
+		if v == state.last {
 			continue
 		}
 		if values == nil {
 			values = make([]message.Value, len(d.fields))
 		}
 		values[f.slot] = v
-		d.last[f.slot] = v
+		state.last = v
+		state.notified = true
 	}
 	if values != nil {
 		d.report(values)
@@ -253,7 +256,7 @@ func (d *device) readUnsure(ctx context.Context, watches []*watch) {
 // a restart between two polls. Only states show that, since a measurement is notified in steps. The caller holds d.mu.
 func (d *device) noticeMissedChange(f *field, polled message.Value) {
 	w := d.watches[f.ref.Object]
-	last := d.last[f.slot]
+	last := d.states[f.slot].current()
 	isState := f.Kind == drivers.Bool || f.Kind == drivers.Enum
 	if w == nil || !w.accepted || !f.isNotified() || !isState || !last.Good() || !polled.Good() || last == polled {
 		return

@@ -158,6 +158,21 @@ func TestWithRarePollsAnOutageIsNoticedAndEnds(t *testing.T) {
 	})
 }
 
+func TestAWriteThatChangesNothingBringsNoReadingForARuleToAnswer(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		s.node(1).Add(sim.Options{Instance: 1, MaxSubscriptions: 9}).Set("analog-output:1", sim.Real(10))
+		d := s.open(subscribed, damper+", weak: {object: 'analog-output:1', writable: true, priority: 16}", "poll: 24h")
+		wantError(t, d.Write(t.Context(), "p", message.IntValue(99)), nil)
+		d.Start()
+		for range 3 {
+			pass(time.Second)
+			wantError(t, d.Write(t.Context(), "weak", message.IntValue(21)), nil)
+		}
+		pass(time.Second)
+		d.Expect("online", "p=99 auto=false weak=99")
+	})
+}
+
 func TestAWriteThatIsNotNotifiedIsReadBack(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site) {
 		node := s.node(1)

@@ -73,12 +73,17 @@ func outcome(err error) error {
 
 // encodeFor gives v the type of the value that the property has at present.
 func (f *field) encodeFor(present wire.Result, v message.Value) ([]byte, error) {
+	// Some devices would answer that the release has worked, and keep the value.
+	if f.isRelease() && errors.Is(present.Err, wire.ErrUnknownProperty) {
+		return nil, hint.New(fmt.Sprintf("%v has no priorities, so there is nothing to release", f.ref.Object),
+			"it keeps the last value that was written; write the one that it should have")
+	}
 	r := wire.NewReader(present.Value)
 	tag := r.Next().Tag
 	isPlain := present.Err == nil && r.End() == nil
 	if known := f.ref.Object.Type().ValueTag(); tag == wire.Null && f.ref.Property == wire.PresentValue && known != wire.Null {
 		tag = known
-	} else if !isPlain && !f.isRelease {
+	} else if !isPlain && !f.isRelease() {
 		if present.Err != nil {
 			return nil, hint.With(fmt.Errorf("%v cannot be read, so its type is not known: %w", f.ref, present.Err),
 				"check `object` and `property`")
@@ -94,7 +99,7 @@ func (f *field) encodeFor(present wire.Result, v message.Value) ([]byte, error) 
 
 func (f *field) encode(tag wire.Tag, v message.Value) ([]byte, error) {
 	switch {
-	case f.isRelease:
+	case f.isRelease():
 		_, _, err := f.readsAs(v)
 		return wire.Element{Tag: wire.Null}.Append(nil), err
 	case tag == wire.Boolean, f.isBinary && tag == wire.Enumerated:
@@ -136,7 +141,7 @@ func (f *field) encodeNumber(tag wire.Tag, v message.Value) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	typed := f.Point
+	typed := *f.Point
 	typed.ReadsAs = func(message.Value) (_, _ message.Value, _ error) { return held, held, nil }
 	if err := typed.Admit(v); err != nil {
 		return nil, err
@@ -171,7 +176,7 @@ func isPadding(tag wire.Tag, first, second byte) bool {
 
 // readsAs is what can be said of a write without the device.
 func (f *field) readsAs(v message.Value) (read, held message.Value, _ error) {
-	if f.isRelease {
+	if f.isRelease() {
 		if on, _ := register.Bool(v); !on {
 			return v, v, errors.New("the point takes only true, which releases; to take the priority again, write a value")
 		}

@@ -40,6 +40,16 @@ func TestAWriteHoldsItsPriorityUntilItIsReleased(t *testing.T) {
 	})
 }
 
+func TestAnObjectWithNoPrioritiesIsNotReleased(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		device := s.node(1).Add(sim.Options{Instance: 1})
+		device.Set("analog-value:1", sim.Real(10))
+		d := s.open(here, strings.Replace(damper, "output", "value", 1))
+		wantIn(t, fmt.Sprint(d.Write(t.Context(), "auto", message.BoolValue(true))), "analog-value:1 has no priorities")
+		wantEqual(t, "writes", device.Requests(wire.WriteProperty), 0)
+	})
+}
+
 func TestAValueIsWrittenInItsPropertysTypeOrNotAtAll(t *testing.T) {
 	const refused = ""
 	signed := sim.Value{0x31, 0x00}

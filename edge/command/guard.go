@@ -31,7 +31,7 @@ func (u unguarded) Write(_ context.Context, device string, point *drivers.Point,
 }
 
 func (unguarded) Check(_ string, point *drivers.Point, _ message.Value) error {
-	if point.Permissive != nil {
+	if point.Permissive != nil || point.Releases != nil && point.Releases.Permissive != nil {
 		return drivers.ErrNotPermitted
 	}
 	return nil

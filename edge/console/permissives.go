@@ -26,19 +26,20 @@ func (o *offlineDevices) gateFor(ctx context.Context, params any) (*permissive.G
 	env := permissive.Env{Read: readings.read, Now: clock.Now}
 	write, _ := params.(command.WriteParams)
 	point := o.config.Point(write.Device, write.Point)
-	if point == nil || point.Permissive == nil {
+	if point == nil || point.Permissive == nil && point.Releases == nil {
 		return permissive.NewGate(o.config.Permissives, env), nil
 	}
-	limited := point.Permissive.LimitsSwitching()
-	if limited {
+	switched := cmp.Or(point.Releases, point)
+	isSafe := point.Releases == nil && permissive.IsSafe(point, write.Value)
+	if switched.Permissive.LimitsSwitching() {
 		var err error
 		env.Store, err = o.openRecords()
 		// A stop that is always allowed does not wait on the disk.
-		if err != nil && !permissive.IsSafe(point, write.Value) {
+		if err != nil && !isSafe {
 			return nil, err
 		}
 	}
-	if !permissive.IsSafe(point, write.Value) || point.Permissive.MinOn != 0 {
+	if !isSafe || point.Permissive.MinOn != 0 {
 		readings.take(ctx, o, permissive.Inputs(write.Device, point))
 	}
 	return permissive.NewGate(o.config.Permissives, env), nil

@@ -120,7 +120,7 @@ func (c *cycle) mayStart(w *write, now int64) error {
 
 func (c *cycle) mayStop(w *write, now int64) error {
 	least := w.point.Permissive.MinOn
-	if wait := c.startedAt + least.Milliseconds() - now; c.position == on && wait > 0 {
+	if wait := c.startedAt + least.Milliseconds() - now; wait > 0 {
 		return w.refuse("must stay on for %v more, since `min_on` is %v", inSeconds(wait), least)
 	}
 	return nil
@@ -136,17 +136,29 @@ func positionOf(running bool) int {
 // beginSwitch stores a start or stop before it is sent, so that no crash can leave it uncounted.
 func (g *Gate) beginSwitch(a *attempt) {
 	c := g.cycleOf(a.Point, a.point)
-	start := !a.value.is(stopped(a.point))
-	if c.position == positionOf(start) {
+	isStop := a.value.is(stopped(a.point))
+	a.starts = c.position != on && (a.isRelease || !isStop)
+	a.stops = c.position != off && (a.isRelease || isStop)
+	if !a.starts && !a.stops {
 		return
 	}
 	a.cycle = c
-	a.starts = start
 	a.historyBefore = c.history
 	c.saved = g.env.Now()
-	c.switched(start, c.saved.Mono)
-	c.position = unknown
+	a.count()
 	g.env.Store.PutDurably(c.key(), &c.history)
+}
+
+// count notes what the write may have done, at the time that its cycle is saved.
+func (a *attempt) count() {
+	c := a.cycle
+	if a.starts {
+		c.switched(true, c.saved.Mono)
+	}
+	if a.stops {
+		c.switched(false, c.saved.Mono)
+	}
+	c.position = unknown
 }
 
 // endSwitch counts from the end of the write, which may have waited for the bus.
@@ -156,10 +168,9 @@ func (g *Gate) endSwitch(a *attempt, mayHaveEffect, confirmed bool) {
 	c.point = a.point
 	c.saved = g.env.Now()
 	if mayHaveEffect {
-		c.switched(a.starts, c.saved.Mono)
-		c.position = unknown
+		a.count()
 	}
-	if confirmed {
+	if confirmed && !a.isRelease {
 		c.position = positionOf(a.starts)
 	}
 	g.env.Store.Put(c.key(), &c.history)

@@ -82,6 +82,8 @@ type write struct {
 	point *drivers.Point
 	value setting
 	safe  bool
+	// isRelease says that the point's value is withdrawn. What takes its place is not known, so value is Absent.
+	isRelease bool
 	// own stands for the point in its own condition once the write has begun, since it may not have been read since.
 	own message.Value
 }
@@ -101,15 +103,21 @@ func (w *write) refuse(format string, args ...any) error {
 
 // Check returns the error that Write would refuse with at this moment.
 func (g *Gate) Check(device string, point *drivers.Point, value message.Value) error {
-	if point.Permissive == nil {
+	if point.Permissive == nil && point.Releases == nil {
 		return nil
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.check(newWrite(device, point, value))
+	if err := g.check(newWrite(device, point, value)); err != nil || point.Releases == nil {
+		return err
+	}
+	return g.check(newRelease(device, point.Releases))
 }
 
 func (g *Gate) check(w *write) error {
+	if w.isRelease {
+		return g.checkRelease(w)
+	}
 	broken := g.holds(w)
 	if broken != nil && !w.safe {
 		return broken
@@ -126,25 +134,35 @@ func (g *Gate) check(w *write) error {
 	if broken != nil {
 		return nil
 	}
+	if c.position != on && !g.unread[w.Point].isRelease {
+		return nil
+	}
 	return c.mayStop(w, g.env.Now().Mono)
 }
+
+// sender sends a value, as described at Write.
+type sender = func(recheck func() error) error
 
 // Write calls send if the point's permissive allows the value, and notes what comes of it. send must
 // call recheck, unless that is nil, just before the value goes out and before any later repeat of it.
 // A refusal wraps drivers.ErrNotPermitted.
-func (g *Gate) Write(ctx context.Context, device string, point *drivers.Point, value message.Value,
-	send func(recheck func() error) error,
-) error {
+func (g *Gate) Write(ctx context.Context, device string, point *drivers.Point, value message.Value, send sender) error {
+	if point.Releases != nil {
+		send = g.releasing(ctx, newRelease(device, point.Releases), send)
+	}
 	// A variable's value is never behind a write to it, so there is nothing to note.
 	if point.Permissive == nil && (point.Held || !g.site.Load().reads(point.Name)) {
 		return send(nil)
 	}
-	w := newWrite(device, point, value)
-	release, err := g.takeTurn(ctx, w.Point)
+	return g.write(ctx, newWrite(device, point, value), send)
+}
+
+func (g *Gate) write(ctx context.Context, w *write, send sender) error {
+	endTurn, err := g.takeTurn(ctx, w.Point)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer endTurn()
 	attempt, err := g.begin(w)
 	if err != nil {
 		return err
@@ -159,7 +177,7 @@ func (g *Gate) Write(ctx context.Context, device string, point *drivers.Point, v
 }
 
 // takeTurn waits until no other write to the point is under way.
-func (g *Gate) takeTurn(ctx context.Context, at formula.Point) (release func(), _ error) {
+func (g *Gate) takeTurn(ctx context.Context, at formula.Point) (end func(), _ error) {
 	mine := make(chan struct{})
 	for {
 		g.mu.Lock()
@@ -195,6 +213,7 @@ type attempt struct {
 
 	cycle         *cycle // nil unless the write switches a point with limits
 	starts        bool
+	stops         bool // a release may do both
 	historyBefore history
 }
 

@@ -62,6 +62,12 @@ func (s *Site) entryOf(device string) string {
 
 // Inputs lists the devices that must have been read for the gate to judge a write to a point.
 func Inputs(device string, point *drivers.Point) (devices []string) {
+	if point.Releases != nil && point.Releases.Permissive.LimitsSwitching() {
+		devices = Inputs(device, point.Releases)
+	}
+	if point.Permissive == nil {
+		return devices
+	}
 	if point.Permissive.LimitsSwitching() {
 		devices = append(devices, device)
 	}

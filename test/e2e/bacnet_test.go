@@ -82,6 +82,61 @@ func TestTheBACnetExampleReadsWritesAndReleases(t *testing.T) {
 	}
 }
 
+func TestABACnetReleaseKeepsToMinOnWithAndWithoutTheDaemon(t *testing.T) {
+	t.Parallel()
+	node, err := bacnetsim.Listen("127.0.0.1:0")
+	lab.Must(t, err)
+	t.Cleanup(node.Close)
+	ahu := node.Add(bacnetsim.Options{Instance: 1})
+	ahu.Set("binary-output:1", bacnetsim.Enumerated(0))
+	g := lab.NewGateway(t, `
+devices:
+  ahu:
+    bacnet: {url: %q, device: 1}
+    points:
+      fan:  {object: "binary-output:1", writable: true, priority: 10, permissive: {min_on: 1h}}
+      auto: {releases: fan, writable: true}`, node.URL())
+	if out, err := g.CLI("write", "ahu", "fan", "true"); err != nil {
+		t.Fatal(out)
+	}
+	wantRefusal := func() {
+		t.Helper()
+		if out, _ := g.CLI("write", "ahu", "auto", "true"); !strings.Contains(out, `"fan" must stay on`) {
+			t.Errorf("the release gives %s", out)
+		}
+	}
+	wantRefusal()
+	g.Start()
+	wantRefusal()
+	if writes := ahu.Writes(); len(writes) != 1 {
+		t.Errorf("the writes were %q", writes)
+	}
+}
+
+func TestASecondEntryForABACnetDeviceCannotPassAPermissive(t *testing.T) {
+	t.Parallel()
+	for second, isRefused := range map[string]bool{
+		`url: "udp://192.0.2.1:47808", device: 1`:    true,
+		`url: "udp://192.0.2.1"`:                     true,
+		`device: 1`:                                  true,
+		`url: "udp://192.0.2.1", device: 2`:          false,
+		`url: "udp://192.0.2.2", device: 1`:          false,
+		`url: "udp://192.0.2.1", network: 7, mac: 1`: false,
+	} {
+		out, err := lab.NewGateway(t, `
+devices:
+  first:
+    bacnet: {url: "udp://192.0.2.1", device: 1}
+    points: {fan: {object: "binary-output:1", writable: true, priority: 10, permissive: {min_on: 1h}}}
+  second:
+    bacnet: {%s}
+    points: {fan: {object: "binary-output:1", writable: true, priority: 8}}`, second).CLI("check")
+		if (err != nil) != isRefused || strings.Contains(out, "as `fan` of `first` does") != isRefused {
+			t.Errorf("%s: check gives %v: %s", second, err, out)
+		}
+	}
+}
+
 func TestBACnetDevicesThatWouldNeedOnePortTwiceAreRefused(t *testing.T) {
 	t.Parallel()
 	out, err := lab.NewGateway(t, `
