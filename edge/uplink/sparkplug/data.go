@@ -37,8 +37,8 @@ func (n *node) data(batch []*message.Message, maxBytes int) (uplink.Sent, error)
 	}
 	if alarmsChanged {
 		count, list := n.noteAlarms(clock.Now())
-		metrics := count.appendData(nil, count.current, count.unix, false)
-		n.gather(n.self, list.appendData(metrics, list.current, list.unix, false))
+		metrics := count.appendData(nil, count.current, clock.Stamp{Unix: count.unix}, false)
+		n.gather(n.self, list.appendData(metrics, list.current, clock.Stamp{Unix: list.unix}, false))
 	}
 	return sent, nil
 }
@@ -56,7 +56,7 @@ func (n *node) add(m *message.Message, now time.Time) (bytes int, refusal error)
 	} else {
 		record := message.TextValue(string(m.AppendJSON(nil)))
 		events := d.metrics[eventsMetric]
-		metrics = events.appendData(metrics, record, m.Stamp.Unix, !n.advance(events, m.Stamp))
+		metrics = events.appendData(metrics, record, m.Stamp, !n.advance(events, m.Stamp))
 	}
 	n.scratch = metrics
 	if !n.fits(d.dataTopic, len(metrics)) {
@@ -143,7 +143,7 @@ func (n *node) appendReading(b []byte, d *device, m *message.Message) []byte {
 		if live && d.entry == nil {
 			metric.setCurrent(v, m.Stamp.Unix) // the catalog cannot give it for the next birth
 		}
-		b = metric.appendData(b, v, m.Stamp.Unix, !live)
+		b = metric.appendData(b, v, m.Stamp, !live)
 	}
 	return b
 }
@@ -158,7 +158,7 @@ func (n *node) advance(m *metric, read clock.Stamp) bool {
 	return true
 }
 
-func (m *metric) appendData(b []byte, v message.Value, unix int64, historical bool) []byte {
-	e := entry{alias: m.alias, unix: unix, datatype: m.bornAs, historical: historical, value: v}
+func (m *metric) appendData(b []byte, v message.Value, read clock.Stamp, historical bool) []byte {
+	e := entry{alias: m.alias, unix: read.Unix, unsynced: read.Unsynced, datatype: m.bornAs, historical: historical, value: v}
 	return e.appendTo(b)
 }

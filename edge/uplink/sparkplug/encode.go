@@ -33,6 +33,7 @@ const (
 	propertiesKey   protowire.Number = 1
 	propertiesValue protowire.Number = 2
 	propertyType    protowire.Number = 1
+	propertyBool    protowire.Number = 7
 	propertyString  protowire.Number = 8
 )
 
@@ -106,6 +107,7 @@ type entry struct {
 	alias      uint64
 	unit       string
 	unix       int64
+	unsynced   bool // unix is from a clock that was not set
 	datatype   datatype
 	historical bool
 	value      message.Value // null unless it is good
@@ -127,8 +129,8 @@ func (e *entry) appendTo(payload []byte) []byte {
 	if e.historical {
 		b = appendNumber(b, metricHistorical, 1)
 	}
-	if e.unit != "" {
-		b = appendBytes(b, metricProperties, unitProperty(e.unit))
+	if e.unit != "" || e.unsynced {
+		b = appendBytes(b, metricProperties, e.properties())
 	}
 	switch {
 	case !e.value.Good():
@@ -150,10 +152,20 @@ func (e *entry) appendTo(payload []byte) []byte {
 	return protowire.AppendBytes(b[:start-1], slices.Clone(b[start:]))
 }
 
-func unitProperty(unit string) []byte {
-	value := appendNumber(nil, propertyType, uint64(stringType))
-	value = appendText(value, propertyString, unit)
-	return appendBytes(appendText(nil, propertiesKey, "engUnit"), propertiesValue, value)
+func (e *entry) properties() (set []byte) {
+	if e.unit != "" {
+		value := appendNumber(nil, propertyType, uint64(stringType))
+		set = appendProperty(set, "engUnit", appendText(value, propertyString, e.unit))
+	}
+	if e.unsynced {
+		value := appendNumber(nil, propertyType, uint64(boolType))
+		set = appendProperty(set, "ts_unsynced", appendNumber(value, propertyBool, 1))
+	}
+	return set
+}
+
+func appendProperty(set []byte, key string, value []byte) []byte {
+	return appendBytes(appendText(set, propertiesKey, key), propertiesValue, value)
 }
 
 // tag takes one byte, since no field that is sent has a number over 15.

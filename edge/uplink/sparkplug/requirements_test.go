@@ -110,6 +110,14 @@ func TestWhatIsOlderThanTheHostsValueIsHistorical(t *testing.T) {
 	r.expect(ddata+"@temp:Double(historical)=3 seq=4", "operational-behavior-data-publish-dbirth-order")
 }
 
+func TestATimeFromAClockThatWasNotSetIsMarked(t *testing.T) {
+	r, c := born(t, "")
+	m := r.read("temp", message.IntValue(21))
+	m.Stamp.Unsynced = true
+	r.send(c, m)
+	r.expect(ddata + "@temp:Double(unsynced)=21 seq=2")
+}
+
 func TestANewMetricOrTypeIsBornBeforeItsData(t *testing.T) {
 	r, c := born(t, "")
 	r.send(c, r.read("count", message.IntValue(1<<53+1)))

@@ -217,6 +217,8 @@ func (r *rig) showMetric(data []byte, dated func(field) bool) string {
 		case !has:
 		case number == 5:
 			text += "(historical)"
+		case number == 9 && strings.Contains(string(f.data), "ts_unsynced"):
+			text += "(unsynced)"
 		case number == 7:
 			text += "=null"
 		case number == 13:
