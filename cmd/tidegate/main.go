@@ -76,7 +76,7 @@ func newRoot(args []string, process *slots.Process) *cobra.Command {
 	c := &cli{process: process}
 	root := &cobra.Command{
 		Use:          "tidegate",
-		Short:        "An edge gateway for Modbus, serial and GPIO equipment",
+		Short:        "An edge gateway that reads equipment, runs rules on site and delivers the data",
 		Version:      version.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}

@@ -26,8 +26,8 @@ var methods = []Method{
 	{Name: "buffer", Run: bufferStats},
 	{Name: "buffer.replay", Run: replay, Changes: true},
 	{Name: "buffer.discard", Run: discard, Needs: Config, Changes: true},
-	{Name: "history"},
-	{Name: "history.resend", Needs: History, Changes: true},
+	{Name: "history", Section: "history"},
+	{Name: "history.resend", Section: "history", Needs: History, Changes: true},
 	{Name: "reload", Changes: true},
 	{Name: "restart", Changes: true},
 	{Name: "config.get", Needs: Config},
@@ -37,8 +37,8 @@ var methods = []Method{
 	{Name: "config.rollback", Needs: Config, Changes: true},
 	{Name: "credentials.set", Needs: Config, Changes: true, Secret: true},
 	{Name: "credentials.request", Needs: Config, Changes: true},
-	{Name: "update.install", Needs: Update, Changes: true, Secret: true},
-	{Name: "update.cancel", Needs: Update, Changes: true},
+	{Name: "update.install", Section: "update", Needs: Update, Changes: true, Secret: true},
+	{Name: "update.cancel", Section: "update", Needs: Update, Changes: true},
 }
 
 // Method says how the command path treats the requests of one name.
@@ -46,6 +46,7 @@ type Method struct {
 	Name string
 	// Run carries the method out, as a Handler does. If it is nil, the part that owns the method calls Handle while it runs.
 	Run     func(context.Context, *Parts, *Call) (any, error)
+	Section string // of the config, if the method is off without one
 	Scope   Scope
 	Needs   Permission // empty if every caller may use it
 	Changes bool       // it is audited, and runs once for each ID

@@ -84,3 +84,10 @@ func TestATypedWriteIsCheckedAndAudited(t *testing.T) {
 		t.Errorf("the audits are %+v", audits)
 	}
 }
+
+func TestAMethodThatIsOffNamesItsSection(t *testing.T) {
+	response := serve(t, "", &pump{}).Do(t.Context(), Local, Request{Method: "update.cancel"})
+	if e := response.Error; e == nil || e.Code != UnknownMethod || !strings.Contains(e.Message, "no `update` section") {
+		t.Errorf("got %v", e)
+	}
+}

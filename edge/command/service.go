@@ -135,6 +135,9 @@ func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Res
 		return call.fail(err)
 	}
 	handler := s.handler(&call.Request)
+	if handler == nil && method.Section != "" {
+		return call.fail(Errorf(UnknownMethod, "the method `%s` is off, since the config has no `%s` section", method.Name, method.Section))
+	}
 	if handler == nil {
 		suggestion := conf.Suggest(call.Method, s.handledNames())
 		return call.fail(Errorf(UnknownMethod, "unknown method `%.60s`%s", call.Method, suggestion))
