@@ -76,6 +76,7 @@ func (n Node) DecodeKind(into any, what string, kinds []string) (kind Entry, ok 
 	before := n.doc.errorCount
 	found := n.decodeStruct(reflect.ValueOf(into).Elem(), kinds)
 	switch {
+	case !n.mayDecode():
 	case len(found) > 1:
 		found[1].Key.Errorf("a %s cannot be both `%s` and `%s`", what, found[0].Name, found[1].Name)
 	case len(found) == 1:

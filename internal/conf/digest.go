@@ -21,7 +21,7 @@ func (n Node) Digest() Digest {
 
 // appendPlain writes y without its layout. A collection is written as its own
 // digest, so that text is never longer than the widest one needs.
-func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
+func (d *Document) appendPlain(text []byte, y *value) []byte {
 	y = resolve(y)
 	if y.Kind != yaml.ScalarNode {
 		start := len(text)
@@ -32,7 +32,7 @@ func (d *Document) appendPlain(text []byte, y *yaml.Node) []byte {
 		sum := sha256.Sum256(text[start:])
 		return append(append(text[:start], '('), sum[:]...)
 	}
-	tag := y.ShortTag()
+	tag := y.shortTag()
 	value := y.Value
 	if secret, ok := d.secrets[placeOf(y)]; ok {
 		tag = "secret"

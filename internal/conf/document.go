@@ -9,15 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"tidegate/internal/order"
 )
@@ -73,9 +70,9 @@ type Document struct {
 
 	name          string
 	source        []byte
-	root          *yaml.Node
+	root          *value
 	includes      []included
-	includedRoots []*yaml.Node
+	includedRoots []*value
 	memory        allowance
 	errors        map[Problem]bool
 	warnings      map[Problem]bool
@@ -91,43 +88,17 @@ type Document struct {
 
 // place identifies a node, also in another parse of the same text.
 type place struct {
-	line, column int
+	line, column int32
 	kind         yaml.Kind
 }
 
-func placeOf(y *yaml.Node) place { return place{y.Line, y.Column, y.Kind} }
-
-// ReadFile reads a file of at most MaxBytes.
-func ReadFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxBytes>>20)
-	}
-	return data, err
-}
-
-// ReadText is ReadFile for text, which Windows may have saved with a byte order mark or as UTF-16.
-func ReadText(path string) ([]byte, error) {
-	data, err := ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
-	return data, err
-}
+func placeOf(y *value) place { return place{y.Line, y.Column, y.Kind} }
 
 // Parse reads YAML. name labels its problems and anchors its relative paths.
 // A document that does not parse has an error and an empty root.
 func Parse(name string, data []byte) *Document {
 	d := newDocument(name, data)
-	if !d.Root().Reserve(treeBytes(data)) {
-		return d
-	}
-	d.parse()
+	d.parse(d.Root(), pieceBytes)
 	if d.root != nil && !d.Root().Reserve(aliasBytes(d.root)) {
 		d.root = nil
 	}
@@ -150,32 +121,44 @@ func newDocument(name string, data []byte) *Document {
 	}
 }
 
-func (d *Document) parse() {
-	decoder := yaml.NewDecoder(bytes.NewReader(d.source))
+// parse sets the root, taking the memory on behalf of owner, which is told if there is too little.
+func (d *Document) parse(owner Node, pieceBytes int) {
+	p := newParser(owner, d.source)
+	p.takePieces(pieceBytes)
+	loader := p.loader(p.rest, "")
 	for {
 		var file yaml.Node
-		err := decoder.Decode(&file)
+		var top *value
+		var line, column int
 		var syntax *yaml.LoadError
+		err := loader.Load(&file)
+		if errors.As(err, &syntax) {
+			line, column = p.place(syntax.Mark.Line, syntax.Mark.Column)
+		} else if len(file.Content) > 0 {
+			line, column = p.place(file.Line, file.Column)
+			top = p.take(file.Content[0])
+		}
 		switch {
+		case owner.doc.memory.refused:
 		case errors.Is(err, io.EOF):
 			return
-		case errors.As(err, &syntax) && strings.Contains(syntax.Message, "unknown anchor"):
+		case syntax != nil && strings.Contains(syntax.Message, "unknown anchor"):
 			// The name is not repeated, since it may be a password.
-			d.fail(syntax.Mark.Line, syntax.Mark.Column, "this `*` refers to no anchor above it; "+
+			d.fail(line, column, "this `*` refers to no anchor above it; "+
 				"put text that starts with `*` in quotes")
-		case errors.As(err, &syntax):
-			d.fail(syntax.Mark.Line, syntax.Mark.Column, "not valid YAML: "+syntax.Message+syntaxHint(d.source, syntax.Mark.Line))
+		case syntax != nil:
+			d.fail(line, column, "not valid YAML: "+syntax.Message+syntaxHint(d.source, line))
 		case err != nil:
 			d.fail(0, 0, "not valid YAML: "+err.Error())
-		case len(file.Content) == 0 || !(Node{y: file.Content[0]}).Present():
+		case !(Node{y: top}).Present():
 			continue
 		case d.root != nil:
-			d.fail(file.Line, file.Column, "a second YAML document starts here; remove the `---`")
-		case !bounded(file.Content[0], 0, new(maxNodes)):
+			d.fail(line, column, "a second YAML document starts here; remove the `---`")
+		case !bounded(top, 0, new(maxNodes)):
 			d.fail(0, 0, fmt.Sprintf("with its aliases expanded, the file has over %d values or is nested over %d deep",
 				maxNodes, maxDepth))
 		default:
-			d.root = file.Content[0]
+			d.root = top
 			d.findSlips(d.root)
 			continue
 		}
@@ -191,9 +174,17 @@ var (
 
 // syntaxHint names what editors and web pages leave in a file, which cannot be seen there.
 func syntaxHint(data []byte, line int) string {
-	lines := bytes.SplitN(data, []byte("\n"), line+1)
-	for i := min(line, len(lines)); i > 0 && i >= line-1; i-- {
-		switch text := string(lines[i-1]); {
+	var lastTwo [2][]byte // by their numbers, odd or even
+	count := 0
+	for text := range bytes.SplitSeq(data, []byte("\n")) {
+		if count == line {
+			break
+		}
+		count++
+		lastTwo[count%2] = text
+	}
+	for i := count; i > 0 && i >= line-1; i-- {
+		switch text := string(lastTwo[i%2]); {
 		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 			return fmt.Sprintf("; line %d is indented with a tab, so use spaces", i)
 		case strings.Contains(text, "\u00A0"):
@@ -211,13 +202,13 @@ func syntaxHint(data []byte, line int) string {
 	return ""
 }
 
-func bounded(y *yaml.Node, depth int, budget *int) bool {
+func bounded(y *value, depth int, budget *int) bool {
 	y = resolve(y)
 	*budget -= 1 + len(y.Value)/256
 	if *budget < 0 || depth > maxDepth {
 		return false
 	}
-	return !slices.ContainsFunc(y.Content, func(child *yaml.Node) bool { return !bounded(child, depth+1, budget) })
+	return !slices.ContainsFunc(y.Content, func(child *value) bool { return !bounded(child, depth+1, budget) })
 }
 
 var (
@@ -227,9 +218,9 @@ var (
 
 // findSlips finds what YAML would silently take for a tag, such as `!running`, or
 // for a key with no value. It quotes nothing, since that may be a password.
-func (d *Document) findSlips(y *yaml.Node) {
+func (d *Document) findSlips(y *value) {
 	if strings.HasPrefix(y.Tag, "!") && !strings.HasPrefix(y.Tag, "!!") {
-		d.fail(y.Line, y.Column, "put text that starts with `!` in quotes")
+		d.failAt(y, "put text that starts with `!` in quotes")
 	}
 	for i, child := range y.Content {
 		d.findSlips(child)
@@ -237,10 +228,10 @@ func (d *Document) findSlips(y *yaml.Node) {
 			continue
 		}
 		if i > 0 && afterComma.MatchString(child.Value) {
-			d.fail(child.Line, child.Column, "a comma ends a value between { and }; "+
+			d.failAt(child, "a comma ends a value between { and }; "+
 				"write numbers with a decimal point, and put text in quotes")
 		} else if tightColon.MatchString(child.Value) {
-			d.fail(child.Line, child.Column, "put a space after the colon")
+			d.failAt(child, "put a space after the colon")
 		}
 	}
 }
@@ -248,7 +239,7 @@ func (d *Document) findSlips(y *yaml.Node) {
 // Root is the top of the document.
 func (d *Document) Root() Node { return Node{doc: d, y: d.root, at: d.root} }
 
-// Release takes the tree apart, since it needs twenty times the memory of its
+// Release takes the tree apart, since it needs several times the memory of its
 // text and any Node that is kept would hold on to it. Nodes are empty from then on.
 func (d *Document) Release() {
 	left := append(d.includedRoots, d.root)
@@ -261,11 +252,14 @@ func (d *Document) Release() {
 	d.includedRoots = nil
 }
 
-// Fresh parses the document's text again.
-func (d *Document) Fresh() *Document {
+// again parses the document's text once more, for a caller that holds the lock redacting.
+func (d *Document) again() (*Document, error) {
 	fresh := newDocument(d.name, d.source)
-	fresh.parse()
-	return fresh
+	fresh.parse(fresh.Root(), pieceBytes)
+	if fresh.memory.refused {
+		return nil, fresh.Err()
+	}
+	return fresh, nil
 }
 
 // Err returns the errors found so far as Problems, in file order, or nil.
@@ -289,9 +283,18 @@ func (d *Document) fail(line, column int, text string) {
 	d.record(Problem{d.name, line, column, text})
 }
 
+func (d *Document) failAt(v *value, text string) { d.fail(int(v.Line), int(v.Column), text) }
+
 func (d *Document) record(p Problem) {
-	d.errors[p] = true
+	d.add(d.errors, p)
 	d.errorCount++
+}
+
+// add puts a problem in one of the document's sets, while there is the memory to report it.
+func (d *Document) add(set map[Problem]bool, p Problem) {
+	if !set[p] && (Node{doc: d}).Reserve(problemBytes+answerCopies*int64(len(p.File)+len(p.Text))) {
+		set[p] = true
+	}
 }
 
 func (d *Document) path(name string) string {

@@ -22,7 +22,7 @@ type included struct {
 func (n Node) Include() Node {
 	var given string
 	var text File
-	if !n.Decode(&given) || !n.Decode(&text) || !n.Reserve(treeBytes(text)) {
+	if !n.Decode(&given) || !n.Decode(&text) || !n.Reserve(int64(len(text))) {
 		return Node{doc: n.doc, at: n.at}
 	}
 	file := included{given: given, path: n.doc.path(given), source: text, offset: len(n.doc.source) + 2}
@@ -33,7 +33,7 @@ func (n Node) Include() Node {
 	n.doc.includes = append(n.doc.includes, file)
 	delete(n.doc.files, placeOf(n.y)) // its layout is no part of a digest
 
-	parsed := file.parse()
+	parsed := file.parse(n)
 	for problem := range parsed.errors {
 		n.doc.record(problem)
 	}
@@ -60,16 +60,16 @@ func (d *Document) IncludedPaths() (paths []string) {
 	return paths
 }
 
-func (f included) parse() *Document {
+func (f included) parse(owner Node) *Document {
 	d := newDocument(f.path, f.source)
-	d.parse()
+	d.parse(owner, pieceBytes)
 	if d.root != nil {
-		renumber(d.root, f.offset)
+		renumber(d.root, int32(f.offset))
 	}
 	return d
 }
 
-func renumber(y *yaml.Node, offset int) {
+func renumber(y *value, offset int32) {
 	y.Line += offset
 	for _, child := range y.Content {
 		renumber(child, offset)
@@ -91,13 +91,13 @@ func (d *Document) RedactedIncludes() (map[string]string, error) {
 	redacting.Lock()
 	defer redacting.Unlock()
 	files := map[string]string{}
+	answer := newDocument(d.name, nil)
 	for _, f := range d.includes {
-		root := d.redactIncluded(f, map[string]string{})
-		if root == nil {
-			files[f.given] = ""
-			continue
+		root, err := d.redactIncluded(f, map[string]string{})
+		var text []byte
+		if root != nil {
+			text, err = answer.asYAML(root)
 		}
-		text, err := appendYAML(nil, root, "")
 		if err != nil {
 			return nil, err
 		}
@@ -106,32 +106,23 @@ func (d *Document) RedactedIncludes() (map[string]string, error) {
 	return files, nil
 }
 
-// redactIncluded returns a second parse of f without its secrets, which it adds to kept.
-func (d *Document) redactIncluded(f included, kept map[string]string) *yaml.Node {
-	root := f.parse().root
-	if root != nil {
-		r := redactor{doc: d, byKey: map[*yaml.Node]bool{}, kept: kept}
-		r.findByKey(root, "", "")
-		r.replace(root, nil)
-	}
-	return root
+// redactIncluded returns a second parse of f without its secrets, which it adds to kept. It is nil if f is empty.
+func (d *Document) redactIncluded(f included, kept map[string]string) (*value, error) {
+	owner := newDocument(f.path, nil)
+	root := f.parse(owner.Root()).root
+	d.redact(root, kept)
+	return root, owner.Err()
 }
 
 // With returns the mapping n with a key's value replaced by a number, as if that were written in its place.
 func (n Node) With(key string, number int) Node {
-	changed := &yaml.Node{Kind: yaml.MappingNode, Line: n.y.Line, Column: n.y.Column}
+	changed := newCollection(yaml.MappingNode).placedAt(n.y)
 	for _, e := range n.Entries() {
-		value := e.Value.at
+		v := e.Value.at
 		if e.Name == key {
-			value = &yaml.Node{
-				Kind:   yaml.ScalarNode,
-				Tag:    "!!int",
-				Value:  strconv.Itoa(number),
-				Line:   value.Line,
-				Column: value.Column,
-			}
+			v = newValue(form{Kind: yaml.ScalarNode, Tag: "!!int"}, strconv.Itoa(number)).placedAt(v)
 		}
-		changed.Content = append(changed.Content, e.Key.at, value)
+		changed.Content = append(changed.Content, e.Key.at, v)
 	}
 	n.y = changed
 	return n

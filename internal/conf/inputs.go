@@ -5,8 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
 )
 
 // Inputs holds the values of variables and the contents of files, by Reference.Input.
@@ -71,7 +69,7 @@ func (n Node) Variables() []string {
 	return n.doc.appendVariables(nil, n.y)
 }
 
-func (d *Document) appendVariables(values []string, y *yaml.Node) []string {
+func (d *Document) appendVariables(values []string, y *value) []string {
 	y = resolve(y)
 	_, isSecret := d.secrets[placeOf(y)]
 	if !isSecret && strings.Contains(y.Value, "${") {

@@ -1,7 +1,9 @@
 package conf
 
 import (
-	"bytes"
+	"errors"
+	"fmt"
+	"io"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -9,10 +11,16 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// What a value of a document takes, as measured on 64-bit machines.
+// What the parts of a document take, as measured on 64-bit machines.
 const (
-	parsedValueBytes   = 170 // in the YAML library's tree
-	repeatedValueBytes = 40  // in what is decoded, each time that an alias repeats it
+	markBytes          = 200 // in the YAML library, for each character that can start a value or a comment
+	valueBytes         = 24  // in the tree
+	bodyBytes          = 48  // unless an equal scalar has one
+	formBytes          = 150 // with the anchor that is the usual reason for a new one
+	repeatedValueBytes = 40  // in what is decoded, each time that an alias repeats a value
+	problemBytes       = 200 // besides its text
+	// answerCopies is how many times a text is in memory on its way to whoever asked for it.
+	answerCopies = 5
 )
 
 // allowance is the memory that a document may take before the process is past its limit.
@@ -20,22 +28,29 @@ type allowance struct {
 	free     int64
 	reserved int64
 	refused  bool
+	steps    int // of decoding
 }
 
-func newAllowance() allowance {
-	free := freeMemory()
-	// What is counted as live may have become garbage since the last collection.
-	if free < debug.SetMemoryLimit(-1)/4*3 {
-		runtime.GC()
-		free = freeMemory()
+func newAllowance() allowance { return allowance{free: freeMemory(debug.SetMemoryLimit(-1) / 4 * 3)} }
+
+// freeMemory returns the bytes that are left under the runtime's limit. Garbage counts as used while that leaves enough.
+func freeMemory(enough int64) int64 {
+	if free := debug.SetMemoryLimit(-1) - usedMemory(); free >= enough {
+		return free
 	}
-	return allowance{free: free}
+	runtime.GC()
+	return debug.SetMemoryLimit(-1) - usedMemory()
 }
 
-func freeMemory() int64 {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	return debug.SetMemoryLimit(-1) - int64(live[0].Value.Uint64())
+func usedMemory() int64 {
+	used := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(used)
+	return int64(used[0].Value.Uint64() + used[1].Value.Uint64())
+}
+
+func tooLarge(free int64) string {
+	return fmt.Sprintf("too large for the %v of memory that the gateway has free; "+
+		"let like devices share a profile, or raise the service's MemoryMax", Size(max(free, 0)))
 }
 
 // Reserve reports whether the process has room for that many more bytes on
@@ -43,37 +58,93 @@ func freeMemory() int64 {
 func (n Node) Reserve(bytes int64) bool {
 	m := &n.doc.memory
 	m.reserved += bytes
-	if m.reserved > m.free && !m.refused {
-		m.refused = true
-		n.Errorf("this is too large for the %v of memory that the gateway has free; "+
-			"let like devices share a profile, or raise the service's MemoryMax", Size(max(m.free, 0)))
+	if m.reserved > m.free {
+		n.refuse()
 	}
 	return !m.refused
 }
 
-// treeBytes estimates the tree of a text without parsing it. A colon or a
-// comma can stand for two values, a key and what follows it, but usually they do so together.
-func treeBytes(text []byte) int64 {
-	count := func(mark string) int { return bytes.Count(text, []byte(mark)) }
-	values := 2*max(count(":"), count(",")) + count("- ") + count("-\n") + count("[") + 2*count("? ")
-	return int64(values)*parsedValueBytes + int64(len(text))
+// refuse records the document's last problem. What goes wrong from then on only follows from it.
+func (n Node) refuse() {
+	if m := &n.doc.memory; !m.refused {
+		m.refused = true
+		n.doc.errors[n.problem("this is "+tooLarge(m.free))] = true
+		n.doc.errorCount++
+	}
 }
 
-// aliasBytes is what decoding takes for the values that aliases repeat. y has passed bounded.
-func aliasBytes(y *yaml.Node) (bytes int64) {
-	if y.Kind == yaml.AliasNode {
-		return countValues(y) * repeatedValueBytes
+// checkMemory refuses the document if the process is nearly full, whatever was reserved. It
+// catches what no estimate covers. The gap between its two bounds keeps collections rare.
+func (n Node) checkMemory() {
+	limit := debug.SetMemoryLimit(-1)
+	if n.doc.memory.refused || limit-usedMemory() >= limit/8 {
+		return
 	}
-	for _, child := range y.Content {
+	if freeMemory(limit) < limit/4 {
+		n.refuse()
+	}
+}
+
+// mayDecode is called at each step of decoding. Once the document has been refused, every step fails.
+func (n Node) mayDecode() bool {
+	m := &n.doc.memory
+	m.steps++
+	if m.steps%128 == 0 {
+		n.checkMemory()
+	}
+	if m.refused {
+		n.doc.errorCount++
+	}
+	return !m.refused
+}
+
+var errRefused = errors.New("there is no memory for more")
+
+// meteredReader stops the YAML library before its tree of a text outgrows the owner's allowance.
+type meteredReader struct {
+	text  io.Reader
+	owner Node
+	taken int64
+}
+
+func (r *meteredReader) Read(into []byte) (int, error) {
+	count, err := r.text.Read(into)
+	r.taken += 4 * int64(count)
+	for _, c := range into[:count] {
+		switch c {
+		case ':', ',', '[', '{', '-', '?', '#':
+			r.taken += markBytes
+		}
+	}
+	m := &r.owner.doc.memory
+	if r.taken > m.free-m.reserved {
+		r.owner.refuse()
+	}
+	if r.taken > 1<<20 {
+		r.owner.checkMemory()
+	}
+	if m.refused {
+		return 0, errRefused
+	}
+	return count, err
+}
+
+// aliasBytes is what decoding takes for the values that aliases repeat. v has passed bounded.
+func aliasBytes(v *value) (bytes int64) {
+	if v.Kind == yaml.AliasNode {
+		return repeatedBytes(v)
+	}
+	for _, child := range v.Content {
 		bytes += aliasBytes(child)
 	}
 	return bytes
 }
 
-func countValues(y *yaml.Node) int64 {
-	count := int64(1)
-	for _, child := range resolve(y).Content {
-		count += countValues(child)
+func repeatedBytes(v *value) int64 {
+	v = resolve(v)
+	bytes := repeatedValueBytes + 2*int64(len(v.Value))
+	for _, child := range v.Content {
+		bytes += repeatedBytes(child)
 	}
-	return count
+	return bytes
 }

@@ -15,9 +15,9 @@ import (
 // at its parent. Nodes are comparable, and only for use while loading.
 type Node struct {
 	doc *Document
-	y   *yaml.Node // nil if absent
-	at  *yaml.Node // where problems are reported
-	key string     // the key that led here, for messages
+	y   *value // nil if absent
+	at  *value // where problems are reported
+	key string // the key that led here, for messages
 }
 
 // Entry is a key of a mapping, with its value.
@@ -26,20 +26,13 @@ type Entry struct {
 	Key, Value Node
 }
 
-func resolve(y *yaml.Node) *yaml.Node {
-	if y.Kind == yaml.AliasNode {
-		return y.Alias
-	}
-	return y
-}
-
-func (n Node) child(y *yaml.Node, key string) Node {
+func (n Node) child(y *value, key string) Node {
 	return Node{doc: n.doc, y: resolve(y), at: y, key: key}
 }
 
 // Present reports whether n is there and not null.
 func (n Node) Present() bool {
-	return n.y != nil && (n.y.Kind != yaml.ScalarNode || n.y.ShortTag() != "!!null")
+	return n.y != nil && (n.y.Kind != yaml.ScalarNode || n.y.shortTag() != "!!null")
 }
 
 // Blank reports whether n's key has nothing after it, not even `null`.
@@ -70,8 +63,8 @@ func (n Node) problem(text string) Problem {
 	if n.at == nil {
 		return Problem{File: n.doc.name, Text: text}
 	}
-	file, line := n.doc.locate(n.at.Line)
-	return Problem{file, line, n.at.Column, text}
+	file, line := n.doc.locate(int(n.at.Line))
+	return Problem{file, line, int(n.at.Column), text}
 }
 
 // Errorf records a mistake at n. The same one is listed only once.
@@ -81,13 +74,13 @@ func (n Node) Errorf(format string, args ...any) {
 
 // Warnf records something at n that works but is unlikely to be what is wanted.
 func (n Node) Warnf(format string, args ...any) {
-	n.doc.warnings[n.problem("warning: "+fmt.Sprintf(format, args...))] = true
+	n.doc.add(n.doc.warnings, n.problem("warning: "+fmt.Sprintf(format, args...)))
 }
 
 // Demandf records a mistake that a check refuses, but that is no reason to keep a
 // site from running: the daemon starts, and reports it as a fault.
 func (n Node) Demandf(format string, args ...any) {
-	n.doc.demands[n.problem(fmt.Sprintf(format, args...))] = true
+	n.doc.add(n.doc.demands, n.problem(fmt.Sprintf(format, args...)))
 }
 
 // Unknown records that name is not among the known ones, and suggests the nearest.
@@ -170,7 +163,7 @@ func (n Node) entriesIn(room []Entry) []Entry {
 		switch {
 		case key.y.Kind != yaml.ScalarNode:
 			key.expected("a name")
-		case key.y.ShortTag() == "!!merge":
+		case key.y.shortTag() == "!!merge":
 			for _, source := range value.Items() {
 				merged = append(merged, source.Entries()...)
 			}
@@ -239,7 +232,7 @@ func (n Node) Over(base Node, depth int) Node {
 			entries = append(entries, e)
 		}
 	}
-	n.y = &yaml.Node{Kind: yaml.MappingNode, Line: n.y.Line, Column: n.y.Column}
+	n.y = newCollection(yaml.MappingNode).placedAt(n.y)
 	for _, e := range entries {
 		n.y.Content = append(n.y.Content, e.Key.y, e.Value.y)
 	}

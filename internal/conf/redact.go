@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -31,7 +32,11 @@ func isSecretKey(parent, key string) bool {
 
 // LooksSecret reports whether a value is a secret by its name, or is a URL that holds one.
 func LooksSecret(name, value string) bool {
-	return secretName.MatchString(name) || secretInURL.MatchString(value)
+	return secretName.MatchString(name) || holdsSecretURL(value)
+}
+
+func holdsSecretURL(text string) bool {
+	return strings.Contains(text, "://") && secretInURL.MatchString(text)
 }
 
 // Redacted returns a decoded document with placeholders for the secrets that
@@ -39,50 +44,64 @@ func LooksSecret(name, value string) bool {
 func (d *Document) Redacted() ([]byte, error) {
 	redacting.Lock()
 	defer redacting.Unlock()
-	root, _, err := d.redact()
-	if root == nil {
+	fresh, err := d.again()
+	if err != nil || fresh.root == nil {
 		return nil, err
 	}
-	return appendYAML(nil, root, "")
+	d.redact(fresh.root, map[string]string{})
+	root := fresh.root
+	fresh.root = nil // so that the tree can go before the text is joined
+	return fresh.asYAML(root)
+}
+
+// WriteRedacted writes what Redacted returns, and needs no memory for the text.
+func (d *Document) WriteRedacted(w io.Writer) error {
+	redacting.Lock()
+	defer redacting.Unlock()
+	fresh, err := d.again()
+	if err != nil || fresh.root == nil {
+		return err
+	}
+	d.redact(fresh.root, map[string]string{})
+	return writeYAML(w, fresh.root, "")
 }
 
 // Placeholders returns the secret that each placeholder of Redacted stands for.
 func (d *Document) Placeholders() (map[string]string, error) {
 	redacting.Lock()
 	defer redacting.Unlock()
-	_, kept, err := d.redact()
+	fresh, err := d.again()
 	if err != nil {
 		return nil, err
 	}
+	kept := map[string]string{}
+	d.redact(fresh.root, kept)
 	for _, file := range d.includes {
-		d.redactIncluded(file, kept)
+		if _, err := d.redactIncluded(file, kept); err != nil {
+			return nil, err
+		}
 	}
 	return kept, nil
 }
 
-func (d *Document) redact() (root *yaml.Node, kept map[string]string, err error) {
-	fresh := newDocument(d.name, d.source)
-	if !fresh.Root().Reserve(treeBytes(d.source)) {
-		return nil, nil, fresh.Err()
+// redact moves the secrets of a second parse, if it has a root, into kept.
+func (d *Document) redact(root *value, kept map[string]string) {
+	if root != nil {
+		r := redactor{doc: d, byKey: map[*value]bool{}, kept: kept}
+		r.findByKey(root, "", "")
+		r.replace(root, make([]string, 0, maxDepth))
 	}
-	fresh.parse()
-	r := redactor{doc: d, byKey: map[*yaml.Node]bool{}, kept: map[string]string{}}
-	if fresh.root != nil {
-		r.findByKey(fresh.root, "", "")
-		r.replace(fresh.root, nil)
-	}
-	return fresh.root, r.kept, nil
 }
 
 // redactor takes the secrets out of a second parse of doc.
 type redactor struct {
 	doc   *Document
-	byKey map[*yaml.Node]bool
+	byKey map[*value]bool
 	kept  map[string]string
 }
 
 // findByKey follows aliases, since a secret's anchor may lie under any key.
-func (r *redactor) findByKey(y *yaml.Node, parent, key string) {
+func (r *redactor) findByKey(y *value, parent, key string) {
 	y = resolve(y)
 	switch y.Kind {
 	case yaml.ScalarNode:
@@ -95,7 +114,7 @@ func (r *redactor) findByKey(y *yaml.Node, parent, key string) {
 		}
 	case yaml.MappingNode:
 		for pair := range slices.Chunk(y.Content, 2) {
-			if pair[0].ShortTag() == "!!merge" {
+			if pair[0].shortTag() == "!!merge" {
 				r.findByKey(pair[1], parent, key)
 			} else {
 				r.findByKey(pair[1], key, resolve(pair[0]).Value)
@@ -104,20 +123,19 @@ func (r *redactor) findByKey(y *yaml.Node, parent, key string) {
 	}
 }
 
-func (r *redactor) replace(y *yaml.Node, path []string) {
-	y.HeadComment = ""
-	y.LineComment = ""
-	y.FootComment = ""
+func (r *redactor) replace(y *value, path []string) {
 	for i, child := range y.Content {
-		step := strconv.Itoa(i)
+		var step string
 		if y.Kind == yaml.MappingNode {
 			step = y.Content[i&^1].Value
+		} else {
+			step = strconv.Itoa(i)
 		}
 		r.replace(child, append(path, step))
 	}
 
 	text, decoded := r.doc.secrets[placeOf(y)]
-	hidden := decoded || r.byKey[y] || secretInURL.MatchString(y.Value) || Node{y: y}.IsPlaceholder()
+	hidden := decoded || r.byKey[y] || holdsSecretURL(y.Value) || Node{y: y}.IsPlaceholder()
 	if !hidden || isOneVariable(y.Value) {
 		return
 	}
@@ -128,9 +146,7 @@ func (r *redactor) replace(y *yaml.Node, path []string) {
 	if decoded {
 		r.kept[placeholder] = text
 	}
-	y.Tag = "!!str"
-	y.Style = yaml.DoubleQuotedStyle
-	y.Value = placeholder
+	y.body = &body{form: new(quoted(y.Anchor)), Value: placeholder, Content: y.Content}
 }
 
 // unused returns the secret behind a value that was never decoded. One with a

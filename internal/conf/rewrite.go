@@ -26,15 +26,14 @@ func Rewrite(name string, text []byte, edits []Edit) ([]byte, error) {
 	if err := doc.Err(); err != nil {
 		return nil, err
 	}
-	restoreAnchors(root.y, map[string]*yaml.Node{})
-	return appendYAML(nil, root.y, "")
+	restoreAnchors(root.y, map[string]*value{})
+	return doc.asYAML(root.y)
 }
 
-func (e Edit) node() *yaml.Node {
-	list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
-	for _, value := range e.Values {
-		text := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value}
-		list.Content = append(list.Content, text)
+func (e Edit) node() *value {
+	list := newValue(form{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}, "")
+	for _, text := range e.Values {
+		list.Content = append(list.Content, newValue(quoted(""), text))
 	}
 	switch len(e.Values) {
 	case 0:
@@ -46,23 +45,23 @@ func (e Edit) node() *yaml.Node {
 	}
 }
 
-// edited returns a copy of the mapping n with value at path. It returns nil for a nested one that is left empty.
-func (n Node) edited(path []string, value *yaml.Node) *yaml.Node {
+// edited returns a copy of the mapping n with v at path. It returns nil for a nested one that is left empty.
+func (n Node) edited(path []string, v *value) *value {
 	if len(path) > 1 {
-		value = n.Get(path[0]).edited(path[1:], value)
+		v = n.Get(path[0]).edited(path[1:], v)
 	}
 	entries := n.Entries()
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == path[0] }) {
-		key := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: path[0]}
+		key := newValue(form{Kind: yaml.ScalarNode, Tag: "!!str"}, path[0])
 		entries = append(entries, Entry{Name: path[0], Key: n.child(key, "")})
 	}
-	copied := &yaml.Node{Kind: yaml.MappingNode}
+	copied := newCollection(yaml.MappingNode)
 	for _, e := range entries {
 		switch {
 		case e.Name != path[0]:
 			copied.Content = append(copied.Content, e.Key.at, e.Value.at)
-		case value != nil:
-			copied.Content = append(copied.Content, e.Key.at, value)
+		case v != nil:
+			copied.Content = append(copied.Content, e.Key.at, v)
 		}
 	}
 	if len(copied.Content) == 0 && n.key != "" {
@@ -72,7 +71,7 @@ func (n Node) edited(path []string, value *yaml.Node) *yaml.Node {
 }
 
 // restoreAnchors writes a value out at its first alias, if an edit has replaced the place that defined it.
-func restoreAnchors(y *yaml.Node, defined map[string]*yaml.Node) {
+func restoreAnchors(y *value, defined map[string]*value) {
 	if y.Anchor != "" {
 		defined[y.Anchor] = y
 	}
@@ -88,17 +87,16 @@ func restoreAnchors(y *yaml.Node, defined map[string]*yaml.Node) {
 func (d *Document) Excerpt(section, name string) ([]byte, error) {
 	redacting.Lock()
 	defer redacting.Unlock()
-	fresh := newDocument(d.name, d.source)
-	if !fresh.Root().Reserve(treeBytes(d.source)) {
-		return nil, fresh.Err()
+	fresh, err := d.again()
+	if err != nil {
+		return nil, err
 	}
-	fresh.parse()
-	excerpt := &yaml.Node{Kind: yaml.MappingNode}
+	excerpt := newCollection(yaml.MappingNode)
 	for _, e := range fresh.Root().Get(section).Entries() {
 		if e.Name == name {
-			excerpt.Content = []*yaml.Node{e.Key.at, e.Value.at}
+			excerpt.Content = []*value{e.Key.at, e.Value.at}
 		}
 	}
-	restoreAnchors(excerpt, map[string]*yaml.Node{})
-	return appendYAML(nil, excerpt, "")
+	restoreAnchors(excerpt, map[string]*value{})
+	return fresh.asYAML(excerpt)
 }

@@ -39,6 +39,9 @@ func (n Node) text(what string) (text string, ok bool) {
 		n.expected(what)
 		return "", false
 	}
+	if !n.mayDecode() {
+		return "", false
+	}
 	if n.IsPlaceholder() {
 		return n.keptText()
 	}
@@ -160,7 +163,7 @@ func (n Node) literal() (message.Value, bool) {
 		if v, isNumber := readNumber(text); isNumber {
 			return v, true
 		}
-		if n.y.ShortTag() == "!!bool" {
+		if n.y.shortTag() == "!!bool" {
 			return message.BoolValue(strings.EqualFold(text, "true")), true
 		}
 	}
