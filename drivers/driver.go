@@ -62,23 +62,6 @@ type Declared struct {
 	Spec Spec
 }
 
-// Memos lets the devices of one config share what they derive from a profile.
-type Memos map[any]any
-
-// Memo returns what build returned for the first device with the same points and key.
-func Memo[K comparable, V any](d *Declaration, key K, build func() V) V {
-	type memoKey struct {
-		points conf.Node
-		key    K
-	}
-	if v, ok := d.Memos[memoKey{d.Points, key}].(V); ok {
-		return v
-	}
-	v := build()
-	d.Memos[memoKey{d.Points, key}] = v
-	return v
-}
-
 // Spec is a device's checked settings.
 type Spec interface {
 	// Points lists what the device is known to have. more says that its

@@ -31,18 +31,14 @@ var errOnTrial = command.Errorf(command.Busy,
 	"another config is on trial; wait for its verdict, or end it with `config.rollback`")
 
 func (g *Gateway) getConfig(context.Context, *command.Call) (any, error) {
-	running := g.config.Load()
-	text, err := running.Redacted()
+	shown, err := g.config.Load().Show()
 	if err != nil {
-		return nil, err
+		return nil, command.Errorf(command.TooLarge, "the config cannot be sent: %v", err)
 	}
-	files, err := running.RedactedIncludes()
 	return struct {
-		YAML    string            `json:"yaml"`
-		Files   map[string]string `json:"files,omitempty"`
-		Config  string            `json:"config"`
-		Version string            `json:"version"`
-	}{text, files, g.configOrigin(), running.Version()}, err
+		config.Shown
+		Config string `json:"config"`
+	}{shown, g.configOrigin()}, nil
 }
 
 // configParams are the parameters of config.set and config.check.

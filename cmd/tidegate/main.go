@@ -21,6 +21,7 @@ import (
 	"tidegate/internal/inert"
 	"tidegate/internal/manual"
 	"tidegate/internal/secret"
+	"tidegate/internal/systemd"
 	"tidegate/internal/version"
 )
 
@@ -49,6 +50,7 @@ func (c *cli) daemon() (admin.Client, error) {
 }
 
 func main() {
+	systemd.LimitMemory() // before any config is read, so that one too large is refused
 	process := launch(os.Args[1:])
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -24,7 +24,7 @@ func CheckAway(text string) (Away, error) {
 		}
 		return r.Path
 	}
-	c := decode(remoteName, doc, Whole, gatewaySettings{Name: "gateway"})
+	c := decode(remoteName, doc, Whole, gatewaySettings{Name: "gateway"}, inMemory{})
 	away.Problems, _ = errors.AsType[conf.Problems](doc.Err())
 	var err error
 	away.Redacted, err = c.Redacted()

@@ -54,7 +54,7 @@ func (s *Store) checkText(r *remote, change Change) (_ *Candidate, err error) {
 		delete(r.Files, input)
 	}
 
-	c := r.standIn(s.local, s.running.Name, joined(s.stored.Supplied, fresh))
+	c := r.standIn(s.local, s.running, s.running.Name, joined(s.stored.Supplied, fresh))
 	if c.doc.Err() == nil {
 		s.checkIdentity(c, change.Uplink)
 		next.Readdressed = s.checkAddresses(c, change.NewAddress)

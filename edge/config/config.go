@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"tidegate/buffer"
@@ -53,10 +53,10 @@ type Config struct {
 	// RulesDigest is the same for the `rules` section alone.
 	RulesDigest conf.Digest
 
-	givenName string // as the text has it; empty if it has none
-	written   string // like Digest, but blind to the variables and files that the text names
-	blank     bool   // see isBlank
-	version   func() string
+	givenName string                  // as the text has it; empty if it has none
+	written   string                  // like Digest, but blind to the variables and files that the text names
+	blank     bool                    // see isBlank
+	version   *atomic.Pointer[string] // holds nil until it has been worked out
 	scope     Scope
 	doc       *conf.Document
 }
@@ -128,7 +128,7 @@ func ModTime(path string) time.Time {
 
 // Parse is Load for text that would be stored at path.
 func Parse(path string, data []byte, scope Scope) (*Config, error) {
-	return decode(path, conf.Parse(path, data), scope, gatewaySettings{}).result()
+	return decode(path, conf.Parse(path, data), scope, gatewaySettings{}, inMemory{}).result()
 }
 
 func (c *Config) result() (*Config, error) {
@@ -167,9 +167,9 @@ func (c *Config) decodeGateway(section conf.Node, own gatewaySettings) {
 	}
 }
 
-func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *Config {
+func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings, before inMemory) *Config {
 	c := &Config{Path: path, doc: doc, scope: scope, Queue: queue.Limits{High: 10000, Normal: 10000}, Buffer: buffer.Defaults}
-	c.version = sync.OnceValue(c.sumText)
+	c.version = new(atomic.Pointer[string])
 	c.written = fmt.Sprintf("%x", doc.Root().Digest()) // before decoding has read any
 	var f file
 	doc.Root().DecodeBeside(&f, serviceKeys())
@@ -177,7 +177,7 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings) *
 	if scope == GatewayOnly {
 		return c
 	}
-	site := rules.Site{Zone: c.Zone, Devices: c.decodeDevices(decodeProfiles(f.Profiles, f.Include), f.Devices)}
+	site := rules.Site{Zone: c.Zone, Devices: c.decodeDevices(decodeProfiles(f.Profiles, f.Include), f.Devices, before)}
 	if scope == DevicesOnly {
 		return c
 	}

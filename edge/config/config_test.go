@@ -209,14 +209,14 @@ func FuzzParse(f *testing.F) {
 	local := mustParse(f, plant)
 	f.Fuzz(func(t *testing.T, text string) {
 		// As a remote config, the text cannot make the test read a file.
-		standIn := (&remote{Text: text}).standIn(local, "", nil)
+		standIn := (&remote{Text: text}).standIn(local, nil, "", nil)
 		allows := slices.ContainsFunc(standIn.Uplinks, func(u Uplink) bool { return len(u.Allow) > 0 })
 		c, err := standIn.resultUnder(local)
 		if err != nil {
 			return
 		}
 		if section := gatewaySection([]byte(text)); section != nil {
-			alone, err := (&remote{Text: string(section)}).standIn(local, "", nil).resultUnder(local)
+			alone, err := (&remote{Text: string(section)}).standIn(local, nil, "", nil).resultUnder(local)
 			if err == nil && alone.Name != c.Name {
 				t.Fatalf("the gateway is %q, and %q by its section alone", c.Name, alone.Name)
 			}

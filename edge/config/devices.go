@@ -54,13 +54,15 @@ type deviceEntry struct {
 }
 
 // decodeDevices fills c.Devices, and returns what rules need to know of them.
-func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []rules.Device) {
+func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before inMemory) (site []rules.Device) {
 	d := deviceDecoder{
-		profiles: profiles,
-		drivers:  driverNames(),
-		memos:    drivers.Memos{},
-		home:     c.StateDir,
-		declared: map[string][]drivers.Declared{},
+		profiles:  profiles,
+		drivers:   driverNames(),
+		memos:     drivers.Memos{},
+		home:      c.StateDir,
+		declared:  map[string][]drivers.Declared{},
+		twins:     before.twins(),
+		forgotten: map[conf.Node]bool{},
 	}
 	named := map[string]conf.Node{}
 	sizes := deviceSizes{}
@@ -76,6 +78,9 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node) (site []r
 		declared = append(declared, permissive.Declared{Name: e.Name, Spec: device.Spec, Points: e.Points})
 		if device.Spec != nil {
 			c.Devices = append(c.Devices, device)
+		}
+		if t, same := d.twinOf(e.Name, device.Digest); same && t.running {
+			continue // it has its memory
 		}
 		if !e.Key.Reserve(sizes.of(device.Spec)) {
 			break
@@ -103,6 +108,9 @@ type deviceDecoder struct {
 	memos    drivers.Memos
 	home     string
 	declared map[string][]drivers.Declared // by driver
+
+	twins     map[string]twin
+	forgotten map[conf.Node]bool // by points
 }
 
 // entries yields one entry for each device.
@@ -164,16 +172,8 @@ func (e deviceEntry) eachUnit() (entries []deviceEntry) {
 
 func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	e.CheckName("device")
-	seen := rules.Device{
-		Name:    e.Name,
-		Profile: e.Profile,
-		Poll:    e.Poll,
-		Chain:   e.Chain,
-		ChainAt: e.Value.Get("chain"),
-		More:    true,
-	}
 	if e.driver == nil {
-		return Device{}, seen
+		return Device{}, e.describe(rules.Device{More: true})
 	}
 	declaration := &drivers.Declaration{
 		Name:      e.Name,
@@ -190,13 +190,7 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	}
 	spec := e.driver.Parse(declaration)
 	if spec == nil {
-		return Device{}, seen
-	}
-	d.declared[e.driver.Name] = append(d.declared[e.driver.Name], drivers.Declared{Declaration: declaration, Spec: spec})
-	describePoints(&seen, spec)
-	seen.Poll = declaration.Poll
-	if held, ok := spec.(drivers.Held); ok {
-		seen.Held = held.Value
+		return Device{}, e.describe(rules.Device{More: true})
 	}
 
 	type digestKey struct{}
@@ -204,8 +198,24 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 		return digest(e.Points.Digest(), digestOfVariables(e.Points))
 	})
 	settings := digest(e.settings.Digest(), digestOfVariables(e.settings))
+	sum := digest(e.driver.Name, e.Poll, declaration.PollGiven, e.Priority, e.Sleeps, settings, points)
+
+	var seen rules.Device
+	if t, same := d.twinOf(e.Name, sum); same {
+		d.forget(declaration)
+		spec = t.Spec
+		seen = t.described()
+	} else {
+		describePoints(&seen, spec)
+	}
+	d.declared[e.driver.Name] = append(d.declared[e.driver.Name], drivers.Declared{Declaration: declaration, Spec: spec})
+	seen = e.describe(seen)
+	seen.Poll = declaration.Poll
 	seen.Meaning = declaration.Meaning
-	seen.Digest = digest(e.driver.Name, e.Poll, declaration.PollGiven, e.Priority, e.Sleeps, settings, points)
+	seen.Digest = sum
+	if held, ok := spec.(drivers.Held); ok {
+		seen.Held = held.Value
+	}
 	return Device{
 		Name:    e.Name,
 		Profile: e.Profile,
@@ -218,15 +228,28 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	}, seen
 }
 
+// describe adds what the entry itself says to what rules know of a device.
+func (e deviceEntry) describe(seen rules.Device) rules.Device {
+	seen.Name = e.Name
+	seen.Profile = e.Profile
+	seen.Poll = e.Poll
+	seen.Chain = e.Chain
+	seen.ChainAt = e.Value.Get("chain")
+	return seen
+}
+
 // describePoints tells rules what the device has.
 func describePoints(seen *rules.Device, spec drivers.Spec) {
 	var points []drivers.Point
 	points, seen.More = spec.Points()
-	seen.Enums = map[string][]string{}
+	seen.Points = slices.Grow(seen.Points, len(points))
 	for i := range points {
 		p := &points[i]
 		seen.Points = append(seen.Points, p.Name)
 		if p.Names != nil {
+			if seen.Enums == nil {
+				seen.Enums = map[string][]string{}
+			}
 			seen.Enums[p.Name] = p.Names
 		}
 		if p.Period != 0 {

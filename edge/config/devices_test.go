@@ -128,7 +128,7 @@ func TestAnIncludedFileIsShownWithoutItsSecretsAndCanBeSetAgain(t *testing.T) {
 	profile := `profiles: {meter: {mqtt: {url: "mqtt://192.0.2.9", topic: t, username: u, password: swordfish}}} # was hunter2`
 	s := newSite(t, "tidegate.yaml", includingConfig, "meter.yaml", profile)
 	before := s.running.Devices[0].Digest
-	files, err := s.running.RedactedIncludes()
+	files, err := s.running.doc.RedactedIncludes()
 	s.must(err)
 	shown := files["meter.yaml"]
 	if !strings.Contains(shown, "topic") || strings.Contains(shown, "swordfish") || strings.Contains(shown, "hunter2") {

@@ -39,7 +39,7 @@ func (s *Store) goBackRemote() {
 
 // withRunningLogins returns nil if r cannot be used.
 func (s *Store) withRunningLogins(r *remote) *remote {
-	c, err := r.standIn(s.local, s.running.Name, s.stored.Supplied).resultUnder(s.local)
+	c, err := r.standIn(s.local, nil, s.running.Name, s.stored.Supplied).resultUnder(s.local)
 	if err != nil {
 		return nil
 	}
@@ -80,6 +80,10 @@ func (s *Store) goBackLocal(copies *good, dying error) bool {
 
 // withLocalIdentity returns an earlier local config with the name, permissions and credentials of the present one.
 func (s *Store) withLocalIdentity(earlier localCopy) (*Config, error) {
+	earlier, err := earlier.withLarge(s.local.StateDir)
+	if err != nil {
+		return nil, err
+	}
 	credentials, _ := s.local.inputsByKind()
 	inputs := conf.Inputs{}
 	maps.Copy(inputs, earlier.Inputs)

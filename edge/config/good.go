@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"os"
@@ -32,6 +33,8 @@ type good struct {
 type localCopy struct {
 	Text   []byte      `json:"text"`
 	Inputs conf.Inputs `json:"inputs,omitempty"`
+	// Large holds the sums of those of the above that are in files of their own.
+	Large map[string]string `json:"large,omitempty"`
 	// Behaviour is equal for copies that differ only in layout and credentials' files and variables.
 	Behaviour string `json:"behaviour"`
 	// Remote was in force over it when it was replaced.
@@ -56,11 +59,22 @@ func (g good) rejects(text []byte) bool { return g.Rejected != nil && g.Rejected
 
 // neverSaw reports whether no start has got as far as a verdict on the file's text.
 func (g good) neverSaw(text []byte) bool {
-	return g.Latest != nil && !bytes.Equal(text, g.Latest.Text) && sumOf(text) != g.Unused
+	if g.Latest == nil {
+		return false
+	}
+	sum := sumOf(text)
+	return sum != cmp.Or(g.Latest.Large[ownText], sumOf(g.Latest.Text)) && sum != g.Unused
 }
 
 // save writes nothing if nothing has changed, as at most starts.
 func (g good) save(dir string) error {
+	if g.Latest != nil {
+		latest, err := g.Latest.withoutLarge(dir)
+		if err != nil {
+			return err
+		}
+		g.Latest = &latest
+	}
 	data, err := json.Marshal(g)
 	if err != nil {
 		return err
@@ -69,7 +83,13 @@ func (g good) save(dir string) error {
 	if state.Dir(dir).Load(goodDocument, &old) == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	return state.Dir(dir).Save(goodDocument, json.RawMessage(data))
+	if err := state.WriteFile(state.Dir(dir).Path(goodDocument), data); err != nil {
+		return err
+	}
+	if g.Latest != nil {
+		removeLargeExcept(dir, append(g.Earlier, *g.Latest))
+	}
+	return nil
 }
 
 func copyOf(local *Config) *localCopy {
@@ -111,8 +131,12 @@ func (g *good) add(local *Config, over *remote) {
 }
 
 // parse checks the copy as if it were the file at path.
-func (l *localCopy) parse(path, stateDir string) (*Config, error) {
+func (l localCopy) parse(path, stateDir string) (*Config, error) {
+	l, err := l.withLarge(stateDir)
+	if err != nil {
+		return nil, err
+	}
 	doc := conf.Parse(path, l.Text)
 	doc.Given = l.Inputs
-	return decode(path, doc, Whole, gatewaySettings{StateDir: conf.Path(stateDir)}).result()
+	return decode(path, doc, Whole, gatewaySettings{StateDir: conf.Path(stateDir)}, inMemory{}).result()
 }

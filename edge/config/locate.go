@@ -81,7 +81,7 @@ func readGatewaySection(path string) (*Config, error) {
 	if doc.Err() != nil && !bytes.Contains(text, []byte("state_dir")) {
 		doc = conf.Parse(path, nil) // however it is mended, it has the default
 	}
-	return decode(path, doc, GatewayOnly, gatewaySettings{}).result()
+	return decode(path, doc, GatewayOnly, gatewaySettings{}, inMemory{}).result()
 }
 
 // gatewaySection returns the lines from a top-level `gateway:` to the next

@@ -65,6 +65,3 @@ func (s *Store) IncludeTimes() map[string]time.Time {
 	}
 	return times
 }
-
-// RedactedIncludes is Redacted for each file under `include`, by the name that it has there.
-func (c *Config) RedactedIncludes() (map[string]string, error) { return c.doc.RedactedIncludes() }

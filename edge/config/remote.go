@@ -60,16 +60,21 @@ func (s stored) save(dir string) error {
 
 // standIn decodes a config that runs in place of the local file. It has the
 // given name, and the local file's state directory and permissions, and may
-// read only what that reads or what was supplied. Call result on it.
-func (r *remote) standIn(local *Config, name string, supplied supplies) *Config {
+// read only what that reads or what was supplied. Call result on it. running may be nil.
+func (r *remote) standIn(local, running *Config, name string, supplied supplies) *Config {
 	supplied = joined(supplied, r.Files).current(local)
-	doc := conf.Parse(local.Path, []byte(r.Text))
+	text := local.doc.Source() // which new credentials leave as it is, so that it need not be held twice
+	if r.Text != string(text) {
+		text = []byte(r.Text)
+	}
+	doc := conf.Parse(local.Path, text)
 	doc.Kept = r.Secrets
 	doc.Permit = func(r conf.Reference) bool { return local.doc.Names(r) || supplied.permit(r) }
 	doc.Given = maps.Clone(local.doc.Inputs())
 	maps.Copy(doc.Given, supplied.inputs())
 
-	c := decode(local.Path, doc, local.scope, gatewaySettings{Name: name, StateDir: conf.Path(local.StateDir)})
+	own := gatewaySettings{Name: name, StateDir: conf.Path(local.StateDir)}
+	c := decode(local.Path, doc, local.scope, own, inMemory{running: running, local: local})
 	if absolute(c.StateDir) != absolute(local.StateDir) {
 		doc.Root().Get("gateway").Errorf("a remote config cannot change `state_dir`")
 	}
@@ -109,11 +114,11 @@ func relabel(problems conf.Problems, localPath string) {
 var errEdited = errors.New("the local file has been edited")
 
 // acceptedUnder returns the remote config, or why it no longer stands in for the local one.
-func (s stored) acceptedUnder(local *Config, name string) (*Config, error) {
+func (s stored) acceptedUnder(local, running *Config, name string) (*Config, error) {
 	if s.Over != local.written {
 		return nil, errEdited
 	}
-	return s.Accepted.standIn(local, name, s.Supplied).resultUnder(local)
+	return s.Accepted.standIn(local, running, name, s.Supplied).resultUnder(local)
 }
 
 // localText returns the local file with the logins that are in force over it.
@@ -123,7 +128,7 @@ func (s stored) localText(local *Config) (*remote, error) {
 }
 
 // renewed returns the local config with the name and credentials that are in force over it.
-func (s stored) renewed(local *Config, name string) (*Config, error) {
+func (s stored) renewed(local, running *Config, name string) (*Config, error) {
 	if name == local.Name && len(s.Supplied) == 0 && len(s.Logins) == 0 {
 		return local, nil
 	}
@@ -131,7 +136,7 @@ func (s stored) renewed(local *Config, name string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := r.standIn(local, name, s.Supplied).resultUnder(local)
+	c, err := r.standIn(local, running, name, s.Supplied).resultUnder(local)
 	if err != nil {
 		return nil, err
 	}
@@ -144,11 +149,11 @@ func InForce(local *Config) (c *Config, isRemote bool) {
 	s, _ := loadStored(local.StateDir)
 	name := loadGood(local.StateDir, local.Path).Name.or(local)
 	if s.Accepted != nil {
-		if c, err := s.acceptedUnder(local, name); err == nil {
+		if c, err := s.acceptedUnder(local, nil, name); err == nil {
 			return c, true
 		}
 	}
-	if c, err := s.renewed(local, name); err == nil {
+	if c, err := s.renewed(local, nil, name); err == nil {
 		return c, false
 	}
 	return local, false

@@ -5,8 +5,8 @@ import "tidegate/drivers"
 // What a running device takes, as measured with Modbus on 64-bit machines.
 const (
 	deviceBytes = 12 << 10
-	pointBytes  = 64  // for its readings, on each device
-	layoutBytes = 380 // for a point's settings, which devices of one profile share
+	pointBytes  = 120 // for its readings and what rules know of it, on each device
+	layoutBytes = 440 // for a point's settings, which devices of one profile share
 )
 
 // deviceSizes estimates the memory of devices. It holds the lists of points that it has seen.

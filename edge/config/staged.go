@@ -10,5 +10,5 @@ func ParseStaged(path string, data []byte, before func(conf.Reference)) (*Config
 		before(r)
 		return true
 	}
-	return decode(path, doc, Whole, gatewaySettings{}).result()
+	return decode(path, doc, Whole, gatewaySettings{}, inMemory{}).result()
 }

@@ -1,10 +1,13 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/state"
@@ -127,7 +130,7 @@ func (s *Store) openFile(path string, text []byte, copies good) error {
 	if err != nil {
 		return err
 	}
-	if local.blank && copies.Latest != nil && !isBlank(conf.Parse(path, copies.Latest.Text).Root()) {
+	if local.blank && copies.Latest != nil && !copies.Latest.isBlank(path) {
 		return blankError(path)
 	}
 	s.lock, err = state.Lock(local.StateDir)
@@ -141,6 +144,10 @@ func (s *Store) openFile(path string, text []byte, copies good) error {
 // isBlank reports whether a config holds nothing, as a failed copy leaves it, or no more than the starter does.
 func isBlank(root conf.Node) bool {
 	return !root.Present() || root.IsMapping() && len(root.Entries()) == 1 && root.Get("history").Present()
+}
+
+func (l localCopy) isBlank(path string) bool {
+	return l.Large[ownText] == "" && isBlank(conf.Parse(path, l.Text).Root())
 }
 
 func blankError(path string) error {
@@ -192,7 +199,7 @@ func (s *Store) migrate() {
 	if s.stored.Over != s.local.written {
 		return
 	}
-	c := s.stored.Accepted.standIn(s.local, "", nil)
+	c := s.stored.Accepted.standIn(s.local, nil, "", nil)
 	s.name = s.name.after(s.local, c.Name)
 	s.stored.Logins = changedLogins(s.local, c)
 }
@@ -215,7 +222,7 @@ func (s *Store) choose() {
 
 func (s *Store) chooseNamed(name string) *Config {
 	if s.stored.Accepted != nil {
-		c, err := s.stored.acceptedUnder(s.local, name)
+		c, err := s.stored.acceptedUnder(s.local, s.running, name)
 		if err == nil {
 			return c
 		}
@@ -223,7 +230,7 @@ func (s *Store) chooseNamed(name string) *Config {
 		s.stored.Accepted = nil
 		s.stored.Earlier = nil
 	}
-	c, err := s.stored.renewed(s.local, name)
+	c, err := s.stored.renewed(s.local, s.running, name)
 	if err != nil {
 		s.notify(Discarded,
 			"the credentials that came from the cloud do not fit the local file, and are not in use: "+err.Error())
@@ -284,7 +291,13 @@ func (s *Store) Close() error { return s.lock.Close() }
 
 // ReadFile checks the local file for a reload.
 func (s *Store) ReadFile() (*Config, error) {
-	local, err := Load(s.local.Path, Whole)
+	path := s.local.Path
+	text, err := conf.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	before := inMemory{running: s.running, local: s.local}
+	local, err := decode(path, conf.Parse(path, text), Whole, gatewaySettings{}, before).result()
 	if err == nil && local.blank && !s.local.blank {
 		return nil, blankError(local.Path)
 	}
@@ -316,6 +329,10 @@ func Fingerprint(path string) string {
 	if isPipe(path) {
 		return ""
 	}
-	text, _ := conf.ReadFile(path)
-	return sumOf(text)
+	sum := sha256.New()
+	if file, err := os.Open(path); err == nil {
+		defer file.Close()
+		_, _ = io.CopyN(sum, file, conf.MaxBytes)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -100,9 +100,9 @@ func CheckInForce(path string) error {
 	}
 	name := loadGood(local.StateDir, local.Path).Name.or(local)
 	if s.Accepted != nil {
-		_, err = s.acceptedUnder(local, name)
+		_, err = s.acceptedUnder(local, nil, name)
 		return err
 	}
-	_, err = s.renewed(local, name)
+	_, err = s.renewed(local, nil, name)
 	return err
 }

@@ -13,25 +13,21 @@ import (
 	"tidegate/test/lab"
 )
 
+// largeConfigs have 10,000 and 100,000 points, in three shapes.
+var largeConfigs = []load{
+	{100, 100, time.Hour, mixed},
+	{1000, 100, time.Hour, mixed},
+	{2000, 5, time.Hour, integers},
+	{20000, 5, time.Hour, integers},
+	{1, 10000, time.Hour, integers},
+	{10, 10000, time.Hour, integers},
+}
+
 // BenchmarkCommandLine times whole commands on configs in which every point is written out.
 func BenchmarkCommandLine(b *testing.B) {
-	for _, l := range []load{
-		{100, 100, time.Hour, mixed},
-		{1000, 100, time.Hour, mixed},
-		{2000, 5, time.Hour, integers},
-		{20000, 5, time.Hour, integers},
-		{1, 10000, time.Hour, integers},
-		{10, 10000, time.Hour, integers},
-	} {
+	for _, l := range largeConfigs {
 		b.Run(fmt.Sprintf("%dx%d", l.devices, l.points), func(b *testing.B) {
-			var config strings.Builder
-			addresses := l.serve(b).addresses
-			points := l.pointsYAML()
-			for i := range l.devices {
-				fmt.Fprintf(&config, "  d%d:\n    poll: %v\n    modbus: {url: \"tcp://%s\", unit: %d}\n%s",
-					i, l.poll, addresses[i], 1+i/200, points)
-			}
-			g := lab.NewGateway(b, "devices:\n%s", config.String())
+			g := lab.NewGateway(b, "%s", l.writtenOut(l.serve(b).addresses))
 			point, _, _ := l.shape(0)
 			timeCommand(b, g, "check")
 			timeStart(b, g)

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestAnUnchangedDeviceIsInMemoryOnceAndIsStillChecked(t *testing.T) {
+	s := newSite(t)
+	first := s.Running().Devices[0].Spec
+	s.edit("devices:\n", "devices:\n  copy: {modbus: {url: \"tcp://192.0.2.1\"}, points: {temp: {holding: 0}}}\n")
+	if s.Running().DeviceSpec("boiler") != first {
+		t.Error("the unchanged device has a second Spec")
+	}
+	if w := s.Running().Warnings; len(w) != 1 || !strings.Contains(w[0].Text, "same addresses") || w[0].Line != 4 {
+		t.Errorf("the unchanged device was not compared with the new one: %v", w)
+	}
+	if boiler, _ := s.Running().Rules.Device("boiler"); fmt.Sprint(boiler.Points) != "[temp]" {
+		t.Errorf("rules know the points %v", boiler.Points)
+	}
+	s.edit("temp:", "flow:")
+	if s.Running().Point("boiler", "flow") == nil {
+		t.Error("the changed device has its old points")
+	}
+}
+
+func TestLargeCopiesHaveFilesOfTheirOwn(t *testing.T) {
+	padding := "# " + strings.Repeat("x", maxInline) + "\n"
+	s := newSite(t,
+		"tidegate.yaml", siteConfig+"include: [more.yaml]\nqueue: {high: 100}\n"+padding,
+		"more.yaml", "profiles: {spare: {poll: 7s}}\n"+padding)
+	for high := 100; high < 105; high++ {
+		s.edit(fmt.Sprint("high: ", high), fmt.Sprint("high: ", high+1))
+	}
+	files, _ := filepath.Glob(s.path("state/good-config.d/*"))
+	list, err := os.Stat(s.path("state/good-config.json"))
+	s.must(err)
+	if want := 1 + maxEarlier + 1; len(files) != want || list.Size() > maxInline {
+		t.Errorf("%d files in place of %d, and a list of %d bytes", len(files), want, list.Size())
+	}
+
+	s.start(errDying)
+	if got := s.Running().Queue.High; got != 104 {
+		t.Errorf("going back gave the config with %d", got)
+	}
+	s.write("tidegate.yaml", "devices: [")
+	s.write("more.yaml", "profiles: [")
+	s.start(nil)
+	if got := s.Running().Queue.High; got != 104 || s.Fault() == nil {
+		t.Errorf("the last good config has %d, and the fault is %v", got, s.Fault())
+	}
+
+	for _, file := range files {
+		s.must(os.WriteFile(file, []byte("{}"), 0o600))
+	}
+	latest := loadGood(s.path("state"), s.path("tidegate.yaml")).Latest
+	if _, err := latest.parse(s.path("tidegate.yaml"), s.path("state")); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("a damaged copy gave %v", err)
+	}
+}
