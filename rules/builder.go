@@ -82,7 +82,10 @@ func (b *Builder) HasFor() bool { return b.selection != nil }
 func (b *Builder) Links(relation string) bool { return b.settings.Next.Get(relation).Present() }
 
 // MayMake is Makes for a name that the node chooses itself, such as a mark beside its result.
-func (b *Builder) MayMake(name string) { b.uses = append(b.uses, use{name: name, makes: true}) }
+func (b *Builder) MayMake(name string) {
+	b.uses = append(b.uses, use{name: name, makes: true})
+	b.results = append(b.results, name)
+}
 
 // LooksUp declares that the node calls Node.Latest for a point: of the device named, or of the message's if that is nil.
 func (b *Builder) LooksUp(at conf.Node, device *string, point string) {

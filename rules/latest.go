@@ -45,6 +45,29 @@ func (e *Engine) newValues(d *DeviceState, first *message.Message) *latest.Value
 	return latest.New(first.Schema, e.budget)
 }
 
+// withdrawResults makes the values bad that only the retired nodes made, since nothing would ever replace them.
+func (e *Engine) withdrawResults(retired map[string]*Node, p *Program) {
+	ended := map[string]bool{}
+	for _, node := range retired {
+		for _, name := range node.results {
+			ended[name] = true
+		}
+	}
+	for _, node := range p.nodes {
+		for _, name := range node.results {
+			delete(ended, name)
+		}
+	}
+	for name := range ended {
+		gone := message.Field{Name: name, Value: message.BadValue("its rule has been removed")}
+		for _, d := range e.devices {
+			if d.made.Get(name).Value.Good() {
+				d.made.Put(message.NewEvent(message.Telemetry, d.name, message.Normal, gone), e.now.Mono, nil)
+			}
+		}
+	}
+}
+
 func (e *Engine) forgetValues(d *DeviceState) {
 	e.made.Delete(d.name)
 	d.polled.Clear()

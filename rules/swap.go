@@ -72,6 +72,7 @@ func (w *worker) swap(p *Program) {
 	}
 	w.stopCoroutines()
 	w.placeDevices(r)
+	w.withdrawResults(leaving, p)
 	w.forgetOrphans()
 	w.restoreAttributes()
 	for _, node := range r.instances {
