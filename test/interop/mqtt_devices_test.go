@@ -3,15 +3,11 @@
 package interop
 
 import (
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"tidegate/test/lab"
@@ -113,27 +109,6 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%[1]s"}}}
 	}
 	publish("")
 	cloud.Await("the level to end", func(r lab.Record) bool { return r.Errors["level"] != "" })
-}
-
-// inOwnNetwork runs the test again in a new network namespace, where it may drop
-// packets. It reports whether this is that second run.
-func inOwnNetwork(t *testing.T) bool {
-	const outerVariable = "TIDEGATE_OUTER_NETWORK"
-	network, err := os.Readlink("/proc/self/ns/net")
-	lab.Must(t, err)
-	if outer := os.Getenv(outerVariable); outer != "" && outer != network {
-		return true
-	}
-	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), outerVariable+"="+network, "TIDEGATE_BIN="+filepath.Dir(lab.Build(t, "tidegate")))
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	output, err := cmd.CombinedOutput()
-	if errors.Is(err, syscall.EPERM) {
-		t.Skip("a network namespace needs root")
-	} else if err != nil {
-		t.Fatalf("%v:\n%s", err, output)
-	}
-	return false
 }
 
 func TestAWriteWhosePacketsAreLostNeverLandsLater(t *testing.T) {

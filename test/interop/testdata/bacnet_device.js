@@ -30,7 +30,8 @@ addValue(Type.ANALOG_INPUT, 1, "Supply", typed(Tag.REAL, 21.3), {
   [Property.UNITS]: typed(Tag.ENUMERATED, bacnet.EngineeringUnits.DEGREES_CELSIUS),
 });
 addValue(Type.ANALOG_INPUT, 4194302, "Broken", typed(Tag.REAL, 20), { [Property.STATUS_FLAGS]: flags(1 << bacnet.StatusFlags.FAULT) });
-addValue(Type.ANALOG_OUTPUT, 1, "Damper", typed(Tag.REAL, 10));
+// Its priorities are only asked for one at a time, and each is empty.
+addValue(Type.ANALOG_OUTPUT, 1, "Damper", typed(Tag.REAL, 10), { [Property.PRIORITY_ARRAY]: typed(Tag.NULL, null) });
 addValue(Type.BINARY_OUTPUT, 1, "Fan", typed(Tag.ENUMERATED, 0));
 addValue(Type.MULTI_STATE_VALUE, 1, "Mode", typed(Tag.UNSIGNED_INTEGER, 2), { [Property.STATE_TEXT]: [...text("off"), ...text("low")] });
 addValue(Type.INTEGER_VALUE, 1, "Offset", typed(Tag.SIGNED_INTEGER, -70000));
