@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"tidegate/edge/uplink"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
@@ -110,7 +111,7 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 	// One refusal puts the reason in the status. Later Sends wait, so as to go the moment that the host is back.
 	if !c.gate.state().hostOnline && !c.toldHostAway && !c.awaitGate(ctx, time.After(echoPatience)) {
 		c.toldHostAway = true
-		done(&uplink.Refusal{Reason: c.hostAway().Error()})
+		done(hint.With(&uplink.Refusal{Reason: c.hostAwayReason()}, hostAdvice))
 		return uplink.Sent{Messages: 1}, nil
 	}
 	if !c.lockForData(ctx) {

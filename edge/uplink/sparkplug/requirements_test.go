@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"tidegate/edge/uplink"
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
@@ -201,6 +203,9 @@ func TestThePrimaryHostDecidesWhenToBeBornAndToLeave(t *testing.T) {
 	r.check(err == nil && refusal != nil, "data went without the host",
 		"message-flow-edge-node-birth-publish-phid-wait", "message-flow-edge-node-birth-publish-phid-wait-id",
 		"message-flow-edge-node-birth-publish-phid-wait-online", "message-flow-edge-node-birth-publish-phid-wait-timestamp")
+	if _, advice := hint.ForUplink(refusal); !strings.Contains(advice, "primary_host") {
+		t.Errorf("the advice is %q", advice)
+	}
 	r.publish("STATE/scada", []byte(`{"online":true,"timestamp":60}`))
 	r.expect(nbirth, "operational-behavior-edge-node-birth-sequence-wait")
 	r.expect(dbirth + "temp+alias:Double=21 pump+alias:Boolean=null seq=1")

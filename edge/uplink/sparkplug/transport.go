@@ -13,6 +13,7 @@ import (
 
 	"tidegate/edge/uplink"
 	"tidegate/internal/clock"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
@@ -103,8 +104,12 @@ func (t *transport) Dial(ctx context.Context, url link.URL) (_ uplink.Conn, err 
 	return c, nil
 }
 
-func (t *transport) hostAway() error {
-	return fmt.Errorf("the primary host %q is not online, by its message on %s", t.PrimaryHost, t.stateTopic())
+const hostAdvice = "start the host, and check that `primary_host` is its id and that the broker lets the gateway read that topic"
+
+func (t *transport) hostAway() error { return hint.New(t.hostAwayReason(), hostAdvice) }
+
+func (t *transport) hostAwayReason() string {
+	return fmt.Sprintf("the primary host %q is not online, by its message on %s", t.PrimaryHost, t.stateTopic())
 }
 
 // prepare subscribes. With other brokers to try, it also makes sure that the primary host is at this one.
