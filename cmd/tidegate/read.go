@@ -60,15 +60,16 @@ func (r *reader) read(ctx context.Context, pattern string) error {
 	if !isPattern(pattern) {
 		return r.readOne(ctx, command.Device{Name: pattern}, false)
 	}
-	devices = slices.DeleteFunc(devices, func(d command.Device) bool {
-		return !status.Matches([]string{pattern}, d.Name) || !r.mayHave(d)
-	})
-	if len(devices) == 0 && len(r.points) > 0 {
-		return fmt.Errorf("no device that matches `%s` has such a point", pattern)
-	}
+	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !status.Matches([]string{pattern}, d.Name) })
 	if len(devices) == 0 {
 		return fmt.Errorf("no device matches `%s`", pattern)
 	}
+	for _, wanted := range r.points {
+		if !slices.ContainsFunc(devices, func(d command.Device) bool { return mayHave(d, []string{wanted}) }) {
+			return fmt.Errorf("no device that matches `%s` has such a point as `%.200s`", pattern, wanted)
+		}
+	}
+	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !mayHave(d, r.points) })
 	failed := 0
 	for _, d := range devices {
 		if err := r.readOne(ctx, d, true); ctx.Err() != nil {
@@ -85,8 +86,8 @@ func (r *reader) read(ctx context.Context, pattern string) error {
 }
 
 // mayHave is false for a device whose declared points are none of those that are wanted.
-func (r *reader) mayHave(d command.Device) bool {
-	wanted := func(p command.Point) bool { return status.Matches(r.points, p.Name) }
+func mayHave(d command.Device, points []string) bool {
+	wanted := func(p command.Point) bool { return status.Matches(points, p.Name) }
 	return len(d.Points) == 0 || slices.ContainsFunc(d.Points, wanted)
 }
 
