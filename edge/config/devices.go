@@ -261,7 +261,13 @@ func describePoints(seen *rules.Device, spec drivers.Spec) {
 		if p.Writable {
 			readsAs := func(v, scale message.Value) (message.Value, error) { return p.AtScale(scale).Try(v) }
 			seen.Writable = append(seen.Writable, p.Name)
-			seen.Writes = append(seen.Writes, rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs})
+			write := rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs}
+			if p.Commanded {
+				write.Commands = p.Name
+			} else if p.Releases != nil {
+				write.Commands = p.Releases.Name
+			}
+			seen.Writes = append(seen.Writes, write)
 		}
 	}
 }
