@@ -11,8 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/drivers/drivertest"
+	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	sim "tidegate/sim/bacnetsim"
 )
@@ -306,4 +308,13 @@ func TestMistakesInSettingsAreNamed(t *testing.T) {
 		point(output + ", priority: 8, permissive: {when: 'true'}}, q: {releases: p, writable: true"): "needs a `permissive` too",
 		point(output + ", priority: 8}, q: {releases: p, writable: true, permissive: {min_on: 1m}"):   "to the point that is released",
 	})
+}
+
+func TestDevicesOfOneProfileShareItsPoints(t *testing.T) {
+	root := conf.Parse("test.yaml", []byte("{a: {device: 1}, b: {device: 2}, points: {p: {object: 'analog-input:1'}}}")).Root()
+	memos := drivers.Memos{}
+	profileOf := func(name string) *profile {
+		return parse(&drivers.Declaration{At: root, Settings: root.Get(name), Points: root.Get("points"), Memos: memos}).(*spec).profile
+	}
+	wantEqual(t, "the second device's", profileOf("b"), profileOf("a"))
 }
