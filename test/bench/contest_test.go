@@ -17,13 +17,15 @@ import (
 
 const contestSpan = 10 * time.Second
 
-// telegrafOutput takes the interval, and the broker. The buffer is in memory, which is Telegraf's best.
+// telegrafOutput takes the interval, the kind of buffer and its folder, and the broker.
 const telegrafOutput = `
 [agent]
 interval = %q
 flush_interval = "1s"
 metric_batch_size = 5000
 metric_buffer_limit = 200000
+buffer_strategy = %q
+buffer_directory = %q
 omit_hostname = true
 snmp_translator = "gosmi"
 [[outputs.mqtt]]
@@ -35,7 +37,8 @@ data_format = "json"
 `
 
 // contest is a job of reading devices and publishing their values to Mosquitto. If the environment
-// variable TELEGRAF names that program, it does the same job at the same time.
+// variable TELEGRAF names that program, it does the same job at the same time: once at its best, with its
+// buffer in memory, and once with it on disk, which like the gateway's outlasts a crash.
 type contest struct {
 	config string // the gateway's profiles and devices
 	// telegraf has Telegraf's inputs, for each way in which it can do the job.
@@ -53,11 +56,8 @@ func (c contest) run(b *testing.B) {
 	entrants := map[string]*entrant{"": ours}
 	if program := os.Getenv("TELEGRAF"); program != "" {
 		for way, inputs := range c.telegraf {
-			theirs := c.newEntrant(b)
-			path := filepath.Join(b.TempDir(), "telegraf.conf")
-			lab.Must(b, os.WriteFile(path, []byte(fmt.Sprintf(telegrafOutput, c.poll, theirs.broker)+inputs), 0o600))
-			theirs.process = lab.Start(b, exec.Command(program, "--config", path))
-			entrants[way] = theirs
+			entrants[way] = c.startTelegraf(b, program, "memory", inputs)
+			entrants[way+"-on-disk"] = c.startTelegraf(b, program, "disk", inputs)
 		}
 	}
 	for _, e := range entrants {
@@ -82,6 +82,15 @@ func (c contest) run(b *testing.B) {
 			b.ReportMetric(ours.cost()/theirs.cost(), "×"+way)
 		}
 	}
+}
+
+func (c contest) startTelegraf(b *testing.B, program, buffer, inputs string) *entrant {
+	e := c.newEntrant(b)
+	path := filepath.Join(b.TempDir(), "telegraf.conf")
+	config := fmt.Sprintf(telegrafOutput, c.poll, buffer, b.TempDir(), e.broker) + inputs
+	lab.Must(b, os.WriteFile(path, []byte(config), 0o600))
+	e.process = lab.Start(b, exec.Command(program, "--config", path))
+	return e
 }
 
 // entrant is a program in a contest, with a broker of its own.
