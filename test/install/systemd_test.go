@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"tidegate/test/lab"
 )
 
@@ -70,6 +72,9 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 		t.Error(complaints)
 	}
 	t.Log(c.run("systemd-analyze security --threshold=22 tidegate >/tmp/score; tail -1 /tmp/score"))
+
+	t.Log("it may open CAN sockets")
+	checkAddressFamilies(t, c)
 
 	t.Log("a first config that is bad stops a start for good")
 	c.write("/etc/tidegate/tidegate.yaml", "bufer: {}\n")
@@ -153,19 +158,68 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	}
 }
 
+// checkAddressFamilies works on a kernel without CAN. It asks for a socket of a type that does not exist, from within
+// the unit. The kernel calls that invalid before it looks at the family, so only the unit's filter refuses the family.
+func checkAddressFamilies(t *testing.T, c *container) {
+	t.Helper()
+	const dropIn = "/etc/systemd/system/tidegate.service.d/probe.conf"
+	c.write("/srv/probe.pl", fmt.Sprintf(`socket(S, %d, 15, 0); print "can: $!\n"; socket(S, %d, 15, 0); print "packet: $!\n";`,
+		unix.AF_CAN, unix.AF_PACKET))
+	c.write(dropIn, "[Service]\nExecStartPre=/bin/sh -c 'perl /srv/probe.pl >/run/tidegate/probe'\n")
+	contains(t, c.run("systemctl daemon-reload; systemctl restart tidegate; cat /run/tidegate/probe"),
+		"can: Invalid argument", "packet: Address family not supported")
+	c.run("rm " + dropIn + "; systemctl daemon-reload")
+}
+
 func TestSystemdTarballAndHub(t *testing.T) {
 	c := boot(t)
-	dist(t, c.root+"/srv", "1.0.0", "tidegate-slim tidegate-hub")
+	dist(t, c.root+"/srv", "1.0.0", "tidegate tidegate-slim tidegate-hub")
 	c.run("cd /srv; tar xf 1.0.0/tidegate-slim_*.tar.gz; tidegate-slim_*/install")
 	contains(t, c.run("systemctl is-enabled tidegate; systemctl is-active tidegate; command -v tidegate; tidegate call ping"),
 		"enabled\nactive\n/usr/local/bin/tidegate", "1.0.0")
 
-	c.write("/etc/tidegate-hub/hub.env", fmt.Sprintf("TIDEGATE_HUB_LISTEN=%s\nTIDEGATE_HUB_NATS_PORT=%s\n",
-		lab.FreeAddress(t), strings.TrimPrefix(lab.FreeAddress(t), "127.0.0.1:")))
+	listen := lab.FreeAddress(t)
+	database := lab.NewPostgres(t).Create("plant")
+	c.write("/etc/tidegate-hub/hub.env", fmt.Sprintf("TIDEGATE_HUB_LISTEN=%s\nTIDEGATE_HUB_NATS_PORT=%s\nTIDEGATE_HUB_POSTGRES=%s\n",
+		listen, lab.Port(lab.FreeAddress(t)), database))
 	c.run("dpkg -i /srv/1.0.0/tidegate-hub_*.deb; systemctl is-active tidegate-hub; systemctl reload tidegate-hub")
-	c.run("tidegate-hub token issue plant-7")
+	token := c.run("tidegate-hub token issue plant-7 2>/dev/null")
 	t.Log(c.run("systemd-analyze security --threshold=20 tidegate-hub >/tmp/score; tail -1 /tmp/score"))
+
+	t.Log("the sink is off until it is enabled, and then copies what a gateway sends")
+	c.run("! systemctl is-active tidegate-hub-sink")
+	if complaints := c.run("systemd-analyze verify --man=no tidegate-hub.service tidegate-hub-sink.service"); complaints != "" {
+		t.Error(complaints)
+	}
+	t.Log(c.run("systemd-analyze security --threshold=20 tidegate-hub-sink >/tmp/score; tail -1 /tmp/score"))
+	c.run("systemctl enable --now tidegate-hub-sink")
+	c.write("/etc/tidegate/tidegate.yaml", fmt.Sprintf(`gateway: {name: plant-7}
+devices: {station: {variables: {}, points: {level: {initial: 1, writable: true}}}}
+uplinks: {hub: {grpc: {url: "grpc://%s", token: %q}}}
+`, listen, token))
+	c.run("tar xf /srv/1.0.0/tidegate_*.tar.gz -C /srv; /srv/tidegate_*/install; systemctl restart tidegate")
+	awaitLevels := func(want string) {
+		t.Helper()
+		lab.Eventually(t, "the levels "+want+" in the database", func() bool {
+			got, _ := lab.TryQuery(t.Context(), database, "SELECT string_agg(DISTINCT value::text, ' ') FROM tidegate.readings")
+			return got == want
+		})
+	}
+	awaitLevels("1")
+
+	t.Log("an upgrade of the package starts the sink again, and a purge removes it")
+	const sinkPID = "systemctl show --value -p MainPID tidegate-hub-sink"
+	before := c.run(sinkPID)
+	c.run("dpkg -i /srv/1.0.0/tidegate-hub_*.deb; tidegate write station level 2")
+	awaitLevels("1 2")
+	if c.run(sinkPID) == before {
+		t.Error("the sink still runs the program from before the upgrade")
+	}
 	c.run("dpkg --purge tidegate-hub; test ! -e /var/lib/tidegate-hub; test ! -e /etc/tidegate-hub")
+	c.run("! systemctl is-active tidegate-hub-sink")
+	if left := c.run("find /etc/systemd -name 'tidegate-hub*'"); left != "" {
+		t.Errorf("left behind:\n%s", left)
+	}
 }
 
 func TestLintianFindsNothing(t *testing.T) {
