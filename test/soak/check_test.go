@@ -38,7 +38,6 @@ func (r *run) checkData() {
 	checkSame(r.t, "the shape", want, func() valueSet { return valuesOf(s.customer.all()).before(end) })
 	checkSame(r.t, "sparkplug", want, func() valueSet { return s.scadaValues().before(end) })
 	checkSame(r.t, "the history", want, func() valueSet { return valuesOf(r.users.history()).before(end) })
-	r.t.Logf("%d values were compared at each", len(want))
 }
 
 // awaitRecovery waits until each device that suffered faults has been read since they ended.
@@ -180,6 +179,7 @@ func valuesOf(records []lab.Record) valueSet {
 // checkSame waits until a place has all the values that are wanted, and checks that it has no others.
 func checkSame(t *testing.T, place string, want valueSet, values func() valueSet) {
 	got := values()
+	t.Logf("%s: %d values", place, len(got))
 	for deadline := time.Now().Add(lab.Patience); len(want.without(got)) > 0 && time.Now().Before(deadline); got = values() {
 		time.Sleep(time.Second)
 	}
@@ -228,8 +228,8 @@ func checkThingsBoard(t *testing.T, counts map[string]int64, records []lab.Recor
 	}
 }
 
-// checkFlat compares the median of the second fifth of the samples, when all has warmed up, with that of the last.
-func checkFlat(t *testing.T, samples []metrics.Process) {
+// checkFlat compares the median after the second fifth of the run, when all has warmed up, with that after the last.
+func checkFlat(t *testing.T, fifths [5][]metrics.Process) {
 	for _, c := range []struct {
 		name  string
 		of    func(metrics.Process) float64
@@ -240,9 +240,9 @@ func checkFlat(t *testing.T, samples []metrics.Process) {
 		{"descriptors", func(p metrics.Process) float64 { return float64(p.OpenFiles) }, 3},
 	} {
 		var medians []float64
-		for fifth := range 5 {
+		for _, samples := range fifths {
 			var values []float64
-			for _, p := range samples[fifth*len(samples)/5 : (fifth+1)*len(samples)/5] {
+			for _, p := range samples {
 				values = append(values, c.of(p))
 			}
 			slices.Sort(values)

@@ -47,14 +47,19 @@ func TestSoak(t *testing.T) {
 	r := startRun(t)
 
 	// The update comes early, since it gives the process fresh memory, which would hide a leak.
-	r.disturb(*length / 10)
+	start := time.Now()
+	r.disturb(start.Add(*length / 10))
 	r.update()
-	samples := r.disturb(*length * 9 / 10)
+	var fifths [5][]metrics.Process
+	for i := range fifths {
+		r.disturb(start.Add(*length / 5 * time.Duration(i+1)))
+		r.settle()
+		fifths[i] = r.sample()
+	}
 
-	r.heal()
 	r.counters.stop()
 	r.checkData()
-	checkFlat(t, samples)
+	checkFlat(t, fifths)
 	r.notePeak()
 	if r.peakRSS > memoryCap {
 		t.Errorf("the resident set reached %d MiB", r.peakRSS>>20)
@@ -85,19 +90,57 @@ func startRun(t *testing.T) *run {
 	return r
 }
 
-// disturb takes random steps for a time, and returns what the daemon held after each.
-func (r *run) disturb(d time.Duration) (samples []metrics.Process) {
+// disturb takes random steps until a time.
+func (r *run) disturb(end time.Time) {
 	actions := []func(){r.reload, r.switchPump, r.makeNoise, r.users.browse, r.users.setVariable, r.users.readMeter}
-	for end := time.Now().Add(d); time.Now().Before(end); r.steps++ {
+	for ; time.Now().Before(end); r.steps++ {
 		if r.random.IntN(3) == 0 {
 			actions[r.random.IntN(len(actions))]()
 		} else {
 			// A fault begins one time in four that it is picked, and otherwise ends.
 			r.faults[r.random.IntN(len(r.faults))](r.random.IntN(4) == 0)
 		}
-		samples = append(samples, r.g.Resources())
 		time.Sleep(time.Duration(r.random.IntN(500)) * time.Millisecond)
 	}
+}
+
+// settle ends every fault, and waits until all that can work does. Reconnecting slows down after many cuts.
+func (r *run) settle() {
+	r.heal()
+	began := time.Now()
+	for waiting := r.unsettled(); len(waiting) > 0; waiting = r.unsettled() {
+		if time.Since(began) > 5*lab.Patience {
+			r.t.Fatalf("these have not recovered: %v", waiting)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	r.t.Logf("all had recovered after %v", time.Since(began).Round(time.Second))
+}
+
+func (r *run) unsettled() (names []string) {
+	const underWay = 500 // messages, which is a few seconds' worth
+	s := r.g.Snapshot()
+	for _, d := range s.Devices {
+		if d.State != "online" && !slices.Contains([]string{"door", "chip", "genset"}, d.Name) {
+			names = append(names, d.Name)
+		}
+	}
+	for _, u := range s.Uplinks {
+		if u.State != status.Connected || u.Backlog > underWay {
+			names = append(names, u.Name)
+		}
+	}
+	return names
+}
+
+// sample returns what the daemon holds over two seconds. That is comparable only
+// once it has settled, since each fault takes connections and goroutines away.
+func (r *run) sample() (samples []metrics.Process) {
+	for range 11 {
+		samples = append(samples, r.g.Resources())
+		time.Sleep(200 * time.Millisecond)
+	}
+	r.t.Logf("the daemon holds %+v", samples[0])
 	return samples
 }
 
