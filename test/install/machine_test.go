@@ -36,10 +36,29 @@ func debian(t *testing.T) string {
 	return dir
 }
 
-// dist builds packages for this machine into dir/version.
+// built holds the packages that tests have asked for, so that each is built once.
+var built string
+
+func TestMain(m *testing.M) {
+	var err error
+	built, err = os.MkdirTemp("", "tidegate-packages-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(built)
+	m.Run()
+}
+
+// dist puts packages for this machine into dir/version.
 func dist(t *testing.T, dir, version, packages string) {
 	t.Helper()
-	sh(t, `VERSION=$2 DIST=$1/$2 PACKAGES=$3 ARCHES=amd64 DIST_FLAGS= COMPRESSION=gzip packaging/dist`, dir, version, packages)
+	const script = `
+[ -e "$1/SHA256SUMS" ] || DIST=$1 VERSION=$2 PACKAGES=$3 ARCHES=amd64 DIST_FLAGS= COMPRESSION=gzip packaging/dist
+mkdir -p "$4"
+cp -a "$1/." "$4"`
+	for name := range strings.FieldsSeq(packages) {
+		sh(t, script, filepath.Join(built, name+"_"+version), version, name, filepath.Join(dir, version))
+	}
 }
 
 func contains(t *testing.T, text string, wanted ...string) {
