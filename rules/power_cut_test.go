@@ -61,6 +61,21 @@ func TestASummaryThatAPowerCutMayHaveTakenIsRepeatedAndCountedOnce(t *testing.T)
 	}
 }
 
+func TestAShortPeriodThatAPowerCutBringsBackIsMarkedAsARepeat(t *testing.T) {
+	const chain = "main: [{window: {every: 10s, points: {n: sum}}, next: {success: drop, summary: buffer}}]"
+	l := newLife(mustCompile(t, chain, polled("a")))
+	l.read("a", 1, 0)
+	onCard := l.store.AfterCrash()
+	for range 10 {
+		l.read("a", 1, 0)
+	}
+	l.store = onCard
+	l.cutPower()
+	l.pass(time.Minute)
+	expect(t, l.values(message.Telemetry, "n_sum"), "9 1")
+	expect(t, l.values(message.Telemetry, "repeat"), "null true")
+}
+
 func TestACrashDoesNotMakeATimerActTwice(t *testing.T) {
 	site := polled("a")
 	site.Zone = time.UTC

@@ -47,6 +47,7 @@ type period struct {
 	estimated bool
 	reach     int64 // how many milliseconds before the end its earliest delta began
 	resumed   bool  // an earlier process opened it
+	maybeSent bool  // it is too short for its end to have been written to the card, and the power was cut
 
 	route rules.Route // that the summary takes over from the readings
 }
@@ -69,6 +70,9 @@ func (r *windowRecord) Fields(c *state.Codec) {
 	if open {
 		r.open.fields(c)
 		r.open.partial = r.open.partial || c.Behind()
+		c.Bool(&r.open.maybeSent)
+		short := r.open.length != 0 && r.open.length < state.CheckpointPeriod.Milliseconds()
+		r.open.maybeSent = r.open.maybeSent || short && c.Behind()
 	}
 	state.List(c, &r.recent, func(sent *sentPeriod) {
 		if c.Reading() {
@@ -177,6 +181,9 @@ func (p *period) figures() (fields []message.Field) {
 	}
 	if p.partial {
 		fields = append(fields, message.Field{Name: "partial", Value: message.BoolValue(true)})
+	}
+	if p.maybeSent {
+		fields = append(fields, message.Field{Name: "repeat", Value: message.BoolValue(true)})
 	}
 	if p.estimated {
 		fields = append(fields, message.Field{Name: "estimated", Value: message.BoolValue(true)})
