@@ -4,9 +4,10 @@
 // Messages can be read as soon as they are appended, and from then on survive a
 // crash of the process, in a mirror on tmpfs. What every cursor has
 // acknowledged within Settings.Sync never reaches the disk; the rest is
-// committed then, and high-lane messages at once. Nothing that goes wrong with
-// the disk stops appending or reading. Whatever is lost is reported by an event
-// in the high lane.
+// committed then, and high-lane messages at once. Small commits of the normal
+// lane go to a write-ahead file first, to spare the card. Nothing that goes wrong
+// with the disk stops appending or reading. Whatever is lost is reported by an
+// event in the high lane.
 //
 // A message may carry changes to durable state. They take effect with it, so a
 // crash leaves the state exactly as the last buffered message did.

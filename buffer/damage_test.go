@@ -115,7 +115,7 @@ func FuzzScan(f *testing.F) {
 	f.Add(data[2*pageBytes:])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file := bytes.NewReader(data)
-		for _, pieces := range scan(file, file.Size()).blocks {
+		for _, pieces := range scan(file, file.Size(), 0).blocks {
 			if block := appendPieces(nil, file, pieces); len(block) == 0 {
 				t.Error("an empty block")
 			}

@@ -64,13 +64,14 @@ type lane struct {
 	id       message.Lane
 	dir      string
 	segments []*segment // oldest first
-	tail     []entry    // neither committed nor acknowledged by all
+	tail     []entry    // neither in a segment nor acknowledged by all
 	bytes    int        // of the tail
 	floor    uint64     // all cursors have acknowledged this
 	newest   uint64
 	orphans  uint64 // messages for uplinks that are gone have been reported up to here
 	mirror   mirror
-	holds    []hold // oldest first
+	ahead    aheadFile // only the normal lane uses it
+	holds    []hold    // oldest first
 }
 
 type entry struct {
@@ -121,9 +122,18 @@ func (l *lane) take(into []*message.Message, seq uint64, limit int) (_ []*messag
 // stored is the last sequence number on disk.
 func (l *lane) stored() uint64 {
 	if len(l.segments) == 0 {
-		return 0
+		return l.ahead.last
 	}
-	return l.segments[len(l.segments)-1].last
+	return max(l.segments[len(l.segments)-1].last, l.ahead.last)
+}
+
+// waitingSince is when the oldest message came that is ready for the disk and not on it.
+func (l *lane) waitingSince() (at time.Time, ok bool) {
+	rest := l.tail[l.unfolded():]
+	if len(rest) == 0 || rest[0].message.Seq > l.released() {
+		return time.Time{}, false
+	}
+	return rest[0].at, true
 }
 
 // active is the segment to append to, or nil if a new one is needed.
@@ -153,6 +163,7 @@ func (l *lane) diskBytes() (bytes int64) {
 func (l *lane) backlog(seq uint64) (held message.Loss) {
 	for _, s := range l.segments {
 		held = merge(held, s.after(seq))
+		seq = max(seq, s.last) // a crash in a fold leaves segments that overlap
 	}
 	if tail := l.tail[l.after(seq):]; len(tail) > 0 {
 		first := tail[0].message.Stamp.Unix

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -118,9 +119,8 @@ func (b *Buffer) nextDue() (wait time.Duration, ok bool) {
 		return wait, true
 	}
 	for _, l := range b.lanes {
-		if len(l.tail) > 0 && l.tail[0].message.Seq <= l.released() {
-			due(true, b.settings.Sync, l.tail[0].at)
-		}
+		since, waiting := l.waitingSince()
+		due(waiting, b.settings.Sync, since)
 	}
 	due(!b.idle, min(b.settings.Sync, reportPeriod), time.Now())
 	due(b.alarms.owing, reviewPeriod, time.Now())
@@ -157,7 +157,8 @@ func (b *Buffer) maintain(when occasion) error {
 		b.mu.Unlock()
 		err = cmp.Or(err, b.commit(b.lanes[message.High], when))
 	}
-	if err = cmp.Or(err, b.saveLedger(when)); when != closing {
+	err = cmp.Or(err, b.releaseAheadFile(when), b.saveLedger(when))
+	if when != closing {
 		b.noteDisk(err)
 	}
 	b.markUnsaved(err)
@@ -176,17 +177,44 @@ func (b *Buffer) commitLanes(when occasion) (err error) {
 // meanwhile, and what is added to it waits for its own turn.
 func (b *Buffer) commit(l *lane, when occasion) error {
 	b.mu.Lock()
-	due := len(l.tail) > 0 &&
-		(when >= flushing || l.id != message.Normal || l.bytes > tailBytes || time.Since(l.tail[0].at) >= b.settings.Sync)
+	due := b.commitIsDue(l, when)
 	through := l.newest
 	b.mu.Unlock()
+	if !due {
+		return nil
+	}
 	if when == closing {
 		through = math.MaxUint64 // making room adds reports, and there is no later turn
 	}
-	for due {
+	if when == routine && l.id == message.Normal {
+		written, fold := b.writeAhead(l)
+		if written && !fold {
+			return nil
+		}
+		if written {
+			through = l.ahead.last
+		}
+	}
+	l.ahead.offset = 0
+	return b.commitToSegments(l, through, when)
+}
+
+func (b *Buffer) commitIsDue(l *lane, when occasion) bool {
+	if len(l.tail) == 0 {
+		return false
+	}
+	if when >= flushing || l.id != message.Normal || l.bytes > tailBytes || l.ahead.size > b.aheadLimit() {
+		return true
+	}
+	since, waiting := l.waitingSince()
+	return waiting && time.Since(since) >= b.settings.Sync
+}
+
+func (b *Buffer) commitToSegments(l *lane, through uint64, when occasion) error {
+	for {
 		blocks, bytes := b.encodeTail(l, through)
 		if len(blocks) == 0 {
-			break
+			return nil
 		}
 		// bbolt adds keys, and writes changed pages to new places.
 		evicted, err := b.makeRoom(bytes*9/8 + 12*pageBytes)
@@ -201,10 +229,12 @@ func (b *Buffer) commit(l *lane, when occasion) error {
 			return err
 		}
 	}
-	return nil
 }
 
 // encodeTail encodes the start of the tail, up to what the active segment has room for.
+//
+// Each block of a fold is committed by itself. A power cut can keep a later block of
+// a commit and lose an earlier one, and the write-ahead file would then seem to be spent.
 func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []encodedBlock, bytes int64) {
 	b.mu.Lock()
 	var total summary
@@ -221,6 +251,10 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []encodedBlock, byt
 		b.mu.Unlock()
 		if len(batch) == 0 || batch[0].Seq > through {
 			break
+		}
+		folding := batch[0].Seq <= l.ahead.last
+		if folding {
+			batch = slices.DeleteFunc(batch, func(m *message.Message) bool { return m.Seq > l.ahead.last })
 		}
 		after = batch[len(batch)-1].Seq
 		data := block.Encode(batch)
@@ -241,6 +275,9 @@ func (b *Buffer) encodeTail(l *lane, through uint64) (blocks []encodedBlock, byt
 		}
 		blocks = append(blocks, encodedBlock{data, total})
 		bytes += int64(len(data))
+		if folding {
+			break
+		}
 	}
 	return blocks, bytes
 }
@@ -251,6 +288,10 @@ func (b *Buffer) write(l *lane, blocks []encodedBlock) (err error) {
 	s := l.active()
 	b.mu.Unlock()
 	fresh := s == nil
+	if ahead := l.ahead.file; fresh && ahead != nil && ahead.first == blocks[0].total.first {
+		b.keepAheadFile(l) // it has the name that the segment would get
+		return nil
+	}
 	if fresh {
 		s, err = createSegment(l.dir, blocks[0].total.first)
 		if err != nil {
@@ -276,7 +317,7 @@ func (b *Buffer) write(l *lane, blocks []encodedBlock) (err error) {
 	// After a failed sync nothing says which of a file's pages are on disk, so it takes no more.
 	s.size = size
 	s.writable = err == nil && size < b.segmentBytes()
-	b.growth.wrote(b.diskBytes(), free)
+	b.growth.wrote(b.diskBytes()-b.aheadBytes(), free)
 	total := s.summary
 	writable := s.writable
 	b.mu.Unlock()

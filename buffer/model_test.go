@@ -20,6 +20,7 @@ type model struct {
 	rand     *rand.Rand
 	appended []*message.Message // by number, from 1
 	durable  int                // a power cut may take those after this many
+	light    bool               // every round of upkeep commits, and most commits suit the write-ahead file
 	excused  map[int64]bool
 	names    map[identity]string
 	servers  map[string]*server
@@ -35,9 +36,9 @@ type server struct {
 // TestModel checks the promise over random appends, acknowledgements, crashes, power cuts, restarts and overflow.
 func TestModel(t *testing.T) {
 	var dropped, excused int
-	seeds := uint64(12)
+	seeds := uint64(16)
 	if testing.Short() {
-		seeds = 2
+		seeds = 4
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
@@ -53,8 +54,12 @@ func TestModel(t *testing.T) {
 			}
 			if seed%2 == 0 {
 				m.settings.MaxSize = 1 << 20
-				m.configure("a", "b")
 			}
+			if seed%4 >= 2 {
+				m.light = true
+				m.settings.Sync = 0
+			}
+			m.configure("a", "b")
 			for range 250 {
 				m.step()
 				if use := m.diskUse(); use > int64(m.settings.MaxSize) {
@@ -79,6 +84,11 @@ func (m *model) step() {
 	switch n := m.rand.IntN(100); {
 	case n < 40:
 		m.append(lane)
+		for i := 0; m.light && i < n%8; i++ {
+			m.append(message.Normal)
+			m.must(m.maintain(routine))
+			m.durable = len(m.appended)
+		}
 	case n < 55:
 		m.send("a", lane)
 	case n < 57:
@@ -117,7 +127,11 @@ func (m *model) stop(n int) {
 
 func (m *model) append(lane message.Lane) {
 	var batch []*message.Message
-	for range 1 + m.rand.IntN(20) {
+	most := 20
+	if m.light {
+		most = 4
+	}
+	for range 1 + m.rand.IntN(most) {
 		next := m.reading(lane, m.rand.IntN(1<<m.rand.IntN(15)))
 		next.Uplinks = [][]string{nil, nil, nil, {"a"}, {"b"}}[m.rand.IntN(5)]
 		batch = append(batch, next)

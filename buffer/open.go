@@ -189,6 +189,7 @@ func (b *Buffer) repair(found findings) {
 		b.announce(storageEvent("state_lost", found.records))
 	}
 	b.reportUnsaved()
+	synced := true
 	for _, t := range found.torn {
 		s := t.segment
 		l := t.lane
@@ -201,11 +202,16 @@ func (b *Buffer) repair(found findings) {
 			b.reportDamage(l, s, max(s.last, 1), lost)
 		}
 		if !slices.Contains(found.useless, s) {
+			synced = s.sync() == nil && synced
 			s.seal(s.summary)
 		}
 	}
+	// A write-ahead file goes only once its fold is on the disk.
 	for _, s := range found.useless {
-		_ = s.remove(b.keepFor(s))
+		if synced || s.Count == 0 {
+			_ = s.remove(b.keepFor(s))
+		}
 	}
+	_ = os.Remove(filepath.Join(b.lanes[message.Normal].dir, aheadDraftName))
 	b.damagedBytes = b.pruneDamaged(int64(b.settings.MaxSize))
 }

@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -37,6 +38,9 @@ func (r *reader) next(s *segment, total summary, seq uint64) (extract, error) {
 	if s.removed {
 		return extract{through: total.last}, nil
 	}
+	if s.found != nil {
+		return r.nextIn(bytes.NewReader(s.found), s.size, s, total, seq), nil
+	}
 	file, err := os.Open(s.path)
 	if errors.Is(err, fs.ErrNotExist) ||
 		errors.Is(err, syscall.EIO) ||
@@ -47,20 +51,21 @@ func (r *reader) next(s *segment, total summary, seq uint64) (extract, error) {
 		return extract{}, err
 	}
 	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return extract{}, err
+	}
+	return r.nextIn(file, info.Size(), s, total, seq), nil
+}
+
+// nextIn finds the next intact block in file, which holds s.
+func (r *reader) nextIn(file io.ReaderAt, size int64, s *segment, total summary, seq uint64) extract {
 	if r.segment != s {
-		info, err := file.Stat()
-		if err != nil {
-			return extract{}, err
-		}
-		*r = reader{blocks: scan(file, info.Size()).blocks, latest: total.From}
+		*r = reader{blocks: scan(file, size, total.first).blocks, latest: total.From}
 		if s.db == nil {
 			r.segment = s
 		}
 	}
-	return r.nextIntact(file, total, seq), nil
-}
-
-func (r *reader) nextIntact(file *os.File, total summary, seq uint64) extract {
 	i := sort.Search(len(r.blocks), func(i int) bool { return r.blocks[i][0].last > seq })
 	var before int64
 	if i > 0 {
@@ -96,15 +101,23 @@ func past(seq uint64, messages []*message.Message) extract {
 // recoverSummary works out the summary of a segment that a crash left
 // unsealed, from its first and last intact blocks.
 func (s *segment) recoverSummary() (contents, error) {
-	file, err := os.Open(s.path)
+	handle, err := os.Open(s.path)
 	if errors.Is(err, fs.ErrPermission) {
 		return contents{}, err
 	} else if err != nil {
 		return contents{truncated: !errors.Is(err, fs.ErrNotExist)}, nil
 	}
-	defer file.Close()
-	c := scan(file, s.size)
+	defer handle.Close()
+	var file io.ReaderAt = handle
+	if s.size <= maxAheadBytes {
+		data := make([]byte, s.size)
+		if _, err := handle.ReadAt(data, 0); err == nil {
+			s.found = data
+			file = bytes.NewReader(data)
+		}
+	}
 	first := s.first
+	c := scan(file, s.size, first)
 	for i, pieces := range c.blocks {
 		if s.Count > 0 && i < len(c.blocks)-1 {
 			continue

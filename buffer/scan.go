@@ -39,8 +39,9 @@ type contents struct {
 	truncated bool      // pages that bbolt had committed are missing
 }
 
-// scan never fails: a page that cannot be read holds nothing.
-func scan(file io.ReaderAt, size int64) (c contents) {
+// scan never fails: a page that cannot be read holds nothing. It leaves out
+// blocks that end before first, which a write-ahead file has from its earlier rounds.
+func scan(file io.ReaderAt, size int64, first uint64) (c contents) {
 	var pieces []piece
 	var metas int
 	le := binary.LittleEndian
@@ -65,6 +66,7 @@ func scan(file io.ReaderAt, size int64) (c contents) {
 		}
 	}
 	c.truncated = c.truncated || size > 4*pageBytes && metas == 0
+	pieces = slices.DeleteFunc(pieces, func(p piece) bool { return p.last < first })
 	// Pages that bbolt has freed hold copies.
 	order.Sort(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.last, b.last), cmp.Compare(a.index, b.index)) })
 	pieces = slices.CompactFunc(pieces, func(a, b piece) bool { return a.key == b.key })

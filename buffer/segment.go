@@ -113,6 +113,8 @@ type segment struct {
 	db      *bbolt.DB // until it is sealed
 	file    *os.File  // db's
 	removed bool
+	// found is a small unsealed file as it was listed. A daemon beside a View may rename and overwrite the file itself.
+	found []byte
 }
 
 // parseSegment reads a file's name. The summary is empty if the segment was never sealed.
@@ -183,6 +185,24 @@ type encodedBlock struct {
 	total summary
 }
 
+// item is a key of the bucket and its value.
+type item struct{ key, value []byte }
+
+// items cuts the block into checksummed pieces.
+func (b encodedBlock) items() (items []item) {
+	k := key{
+		last:   b.total.last,
+		count:  uint32(b.total.Count),
+		pieces: uint16((len(b.data) + pieceBytes - 1) / pieceBytes),
+	}
+	for piece := range slices.Chunk(b.data, pieceBytes) {
+		raw := k.bytes()
+		items = append(items, item{raw, binary.BigEndian.AppendUint32(piece, pieceSum(raw, piece))})
+		k.index++
+	}
+	return items
+}
+
 // append stores blocks, which are on disk when it returns nil.
 func (s *segment) append(blocks []encodedBlock) error {
 	s.mu.Lock()
@@ -198,17 +218,10 @@ func (s *segment) append(blocks []encodedBlock) error {
 			}
 			bucket.FillPercent = 1
 			for _, b := range blocks {
-				k := key{
-					last:   b.total.last,
-					count:  uint32(b.total.Count),
-					pieces: uint16((len(b.data) + pieceBytes - 1) / pieceBytes),
-				}
-				for piece := range slices.Chunk(b.data, pieceBytes) {
-					raw := k.bytes()
-					if err := bucket.Put(raw, binary.BigEndian.AppendUint32(piece, pieceSum(raw, piece))); err != nil {
+				for _, it := range b.items() {
+					if err := bucket.Put(it.key, it.value); err != nil {
 						return err
 					}
-					k.index++
 				}
 			}
 			return nil
@@ -255,11 +268,22 @@ func (s *segment) closeLocked() {
 	}
 }
 
+// sync puts on the disk what a crashed process wrote and did not sync.
+func (s *segment) sync() error {
+	file, err := os.Open(s.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
 // seal ends appending. If the file cannot be renamed, the next start works the summary out again.
 func (s *segment) seal(total summary) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closeLocked()
+	s.found = nil
 	if path := filepath.Join(filepath.Dir(s.path), total.name()); path != s.path && os.Rename(s.path, path) == nil {
 		s.path = path
 	}

@@ -25,7 +25,7 @@ func (b *Buffer) segmentBytes() int64 {
 }
 
 func (b *Buffer) diskBytes() int64 {
-	bytes := b.damagedBytes
+	bytes := b.damagedBytes + b.aheadBytes()
 	for _, l := range b.lanes {
 		bytes += l.diskBytes()
 	}

@@ -32,6 +32,8 @@ type growth struct {
 	from, to int64
 	free     int64 // on the disk, after the last write
 	full     bool
+	wroteAt  time.Time
+	unfolded time.Duration // after wroteAt, in which messages went to the write-ahead file and so took no space yet
 }
 
 // wrote leaves out the first writes, which pay for a new file's fixed pages.
@@ -43,7 +45,11 @@ func (g *growth) wrote(bytes, free int64) {
 	}
 	g.to = bytes
 	g.free = free
+	g.wroteAt = time.Now()
+	g.unfolded = 0
 }
+
+func (g *growth) wroteAhead() { g.unfolded = time.Since(g.wroteAt) }
 
 func (g *growth) until(room int64) time.Duration {
 	const century = 100 * 365 * 24 * time.Hour
@@ -51,7 +57,7 @@ func (g *growth) until(room int64) time.Duration {
 		return 0
 	}
 	free := max(min(room, g.free), 0)
-	until := float64(time.Since(g.since)) * float64(free) / float64(g.to-g.from)
+	until := float64(time.Since(g.since)-g.unfolded) * float64(free) / float64(g.to-g.from)
 	return time.Duration(min(until, float64(century)))
 }
 
@@ -73,7 +79,7 @@ func (b *Buffer) Stats() Stats {
 	}
 	for _, name := range message.BufferLanes {
 		l := b.lanes[name]
-		if !l.mirror.failed.IsZero() && l.newest > l.mirror.through {
+		if !l.mirror.failed.IsZero() && l.newest > max(l.mirror.through, l.ahead.last) {
 			stats.Unmirrored = true
 		}
 		for uplink, c := range b.cursors {

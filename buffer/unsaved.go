@@ -22,7 +22,7 @@ func (u unsavedLosses) count() int64 { return u[message.Normal].Count + u[messag
 
 func (b *Buffer) unsaved() (losses unsavedLosses) {
 	for _, l := range b.lanes {
-		for _, e := range l.tail[l.after(l.mirror.through):] {
+		for _, e := range l.tail[l.after(max(l.mirror.through, l.ahead.last)):] {
 			m := e.message
 			lane := m.Lane.String()
 			loss := message.Loss{Count: 1, From: m.Stamp.Unix, To: m.Stamp.Unix}

@@ -19,14 +19,14 @@ import (
 	"tidegate/test/lab"
 )
 
-func run(t *testing.T, program string, args ...string) {
+func run(t testing.TB, program string, args ...string) {
 	t.Helper()
 	if output, err := exec.Command(program, args...).CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v; this test needs root\n%s", program, err, output)
 	}
 }
 
-func mountPoint(t *testing.T) string {
+func mountPoint(t testing.TB) string {
 	dir := t.TempDir()
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
 	return dir
@@ -38,10 +38,16 @@ type card struct{ image, dir string }
 func newCard(t *testing.T) card { return newCardOf(t, "32M") }
 
 func newCardOf(t *testing.T, size string) card {
-	c := card{filepath.Join(t.TempDir(), "card.img"), mountPoint(t)}
-	run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", c.image, size)
+	c := card{newImage(t, size), mountPoint(t)}
 	c.mount(t)
 	return c
+}
+
+// newImage makes a file that holds an empty ext4.
+func newImage(t testing.TB, size string) (path string) {
+	path = filepath.Join(t.TempDir(), "card.img")
+	run(t, "mkfs.ext4", "-q", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", path, size)
+	return path
 }
 
 func (c card) mount(t *testing.T) { run(t, "mount", "-o", "loop,commit=600", c.image, c.dir) }
