@@ -118,7 +118,7 @@ func (b *Buffer) beginRound(l *lane, first uint64) error {
 		}
 		draft := &segment{path: filepath.Join(l.dir, aheadDraftName), size: size}
 		b.setAheadFile(l, draft)
-		if err := writePages(draft.path, os.O_CREATE|os.O_TRUNC, emptyAheadFile(size), 0); err != nil {
+		if err := overwrite(draft.path, os.O_CREATE|os.O_TRUNC, emptyAheadFile(size), 0); err != nil {
 			return err
 		}
 	}
@@ -162,7 +162,7 @@ func (a *aheadFile) append(batch []*message.Message, data []byte) error {
 	for pair := range slices.Chunk(encodedBlock{data, total}.items(), 2) {
 		pages = append(pages, leafPage(pair)...)
 	}
-	if err := writePages(a.file.path, 0, pages, a.offset); err != nil {
+	if err := overwrite(a.file.path, 0, pages, a.offset); err != nil {
 		return err
 	}
 	a.file.summary = total
@@ -170,13 +170,13 @@ func (a *aheadFile) append(batch []*message.Message, data []byte) error {
 	return nil
 }
 
-// writePages syncs only the data, since the file's times would cost a write of the filesystem's journal.
-func writePages(path string, flags int, pages []byte, offset int64) error {
+// overwrite syncs only the data, since the file's times would cost a write of the filesystem's journal.
+func overwrite(path string, flags int, data []byte, offset int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|flags, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(pages, offset)
+	_, err = file.WriteAt(data, offset)
 	if err == nil && noSync == "" {
 		err = unix.Fdatasync(int(file.Fd()))
 	}

@@ -57,8 +57,9 @@ type Buffer struct {
 	owed         int64      // bytes to write before a full disk may cost another segment
 	unsavedMarks []string   // the files of markUnsaved
 
-	saving sync.Mutex // orders writes of the ledger
-	copied []byte     // what its copy holds
+	saving     sync.Mutex // orders writes of the ledger
+	copied     []byte     // what its copy holds
+	replacedAt time.Time  // later writes went to the progress file
 
 	mu       sync.Mutex
 	settings Settings

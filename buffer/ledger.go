@@ -27,16 +27,21 @@ const (
 	// bounds what is sent twice after a power cut.
 	ledgerPeriod = 30 * time.Second
 	ledgerName   = "ledger.json"
+	// Replacing the ledger costs some 70 KiB of writes. So when cursors have moved only in the normal lane,
+	// a copy is overwritten in place. If that is torn or ignored, up to replacePeriod is sent twice.
+	progressName  = "progress.json"
+	replacePeriod = 10 * time.Minute
 )
 
 var errNewerFormat = errors.New("the buffer was written by a later version of tidegate; upgrade, or move the buffer away")
 
 // ledger is what the buffer keeps beside its logs. A fresher copy lies with the mirror.
 type ledger struct {
-	Epoch     message.Epoch       `json:"epoch"`      // ties the mirror to this ledger; no new message gets it
-	Former    message.Epoch       `json:"former"`     // the epoch on disk before this one
-	Reserved  uint64              `json:"reserved"`   // the next start counts on from here
-	AlarmLane bool                `json:"alarm_lane"` // alarm events go to a log of their own
+	Epoch     message.Epoch       `json:"epoch"`             // ties the mirror to this ledger; no new message gets it
+	Edition   message.Epoch       `json:"edition,omitempty"` // drawn at each replacement; ties the progress file to it
+	Former    message.Epoch       `json:"former"`            // the epoch on disk before this one
+	Reserved  uint64              `json:"reserved"`          // the next start counts on from here
+	AlarmLane bool                `json:"alarm_lane"`        // alarm events go to a log of their own
 	MaxBytes  int64               `json:"max_bytes"`
 	Floor     position            `json:"floor"` // all cursors have passed this
 	Cursors   map[string]position `json:"cursors"`
@@ -59,11 +64,24 @@ func (l ledger) encode() []byte {
 	return fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"ledger":%s}`+"\n", format, crc32.Checksum(body, block.CRCTable()), body)
 }
 
-func readLedger(dir string) (l ledger, _ error) {
-	data, err := os.ReadFile(filepath.Join(dir, ledgerName))
+// readLedger reads the ledger in dir, with the progress that has been made since it was written.
+func readLedger(dir string) (ledger, error) {
+	l, err := readLedgerFile(filepath.Join(dir, ledgerName))
+	if err != nil || l.Edition == 0 {
+		return l, err
+	}
+	if later, err := readLedgerFile(filepath.Join(dir, progressName)); err == nil && later.Edition == l.Edition {
+		return later, nil
+	}
+	return l, nil
+}
+
+func readLedgerFile(path string) (l ledger, _ error) {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return l, err
 	}
+	data, _, _ = bytes.Cut(data, []byte("\n")) // the end of a longer one may follow
 	var file ledgerFile
 	if json.Unmarshal(data, &file) != nil || crc32.Checksum(file.Ledger, block.CRCTable()) != file.Checksum || len(file.Ledger) == 0 {
 		return l, errors.New("its checksum is wrong")
@@ -80,6 +98,7 @@ func (b *Buffer) snapshot(closing bool) ledger {
 	old := b.saved
 	next := ledger{
 		Epoch:     b.ledgerID,
+		Edition:   old.Edition,
 		Former:    old.Former,
 		Reserved:  old.Reserved,
 		AlarmLane: b.usesAlarmLane(),
@@ -132,6 +151,15 @@ func (l ledger) sameTerms(o ledger) bool {
 		l.MaxBytes == o.MaxBytes && maps.Equal(l.Gone, o.Gone) && maps.Equal(l.Boots, o.Boots)
 }
 
+// sameOutsideNormal reports whether the positions of two ledgers differ only in the normal lane.
+func (l ledger) sameOutsideNormal(o ledger) bool {
+	same := func(p, q position) bool {
+		p[message.Normal] = q[message.Normal]
+		return p == q
+	}
+	return same(l.Floor, o.Floor) && maps.EqualFunc(l.Cursors, o.Cursors, same)
+}
+
 // saveLedger writes what has changed: to tmpfs at once, and to the disk when it is due.
 func (b *Buffer) saveLedger(when occasion) error {
 	b.saving.Lock()
@@ -141,7 +169,8 @@ func (b *Buffer) saveLedger(when occasion) error {
 	next := b.snapshot(when == closing)
 	pending := b.pendingReports()
 	moved := next.Floor != old.Floor || !maps.Equal(next.Cursors, old.Cursors)
-	due := !next.sameTerms(old) || when == retrying || moved && (when >= flushing || time.Since(b.savedAt) >= ledgerPeriod)
+	mustReplace := !next.sameTerms(old) || when == retrying || when == closing && b.savedAt.After(b.replacedAt)
+	due := mustReplace || moved && (when >= flushing || time.Since(b.savedAt) >= ledgerPeriod)
 	b.ledgerLags = moved && !due
 	b.mu.Unlock()
 
@@ -152,13 +181,23 @@ func (b *Buffer) saveLedger(when occasion) error {
 	if b.unlisted != nil {
 		return b.unlisted
 	}
-	if err := state.WriteFile(filepath.Join(b.dir, ledgerName), next.encode()); err != nil {
-		return err
+	inPlace := !mustReplace && when == routine && next.sameOutsideNormal(old) && time.Since(b.replacedAt) < replacePeriod
+	if inPlace {
+		inPlace = overwrite(filepath.Join(b.dir, progressName), os.O_CREATE, next.encode(), 0) == nil
+	}
+	if !inPlace {
+		next.Edition = message.NewEpoch()
+		if err := state.WriteFile(filepath.Join(b.dir, ledgerName), next.encode()); err != nil {
+			return err
+		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.saved = next
 	b.savedAt = time.Now()
+	if !inPlace {
+		b.replacedAt = b.savedAt
+	}
 	return nil
 }
 

@@ -23,7 +23,7 @@ var wearSpan = flag.Duration("wear-span", 10*time.Minute, "how long BenchmarkWea
 
 const (
 	// wearWarmUp leaves out what a gateway writes only once after a start.
-	wearWarmUp = 100 * time.Second
+	wearWarmUp = 3 * time.Minute
 	wearLimit  = 0.7 // GB a day, for eight readings a second
 )
 
@@ -52,6 +52,7 @@ var wearCases = []wearCase{
 	{name: "outage-100-points", devices: 8, points: 100, poll: time.Second, dead: true},
 	{name: "outage-of-one-uplink", devices: 8, points: 20, poll: time.Second, linger: "0s", dead: true},
 	{name: "linger-2m", devices: 8, points: 20, poll: time.Second, linger: "2m"},
+	{name: "linger-2m-one-device", devices: 1, points: 20, poll: 125 * time.Millisecond, linger: "2m"},
 	{name: "linger-10m", devices: 8, points: 20, poll: time.Second, linger: "10m"},
 	{name: "healthy", devices: 8, points: 20, poll: time.Second, linger: "0s"},
 	{name: "outage-80-readings", devices: 80, points: 20, poll: time.Second, dead: true},
