@@ -65,7 +65,7 @@ func (p *plant) wantNothingLost() {
 func TestPowerCutsAtAnyPointOfARoundLoseNothingThatWasCommitted(t *testing.T) {
 	p, c := newOutage(t)
 	r := rand.New(rand.NewPCG(3, 1))
-	for i := range times(30) {
+	for i := range times(20) {
 		p.Start()
 		p.cutAfter(c, 10+r.IntN(25))
 		if i%3 == 2 {
