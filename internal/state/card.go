@@ -16,6 +16,8 @@ import (
 const (
 	// cardSlack is how far the card's file may outgrow its records before it is rewritten.
 	cardSlack = 256 << 10
+	// smallCheckpoint is the size of one that goes along with a durable change, since a write of its own would cost more.
+	smallCheckpoint = 8 << 10
 	// cardRetry is the time between attempts on a card that has failed.
 	cardRetry = 2 * time.Second
 )
@@ -70,6 +72,18 @@ func (b *backlog) schedule(within time.Duration) {
 	}
 }
 
+// isSmall reports whether the changes take no more than smallCheckpoint.
+func (b *backlog) isSmall() bool {
+	bytes := 0
+	for key, e := range b.unsaved {
+		bytes += len(key.Owner) + len(key.Device) + len(key.Name) + len(e.data)
+		if bytes > smallCheckpoint {
+			return false
+		}
+	}
+	return true
+}
+
 func (b *backlog) signal() {
 	select {
 	case b.wake <- struct{}{}:
@@ -81,7 +95,7 @@ func (b *backlog) signal() {
 type extent int
 
 const (
-	urgentOnly extent = iota // all changes of the devices that have a durable one
+	urgentOnly extent = iota // all changes of the devices that have a durable one, and of the rest if they are small
 	allChanges
 	allRecords // in a new file
 	finalWrite // all changes, and the mark that none follow
@@ -219,7 +233,7 @@ func (s *Store) beginWrite(what extent, anew bool) (records []storedRecord, ceil
 	if anew {
 		from = s.entries
 	}
-	partly := what == urgentOnly && !anew
+	partly := what == urgentOnly && !anew && !b.isSmall()
 	ceilings = map[Key]float64{}
 	for key, e := range from {
 		if partly && !b.urgent[key.Device] {

@@ -165,6 +165,9 @@ func TestAPowerCutKeepsWhatWasSavedAndMarksTheRestAsBehind(t *testing.T) {
 		b.Put(of("a"), &figure{n: 1})
 		time.Sleep(CheckpointPeriod + time.Second)
 		b.Put(of("a"), &figure{n: 2})
+		for i := range smallCheckpoint / 8 { // too many to go along with the write for b
+			b.Put(of(fmt.Sprint("other", i)), &figure{n: i})
+		}
 		b.must(b.Save(b.t.Context(), of("b"), &figure{n: 3}))
 		b.powerCut()
 		b.want("a", "1 behind")
@@ -175,6 +178,22 @@ func TestAPowerCutKeepsWhatWasSavedAndMarksTheRestAsBehind(t *testing.T) {
 		b.reboot()
 		b.want("a", "1 behind")
 		b.want("b", "3")
+	})
+}
+
+func TestADurableChangeTakesASmallCheckpointWithIt(t *testing.T) {
+	onBoard(t, func(b *board) {
+		b.Put(of("a"), &figure{n: 1})
+		time.Sleep(CheckpointPeriod + time.Second)
+		b.Put(of("a"), &figure{n: 2})
+		b.must(b.Save(b.t.Context(), of("b"), &figure{n: 3}))
+		before := b.cardBytes()
+		time.Sleep(2 * CheckpointPeriod)
+		if !bytes.Equal(b.cardBytes(), before) {
+			t.Error("the card was written again")
+		}
+		b.powerCut()
+		b.want("a", "2 behind")
 	})
 }
 
