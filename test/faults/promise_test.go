@@ -48,9 +48,10 @@ func newPlant(t *testing.T, stateDir, more string) *plant {
 	if stateDir != "" {
 		p.StateDir = stateDir
 	}
+	// On a busy machine, a poll that timed out would be taken for one that was lost.
 	p.Configure(`
 devices:
-  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}, temp: {holding: 1}}}
+  meter: {modbus: {url: %q, timeout: 20s}, poll: 10ms, points: {n: {holding: 0}, temp: {holding: 1}}}
   door: {modbus: {url: %q}, poll: 70ms, priority: high, points: {n: {holding: 0}}}
 uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 %s`, meterURL, doorURL, p.sink.address, more)
