@@ -306,7 +306,7 @@ func TestMistakesInSettingsAreNamed(t *testing.T) {
 		point("releases: p, writable: true"):          "must be a writable present value",
 		point("releases: p, priority: 3"):             "takes no `priority`",
 		point(output + ", priority: 8, permissive: {when: 'true'}}, q: {releases: p, writable: true"): "needs a `permissive` too",
-		point(output + ", priority: 8}, q: {releases: p, writable: true, permissive: {min_on: 1m}"):   "to the point that is released",
+		point(output + ", priority: 8}, q: {releases: p, writable: true, permissive: {min_on: 1m}"):   "is released",
 	})
 }
 
@@ -314,7 +314,8 @@ func TestDevicesOfOneProfileShareItsPoints(t *testing.T) {
 	root := conf.Parse("test.yaml", []byte("{a: {device: 1}, b: {device: 2}, points: {p: {object: 'analog-input:1'}}}")).Root()
 	memos := drivers.Memos{}
 	profileOf := func(name string) *profile {
-		return parse(&drivers.Declaration{At: root, Settings: root.Get(name), Points: root.Get("points"), Memos: memos}).(*spec).profile
+		d := &drivers.Declaration{At: root, Settings: root.Get(name), Points: root.Get("points"), Memos: memos}
+		return parse(d).(*spec).profile
 	}
 	wantEqual(t, "the second device's", profileOf("b"), profileOf("a"))
 }

@@ -221,10 +221,10 @@ devices:
     can: {interface: vcan0, dbc: engine.dbc, source: 0, address: 0x27}
     points:
       rpm:    {signal: EngineSpeed}
-      demand: {pgn: 0, byte: 1, bits: 16, scale: 0.125, writable: true}`)
+      demand: {pgn: 0, byte: 1, bits: 16, scale: 0.125, writable: true, frame: "C1 00 00 FF FF FF FF FF"}`)
 	for command, parts := range map[string][]string{
 		"read genset --trace":              {"< vcan0 " + speedFrame, "621", "rpm"},
-		"write genset demand 1500 --trace": {"> vcan0 18000027#FFE02EFFFFFFFFFF", "(echo)"},
+		"write genset demand 1500 --trace": {"> vcan0 18000027#C1E02EFFFFFFFFFF", "(echo)"},
 	} {
 		output := run(t, g, strings.Fields(command)...)
 		t.Logf("%s:\n%s", command, output)
