@@ -34,7 +34,7 @@ func readError(err error, s span) error {
 	case e == wire.IllegalAddress && s.start > 30000 && s.start < 50000:
 		advice = fmt.Sprintf("if that is the manual's number, use `register: %d`", s.start)
 	case e == wire.IllegalAddress:
-		advice = "; the manual may count from 1"
+		advice = "the manual may count from 1"
 	}
 	return hint.With(fmt.Errorf("%v: %w", s, err), advice)
 }
