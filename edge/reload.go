@@ -249,6 +249,7 @@ func (g *Gateway) apply(c *config.Config, w *watch.Watch) {
 	}
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
+	g.surveyor.ConfigChanged()
 	if c.RulesDigest != before.RulesDigest {
 		g.eachVariablesDevice((*variables.Device).Resend)
 	}

@@ -42,6 +42,8 @@ type Surveyor struct {
 
 	mu     sync.Mutex // held during a survey
 	trends status.Trends
+	// earlierFailures are each rule node's failures under the configs before the present one.
+	earlierFailures map[string]int64
 }
 
 // Uplink is a running uplink.
@@ -69,6 +71,18 @@ func (o *Surveyor) Take() *status.Snapshot {
 	s := o.measure()
 	s.Alarms = describeAlarms(o.Rules.Alarms())
 	return s
+}
+
+// ConfigChanged keeps the failures so far from marking a rule node as failing, since the change may have mended them.
+func (o *Surveyor) ConfigChanged() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.earlierFailures = map[string]int64{}
+	for _, n := range o.Rules.Stats() {
+		if n.Failures > 0 {
+			o.earlierFailures[n.ID] = n.Failures
+		}
+	}
 }
 
 // measure returns the parts of a snapshot that have trends, and moves those on.
@@ -176,6 +190,7 @@ func (o *Surveyor) surveyRules(s *status.Snapshot) {
 	}
 	for _, n := range graph.Nodes {
 		now := stats[n.ID]
+		failedLately := o.count("node failures", n.ID, now.Failures).RoseWithin(time.Minute)
 		s.Rules = append(s.Rules, status.Node{
 			ID:        n.ID,
 			Chain:     n.Chain,
@@ -192,7 +207,7 @@ func (o *Surveyor) surveyRules(s *status.Snapshot) {
 			Failures:  now.Failures,
 			Busy:      now.Time.Seconds(),
 			LastError: status.Clip(now.LastError),
-			Failing:   o.count("node failures", n.ID, now.Failures).RoseWithin(time.Minute),
+			Failing:   failedLately && now.Failures > o.earlierFailures[n.ID],
 		})
 	}
 }
