@@ -8,6 +8,7 @@ import (
 )
 
 func TestTheDemoShowsAGoodRollOutAndABadOneThatHalts(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	demo := exec.Command(lab.Build(t, "tidegate-demo"), "-fleet",
 		"-gateway", lab.Build(t, "tidegate"), "-hub", lab.Build(t, "tidegate-hub"))

@@ -15,7 +15,16 @@ import (
 var (
 	size      = flag.Int("gateways", 3, "how many gateways the fleet has")
 	goodTrial = flag.String("trial", roomy, "the --trial of the changes that must pass")
+	all       = flag.Bool("all", false, "also run the tests that wait for many trials in a row")
 )
+
+// slow leaves a test to `make test-rollout`.
+func slow(t *testing.T) {
+	t.Helper()
+	if !*all {
+		t.Skip("make test-rollout runs it")
+	}
+}
 
 // The tests mostly wait for trials, so more of them can run at once than there are cores.
 func TestMain(m *testing.M) {
@@ -24,6 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestGoodChangesReachEveryGatewayAndBadOnesOnlyTheFirstStage(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	const version = "1.1.0+works"
 	f := startFleet(t, *size)

@@ -51,6 +51,7 @@ func TestLocalEditIsDriftAndUndoRestoresTheRest(t *testing.T) {
 }
 
 func TestUndoBringsBackTheEarlierVersion(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	f := startFleet(t, 1)
 	f.publish("1.1.0+works")
