@@ -14,7 +14,9 @@ type Applicant struct {
 	NameTaken bool `json:"name_taken"`
 	// ApprovedAs is empty until it has been approved.
 	ApprovedAs string `json:"approved_as,omitempty"`
-	keyHash    string
+	// Revoked says that its key has been revoked since, as it is when a gateway is removed or replaced.
+	Revoked bool `json:"revoked,omitempty"`
+	keyHash string
 }
 
 // Waits reports whether it has been neither approved nor rejected.
@@ -30,18 +32,44 @@ func (f *Fleet) Applicants(ctx context.Context) ([]Applicant, error) {
 	if err != nil {
 		return nil, err
 	}
+	valid, err := List[credentials](ctx, f, credentialsOf)
+	if err != nil {
+		return nil, err
+	}
 	taken := map[string]bool{}
 	for _, g := range gateways {
 		taken[g.Name] = true
 	}
 	applicants := []Applicant{}
 	for keyHash, k := range keys {
-		if k.Request != nil {
-			applicants = append(applicants, Applicant{*k.Request, taken[k.Request.Name], k.Gateway, keyHash})
+		if k.Request == nil {
+			continue
 		}
+		applicants = append(applicants, Applicant{
+			Request:    *k.Request,
+			NameTaken:  taken[k.Request.Name],
+			ApprovedAs: k.Gateway,
+			Revoked:    k.Gateway != "" && !valid[k.Gateway].holds(keyHash),
+			keyHash:    keyHash,
+		})
 	}
 	slices.SortFunc(applicants, func(a, b Applicant) int { return a.Asked.Compare(b.Asked) })
 	return applicants, nil
+}
+
+// CountWaiting says how many applicants wait. It decodes only what it needs, since each enrolled gateway has an entry.
+func (f *Fleet) CountWaiting(ctx context.Context) (count int, _ error) {
+	type stateOnly struct {
+		Gateway string
+		Request *struct{ Rejected bool }
+	}
+	keys, err := List[stateOnly](ctx, f, keyOf)
+	for _, k := range keys {
+		if k.Gateway == "" && k.Request != nil && !k.Request.Rejected {
+			count++
+		}
+	}
+	return count, err
 }
 
 // Approve admits an applicant under a name. If a gateway in the list has that name, it fails unless replace is set.

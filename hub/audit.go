@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"tidegate/internal/wire"
 )
 
 const (
@@ -88,8 +85,7 @@ func (f *Fleet) NoteAhead(ctx context.Context, detail string) error {
 }
 
 func (f *Fleet) record(ctx context.Context, action Action) error {
-	// An operator can paste a token where its id belongs.
-	if strings.HasPrefix(action.Target, tokenPrefix+".") || strings.HasPrefix(action.Target, wire.EnrolmentPrefix) {
+	if isToken(action.Target) {
 		action.Target = "token " + TokenID(action.Target)
 	}
 	action.Target = fmt.Sprintf("%.500s", action.Target)

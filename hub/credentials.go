@@ -11,7 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"tidegate/internal/wire"
 )
 
 const (
@@ -31,6 +34,14 @@ func (t Token) ID() string { return fmt.Sprintf("%.8s", t.Hash) }
 // TokenID is the ID of a token itself.
 func TokenID(token string) string { return Token{Hash: hash(token)}.ID() }
 
+// isToken recognises a token that an operator has pasted where a name or an id belongs.
+func isToken(text string) bool {
+	return strings.HasPrefix(text, tokenPrefix+".") || strings.HasPrefix(text, wire.EnrolmentPrefix)
+}
+
+var errTokenAsName = errors.New("that is a token, and not a gateway's name; " +
+	"revoke one with `token revoke GATEWAY ID`, or an enrolment token with `enrol revoke TOKEN`")
+
 // credentials are what a gateway may connect with.
 type credentials struct {
 	Tokens []Token `json:"tokens,omitempty"`
@@ -44,6 +55,8 @@ type credentials struct {
 	// While a rename is under way, the old name has the new in Leaving, and the new has the old in Arriving.
 	Leaving  string `json:"leaving,omitempty"`
 	Arriving string `json:"arriving,omitempty"`
+	// RenameID goes with Leaving, so that the rename is noted once, whoever finishes it.
+	RenameID string `json:"rename_id,omitempty"`
 }
 
 func (c credentials) holds(hash string) bool {
@@ -132,6 +145,9 @@ func (f *Fleet) Revoke(ctx context.Context, gateway, id string) error {
 // RevokeAll withdraws the gateway's tokens and present client certificates, and
 // ends its stream. known is false if it had neither been given a token nor connected.
 func (f *Fleet) RevokeAll(ctx context.Context, gateway string) (tokens int, known bool, _ error) {
+	if isToken(gateway) {
+		return 0, false, errTokenAsName
+	}
 	if err := checkName(gateway); err != nil {
 		return 0, false, err
 	}
@@ -146,7 +162,7 @@ func (f *Fleet) RevokeAll(ctx context.Context, gateway string) (tokens int, know
 	if err != nil || tokens > 0 {
 		return tokens, true, err
 	}
-	_, revision, err := read[presence](ctx, f, presenceOf+escape(gateway))
+	_, revision, err := Read[presence](ctx, f, presenceOf, gateway)
 	return 0, revision > 0, err
 }
 

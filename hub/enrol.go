@@ -133,9 +133,9 @@ func (h *Hub) entitle(ctx context.Context, k *key, keyHash, originalHash string)
 	if status.Code(refusal) != codes.Unauthenticated || originalHash == "" {
 		return refusal
 	}
-	return unlessUnchanged(Update(ctx, h.fleet, keyOf, originalHash, func(original *key) error {
+	return UnlessUnchanged(Update(ctx, h.fleet, keyOf, originalHash, func(original *key) error {
 		if slices.Contains(original.Copies, keyHash) {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		if len(original.Copies) >= maxCopies {
 			return refusal
@@ -145,13 +145,19 @@ func (h *Hub) entitle(ctx context.Context, k *key, keyHash, originalHash string)
 	}))
 }
 
-var errNameUsed = errors.New("the name has been used")
+var (
+	errNameUsed      = errors.New("the name has been used")
+	errNameMayBeUsed = errors.New("this hub has --client-ca, so the name may be that of a certificate")
+)
 
-// approveByToken admits the gateway if nothing in the registry has ever had its name, and otherwise leaves it waiting.
+// approveByToken admits the gateway if no other can ever have had its name, and otherwise leaves it waiting.
 func (h *Hub) approveByToken(ctx context.Context, keyHash string, k key) (key, error) {
 	f := h.fleet
 	name := k.Request.Name
 	err := f.addKey(ctx, name, keyHash, func(*credentials) error {
+		if h.TakesCertificates {
+			return errNameMayBeUsed
+		}
 		for _, filter := range []string{Kind(credentialsOf).Subject(name), Kind(presenceOf).Subject(name), ofGateway(name)} {
 			if used, err := f.has(ctx, filter); err != nil {
 				return err
@@ -161,7 +167,8 @@ func (h *Hub) approveByToken(ctx context.Context, keyHash string, k key) (key, e
 		}
 		return nil
 	})
-	if errors.Is(err, errNameUsed) || errors.Is(err, errRenaming) {
+	if errors.Is(err, errNameUsed) || errors.Is(err, errNameMayBeUsed) || errors.Is(err, errRenaming) {
+		h.log.Info("a gateway waits for approval in spite of its token", "name", name, "request", k.Request.ID, "reason", err)
 		return k, Update(ctx, f, keyOf, keyHash, func(k *key) error {
 			k.Automatic = false
 			return nil
@@ -183,9 +190,9 @@ func (h *Hub) approveByToken(ctx context.Context, keyHash string, k key) (key, e
 
 // addKey puts a key among a gateway's credentials, unless it is there. Before that, prepare may refuse or change them.
 func (f *Fleet) addKey(ctx context.Context, gateway, keyHash string, prepare func(*credentials) error) error {
-	return unlessUnchanged(f.changeCredentials(ctx, gateway, func(c *credentials) error {
+	return UnlessUnchanged(f.changeCredentials(ctx, gateway, func(c *credentials) error {
 		if c.holds(keyHash) {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		if err := prepare(c); err != nil {
 			return err

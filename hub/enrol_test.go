@@ -193,3 +193,55 @@ func TestAnEnrolledGatewayMayTakeUpTheNameThatItWasRenamedTo(t *testing.T) {
 	must(must(h.enrolAs(s.applicant("b", token, a.key))).deliver(readings(1, message.Normal, 1, 2)...))
 	s.expect("b.telemetry:1/1 b.telemetry:1/2")
 }
+
+func TestAnEnrolmentTokenCannotTakeTheNameOfACertificateThatHasNeverConnected(t *testing.T) {
+	s := newSite(t)
+	ctx := t.Context()
+	h := New(s.Fleet, DefaultLimits, quiet)
+	h.TakesCertificates = true
+	a := s.applicant("plant-7", s.enrolmentToken(1, true))
+	wantStatus(t, a.authenticate(ctx, h), codes.FailedPrecondition, "it is request")
+	if list := must(s.Gateways(ctx)); len(list) > 0 {
+		t.Fatalf("it has been admitted: %+v", list)
+	}
+	must(0, s.Approve(ctx, must(s.Applicants(ctx))[0], "plant-8", false))
+	must(0, a.authenticate(ctx, h))
+}
+
+func TestOnlyUndecidedRequestsCountAsWaiting(t *testing.T) {
+	s := newSite(t)
+	ctx := t.Context()
+	h := s.hub(DefaultLimits)
+	token := s.enrolmentToken(4, false)
+	h.ask(s.applicant("waits", token))
+	must(0, s.Reject(ctx, h.ask(s.applicant("rejected", token))))
+	for _, name := range []string{"approved", "removed"} {
+		must(0, s.Approve(ctx, h.ask(s.applicant(name, token)), name, false))
+	}
+	must(0, s.Remove(ctx, "removed"))
+	if count := must(s.CountWaiting(ctx)); count != 1 {
+		t.Errorf("%d wait, want 1", count)
+	}
+	for _, a := range must(s.Applicants(ctx)) {
+		if a.Revoked != (a.Name == "removed") {
+			t.Errorf("got %+v", a)
+		}
+	}
+}
+
+func TestATokenInPlaceOfANameIsNotStored(t *testing.T) {
+	s := newSite(t)
+	ctx := t.Context()
+	for _, token := range []string{must(s.Issue(ctx, "a")), s.enrolmentToken(1, false)} {
+		before := must(s.registry.Info(ctx)).State.LastSeq
+		if _, _, err := s.RevokeAll(ctx, token); err == nil {
+			t.Error("the token was taken for a gateway to revoke")
+		}
+		if err := s.Rename(ctx, "a", token); err == nil {
+			t.Error("the token was taken for a new name")
+		}
+		if after := must(s.registry.Info(ctx)).State.LastSeq; after != before {
+			t.Errorf("%d entries were written", after-before)
+		}
+	}
+}

@@ -131,7 +131,7 @@ func (f *Fleet) spend(ctx context.Context, token, keyHash string) (spent Enrolme
 		case t.Hash == "":
 			return status.Error(codes.Unauthenticated, "its enrolment token was not issued here")
 		case !t.Revoked && slices.Contains(t.UsedBy, user):
-			return errUnchanged
+			return ErrUnchanged
 		case t.State() != Valid:
 			return status.Errorf(codes.Unauthenticated,
 				"its enrolment token, %s, is %s; `tidegate-hub enrol issue` makes another", t.ID(), t.State())
@@ -139,5 +139,5 @@ func (f *Fleet) spend(ctx context.Context, token, keyHash string) (spent Enrolme
 		t.UsedBy = append(t.UsedBy, user)
 		return nil
 	})
-	return spent, unlessUnchanged(err)
+	return spent, UnlessUnchanged(err)
 }

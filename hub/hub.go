@@ -61,6 +61,10 @@ var DefaultLimits = Limits{MessageBytes: 1 << 20, Rate: 1_000_000, Gateways: 20_
 // Hub serves gateways.
 type Hub struct {
 	pb.UnimplementedUplinkServiceServer
+	// TakesCertificates is set before Run if a client certificate admits a gateway. Any name may then be
+	// that of one which has yet to connect, so no enrolment token approves a gateway by itself.
+	TakesCertificates bool
+
 	fleet      *Fleet
 	limits     Limits
 	log        *slog.Logger
@@ -299,7 +303,8 @@ func (s *session) notify() {
 
 func (h *Hub) turnedAway(log *slog.Logger, err error) error {
 	h.counts.turnedAway.Add(1)
-	if h.complaints.Allow() {
+	waitsForApproval := status.Code(err) == codes.FailedPrecondition // which was logged when it asked
+	if !waitsForApproval && h.complaints.Allow() {
 		log.Warn("turned a gateway away", "reason", status.Convert(err).Message())
 	}
 	return err

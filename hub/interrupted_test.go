@@ -124,6 +124,9 @@ func TestARenameKilledAtAnyStepStoresNothingTwice(t *testing.T) {
 		if _, notListed := s.Gateway(t.Context(), from); notListed == nil {
 			must(0, s.Rename(t.Context(), from, to))
 		}
+		if names := must(s.Renames(t.Context())).Periods(to); len(names) != 2 || names[0].Name != from {
+			t.Fatalf("after a kill at step %d, its names are %v", step, names)
+		}
 		if g := must(s.Gateway(t.Context(), to)); g.Tokens != 1 || g.Labels["region"] != "north" {
 			t.Fatalf("after a kill at step %d: %+v", step, g)
 		}

@@ -97,9 +97,7 @@ type Reader struct {
 
 // NewReader reads from a sequence number on, for one gateway or, if that is empty, for all.
 func (f *Fleet) NewReader(ctx context.Context, gateway string, first uint64) (*Reader, error) {
-	config := passingConsumer()
-	config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
-	config.OptStartSeq = first
+	config := passing(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first})
 	if gateway != "" {
 		if err := checkName(gateway); err != nil {
 			return nil, err
@@ -115,16 +113,6 @@ func (f *Fleet) NewReader(ctx context.Context, gateway string, first uint64) (*R
 		return nil, err
 	}
 	return &Reader{fleet: f, consumer: consumer, messages: messages}, nil
-}
-
-// passingConsumer is one that NATS deletes when its reader has gone.
-func passingConsumer() jetstream.ConsumerConfig {
-	return jetstream.ConsumerConfig{
-		AckPolicy:         jetstream.AckNonePolicy,
-		InactiveThreshold: 5 * time.Minute,
-		Replicas:          1,
-		MemoryStorage:     true,
-	}
 }
 
 // Close ends the reading.

@@ -86,11 +86,12 @@ func (f *Fleet) eachEntry(ctx context.Context, filter string, visit func(subject
 	})
 }
 
-// errUnchanged is for a change that finds its work done, so that nothing is written.
-var errUnchanged = errors.New("the entry needs no change")
+// ErrUnchanged is for a change that finds its work done, so that nothing is written.
+var ErrUnchanged = errors.New("the entry needs no change")
 
-func unlessUnchanged(err error) error {
-	if errors.Is(err, errUnchanged) {
+// UnlessUnchanged returns err, or nil in place of ErrUnchanged.
+func UnlessUnchanged(err error) error {
+	if errors.Is(err, ErrUnchanged) {
 		return nil
 	}
 	return err
@@ -98,9 +99,9 @@ func unlessUnchanged(err error) error {
 
 // create writes an entry, unless the subject has one.
 func create[T any](ctx context.Context, f *Fleet, subject string, entry T) error {
-	return unlessUnchanged(update(ctx, f, subject, func(stored **T) error {
+	return UnlessUnchanged(update(ctx, f, subject, func(stored **T) error {
 		if *stored != nil {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		*stored = &entry
 		return nil

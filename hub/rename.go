@@ -3,6 +3,7 @@ package hub
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ var errRenaming = errors.New("a rename is unfinished")
 // Its credentials, positions and entries go along. Its stored records stay under the old name.
 // If Rename is cut short, it can be run again, and a hub finishes it when the gateway next connects.
 func (f *Fleet) Rename(ctx context.Context, from, to string) error {
-	if err := errors.Join(checkName(from), checkName(to)); err != nil {
+	if err := errors.Join(checkName(from), CheckNewName(to)); err != nil {
 		return err
 	}
 	if from == to {
@@ -52,19 +53,21 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 	} else if !listed {
 		return notListed(from, c)
 	}
-	if used, err := f.has(ctx, ofGateway(to)); err != nil {
+	used, err := f.has(ctx, ofGateway(to))
+	if err != nil {
 		return err
-	} else if used {
-		return fmt.Errorf("the name %q is taken: it has labels or variables of its own", to)
 	}
-	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
-		if c.Arriving == from {
+	err = Update(ctx, f, credentialsOf, to, func(c *credentials) error {
+		if c.Arriving == from && !used {
 			return nil
 		}
 		if listed, err := f.isListed(ctx, to, *c); err != nil {
 			return err
 		} else if listed {
 			return fmt.Errorf("there is a gateway %q already", to)
+		}
+		if used {
+			return fmt.Errorf("the name %q has labels or variables of its own; `remove` deletes them", to)
 		}
 		if err := c.settled(to); err != nil {
 			return err
@@ -82,6 +85,7 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 	}
 	return f.changeCredentials(ctx, from, func(c *credentials) error {
 		c.Leaving = to
+		c.RenameID = rand.Text()
 		return nil
 	})
 }
@@ -90,26 +94,19 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 func (f *Fleet) abandonRename(ctx context.Context, to string) (abandoned bool, _ error) {
 	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
 		if c.Arriving == "" {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		from, err := f.credentials(ctx, c.Arriving)
 		if err != nil {
 			return err
 		}
 		if from.Leaving == to {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		c.Arriving = ""
 		return nil
 	})
-	return err == nil, unlessUnchanged(err)
-}
-
-func notListed(gateway string, c credentials) error {
-	if c.RenamedTo != "" {
-		return fmt.Errorf("%q has been renamed to %q", gateway, c.RenamedTo)
-	}
-	return fmt.Errorf("%q is not in the list of gateways", gateway)
+	return err == nil, UnlessUnchanged(err)
 }
 
 // finishRename moves a gateway that is leaving its name. The command and a hub may both be running it,
@@ -121,6 +118,9 @@ func (f *Fleet) finishRename(ctx context.Context, from string) error {
 	}
 	to := old.Leaving
 	if err := f.fence(ctx, from); err != nil {
+		return err
+	}
+	if err := f.noteRename(ctx, from, old); err != nil {
 		return err
 	}
 	if err := f.copyPositions(ctx, from, to); err != nil {
@@ -135,9 +135,9 @@ func (f *Fleet) finishRename(ctx context.Context, from string) error {
 	if err := f.deleteEntries(ctx, from); err != nil {
 		return err
 	}
-	return unlessUnchanged(Update(ctx, f, credentialsOf, from, func(c *credentials) error {
+	return UnlessUnchanged(Update(ctx, f, credentialsOf, from, func(c *credentials) error {
 		if c.Leaving != to {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		// RenamedTo is set already if the certificates for this name are those of a gateway that had it before.
 		*c = credentials{Revoked: time.Now().UTC(), RenamedTo: cmp.Or(c.RenamedTo, to)}
@@ -226,9 +226,9 @@ func (f *Fleet) copyEntries(ctx context.Context, from, to string) error {
 		old.Online = false
 		old.Since = time.Now().UTC()
 	}
-	return unlessUnchanged(Update(ctx, f, presenceOf, to, func(p *presence) error {
+	return UnlessUnchanged(Update(ctx, f, presenceOf, to, func(p *presence) error {
 		if p.Hub != "" || old.Hub == "" {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		*p = old
 		return nil
@@ -241,7 +241,7 @@ func (f *Fleet) copyCredentials(ctx context.Context, from, to string, old creden
 	maps.Copy(former, old.Former)
 	err := Update(ctx, f, credentialsOf, to, func(c *credentials) error {
 		if c.Arriving != from {
-			return errUnchanged
+			return ErrUnchanged
 		}
 		c.Arriving = ""
 		c.Tokens = old.Tokens
@@ -253,7 +253,7 @@ func (f *Fleet) copyCredentials(ctx context.Context, from, to string, old creden
 		}
 		return nil
 	})
-	if unlessUnchanged(err) != nil {
+	if UnlessUnchanged(err) != nil {
 		return err
 	}
 	for _, token := range old.Tokens {
@@ -273,13 +273,13 @@ func (f *Fleet) redirectCertificates(ctx context.Context, former map[string]time
 	for name := range former {
 		err := Update(ctx, f, credentialsOf, name, func(c *credentials) error {
 			if c.RenamedTo != from {
-				return errUnchanged
+				return ErrUnchanged
 			}
 			c.RenamedTo = to
 			c.Revoked = time.Now().UTC()
 			return nil
 		})
-		if unlessUnchanged(err) != nil {
+		if UnlessUnchanged(err) != nil {
 			return err
 		}
 	}

@@ -77,12 +77,15 @@ func TestABadRenameChangesNothing(t *testing.T) {
 	ctx := t.Context()
 	must(s.Issue(ctx, "a"))
 	must(s.Issue(ctx, "b"))
+	must(0, s.Label(ctx, []Gateway{{Name: "b"}, {Name: "expected"}}, Labels{"region": "north"}, nil))
 	before := must(s.registry.Info(ctx)).State.LastSeq
 	for _, c := range []struct{ from, to, want string }{
 		{"a", "b", `there is a gateway "b"`},
+		{"a", "expected", "has labels or variables"},
 		{"a", "a", "both the old name and the new"},
 		{"a", "x/y", "cannot be a gateway's name"},
 		{"a", "", "cannot be a gateway's name"},
+		{"a", "c ", "ends with a space"},
 		{"z", "c", "is not in the list"},
 	} {
 		if err := s.Rename(ctx, c.from, c.to); err == nil || !strings.Contains(err.Error(), c.want) {

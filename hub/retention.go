@@ -111,16 +111,16 @@ func (r *Retention) settle(ctx context.Context, read, wanted time.Duration) erro
 		return err
 	}
 	if wanted != read {
-		r.Log.Info("lengthened the retention to cover a month; --retention sets another", "from", days(read), "to", days(wanted))
+		r.Log.Info("lengthened the retention to cover a month; --retention sets another", "from", Days(read), "to", Days(wanted))
 	}
 	return nil
 }
 
 func (r *Retention) warn(info *jetstream.StreamInfo, horizon time.Duration, rate float64, room int64) {
-	facts := []any{"retention", days(horizon), "needed", humanize.IBytes(uint64(r.needed.Load()))}
+	facts := []any{"retention", Days(horizon), "needed", humanize.IBytes(uint64(r.needed.Load()))}
 	if room >= 0 {
 		enough := time.Duration(float64(room) / rate * float64(time.Second))
-		facts = append(facts, "room", humanize.IBytes(uint64(room)), "enough_for", days(enough))
+		facts = append(facts, "room", humanize.IBytes(uint64(room)), "enough_for", Days(enough))
 	}
 	if info.Config.MaxAge == firstRetention && horizon == DefaultRetention {
 		r.Log.Warn("the disk will not hold a month of records, so the retention stays at 7d; add space, or give --retention",
@@ -131,7 +131,8 @@ func (r *Retention) warn(info *jetstream.StreamInfo, horizon time.Duration, rate
 		"add space, or shorten --retention", facts...)
 }
 
-func days(d time.Duration) string { return humanize.FtoaWithDigits(d.Hours()/24, 2) + "d" }
+// Days writes a retention as --retention takes it, to a hundredth of a day.
+func Days(d time.Duration) string { return humanize.FtoaWithDigits(d.Hours()/24, 2) + "d" }
 
 // measure finds whether the stream can grow to needed. room is -1 if only that is known.
 func (r *Retention) measure(ctx context.Context, info *jetstream.StreamInfo, needed int64) (room int64, fits bool, _ error) {
@@ -201,7 +202,7 @@ func (f *Fleet) storingRate(ctx context.Context, info *jetstream.StreamInfo) (fl
 	if sample <= day {
 		return rate, nil
 	}
-	config := passingConsumer()
+	config := passing(jetstream.ConsumerConfig{})
 	config.DeliverPolicy = jetstream.DeliverByStartTimePolicy
 	config.OptStartTime = new(info.TimeStamp.Add(-day))
 	consumer, err := f.data.CreateConsumer(ctx, config)

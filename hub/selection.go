@@ -79,6 +79,11 @@ func (s Selection) Matches(g Gateway) bool {
 	return !s.IsZero()
 }
 
+// UsesNames reports whether a condition is on the gateway's name.
+func (s Selection) UsesNames() bool {
+	return slices.ContainsFunc(s.terms, func(t term) bool { return t.key == nameKey })
+}
+
 // IsZero reports whether no selection was given.
 func (s Selection) IsZero() bool { return s.text == "" }
 
@@ -133,15 +138,31 @@ func (s Selection) Pick(all []Gateway) ([]Gateway, error) {
 	return picked, nil
 }
 
+// ErrNotListed marks an error that says why no gateway in the list has a name.
+var ErrNotListed = errors.New("is not in the list of gateways")
+
+func notListed(gateway string, c credentials) error {
+	if c.RenamedTo != "" {
+		return fmt.Errorf("%.80q %w: it has been renamed to %q", gateway, ErrNotListed, c.RenamedTo)
+	}
+	return fmt.Errorf("%.80q %w", gateway, ErrNotListed)
+}
+
 // Gateway returns the listed gateway of that name.
 func (f *Fleet) Gateway(ctx context.Context, name string) (Gateway, error) {
+	if err := checkName(name); err != nil {
+		return Gateway{}, err
+	}
 	all, err := f.Gateways(ctx)
 	if err != nil {
 		return Gateway{}, err
 	}
-	i := slices.IndexFunc(all, func(g Gateway) bool { return g.Name == name })
-	if i < 0 {
-		return Gateway{}, fmt.Errorf("%.80q is not in the list of gateways", name)
+	if i := slices.IndexFunc(all, func(g Gateway) bool { return g.Name == name }); i >= 0 {
+		return all[i], nil
 	}
-	return all[i], nil
+	c, err := f.credentials(ctx, name)
+	if err != nil {
+		return Gateway{}, err
+	}
+	return Gateway{}, notListed(name, c)
 }

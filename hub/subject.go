@@ -49,3 +49,15 @@ func checkName(name string) error {
 	}
 	return nil
 }
+
+// CheckNewName refuses what cannot be a gateway's name, and what can only be an operator's slip.
+func CheckNewName(name string) error {
+	if isToken(name) {
+		return errTokenAsName
+	}
+	// No selection or spreadsheet could give such a name.
+	if strings.TrimSpace(name) != name {
+		return fmt.Errorf("the name %.60q begins or ends with a space", name)
+	}
+	return checkName(name)
+}

@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"tidegate/hub"
+	"tidegate/hub/rollout"
 )
 
 func (c *cli) enrolList() *cobra.Command {
@@ -31,13 +31,11 @@ func (c *cli) enrolList() *cobra.Command {
 			if asJSON {
 				return printJSON(applicants)
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "REQUEST\tNAME\tASKED\tADDRESS\tTOKEN\tSTATE")
+			t := newTable(os.Stdout, "REQUEST NAME ASKED ADDRESS TOKEN STATE")
 			for _, a := range applicants {
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n",
-					a.ID, cell(a.Name), a.Asked.Format(time.RFC3339), cell(a.Address), cell(a.Token), cell(requestState(a)))
+				t.add(a.ID, a.Name, a.Asked.Format(time.RFC3339), a.Address, a.Token, requestState(a))
 			}
-			return w.Flush()
+			return t.print()
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -46,6 +44,9 @@ func (c *cli) enrolList() *cobra.Command {
 }
 
 func requestState(a hub.Applicant) string {
+	if a.Revoked {
+		return "revoked; it was " + a.ApprovedAs
+	}
 	if a.ApprovedAs != "" {
 		return "approved as " + a.ApprovedAs
 	}
@@ -106,49 +107,70 @@ func (r *requestChoice) pick(ctx context.Context, fleet *hub.Fleet, args []strin
 	return picked, nil
 }
 
+// approver is the `enrol approve` command.
+type approver struct {
+	choice  requestChoice
+	name    string
+	replace bool
+}
+
 func (c *cli) enrolApprove() *cobra.Command {
-	var choice requestChoice
-	var name string
-	var replace bool
+	a := &approver{}
 	cmd := &cobra.Command{
 		Use:   "approve {REQUEST... | --all | --token ID}",
 		Short: "Admit gateways to the fleet",
 		Example: `  tidegate-hub enrol approve --all
   tidegate-hub enrol approve 3f9c1a07be --as plant-7 --replace`,
-		RunE: c.withFleet(func(ctx context.Context, fleet *hub.Fleet, args []string) error {
-			if (name != "" || replace) && len(args) != 1 {
-				return errors.New("--as and --replace are for one request, given by its id")
-			}
-			applicants, err := choice.pick(ctx, fleet, args)
-			if err != nil {
-				return err
-			}
-			if len(applicants) > 1 {
-				if err := checkNamesAreFree(applicants); err != nil {
-					return err
-				}
-			}
-			var done []string
-			defer func() { hub.Note(ctx, "%d approved: %s", len(done), strings.Join(done, ", ")) }()
-			for _, a := range applicants {
-				as := cmp.Or(name, a.ApprovedAs, a.Name)
-				if err := fleet.Approve(ctx, a, as, replace); err != nil {
-					return err
-				}
-				text := fmt.Sprintf("%s as %q", a.ID, as)
-				if replace {
-					text += ", whose other credentials are revoked"
-				}
-				done = append(done, text)
-				fmt.Println("approved", text)
-			}
-			return nil
-		}),
+		PreRunE: a.check,
+		RunE:    c.withFleet(a.run),
 	}
-	choice.addFlags(cmd)
-	cmd.Flags().StringVar(&name, "as", "", "the gateway's `name` in the fleet, if not the one that it asks for")
-	cmd.Flags().BoolVar(&replace, "replace", false, "take the place of the gateway of that name, and revoke its credentials")
+	a.choice.addFlags(cmd)
+	cmd.Flags().StringVar(&a.name, "as", "", "the gateway's `name` in the fleet, if not the one that it asks for")
+	cmd.Flags().BoolVar(&a.replace, "replace", false, "take the place of the gateway of that name, and revoke its credentials")
 	return cmd
+}
+
+func (a *approver) check(cmd *cobra.Command, args []string) error {
+	if (a.name != "" || a.replace) && len(args) != 1 {
+		return errors.New("--as and --replace are for one request, given by its id")
+	}
+	if cmd.Flags().Changed("as") {
+		return hub.CheckNewName(a.name)
+	}
+	return nil
+}
+
+func (a *approver) run(ctx context.Context, fleet *hub.Fleet, args []string) error {
+	applicants, err := a.choice.pick(ctx, fleet, args)
+	if err != nil {
+		return err
+	}
+	if len(applicants) > 1 {
+		if err := checkNamesAreFree(applicants); err != nil {
+			return err
+		}
+	}
+	var done []string
+	for _, applicant := range applicants {
+		name := cmp.Or(a.name, applicant.ApprovedAs, applicant.Name)
+		if err := fleet.Approve(ctx, applicant, name, a.replace); err != nil {
+			return err
+		}
+		text := fmt.Sprintf("%s as %q", applicant.ID, name)
+		if a.replace {
+			text += ", whose other credentials are revoked"
+		}
+		done = append(done, text)
+		hub.Note(ctx, "%d approved: %s", len(done), strings.Join(done, ", "))
+		fmt.Println("approved", text)
+		isNewCard := applicant.CopyOf != name && applicant.ApprovedAs != name
+		if a.replace && isNewCard {
+			if err := rollout.Reset(ctx, fleet, name); err != nil {
+				return fmt.Errorf("it may show as drifted, until you run `rollout retry --overwrite-drift`: %w", err)
+			}
+		}
+	}
+	return nil
 }
 
 // checkNamesAreFree keeps an approval of many from stopping part way, or from choosing between two that ask for one name.

@@ -8,7 +8,6 @@ import (
 	"os/user"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,13 +69,11 @@ func (c *cli) audit() *cobra.Command {
 			if asJSON {
 				return printJSON(actions)
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "TIME\tOPERATOR\tCOMMAND\tTARGET\tOUTCOME\tDETAIL")
+			t := newTable(os.Stdout, "TIME OPERATOR COMMAND TARGET OUTCOME DETAIL")
 			for _, a := range actions {
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", a.Time.Format(time.RFC3339),
-					cell(a.Operator), cell(a.Command), cell(a.Target), cell(a.Outcome), cell(a.Detail))
+				t.add(a.Time.Format(time.RFC3339), a.Operator, a.Command, a.Target, a.Outcome, a.Detail)
 			}
-			return w.Flush()
+			return t.print()
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -8,6 +8,7 @@ import (
 
 	"tidegate/hub"
 	"tidegate/hub/backup"
+	"tidegate/hub/rollout"
 )
 
 func (c *cli) backup() *cobra.Command {
@@ -45,12 +46,23 @@ func (c *cli) restore() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				fmt.Printf("restored %s\nto keep records for as long as before, give `run` --retention %v\n",
-					contents, file.Snapshot.Retention)
-				return nil
+				fmt.Printf("restored %s\n", contents)
+				fmt.Printf("to keep records for as long as before, give `run` --retention %s\n", hub.Days(file.Snapshot.Retention))
+				return printRestoredRollouts(ctx, fleet)
 			})(cmd, args)
 		},
 	}
+}
+
+// printRestoredRollouts names those that wait for the operator. It passes over the ones that others have replaced.
+func printRestoredRollouts(ctx context.Context, fleet *hub.Fleet) error {
+	summaries, err := rolloutSummaries(ctx, fleet)
+	for _, s := range summaries {
+		if s.State == rollout.Paused && s.Reason == rollout.Restored {
+			fmt.Printf("roll-out %d is paused; run `rollout resume %[1]d`, unless it has been undone or replaced since the backup\n", s.ID)
+		}
+	}
+	return err
 }
 
 // createFleet makes the streams, so that a backup can be restored before any hub lets gateways in.

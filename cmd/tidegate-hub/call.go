@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -176,16 +175,15 @@ func (r *caller) print(results []callResult) error {
 	if r.asJSON {
 		return printJSON(results)
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "GATEWAY\tOUTCOME\tRESULT")
+	t := newTable(os.Stdout, "GATEWAY OUTCOME RESULT")
 	for _, result := range results {
 		text := []rune(cmp.Or(string(inert.JSON(result.Result)), result.Message))
 		if len(text) > resultWidth {
 			text = append(text[:resultWidth], []rune("... (--json prints it all)")...)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\n", cell(result.Gateway), cell(fmt.Sprintf("%.40s", result.Outcome)), cell(string(text)))
+		t.add(result.Gateway, fmt.Sprintf("%.40s", result.Outcome), string(text))
 	}
-	return w.Flush()
+	return t.print()
 }
 
 func (r *caller) call(ctx context.Context, fleet *hub.Fleet, gateway string) callResult {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,13 +71,12 @@ func (c *cli) enrolTokens() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "TOKEN\tSTATE\tUSED\tEXPIRES\tAPPROVAL\tLABELS")
-			for _, t := range tokens {
-				fmt.Fprintf(w, "%s\t%s\t%d of %d\t%s\t%s\t%s\n", t.ID(), t.State(), len(t.UsedBy), t.Count,
-					t.Expires.Format(time.RFC3339), approval(t.Approves), cell(t.Labels.String()))
+			t := newTable(os.Stdout, "TOKEN STATE USED EXPIRES APPROVAL LABELS")
+			for _, token := range tokens {
+				used := fmt.Sprintf("%d of %d", len(token.UsedBy), token.Count)
+				t.add(token.ID(), token.State(), used, token.Expires.Format(time.RFC3339), approval(token.Approves), token.Labels.String())
 			}
-			return w.Flush()
+			return t.print()
 		}),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -73,7 +74,7 @@ func (e *exporter) check(args []string) (err error) {
 }
 
 func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (err error) {
-	e.query.Gateways, err = recordNames(ctx, fleet, e.selection, args)
+	e.query.Names, err = recordNames(ctx, fleet, e.selection, args)
 	if err != nil {
 		return err
 	}
@@ -90,9 +91,11 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 	write := e.printed.FleetWriter(out)
 	progress := newExportProgress()
 	unreadable := 0
+	printed := map[string]bool{} // the names
 	err = export.Stored(ctx, fleet, e.query, extent.Last, export.Output{
 		Record: func(gateway string, m *message.Message) error {
 			progress.records++
+			printed[gateway] = true
 			return write(gateway, m)
 		},
 		Unreadable: func(err error) {
@@ -110,9 +113,7 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 	if err := warnOfRetention(ctx, fleet, e.query.From); err != nil {
 		return err
 	}
-	if err := warnOfRenames(ctx, fleet, e.query.Gateways); err != nil {
-		return err
-	}
+	noteFormerNames(e.query.Names, printed)
 	if unreadable > 0 {
 		return fmt.Errorf("%d messages could not be read; all the rest was printed", unreadable)
 	}
@@ -122,22 +123,30 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 	return nil
 }
 
-// recordNames returns the gateways whose records are wanted, or none for all.
-// All takes in the names that have been changed or removed.
-func recordNames(ctx context.Context, fleet *hub.Fleet, selection hub.Selection, args []string) (names []string, _ error) {
+// recordNames returns the names under which the wanted records are stored, or none for all.
+// All takes in the gateways that have been removed.
+func recordNames(ctx context.Context, fleet *hub.Fleet, selection hub.Selection, args []string) ([]hub.Period, error) {
 	switch {
 	case len(args) > 0 && args[0] == "":
 		return nil, errors.New("the gateway's name is empty")
-	case selection.IsZero():
-		return args, nil
-	case len(args) > 0:
+	case len(args) > 0 && !selection.IsZero():
 		return nil, errors.New("give a gateway's name or --select, not both")
-	case selection.String() == "all":
+	case len(args) == 0 && (selection.IsZero() || selection.String() == "all"):
 		return nil, nil
 	}
-	gateways, err := fleet.Select(ctx, selection)
+	renames, err := fleet.Renames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	gateways, _, err := targets(ctx, fleet, selection, args)
+	if errors.Is(err, hub.ErrNotListed) {
+		// No gateway has the name any more, so it stands for all who have had it.
+		former := slices.DeleteFunc(renames.Periods(args[0]), func(p hub.Period) bool { return p.Name == args[0] })
+		return append(former, hub.Period{Name: args[0]}), nil
+	}
+	var names []hub.Period
 	for _, g := range gateways {
-		names = append(names, g.Name)
+		names = append(names, renames.Periods(g.Name)...)
 	}
 	return names, err
 }
@@ -169,18 +178,14 @@ func warnOfRetention(ctx context.Context, fleet *hub.Fleet, from int64) error {
 	return nil
 }
 
-// warnOfRenames names the earlier names under which gateways may have more records.
-func warnOfRenames(ctx context.Context, fleet *hub.Fleet, gateways []string) error {
-	for _, gateway := range gateways {
-		former, err := fleet.FormerNames(ctx, gateway)
-		if err != nil {
-			return err
-		}
-		for _, name := range former {
-			fmt.Fprintf(os.Stderr, "%q was named %q before. To get its records from then, export that name too.\n", gateway, name)
+// noteFormerNames explains the printed names that were not asked for.
+func noteFormerNames(names []hub.Period, printed map[string]bool) {
+	for i, p := range names {
+		if !p.Until.IsZero() && printed[p.Name] {
+			fmt.Fprintf(os.Stderr, "%q was renamed to %q at %s. Its records from before have the old name.\n",
+				p.Name, names[i+1].Name, p.Until.Format(time.RFC3339))
 		}
 	}
-	return nil
 }
 
 // exportProgress reports on standard error: in place on a terminal, and otherwise as a line now and then.

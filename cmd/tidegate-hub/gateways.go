@@ -1,15 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,6 +31,10 @@ func (c *cli) gateways() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if view.Waiting > 0 {
+				// On standard error, since scripts take each line for a gateway; and last, so that a long list does not hide it.
+				defer fmt.Fprintf(os.Stderr, "%d more gateway(s) wait for approval; `tidegate-hub enrol list` shows them\n", view.Waiting)
+			}
 			if asJSON {
 				return printJSON(view.Gateways)
 			}
@@ -47,29 +48,21 @@ func (c *cli) gateways() *cobra.Command {
 }
 
 func printGateways(to io.Writer, view *overview.Fleet, wide bool) error {
-	out := bufio.NewWriter(to)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	heading := "GATEWAY STATE FOR VERSION"
 	if wide {
 		heading = "GATEWAY STATE SINCE TOKENS VERSION ADDRESS HUB"
 	}
 	heading += " HEALTH READING BACKLOG OFFLINE ALARMS CONFIG ROLLOUT LABELS PROBLEM"
-	fmt.Fprintln(table, strings.ReplaceAll(heading, " ", "\t"))
+	t := newTable(to, heading)
 	for _, g := range view.Gateways {
 		row := slices.Concat(
 			connectionCells(&g, view.Taken, wide),
 			healthCells(g.Health, view.Taken),
 			[]string{rolloutCell(&g), g.Labels.String(), problemCell(&g, view.Taken)},
 		)
-		for i, text := range row {
-			row[i] = cell(text)
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
+		t.add(row...)
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	return out.Flush()
+	return t.print()
 }
 
 func connectionCells(g *overview.Gateway, now time.Time, wide bool) []string {

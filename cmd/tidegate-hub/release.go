@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -73,10 +72,9 @@ func listReleases(ctx context.Context, fleet *hub.Fleet, _ []string) error {
 	if err != nil {
 		return err
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "NAME\tSIZE\tADDED")
+	t := newTable(os.Stdout, "NAME SIZE ADDED")
 	for _, f := range files {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", cell(f.Name), humanize.IBytes(f.Size), f.Added.Format(time.RFC3339))
+		t.add(f.Name, humanize.IBytes(f.Size), f.Added.Format(time.RFC3339))
 	}
-	return w.Flush()
+	return t.print()
 }

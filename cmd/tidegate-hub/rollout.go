@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,17 +34,17 @@ func (c *cli) rollout() *cobra.Command {
 		Use:   "pause NUMBER",
 		Short: "Send a roll-out to no more gateways",
 		Args:  cobra.ExactArgs(1),
-		RunE:  c.withFleet(byNumber(rollout.Pause)),
+		RunE:  c.withFleet(thenProgress(rollout.Pause)),
 	}, &cobra.Command{
 		Use:   "resume NUMBER",
 		Short: "Go on with a roll-out that is paused or halted",
 		Args:  cobra.ExactArgs(1),
-		RunE:  c.withFleet(byNumber(rollout.Resume)),
+		RunE:  c.withFleet(thenProgress(rollout.Resume)),
 	}, &cobra.Command{
 		Use:   "undo NUMBER",
 		Short: "End a roll-out, and take its gateways back to what they ran before",
 		Args:  cobra.ExactArgs(1),
-		RunE:  c.withFleet(byNumber(rollout.Undo)),
+		RunE:  c.withFleet(thenProgress(rollout.Undo)),
 	})
 	return cmd
 }
@@ -60,6 +59,20 @@ func byNumber(do func(context.Context, *hub.Fleet, int) error) fleetCommand {
 	}
 }
 
+// thenProgress changes a roll-out, and prints where that leaves it.
+func thenProgress(change func(context.Context, *hub.Fleet, int) error) fleetCommand {
+	return byNumber(func(ctx context.Context, fleet *hub.Fleet, id int) error {
+		if err := change(ctx, fleet, id); err != nil {
+			return err
+		}
+		// The change has been made, so the command has not failed if it cannot be shown.
+		if detail, err := rollout.Show(ctx, fleet, id); err == nil {
+			fmt.Printf("roll-out %d: %s\n", id, detail.Summary)
+		}
+		return nil
+	})
+}
+
 func (c *cli) listRollouts() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -67,28 +80,31 @@ func (c *cli) listRollouts() *cobra.Command {
 		Short: "List the roll-outs, newest first",
 		Args:  cobra.NoArgs,
 		RunE: c.viewFleet(func(ctx context.Context, fleet *hub.Fleet, _ []string) error {
-			gateways, err := fleet.Gateways(ctx)
-			if err != nil {
-				return err
-			}
-			overview, err := rollout.List(ctx, fleet, gateways)
+			summaries, err := rolloutSummaries(ctx, fleet)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(overview.Rollouts)
+				return printJSON(summaries)
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "NUMBER\tSTARTED\tSELECTION\tTEMPLATE\tSOFTWARE\tPROGRESS")
-			for _, s := range overview.Rollouts {
-				fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t%s\n",
-					s.ID, s.Started.Format(time.RFC3339), cell(s.Selection), cell(s.Template), cell(s.Version), s)
+			t := newTable(os.Stdout, "NUMBER STARTED SELECTION TEMPLATE SOFTWARE PROGRESS")
+			for _, s := range summaries {
+				t.add(strconv.Itoa(s.ID), s.Started.Format(time.RFC3339), s.Selection, s.Template, s.Version, s.String())
 			}
-			return w.Flush()
+			return t.print()
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func rolloutSummaries(ctx context.Context, fleet *hub.Fleet) ([]rollout.Summary, error) {
+	gateways, err := fleet.Gateways(ctx)
+	if err != nil {
+		return nil, err
+	}
+	overview, err := rollout.List(ctx, fleet, gateways)
+	return overview.Rollouts, err
 }
 
 func (c *cli) showRollout() *cobra.Command {
@@ -117,12 +133,11 @@ func printStandings(sites map[string]rollout.Standing) error {
 	if len(sites) == 0 {
 		return nil
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "GATEWAY\tSTATE\tREASON")
+	t := newTable(os.Stdout, "GATEWAY STATE REASON")
 	for _, name := range slices.Sorted(maps.Keys(sites)) {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", cell(name), sites[name].State, cell(sites[name].Reason))
+		t.add(name, sites[name].State, sites[name].Reason)
 	}
-	return w.Flush()
+	return t.print()
 }
 
 // awaitRollout ends with the gateways that are not as the roll-out wants them.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -32,6 +33,9 @@ func (c *cli) startRollout() *cobra.Command {
   tidegate-hub rollout start --select all --software 1.2.0 --stages 2,25% --wait`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("trial") && s.spec.Trial == 0 {
+				return errors.New("--trial must be from 1s to 24h; a change cannot go without one")
+			}
 			if s.dryRun {
 				return c.viewFleet(s.preview)(cmd, args)
 			}

@@ -149,6 +149,7 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	retention.Fleet = fleet
 	h := hub.New(fleet, r.limits, r.log)
+	h.TakesCertificates = r.certificates.ClientCA != ""
 	view := overview.NewCache(fleet)
 	if page != nil {
 		helpers.Go(func() { r.servePage(ctx, page, view) })

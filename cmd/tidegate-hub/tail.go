@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -46,6 +47,11 @@ func (t *tailer) run(ctx context.Context, fleet *hub.Fleet, args []string) error
 	if err != nil {
 		return err
 	}
+	if len(args) == 1 {
+		if _, err := fleet.Gateway(ctx, args[0]); errors.Is(err, hub.ErrNotListed) {
+			fmt.Fprintf(os.Stderr, "%v, so nothing new comes until a gateway has that name.\n", err)
+		}
+	}
 	extent, err := fleet.Extent(ctx)
 	if err != nil {
 		return err
@@ -56,7 +62,7 @@ func (t *tailer) run(ctx context.Context, fleet *hub.Fleet, args []string) error
 		Unreadable: warnUnreadable,
 		Progress:   func(float64) error { return out.Flush() },
 	}
-	query := export.Query{Gateways: names, To: timerange.MaxTime}
+	query := export.Query{Names: names, To: timerange.MaxTime}
 	if t.since != "" {
 		past := query
 		past.From, err = timerange.ParseTime(t.since, time.Now())

@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -173,15 +172,14 @@ func (c *cli) listVars() *cobra.Command {
 			if asJSON {
 				return printJSON(list)
 			}
-			w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(w, "GATEWAY\tVARIABLE\tVALUE")
+			t := newTable(os.Stdout, "GATEWAY VARIABLE VALUE")
 			for _, v := range list {
 				if v.Hidden {
 					v.Value = "(hidden)"
 				}
-				fmt.Fprintf(w, "%s\t%s\t%s\n", cell(v.Gateway), cell(v.Name), cell(v.Value))
+				t.add(v.Gateway, v.Name, v.Value)
 			}
-			return w.Flush()
+			return t.print()
 		}),
 	}
 	selectFlag(cmd, &selection)

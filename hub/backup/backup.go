@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"tidegate/hub"
+	"tidegate/hub/rollout"
 )
 
 const (
@@ -83,7 +84,7 @@ func writeRelease(ctx context.Context, fleet *hub.Fleet, archive *zip.Writer, na
 	return err
 }
 
-// File is a backup that has been read through and found whole.
+// File is a backup that has been read through and found whole. Its roll-outs are paused.
 type File struct {
 	Snapshot hub.Snapshot
 	archive  *zip.ReadCloser
@@ -140,7 +141,10 @@ func (f *File) read() error {
 		}
 		f.releases[name] = member
 	}
-	return f.Snapshot.Check()
+	if err := f.Snapshot.Check(); err != nil {
+		return err
+	}
+	return rollout.PauseAll(&f.Snapshot)
 }
 
 func withMember(member *zip.File, use func(io.Reader) error) error {

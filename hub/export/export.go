@@ -14,8 +14,8 @@ import (
 	"tidegate/internal/timerange"
 )
 
-// fewGateways is how many are looked up one by one. For more, it costs less to read the whole stream once.
-const fewGateways = 16
+// fewNames is how many are looked up one by one. For more, it costs less to read the whole stream once.
+const fewNames = 32
 
 // Kind is which records a query takes.
 type Kind int
@@ -29,10 +29,10 @@ const (
 
 // Query picks records. An empty list stands for all.
 type Query struct {
-	Gateways []string
-	Devices  []string
-	Points   []string
-	Kind     Kind
+	Names   []hub.Period // each gateway's in order, and no two that overlap
+	Devices []string
+	Points  []string
+	Kind    Kind
 	// From and To are Unix milliseconds. From is included and To is not.
 	// A From of 0 and a To of timerange.MaxTime set no limit.
 	From, To int64
@@ -47,29 +47,29 @@ type Output struct {
 	Progress func(share float64) error
 }
 
-// part is a span of the stream to be read for one gateway or, if that is empty, for all.
+// part is a span of the stream to be read for one name or, if that is empty, for all that the query has.
 type part struct {
-	gateway string
+	period hub.Period
 	hub.Span
 }
 
 type search struct {
 	Query
 	out              Output
-	gateways         map[string]bool
-	earliest, latest int64 // both included
+	periods          map[string][]hub.Period // by name
+	earliest, latest int64                   // both included
 }
 
 func newSearch(q Query, out Output) *search {
-	s := &search{Query: q, out: out, gateways: map[string]bool{}, earliest: q.From, latest: q.To - 1}
+	s := &search{Query: q, out: out, periods: map[string][]hub.Period{}, earliest: q.From, latest: q.To - 1}
 	if q.From == 0 {
 		s.earliest = math.MinInt64
 	}
 	if q.To == timerange.MaxTime {
 		s.latest = math.MaxInt64
 	}
-	for _, name := range q.Gateways {
-		s.gateways[name] = true
+	for _, p := range q.Names {
+		s.periods[p.Name] = append(s.periods[p.Name], p)
 	}
 	return s
 }
@@ -87,7 +87,10 @@ func Stored(ctx context.Context, fleet *hub.Fleet, q Query, last uint64, out Out
 		total += p.Last - p.First + 1
 	}
 	for _, p := range parts {
-		err := fleet.Scan(ctx, p.gateway, p.Span, func(batch hub.Batch) error {
+		err := fleet.Scan(ctx, p.period.Name, p.Span, func(batch hub.Batch) error {
+			if p.period.Name != "" && !p.period.Holds(batch) {
+				return nil
+			}
 			return s.take(batch, float64(done+batch.Sequence-p.First+1)/float64(total))
 		})
 		if err != nil {
@@ -102,30 +105,31 @@ func Stored(ctx context.Context, fleet *hub.Fleet, q Query, last uint64, out Out
 func Follow(ctx context.Context, fleet *hub.Fleet, q Query, last uint64, out Output) error {
 	s := newSearch(q, out)
 	only := ""
-	if len(q.Gateways) == 1 {
-		only = q.Gateways[0]
+	present := slices.DeleteFunc(slices.Clone(q.Names), func(p hub.Period) bool { return !p.Until.IsZero() })
+	if len(present) == 1 {
+		only = present[0].Name
 	}
 	span := hub.Span{First: last + 1, Last: math.MaxUint64}
 	return fleet.Scan(ctx, only, span, func(batch hub.Batch) error { return s.take(batch, 1) })
 }
 
 func (s *search) plan(ctx context.Context, fleet *hub.Fleet, last uint64) (parts []part, _ error) {
-	if len(s.Gateways) == 0 || len(s.Gateways) > fewGateways {
+	if len(s.Names) == 0 || len(s.Names) > fewNames {
 		extent, err := fleet.Extent(ctx)
 		if err != nil || extent.First > last {
 			return nil, err
 		}
 		return []part{{Span: hub.Span{First: extent.First, Last: last}}}, nil
 	}
-	for _, gateway := range s.Gateways {
-		spans, err := fleet.Spans(ctx, gateway, s.earliest, s.latest)
+	for _, period := range s.Names {
+		spans, err := fleet.Spans(ctx, period.Name, s.earliest, s.latest)
 		if err != nil {
 			return nil, err
 		}
 		for _, span := range spans {
 			span.Last = min(span.Last, last)
 			if span.First <= span.Last {
-				parts = append(parts, part{gateway, span})
+				parts = append(parts, part{period, span})
 			}
 		}
 	}
@@ -155,7 +159,8 @@ func (s *search) take(batch hub.Batch, share float64) error {
 
 // mayMatch spares the decoding of most messages that hold nothing for the query.
 func (s *search) mayMatch(batch hub.Batch) bool {
-	if len(s.gateways) > 0 && !s.gateways[batch.Gateway] {
+	holds := func(p hub.Period) bool { return p.Holds(batch) }
+	if len(s.Names) > 0 && !slices.ContainsFunc(s.periods[batch.Gateway], holds) {
 		return false
 	}
 	if s.Kind == Readings && batch.Events || s.Kind == Events && !batch.Events {

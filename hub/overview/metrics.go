@@ -26,6 +26,7 @@ func (f *Fleet) addTotals(page *metrics.Page) {
 	for _, status := range Statuses {
 		gateways.Add(float64(counts[status]), string(status))
 	}
+	page.Gauge("tidegate_hub_fleet_waiting", "Gateways that wait for approval.").Add(float64(f.Waiting))
 }
 
 func perGateway(page *metrics.Page, name, help string, labels ...string) *metrics.Family {

@@ -42,6 +42,7 @@ type Fleet struct {
 	Taken    time.Time // when the reading of it began
 	Gateways []Gateway // by name
 	Rollouts []rollout.Summary
+	Waiting  int // gateways that wait for approval, and so are not among the others
 }
 
 // Read returns the gateways that the selection picks, or with none all of them.
@@ -61,7 +62,12 @@ func Read(ctx context.Context, fleet *hub.Fleet, selection hub.Selection) (*Flee
 			return nil, err
 		}
 	}
-	return Join(taken, list, rollouts), nil
+	f := Join(taken, list, rollouts)
+	f.Waiting, err = fleet.CountWaiting(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 // Join is Read for what has been read already.

@@ -67,6 +67,7 @@ fleet_gateways{status="warning"} 0
 fleet_gateways{status="unknown"} 2
 fleet_gateways{status="never seen"} 1
 fleet_gateways{status="ok"} 0
+fleet_waiting 0
 gateway_status{gateway="ill \"one\"",status="fault"} 1
 gateway_status{gateway="gone",status="offline"} 1
 gateway_status{gateway="overdue",status="unknown"} 1

@@ -60,7 +60,8 @@ type view struct {
 	Now     time.Time `json:"now"` // ages are reckoned from this, whatever the browser's clock says
 	Version string    `json:"version"`
 	Fleet   counts    `json:"fleet"`
-	Found   counts    `json:"found"` // by the search and the roll-out
+	Found   counts    `json:"found"`             // by the search and the roll-out
+	Waiting int       `json:"waiting,omitempty"` // for approval
 
 	SearchError string              `json:"search_error,omitempty"`
 	Page        int                 `json:"page"`
@@ -89,6 +90,7 @@ func (q query) view(fleet *overview.Fleet) view {
 		Version:  version.Version,
 		Fleet:    counts{},
 		Found:    counts{},
+		Waiting:  fleet.Waiting,
 		PageRows: pageRows,
 		Opened:   q.gateway,
 		Rollouts: fleet.Rollouts[:min(len(fleet.Rollouts), maxRollouts)],

@@ -62,7 +62,10 @@ func DryRun(ctx context.Context, fleet *hub.Fleet, spec Spec, template *Template
 	if err != nil {
 		return nil, err
 	}
-	r := newRollout(spec, template)
+	r, err := newRollout(ctx, fleet, spec, template)
+	if err != nil {
+		return nil, err
+	}
 	r.ID = math.MaxInt32
 	w, err := worldOf(ctx, fleet, append([]*rollout{r}, rollouts...), gateways, templates{r.Template: template})
 	if err != nil {

@@ -25,6 +25,7 @@ type simulated struct {
 	*hub.Fleet
 	t     *testing.T
 	url   string
+	nc    *nats.Conn
 	sites []*simulatedSite
 	mu    sync.Mutex // guards the sites
 }
@@ -32,6 +33,7 @@ type simulated struct {
 // simulatedSite rolls back a config or a version that has "bad" in it.
 type simulatedSite struct {
 	hub.Gateway
+	calls    *nats.Subscription
 	facts    command.Versions
 	earlier  []string // tags
 	onTrial  func()   // ends the trial
@@ -42,18 +44,7 @@ type simulatedSite struct {
 
 func simulate(t *testing.T, size int) *simulated {
 	t.Parallel()
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
-	must(t, err)
-	s.Start()
-	t.Cleanup(s.WaitForShutdown)
-	t.Cleanup(s.Shutdown)
-	s.ReadyForConnections(time.Minute)
-	f := &simulated{t: t, url: s.ClientURL()}
-	nc, err := nats.Connect(f.url)
-	must(t, err)
-	t.Cleanup(nc.Close)
-	f.Fleet, err = hub.CreateFleet(t.Context(), nc, hub.Storage{})
-	must(t, err)
+	var sites []*simulatedSite
 	for i := range size {
 		site := &simulatedSite{answered: map[string]bool{}}
 		site.Gateway = hub.Gateway{Name: fmt.Sprintf("site-%02d", i), Whereabouts: hub.Whereabouts{Online: true, Since: time.Now()}}
@@ -64,16 +55,40 @@ func simulate(t *testing.T, size int) *simulated {
 			Config:   "local",
 			Update:   &command.TriedUpdate{State: "idle"},
 		}
-		f.sites = append(f.sites, site)
-		_, err = nc.Subscribe(hub.Subject(site.Name, "rpc"), func(m *nats.Msg) {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			_ = m.Respond(site.answer(m.Data).JSON())
-		})
-		must(t, err)
+		sites = append(sites, site)
 	}
-	must(t, nc.Flush())
+	return newSimulated(t, sites)
+}
+
+// newSimulated connects the sites to an empty registry.
+func newSimulated(t *testing.T, sites []*simulatedSite) *simulated {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
+	must(t, err)
+	s.Start()
+	t.Cleanup(s.WaitForShutdown)
+	t.Cleanup(s.Shutdown)
+	s.ReadyForConnections(time.Minute)
+	f := &simulated{t: t, url: s.ClientURL(), sites: sites}
+	f.nc, err = nats.Connect(f.url)
+	must(t, err)
+	t.Cleanup(f.nc.Close)
+	f.Fleet, err = hub.CreateFleet(t.Context(), f.nc, hub.Storage{})
+	must(t, err)
+	for _, site := range sites {
+		f.connect(site)
+	}
 	return f
+}
+
+func (f *simulated) connect(site *simulatedSite) {
+	var err error
+	site.calls, err = f.nc.Subscribe(hub.Subject(site.Name, "rpc"), func(m *nats.Msg) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		_ = m.Respond(site.answer(m.Data).JSON())
+	})
+	must(f.t, err)
+	must(f.t, f.nc.Flush())
 }
 
 func (s *simulatedSite) answer(data []byte) command.Response {

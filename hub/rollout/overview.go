@@ -251,6 +251,7 @@ func (r *rollout) summary(standings []Standing) Summary {
 	case r.Mode == undone || len(r.Trying) > 0:
 	case s.Total == 0:
 		s.State = Replaced
+		s.Reason = ""
 	case r.Mode != running || s.Trying+s.queued > 0:
 	case s.Waiting > 0:
 		s.State = Waiting

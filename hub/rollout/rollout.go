@@ -82,18 +82,24 @@ type rollout struct {
 	Template     string    `json:"template,omitempty"` // its key in the registry
 	TemplateName string    `json:"template_name,omitempty"`
 	Started      time.Time `json:"started"`
-	Mode         mode      `json:"mode"`
-	Reason       string    `json:"reason,omitempty"` // for a halt
+	// NamesAt is the time of the last rename before it. Its selection means the names that gateways had then.
+	NamesAt time.Time `json:"names_at,omitzero"`
+	Mode    mode      `json:"mode"`
+	Reason  string    `json:"reason,omitempty"` // for a halt, or a pause that no operator asked for
 	progress
 }
 
-func newRollout(spec Spec, template *Template) *rollout {
-	r := &rollout{Spec: spec, Started: time.Now().UTC(), Mode: running}
+func newRollout(ctx context.Context, fleet *hub.Fleet, spec Spec, template *Template) (*rollout, error) {
+	renames, err := fleet.Renames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &rollout{Spec: spec, Started: time.Now().UTC(), NamesAt: renames.Latest, Mode: running}
 	if template != nil {
 		r.Template = template.key()
 		r.TemplateName = template.Name
 	}
-	return r
+	return r, nil
 }
 
 func (r *rollout) sets(a aspect) bool {
@@ -120,7 +126,10 @@ func Start(ctx context.Context, fleet *hub.Fleet, spec Spec, template *Template)
 var errTaken = errors.New("the number is taken")
 
 func create(ctx context.Context, fleet *hub.Fleet, spec Spec, template *Template) (int, error) {
-	r := newRollout(spec, template)
+	r, err := newRollout(ctx, fleet, spec, template)
+	if err != nil {
+		return 0, err
+	}
 	if template != nil {
 		err := hub.Update(ctx, fleet, templateOf, r.Template, func(text *string) error {
 			*text = template.text
@@ -152,20 +161,13 @@ func create(ctx context.Context, fleet *hub.Fleet, spec Spec, template *Template
 	}
 }
 
-// errUnchanged ends a change that has nothing to write.
-var errUnchanged = errors.New("unchanged")
-
 func changeRollout(ctx context.Context, fleet *hub.Fleet, id int, change func(*rollout) error) error {
-	err := hub.Update(ctx, fleet, rolloutOf, strconv.Itoa(id), func(r *rollout) error {
+	return hub.UnlessUnchanged(hub.Update(ctx, fleet, rolloutOf, strconv.Itoa(id), func(r *rollout) error {
 		if r.ID == 0 {
 			return noSuchRollout(id)
 		}
 		return change(r)
-	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	return err
+	}))
 }
 
 func noSuchRollout(id int) error {
@@ -218,16 +220,28 @@ func Retry(ctx context.Context, fleet *hub.Fleet, gateways []hub.Gateway, overwr
 	for _, g := range gateways {
 		err := hub.Update(ctx, fleet, siteOf, g.Name, func(s *site) error {
 			if !s.retry(overwrite) {
-				return errUnchanged
+				return hub.ErrUnchanged
 			}
 			s.Revision++
 			return nil
 		})
 		if err == nil {
 			count++
-		} else if !errors.Is(err, errUnchanged) {
+		} else if !errors.Is(err, hub.ErrUnchanged) {
 			return count, err
 		}
 	}
 	return count, nil
+}
+
+// Reset forgets what roll-outs have done to a gateway whose card has been replaced with a new one.
+// That would otherwise count as drifted, and never get its desired state.
+func Reset(ctx context.Context, fleet *hub.Fleet, gateway string) error {
+	return hub.UnlessUnchanged(hub.Update(ctx, fleet, siteOf, gateway, func(s *site) error {
+		if s.ID == "" {
+			return hub.ErrUnchanged
+		}
+		*s = site{ID: s.ID, Revision: s.Revision + 1}
+		return nil
+	}))
 }

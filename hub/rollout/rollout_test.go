@@ -99,7 +99,7 @@ func TestResumeAfterAHaltBeginsTheStageAgainAndRetryReachesTheFailed(t *testing.
 }
 
 func TestFailuresWithinTheLimitNeitherHaltNorWidenAStage(t *testing.T) {
-	r := newRollout(DefaultSpec(), nil)
+	r := &rollout{Spec: DefaultSpec(), Mode: running}
 	must(t, r.Stages.Set("10,15"))
 	for _, id := range strings.Fields("a b c d e f g h i j") {
 		if !r.enter(id, 100) {
@@ -116,7 +116,7 @@ func TestFailuresWithinTheLimitNeitherHaltNorWidenAStage(t *testing.T) {
 		t.Fatalf("after two failures in ten: %+v", r)
 	}
 
-	r = newRollout(DefaultSpec(), nil)
+	r = &rollout{Spec: DefaultSpec(), Mode: running}
 	must(t, r.MaxFailed.Set("5"))
 	r.enter("a", 100)
 	r.fail("a", 100)

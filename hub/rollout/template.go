@@ -123,6 +123,10 @@ func (t *Template) values(gateway string, all Variables) (Variables, error) {
 		switch {
 		case name == gatewayVariable:
 			used[name] = gateway
+		case found && slices.Contains(t.open, name) && len(conf.VariablesIn(value)) > 0:
+			// Most settings would need it escaped, but a script, an expression or a command would keep the escape.
+			return nil, fmt.Errorf("its variable `%s` holds a ${NAME}, which only a password or another secret may; "+
+				"write the gateway's own variables in the template", name)
 		case found:
 			used[name] = value
 		default:

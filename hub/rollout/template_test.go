@@ -230,3 +230,14 @@ func TestDifferenceIgnoresLayoutAndWhatOnlyTheLocalFileSets(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestOnlyASecretMayLookLikeAVariableOfTheGateway(t *testing.T) {
+	template := parsed(t, "script: return '<% note %>';\npassword: <% login %>\n")
+	if _, err := template.values("g", Variables{"note": "costs $5 {net}", "login": "a${B}c"}); err != nil {
+		t.Error(err)
+	}
+	_, err := template.values("g", Variables{"note": "${UNIT}", "login": "x"})
+	if err == nil || !strings.Contains(err.Error(), "`note` holds a ${NAME}") {
+		t.Errorf("got %v", err)
+	}
+}

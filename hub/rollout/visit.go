@@ -160,11 +160,11 @@ func (v *visit) enter(ctx context.Context, id int) (entered bool, _ error) {
 	err := v.changeRollout(ctx, id, func(r *rollout) error {
 		if r.holds(v.site.ID) {
 			entered = r.Mode == running
-			return errUnchanged
+			return hub.ErrUnchanged
 		}
 		entered = r.enter(v.site.ID, v.sizes[id])
 		if !entered {
-			return errUnchanged
+			return hub.ErrUnchanged
 		}
 		return nil
 	})
@@ -219,7 +219,7 @@ func (v *visit) settle(ctx context.Context) error {
 		}
 		err := v.count(ctx, r.ID, func(r *rollout) error {
 			if !r.holds(v.site.ID) {
-				return errUnchanged
+				return hub.ErrUnchanged
 			}
 			r.leave(v.site.ID, v.site.hasPassed(r), v.sizes[r.ID])
 			return nil

@@ -19,6 +19,7 @@ type world struct {
 	rollouts  []*rollout // newest first
 	templates templates
 	gateways  []hub.Gateway
+	renames   hub.Renames // only if a roll-out selects by name
 	sites     map[string]site
 	variables map[string]Variables
 	releases  map[string]bool // by file name
@@ -62,12 +63,18 @@ func worldOf(
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(rollouts, func(r *rollout) bool { return r.Selection.UsesNames() }) {
+		w.renames, err = fleet.Renames(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, r := range rollouts {
 		if err := w.loadTemplate(ctx, fleet, r, known); err != nil {
 			return nil, err
 		}
 		for _, g := range gateways {
-			if r.Selection.Matches(g) {
+			if w.selects(r, g) {
 				w.sizes[r.ID]++
 			}
 		}
@@ -123,10 +130,18 @@ func (w *world) isUndone(id int) bool {
 	return r != nil && r.Mode == undone
 }
 
+// selects goes by the name that the gateway had at the roll-out's start, so that a rename changes no desired state.
+func (w *world) selects(r *rollout, g hub.Gateway) bool {
+	if r.Selection.UsesNames() {
+		g.Name = w.renames.NameAt(g.Name, r.NamesAt)
+	}
+	return r.Selection.Matches(g)
+}
+
 // wanted is the gateway's desired state: the newest roll-out that selects it, or nil.
 func (w *world) wanted(g hub.Gateway, a aspect) *rollout {
 	for _, r := range w.rollouts {
-		if r.sets(a) && r.Mode != undone && r.Selection.Matches(g) {
+		if r.sets(a) && r.Mode != undone && w.selects(r, g) {
 			return r
 		}
 	}
@@ -138,7 +153,7 @@ func (w *world) wanted(g hub.Gateway, a aspect) *rollout {
 func (w *world) target(g hub.Gateway, s *site, a aspect) *rollout {
 	for _, r := range w.rollouts {
 		holds := r.Mode == running || r.Mode != undone && s.part(a).knows(r)
-		if r.sets(a) && holds && r.Selection.Matches(g) {
+		if r.sets(a) && holds && w.selects(r, g) {
 			return r
 		}
 	}

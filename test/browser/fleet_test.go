@@ -34,6 +34,14 @@ func TestTheFleetPageFollowsARealGatewayAndHub(t *testing.T) {
 	b.see("#gateways", "There are no gateways yet")
 	b.look("fleet-empty")
 
+	t.Log("a gateway that waits for approval is counted until it has an answer")
+	card := lab.NewGateway(t, `uplinks: {hub: {grpc: {url: "grpcs://%s", token: %q, tls: {ca_file: %q}}}}`,
+		h.Address, h.CLI("enrol", "issue", "--count", "1"), ca.File).Start()
+	b.see("#waiting", "1 gateway waits for approval")
+	h.CLI("enrol", "reject", "--all")
+	b.await(`document.getElementById('waiting').hidden`)
+	lab.Must(t, card.Stop())
+
 	token := h.CLI("token", "issue", "lab")
 	const row = "[data-gateway=lab]"
 	b.see(row, "never seen")

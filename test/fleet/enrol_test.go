@@ -209,6 +209,23 @@ func TestACertificateFollowsItsGatewaysRename(t *testing.T) {
 	g.awaitWords(t, "status", "the certificate has been revoked")
 }
 
+func TestOnAHubWithCertificatesEveryCardWaitsAndTheListSaysSo(t *testing.T) {
+	t.Parallel()
+	ca := lab.NewAuthority(t)
+	h := lab.NewHub(t, ca, "", "--client-ca", ca.File).Start()
+	newCard(t, h, ca, "plant-7", h.CLI("enrol", "issue", "--count", "1", "--approve")).Start()
+	h.AwaitOutput(t, "the name may be that of a certificate")
+	list, err := h.Command("gateways").CombinedOutput()
+	lab.Must(t, err)
+	requireWords(t, string(list), "1 more gateway(s) wait for approval")
+	lab.Eventually(t, "the metric", func() bool {
+		return strings.Contains(lab.PageOrNothing("http://"+h.Metrics+"/metrics"), "tidegate_hub_fleet_waiting 1\n")
+	})
+	requireRefusal(t, h, "cannot be a gateway's name", "enrol", "approve", "plant-7", "--as", "")
+	h.CLI("enrol", "approve", "plant-7")
+	awaitAnswer(t, h, "plant-7")
+}
+
 func TestAGatewaysTextStaysTextInATableOfResults(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHub(t, lab.NewAuthority(t), "").Start()

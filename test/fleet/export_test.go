@@ -99,11 +99,6 @@ north,2026-03-01T00:00:00.001Z,pump,temp,3,,true
 	expectExport(t, h, "--select all", late)
 	expectExport(t, h, "removed --since 0", `{"gateway":"removed","device":"early","ts":-5,"values":{"n":1}}`+"\n"+late)
 
-	h.CLI("rename", "south", "west")
-	if _, notes, err := exported(h, "--select", "region=south"); err != nil || !strings.Contains(notes, `was named "south"`) {
-		t.Errorf("after a rename: %v, %q", err, notes)
-	}
-
 	for args, want := range map[string]string{
 		"":                             "name a gateway",
 		"nrth":                         `"nrth" is not in the list`,
@@ -151,6 +146,7 @@ func TestTailSincePrintsThePastAndThenFollows(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHub(t, lab.NewAuthority(t), "").Start()
 	stream := h.Stream()
+	h.CLI("token", "issue", "g")
 	store := func(gateway string, age time.Duration) string {
 		record := fmt.Sprintf(`"device":"d","ts":%d,"values":{"n":1}}`, time.Now().Add(-age).UnixMilli())
 		stream.Store(gateway, "telemetry", "{"+record)
@@ -168,4 +164,46 @@ func TestTailSincePrintsThePastAndThenFollows(t *testing.T) {
 	if got := slices.Collect(strings.Lines(tail.Output())); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestExportAndTailFollowAGatewayThroughItsNames(t *testing.T) {
+	t.Parallel()
+	h := lab.NewHub(t, lab.NewAuthority(t), "").Start()
+	stream := h.Stream()
+	seq := 0
+	store := func(name, device string) string {
+		seq++
+		record := fmt.Sprintf(`"device":%q,"ts":%d,"values":{"n":1}}`, device, seq)
+		stream.Store(name, "telemetry", "{"+record)
+		return `{"gateway":"` + name + `",` + record + "\n"
+	}
+	for _, name := range []string{"a", "b"} {
+		h.CLI("token", "issue", name)
+		h.CLI("label", name, "first="+name)
+	}
+	boiler := store("a", "boiler")
+	pump := store("b", "pump")
+	h.CLI("rename", "a", "spare")
+	asSpare := store("spare", "boiler")
+	boiler += asSpare
+	h.CLI("rename", "b", "a")
+	pump += store("a", "pump")
+	h.CLI("rename", "spare", "b")
+	boiler += store("b", "boiler")
+
+	expectExport(t, h, "b --since 0", boiler)
+	expectExport(t, h, "a --since 0", pump)
+	expectExport(t, h, "--select first=a|b --since 0", pump+boiler)
+	expectExport(t, h, "spare --since 0", asSpare)
+	_, notes, _ := exported(h, "b", "--since", "0")
+	requireWords(t, notes, `"a" was renamed to "spare"`, `"spare" was renamed to "b"`)
+
+	h.CLI("remove", "a")
+	h.CLI("rename", "b", "spare")
+	boiler += store("spare", "boiler")
+	expectExport(t, h, "spare --since 0", boiler)
+	tail := lab.Start(t, h.Command("tail", "spare", "--since", "0"))
+	tail.AwaitOutput(t, boiler)
+	tail.AwaitOutput(t, boiler+store("spare", "boiler"))
+	lab.Start(t, h.Command("tail", "b")).AwaitOutput(t, `it has been renamed to "spare"`)
 }

@@ -2,7 +2,7 @@
 import {drawDetail} from './detail.js';
 import {byID, h, keepingPlace, render} from './kit/dom.js';
 import {Live} from './kit/live.js';
-import {count, number} from './kit/parts.js';
+import {count, note, number} from './kit/parts.js';
 import {address} from './kit/request.js';
 import {followTheme} from './kit/theme.js';
 import {list, tiles} from './list.js';
@@ -46,6 +46,9 @@ function drawFrame(view, tab) {
   render(byID('footer'), h('span', {}, `Tidegate hub ${view.version}`));
 }
 
+const waiting = n => note('warning', `${count(n, 'gateway')} ${n === 1 ? 'waits' : 'wait'} for approval`,
+  'Run `tidegate-hub enrol list`, and then `enrol approve` or `enrol reject`.');
+
 // drawTab keeps roll-outs off a list that has been narrowed, so that what was asked for is at the top.
 function drawTab(view, tab, params) {
   const listing = tab === 'gateways';
@@ -55,6 +58,8 @@ function drawTab(view, tab, params) {
   byID('tiles').hidden = !listing;
   byID('gateways').hidden = !listing;
   byID('rollouts').hidden = listing && shown.length === 0;
+  byID('waiting').hidden = !listing || !view.waiting;
+  render(byID('waiting'), view.waiting > 0 && waiting(view.waiting));
   render(byID('tiles'), tiles(view, params.show));
   render(byID('rollouts'), rollouts(shown, view.now));
   render(byID('gateways'), list(view, params));
