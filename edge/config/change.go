@@ -87,7 +87,7 @@ func (s *Store) checkText(r *remote, change Change) (_ *Candidate, err error) {
 // textFor returns the config that a change would run, with the files of the one in force.
 func (s *Store) textFor(change Change) (*remote, error) {
 	if change.YAML == nil && s.stored.Accepted == nil {
-		return s.stored.localText(s.local)
+		return localText(s.local, s.stored.Logins)
 	}
 	r := &remote{}
 	if s.stored.Accepted != nil {
@@ -113,9 +113,9 @@ func (s *Store) textFor(change Change) (*remote, error) {
 	r.Tag = change.Tag
 	r.Replaced = nil
 	if change.Tag != "" && s.stored.Accepted == nil {
-		r.Replaced, err = s.stored.localText(s.local)
+		r.Replaced = &replaced{Logins: s.stored.Logins}
 	}
-	return r, err
+	return r, nil
 }
 
 func (s *Store) suppliesOf(change Change) supplies {

@@ -24,8 +24,13 @@ type remote struct {
 	Secrets map[string]string `json:"secrets,omitempty"` // what its placeholders stand for
 	Files   supplies          `json:"files,omitempty"`   // what came with it, other than credentials
 	Tag     string            `json:"tag,omitempty"`
-	// Replaced is the local file with the logins that were in force, if a config with a tag took its place.
-	Replaced *remote `json:"replaced,omitempty"`
+	// Replaced is set if the config has a tag, and took the place of the local file.
+	Replaced *replaced `json:"replaced,omitempty"`
+}
+
+// replaced is what was in force over the local file. The file itself may be large, and an edit of it discards the remote config.
+type replaced struct {
+	Logins []login `json:"logins,omitempty"`
 }
 
 // stored is all that a gateway holds from the cloud. It is one file, so that it changes as a whole.
@@ -121,9 +126,9 @@ func (s stored) acceptedUnder(local, running *Config, name string) (*Config, err
 	return s.Accepted.standIn(local, running, name, s.Supplied).resultUnder(local)
 }
 
-// localText returns the local file with the logins that are in force over it.
-func (s stored) localText(local *Config) (*remote, error) {
-	text, err := local.rewritten(loginEdits(local, s.Logins))
+// localText returns the local file with logins put in.
+func localText(local *Config, logins []login) (*remote, error) {
+	text, err := local.rewritten(loginEdits(local, logins))
 	return &remote{Text: string(text)}, err
 }
 
@@ -132,7 +137,7 @@ func (s stored) renewed(local, running *Config, name string) (*Config, error) {
 	if name == local.Name && len(s.Supplied) == 0 && len(s.Logins) == 0 {
 		return local, nil
 	}
-	r, err := s.localText(local)
+	r, err := localText(local, s.Logins)
 	if err != nil {
 		return nil, err
 	}

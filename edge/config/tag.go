@@ -53,12 +53,18 @@ func (s *Store) CheckUndo(of string, change Change) (*Candidate, error) {
 		return nil, errors.New("`of` must be the tag of the config that is running, which `versions` gives")
 	}
 	earlier := s.stored.Earlier
-	before := s.stored.Accepted.Replaced
-	toLocal := before != nil
-	if !toLocal {
-		if len(earlier) == 0 {
-			return nil, fmt.Errorf("the config before this one is not among the %d that the gateway keeps", maxEarlier)
+	toLocal := s.stored.Accepted.Replaced != nil
+	var before *remote
+	switch {
+	case toLocal:
+		var err error
+		before, err = localText(s.local, s.stored.Accepted.Replaced.Logins)
+		if err != nil {
+			return nil, err
 		}
+	case len(earlier) == 0:
+		return nil, fmt.Errorf("the config before this one is not among the %d that the gateway keeps", maxEarlier)
+	default:
 		before = earlier[len(earlier)-1]
 		earlier = earlier[:len(earlier)-1]
 	}

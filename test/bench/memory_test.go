@@ -108,7 +108,7 @@ func measureConfigMemory(b *testing.B, l load, style string) {
 	// A config that is sent is at most 1 MiB, but a new password is tried with the whole local file.
 	lab.Must(b, g.Call("credentials.set", map[string]any{"secrets": map[string]string{"PASSWORD": "second password"}}, nil))
 	lab.Must(b, g.Call("config.rollback", nil, nil))
-	lab.Must(b, g.Call("config.set", map[string]string{"yaml": uplinks}, nil))
+	lab.Must(b, g.Call("config.set", map[string]string{"yaml": uplinks, "tag": "small"}, nil))
 	lab.Must(b, g.Call("config.rollback", nil, nil))
 	report("set")
 
