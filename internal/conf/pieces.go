@@ -248,7 +248,7 @@ func (p *parser) bodyOf(y *yaml.Node) *body {
 	return b
 }
 
-// anchorNames is the library's AliasDataPlugin for one piece. It says only which anchors there are, and convert finds their values.
+// anchorNames is the library's AliasDataPlugin for one piece. It says which anchors exist, and bodyOf finds them.
 type anchorNames struct {
 	earlier map[string]*value
 	own     map[string]bool

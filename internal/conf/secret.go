@@ -63,6 +63,10 @@ var secretInCode = sync.OnceValue(func() *regexp.Regexp {
 
 // code keeps the whole of a script, an expression or a command secret if it shows that it holds one.
 func (n Node) code() Code {
+	n.checkMemory() // compiled code takes many times its text
+	if !n.mayDecode() {
+		return ""
+	}
 	text := n.y.Value
 	if n.IsPlaceholder() {
 		text, _ = n.keptText()

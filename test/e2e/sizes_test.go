@@ -48,12 +48,14 @@ func TestAConfigTooLargeForTheBoardIsRefusedInEveryShape(t *testing.T) {
 	_, url := lab.Modbus(t)
 	points := func(n int) string { return numbered("      p%d: {holding: %[1]d, type: int16, unit: V}\n", n) }
 	device := "  d%d:\n    modbus: {url: \"" + url + "\"}\n"
+	units := "  d%d: {modbus: {url: \"" + url + "\", unit: 1-247}, points: {p: {holding: %[1]d}}}\n"
+	profile := "profiles:\n  m:\n    points: &p\n" + points(500)
 	for name, text := range map[string]string{
 		"points":          "devices:\n" + numbered(device+"    points:\n"+points(100), 1000),
-		"ranges of units": "devices:\n" + numbered("  d%d: {modbus: {url: \""+url+"\", unit: 1-247}, points: {p: {holding: %[1]d}}}\n", 100),
-		"merged points":   "profiles:\n  m:\n    points: &p\n" + points(500) + "devices:\n" + numbered(device+"    points: {<<: *p}\n", 500),
+		"ranges of units": "devices:\n" + numbered(units, 100),
+		"merged points":   profile + "devices:\n" + numbered(device+"    points: {<<: *p}\n", 500),
 		"repeated text":   "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a, ", 5000) + "]",
-		"repeated nodes":  "rules:\n  main: [&n {compute: {x: a * 2 + b * 3 + c}}" + strings.Repeat(", *n", 19_000) + "]",
+		"expressions":     "rules:\n  main:\n  - compute:\n" + numbered("      x%d: "+strings.Repeat("a*2+", 100)+"%[1]d\n", 4000),
 		"one list":        "a: [" + strings.Repeat("[1,1,1,1],", 90_000) + "]",
 		"comments":        strings.Repeat("#\n\n", 300_000),
 		"mistakes":        numbered("k%d: 1\n", 80_000),
