@@ -74,15 +74,27 @@ func (n Node) refuse() {
 }
 
 // checkMemory refuses the document if the process is nearly full, whatever was reserved. It
-// catches what no estimate covers. The gap between its two bounds keeps collections rare.
+// catches what no estimate covers. The gaps between its bounds keep collections rare.
 func (n Node) checkMemory() {
 	limit := debug.SetMemoryLimit(-1)
-	if n.doc.memory.refused || limit-usedMemory() >= limit/8 {
+	if n.doc.memory.refused || usedMemory() <= limit/8*7 && heldMemory() <= limit {
 		return
 	}
-	if freeMemory(limit) < limit/4 {
+	runtime.GC()
+	if usedMemory() > limit/4*3 || heldMemory() > limit/16*15 {
 		n.refuse()
 	}
+}
+
+// heldMemory is what the runtime cannot give back. That includes its own tables, and the gaps between objects.
+func heldMemory() int64 {
+	sizes := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(sizes)
+	return int64(sizes[0].Value.Uint64() - sizes[1].Value.Uint64() - sizes[2].Value.Uint64())
 }
 
 // mayDecode is called at each step of decoding. Once the document has been refused, every step fails.
