@@ -129,6 +129,10 @@ func Compile(section conf.Node, site Site, kinds []Kind) *Program {
 	for _, chain := range chains {
 		c.compileChain(chain)
 	}
+	// Checking takes memory too, and a config that has run out of it is refused.
+	if section.Present() && !section.Reserve(0) {
+		return c.Program
+	}
 	for _, b := range c.builders {
 		b.link()
 	}

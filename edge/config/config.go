@@ -191,6 +191,9 @@ func decode(path string, doc *conf.Document, scope Scope, own gatewaySettings, b
 	}
 	c.Budget = budget.Parse(f.Budget, site.Uplinks)
 	c.Rules = rules.Compile(f.Rules, site, nodes.Kinds())
+	if !f.Rules.Reserve(0) {
+		return c // it is too large, and its rules are unfinished
+	}
 	uplinkSite.CheckNeeds(c.Rules)
 	c.RulesDigest = f.Rules.Digest()
 	c.decodeServices(doc.Root())
