@@ -65,14 +65,41 @@ func parseTerm(condition string) (term, error) {
 	return t, nil
 }
 
+func (t term) valueOf(g Gateway) string {
+	if t.key == nameKey {
+		return g.Name
+	}
+	return g.Labels[t.key]
+}
+
+// checkSpelling refuses a key, a name or an excluded value that no gateway has.
+// A mistyped `teir!=test` or `tier!=tset` would otherwise pick the whole fleet.
+func (t term) checkSpelling(all []Gateway) error {
+	present := map[string]bool{}
+	for _, g := range all {
+		if value := t.valueOf(g); value != "" {
+			present[value] = true
+		}
+	}
+	if t.key != nameKey && len(present) == 0 {
+		return fmt.Errorf("no gateway has a label %q", t.key)
+	}
+	for _, value := range t.values {
+		switch {
+		case present[value]:
+		case t.key == nameKey:
+			return fmt.Errorf("no gateway is named %q", value)
+		case t.negated:
+			return fmt.Errorf("no gateway has the label %s=%s, so `!=` would leave none out", t.key, value)
+		}
+	}
+	return nil
+}
+
 // Matches reports whether the selection picks g.
 func (s Selection) Matches(g Gateway) bool {
 	for _, t := range s.terms {
-		value := g.Labels[t.key]
-		if t.key == nameKey {
-			value = g.Name
-		}
-		if slices.Contains(t.values, value) == t.negated {
+		if slices.Contains(t.values, t.valueOf(g)) == t.negated {
 			return false
 		}
 	}
@@ -113,8 +140,7 @@ func (s *Selection) UnmarshalText(text []byte) error {
 	return s.Set(string(text))
 }
 
-// Select lists the gateways that s picks, by name. It fails if there are none, or if s names a label that
-// no gateway has: a mistyped `teir!=test` would otherwise pick the whole fleet.
+// Select lists the gateways that s picks, by name. It fails if there are none, or if s looks mistyped.
 func (f *Fleet) Select(ctx context.Context, s Selection) ([]Gateway, error) {
 	all, err := f.Gateways(ctx)
 	if err != nil {
@@ -126,9 +152,8 @@ func (f *Fleet) Select(ctx context.Context, s Selection) ([]Gateway, error) {
 // Pick is Select for a fleet that has been listed already.
 func (s Selection) Pick(all []Gateway) ([]Gateway, error) {
 	for _, t := range s.terms {
-		hasKey := func(g Gateway) bool { return g.Labels[t.key] != "" }
-		if t.key != nameKey && !slices.ContainsFunc(all, hasKey) {
-			return nil, fmt.Errorf("no gateway has a label %q", t.key)
+		if err := t.checkSpelling(all); err != nil {
+			return nil, err
 		}
 	}
 	picked := slices.DeleteFunc(slices.Clone(all), func(g Gateway) bool { return !s.Matches(g) })
