@@ -163,8 +163,8 @@ func (a *approver) run(ctx context.Context, fleet *hub.Fleet, args []string) err
 		done = append(done, text)
 		hub.Note(ctx, "%d approved: %s", len(done), strings.Join(done, ", "))
 		fmt.Println("approved", text)
-		isNewCard := applicant.CopyOf != name && applicant.ApprovedAs != name
-		if a.replace && isNewCard {
+		isSameCard := applicant.CopyOf == name || applicant.ApprovedAs == name && !applicant.Revoked
+		if a.replace && !isSameCard {
 			if err := rollout.Reset(ctx, fleet, name); err != nil {
 				return fmt.Errorf("it may show as drifted, until you run `rollout retry --overwrite-drift`: %w", err)
 			}

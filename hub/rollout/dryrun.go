@@ -208,7 +208,7 @@ func (d *dryRun) check(ctx context.Context, text string) error {
 func (d *dryRun) lastSent() string {
 	last := d.site.Config.last()
 	r := d.rollout(last.Rollout)
-	if r == nil {
+	if r == nil || last.Found {
 		return ""
 	}
 	text, _ := d.templates[r.Template].render(last.Values)

@@ -210,6 +210,9 @@ func (w *world) newerValues(g hub.Gateway, a aspect, last change) string {
 	if maps.Equal(values, last.Values) {
 		return ""
 	}
+	if last.Found {
+		return "it took this after the backup, with values that the hub does not know"
+	}
 	return "its variables have changed since; a new roll-out sends them"
 }
 

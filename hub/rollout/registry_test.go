@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"tidegate/hub"
 )
@@ -60,6 +61,33 @@ func TestRestoreDoesNotSendAgainWhatWasUndoneSinceTheBackup(t *testing.T) {
 	must(t, Resume(t.Context(), f.Fleet, 2))
 	f.settle()
 	f.wantTrials("good,mistake | good,mistake")
+}
+
+func TestRestoreKnowsWhoTookARollOutAfterTheBackup(t *testing.T) {
+	old := simulate(t, 3)
+	old.start("all", "a", "100%")
+	old.settle()
+	old.start("all", "b", "1")
+	snapshot, err := old.Snapshot(t.Context())
+	must(t, err)
+	old.settle()
+	old.start("name=site-02", "lost", "1")
+	old.settle()
+
+	f := newSimulated(t, slices.Clone(old.sites))
+	must(t, PauseAll(snapshot))
+	must(t, f.Restore(t.Context(), snapshot, func() error { return nil }))
+	f.settle()
+	f.wantProgress(2, "paused (restored from a backup), 2 of 3 current, 1 drifted")
+	must(t, Undo(t.Context(), f.Fleet, 2))
+	f.settle()
+	f.wantTrials("a,b,undo | a,b,undo | a,b,lost")
+
+	// This one gets the number that the lost one had.
+	f.start("name=site-02", "c", "1")
+	f.change(func() { f.sites[2].Since = time.Now() })
+	f.settle()
+	f.wantProgress(3, "done, 0 of 1 current, 1 drifted")
 }
 
 func TestNewCardGetsTheDesiredStateOfTheGatewayThatItReplaces(t *testing.T) {

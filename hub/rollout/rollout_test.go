@@ -249,7 +249,11 @@ func TestNothingIsTriedTwiceOrOutOfTurnWhereverHubsDie(t *testing.T) {
 			f := simulate(t, 5)
 			f.start("all", what, "2,3")
 			random := rand.New(rand.NewPCG(1, uint64(len(what))))
-			for round := range 60 {
+			// The hubs live longer in each round. How far a number of writes gets them depends on how the client joins those.
+			for round := 0; round < 60 || !strings.Contains(f.trials(), what); round++ {
+				if round == 300 {
+					t.Fatal("the hubs that died have done nothing")
+				}
 				var hubs sync.WaitGroup
 				for range 2 {
 					writes := 1 + random.IntN(6+round/3)
@@ -259,9 +263,6 @@ func TestNothingIsTriedTwiceOrOutOfTurnWhereverHubsDie(t *testing.T) {
 				if round%3 == 0 {
 					f.endTrials()
 				}
-			}
-			if !strings.Contains(f.trials(), what) {
-				t.Fatal("the hubs that died have done nothing")
 			}
 			f.settle()
 			trials := f.trials()

@@ -52,6 +52,8 @@ type change struct {
 	After   string    `json:"after"`
 	Values  Variables `json:"values,omitempty"`
 	Tried   bool      `json:"tried,omitempty"` // it has passed a trial, and was not what ran already
+	// Found says that the gateway took it after a backup that has been restored, so its Values are not known.
+	Found bool `json:"found,omitempty"`
 }
 
 // attempt is a change that is under way, or has failed.

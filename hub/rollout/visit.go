@@ -86,6 +86,7 @@ func (v *visit) work(ctx context.Context) error {
 	if err := s.ask(ctx, v.fleet, v.gateway); err != nil {
 		return err
 	}
+	v.noteConfigSinceBackup()
 	for _, a := range aspects {
 		if !s.part(a).Attempt.underWay() {
 			v.noteLateRollback(a)
@@ -136,7 +137,7 @@ func (s *site) ask(ctx context.Context, fleet *hub.Fleet, g hub.Gateway) error {
 
 func (v *visit) begin(ctx context.Context, next step) error {
 	a := &attempt{change: next.change, Undo: next.action == sendUndo}
-	a.ID = fmt.Sprintf("rollout-%d-%s", a.Rollout, rand.Text()[:13])
+	a.ID = next.rollout.attemptPrefix(&v.site) + rand.Text()[:13]
 	if next.aspect == config && !a.Undo {
 		a.After = a.ID
 	}
