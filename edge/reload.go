@@ -86,6 +86,7 @@ func (g *Gateway) openConfigs(path string) error {
 	}
 	c.includes = c.store.IncludeTimes()
 	g.config.Store(c.store.Running())
+	c.store.Running().FitCollector()
 	c.show()
 	return nil
 }
@@ -232,6 +233,7 @@ func (g *Gateway) reloaded(c *config.Config, changed bool) Reloaded {
 // If c is on trial, w watches it.
 func (g *Gateway) apply(c *config.Config, w *watch.Watch) {
 	g.warn(c)
+	c.FitCollector()
 	before := g.config.Swap(c)
 	if w == nil {
 		g.applyUplinks(c, nil)

@@ -274,3 +274,6 @@ func (c *Config) Redacted() (string, error) {
 	text, err := c.doc.Redacted()
 	return string(text), err
 }
+
+// FitCollector is for the daemon that runs c; see conf.Document.FitCollector.
+func (c *Config) FitCollector() { c.doc.FitCollector() }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -22,6 +23,25 @@ const (
 	// answerCopies is how many times a text is in memory on its way to whoever asked for it.
 	answerCopies = 5
 )
+
+// While a document of more than largeDocument bytes runs, the heap may grow by only largeGrowth percent between collections.
+const (
+	largeDocument = 2 << 20
+	largeGrowth   = 30
+	usualGrowth   = 100 // Go's own
+)
+
+// FitCollector suits the garbage collector to a process that keeps d, unless GOGC is set. A large
+// document is most of the heap, and a reload makes another beside it, so there is no room to let that double.
+func (d *Document) FitCollector() {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case d.memory.reserved > largeDocument:
+		debug.SetGCPercent(largeGrowth)
+	default:
+		debug.SetGCPercent(usualGrowth)
+	}
+}
 
 // allowance is the memory that a document may take before the process is past its limit.
 type allowance struct {

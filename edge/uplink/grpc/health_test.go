@@ -141,7 +141,8 @@ func TestAProblemIsToldAtOnceAndItsGrowingAgeIsNot(t *testing.T) {
 func TestASiteThatKeepsFailingIsCheapAndNeverLooksWellWhileItIsIll(t *testing.T) {
 	for _, spare := range []int64{1 << 20, 0} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newWatchedSite(t, 15*time.Minute)
+			// A check at the very moment of a keepalive would wait for its answer.
+			s := newWatchedSite(t, 15*time.Minute+checkPeriod/2)
 			s.change(func() { s.spare = spare })
 			var told []*pb.Health
 			for check := range 360 {
