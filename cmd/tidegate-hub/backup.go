@@ -47,7 +47,8 @@ func (c *cli) restore() *cobra.Command {
 					return err
 				}
 				fmt.Printf("restored %s\n", contents)
-				fmt.Printf("to keep records for as long as before, give `run` --retention %s\n", hub.Days(file.Snapshot.Retention))
+				fmt.Printf("to keep records for as long as before, give `run` --retention %s\n",
+					hub.Days(file.Snapshot.Retention))
 				return printRestoredRollouts(ctx, fleet)
 			})(cmd, args)
 		},
@@ -59,7 +60,8 @@ func printRestoredRollouts(ctx context.Context, fleet *hub.Fleet) error {
 	summaries, err := rolloutSummaries(ctx, fleet)
 	for _, s := range summaries {
 		if s.State == rollout.Paused && s.Reason == rollout.Restored {
-			fmt.Printf("roll-out %d is paused; run `rollout resume %[1]d`, unless it has been undone or replaced since the backup\n", s.ID)
+			fmt.Printf("roll-out %d is paused; run `rollout resume %[1]d`, unless it has been undone or replaced since the backup\n",
+				s.ID)
 		}
 	}
 	return err

@@ -74,7 +74,8 @@ func (c *cli) enrolTokens() *cobra.Command {
 			t := newTable(os.Stdout, "TOKEN STATE USED EXPIRES APPROVAL LABELS")
 			for _, token := range tokens {
 				used := fmt.Sprintf("%d of %d", len(token.UsedBy), token.Count)
-				t.add(token.ID(), token.State(), used, token.Expires.Format(time.RFC3339), approval(token.Approves), token.Labels.String())
+				expires := token.Expires.Format(time.RFC3339)
+				t.add(token.ID(), token.State(), used, expires, approval(token.Approves), token.Labels.String())
 			}
 			return t.print()
 		}),

@@ -33,7 +33,8 @@ func (c *cli) gateways() *cobra.Command {
 			}
 			if view.Waiting > 0 {
 				// On standard error, since scripts take each line for a gateway; and last, so that a long list does not hide it.
-				defer fmt.Fprintf(os.Stderr, "%d more gateway(s) wait for approval; `tidegate-hub enrol list` shows them\n", view.Waiting)
+				defer fmt.Fprintf(os.Stderr, "%d more gateway(s) wait for approval; `tidegate-hub enrol list` shows them\n",
+					view.Waiting)
 			}
 			if asJSON {
 				return printJSON(view.Gateways)

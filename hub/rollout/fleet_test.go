@@ -47,7 +47,8 @@ func simulate(t *testing.T, size int) *simulated {
 	var sites []*simulatedSite
 	for i := range size {
 		site := &simulatedSite{answered: map[string]bool{}}
-		site.Gateway = hub.Gateway{Name: fmt.Sprintf("site-%02d", i), Whereabouts: hub.Whereabouts{Online: true, Since: time.Now()}}
+		site.Name = fmt.Sprintf("site-%02d", i)
+		site.Whereabouts = hub.Whereabouts{Online: true, Since: time.Now()}
 		site.facts = command.Versions{
 			Version:  "1.0.0",
 			Platform: "linux/arm64",

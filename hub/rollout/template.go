@@ -134,7 +134,8 @@ func (t *Template) values(gateway string, all Variables) (Variables, error) {
 		}
 	}
 	if len(missing) > 0 {
-		return nil, fmt.Errorf("it has no variable `%s`; give it one with `vars set` or `vars import`", strings.Join(missing, "`, `"))
+		return nil, fmt.Errorf("it has no variable `%s`; give it one with `vars set` or `vars import`",
+			strings.Join(missing, "`, `"))
 	}
 	return used, nil
 }

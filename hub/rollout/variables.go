@@ -94,7 +94,8 @@ func EditVariables(ctx context.Context, fleet *hub.Fleet, edits []Edit) (changed
 			return nil
 		})
 		if err != nil {
-			return changed, fmt.Errorf("%q and the gateways after it are not changed, so run the command again: %w", e.Gateway, err)
+			return changed, fmt.Errorf("%q and the gateways after it are not changed, so run the command again: %w",
+				e.Gateway, err)
 		}
 		changed++
 	}
