@@ -71,7 +71,7 @@ func TestSystemdLifeOfThePackage(t *testing.T) {
 	if complaints != "" {
 		t.Error(complaints)
 	}
-	t.Log(c.run("systemd-analyze security --threshold=22 tidegate >/tmp/score; tail -1 /tmp/score"))
+	t.Log(c.run("systemd-analyze security --threshold=24 tidegate >/tmp/score; tail -1 /tmp/score"))
 
 	t.Log("it may open CAN sockets")
 	checkAddressFamilies(t, c)

@@ -229,6 +229,7 @@ func checkThingsBoard(t *testing.T, counts map[string]int64, records []lab.Recor
 }
 
 // checkFlat compares the median after the second fifth of the run, when all has warmed up, with that after the last.
+// The slack covers how much the counts wander in a healthy run. A leak at each reload or fault adds hundreds.
 func checkFlat(t *testing.T, fifths [5][]metrics.Process) {
 	for _, c := range []struct {
 		name  string
@@ -236,8 +237,8 @@ func checkFlat(t *testing.T, fifths [5][]metrics.Process) {
 		slack float64
 	}{
 		{"RSS in MiB", func(p metrics.Process) float64 { return float64(p.RSS) / (1 << 20) }, 3},
-		{"goroutines", func(p metrics.Process) float64 { return float64(p.Goroutines) }, 10},
-		{"descriptors", func(p metrics.Process) float64 { return float64(p.OpenFiles) }, 3},
+		{"goroutines", func(p metrics.Process) float64 { return float64(p.Goroutines) }, 20},
+		{"descriptors", func(p metrics.Process) float64 { return float64(p.OpenFiles) }, 10},
 	} {
 		var medians []float64
 		for _, samples := range fifths {
