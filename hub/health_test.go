@@ -31,7 +31,8 @@ func TestHealthIsCurrentOnlyOnTheConnectionThatBroughtIt(t *testing.T) {
 	if got := s.healthOf(); got != nil {
 		t.Fatalf("before any report: %+v", got)
 	}
-	must(0, first.report(&pb.Health{Verdict: pb.Verdict_VERDICT_OK, ReadingAgeSeconds: new(uint32(90))}))
+	age := &pb.Health_ReadingAgeSeconds{ReadingAgeSeconds: 90}
+	must(0, first.report(&pb.Health{Verdict: pb.Verdict_VERDICT_OK, LastReading: age}))
 	told := s.healthOf()
 	if !told.Current || told.Verdict != health.OK || told.Reported.Sub(told.LastReading) != 90*time.Second {
 		t.Fatalf("after a report: %+v", told)

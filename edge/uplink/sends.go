@@ -30,9 +30,8 @@ type pendingSend struct {
 
 // laneState is one lane's part of a session.
 type laneState struct {
-	sends  []*pendingSend // oldest first
-	bytes  int
-	sorter sorter // used only by the sender's goroutine
+	sends []*pendingSend // oldest first
+	bytes int
 
 	rewind   bool // start again from the last acknowledgement, once the obsolete Sends have been answered
 	setAside int  // messages in a row that the server would never take
@@ -61,7 +60,7 @@ func (s *session) allowance(lane message.Lane, limits Limits, pending bool) (a a
 	if l.rewind && len(l.sends) == 0 {
 		s.cursor.Rewind(lane)
 		l.rewind = false
-		l.sorter = sorter{}
+		s.sorters[lane] = sorter{}
 		s.linger.sent = 0
 		_, pending = s.cursor.Pending(lane)
 	}

@@ -34,6 +34,7 @@ type session struct {
 	// Only the sender's goroutine uses these.
 	stopping     bool
 	linger       linger
+	sorters      [len(message.BufferLanes)]sorter
 	clockUntil   time.Time
 	hasBacklog   bool // normal messages have had to wait, and have not all gone since
 	sendCount    int
@@ -232,7 +233,7 @@ func (s *session) held(limits Limits, newest uint64, now time.Time) (until time.
 func (s *session) send(view []*message.Message, allowed allowance, limits Limits) error {
 	pending := &pendingSend{lane: view[0].Lane}
 	batch := view
-	sorter := &s.lanes[pending.lane].sorter
+	sorter := &s.sorters[pending.lane]
 	if limits.Separate {
 		batch = sorter.pick(view, !allowed.oneAtATime)
 	}

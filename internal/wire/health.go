@@ -37,7 +37,8 @@ func EncodeHealth(r health.Report, now time.Time) *pb.Health {
 		Updating:       r.Updating,
 	}
 	if !r.LastReading.IsZero() {
-		h.ReadingAgeSeconds = new(uint32(max(0, now.Sub(r.LastReading)/time.Second)))
+		age := max(0, now.Sub(r.LastReading))
+		h.LastReading = &pb.Health_ReadingAgeSeconds{ReadingAgeSeconds: uint32(age / time.Second)}
 	}
 	return h
 }
@@ -61,8 +62,8 @@ func DecodeHealth(h *pb.Health, now time.Time) health.Report {
 	if h.ConfigOrigin > 0 && int(h.ConfigOrigin) < len(origins) {
 		r.ConfigOrigin = origins[h.ConfigOrigin]
 	}
-	if h.ReadingAgeSeconds != nil {
-		r.LastReading = now.Add(-time.Duration(*h.ReadingAgeSeconds) * time.Second)
+	if h.LastReading != nil {
+		r.LastReading = now.Add(-time.Duration(h.GetReadingAgeSeconds()) * time.Second)
 	}
 	return r
 }

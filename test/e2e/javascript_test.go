@@ -89,9 +89,7 @@ func TestARunawayScriptFailsOnlyItsOwnMessages(t *testing.T) {
 			})
 			s.polls.AwaitAll(t, "meter", "n", s.cloud.Records)
 			// A ready program may be a race build, which takes several times the memory.
-			if peak := s.PeakRSS() >> 20; peak > 60 && os.Getenv("TIDEGATE_BIN") == "" {
-				t.Errorf("the daemon took %d MiB", peak)
-			}
+			s.WantPeakRSS(t, 60<<20)
 		})
 	}
 }

@@ -148,7 +148,5 @@ func TestAConfigFitsInMemoryOrIsRefused(t *testing.T) {
 			t.Errorf("%s: got %.300s", name, answer.JSON())
 		}
 	}
-	if peak := g.PeakRSS(); peak > limit {
-		t.Errorf("the daemon took %d MiB", peak>>20)
-	}
+	g.WantPeakRSS(t, limit)
 }

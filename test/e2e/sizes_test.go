@@ -39,9 +39,7 @@ func wantTooLarge(t *testing.T, what string, err error) {
 // wantSmallPeak allows for the pages of the program, which the kernel takes back when it needs to.
 func wantSmallPeak(t *testing.T, g *lab.Gateway) {
 	t.Helper()
-	if peak := g.PeakRSS() >> 20; peak > 64+40 {
-		t.Errorf("the daemon took %d MiB", peak)
-	}
+	g.WantPeakRSS(t, (64+40)<<20)
 }
 
 func TestAConfigTooLargeForTheBoardIsRefusedInEveryShape(t *testing.T) {

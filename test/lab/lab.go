@@ -5,6 +5,8 @@ package lab
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -75,12 +77,25 @@ func Listen(t testing.TB) net.Listener {
 	return l
 }
 
-// FreeAddress returns a loopback host:port that nothing listens on.
+// FreeAddress returns a loopback host:port that nothing listens on, and that nothing else takes while the test runs.
+// It is below the ports that the kernel hands out, and a socket named after it keeps other tests away.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	l := Listen(t)
-	defer l.Close()
-	return l.Addr().String()
+	const first, last = 20000, 32767
+	for range 1000 {
+		address := fmt.Sprint("127.0.0.1:", first+rand.IntN(last-first))
+		claim, err := net.Listen("unix", "@tidegate-lab-"+address)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
+		if l, err := net.Listen("tcp", address); err == nil {
+			Must(t, l.Close())
+			return address
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
 }
 
 // Port returns the port of a host:port, or of a URL that ends in one.

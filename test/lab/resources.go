@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,4 +65,13 @@ func statField(pid, number int) int {
 	}
 	value, _ := strconv.Atoi(fields[number-3])
 	return value
+}
+
+// WantPeakRSS fails the test if the program has taken more than limit bytes. It passes over
+// a program from TIDEGATE_BIN, which runs under the race detector or an emulator.
+func (p *Process) WantPeakRSS(t testing.TB, limit int64) {
+	t.Helper()
+	if peak := p.PeakRSS(); peak > limit && os.Getenv("TIDEGATE_BIN") == "" {
+		t.Errorf("the program took %d MiB, and may take %d", peak>>20, limit>>20)
+	}
 }

@@ -664,8 +664,12 @@ type Health struct {
 	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
 	// How many problems there are, the worst included.
 	Problems uint32 `protobuf:"varint,3,opt,name=problems,proto3" json:"problems,omitempty"`
-	// Seconds since any device gave a reading. Absent if none has since the start.
-	ReadingAgeSeconds *uint32 `protobuf:"varint,4,opt,name=reading_age_seconds,json=readingAgeSeconds,proto3,oneof" json:"reading_age_seconds,omitempty"`
+	// Unset if no device has given a reading since the start. Older compilers lack `optional`.
+	//
+	// Types that are valid to be assigned to LastReading:
+	//
+	//	*Health_ReadingAgeSeconds
+	LastReading isHealth_LastReading `protobuf_oneof:"last_reading"`
 	// Messages in the buffer that some uplink has yet to deliver.
 	Backlog uint64 `protobuf:"varint,5,opt,name=backlog,proto3" json:"backlog,omitempty"`
 	// How many devices it has.
@@ -735,9 +739,18 @@ func (x *Health) GetProblems() uint32 {
 	return 0
 }
 
+func (x *Health) GetLastReading() isHealth_LastReading {
+	if x != nil {
+		return x.LastReading
+	}
+	return nil
+}
+
 func (x *Health) GetReadingAgeSeconds() uint32 {
-	if x != nil && x.ReadingAgeSeconds != nil {
-		return *x.ReadingAgeSeconds
+	if x != nil {
+		if x, ok := x.LastReading.(*Health_ReadingAgeSeconds); ok {
+			return x.ReadingAgeSeconds
+		}
 	}
 	return 0
 }
@@ -790,6 +803,17 @@ func (x *Health) GetUpdating() bool {
 	}
 	return false
 }
+
+type isHealth_LastReading interface {
+	isHealth_LastReading()
+}
+
+type Health_ReadingAgeSeconds struct {
+	// Seconds since any device gave a reading.
+	ReadingAgeSeconds uint32 `protobuf:"varint,4,opt,name=reading_age_seconds,json=readingAgeSeconds,proto3,oneof"`
+}
+
+func (*Health_ReadingAgeSeconds) isHealth_LastReading() {}
 
 // Ack lets the gateway delete records, so send it only once they are safe.
 // A gateway that gets none for 30 s may hang up. One that counts no further
@@ -1487,12 +1511,12 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\x11keepalive_seconds\x18\x03 \x01(\rR\x10keepaliveSeconds\"\\\n" +
 	"\aWelcome\x12*\n" +
 	"\x11max_message_bytes\x18\x01 \x01(\rR\x0fmaxMessageBytes\x12%\n" +
-	"\x0ehealth_seconds\x18\x02 \x01(\rR\rhealthSeconds\"\xb3\x03\n" +
+	"\x0ehealth_seconds\x18\x02 \x01(\rR\rhealthSeconds\"\xa8\x03\n" +
 	"\x06Health\x12.\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x14.tidegate.v1.VerdictR\averdict\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x1a\n" +
-	"\bproblems\x18\x03 \x01(\rR\bproblems\x123\n" +
-	"\x13reading_age_seconds\x18\x04 \x01(\rH\x00R\x11readingAgeSeconds\x88\x01\x01\x12\x18\n" +
+	"\bproblems\x18\x03 \x01(\rR\bproblems\x120\n" +
+	"\x13reading_age_seconds\x18\x04 \x01(\rH\x00R\x11readingAgeSeconds\x12\x18\n" +
 	"\abacklog\x18\x05 \x01(\x04R\abacklog\x12\x18\n" +
 	"\adevices\x18\x06 \x01(\rR\adevices\x12'\n" +
 	"\x0fdevices_offline\x18\a \x01(\rR\x0edevicesOffline\x12\x16\n" +
@@ -1500,8 +1524,8 @@ const file_tidegate_v1_uplink_proto_rawDesc = "" +
 	"\x0econfig_version\x18\t \x01(\aR\rconfigVersion\x12>\n" +
 	"\rconfig_origin\x18\n" +
 	" \x01(\x0e2\x19.tidegate.v1.ConfigOriginR\fconfigOrigin\x12\x1a\n" +
-	"\bupdating\x18\v \x01(\bR\bupdatingB\x16\n" +
-	"\x14_reading_age_seconds\"\x1d\n" +
+	"\bupdating\x18\v \x01(\bR\bupdatingB\x0e\n" +
+	"\flast_reading\"\x1d\n" +
 	"\x03Ack\x12\x16\n" +
 	"\x06blocks\x18\x01 \x01(\x04R\x06blocks\"!\n" +
 	"\aRefusal\x12\x16\n" +
@@ -1653,7 +1677,9 @@ func file_tidegate_v1_uplink_proto_init() {
 		(*ConnectResponse_Refusal)(nil),
 		(*ConnectResponse_Command)(nil),
 	}
-	file_tidegate_v1_uplink_proto_msgTypes[4].OneofWrappers = []any{}
+	file_tidegate_v1_uplink_proto_msgTypes[4].OneofWrappers = []any{
+		(*Health_ReadingAgeSeconds)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
