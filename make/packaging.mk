@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-# TAGS=slim leaves out gRPC, JavaScript and the importers.
+# TAGS=slim gives the slim build; docs/install.md says what that leaves out.
 TAGS ?=
 
 .PHONY: dist dist-check install test-arm test-systemd test-image vet-slim
