@@ -62,7 +62,7 @@ func parseIdentifier(text string) *ua.NodeID {
 			return ua.NewGUIDNodeID(0, value)
 		}
 	case "b":
-		if bytes, err := base64.StdEncoding.DecodeString(value); err == nil {
+		if bytes, err := base64.StdEncoding.DecodeString(value); err == nil && len(bytes) > 0 {
 			return ua.NewByteStringNodeID(0, bytes)
 		}
 	}

@@ -77,7 +77,12 @@ func canBeCut(text []byte) bool {
 
 // takePiece reports whether a piece of just over that size has added to the tree.
 func (p *parser) takePiece(size int) bool {
-	text := p.rest[:size+1+bytes.IndexAny(p.rest[size:], "\n}")]
+	// A cut elsewhere could make a key of the start of a text, such as http: of a URL.
+	toCut := bytes.IndexAny(p.rest[size:], "\n}")
+	if toCut < 0 || mayEndAKey(p.rest[size+toCut:]) {
+		return false
+	}
+	text := p.rest[:size+toCut+1]
 	unclosed := strings.Count(p.opening, "{") + bytes.Count(text, []byte("{")) - bytes.Count(text, []byte("}"))
 	var root *yaml.Node
 	if unclosed > 0 {
@@ -110,6 +115,13 @@ func (p *parser) takePiece(size int) bool {
 	p.line = line
 	p.column = column
 	return true
+}
+
+// mayEndAKey reports whether a mapping that closes on the first line of text may be a key, as in {a: 1}: b.
+func mayEndAKey(text []byte) bool {
+	const longestKey = 4 * 1024 // YAML's limit, in bytes
+	line, _, _ := bytes.Cut(text[:min(len(text), longestKey)], []byte("\n"))
+	return bytes.Contains(bytes.Join(bytes.Fields(line), nil), []byte("}:"))
 }
 
 // tryPiece returns the top of a piece, or nil if it is not one valid document.
