@@ -37,8 +37,8 @@ type device struct {
 	heard      time.Time // of its last frame
 	heardUntil time.Time // when the last of its frames expires
 	samples    []sample  // by page
-	senders    []sender  // by stream
-	hasValue   []bool    // by point: what was last reported of it still stands
+	senders    senders
+	hasValue   []bool // by point: what was last reported of it still stands
 	assembler  j1939.Assembler
 	diagnoses  map[byte]j1939.Diagnosis // by source
 
@@ -53,7 +53,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 		feed:      feed,
 		listens:   len(s.fields) == 0 || slices.ContainsFunc(s.fields, func(f *field) bool { return f.out == nil }),
 		samples:   make([]sample, s.pages),
-		senders:   make([]sender, len(s.streams)),
+		senders:   newSenders(s, host.Sources(feed.Name())),
 		hasValue:  make([]bool, len(s.fields)),
 		assembler: j1939.Assembler{Wanted: s.wants},
 		diagnoses: map[byte]j1939.Diagnosis{},
@@ -132,8 +132,7 @@ func (d *device) hasGathered(now time.Time) bool {
 // hasAll also waits to see whether a second J1939 node sends the same messages.
 func (d *device) hasAll(now time.Time) bool {
 	return !slices.ContainsFunc(d.fields, func(f *field) bool {
-		st := f.page.stream
-		return f.out == nil && (d.current(f, now) == nil || st.isJ1939 && st.source == anyAddress && !d.hasGathered(now))
+		return f.out == nil && (d.current(f, now) == nil || f.page.stream.lacksSource() && !d.hasGathered(now))
 	})
 }
 
@@ -146,6 +145,9 @@ func (d *device) errSilent() error {
 	cause := fmt.Errorf("none of its frames on %s for %v", c.name, quiet)
 	if c.state != active {
 		return fmt.Errorf("%w, and %w", cause, c.fault())
+	}
+	if clash := d.senders.clash; clash.Kind() == message.Bad {
+		return hint.With(cause, clash.Text())
 	}
 	return hint.Withf(cause, "check that it is switched on, and the bitrate; `candump %s` shows which ids are on the bus", c.name)
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
 )
 
@@ -129,10 +130,15 @@ func frameOf(text string) (f frame) {
 // openFake returns a device that is listening.
 func openFake(t *testing.T, entry string) (*drivertest.Device, *fakeNetwork) {
 	t.Helper()
+	return openFakeOn(t, drivertest.Host(t), entry)
+}
+
+func openFakeOn(t *testing.T, host *drivers.Host, entry string) (*drivertest.Device, *fakeNetwork) {
+	t.Helper()
 	s := drivertest.Parse(t, Driver, entry).(*spec)
 	n := newFakeNetwork()
 	s.network = n
-	d := drivertest.Open(t, s, drivertest.Host(t))
+	d := drivertest.Open(t, s, host)
 	time.Sleep(time.Millisecond)
 	return d, n
 }

@@ -48,6 +48,9 @@ func (m match) String() string {
 	return fmt.Sprint("PGN ", m.pgn, " from source ", m.source)
 }
 
+// lacksSource reports whether it is a J1939 message whose sender the settings leave open.
+func (m match) lacksSource() bool { return m.isJ1939 && m.source == anyAddress }
+
 // takes reports whether a message of the right PGN has the right addresses.
 func (m match) takes(h j1939.Header) bool {
 	return (m.source == anyAddress || m.source == int(h.Source)) &&
@@ -127,6 +130,9 @@ func (s *spec) filters() (filters []unix.CanFilter) {
 		if st.isJ1939 {
 			sources[st.source] = true
 		}
+	}
+	if sources[anyAddress] {
+		filters = append(filters, byPGN(j1939.EEC1, anyAddress).filter())
 	}
 	if s.faults {
 		filters = append(filters, byPGN(j1939.DM1, s.sourceOr(nil)).filter())

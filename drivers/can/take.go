@@ -22,13 +22,6 @@ type sample struct {
 	polled bool      // a poll has reported it
 }
 
-// sender is the J1939 node that a stream's values come from.
-type sender struct {
-	known   bool
-	address byte
-	clash   message.Value // bad once a second node has sent the message, and nothing says which is meant
-}
-
 // take keeps a frame for the next poll. The caller holds the bus's lock.
 func (d *device) take(f *frame) {
 	for _, st := range d.byID[f.id] {
@@ -52,9 +45,12 @@ func (d *device) take(f *frame) {
 }
 
 func (d *device) takeJ1939(h j1939.Header, data []byte, at time.Time) {
+	if h.PGN == j1939.EEC1 {
+		d.senders.noteEngine(h.Source)
+	}
 	for _, st := range d.byPGN[h.PGN] {
-		if st.takes(h) && d.admitSender(st, h.Source) {
-			d.keep(st, data, at)
+		if st.takes(h) {
+			d.keepFrom(h.Source, st, data, at)
 		}
 	}
 	if d.wantsFaults(h) {
@@ -71,23 +67,16 @@ func (s *spec) wants(h j1939.Header) bool {
 	return s.wantsFaults(h) || slices.ContainsFunc(s.byPGN[h.PGN], func(st *stream) bool { return st.takes(h) })
 }
 
-// admitSender keeps a stream to one node for good, so that a second engine never stands in for the first.
-func (d *device) admitSender(st *stream, source byte) bool {
-	from := &d.senders[st.index]
-	switch {
-	case from.known && from.address == source:
-	case from.known && int(from.address) == st.preferred:
-		return false
-	case !from.known, int(source) == st.preferred:
-		*from = sender{known: true, address: source}
+func (d *device) keepFrom(source byte, st *stream, data []byte, at time.Time) {
+	keep, replaces := d.senders.admit(st, source)
+	if replaces {
 		for _, p := range st.pages {
 			d.samples[p.index].at = time.Time{}
 		}
-	case from.clash.Kind() == message.Absent:
-		from.clash = message.BadValue(fmt.Sprintf("sources %d and %d both send %v; choose one with `source`",
-			min(from.address, source), max(from.address, source), st.match))
 	}
-	return true
+	if keep {
+		d.keep(st, data, at)
+	}
 }
 
 func (d *device) keep(st *stream, data []byte, at time.Time) {
@@ -112,7 +101,7 @@ func (d *device) current(f *field, now time.Time) *sample {
 }
 
 func (d *device) value(f *field, s *sample) message.Value {
-	if clash := d.senders[f.page.stream.index].clash; clash.Kind() != message.Absent {
+	if clash := d.senders.use(f.page.stream); clash.Kind() == message.Bad {
 		return clash
 	}
 	return f.decode(s.data)

@@ -13,6 +13,7 @@ const (
 	TSC1         PGN = 0      // commands an engine's speed or torque
 	Announcement PGN = 0xEC00 // TP.CM, which begins or ends a message of several frames
 	Packet       PGN = 0xEB00 // TP.DT, a part of one
+	EEC1         PGN = 0xF004 // has the speed, and every engine sends it many times a second
 	DM1          PGN = 0xFECA
 )
 
@@ -24,6 +25,24 @@ const (
 
 // Addressed reports whether the group's ids have a destination in place of the PGN's low byte.
 func (p PGN) Addressed() bool { return byte(p>>8) < 240 }
+
+// IsSentByAnyNode reports whether several nodes of one machine may send the group, as they do its requests and fault lists.
+func (p PGN) IsSentByAnyNode() bool {
+	const (
+		acknowledgement = 0xE800
+		request         = 0xEA00
+		addressClaim    = 0xEE00
+		ecuID           = 0xFDC5
+		dm2             = 0xFECB
+		softwareID      = 0xFEDA
+		componentID     = 0xFEEB
+	)
+	switch p {
+	case TSC1, acknowledgement, request, addressClaim, ecuID, DM1, dm2, softwareID, componentID:
+		return true
+	}
+	return false
+}
 
 // OnesAreIdle reports whether a signal of all ones tells the group's receiver to leave that as it is.
 // In a proprietary group the manufacturer decides that. In TSC1, a mode of all ones limits the engine's speed and torque.
