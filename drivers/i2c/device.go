@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
@@ -119,17 +118,12 @@ func (d *device) tx(write, read []byte) error {
 	if d.trace != nil {
 		drivers.Tracef(d.trace, "0x%02X > % X < % X %v", d.Address, write, read, cmp.Or[any](err, ""))
 	}
-	// periph keeps only the text of the kernel's error.
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case strings.HasSuffix(err.Error(), unix.EREMOTEIO.Error()), strings.HasSuffix(err.Error(), unix.ENXIO.Error()):
-		return busError{hint.With(fmt.Errorf("no acknowledgement from 0x%02X on bus %d", d.Address, d.Bus),
-			"check the wiring and the address")}
-	case strings.HasSuffix(err.Error(), unix.EOPNOTSUPP.Error()):
-		return busError{hint.With(fmt.Errorf("bus %d does not do plain I2C transfers", d.Bus), "it may be for SMBus only")}
 	}
-	return busError{fmt.Errorf("0x%02X on bus %d: %w", d.Address, d.Bus, err)}
+	// periph keeps only the text of the kernel's error, so one piece of advice serves for all.
+	return busError{hint.With(fmt.Errorf("the transfer to 0x%02X on bus %d failed: %w", d.Address, d.Bus, err),
+		"check the wiring and the address, and that the adapter is not for SMBus only")}
 }
 
 func (d *device) perform(ctx context.Context, steps []step) error {

@@ -11,6 +11,7 @@ import (
 	"tidegate/drivers"
 	"tidegate/drivers/drivertest"
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/message"
 )
 
@@ -104,4 +105,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		"{i2c: {address: 0x48}, points: {t: {register: 0x2400}}}":       "not a byte",
 		"{i2c: {address: 0x20}, points: {t: {bit: 0, writable: true}}}": "only be written in a `register`",
 	})
+}
+
+func TestAFailedTransferSaysWhatToCheck(t *testing.T) {
+	d := play(t, drivertest.Parse(t, Driver, "{i2c: {address: 0x48}, points: {t: {}}}"))
+	_, err := d.Read(t.Context())
+	cause, advice := hint.ForDevice(err)
+	if !strings.Contains(cause, "0x48 on bus 1") || !strings.Contains(advice, "the wiring and the address") {
+		t.Errorf("got %q, with the advice %q", cause, advice)
+	}
 }
