@@ -46,7 +46,7 @@ type Declaration struct {
 	At       conf.Node // the device's own entry
 	Settings conf.Node // the value of the driver's key
 	Points   conf.Node
-	Poll     time.Duration // Parse may give it a default of its own
+	Poll     time.Duration // see PollOr
 	// PollGiven says that the device or its profile sets Poll, which is otherwise the default.
 	PollGiven bool
 	Lane      message.Lane
@@ -54,6 +54,15 @@ type Declaration struct {
 	Home      string // the state_dir, for what Needs examines
 	// Neutral is for Parse to set, before it asks for a Meaning.
 	Neutral NeutralKeys
+}
+
+// PollOr gives the device a default period of the driver's own, and returns the period that it then has.
+// The gateway must know it too, since it decides when a value is too old.
+func (d *Declaration) PollOr(usual time.Duration) time.Duration {
+	if !d.PollGiven {
+		d.Poll = usual
+	}
+	return d.Poll
 }
 
 // Declared is a device that has been parsed.

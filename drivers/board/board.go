@@ -61,10 +61,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	var device settings
 	d.Settings.Decode(&device)
 	entries := d.Points.Entries()
-	s := &spec{disk: string(device.Disk), poll: defaultPoll, chosen: len(entries) > 0, root: os.DirFS("/")}
-	if d.PollGiven {
-		s.poll = d.Poll
-	}
+	s := &spec{disk: string(device.Disk), poll: d.PollOr(defaultPoll), chosen: len(entries) > 0, root: os.DirFS("/")}
 	var known []string
 	for _, m := range measures {
 		known = append(known, m.name)

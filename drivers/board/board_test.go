@@ -146,3 +146,9 @@ func BenchmarkRead(b *testing.B) {
 		}
 	})
 }
+
+func TestTheGatewayKnowsTheDefaultPoll(t *testing.T) {
+	if d, _ := drivertest.Declare(Driver, "board: {}"); d.Poll != time.Minute {
+		t.Errorf("values would go stale as if they came every %v", d.Poll)
+	}
+}

@@ -19,6 +19,12 @@ import (
 
 // Check parses one device's entry, named "d", and returns its problems.
 func Check(driver drivers.Driver, entry string) (drivers.Spec, error) {
+	declared, doc := Declare(driver, entry)
+	return declared.Spec, doc.Err()
+}
+
+// Declare is Check for a test that looks at the declaration, or at the document's warnings.
+func Declare(driver drivers.Driver, entry string) (drivers.Declared, *conf.Document) {
 	doc := conf.Parse("test.yaml", []byte(entry))
 	root := doc.Root()
 	d := &drivers.Declaration{
@@ -31,11 +37,11 @@ func Check(driver drivers.Driver, entry string) (drivers.Spec, error) {
 		Memos:     drivers.Memos{},
 	}
 	root.Get("poll").Decode(&d.Poll)
-	spec := driver.Parse(d)
-	if spec != nil && driver.Check != nil {
-		driver.Check([]drivers.Declared{{Declaration: d, Spec: spec}})
+	declared := drivers.Declared{Declaration: d, Spec: driver.Parse(d)}
+	if declared.Spec != nil && driver.Check != nil {
+		driver.Check([]drivers.Declared{declared})
 	}
-	return spec, doc.Err()
+	return declared, doc
 }
 
 // Parse is Check for an entry that must be valid.

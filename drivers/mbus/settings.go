@@ -114,9 +114,6 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !d.Settings.Decode(&given) {
 		return nil
 	}
-	if !d.PollGiven {
-		d.Poll = defaultPoll
-	}
 	d.Neutral = drivers.NeutralKeys{Device: []string{"baud", "parity", "telegrams"}}
 	at, err := parseEndpoint(given.URL, given.Baud, given.Parity)
 	if err != nil {
@@ -130,7 +127,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if !ok {
 		return nil
 	}
-	s := &spec{endpoint: at, meter: m, poll: d.Poll, timeout: given.Timeout, retries: given.Retries, telegrams: given.Telegrams}
+	s := &spec{endpoint: at, meter: m, poll: d.PollOr(defaultPoll), timeout: given.Timeout, retries: given.Retries, telegrams: given.Telegrams}
 	s.parsePoints(d.Points)
 	return s
 }

@@ -67,10 +67,7 @@ type spec struct {
 func parse(d *drivers.Declaration) drivers.Spec {
 	device := settings{Dir: "/sys/bus/w1/devices"}
 	d.Settings.Decode(&device)
-	s := &spec{dir: string(device.Dir), poll: defaultPoll}
-	if d.PollGiven {
-		s.poll = d.Poll
-	}
+	s := &spec{dir: string(device.Dir), poll: d.PollOr(defaultPoll)}
 	for _, e := range d.Points.Entries() {
 		var p pointSettings
 		e.CheckName("point")

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"tidegate/drivers/checksum"
 	"tidegate/drivers/drivertest"
@@ -92,4 +93,10 @@ func BenchmarkRead(b *testing.B) {
 			d.MustRead(n)
 		}
 	})
+}
+
+func TestTheGatewayKnowsTheDefaultPoll(t *testing.T) {
+	if d, _ := drivertest.Declare(Driver, "onewire: {}"); d.Poll != 10*time.Second {
+		t.Errorf("values would go stale as if they came every %v", d.Poll)
+	}
 }

@@ -50,10 +50,7 @@ type variable struct {
 
 func parse(d *drivers.Declaration) drivers.Spec {
 	d.Settings.Decode(&settings{})
-	if !d.PollGiven {
-		d.Poll = defaultPoll
-	}
-	s := &Spec{device: d.Name, poll: d.Poll}
+	s := &Spec{device: d.Name, poll: d.PollOr(defaultPoll)}
 	for _, e := range d.Points.Entries() {
 		v := parseVariable(e)
 		s.variables = append(s.variables, v)
