@@ -41,7 +41,7 @@ var errorNames = [...]string{
 	32: "unknown-property", 36: "unsupported-object-type", 37: "value-out-of-range", 40: "write-access-denied",
 	41: "character-set-not-supported", 42: "invalid-array-index", 43: "cov-subscription-failed", 44: "not-cov-property",
 	45: "optional-functionality-not-supported", 47: "datatype-not-supported", 50: "property-is-not-an-array",
-	72: "value - not - initialized", 80: "parameter-out-of-range", 82: "busy", 83: "communication-disabled",
+	72: "value-not-initialized", 80: "parameter-out-of-range", 82: "busy", 83: "communication-disabled",
 	131: "internal-error", 134: "value-too-long",
 }
 

@@ -38,7 +38,7 @@ func (e Exception) Error() string {
 		meaning = "the converter got no reply from this unit"
 	}
 	if advice := e.Hint(); advice != "" {
-		meaning += "" + advice
+		meaning += "; " + advice
 	}
 	return fmt.Sprintf("exception %d (%s)", uint8(e), meaning)
 }
