@@ -10,6 +10,8 @@ import (
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
+
+	"tidegate/drivers"
 )
 
 const (
@@ -99,6 +101,7 @@ type notFound struct{ error }
 // finder finds the nodes of points, and browses each folder once.
 type finder struct {
 	session  *session
+	sources  drivers.Sources // the namespaces that its points name by their index
 	progress func()
 	folders  map[string]map[string][]*ua.NodeID // by the parent's id, and then by name
 	kept     int
@@ -108,6 +111,9 @@ func (f *finder) find(ctx context.Context, p *point) (node *ua.NodeID, err error
 	node = standardNode(id.ObjectsFolder)
 	if p.node.identifier != nil {
 		node, err = f.session.nodeID(p.node)
+		if err == nil && p.node.index != 0 {
+			err = f.checkNamespace(p.node.index)
+		}
 		if err != nil {
 			return nil, notFound{err}
 		}

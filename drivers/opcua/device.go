@@ -25,6 +25,7 @@ type device struct {
 	*spec
 	feed    *drivers.Feed
 	server  *server
+	sources drivers.Sources
 	release func()
 	plan    atomic.Pointer[plan]
 }
@@ -40,7 +41,7 @@ type plan struct {
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
-	d := &device{spec: s, feed: feed}
+	d := &device{spec: s, feed: feed, sources: host.Sources(feed.Name())}
 	d.server, d.release = drivers.Share(host, s.key, func() *server { return newServer(&s.access, host.Home, host.Trace) })
 	return d
 }
@@ -132,7 +133,7 @@ func (d *device) makePlan(ctx context.Context, s *session, before *plan) (*plan,
 	if before != nil && before.session == s {
 		p.batch.Store(before.batch.Load())
 	}
-	f := finder{session: s, progress: d.feed.Progress}
+	f := finder{session: s, sources: d.sources, progress: d.feed.Progress}
 	var names []*ua.ReadValueID
 	for slot, point := range d.read {
 		node, err := f.find(ctx, point)

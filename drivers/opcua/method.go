@@ -29,7 +29,7 @@ func (d *device) Ask(ctx context.Context, name string, value message.Value) (mes
 		return message.Value{}, err
 	}
 	// The node and its type are found afresh, since a download to a PLC may have changed either.
-	f := &finder{session: s, progress: func() {}}
+	f := &finder{session: s, sources: d.sources, progress: func() {}}
 	node, err := f.find(ctx, p)
 	if err != nil {
 		return message.Value{}, err

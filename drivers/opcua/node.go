@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/gopcua/opcua/ua"
+
+	"tidegate/internal/message"
 )
 
 // nodeName is a node's id as a config gives it. It becomes a NodeID only with a session's namespaces.
@@ -82,12 +84,22 @@ func (s *session) nodeID(n nodeName) (*ua.NodeID, error) {
 		return nil, fmt.Errorf("the server has no namespace %q", n.uri)
 	case index >= len(s.namespaces):
 		return nil, fmt.Errorf("the server has no namespace %d", index)
-	case n.index != 0 && index < len(s.firstNamespaces) && s.firstNamespaces[index] != s.namespaces[index]:
-		return nil, fmt.Errorf("ns=%d was %.80q and has become %.80q; name the right one with nsu=",
-			index, s.firstNamespaces[index], s.namespaces[index])
 	}
 	id := *n.identifier
 	return &id, id.SetNamespace(uint16(index))
+}
+
+// checkNamespace returns an error if an index has another namespace than when the device first used it.
+func (f *finder) checkNamespace(index uint16) error {
+	name := fmt.Sprintf("%s ns=%d", f.session.server.access.URL.Host, index)
+	present := f.session.namespaces[index]
+	first := f.sources.Recall(name)
+	if !first.Good() {
+		f.sources.Record(name, message.TextValue(present))
+	} else if first.Text() != present {
+		return fmt.Errorf("ns=%d was %.80q and has become %.80q; name the right one with nsu=", index, first.Text(), present)
+	}
+	return nil
 }
 
 // nameOf is the text by which a config finds a node in any session.

@@ -32,12 +32,11 @@ type server struct {
 	// tooMany is the fewest operations in a request at which the server has hung up, or 0.
 	tooMany atomic.Int64
 
-	turn            chan struct{} // guards the rest
-	current         *session
-	firstNamespaces []string // each index's namespace when it was first seen
-	backoff         link.Backoff
-	failure         error // of the last attempt, which stands until retryAt
-	retryAt         time.Time
+	turn    chan struct{} // guards the rest
+	current *session
+	backoff link.Backoff
+	failure error // of the last attempt, which stands until retryAt
+	retryAt time.Time
 }
 
 func newServer(a *access, home string, trace io.Writer) *server {
@@ -75,10 +74,6 @@ func (s *server) session(ctx context.Context) (*session, error) {
 	}
 	s.failure = nil
 	s.backoff.Reset()
-	if known := len(s.firstNamespaces); known < len(opened.namespaces) {
-		s.firstNamespaces = append(s.firstNamespaces[:known:known], opened.namespaces[known:]...)
-	}
-	opened.firstNamespaces = s.firstNamespaces
 	s.current = opened
 	return opened, nil
 }

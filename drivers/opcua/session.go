@@ -31,10 +31,10 @@ const (
 // session is a login on a channel, with what the server said of itself at its start.
 type session struct {
 	*channel
-	server                      *server
-	namespaces, firstNamespaces []string
-	maxRead, maxMonitor         int // operations in a request
-	publisher                   publisher
+	server              *server
+	namespaces          []string
+	maxRead, maxMonitor int // operations in a request
+	publisher           publisher
 }
 
 // findEndpoint asks, without logging in, how the server can be reached.

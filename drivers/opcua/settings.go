@@ -130,7 +130,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		}
 		s.declared = append(s.declared, p.Point)
 		s.byName[p.Name] = p
-		if settings.Send != "never" && settings.Method == "" {
+		if !p.Unpolled {
 			s.read = append(s.read, p)
 			names = append(names, p.Name)
 		}
@@ -200,6 +200,7 @@ func (s *pointSettings) check(n conf.Node) *point {
 		n.Errorf("a point with a `method` needs `writable: true`, is never read, and takes no `index` or scaling")
 	}
 	p.Names = s.EnumNames()
+	p.Unpolled = s.Send == "never" || s.Method != ""
 	if p.numeric {
 		p.ReadsAs = p.readsAs
 	}

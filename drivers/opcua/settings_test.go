@@ -57,3 +57,11 @@ func FuzzNodeNamesSurviveBeingPrinted(f *testing.F) {
 		}
 	})
 }
+
+func TestAPointThatIsNeverSentIsKnownToBeUnpolled(t *testing.T) {
+	points, _ := drivertest.Parse(t, Driver,
+		`{opcua: {url: "opc.tcp://plc"}, points: {a: {node: i=1}, b: {node: i=2, writable: true, send: never}}}`).Points()
+	if points[0].Unpolled || !points[1].Unpolled {
+		t.Errorf("got %v and %v", points[0].Unpolled, points[1].Unpolled)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tidegate/drivers"
 	"tidegate/drivers/payload"
 	"tidegate/drivers/serial/frame"
 	"tidegate/internal/conf"
@@ -217,7 +218,7 @@ func FuzzSealed(f *testing.F) {
 		for i, stream := range streams {
 			frame.NewScanner(specs[i].framing, false, func(f frame.Frame, err error) {
 				var row payload.Row
-				if err != nil || specs[i].newParser(func(error) {}).read(f, nil, &row) != nil {
+				if err != nil || specs[i].newParser(func(error) {}, drivers.Sources{}).read(f, nil, &row) != nil {
 					return
 				}
 				names := slices.Compact(slices.Sorted(slices.Values(row.Names)))

@@ -39,8 +39,10 @@ var dsmrObjects = slices.Concat([]namedObject{
 
 func dsmrFormat() *format {
 	return &format{
-		framing:      frame.Framing{Cut: cutDSMR, Max: 8192},
-		newDecoder:   func(u decoderOptions) decoder { return dsmr{decoderOptions: u, submeters: newSubmeters()}.decode },
+		framing: frame.Framing{Cut: cutDSMR, Max: 8192},
+		newDecoder: func(u decoderOptions) decoder {
+			return dsmr{decoderOptions: u, submeters: newSubmeters(u.sources)}.decode
+		},
 		line:         serialport.Line{Baud: 115200},
 		offlineAfter: 35 * time.Second,
 		points:       append([]drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, pointsOf(dsmrObjects)...),

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"tidegate/drivers/drivertest"
 )
 
 // readout is an IEC 62056-21 telegram with a check byte.
@@ -52,11 +54,22 @@ func checkFormat(t *testing.T, settings string, cases []formatCase) {
 	}
 }
 
-func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
-	twoMeters := func(first, second string) string {
-		return telegram("0-1:24.1.0(007)", "0-1:24.2.1("+first+"W)(00001.000*m3)",
-			"0-2:24.1.0(007)", "0-2:24.2.1("+second+"W)(00002.000*m3)")
+// twoMeters is a telegram with two water meters, which last reported at these times.
+func twoMeters(first, second string) string {
+	return telegram("0-1:24.1.0(007)", "0-1:24.2.1("+first+"W)(00001.000*m3)",
+		"0-2:24.1.0(007)", "0-2:24.2.1("+second+"W)(00002.000*m3)")
+}
+
+func TestASecondSubmeterDoesNotTakeTheNameAfterARestart(t *testing.T) {
+	sources := drivertest.Host(t).Sources("d")
+	s := parseSpec(t, "format: dsmr", "water: {}")
+	scanWith(sources, s, twoMeters("261201100000", "261201100100")+twoMeters("261201110000", "261201100100"), 1, false)
+	if got := scanWith(sources, s, twoMeters("261201110000", "261201200000"), 1, false); !slices.Equal(got, []string{"water=1"}) {
+		t.Errorf("got %q", got)
 	}
+}
+
+func TestASubmetersNameGoesToTheLiveMeter(t *testing.T) {
 	const all = "gas: {}, gas1: {}, gas2: {}"
 	checkFormat(t, "format: dsmr", []formatCase{
 		{

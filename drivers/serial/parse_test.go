@@ -21,9 +21,13 @@ func parseSpec(t testing.TB, settings, points string) *spec {
 }
 
 // scan returns the readings in a stream that is fed in pieces of the given size, with "reject" for each reject.
-func scan(s *spec, stream string, piece int, midStream bool) (results []string) {
+func scan(s *spec, stream string, piece int, midStream bool) []string {
+	return scanWith(drivers.Sources{}, s, stream, piece, midStream)
+}
+
+func scanWith(sources drivers.Sources, s *spec, stream string, piece int, midStream bool) (results []string) {
 	feed := drivers.NewFeed("d", message.Normal, nil, slog.New(slog.DiscardHandler))
-	p := s.newParser(func(error) { results = append(results, "reject") })
+	p := s.newParser(func(error) { results = append(results, "reject") }, sources)
 	scanner := frame.NewScanner(s.framing, midStream, func(f frame.Frame, err error) {
 		var row payload.Row
 		if err == nil {

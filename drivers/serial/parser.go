@@ -20,10 +20,10 @@ type parser struct {
 	reject func(error)
 }
 
-func (s *spec) newParser(reject func(error)) *parser {
+func (s *spec) newParser(reject func(error), sources drivers.Sources) *parser {
 	p := &parser{spec: s, reject: reject}
 	if s.newDecoder != nil {
-		p.decode = s.newDecoder(decoderOptions{declared: s.schema != nil, reject: reject})
+		p.decode = s.newDecoder(decoderOptions{declared: s.schema != nil, reject: reject, sources: sources})
 	}
 	return p
 }

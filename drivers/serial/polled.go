@@ -96,7 +96,13 @@ func (s *spec) openPolled(host *drivers.Host, feed *drivers.Feed) *polled {
 	b, release := drivers.Share(host, key, func() *bus {
 		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, s.remote.bufferSize())}
 	})
-	return &polled{parser: s.newParser(feed.Reject), feed: feed, bus: b, connector: s.newConnector(host, feed), release: release}
+	return &polled{
+		parser:    s.newParser(feed.Reject, host.Sources(feed.Name())),
+		feed:      feed,
+		bus:       b,
+		connector: s.newConnector(host, feed),
+		release:   release,
+	}
 }
 
 func (d *polled) Close() {

@@ -67,6 +67,7 @@ type decoder func(frame.Frame, *payload.Row) error
 type decoderOptions struct {
 	declared bool        // the config lists the points, so values that are seldom wanted can be offered too
 	reject   func(error) // counts a part of a frame that could not be used, when the rest could
+	sources  drivers.Sources
 }
 
 type spec struct {

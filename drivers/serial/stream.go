@@ -63,7 +63,7 @@ type watcher struct {
 
 func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 	d := &stream{
-		parser:    s.newParser(feed.Reject),
+		parser:    s.newParser(feed.Reject, host.Sources(feed.Name())),
 		feed:      feed,
 		trace:     host.Trace,
 		connector: s.newConnector(host, feed),

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/register"
 	"tidegate/internal/message"
 )
@@ -19,7 +20,10 @@ const (
 )
 
 // media are the M-Bus device types that have a name.
-var media = map[int]string{3: "gas", 4: "heat", 7: "water"}
+var media = [...]struct {
+	deviceType int
+	name       string
+}{{3, "gas"}, {4, "heat"}, {7, "water"}}
 
 // submeter is a meter that reports through one of the electricity meter's M-Bus channels.
 type submeter struct {
@@ -35,10 +39,15 @@ type submeters struct {
 	// confirmed has the channel of a holder that has gone on reporting beside another. It keeps the name even if it
 	// falls silent, since the other is then a second meter and not its successor.
 	confirmed map[string]string
+	sources   drivers.Sources // keeps confirmed through a restart
 }
 
-func newSubmeters() *submeters {
-	return &submeters{holders: map[string]submeter{}, confirmed: map[string]string{}}
+func newSubmeters(sources drivers.Sources) *submeters {
+	s := &submeters{holders: map[string]submeter{}, confirmed: map[string]string{}, sources: sources}
+	for _, medium := range media {
+		s.confirmed[medium.name] = sources.Recall(medium.name).Text()
+	}
+	return s
 }
 
 func isSubmeterReading(o cosem) bool {
@@ -83,8 +92,11 @@ func mediumOf(channel string, objects []cosem) string {
 		if o.code != "0-"+channel+":24.1.0" {
 			continue
 		}
-		if kind, _ := strconv.Atoi(o.values[0]); media[kind] != "" {
-			return media[kind]
+		deviceType, _ := strconv.Atoi(o.values[0])
+		for _, medium := range media {
+			if medium.deviceType == deviceType {
+				return medium.name
+			}
 		}
 	}
 	return "mbus" + channel
@@ -106,6 +118,7 @@ func (s *submeters) choose(medium string, meters []submeter) submeter {
 		s.holders[medium] = first
 		if before.channel == first.channel && first.at.After(before.at) {
 			s.confirmed[medium] = first.channel
+			s.sources.Record(medium, message.TextValue(first.channel))
 		}
 	}
 	return first

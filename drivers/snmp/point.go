@@ -87,6 +87,7 @@ func (s *spec) addPoint(e conf.Entry) {
 	f.selector = selection.Selector(e.Value, payload.Dialect{}, f.Unit, usual)
 	f.Kind = f.selector.Kind()
 	f.Names = f.EnumNames()
+	f.Unpolled = f.Send == "never"
 	picks := f.Match.Regexp() != nil || f.Equals != ""
 	switch {
 	case f.RowBy != "" && f.row.name == "":
@@ -99,7 +100,7 @@ func (s *spec) addPoint(e conf.Entry) {
 		e.Value.Errorf("a point with `match` or `equals` cannot be written; name its numbers with `enum`")
 	case !f.Writable && f.SetAs != "":
 		e.Value.Errorf("`set_as` needs `writable: true`")
-	case f.Counter != "" && f.Send == "never":
+	case f.Counter != "" && f.Unpolled:
 		e.Value.Errorf("a `counter` must be polled, so it cannot have `send: never`")
 	}
 	if f.Writable {
@@ -110,10 +111,10 @@ func (s *spec) addPoint(e conf.Entry) {
 	}
 	s.points = append(s.points, f.Point)
 	s.fields = append(s.fields, f)
-	if f.Send != "never" {
+	if !f.Unpolled {
 		s.polled = append(s.polled, f)
 	}
-	if f.Send != "never" || f.SetAs == "" {
+	if !f.Unpolled || f.SetAs == "" {
 		s.readable = append(s.readable, f)
 	}
 	if f.Send == "attribute" {
