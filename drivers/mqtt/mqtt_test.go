@@ -188,3 +188,11 @@ func BenchmarkDeliver(b *testing.B) {
 		}
 	}
 }
+
+func TestAWildcardThatCouldMergeDevicesIsWarnedOf(t *testing.T) {
+	for topic, want := range map[string]int{"a/+": 1, "+/{device}": 1, "{device}/{device}": 0, "{device}/+": 0} {
+		if _, doc := drivertest.Declare(Driver, entry(fmt.Sprintf("topic: %q", topic), "")); len(doc.Warnings()) != want {
+			t.Errorf("%s: got %v", topic, doc.Warnings())
+		}
+	}
+}

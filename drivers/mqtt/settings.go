@@ -211,6 +211,9 @@ func (s *spec) checkTopics(d *drivers.Declaration) {
 		case !s.many && (sub.topic.has("+") || sub.topic.has("#")):
 			d.At.Warnf("whatever is published on %s is taken to be from this one device; {device} and {point} tell topics apart",
 				sub.topic)
+		case named && sub.topic[:slices.Index(sub.topic, deviceLevel)].has("+"):
+			d.At.Warnf("devices with one id under different values of the + in %s are taken to be one; "+
+				"a second {device} in its place tells them apart", sub.topic)
 		}
 	}
 }
