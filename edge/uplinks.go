@@ -56,7 +56,7 @@ func (g *Gateway) openBuffer(c *config.Config) (err error) {
 	g.records = g.buffer.Records()
 	g.buffer.Watch(g.showBuffered)
 	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
-	g.selector = selection.New(g.buffer.Append)
+	g.selector = selection.New(g.buffer.Append, g.records)
 	g.selector.Configure(g.shares(c, nil), func() {})
 	g.watcher.Catalog = &g.catalog
 	g.watcher.Buffer = g.buffer

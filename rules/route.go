@@ -34,16 +34,10 @@ func (r *Route) NewMessage(node *Node, d *DeviceState, m *message.Message) *Mess
 
 // Fields lets a route be part of a state.Record.
 func (r *Route) Fields(c *state.Codec) {
-	smallField(c, &r.lane)
+	state.Byte(c, &r.lane)
 	state.List(c, &r.uplinks, c.Text)
 	state.List(c, &r.callers, c.Text)
-	smallField(c, &r.restriction)
-}
-
-func smallField[T ~uint8](c *state.Codec, field *T) {
-	wide := uint64(*field)
-	c.Uint64(&wide)
-	*field = T(wide)
+	state.Byte(c, &r.restriction)
 }
 
 // caller is the stack of call nodes that a message has yet to return to.

@@ -14,6 +14,7 @@ import (
 
 	"tidegate/internal/link"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 const (
@@ -49,7 +50,8 @@ type cut struct {
 // Selector stands in front of the buffer. It is safe for concurrent use.
 type Selector struct {
 	buffer func([]*message.Message)
-	active atomic.Bool // some uplink has a share
+	store  *state.Store // the buffer's
+	active atomic.Bool  // some uplink has a share
 
 	mu      sync.Mutex // held until the buffer has the messages, which keeps their order
 	uplinks []Uplink
@@ -60,7 +62,11 @@ type Selector struct {
 }
 
 // New returns a selector that passes everything to buffer until it is configured.
-func New(buffer func([]*message.Message)) *Selector { return &Selector{buffer: buffer} }
+// It first buffers the values that were being held at a crash.
+func New(buffer func([]*message.Message), store *state.Store) *Selector {
+	buffer(heldAtCrash(store))
+	return &Selector{buffer: buffer, store: store}
+}
 
 // Configure replaces the uplinks, after buffering what was held for the old ones. It calls
 // tellBuffer while no message can pass, so that a new uplink never gets more than its share.
@@ -78,7 +84,8 @@ func (s *Selector) Configure(uplinks []Uplink, tellBuffer func()) {
 	for _, u := range uplinks {
 		s.names = append(s.names, u.Name)
 		if !u.takesAll() {
-			s.shares = append(s.shares, &share{Uplink: u, alone: []string{u.Name}, thinner: thinner{period: u.Thin}})
+			thinner := thinner{uplink: u.Name, store: s.store, period: u.Thin}
+			s.shares = append(s.shares, &share{Uplink: u, alone: []string{u.Name}, thinner: thinner})
 		}
 	}
 	if len(s.shares) > 0 {
@@ -228,7 +235,7 @@ func (sh *share) take(m *message.Message, live bool) (copies []*message.Message,
 	case own == nil:
 		return nil, false
 	case live && sh.Thin > 0 && messageType == message.Telemetry:
-		return sh.thinner.add(own, time.Now()), false
+		return sh.thinner.add(own, m, time.Now()), false
 	case own != m:
 		return []*message.Message{own}, false
 	case live && sh.goesAhead(m):

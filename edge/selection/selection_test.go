@@ -12,6 +12,7 @@ import (
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 // site has an uplink `lan` that takes everything, and one `sim` with the settings under test.
@@ -24,12 +25,20 @@ type site struct {
 }
 
 func newSite(t testing.TB, sim Settings) *site {
+	return openSite(t, sim, state.NewStore())
+}
+
+func openSite(t testing.TB, sim Settings, store *state.Store) *site {
 	s := &site{}
 	s.Selector = New(func(batch []*message.Message) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.buffered = append(s.buffered, batch...)
-	})
+		for _, m := range batch {
+			store.Apply(m.Changes)
+			m.Changes = nil
+		}
+	}, store)
 	catchingUp := func() bool { return s.catchingUp }
 	s.Configure([]Uplink{{Name: "lan"}, {Name: "sim", Settings: sim, CatchingUp: catchingUp}}, func() {})
 	t.Cleanup(s.Close)
@@ -123,6 +132,31 @@ func TestAThinnedValueHasTheTimeOfItsOwnReading(t *testing.T) {
 		if len(last) > 0 || len(sent) > 5*62 || len(sent) < 5*55 {
 			t.Errorf("%d readings were sent, and these last values were not: %v", len(sent), last)
 		}
+	})
+}
+
+func TestHeldValuesAreSentOnceAfterACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := Settings{Thin: time.Minute}
+		s := newSite(t, settings)
+		s.send("telemetry", "well", message.IntField("depth", 1))
+		s.send("telemetry", "well", message.IntField("depth", 2))
+		time.Sleep(90 * time.Second)
+		s.send("telemetry", "tank", message.IntField("level", 3), message.IntField("temp", 4), message.IntField("flow", 5))
+		time.Sleep(time.Second)
+		s.send("telemetry", "tank", message.IntField("temp", 6), message.IntField("flow", 7))
+		read := time.Now().UnixMilli()
+		time.Sleep(time.Second)
+		s.send("telemetry", "tank", message.IntField("level", 8))
+		s.want(t, "sim", "telemetry well depth=1", "telemetry well depth=2", "telemetry tank level=3 temp=4 flow=5")
+
+		next := openSite(t, settings, s.store.AfterCrash())
+		next.want(t, "sim", "telemetry tank temp=6 flow=7", "telemetry tank level=8")
+		next.want(t, "lan")
+		if got := next.to("sim"); len(got) == 2 && (got[0].Stamp.Unix != read || got[1].Stamp.Unix != read+1000) {
+			t.Errorf("they are dated %d and %d, and the first was read at %d", got[0].Stamp.Unix, got[1].Stamp.Unix, read)
+		}
+		openSite(t, settings, next.store.AfterCrash()).want(t, "sim")
 	})
 }
 

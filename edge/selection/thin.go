@@ -5,19 +5,30 @@ import (
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
-// maxHeld bounds the points that are held of one device. More are sent at once.
-const maxHeld = 10_000
+const (
+	// maxHeld bounds the points that are held of one device. More are sent at once.
+	maxHeld = 10_000
+	// heldOwner's records are the values that are held of a device, under the name of their uplink.
+	heldOwner = "selection.thin"
+)
 
 // thinner passes a device's newest values once in each period, and at once when a state changes.
 // A state is anything but a number: a bool, text, or the lack of a value.
+//
+// What it holds is stored with the reading that brought it, and deleted with the readings that send it.
 type thinner struct {
+	uplink  string
+	store   *state.Store
 	period  time.Duration
 	devices map[string]*heldDevice
 }
 
 type heldDevice struct {
+	key    state.Key
+	stored bool // the store has a record of it
 	due    time.Time
 	points []heldPoint
 	slots  map[string]int
@@ -29,14 +40,14 @@ type heldPoint struct {
 	from  *message.Message // the reading that brought it, or nil once it has been sent
 }
 
-// add takes a reading, and returns what to send now.
-func (t *thinner) add(m *message.Message, now time.Time) []*message.Message {
+// add takes m, the uplink's share of a reading, and returns what to send now. The original must be buffered next.
+func (t *thinner) add(m, original *message.Message, now time.Time) []*message.Message {
 	d := t.devices[m.Device]
 	if d == nil {
 		if t.devices == nil {
 			t.devices = map[string]*heldDevice{}
 		}
-		d = &heldDevice{slots: map[string]int{}}
+		d = &heldDevice{key: state.Key{Owner: heldOwner, Device: m.Device, Name: t.uplink}, slots: map[string]int{}}
 		t.devices[m.Device] = d
 	}
 	// Only its time is kept, since the buffer may yet change the message.
@@ -51,10 +62,12 @@ func (t *thinner) add(m *message.Message, now time.Time) []*message.Message {
 		return t.flush(m.Device)
 	}
 	if !changed && now.Before(d.due) {
+		d.stored = true
+		original.Changes = append(slices.Clip(original.Changes), t.store.Change(d.key, d))
 		return nil
 	}
 	d.due = now.Add(t.period)
-	return d.take()
+	return d.take(t.store)
 }
 
 // put reports whether p is a change of state. Its place is likely to be the one that it has in its reading.
@@ -78,7 +91,7 @@ func (d *heldDevice) put(p heldPoint, likely int) (changed bool) {
 }
 
 // take returns the values that have not been sent, oldest first. Each keeps the time of its own reading.
-func (d *heldDevice) take() (readings []*message.Message) {
+func (d *heldDevice) take(store *state.Store) (readings []*message.Message) {
 	names := map[*message.Message][]string{}
 	for i, p := range d.points {
 		if p.from == nil {
@@ -95,6 +108,52 @@ func (d *heldDevice) take() (readings []*message.Message) {
 		m.Schema = message.NewSchema(message.Telemetry, names[m]...)
 	}
 	slices.SortStableFunc(readings, func(a, b *message.Message) int { return a.Stamp.Time().Compare(b.Stamp.Time()) })
+	if d.stored && len(readings) > 0 {
+		d.stored = false
+		readings[len(readings)-1].Changes = []message.Change{store.Change(d.key, nil)}
+	}
+	return readings
+}
+
+// Fields implements state.Record. Of a point that has been sent, it keeps only that fact.
+func (d *heldDevice) Fields(c *state.Codec) {
+	var from *message.Message
+	state.List(c, &d.points, func(p *heldPoint) {
+		held := p.from != nil
+		c.Bool(&held)
+		if !held {
+			return
+		}
+		c.Text(&p.name)
+		c.Value(&p.value)
+		sameReading := p.from == from
+		c.Bool(&sameReading)
+		if sameReading && from != nil {
+			p.from = from
+			return
+		}
+		if c.Reading() {
+			p.from = &message.Message{Device: d.key.Device}
+		}
+		from = p.from
+		c.Stamp(&from.Stamp)
+		state.Byte(c, &from.Lane)
+	})
+}
+
+// heldAtCrash returns the values that an earlier process was holding, routed to their uplinks.
+func heldAtCrash(store *state.Store) (readings []*message.Message) {
+	for _, key := range store.Keys(heldOwner) {
+		d := &heldDevice{key: key, stored: true}
+		if !store.Load(key, d) {
+			store.Put(key, nil)
+			continue
+		}
+		for _, m := range d.take(store) {
+			m.Uplinks = []string{key.Name}
+			readings = append(readings, m)
+		}
+	}
 	return readings
 }
 
@@ -105,7 +164,7 @@ func (t *thinner) flush(device string) []*message.Message {
 		return nil
 	}
 	delete(t.devices, device)
-	return d.take()
+	return d.take(t.store)
 }
 
 // due returns the values whose period has ended. It forgets devices that were silent for all of theirs.
@@ -114,7 +173,7 @@ func (t *thinner) due(now time.Time) (readings []*message.Message) {
 		if now.Before(d.due) {
 			continue
 		}
-		held := d.take()
+		held := d.take(t.store)
 		if held == nil {
 			delete(t.devices, device)
 		}

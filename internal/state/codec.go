@@ -80,6 +80,13 @@ func (c *Codec) Int(n *int) {
 	*n = int(wide)
 }
 
+// Byte keeps a small number of a type of its own, such as a lane.
+func Byte[T ~uint8](c *Codec, n *T) {
+	wide := uint64(*n)
+	c.Uint64(&wide)
+	*n = T(wide)
+}
+
 // Float64 keeps a number.
 func (c *Codec) Float64(f *float64) {
 	bits := math.Float64bits(*f)

@@ -162,3 +162,29 @@ uplinks:
 		}
 	}
 }
+
+func TestACrashLosesNoValueThatThinningHolds(t *testing.T) {
+	t.Parallel()
+	device, url := lab.Modbus(t)
+	polls := lab.CountPolls(device, 0)
+	lanBroker := lab.Broker(t)
+	simBroker := lab.Broker(t)
+	lan := lab.NewCloud(t, lanBroker)
+	sim := lab.NewCloud(t, simBroker)
+	g := lab.NewGateway(t, `
+devices:
+  meter: {modbus: {url: %q}, poll: 10ms, points: {n: {holding: 0}}}
+uplinks:
+  lan: {mqtt: {url: "mqtt://%s"}}
+  sim: {mqtt: {url: "mqtt://%s"}, thin: 1h}
+`, url, lanBroker, simBroker).Start()
+	lan.Await("a value that is held for the other uplink", func(r lab.Record) bool { return r.Values["n"].Int() >= 20 })
+	g.Kill()
+	beforeCrash := polls.Load()
+	g.Start()
+	sim.Await("a new reading", func(r lab.Record) bool { return r.Values["n"].Int() > beforeCrash })
+	held := func(r lab.Record) bool { return r.Values["n"].Int() >= 20 && r.Values["n"].Int() <= beforeCrash }
+	if got := matching(sim.Records(), held); len(got) != 1 {
+		t.Errorf("of the values that were held, the thinned uplink got %+v", got)
+	}
+}
