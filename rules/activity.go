@@ -45,7 +45,7 @@ func (e *Engine) Activity() map[string]Activity {
 		n := r.nodes[i]
 		a := Activity{Taken: map[string]int64{}}
 		for relation, count := range node.taken.all() {
-			if relation == inner {
+			if relation == Inner {
 				relation = n.kind
 			}
 			a.Taken[relation] = count.Load()

@@ -17,9 +17,29 @@ type namedAlarm struct {
 	alarmType string
 }
 
-// NamesAlarm declares that the node calls Node.Alarms. at is where the type is given.
-func (b *Builder) NamesAlarm(at conf.Node, device *string, alarmType string) {
+// AlarmsFunc lists active alarms, the most severe first.
+type AlarmsFunc func(*Message) []Alarm
+
+// Alarms declares that the node looks at the alarms of a type: of the device named, or of the message's
+// if that is nil. Either may be AnyName. at is where the type is given.
+func (b *Builder) Alarms(at conf.Node, device *string, alarmType string) AlarmsFunc {
 	b.c.namedAlarms = append(b.c.namedAlarms, namedAlarm{by: b, at: at, device: device, alarmType: alarmType})
+	return func(msg *Message) []Alarm { return msg.node.worker.alarms.matching(msg.deviceOr(device), alarmType) }
+}
+
+func (t *alarmTable) matching(device, alarmType string) (found []Alarm) {
+	if device != AnyName && alarmType != AnyName {
+		if a, active := t.get(device, alarmType); active {
+			return []Alarm{a}
+		}
+		return nil
+	}
+	for _, a := range t.list() {
+		if (device == AnyName || a.Device == device) && (alarmType == AnyName || a.Type == alarmType) {
+			found = append(found, a.Alarm)
+		}
+	}
+	return found
 }
 
 // checkNamedAlarms finds names that no alarm will ever have, for which a horn would stay silent.
@@ -30,7 +50,7 @@ func (a *analysis) checkNamedAlarms() {
 		anyDevice := named.device != nil && *named.device == AnyName
 		if named.device != nil && !anyDevice {
 			_, hasPlace := a.places[*named.device]
-			if !hasPlace && !moves && !named.by.KnownDevice(named.at, *named.device) {
+			if !hasPlace && !moves && !named.by.knownDevice(named.at, *named.device) {
 				continue
 			}
 			places = set{}.with(a.place(*named.device))
@@ -48,33 +68,4 @@ func (a *analysis) checkNamedAlarms() {
 			named.at.Unknown("alarm", named.alarmType, raised)
 		}
 	}
-}
-
-// Alarms lists the active alarms of a device and a type, either of which may be AnyName.
-func (node *Node) Alarms(device, alarmType string) (found []Alarm) {
-	if device != AnyName && alarmType != AnyName {
-		if a, active := node.Alarm(device, alarmType); active {
-			return []Alarm{a}
-		}
-		return nil
-	}
-	for _, a := range node.worker.alarms.list() {
-		if (device == AnyName || a.Device == device) && (alarmType == AnyName || a.Type == alarmType) {
-			found = append(found, a.Alarm)
-		}
-	}
-	return found
-}
-
-// checkMadeEnum finds a comparison with a text that a value never has, if all that make it have declared its texts.
-func (a *analysis) checkMadeEnum(compared use) {
-	var texts []string
-	for _, b := range a.builders {
-		makes := slices.ContainsFunc(b.uses, func(u use) bool { return u.makes && u.name == compared.name })
-		if makes && b.enums[compared.name] == nil {
-			return
-		}
-		texts = append(texts, b.enums[compared.name]...)
-	}
-	compared.checkEnum(texts)
 }

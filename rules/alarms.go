@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,10 @@ const (
 // maxAlarms bounds the alarms that templates can make up.
 const maxAlarms = 100_000
 
-var errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
+var (
+	errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
+	errLeft   = errors.New("the device has left the config")
+)
 
 type alarmKey struct{ device, alarmType string }
 
@@ -236,25 +240,26 @@ func (node *Node) Alarm(device, alarmType string) (Alarm, bool) {
 	return node.worker.alarms.get(device, alarmType)
 }
 
-// RoomForAlarm returns an error if no further alarm may be created. A node whose alarms' types are fixed need not ask.
-func (node *Node) RoomForAlarm() error {
-	if node.worker.alarms.full() {
-		return errAlarms
+// lingerFor is how long readings of a device may still come after a reload has removed it.
+const lingerFor = time.Minute
+
+// MayRaise returns an error if the message must not raise an alarm of that type for its device.
+func (msg *Message) MayRaise(alarmType string) error {
+	w := msg.node.worker
+	// Nothing would clear an alarm that the last readings of a removed device raised.
+	if at, departed := w.departed[msg.Device]; departed && !msg.device.declared && w.now.Mono-at < lingerFor.Milliseconds() {
+		return errLeft
+	}
+	if templated := *msg.node.alarm == ""; templated && w.alarms.full() {
+		if _, active := w.alarms.get(msg.Device, alarmType); !active {
+			return errAlarms
+		}
 	}
 	return nil
 }
 
-// lingerFor is how long readings of a device may still come after a reload has removed it.
-const lingerFor = time.Minute
-
-// JustLeft reports whether a reload has just removed a device. Nothing would clear an alarm that its last readings raised.
-func (node *Node) JustLeft(d *DeviceState) bool {
-	at, departed := node.worker.departed[d.name]
-	return departed && !d.declared && node.Now().Mono-at < lingerFor.Milliseconds()
-}
-
 // ChangeAlarm records a change that the message has caused, such as AlarmCreated, and buffers its event. An update that
-// leaves the severity as it is has no event. A node that creates alarms must have called Builder.RaisesAlarm.
+// leaves the severity as it is has no event. A node that creates alarms must have Traits.Alarm.
 func (msg *Message) ChangeAlarm(a Alarm, change string) {
 	w := msg.node.worker
 	before, active := w.alarms.get(a.Device, a.Type)

@@ -1,9 +1,11 @@
 package rules
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
@@ -154,4 +156,20 @@ func (e *Engine) remember(d *DeviceState, values *map[string]message.Value, m *m
 		changed = changed || known || !isAbsent(v)
 	}
 	return changed
+}
+
+// Attribute returns an attribute that the cloud has set (scope "shared") or that the device has
+// reported ("client"). With no scope, the cloud's comes first.
+func (node *Node) Attribute(device, name, scope string) (message.Value, error) {
+	d := node.worker.devices[device]
+	if d == nil {
+		return message.Value{}, latest.ErrNoValue
+	}
+	if v, ok := d.set[name]; ok && scope != "client" {
+		return v, nil
+	}
+	if v, ok := d.client[name]; ok && scope != "shared" {
+		return v, nil
+	}
+	return message.Value{}, fmt.Errorf("there is no attribute `%s`", name)
 }

@@ -20,13 +20,10 @@ type Builder struct {
 	at       conf.Node
 	settings NodeSettings
 
-	inner       conf.Node // the targets of a call or fork
-	calls       bool
-	uses        []use
-	write       *writeTarget
-	derivations []Derivation // nil unless Derives was called
-	traces      []originRequest
-	enums       map[string][]string // by Makes
+	uses   []use
+	write  *writeTarget
+	traces []originRequest
+	enums  map[string][]string // by Makes
 }
 
 // Traits are what the checks of a config need to know about a node.
@@ -41,6 +38,10 @@ type Traits struct {
 	AnyRelation bool
 	// Cases are its relations that stand for conditions, if a message may match none.
 	Cases []string
+	// Targets names the nodes or chains that the relation Inner leads to.
+	Targets conf.Node
+	// Calls says that messages come back from there. See Called.
+	Calls bool
 
 	// Decides says that it guards the nodes after it, as a filter does.
 	Decides bool
@@ -50,15 +51,24 @@ type Traits struct {
 	NeedsEveryReading bool
 	// MakesAnyValue says that it may add values whose names are not known.
 	MakesAnyValue bool
+	// Marks are values that it may add under names of its own choosing, such as a flag beside its result.
+	Marks []string
+	// Derivations say how it makes its values. If they are nil, all that it Makes is taken to come from all that it Needs.
+	Derivations []Derivation
 	// ChangesDevice says that it may give the message another device.
 	ChangesDevice bool
 	// Claim names something of which a device can have only one, such as "total `energy`".
 	Claim string
+	// Alarm is the type of alarm that it creates, or "" if a template gives that.
+	// An alarm is cleared when no node of the config raises it.
+	Alarm *string
 
 	// Source says that it makes messages and takes none.
 	Source bool
 	// SourceDevice is the device of a source's messages, if the node has no `for`. If it is nil, they may be any device's.
 	SourceDevice *string
+	// Methods are those of the requests that start at a source. "*" stands for any that no other node names.
+	Methods []string
 }
 
 // use is a value that a node reads, or makes.
@@ -75,54 +85,8 @@ func (b *Builder) Kind() string { return b.kind }
 // Site is what the rest of the config declares.
 func (b *Builder) Site() Site { return b.c.site }
 
-// HasFor reports whether the node has a `for`.
-func (b *Builder) HasFor() bool { return b.selection != nil }
-
 // Links reports whether the node's `next` names a relation.
 func (b *Builder) Links(relation string) bool { return b.settings.Next.Get(relation).Present() }
-
-// MayMake is Makes for a name that the node chooses itself, such as a mark beside its result.
-func (b *Builder) MayMake(name string) {
-	b.uses = append(b.uses, use{name: name, makes: true})
-	b.results = append(b.results, name)
-}
-
-// LooksUp declares that the node calls Node.Latest for a point: of the device named, or of the message's if that is nil.
-func (b *Builder) LooksUp(at conf.Node, device *string, point string) {
-	b.c.wanted[point] = true
-	b.c.lookups = append(b.c.lookups, lookedUp{by: b, at: at, device: device, point: point})
-}
-
-// RaisesAlarm declares the type of alarm that the node creates, or "" if a template gives that.
-// An alarm is cleared when no node of the config raises it.
-func (b *Builder) RaisesAlarm(alarmType string) { b.alarm = &alarmType }
-
-// Writes declares what the node is known to give to Message.Write. What is not fixed is left out:
-// Device for the message's own, Point for a template, Value for an expression. at is where the point is named.
-func (b *Builder) Writes(at conf.Node, known Order) {
-	b.write = &writeTarget{at: at, device: known.Device, point: known.Point, value: known.Value}
-	b.writes = true
-	if shortest := b.c.shortestRenewal; known.Renew > 0 && (shortest == 0 || known.Renew < shortest) {
-		b.c.shortestRenewal = known.Renew
-	}
-}
-
-// Answers makes the node the source of the requests with these methods. "*" stands for any that no other node names.
-func (b *Builder) Answers(methods []string) {
-	b.Source = true
-	b.methods = methods
-	b.c.answerers = append(b.c.answerers, b.compiledNode)
-}
-
-// Calls names the chain that the outcome Called runs.
-func (b *Builder) Calls(chain conf.Node) {
-	b.inner = chain
-	b.calls = true
-	b.AnyRelation = true
-}
-
-// Forks names the nodes or chains to which Message.Fork sends copies.
-func (b *Builder) Forks(targets conf.Node) { b.inner = targets }
 
 // Needs declares values that the node reads, so that a misspelt one is found.
 func (b *Builder) Needs(at conf.Node, names ...string) {
@@ -134,7 +98,7 @@ func (b *Builder) Needs(at conf.Node, names ...string) {
 // Makes declares a value that the node adds, and checks its name. If it is always one of some texts, a misspelt one is found too.
 func (b *Builder) Makes(at conf.Node, name string, oneOf ...string) {
 	conf.Entry{Name: name, Key: at}.CheckName("value")
-	b.MayMake(name)
+	b.addResult(name)
 	if oneOf == nil {
 		return
 	}
@@ -142,6 +106,23 @@ func (b *Builder) Makes(at conf.Node, name string, oneOf ...string) {
 		b.enums = map[string][]string{}
 	}
 	b.enums[name] = oneOf
+}
+
+func (b *Builder) addResult(name string) {
+	b.uses = append(b.uses, use{name: name, makes: true})
+	b.results = append(b.results, name)
+}
+
+// keepTraits copies to the compiled node what is needed of the traits once the checks are over.
+func (b *Builder) keepTraits() {
+	b.role = b.Role
+	b.guards = b.Decides
+	b.isSource = b.Source
+	b.alarm = b.Alarm
+	b.methods = b.Methods
+	for _, name := range b.Marks {
+		b.addResult(name)
+	}
 }
 
 // Describe sums up the settings for the graph of the rules. Secrets are hidden.
@@ -182,8 +163,8 @@ func (b *Builder) Template(at conf.Node, text string) formula.Template {
 	return t
 }
 
-// KnownDevice reports whether the config declares a device, and says so if it should have.
-func (b *Builder) KnownDevice(at conf.Node, name string) bool {
+// knownDevice reports whether the config declares a device, and says so if it should have.
+func (b *Builder) knownDevice(at conf.Node, name string) bool {
 	_, ok := b.c.Device(name)
 	if !ok && len(b.c.site.Devices) > 0 {
 		at.Unknown("device", name, b.c.deviceNames())

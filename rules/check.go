@@ -117,7 +117,7 @@ func (a *analysis) followsItsGuard(write *Builder) bool {
 	}
 	for _, b := range a.order {
 		for relation, targets := range b.next {
-			if relation == inner || relation == Success || relation == Failure {
+			if relation == Inner || relation == Success || relation == Failure {
 				continue
 			}
 			if slices.ContainsFunc(targets, func(target *compiledNode) bool { return before[target] && a.carriesOn(b, target) }) {

@@ -136,7 +136,7 @@ func (a *analysis) checkLookups() {
 	}
 	for _, l := range a.lookups {
 		places := l.by.applied.without(a.others)
-		if l.device != nil && (moves || l.by.KnownDevice(l.at, *l.device)) {
+		if l.device != nil && (moves || l.by.knownDevice(l.at, *l.device)) {
 			places = set{}.with(a.place(*l.device))
 		}
 		if !places.and(declared[l.point].or(free).or(a.others)).empty() || made[l.point] || opaque {
@@ -147,4 +147,17 @@ func (a *analysis) checkLookups() {
 			break
 		}
 	}
+}
+
+// checkMadeEnum finds a comparison with a text that a value never has, if all that make it have declared its texts.
+func (a *analysis) checkMadeEnum(compared use) {
+	var texts []string
+	for _, b := range a.builders {
+		makes := slices.ContainsFunc(b.uses, func(u use) bool { return u.makes && u.name == compared.name })
+		if makes && b.enums[compared.name] == nil {
+			return
+		}
+		texts = append(texts, b.enums[compared.name]...)
+	}
+	compared.checkEnum(texts)
 }

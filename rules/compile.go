@@ -29,11 +29,10 @@ type Program struct {
 
 	outputs outputs
 
-	answerers       []*compiledNode       // the rpc nodes
-	held            map[string]HeldValues // by device
-	commands        map[pointKey]string   // as in Write
-	wanted          map[string]bool       // the values that a lookup or a write may ask for
-	shortestRenewal time.Duration         // of any write, or 0
+	answerers []*compiledNode       // the rpc nodes
+	held      map[string]HeldValues // by device
+	commands  map[pointKey]string   // as in Write
+	wanted    map[string]bool       // the values that a lookup or a write may ask for
 }
 
 // compiledNode is a compiled node. It is immutable once Compile has returned.
@@ -111,6 +110,7 @@ func Compile(section conf.Node, site Site, kinds []Kind) *Program {
 	}
 	c.scripts = script.NewRunner()
 	defer c.scripts.Close()
+	c.site.Zone = cmp.Or(site.Zone, time.Local)
 	c.held = site.heldDevices()
 	c.commands = site.commands()
 	c.wanted = map[string]bool{}
@@ -212,9 +212,13 @@ func (c *compiler) compileNode(item conf.Node, chain string, place int) *Builder
 	kind := c.kind(e.Name)
 	b.Role = kind.Role
 	b.step = kind.Build(b, e.Value)
-	b.role = b.Role
-	b.guards = b.Decides
-	b.isSource = b.Source
+	b.keepTraits()
+	if b.Methods != nil {
+		c.answerers = append(c.answerers, b.compiledNode)
+	}
+	if b.selection != nil && b.SourceDevice != nil && *b.SourceDevice != "" {
+		e.Value.Errorf("give `device` or `for`, not both")
+	}
 
 	identity := fmt.Sprintf("%s %.12x %s", e.Name, e.Value.Digest(), cmp.Or(s.Name, chain))
 	b.identity = fmt.Sprint(identity, " ", c.seen[identity])
@@ -259,8 +263,8 @@ func (b *Builder) selectDevices(list conf.Node) {
 
 func (b *Builder) link() {
 	b.next = map[string][]*compiledNode{}
-	if b.inner != (conf.Node{}) {
-		b.next[inner] = b.c.resolve(b.inner)
+	if b.Targets != (conf.Node{}) {
+		b.next[Inner] = b.c.resolve(b.Targets)
 	}
 	known := append(slices.Clone(b.Relations), Failure)
 	for _, e := range b.settings.Next.Entries() {

@@ -43,8 +43,20 @@ func sameRecord(a, b *message.Message) bool {
 		slices.EqualFunc(a.Values, b.Values, exact.Same)
 }
 
-// RoomFor returns an error unless the message may make that many more copies.
-func (msg *Message) RoomFor(copies int) error {
+// Copies returns messages at the same node, whose Continue must be called, or an error if that would make too many.
+func (msg *Message) Copies(count int) ([]*Message, error) {
+	if err := msg.roomFor(count); err != nil {
+		return nil, err
+	}
+	copies := make([]*Message, count)
+	for i := range copies {
+		copies[i] = msg.clone()
+	}
+	return copies, nil
+}
+
+// roomFor returns an error unless the message may make that many more copies.
+func (msg *Message) roomFor(copies int) error {
 	if msg.group != nil {
 		copies += msg.group.copies
 	}
@@ -54,8 +66,8 @@ func (msg *Message) RoomFor(copies int) error {
 	return nil
 }
 
-// Copy returns a message at the same node, whose Continue must be called. Ask RoomFor first.
-func (msg *Message) Copy() *Message {
+// clone makes one copy, for which there must be room.
+func (msg *Message) clone() *Message {
 	if msg.group == nil {
 		msg.group = &copyGroup{receipt: msg.Receipt}
 		if msg.Receipt != nil {
@@ -78,7 +90,7 @@ func (msg *Message) Copy() *Message {
 
 // sideCopy returns a copy that is not buffered, keeps no place in line and returns to no call.
 func (msg *Message) sideCopy() *Message {
-	c := msg.Copy()
+	c := msg.clone()
 	if c.reservation != nil {
 		c.reservation.holders--
 	}
@@ -94,7 +106,7 @@ func (msg *Message) Branch(relation string, metadata ...string) {
 	if !msg.node.Links(relation) {
 		return
 	}
-	if err := msg.RoomFor(1); err != nil {
+	if err := msg.roomFor(1); err != nil {
 		msg.node.CountFailure(msg.Device, err)
 		return
 	}
@@ -110,13 +122,10 @@ func (msg *Message) Branch(relation string, metadata ...string) {
 	c.Continue(Leave(relation))
 }
 
-// Fork sends a side copy to each target that Builder.Forks has named.
-func (msg *Message) Fork() { msg.Branch(inner) }
-
 // Buffer buffers the message as it stands. It then carries on as a side copy.
 func (msg *Message) Buffer() {
 	w := msg.node.worker
-	c := msg.Copy()
+	c := msg.clone()
 	c.Side = false
 	msg.Side = true
 	msg.group.copies--

@@ -67,16 +67,6 @@ func (d *DeviceState) Poll(point string) time.Duration { return cmp.Or(d.pointPo
 // differs from what a node noted at the last reading, there was a break in between.
 func (d *DeviceState) Outages() int { return d.outages }
 
-// Attribute returns an attribute that the cloud has set (scope "shared") or that the device has
-// reported ("client"). With no scope, the cloud's comes first.
-func (d *DeviceState) Attribute(name, scope string) (message.Value, bool) {
-	if v, ok := d.set[name]; ok && scope != "client" {
-		return v, true
-	}
-	v, ok := d.client[name]
-	return v, ok && scope != "shared"
-}
-
 func (e *Engine) device(name string) *DeviceState {
 	d := e.devices[name]
 	if d == nil {

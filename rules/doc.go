@@ -7,7 +7,7 @@
 // package nodes, and are written with six nouns:
 //
 //   - A [Kind] is a row in the table of nodes.
-//   - A [Builder] reads one node's settings, and is told what the checks need to know.
+//   - A [Builder] reads one node's settings. Its [Traits] tell the checks what the node does.
 //   - A [Step] is the result: what the node does to each message. It never changes.
 //   - A [Node] is a step at work. It has the clock, the timers and all that is remembered.
 //   - A [Message] is on its way through the nodes.
@@ -20,7 +20,14 @@
 //   - To remember: [PerDevice], or [Kept] for what must outlast a crash.
 //   - For time: [Node.Now] and [Node.At].
 //
-// The rest lets a node reach what the engine holds for all of them: alarms, writes, requests, copies and held messages.
+// The rest reaches what the engine holds for all nodes:
+//
+//   - To write, look a value up, list alarms or run a script, ask the builder for the function that does
+//     it: [Builder.Write], [Builder.Lookup], [Builder.Alarms] or [Builder.Script]. That has the config checked too.
+//   - To raise and clear alarms: [Node.Alarm], [Message.MayRaise] and [Message.ChangeAlarm].
+//   - To send more messages: [Node.NewMessage], [Message.Copies] or [Message.Branch].
+//   - To keep a message for later: [Hold], and then [Message.Continue].
+//
 // What can be written without the engine's own state belongs in package nodes.
 //
 // Steps and their timers run one at a time, so they need no locks. They must not

@@ -11,7 +11,7 @@ func (b *Builder) declareFormula(at conf.Node, f *formula.Formula) {
 	b.formulas = append(b.formulas, f)
 	b.Needs(at, f.Names...)
 	for _, point := range f.Points {
-		b.LooksUp(at, &point.Device, point.Name)
+		b.Lookup(at, &point.Device, point.Name)
 	}
 	for _, m := range f.Matches {
 		u := use{name: m.Name, at: at, text: &m.Text}
@@ -25,7 +25,7 @@ func (b *Builder) declareFormula(at conf.Node, f *formula.Formula) {
 
 // pointValue is what a lookup would give for a point that an expression names. It is Bad if that would fail.
 func (node *Node) pointValue(p formula.Point) message.Value {
-	v, err := node.Latest(p.Device, p.Name, 0)
+	v, err := node.latest(p.Device, p.Name, 0)
 	if err != nil {
 		return message.BadValue(err.Error())
 	}

@@ -187,7 +187,7 @@ func (a *analysis) through(b *Builder, f flow) flow {
 }
 
 func (b *Builder) callee() *compiledNode {
-	if targets := b.next[inner]; b.calls && len(targets) > 0 && targets[0].real() {
+	if targets := b.next[Inner]; b.Calls && len(targets) > 0 && targets[0].real() {
 		return targets[0]
 	}
 	return nil
@@ -230,7 +230,7 @@ func (a *analysis) spread(b *Builder) {
 	for relation, targets := range b.next {
 		branch := out
 		switch {
-		case relation == inner:
+		case relation == Inner:
 			branch = seen
 		case relation == Failure:
 			branch.certain = nil

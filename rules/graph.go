@@ -34,7 +34,7 @@ func (p *Program) Graph() Graph {
 					target = bufferTarget
 				}
 				edge := GraphEdge{n.id, target.id, relation}
-				if relation == inner {
+				if relation == Inner {
 					edge.Relation = n.kind
 				}
 				g.Edges = append(g.Edges, edge)

@@ -97,10 +97,9 @@ func (h *heldMessage) message() *message.Message {
 
 // heldSlots names the records of one node's messages. Names are used again, which keeps the store small.
 type heldSlots struct {
-	restored bool
-	serial   uint64
-	next     int
-	free     []int
+	serial uint64
+	next   int
+	free   []int
 }
 
 // takeSlot returns an unused slot of the node.
@@ -144,7 +143,7 @@ func (w *worker) storeHeld(msg *Message, slot int, due int64, count int) {
 		side:        msg.Side,
 		directed:    msg.Directed,
 		early:       msg.Early,
-		unconverted: msg.unconverted,
+		unconverted: msg.Unconverted,
 	}
 	for _, key := range slices.Sorted(maps.Keys(msg.metadata)) {
 		h.metadata = append(h.metadata, key, msg.metadata[key])
@@ -174,46 +173,7 @@ type Restored struct {
 	// Overdue says that it is too late for the message to be acted on, or that there is no telling.
 	Overdue bool
 
-	slot   int
-	serial uint64
-}
-
-// Restore returns the messages that the node had saved in a Hold at a crash, in their order. It is for Start, and does so once.
-func (node *Node) Restore() (restored []Restored) {
-	w := node.worker
-	slots := &node.slots
-	if slots.restored {
-		return nil
-	}
-	slots.restored = true
-	for _, key := range w.host.Store.Keys(heldOwner) {
-		identity, slot := splitHeldKey(key)
-		var h heldMessage
-		if identity != node.identity || !w.host.Store.Load(key, &h) {
-			continue
-		}
-		taken, known := h.taken.MonoAt(w.now)
-		msg := w.newMessage(node, w.device(h.device), h.message())
-		msg.ReadAt = taken - h.age
-		msg.ReceivedAt = taken - h.age
-		msg.FreshFrom = taken - h.age
-		msg.callers = w.findCallers(h.callers)
-		msg.restriction = h.restriction
-		msg.Side = h.side
-		msg.Directed = h.directed
-		msg.Early = h.early
-		msg.unconverted = h.unconverted
-		if len(h.metadata) > 0 {
-			msg.SetMetadata(h.metadata...)
-		}
-		r := Restored{Message: msg, slot: slot, Count: h.count, serial: h.serial, Due: taken + h.wait}
-		r.Overdue = !known || w.now.Mono-r.Due > FreshFor.Milliseconds()
-		restored = append(restored, r)
-		slots.next = max(slots.next, slot+1)
-		slots.serial = max(slots.serial, h.serial)
-	}
-	order.Sort(restored, func(a, b Restored) int { return cmp.Compare(a.serial, b.serial) })
-	return restored
+	slot int
 }
 
 func splitHeldKey(key state.Key) (identity string, slot int) {
@@ -222,20 +182,64 @@ func splitHeldKey(key state.Key) (identity string, slot int) {
 	return key.Name[:max(mark, 0)], slot
 }
 
-// sendOrphanedMessages buffers, as they stand, the messages held at a crash by nodes that have been edited since.
-func (w *worker) sendOrphanedMessages() {
-	identities := w.running.Load().identities()
-	for _, key := range w.host.Store.Keys(heldOwner) {
-		var h heldMessage
-		if identity, _ := splitHeldKey(key); identities[identity] {
-			continue
-		}
-		if !w.host.Store.Load(key, &h) || h.side {
-			w.save(key, nil, false)
-			continue
-		}
-		m := h.message()
-		m.Changes = []message.Change{w.host.Store.Change(key, nil)}
-		w.out = append(w.out, m)
+// restoreHeld gives the messages that were held at a crash back to their nodes, in order.
+// Those of nodes that have been edited since are buffered as they stand.
+func (w *worker) restoreHeld() {
+	type stored struct {
+		key state.Key
+		heldMessage
 	}
+	var all []*stored
+	for _, key := range w.host.Store.Keys(heldOwner) {
+		s := &stored{key: key}
+		if w.host.Store.Load(key, s) {
+			all = append(all, s)
+		} else {
+			w.save(key, nil, false)
+		}
+	}
+	order.Sort(all, func(a, b *stored) int { return cmp.Compare(a.serial, b.serial) })
+	restorers := map[string]*Node{}
+	for _, node := range w.running.Load().instances {
+		if _, ok := node.step.(Restorer); ok {
+			restorers[node.identity] = node
+		}
+	}
+	for _, s := range all {
+		identity, slot := splitHeldKey(s.key)
+		switch node := restorers[identity]; {
+		case node != nil:
+			node.step.(Restorer).Restore(node, w.restored(node, &s.heldMessage, slot))
+		case s.side:
+			w.save(s.key, nil, false)
+		default:
+			m := s.message()
+			m.Changes = []message.Change{w.host.Store.Change(s.key, nil)}
+			w.out = append(w.out, m)
+		}
+	}
+	w.runLeaving(0)
+}
+
+// restored makes a stored message one of the node's again.
+func (w *worker) restored(node *Node, h *heldMessage, slot int) Restored {
+	node.slots.next = max(node.slots.next, slot+1)
+	node.slots.serial = max(node.slots.serial, h.serial)
+	taken, known := h.taken.MonoAt(w.now)
+	msg := w.newMessage(node, w.device(h.device), h.message())
+	msg.ReadAt = taken - h.age
+	msg.ReceivedAt = taken - h.age
+	msg.FreshFrom = taken - h.age
+	msg.callers = w.findCallers(h.callers)
+	msg.restriction = h.restriction
+	msg.Side = h.side
+	msg.Directed = h.directed
+	msg.Early = h.early
+	msg.Unconverted = h.unconverted
+	if len(h.metadata) > 0 {
+		msg.SetMetadata(h.metadata...)
+	}
+	due := taken + h.wait
+	overdue := !known || w.now.Mono-due > FreshFor.Milliseconds()
+	return Restored{Message: msg, Due: due, Count: h.count, Overdue: overdue, slot: slot}
 }

@@ -5,6 +5,10 @@ import "tidegate/internal/message"
 // Hold accounts for the messages that a node keeps until one of them goes on: for their memory, which is bounded
 // for each node, and for their stored copies. It shows in status as one waiting. The zero Hold is empty.
 type Hold struct {
+	// Brief is for a short wait: later messages of the device run, but are buffered after the one that is held.
+	// Otherwise they do not wait for it once it is saved, and nor does a request that would time out first.
+	Brief bool
+
 	messages int
 	bytes    int
 	slots    []int // of the stored copies
@@ -12,17 +16,21 @@ type Hold struct {
 
 // Add counts one more message, or returns an error if the node has no room for it.
 func (h *Hold) Add(msg *Message) error {
-	return h.resize(msg.node, h.messages+1, h.bytes+msg.footprint())
+	return h.resize(msg, h.messages+1, h.bytes+msg.footprint())
 }
 
 // Replace is Add for a message that takes the place of the one before.
-func (h *Hold) Replace(msg *Message) error { return h.resize(msg.node, 1, msg.footprint()) }
+func (h *Hold) Replace(msg *Message) error { return h.resize(msg, 1, msg.footprint()) }
 
-func (h *Hold) resize(node *Node, messages, bytes int) error {
+func (h *Hold) resize(msg *Message, messages, bytes int) error {
+	node := msg.node
 	if node.held+bytes-h.bytes > maxHeldBytes {
 		return errFull
 	}
 	h.account(node, messages, bytes)
+	if h.Brief {
+		node.worker.keepPlace(msg)
+	}
 	return nil
 }
 
@@ -35,10 +43,16 @@ func (h *Hold) account(node *Node, messages, bytes int) {
 	h.bytes = bytes
 }
 
-// Save stores a copy of the message that was added last, which Node.Restore returns after a crash,
-// together with due and count. KeepPlace or GiveUpPlace comes first.
+// Save stores a copy of the message that was added last, which a Restorer is given after a crash, with due and count.
 func (h *Hold) Save(msg *Message, due int64, count int) {
 	w := msg.node.worker
+	if !h.Brief {
+		w.giveUpPlace(msg)
+		if msg.request != nil && due >= msg.request.deadline {
+			msg.request = nil
+			msg.Settle()
+		}
+	}
 	if len(h.slots) < h.messages {
 		h.slots = append(h.slots, takeSlot(msg.node))
 	}
@@ -50,7 +64,7 @@ func (h *Hold) Save(msg *Message, due int64, count int) {
 	}
 }
 
-// AddRestored is Add and Save for a message from Node.Restore.
+// AddRestored is Add and Save for a message that a Restorer is given.
 func (h *Hold) AddRestored(r Restored) {
 	h.account(r.Message.node, h.messages+1, h.bytes+r.Message.footprint())
 	h.slots = append(h.slots, r.slot)
@@ -65,18 +79,5 @@ func (h *Hold) Release(msg *Message) {
 	if len(h.slots) > 0 {
 		node.worker.forgetHeld(msg, h.slots...)
 	}
-	*h = Hold{}
-}
-
-// KeepPlace is called before a message is held for a short time. Later messages of its device run, but are buffered after it.
-func (msg *Message) KeepPlace() { msg.node.worker.keepPlace(msg) }
-
-// GiveUpPlace is called before a message is held until a distant time. Later
-// messages do not wait for it, and nor does a request that would time out first.
-func (msg *Message) GiveUpPlace(until int64) {
-	msg.node.worker.giveUpPlace(msg)
-	if msg.request != nil && until >= msg.request.deadline {
-		msg.request = nil
-		msg.Settle()
-	}
+	*h = Hold{Brief: h.Brief}
 }

@@ -114,7 +114,15 @@ func (w *worker) reportOrphanedRecords() (leaving []leavingMessage) {
 		}
 		mark := len(w.leaving)
 		standIn := &Node{compiledNode: &compiledNode{kind: name, identity: key.Name}, worker: w, retired: true}
-		kind.Orphaned(standIn, w.device(key.Device))
+		orphan := Orphan{Node: standIn, Device: w.device(key.Device), Successors: map[string]*Node{}}
+		for _, node := range p.instances {
+			if node.kind == name {
+				orphan.Successors[node.id] = node
+			}
+		}
+		if event := kind.Orphaned(orphan); event != nil {
+			w.out = append(w.out, event)
+		}
 		w.carryChanges(nil, mark)
 		leaving = append(leaving, w.leaving[mark:]...)
 		w.leaving = slices.Delete(w.leaving, mark, len(w.leaving))

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 	"tidegate/internal/state"
 )
 
@@ -19,11 +20,19 @@ type Kind struct {
 	// mistake it may return nil, since the program will never run.
 	Build func(b *Builder, settings conf.Node) Step
 
-	// Orphaned, if set, is called at a start for each record that Kept has stored for a node of this
-	// kind which the config no longer has. node only stands in for that one, and the record is then deleted.
-	Orphaned func(node *Node, d *DeviceState)
+	// Orphaned, if set, is called at a start for each record that Kept has stored for a node of this kind
+	// which the config no longer has. The record is then deleted. It may return an event, which meets no node.
+	Orphaned func(Orphan) *message.Message
 	// Upgrade, if set, makes this kind's record from what the first release stored.
 	Upgrade func(ReleasedCounter) state.Record
+}
+
+// Orphan is a record whose node has left the config.
+type Orphan struct {
+	Node   *Node // only stands in for that node, so that Kept finds the record
+	Device *DeviceState
+	// Successors are the running nodes of the same kind, by their IDs.
+	Successors map[string]*Node
 }
 
 // Role says what a node does. It decides whether a message passes the node by after a failure that the config does not deal with.
@@ -49,6 +58,12 @@ type Starter interface {
 	// Start is called when the gateway starts, and again at every reload. A node
 	// that a reload leaves alone still has its state and its timers then.
 	Start(node *Node)
+}
+
+// Restorer is a Step that saves messages in a Hold.
+type Restorer interface {
+	// Restore is called before Start for each message that the node was holding at a crash, in their order.
+	Restore(node *Node, r Restored)
 }
 
 // StepFunc is a Step that is only a function.

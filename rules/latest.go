@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"tidegate/internal/conf"
 	"tidegate/internal/latest"
 	"tidegate/internal/message"
 )
@@ -85,9 +86,21 @@ func (e *Engine) Made(device string) (values *latest.Values, running bool) {
 	return values, len(e.running.Load().nodes) > 0
 }
 
-// Latest returns a device's point, or else a value that rules have made for it, and an error unless
-// that may be acted on. The node must have called Builder.LooksUp. A maxAge of 0 stands for the point's own.
-func (node *Node) Latest(device, point string, maxAge time.Duration) (message.Value, error) {
+// LookupFunc returns a point, or else a value that rules have made, and an error unless
+// that may be acted on. A maxAge of 0 stands for the point's own.
+type LookupFunc func(msg *Message, maxAge time.Duration) (message.Value, error)
+
+// Lookup declares that the node reads the latest value of a point: of the device named, or of the message's if that is nil.
+func (b *Builder) Lookup(at conf.Node, device *string, point string) LookupFunc {
+	b.c.wanted[point] = true
+	b.c.lookups = append(b.c.lookups, lookedUp{by: b, at: at, device: device, point: point})
+	return func(msg *Message, maxAge time.Duration) (message.Value, error) {
+		return msg.node.latest(msg.deviceOr(device), point, maxAge)
+	}
+}
+
+// latest is a LookupFunc for any point that is wanted.
+func (node *Node) latest(device, point string, maxAge time.Duration) (message.Value, error) {
 	w := node.worker
 	if v := w.heldValue(device, point); v.Kind() == message.Bad {
 		return v, errors.New(v.Text())
@@ -113,6 +126,3 @@ func (w *worker) heldValue(device, point string) message.Value {
 	}
 	return message.Value{}
 }
-
-// Holds reports whether the gateway itself holds the device's values, so that its silence means nothing.
-func (node *Node) Holds(d *DeviceState) bool { return node.worker.running.Load().held[d.name] != nil }

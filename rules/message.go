@@ -22,11 +22,12 @@ const (
 )
 
 var (
-	errSteps       = fmt.Errorf("the message has passed the limit of %d nodes", maxSteps)
-	errCopies      = fmt.Errorf("the message has made the limit of %d copies", maxCopies)
-	errStale       = fmt.Errorf("the reading is over %v old", FreshFor)
-	errEarly       = errors.New("a stop or reload released the message early")
-	errUnconverted = errors.New("an earlier node failed to convert the message")
+	errSteps  = fmt.Errorf("the message has passed the limit of %d nodes", maxSteps)
+	errCopies = fmt.Errorf("the message has made the limit of %d copies", maxCopies)
+	errStale  = fmt.Errorf("the reading is over %v old", FreshFor)
+	errEarly  = errors.New("a stop or reload released the message early")
+	// ErrUnconverted fails a message that is Unconverted.
+	ErrUnconverted = errors.New("an earlier node failed to convert the message")
 )
 
 // Message is a message on its way through the nodes. A step may set its Lane, Uplinks and Stamp.
@@ -53,8 +54,9 @@ type Message struct {
 	Early bool
 	// Repeat says that it may have passed the later nodes before a power cut, so that none of them counts it.
 	Repeat bool
+	// Unconverted says that a node has failed to reshape it, so that it drives no write and is not counted.
+	Unconverted bool
 
-	unconverted bool // a node has failed to reshape it, so any value may mean something else
 	paused      bool // it has waited for a script or a costly expression
 	owned       bool // Values is a copy that nothing else holds
 	restriction restriction
@@ -91,6 +93,14 @@ type Span struct {
 // DeviceState is the message's device.
 func (msg *Message) DeviceState() *DeviceState { return msg.device }
 
+// deviceOr returns the device that a node's settings name, or else the message's.
+func (msg *Message) deviceOr(named *string) string {
+	if named != nil {
+		return *named
+	}
+	return msg.Device
+}
+
 // Restricted reports whether an earlier failure keeps the message from driving actions.
 func (msg *Message) Restricted() bool { return msg.restriction != unrestricted }
 
@@ -114,23 +124,6 @@ func (msg *Message) Stale() error {
 	default:
 		return nil
 	}
-}
-
-// Unconverted is Failed, for a node that cannot say which values it would have
-// changed. Unless the config deals with the failure, msg then drives no write and is not counted.
-func (msg *Message) Unconverted(err error) Outcome {
-	if err != nil && !msg.node.Links(Failure) {
-		msg.unconverted = true
-	}
-	return Failed(err)
-}
-
-// ConversionError is not nil if an earlier node has ended with Unconverted.
-func (msg *Message) ConversionError() error {
-	if msg.unconverted {
-		return errUnconverted
-	}
-	return nil
 }
 
 // Metadata returns the metadata, which must not be changed in place.
@@ -170,12 +163,6 @@ func (msg *Message) Reshape(schema *message.Schema, values []message.Value) {
 	msg.Schema = schema
 	msg.Values = values
 	msg.owned = true
-}
-
-// ShareValues returns the values for something that may keep them. Later changes do not show there.
-func (msg *Message) ShareValues() []message.Value {
-	msg.owned = false
-	return msg.Values
 }
 
 // ReplaceMetadata replaces all the metadata.
@@ -221,16 +208,13 @@ func (msg *Message) scope() formula.Scope {
 		Message:  msg.Message,
 		Profile:  msg.device.profile,
 		Metadata: w.currentMeta,
-		Zone:     msg.node.Zone(),
+		Zone:     w.running.Load().site.Zone,
 		Now:      &w.now,
 	}
 }
 
 // Continue has a message that was held, copied or newly made leave its node, once the running step or timer has returned.
 func (msg *Message) Continue(out Outcome) { msg.node.worker.continueLater(msg, out) }
-
-// Discard drops a message that was held.
-func (msg *Message) Discard() { msg.node.worker.discard(msg) }
 
 // MoveTo is the outcome of a message that goes on as another device's. The node must have declared Traits.ChangesDevice.
 func (msg *Message) MoveTo(device string) Outcome {

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"tidegate/internal/clock"
-	"tidegate/internal/message"
 )
 
 // Node is a node at work. It outlasts reloads that leave its settings alone, and is
@@ -58,23 +57,19 @@ func (node *Node) Now() clock.Stamp { return node.worker.now }
 // the node, fire is called then, with early set. It must then let go of what it holds, and set no other timer.
 func (node *Node) At(due int64, fire func(early bool)) { node.worker.at(due, node, fire) }
 
-// Device returns a device by its name, or nil if nothing has come from it.
-func (node *Node) Device(name string) *DeviceState { return node.worker.devices[name] }
+// Device returns a device by its name. "" stands for that of messages that have none, so Kept can hold what belongs to no one device.
+func (node *Node) Device(name string) *DeviceState { return node.worker.device(name) }
 
-// NoDevice stands for the device of messages that have none. With it, Kept holds what belongs to no one device.
-func (node *Node) NoDevice() *DeviceState { return node.worker.device("") }
-
-// Selected lists the declared devices that the node's `for` names.
-func (node *Node) Selected() []*DeviceState { return node.devicesAt(node.selected) }
-
-// AlwaysSees lists the declared devices whose every reading comes to the node.
-func (node *Node) AlwaysSees() []*DeviceState { return node.devicesAt(node.certain) }
-
-func (node *Node) devicesAt(places set) (devices []*DeviceState) {
+// Devices lists the declared devices whose every reading comes to the node or, for a source, those that its `for` names.
+func (node *Node) Devices() (devices []*DeviceState) {
+	places := node.certain
+	if node.isSource {
+		places = node.selected
+	}
 	declared := node.Site().Devices
 	for place := range places.all() {
 		if place < len(declared) {
-			devices = append(devices, node.worker.device(declared[place].Name))
+			devices = append(devices, node.Device(declared[place].Name))
 		}
 	}
 	return devices
@@ -83,38 +78,6 @@ func (node *Node) devicesAt(places set) (devices []*DeviceState) {
 // MaySee reports whether messages of d can still come to the node. A timer that was set before a reload asks this.
 func (node *Node) MaySee(d *DeviceState) bool {
 	return !d.gone && !node.retired && node.applied.has(d.place)
-}
-
-// EmptyReading makes a reading of this moment with no values, which is at the node until its Continue is called.
-func (node *Node) EmptyReading(d *DeviceState) *Message {
-	m := &message.Message{Schema: message.NewSchema(message.Telemetry), Device: d.name, Stamp: node.Now()}
-	return node.worker.newMessage(node, d, m)
-}
-
-// Begin is for the timer of a source. It runs a side message of this moment through the node's chain.
-// nextIn is the milliseconds until the next one, for which a write with `renew` is kept up.
-func (node *Node) Begin(m *message.Message, nextIn int64) { node.begin(m, nextIn, nil) }
-
-func (node *Node) begin(m *message.Message, nextIn int64, r *request) {
-	w := node.worker
-	m.Stamp = w.now
-	msg := w.newMessage(node, w.device(m.Device), m)
-	msg.Side = true
-	msg.NextIn = nextIn
-	msg.request = r
-	node.messages.Add(1)
-	w.carryChanges(msg, len(w.leaving))
-	w.resume(msg, Passed)
-}
-
-// Report buffers an event of this moment in the high lane. It meets no node.
-func (node *Node) Report(eventType, device string, fields ...message.Field) *message.Message {
-	return node.worker.report(eventType, device, fields...)
-}
-
-// Successor returns the running node of this one's kind that has an ID, or nil. It is for Kind.Orphaned.
-func (node *Node) Successor(id string) *Node {
-	return node.worker.running.Load().find(func(each *Node) bool { return each.kind == node.kind && each.id == id })
 }
 
 // sees reports whether the node applies to a message.

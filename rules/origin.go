@@ -17,7 +17,7 @@ import (
 type Origin struct {
 	// Factors are the values that it is made from and that may change without any edit, such as attributes.
 	Factors []string
-	// Makers are the steps on the way that have declared with Derives that they make it, or a value that it is made from.
+	// Makers are the steps on the way whose Derivations say that they make it, or a value that it is made from.
 	Makers []Step
 
 	names  []string     // the values that it may be made from, itself included
@@ -37,9 +37,6 @@ type Derivation struct {
 	// Factor says that the value may change its meaning without any edit.
 	Factor bool
 }
-
-// Derives declares how the node makes its values. Without it, all that the node Makes is taken to come from all that it Needs.
-func (b *Builder) Derives(all ...Derivation) { b.derivations = append([]Derivation{}, all...) }
 
 type originRequest struct {
 	name  string
@@ -176,11 +173,11 @@ func (t *originTracer) meaningAt(place int, names []string) (meaning string) {
 
 // addMaker adds what b does to the values of o, if anything.
 func (t *originTracer) addMaker(o *Origin, b *Builder) {
-	if b.derivations == nil {
+	if b.Derivations == nil {
 		o.addUndeclared(b)
 		return
 	}
-	for _, each := range b.derivations {
+	for _, each := range b.Derivations {
 		how := cmp.Or(each.How, b.settingsDigest())
 		if each.Device != nil {
 			how += " of " + *each.Device + t.meaningAt(t.place(*each.Device), each.From)

@@ -7,8 +7,8 @@ const (
 	Other   = "other"
 )
 
-// inner leads to the targets that a call or fork has in its settings. No config can spell it.
-const inner = "Inner"
+// Inner is the relation that leads to Traits.Targets. No config can spell it.
+const Inner = "Inner"
 
 // Outcome is how a message leaves a node.
 type Outcome struct {
@@ -32,12 +32,12 @@ const (
 var (
 	// Passed leaves by `success`, or else goes to the next node.
 	Passed = Outcome{relation: Success}
-	// Held says that the node keeps the message. It must later call Continue or Discard on it, exactly once.
+	// Held says that the node keeps the message. It must later call Continue on it, exactly once.
 	Held = Outcome{otherwise: held}
 	// Unmatched leaves by `other`, or else goes to the next node and drives no action.
 	Unmatched = Outcome{relation: Other, otherwise: goOnRestricted}
-	// Called runs the chain that Builder.Calls has named, and comes back.
-	Called = Outcome{relation: inner, otherwise: called}
+	// Called runs the chain in Traits.Targets, and comes back.
+	Called = Outcome{relation: Inner, otherwise: called}
 )
 
 // Leave leaves by a relation, or else goes to the next node.

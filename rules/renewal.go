@@ -1,6 +1,10 @@
 package rules
 
-import "time"
+import (
+	"time"
+
+	"tidegate/internal/message"
+)
 
 // renewedOrder is a write with `renew`, which is repeated for as long as the message
 // behind it is the latest word of its source. A command therefore lapses when its source dies.
@@ -87,7 +91,8 @@ func (w *worker) renew(line *pointLine, s *renewedOrder) {
 	if len(line.waiting) > 0 {
 		return
 	}
-	msg := s.node.EmptyReading(s.source)
+	empty := &message.Message{Schema: message.NewSchema(message.Telemetry), Device: s.source.name, Stamp: w.now}
+	msg := w.newMessage(s.node, s.source, empty)
 	msg.Side = true
 	o := &queuedOrder{Order: s.order, msg: msg, deadline: w.now.Mono + s.order.Timeout.Milliseconds(), renewal: s}
 	if out, skipped := w.skipWrite(line, o); skipped {
@@ -112,6 +117,3 @@ func (w *worker) endOrder(o *queuedOrder, out Outcome) {
 	}
 	w.finish(o.msg)
 }
-
-// ShortestRenewal is the least `renew` of the running program's writes, or 0 if none has one.
-func (node *Node) ShortestRenewal() time.Duration { return node.worker.running.Load().shortestRenewal }

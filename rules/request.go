@@ -51,6 +51,7 @@ type request struct {
 var (
 	errTurnedAway = errors.New("the request does not meet its condition")
 	errUnanswered = errors.New("no rule answers this method")
+	errNoRequest  = errors.New("the message is no request, or has been answered for")
 	errStopped    = errors.New("the gateway is stopping")
 )
 
@@ -74,7 +75,7 @@ func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value,
 	var once sync.Once
 	asked := &request{answer: func(v message.Value, err error) { once.Do(func() { answer(v, err) }) }}
 	asked.deadline = e.clock().Mono + within.Milliseconds()
-	e.inTurn(func(*worker) {
+	e.inTurn(func(w *worker) {
 		running := e.running.Load()
 		switch n := running.answerer(r); {
 		case e.closed:
@@ -85,7 +86,11 @@ func (e *Engine) ask(r Request, within time.Duration, answer func(message.Value,
 			m := message.NewEvent(RequestType, r.Device, message.Normal,
 				message.TextField("method", r.Method), message.Field{Name: "params", Value: r.Params})
 			m.Receipt = asked.end
-			running.nodeFor(n).begin(m, 0, asked)
+			m.Stamp = w.now
+			msg := w.newMessage(running.nodeFor(n), w.device(r.Device), m)
+			msg.Side = true
+			msg.request = asked
+			w.resume(msg, Passed)
 		}
 	})
 	return asked
@@ -126,8 +131,12 @@ func (e *Engine) Ask(ctx context.Context, r Request) (message.Value, error) {
 	}
 }
 
-// IsRequest reports whether a caller is waiting for the message's answer.
-func (msg *Message) IsRequest() bool { return msg.request != nil }
-
-// Reply answers the caller of a request with a result, or with a refusal. Only the first answer counts.
-func (msg *Message) Reply(result message.Value, refusal error) { msg.request.answer(result, refusal) }
+// Reply answers the caller of a request with a result, or with a refusal. Only the first
+// answer counts. It fails if no caller is waiting for the message.
+func (msg *Message) Reply(result message.Value, refusal error) error {
+	if msg.request == nil {
+		return errNoRequest
+	}
+	msg.request.answer(result, refusal)
+	return nil
+}

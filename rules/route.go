@@ -7,6 +7,7 @@ import (
 
 // Route is what a message has gathered about its way: its lane, its uplinks, the calls that it has yet to return
 // to, and whether it is restricted. A node that sums messages up keeps one for the summary.
+// The zero Route leads to all uplinks, in the normal lane.
 type Route struct {
 	lane        message.Lane
 	uplinks     []string
@@ -22,8 +23,8 @@ func (msg *Message) Route() Route {
 // Include restricts the route if a further message that goes into the summary is restricted.
 func (r *Route) Include(msg *Message) { r.restriction = max(r.restriction, msg.restriction) }
 
-// NewMessage makes a message of the node's own that takes the route. It is at the node until its Continue is called.
-func (r *Route) NewMessage(node *Node, d *DeviceState, m *message.Message) *Message {
+// NewMessage makes a message of the node's own, which takes a route. It is at the node until its Continue is called.
+func (node *Node) NewMessage(d *DeviceState, m *message.Message, r Route) *Message {
 	m.Lane = r.lane
 	m.Uplinks = r.uplinks
 	msg := node.worker.newMessage(node, d, m)

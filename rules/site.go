@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -16,14 +15,11 @@ import (
 type Site struct {
 	Devices []Device
 	Uplinks []string
-	Zone    *time.Location // nil is the system's
+	Zone    *time.Location // Compile puts the system's in place of nil
 	// BufferSync is the longest that a buffered message stays off the card.
 	BufferSync time.Duration
-}
-
-// Zone is the time zone of the running config. A timer asks each time, since a reload may change it.
-func (node *Node) Zone() *time.Location {
-	return cmp.Or(node.worker.running.Load().site.Zone, time.Local)
+	// ShortestRenewal is the least `renew` of any write, or 0. Compile sets it.
+	ShortestRenewal time.Duration
 }
 
 // Device is what rules need to know of a device.
@@ -104,18 +100,3 @@ func (d Device) write(point string) Write {
 
 // SetupOf is the Setup of the messages of a device, given the digest of its settings.
 func SetupOf(settings conf.Digest) uint32 { return binary.BigEndian.Uint32(settings[:]) }
-
-// hasSetup reports whether some device of the program is set up as a message says that its device was.
-func (p *Program) hasSetup(setup uint32) bool {
-	for i := range p.site.Devices {
-		if SetupOf(p.site.Devices[i].Digest) == setup {
-			return true
-		}
-	}
-	return false
-}
-
-// FromOldSetup reports whether a reload has changed the settings of the message's device since it was read.
-func (msg *Message) FromOldSetup() bool {
-	return msg.Setup != 0 && !msg.node.worker.running.Load().hasSetup(msg.Setup)
-}

@@ -68,7 +68,7 @@ func (w *worker) swap(p *Program) {
 	var orphaned []leavingMessage
 	if starting {
 		orphaned = w.reportOrphanedRecords()
-		w.sendOrphanedMessages()
+		w.restoreHeld()
 	}
 	w.stopCoroutines()
 	w.placeDevices(r)

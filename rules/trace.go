@@ -123,7 +123,7 @@ func (t *trace) step(msg *Message, out Outcome) {
 		Took:     t.took,
 		Set:      map[string]string{},
 	}
-	if out.relation == inner {
+	if out.relation == Inner {
 		s.Relation = msg.node.kind
 	}
 	if out.err != nil {

@@ -53,6 +53,9 @@ func (w *worker) newMessage(node *Node, d *DeviceState, m *message.Message) *Mes
 		FreshFrom:  w.now.Mono,
 		Directed:   true,
 	}
+	if node.isSource {
+		node.messages.Add(1)
+	}
 	w.beginTrace(msg)
 	return msg
 }
@@ -172,8 +175,8 @@ func (w *worker) leave(msg *Message, out Outcome) (next *Node, going bool) {
 	switch out.otherwise {
 	case called:
 		msg.callers = &caller{node, msg.callers}
-		node.taken.add(inner)
-		return w.fanOut(msg, node.links[inner])
+		node.taken.add(Inner)
+		return w.fanOut(msg, node.links[Inner])
 	case returned:
 		if msg.callers == nil {
 			return nil, true
@@ -217,11 +220,11 @@ func (w *worker) fanOut(msg *Message, targets []*Node) (next *Node, going bool) 
 	last := len(targets) - 1
 	msg.Directed = true
 	for _, target := range targets[:last] {
-		if msg.RoomFor(1) != nil {
+		if msg.roomFor(1) != nil {
 			w.abandon(msg, errCopies)
 			return nil, false
 		}
-		w.walk(msg.Copy(), target)
+		w.walk(msg.clone(), target)
 	}
 	return targets[last], true
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tidegate/internal/conf"
 	"tidegate/internal/exact"
 	"tidegate/internal/message"
 )
@@ -75,9 +76,29 @@ type queuedOrder struct {
 
 func (o *Order) key() pointKey { return pointKey{o.Device, cmp.Or(o.commands, o.Point)} }
 
-// Write is the outcome of a message that sets a point, through the gateway's command path. The writes of all nodes to one
-// point keep their order. A message that is stale or was not converted writes nothing. The node must have called Builder.Writes.
-func (msg *Message) Write(wanted Order) Outcome {
+// WriteFunc is the outcome of a message that sets a point, through the gateway's command path. The writes of all nodes
+// to one point keep their order. A message that is stale or was not converted writes nothing. Nor does one whose
+// order could not be completed, for which invalid gives the reason.
+type WriteFunc func(msg *Message, wanted Order, invalid error) Outcome
+
+// Write declares what is fixed of the node's orders, and so leaves out Device for the message's own, Point
+// for a template and Value for an expression. Mistakes are recorded at the keys `device` and `point` of at.
+func (b *Builder) Write(at conf.Node, fixed Order) WriteFunc {
+	if fixed.Device != "" {
+		b.knownDevice(at.Get("device"), fixed.Device)
+	}
+	b.write = &writeTarget{at: at.Get("point"), device: fixed.Device, point: fixed.Point, value: fixed.Value}
+	b.writes = true
+	if shortest := b.c.site.ShortestRenewal; fixed.Renew > 0 && (shortest == 0 || fixed.Renew < shortest) {
+		b.c.site.ShortestRenewal = fixed.Renew
+	}
+	return (*Message).write
+}
+
+func (msg *Message) write(wanted Order, invalid error) Outcome {
+	if invalid != nil {
+		return msg.declineWrite(wanted, invalid)
+	}
 	w := msg.node.worker
 	wanted.commands = w.running.Load().commands[pointKey{wanted.Device, wanted.Point}]
 	line := w.points[wanted.key()]
@@ -85,7 +106,7 @@ func (msg *Message) Write(wanted Order) Outcome {
 		line = &pointLine{}
 	}
 	if err := msg.mayWrite(line); err != nil {
-		return msg.DeclineWrite(wanted, err)
+		return msg.declineWrite(wanted, err)
 	}
 	o := &queuedOrder{Order: wanted, msg: msg, deadline: msg.FreshFrom + wanted.Timeout.Milliseconds()}
 	if msg.request != nil {
@@ -107,8 +128,8 @@ func (msg *Message) mayWrite(line *pointLine) error {
 		return err
 	}
 	switch {
-	case msg.unconverted:
-		return errUnconverted
+	case msg.Unconverted:
+		return ErrUnconverted
 	case msg.node.retired:
 		return errRetired
 	case len(line.waiting) >= maxWaiting:
@@ -118,9 +139,9 @@ func (msg *Message) mayWrite(line *pointLine) error {
 	}
 }
 
-// DeclineWrite is the outcome of a write that never reaches the command path, and so has no
+// declineWrite is the outcome of a write that never reaches the command path, and so has no
 // audit from there. It sends one itself, at most once a minute for a node and device.
-func (msg *Message) DeclineWrite(o Order, err error) Outcome {
+func (msg *Message) declineWrite(o Order, err error) Outcome {
 	d := msg.device
 	now := msg.node.Now().Mono
 	if now < d.auditQuietUntil[msg.node] {
@@ -130,7 +151,7 @@ func (msg *Message) DeclineWrite(o Order, err error) Outcome {
 		d.auditQuietUntil = map[*Node]int64{}
 	}
 	d.auditQuietUntil[msg.node] = now + time.Minute.Milliseconds()
-	msg.node.Report("audit", o.Device,
+	msg.node.worker.report("audit", o.Device,
 		message.TextField("caller", "rule:"+msg.node.id),
 		message.TextField("method", "write"),
 		message.TextField("point", fmt.Sprintf("%.200s", o.Point)),
@@ -164,7 +185,7 @@ func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped 
 		return Restricted(fmt.Errorf("not tried again yet: %w", line.failure)), true
 	}
 	if now >= o.deadline {
-		return msg.DeclineWrite(o.Order, ErrExpired), true
+		return msg.declineWrite(o.Order, ErrExpired), true
 	}
 	return Outcome{}, false
 }

@@ -17,9 +17,9 @@ import (
 // standing is the relation that is followed for as long as an alarm is active.
 const standing = "active"
 
-// severityRank is 0 for the most severe.
 func isSeverity(name string) bool { return severityRank(name) >= 0 }
 
+// severityRank is 0 for the most severe.
 func severityRank(severity string) int { return slices.Index(rules.Severities(), severity) }
 
 // changeAndFollow records a change of an alarm, and sends a side copy along the relation of that name.
@@ -56,7 +56,7 @@ type alarmNode struct {
 // ownsAlarm declares a type of alarm that only this node may raise for its devices.
 func ownsAlarm(b *rules.Builder, at conf.Node, alarmType string) {
 	conf.Entry{Name: cmp.Or(alarmType, "?"), Key: at}.CheckName("type's")
-	b.RaisesAlarm(alarmType)
+	b.Alarm = &alarmType
 	b.Claim = "alarm `" + alarmType + "`"
 }
 
@@ -160,7 +160,7 @@ func (n *alarmNode) stateFor(node *rules.Node, msg *rules.Message) *alarmState {
 }
 
 func (n *alarmNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
-	if node.JustLeft(msg.DeviceState()) {
+	if msg.MayRaise(n.alarmType) != nil {
 		return rules.Passed
 	}
 	s := n.stateFor(node, msg)

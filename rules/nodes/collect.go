@@ -34,15 +34,13 @@ type collection struct {
 	due   int64
 }
 
-func (n *collectSettings) Start(node *rules.Node) {
-	for _, r := range node.Restore() {
-		msg := r.Message
-		msg.Early = msg.Early || r.Overdue
-		c := thinningState[collection](node, msg)
-		c.hold.AddRestored(r)
-		c.count = r.Count
-		n.add(node, c, msg, r.Due)
-	}
+func (n *collectSettings) Restore(node *rules.Node, r rules.Restored) {
+	msg := r.Message
+	msg.Early = msg.Early || r.Overdue
+	c := thinningState[collection](node, msg)
+	c.hold.AddRestored(r)
+	c.count = r.Count
+	n.add(node, c, msg, r.Due)
 }
 
 func (n *collectSettings) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
@@ -63,7 +61,6 @@ func (n *collectSettings) Run(node *rules.Node, msg *rules.Message) rules.Outcom
 	}
 	c.count++
 	n.add(node, c, msg, node.Now().Mono+n.Period.Milliseconds())
-	msg.GiveUpPlace(c.due)
 	c.hold.Save(msg, c.due, c.count)
 	return rules.Held
 }
@@ -74,7 +71,7 @@ func (n *collectSettings) add(node *rules.Node, c *collection, msg *rules.Messag
 		c.list = fmt.Appendf(c.list, `,{"msg":%s,"metadata":%s}`, valuesJSON(msg), message.Marshal(msg.Metadata()).Text())
 	}
 	if c.kept != nil {
-		c.kept.Discard()
+		c.kept.Continue(rules.Drop(""))
 	} else {
 		c.due = due
 		node.At(due, func(early bool) { n.release(node, c, early) })

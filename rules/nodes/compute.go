@@ -15,16 +15,15 @@ func buildCompute(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "names and their expressions")
 	var c compute
 	var names []string
-	var derivations []rules.Derivation
 	for _, e := range at.Entries() {
 		expression := b.Expression(e.Value)
 		b.Makes(e.Key, e.Name)
 		c = append(c, output{e.Name, expression})
 		names = append(names, e.Name)
 		withoutSpaces := strings.Join(strings.Fields(expression.Source), "")
-		derivations = append(derivations, rules.Derivation{Name: e.Name, From: expression.Names, How: withoutSpaces})
+		b.Derivations = append(b.Derivations, rules.Derivation{Name: e.Name, From: expression.Names, How: withoutSpaces})
 		for _, point := range expression.Points {
-			derivations = append(derivations, rules.Derivation{
+			b.Derivations = append(b.Derivations, rules.Derivation{
 				Name:   e.Name,
 				From:   []string{point.Name},
 				How:    point.Name,
@@ -32,7 +31,6 @@ func buildCompute(b *rules.Builder, at conf.Node) rules.Step {
 			})
 		}
 	}
-	b.Derives(derivations...)
 	b.Describe("%s", strings.Join(names, ", "))
 	return c
 }

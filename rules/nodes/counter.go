@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tidegate/internal/conf"
@@ -62,7 +63,7 @@ func newCounterNode(b *rules.Builder, at conf.Node, s deltaSettings) *counterNod
 	n.estimated = n.As + "_estimated"
 	b.Needs(at.Get("point"), s.Point)
 	b.Makes(at.Get("as"), n.As)
-	b.MayMake(n.estimated)
+	b.Marks = []string{n.estimated}
 	b.Describe("%s", n.As)
 	b.TraceOrigin(n.Point, func(o *rules.Origin) { n.origin = o })
 	return n
@@ -80,11 +81,12 @@ type trackedCounter struct {
 // number returns the node's point as a number. It is Absent if the node has nothing to do, and Bad with an error.
 func (n *counterNode) number(msg *rules.Message, c *trackedCounter) (message.Value, error) {
 	v := msg.Get(n.Point)
-	err := msg.ConversionError()
+	var err error
 	switch {
 	case isAbsent(v), msg.Repeat, c.timed && msg.ReadAt < c.at:
 		return message.Value{}, nil
-	case err != nil:
+	case msg.Unconverted:
+		err = rules.ErrUnconverted
 	case v.Kind() == message.Bool:
 		return message.IntValue(v.Int()), nil
 	case v.IsNumber():
@@ -107,10 +109,9 @@ func (n *counterNode) read(node *rules.Node, msg *rules.Message, c *trackedCount
 	for _, name := range n.origin.Factors {
 		meaning += " " + msg.Get(name).String()
 	}
-	if !c.Means(meaning) || !c.Last().Good() {
-		if msg.FromOldSetup() {
-			return counter.Result{Verdict: counter.DoubtedRise}
-		}
+	needsBaseline := !c.Means(meaning) || !c.Last().Good()
+	if needsBaseline && fromOldSetup(node, msg) {
+		return counter.Result{Verdict: counter.DoubtedRise}
 	}
 	c.Mean(meaning)
 	c.timed = true
@@ -120,6 +121,12 @@ func (n *counterNode) read(node *rules.Node, msg *rules.Message, c *trackedCount
 		node.CountFailure(msg.Device, errRebased)
 	}
 	return r
+}
+
+// fromOldSetup reports whether a reload has changed the settings of the message's device since it was read.
+func fromOldSetup(node *rules.Node, msg *rules.Message) bool {
+	sameSetup := func(d rules.Device) bool { return rules.SetupOf(d.Digest) == msg.Setup }
+	return msg.Setup != 0 && !slices.ContainsFunc(node.Site().Devices, sameSetup)
 }
 
 // fell fails a reading that is below the counter's track.

@@ -24,15 +24,13 @@ func buildDelay(b *rules.Builder, at conf.Node) rules.Step {
 	return s
 }
 
-func (n *delaySettings) Start(node *rules.Node) {
-	for _, r := range node.Restore() {
-		if r.Overdue && !n.Early {
-			r.Message.Early = true
-		}
-		var hold rules.Hold
-		hold.AddRestored(r)
-		n.wait(node, r.Message, &hold, r.Due)
+func (n *delaySettings) Restore(node *rules.Node, r rules.Restored) {
+	if r.Overdue && !n.Early {
+		r.Message.Early = true
 	}
+	var hold rules.Hold
+	hold.AddRestored(r)
+	n.wait(node, r.Message, &hold, r.Due)
 }
 
 func (n *delaySettings) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
@@ -45,7 +43,6 @@ func (n *delaySettings) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 		return rules.Restricted(err)
 	}
 	due := node.Now().Mono + n.Period.Milliseconds()
-	msg.GiveUpPlace(due)
 	hold.Save(msg, due, 1)
 	n.wait(node, msg, &hold, due)
 	return rules.Held

@@ -18,7 +18,7 @@ func buildDelta(b *rules.Builder, at conf.Node) rules.Step {
 	var s deltaSettings
 	at.Decode(&s)
 	n := &deltaNode{counterNode: newCounterNode(b, at, s)}
-	b.Derives(rules.Derivation{Name: n.As, From: []string{n.Point}})
+	b.Derivations = []rules.Derivation{{Name: n.As, From: []string{n.Point}}}
 	return n
 }
 

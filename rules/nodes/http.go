@@ -104,12 +104,12 @@ func (n *httpNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, erro
 			answer, err = client.Do(ctx, request)
 			return answer.TryLater(), err
 		})
-		return func() rules.Outcome { return n.answered(msg, answer, err) }
+		return func() rules.Outcome { return n.answered(node, msg, answer, err) }
 	}, nil
 }
 
-func (n *httpNode) unsent(msg *rules.Message, err error) rules.Outcome {
-	return n.answered(msg, nil, err)
+func (n *httpNode) unsent(node *rules.Node, msg *rules.Message, err error) rules.Outcome {
+	return n.answered(node, msg, nil, err)
 }
 
 func (n *httpNode) request(msg *rules.Message) (*http.Request, error) {
@@ -158,7 +158,7 @@ func setStatus(msg *rules.Message, code int) {
 }
 
 // answered gives msg what came of its request.
-func (n *httpNode) answered(msg *rules.Message, a *link.Answer, err error) rules.Outcome {
+func (n *httpNode) answered(node *rules.Node, msg *rules.Message, a *link.Answer, err error) rules.Outcome {
 	var v message.Value
 	if a != nil {
 		var pairs []string
@@ -185,7 +185,7 @@ func (n *httpNode) answered(msg *rules.Message, a *link.Answer, err error) rules
 		msg.Set(n.Into, v)
 	}
 	if n.Replace {
-		return msg.Unconverted(err)
+		return failedToConvert(node, msg, err)
 	}
 	return rules.Failed(err)
 }

@@ -42,9 +42,7 @@ func buildIntervals(b *rules.Builder, at conf.Node) rules.Step {
 	n := &intervalsNode{counterNode: newCounterNode(b, at, s.deltaSettings), every: s.Every, maxGap: s.MaxGap, soFar: s.SoFar}
 	n.key = "intervals: " + n.As
 	b.Claim = "intervals `" + n.As + "`"
-	b.MayMake(n.As + "_quality")
-	b.MayMake(n.As + "_from")
-	b.MayMake(n.As + "_repeat")
+	b.Marks = append(b.Marks, n.As+"_quality", n.As+"_from", n.As+"_repeat")
 	if s.SoFar != "" {
 		b.Makes(at.Get("so_far"), s.SoFar)
 	}
@@ -117,7 +115,7 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	if !result.Verdict.Believed() {
 		return rules.Passed
 	}
-	grid := counter.Grid{Every: n.every, Zone: node.Zone(), MaxGap: cmp.Or(n.maxGap, maxAge(d, n.Point))}
+	grid := counter.Grid{Every: n.every, Zone: node.Site().Zone, MaxGap: cmp.Or(n.maxGap, maxAge(d, n.Point))}
 	ended := r.meter.Add(grid, result, v, stampAt(node, msg.ReadAt))
 	if len(ended) > 0 || result.Verdict != counter.Counted {
 		// Without this, a power cut could make a period come out with another figure, or lose a baseline.
@@ -169,8 +167,7 @@ func (n *intervalsNode) summary(node *rules.Node, msg *rules.Message, i counter.
 	}
 	m := message.NewEvent(message.Telemetry, msg.Device, message.Normal, append(fields, marks...)...)
 	m.Stamp = node.Now().Shifted(i.End - node.Now().Unix)
-	route := msg.Route()
-	summary := route.NewMessage(node, msg.DeviceState(), m)
+	summary := node.NewMessage(msg.DeviceState(), m, msg.Route())
 	summary.ReceivedAt = msg.ReceivedAt
 	summary.NextIn = i.End - i.Start
 	return summary

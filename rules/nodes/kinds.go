@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 	"tidegate/internal/state"
 	"tidegate/rules"
 )
@@ -69,7 +70,7 @@ func kind(name string, role rules.Role, build func(*rules.Builder, conf.Node) ru
 	return rules.Kind{Name: name, Role: role, Build: build, Doc: doc, Forms: forms}
 }
 
-func withOrphans(k rules.Kind, orphaned func(*rules.Node, *rules.DeviceState)) rules.Kind {
+func withOrphans(k rules.Kind, orphaned func(rules.Orphan) *message.Message) rules.Kind {
 	k.Orphaned = orphaned
 	return k
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
-	"tidegate/internal/latest"
 	"tidegate/internal/message"
 	"tidegate/rules"
 )
@@ -28,6 +27,8 @@ type lookupSettings struct {
 type lookup struct {
 	name string
 	lookupSettings
+	point  rules.LookupFunc // set for a point, and
+	alarms rules.AlarmsFunc // for an alarm
 }
 
 type lookups []lookup
@@ -36,7 +37,6 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "names, each with a `point` or an `attribute`")
 	var all lookups
 	var names []string
-	var derivations []rules.Derivation
 	for _, e := range at.Entries() {
 		l := lookup{name: e.Name}
 		if e.Value.Decode(&l.lookupSettings) && !l.hasOneSource() {
@@ -44,16 +44,16 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 		}
 		var texts []string
 		if l.Alarm != "" {
-			b.NamesAlarm(e.Value.Get("alarm"), l.Device, l.Alarm)
+			l.alarms = b.Alarms(e.Value.Get("alarm"), l.Device, l.Alarm)
 			texts = alarmStates
 		}
 		if !l.Metadata {
 			b.Makes(e.Key, e.Name, texts...)
 		}
 		if l.Point != "" {
-			b.LooksUp(e.Value.Get("point"), l.Device, l.Point)
+			l.point = b.Lookup(e.Value.Get("point"), l.Device, l.Point)
 		}
-		derivations = append(derivations, rules.Derivation{
+		b.Derivations = append(b.Derivations, rules.Derivation{
 			Name:   l.name,
 			From:   []string{l.Point},
 			How:    l.Attribute + l.Point,
@@ -63,7 +63,6 @@ func buildLookup(b *rules.Builder, at conf.Node) rules.Step {
 		all = append(all, l)
 		names = append(names, e.Name)
 	}
-	b.Derives(derivations...)
 	b.Describe("%s", strings.Join(names, ", "))
 	return all
 }
@@ -77,7 +76,7 @@ func (all lookups) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	var first error
 	for i := range all {
 		l := &all[i]
-		v, err := l.find(node, msg.DeviceState())
+		v, err := l.find(node, msg)
 		switch {
 		case err == nil:
 		case l.Default.Good():
@@ -97,24 +96,35 @@ func (all lookups) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	return rules.Failed(first)
 }
 
-func (l *lookup) find(node *rules.Node, d *rules.DeviceState) (message.Value, error) {
-	device := d.Name()
-	if l.Device != nil {
-		device = *l.Device
+func (l *lookup) find(node *rules.Node, msg *rules.Message) (message.Value, error) {
+	switch {
+	case l.point != nil:
+		return l.point(msg, l.MaxAge)
+	case l.alarms != nil:
+		return alarmStateOf(l.alarms(msg)), nil
+	case l.Device != nil:
+		return node.Attribute(*l.Device, l.Attribute, l.Scope)
+	default:
+		return node.Attribute(msg.Device, l.Attribute, l.Scope)
 	}
-	if l.Point != "" {
-		return node.Latest(device, l.Point, l.MaxAge)
+}
+
+// alarmStates are what a lookup gives for an alarm, from the one that asks for least attention.
+var alarmStates = []string{"none", "shelved", "acknowledged", "unacknowledged"}
+
+// alarmStateOf is the state of whichever of some active alarms asks for most attention.
+func alarmStateOf(alarms []rules.Alarm) message.Value {
+	const shelved, acknowledged, unacknowledged = 1, 2, 3
+	most := 0
+	for _, a := range alarms {
+		switch {
+		case a.ShelvedUntil != 0:
+			most = max(most, shelved)
+		case a.Acknowledged:
+			most = max(most, acknowledged)
+		default:
+			most = unacknowledged
+		}
 	}
-	if l.Alarm != "" {
-		return alarmStateOf(node.Alarms(device, l.Alarm)), nil
-	}
-	d = node.Device(device)
-	if d == nil {
-		return message.Value{}, latest.ErrNoValue
-	}
-	v, ok := d.Attribute(l.Attribute, l.Scope)
-	if !ok {
-		return message.Value{}, fmt.Errorf("there is no attribute `%s`", l.Attribute)
-	}
-	return v, nil
+	return message.TextValue(alarmStates[most])
 }

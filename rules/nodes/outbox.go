@@ -23,7 +23,7 @@ type sender interface {
 	// prepare takes from a message all that sending it needs.
 	prepare(node *rules.Node, msg *rules.Message) (sendFunc, error)
 	// unsent is the outcome of a message for which nothing was sent.
-	unsent(msg *rules.Message, err error) rules.Outcome
+	unsent(node *rules.Node, msg *rules.Message, err error) rules.Outcome
 }
 
 // sendFunc is run by Node.Go, and makes all the tries. What it returns gives the message the result.
@@ -64,14 +64,15 @@ func (x *outgoing) end(out rules.Outcome) {
 	x.msg.Continue(out)
 }
 
-// Start lets the readings that were waiting at a crash go on. They are not sent, since one may have been already.
+// Restore lets a reading that was waiting at a crash go on. It is not sent, since it may have been already.
+func (o *outbox) Restore(node *rules.Node, r rules.Restored) {
+	x := &outgoing{msg: r.Message}
+	x.msg.Early = true
+	x.hold.AddRestored(r)
+	node.At(node.Now().Mono, func(bool) { x.end(o.sender.unsent(node, x.msg, errInterrupted)) })
+}
+
 func (o *outbox) Start(node *rules.Node) {
-	for _, r := range node.Restore() {
-		x := &outgoing{msg: r.Message}
-		x.msg.Early = true
-		x.hold.AddRestored(r)
-		node.At(node.Now().Mono, func(bool) { x.end(o.sender.unsent(x.msg, errInterrupted)) })
-	}
 	if starter, ok := o.sender.(rules.Starter); ok {
 		starter.Start(node)
 	}
@@ -84,14 +85,13 @@ func (o *outbox) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		err = errLimit(maxOutgoing)
 	}
 	if err != nil {
-		return o.sender.unsent(msg, err)
+		return o.sender.unsent(node, msg, err)
 	}
 	now := node.Now().Mono
-	x := &outgoing{msg: msg, send: send, deadline: now + o.maxWait.Milliseconds()}
+	x := &outgoing{msg: msg, send: send, deadline: now + o.maxWait.Milliseconds(), hold: rules.Hold{Brief: true}}
 	if err := x.hold.Add(msg); err != nil {
-		return o.sender.unsent(msg, err)
+		return o.sender.unsent(node, msg, err)
 	}
-	msg.KeepPlace()
 	if !msg.Side && queue.running == o.burst && now-queue.began >= slowSend {
 		x.hold.Save(msg, x.deadline, 1)
 	}
@@ -106,7 +106,7 @@ func (o *outbox) serve(node *rules.Node, queue *sendQueue) {
 		x := queue.waiting[0]
 		queue.waiting = slices.Delete(queue.waiting, 0, 1)
 		if node.Now().Mono >= x.deadline {
-			x.end(o.sender.unsent(x.msg, rules.ErrExpired))
+			x.end(o.sender.unsent(node, x.msg, rules.ErrExpired))
 			continue
 		}
 		queue.running++

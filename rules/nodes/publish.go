@@ -108,7 +108,9 @@ func (n *publishNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, e
 	}, nil
 }
 
-func (*publishNode) unsent(_ *rules.Message, err error) rules.Outcome { return rules.Failed(err) }
+func (*publishNode) unsent(_ *rules.Node, _ *rules.Message, err error) rules.Outcome {
+	return rules.Failed(err)
+}
 
 // publisher is one node's connection to its broker, which is made when it is needed.
 type publisher struct {

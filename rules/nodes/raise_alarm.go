@@ -2,7 +2,6 @@ package nodes
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -12,8 +11,6 @@ import (
 	"tidegate/rules"
 	"tidegate/rules/formula"
 )
-
-var errLeft = errors.New("the device has left the config")
 
 type clearSettings struct {
 	Type    string    `yaml:"type,required" doc:"Names the alarm; a template."`
@@ -55,7 +52,7 @@ func buildRaise(b *rules.Builder, at conf.Node) rules.Step {
 		at.Get("severity").Unknown("severity", fixed, rules.Severities())
 	}
 	fixed, _ := n.alarmType.Fixed()
-	b.RaisesAlarm(fixed)
+	b.Alarm = &fixed
 	return rules.StepFunc(n.raise)
 }
 
@@ -95,13 +92,7 @@ func (n *alarmAction) raise(node *rules.Node, msg *rules.Message) rules.Outcome 
 	if !isSeverity(severity) {
 		templateErr = cmp.Or(templateErr, fmt.Errorf("%.40q is no severity", severity))
 	}
-	if !active {
-		err = cmp.Or(node.RoomForAlarm(), err)
-	}
-	if node.JustLeft(msg.DeviceState()) {
-		err = errLeft
-	}
-	err = cmp.Or(err, templateErr)
+	err = cmp.Or(msg.MayRaise(a.Type), err, templateErr)
 	if err == nil {
 		err = n.rebuild(node, msg, &a)
 	}

@@ -16,7 +16,7 @@ func buildRename(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "old names and their new ones")
 	names := map[string]string{}
 	taken := map[string]bool{}
-	var derivations []rules.Derivation
+	b.Derivations = []rules.Derivation{} // a name that stays the same makes nothing
 	for _, e := range at.Entries() {
 		var name string
 		e.Value.Decode(&name)
@@ -28,10 +28,9 @@ func buildRename(b *rules.Builder, at conf.Node) rules.Step {
 		names[e.Name] = name
 		taken[name] = true
 		if name != e.Name {
-			derivations = append(derivations, rules.Derivation{Name: name, From: []string{e.Name}, How: e.Name})
+			b.Derivations = append(b.Derivations, rules.Derivation{Name: name, From: []string{e.Name}, How: e.Name})
 		}
 	}
-	b.Derives(derivations...)
 	return reshape(func(name string) string {
 		if renamed, ok := names[name]; ok {
 			return renamed
@@ -88,10 +87,10 @@ func (r reshape) plan(from *message.Schema) (p reshaping) {
 	return p
 }
 
-func (r reshape) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
+func (r reshape) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	p := rules.PerSchema(msg, func() reshaping { return r.plan(msg.Schema) })
 	if p.err != nil {
-		return msg.Unconverted(p.err)
+		return failedToConvert(node, msg, p.err)
 	}
 	if p.slots == nil {
 		msg.Schema = p.schema

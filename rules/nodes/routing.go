@@ -66,16 +66,18 @@ func buildUplinks(b *rules.Builder, at conf.Node) rules.Step {
 }
 
 func buildFork(b *rules.Builder, at conf.Node) rules.Step {
-	b.Forks(at)
+	b.Targets = at
 	return rules.StepFunc(func(node *rules.Node, msg *rules.Message) rules.Outcome {
-		msg.Fork()
+		msg.Branch(rules.Inner)
 		return rules.Passed
 	})
 }
 
 func buildCall(b *rules.Builder, at conf.Node) rules.Step {
 	at.Decode(new(string))
-	b.Calls(at)
+	b.Targets = at
+	b.Calls = true
+	b.AnyRelation = true
 	return always(rules.Called)
 }
 

@@ -12,12 +12,11 @@ import (
 
 func buildRPC(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "a method, or a list of them")
-	var methods []string
-	at.Decode(&methods)
-	b.Answers(methods)
+	b.Source = true
+	at.Decode(&b.Methods)
 	b.Makes(at, "method")
 	b.Makes(at, "params")
-	b.Describe("%s", strings.Join(methods, ", "))
+	b.Describe("%s", strings.Join(b.Methods, ", "))
 	return always(rules.Passed)
 }
 
@@ -47,9 +46,6 @@ func buildReply(b *rules.Builder, at conf.Node) rules.Step {
 }
 
 func (n *replyNode) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
-	if !msg.IsRequest() {
-		return rules.Failed(errors.New("the message is no request, or has been answered for"))
-	}
 	var result message.Value
 	var refusal, err error
 	switch {
@@ -65,6 +61,5 @@ func (n *replyNode) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
 	if err != nil {
 		return rules.Failed(err)
 	}
-	msg.Reply(result, refusal)
-	return rules.Passed
+	return rules.Failed(msg.Reply(result, refusal))
 }

@@ -35,7 +35,7 @@ const (
 
 // scriptNode is a script in a node.
 type scriptNode struct {
-	function     *script.Function
+	run          rules.ScriptFunc
 	stateful     bool
 	generates    bool
 	usesMetadata bool
@@ -43,9 +43,8 @@ type scriptNode struct {
 
 func newScript(b *rules.Builder, at conf.Node, body conf.Code, params string, timeout time.Duration) *scriptNode {
 	function := &script.Function{Body: string(body), Params: params, Timeout: timeout}
-	b.Script(at, function)
 	return &scriptNode{
-		function:     function,
+		run:          b.Script(at, function),
 		stateful:     strings.Contains(function.Body, "state"),
 		usesMetadata: function.MayUseMetadata(),
 	}
@@ -135,9 +134,9 @@ func (s *scriptState) learn(before, after *message.Message) (news bool) {
 }
 
 // markConvertedBad marks bad the values that a failed script would have changed in place.
-func (s *scriptState) markConvertedBad(msg *rules.Message, err error) rules.Outcome {
+func (s *scriptState) markConvertedBad(node *rules.Node, msg *rules.Message, err error) rules.Outcome {
 	if s.converts == nil {
-		return msg.Unconverted(err)
+		return failedToConvert(node, msg, err)
 	}
 	for slot, name := range msg.Schema.Names {
 		if s.converts[name] && msg.Values[slot].Good() {
@@ -184,7 +183,6 @@ func (s *scriptNode) call(node *rules.Node, msg *rules.Message, c script.Call) (
 		return script.Result{}, fmt.Errorf("the script rests for %v, since %d times in a row %w",
 			scriptRest, maxOverruns, state.overran)
 	}
-	c.Function = s.function
 	if !s.usesMetadata {
 		c.Message.Metadata = nil
 	} else if c.Message.Metadata == nil {
@@ -193,7 +191,7 @@ func (s *scriptNode) call(node *rules.Node, msg *rules.Message, c script.Call) (
 	c.Stateful = s.stateful
 	c.State = state.kept
 	c.Pace = state.pace
-	result, ran, failure := msg.RunScript(c)
+	result, ran, failure := s.run(msg, c)
 	if !ran {
 		return script.Result{}, failure
 	}
@@ -273,13 +271,15 @@ func (s *scriptNode) route(node *rules.Node, msg *rules.Message) rules.Outcome {
 	if len(relations) == 0 {
 		return rules.Unmatched
 	}
-	if err := msg.RoomFor(len(relations) - 1); err != nil {
+	last := len(relations) - 1
+	copies, err := msg.Copies(last)
+	if err != nil {
 		return rules.Restricted(err)
 	}
-	for _, relation := range relations[:len(relations)-1] {
-		msg.Copy().Continue(rules.Leave(relation))
+	for i, c := range copies {
+		c.Continue(rules.Leave(relations[i]))
 	}
-	return rules.Leave(relations[len(relations)-1])
+	return rules.Leave(relations[last])
 }
 
 func (s *scriptNode) generate(node *rules.Node, msg *rules.Message) rules.Outcome {

@@ -41,7 +41,7 @@ func ourType(theirs string) string {
 	return theirs
 }
 
-// forScript is the message as a script sees it. The script may keep it.
+// forScript is the message as a script sees it.
 func forScript(msg *rules.Message) script.Message {
 	m := script.Message{Metadata: msg.Metadata(), Type: theirType(msg.Schema.Type)}
 	if msg.Schema.Type == rules.SharedAttributes && len(msg.Values) > 0 && !slices.ContainsFunc(msg.Values, message.Value.Good) {
@@ -49,7 +49,7 @@ func forScript(msg *rules.Message) script.Message {
 		m.Fields = []message.Field{{Name: "attributes", Value: message.Marshal(msg.Schema.Names)}}
 		return m
 	}
-	m.Row = script.Row{Schema: msg.Schema, Values: msg.ShareValues()}
+	m.Row = script.Row{Schema: msg.Schema, Values: msg.Values}
 	return m
 }
 
@@ -63,15 +63,15 @@ func applyResults(node *rules.Node, msg *rules.Message, results []script.Message
 		state.converts = rules.Kept[conversions](node, msg.DeviceState()).get()
 	}
 	if err != nil {
-		return state.markConvertedBad(msg, err)
+		return state.markConvertedBad(node, msg, err)
 	}
 	last := len(results) - 1
-	if err := msg.RoomFor(last); err != nil {
+	copies, err := msg.Copies(last)
+	if err != nil {
 		return rules.Restricted(err)
 	}
-	for _, r := range results[:last] {
-		c := msg.Copy()
-		applyResult(c, r)
+	for i, c := range copies {
+		applyResult(c, results[i])
 		c.Continue(rules.Passed)
 	}
 	before := *msg.Message

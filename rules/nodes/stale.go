@@ -51,11 +51,21 @@ func (n *staleNode) state(node *rules.Node, d *rules.DeviceState) *staleState {
 	return s
 }
 
+// unwatchedDevices are those whose values the gateway itself holds, so that their silence means nothing.
+type unwatchedDevices map[string]bool
+
 // Start watches the devices that are sure to come this way, since one that is dead never does.
 func (n *staleNode) Start(node *rules.Node) {
-	renewal := node.ShortestRenewal()
-	for _, d := range node.AlwaysSees() {
-		if node.Holds(d) {
+	renewal := node.Site().ShortestRenewal
+	unwatched := unwatchedDevices{}
+	for _, d := range node.Site().Devices {
+		if d.Held != nil {
+			unwatched[d.Name] = true
+		}
+	}
+	*rules.PerNode[unwatchedDevices](node) = unwatched
+	for _, d := range node.Devices() {
+		if unwatched[d.Name()] {
 			continue
 		}
 		s := n.state(node, d)
@@ -87,7 +97,7 @@ func (n *staleNode) watch(node *rules.Node, d *rules.DeviceState, s *staleState)
 			return
 		}
 		if _, active := node.Alarm(d.Name(), n.alarmType); !active {
-			n.raise(node, node.EmptyReading(d), s)
+			n.raise(node, emptyMessage(node, d, message.Telemetry), s)
 		}
 		n.remind(node, d, s)
 	})
@@ -100,7 +110,7 @@ func (n *staleNode) remind(node *rules.Node, d *rules.DeviceState, s *staleState
 	if !active || !node.Links(standing) {
 		return
 	}
-	n.followActive(node.EmptyReading(d), a)
+	n.followActive(emptyMessage(node, d, message.Telemetry), a)
 	if s.reminding {
 		return
 	}
@@ -136,7 +146,7 @@ func (n *staleNode) raise(node *rules.Node, msg *rules.Message, s *staleState) {
 }
 
 func (n *staleNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
-	if node.Holds(msg.DeviceState()) {
+	if unwatched := *rules.PerNode[unwatchedDevices](node); unwatched[msg.Device] {
 		return rules.Passed
 	}
 	s := n.state(node, msg.DeviceState())

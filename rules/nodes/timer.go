@@ -5,7 +5,6 @@ import (
 
 	"tidegate/internal/calendar"
 	"tidegate/internal/conf"
-	"tidegate/internal/message"
 	"tidegate/rules"
 )
 
@@ -21,13 +20,10 @@ type timerSettings struct {
 	Device  string        `yaml:"device" doc:"The device of its messages, which need not be declared."`
 }
 
-type timerNode struct {
-	timerSettings
-	hasFor bool
-}
+type timerNode struct{ timerSettings }
 
 func buildTimer(b *rules.Builder, at conf.Node) rules.Step {
-	n := &timerNode{hasFor: b.HasFor()}
+	n := &timerNode{}
 	n.CatchUp = time.Minute
 	b.Source = true
 	if at.IsMapping() {
@@ -36,9 +32,6 @@ func buildTimer(b *rules.Builder, at conf.Node) rules.Step {
 		}
 	} else {
 		n.Every = readPeriod(b, at)
-	}
-	if n.Device != "" && n.hasFor {
-		at.Errorf("give `device` or `for`, not both")
 	}
 	b.SourceDevice = &n.Device
 	times := append(parseTimes(n.At, calendar.ParseAt), parseTimes(n.Cron, calendar.ParseCron)...)
@@ -91,15 +84,16 @@ func (n *timerNode) schedule(node *rules.Node, last int64, count int) {
 	})
 }
 
-// tickAll sends the timer's messages. nextIn is the milliseconds until the next ones.
+// tickAll sends the timer's messages. nextIn is the milliseconds until the next ones, for which a write with `renew` is kept up.
 func (n *timerNode) tickAll(node *rules.Node, nextIn int64) {
-	tick := func(device string) {
-		node.Begin(&message.Message{Schema: message.NewSchema(timerType), Device: device}, nextIn)
+	devices := node.Devices()
+	if len(devices) == 0 { // it has no `for`
+		devices = append(devices, node.Device(n.Device))
 	}
-	if !n.hasFor {
-		tick(n.Device)
-	}
-	for _, d := range node.Selected() {
-		tick(d.Name())
+	for _, d := range devices {
+		msg := emptyMessage(node, d, timerType)
+		msg.Side = true
+		msg.NextIn = nextIn
+		msg.Continue(rules.Passed)
 	}
 }

@@ -77,7 +77,7 @@ func (n *calendarTimer) wake(node *rules.Node, wait int64) {
 // check sends one message if any time has come, unless it is too late for that.
 func (n *calendarTimer) check(node *rules.Node) {
 	now := node.Now().Unix
-	r := rules.Kept[timerRecord](node, node.NoDevice())
+	r := rules.Kept[timerRecord](node, node.Device(""))
 	if r.underWay {
 		r.underWay = false
 		node.CountFailure("", errTimerCutShort)
@@ -97,19 +97,19 @@ func (n *calendarTimer) check(node *rules.Node) {
 	if n.next(node, max(due, earliest)-1) <= now {
 		r.underWay = true
 		node.SaveNow()
-		rules.Kept[timerRecord](node, node.NoDevice()).underWay = false
+		rules.Kept[timerRecord](node, node.Device("")).underWay = false
 		n.tickAll(node, nextIn)
 		return
 	}
 	node.MakeDurable()
-	missed := time.UnixMilli(due).In(node.Zone()).Format("2006-01-02 15:04")
+	missed := time.UnixMilli(due).In(node.Site().Zone).Format("2006-01-02 15:04")
 	node.CountFailure("", fmt.Errorf("the time %s was missed by more than `catch_up`", missed))
 }
 
 func (n *calendarTimer) next(node *rules.Node, after int64) int64 {
 	first := int64(forever)
 	for _, times := range n.times {
-		first = min(first, times.Next(after, node.Zone()))
+		first = min(first, times.Next(after, node.Site().Zone))
 	}
 	return first
 }

@@ -71,6 +71,15 @@ func errLimit(limit int) error {
 	return fmt.Errorf("the limit of %d messages are waiting already", limit)
 }
 
+// failedToConvert is rules.Failed, for a node that cannot say which values it would have changed.
+// Unless the config deals with the failure, any value of msg may then mean something else.
+func failedToConvert(node *rules.Node, msg *rules.Message, err error) rules.Outcome {
+	if err != nil && !node.Links(rules.Failure) {
+		msg.Unconverted = true
+	}
+	return rules.Failed(err)
+}
+
 // thinningState is rules.PerDevice for a node that holds messages back by comparing them with earlier
 // ones. If an action follows it, a message that may not act must not use up the turn of one that may.
 func thinningState[T any](node *rules.Node, msg *rules.Message) *T {
@@ -84,6 +93,12 @@ func thinningState[T any](node *rules.Node, msg *rules.Message) *T {
 // stampAt returns the stamp of a time on the monotonic clock.
 func stampAt(node *rules.Node, mono int64) clock.Stamp {
 	return node.Now().Shifted(mono - node.Now().Mono)
+}
+
+// emptyMessage makes a message of this moment with no values.
+func emptyMessage(node *rules.Node, d *rules.DeviceState, messageType string) *rules.Message {
+	m := &message.Message{Schema: message.NewSchema(messageType), Device: d.Name(), Stamp: node.Now()}
+	return node.NewMessage(d, m, rules.Route{})
 }
 
 // fill replaces a message's type and all its values.

@@ -66,9 +66,7 @@ func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 	for i := range n.points {
 		b.TraceOrigin(n.points[i].name, n.points[i].findDeltas)
 	}
-	for _, mark := range []string{"partial", "estimated", "counted_from", "repeat"} {
-		b.MayMake(mark)
-	}
+	b.Marks = []string{"partial", "estimated", "counted_from", "repeat"}
 	return n
 }
 

@@ -17,7 +17,7 @@ func (n *window) date(node *rules.Node, r *windowRecord, p *period, at clock.Sta
 	if back := r.lastDate - at.Unix; back > 0 && back <= calendar.Correction.Milliseconds() {
 		at = at.Shifted(back)
 	}
-	start, end := n.dates.Bounds(at.Unix, node.Zone())
+	start, end := n.dates.Bounds(at.Unix, node.Site().Zone)
 	p.end = at.Shifted(end - at.Unix)
 	p.length = end - start
 	// After a change of the zone, the last period has had some of this one.

@@ -196,28 +196,29 @@ func (p *period) figures() (fields []message.Field) {
 func (p *period) summary(node *rules.Node, d *rules.DeviceState) *rules.Message {
 	m := message.NewEvent(message.Telemetry, d.Name(), message.Normal, p.figures()...)
 	m.Stamp = p.end
-	return p.route.NewMessage(node, d, m)
+	return node.NewMessage(d, m, p.route)
 }
 
 // endOrphanedPeriod ends a period that was left open by a window which was edited or removed while the
 // gateway was stopped. It leaves by the window that is in that one's place. Without one it is an event, since
 // the nodes that would have shaped and routed it are not known.
-func endOrphanedPeriod(old *rules.Node, d *rules.DeviceState) {
-	r := rules.Kept[windowRecord](old, d)
+func endOrphanedPeriod(o rules.Orphan) (event *message.Message) {
+	r := rules.Kept[windowRecord](o.Node, o.Device)
 	p := r.open
 	if p == nil {
-		return
+		return nil
 	}
 	r.open = nil
 	r.lost = true
 	p.cutShort(r.seen)
-	node := old.Successor(p.node)
+	node := o.Successors[p.node]
 	if node == nil {
-		event := old.Report("window_abandoned", d.Name(), p.figures()...)
+		event = message.NewEvent("window_abandoned", o.Device.Name(), message.High, p.figures()...)
 		event.Stamp = p.end
-		return
+		return event
 	}
-	msg := p.summary(node, d)
+	msg := p.summary(node, o.Device)
 	msg.Early = true
 	msg.Continue(summarised(node))
+	return nil
 }

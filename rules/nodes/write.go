@@ -27,6 +27,7 @@ type writeNode struct {
 	order rules.Order // the parts that are the same for every message
 	point formula.Template
 	expr  *formula.Formula
+	write rules.WriteFunc
 }
 
 func buildWrite(b *rules.Builder, at conf.Node) rules.Step {
@@ -45,9 +46,6 @@ func buildWrite(b *rules.Builder, at conf.Node) rules.Step {
 	if s.Wait != 0 && s.Renew != 0 {
 		at.Errorf("give `wait` or `renew`, not both; `renew` also tries a refused write again")
 	}
-	if s.Device != "" {
-		b.KnownDevice(at.Get("device"), s.Device)
-	}
 	point, fixed := n.point.Fixed()
 	n.order = rules.Order{
 		Device:   s.Device,
@@ -60,17 +58,14 @@ func buildWrite(b *rules.Builder, at conf.Node) rules.Step {
 		AnyPoint: !fixed,
 		Retry:    s.Retry,
 	}
-	b.Writes(at.Get("point"), n.order)
+	n.write = b.Write(at, n.order)
 	b.Describe("%s %s = %s", s.Device, s.Point, shown)
 	return n
 }
 
 func (n *writeNode) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
 	order, err := n.orderFor(msg)
-	if err != nil {
-		return msg.DeclineWrite(order, err)
-	}
-	return msg.Write(order)
+	return n.write(msg, order, err)
 }
 
 // orderFor fills in as much of the order as it can.
