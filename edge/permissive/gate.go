@@ -82,6 +82,7 @@ type write struct {
 	point *drivers.Point
 	value setting
 	safe  bool
+	unfit error // why the point could not take the value in any case
 	// isRelease says that the point's value is withdrawn. What takes its place is not known, so value is Absent.
 	isRelease bool
 	// own stands for the point in its own condition once the write has begun, since it may not have been read since.
@@ -93,11 +94,28 @@ func newWrite(device string, point *drivers.Point, value message.Value) *write {
 		Point: formula.Point{Device: device, Name: point.Name},
 		point: point,
 		value: settingOf(point, value),
+		unfit: unfitFor(point, value),
 		safe:  point.Permissive != nil && IsSafe(point, value),
 	}
 }
 
+// unfitFor returns nil, or an error that wraps drivers.ErrInvalidValue.
+func unfitFor(point *drivers.Point, value message.Value) error {
+	if point.ReadsAs == nil {
+		return nil
+	}
+	_, _, err := point.ReadsAs(value)
+	if err == nil || errors.Is(err, drivers.ErrInvalidValue) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+}
+
+// refuse blames a value that does not fit before the condition, or a mistyped stop would be reported as a forbidden start.
 func (w *write) refuse(format string, args ...any) error {
+	if w.unfit != nil {
+		return w.unfit
+	}
 	return fmt.Errorf("%w: point %q %s", drivers.ErrNotPermitted, w.Name, fmt.Sprintf(format, args...))
 }
 
@@ -145,7 +163,7 @@ type sender = func(recheck func() error) error
 
 // Write calls send if the point's permissive allows the value, and notes what comes of it. send must
 // call recheck, unless that is nil, just before the value goes out and before any later repeat of it.
-// A refusal wraps drivers.ErrNotPermitted.
+// A refusal wraps drivers.ErrNotPermitted, or drivers.ErrInvalidValue if the point could not take the value either.
 func (g *Gate) Write(ctx context.Context, device string, point *drivers.Point, value message.Value, send sender) error {
 	if point.Releases != nil {
 		send = g.releasing(ctx, newRelease(device, point.Releases), send)

@@ -424,3 +424,12 @@ func BenchmarkPermittedWrite(b *testing.B) {
 		})
 	}
 }
+
+func TestAMistypedStopIsRefusedAsInvalidAndNotAsAStart(t *testing.T) {
+	p := newPlant(t, dryRun)
+	p.reads("well", "level", number(4))
+	err := p.send("pump", message.TextValue("off"), func(func() error) error { return errors.New("it was sent") })
+	if !errors.Is(err, drivers.ErrInvalidValue) || !strings.Contains(err.Error(), "true or false") {
+		t.Errorf("got %v", err)
+	}
+}
