@@ -1,7 +1,7 @@
 package main
 
 import (
-	"encoding/csv"
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -17,6 +17,7 @@ import (
 	"tidegate/edge/status"
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
+	"tidegate/internal/printout"
 )
 
 func (c *cli) registerMap() *cobra.Command {
@@ -53,7 +54,7 @@ func printRegisters(rows []modbusserver.Row, asCSV bool) error {
 		for _, row := range rows {
 			lines = append(lines, registerCells(row, inert.Cell))
 		}
-		return csv.NewWriter(os.Stdout).WriteAll(lines)
+		return printout.NewCSV(bufio.NewWriter(os.Stdout), lines[0]...).WriteAll(lines[1:])
 	}
 	for _, row := range rows {
 		lines = append(lines, registerCells(row, inert.Text))
