@@ -90,14 +90,30 @@ func lastLine(y *yaml.Node) int {
 
 // difference compares two configs whose secrets are hidden, whatever their layout.
 func difference(before, after string) string {
-	unified := string(diff.Diff("before", []byte(forComparing(before)), "after", []byte(forComparing(after))))
+	// A config with no `update` section keeps that of the local file.
+	keepsUpdate := !hasSection(after, "update")
+	old := forComparing(before, keepsUpdate)
+	unified := string(diff.Diff("before", []byte(old), "after", []byte(forComparing(after, keepsUpdate))))
 	_, hunks, _ := strings.Cut(unified, "+++ after\n")
 	return hunks
 }
 
+func hasSection(text, name string) bool {
+	root, err := parseYAML(text)
+	if err != nil {
+		return false
+	}
+	for pair := range slices.Chunk(root.Content, 2) {
+		if pair[0].Value == name {
+			return true
+		}
+	}
+	return false
+}
+
 // forComparing writes a config with each setting on a line of its own, and quotes only where they are needed.
 // It leaves out what only the local file can set, which stays in force although a template lacks it.
-func forComparing(text string) string {
+func forComparing(text string, keepsUpdate bool) string {
 	root, err := parseYAML(text)
 	if err != nil {
 		return text
@@ -106,6 +122,9 @@ func forComparing(text string) string {
 	remove(root, "gateway", "state_dir")
 	remove(root, "uplinks", "*", "allow")
 	remove(root, "update", "keys")
+	if keepsUpdate {
+		remove(root, "update")
+	}
 	walk(root, false, func(y *yaml.Node, _ bool) { y.Style = 0 })
 	plain, err := dumpYAML(root)
 	if err != nil {

@@ -231,6 +231,17 @@ func TestDifferenceIgnoresLayoutAndWhatOnlyTheLocalFileSets(t *testing.T) {
 	}
 }
 
+func TestDifferenceShowsUpdateSettingsOnlyIfTheTemplateHasThem(t *testing.T) {
+	before := "history: {}\nupdate: {keys: [k], trial: 10s}\n"
+	if got := difference(before, "history: {}\n"); got != "" {
+		t.Errorf("with no section, got\n%s", got)
+	}
+	got := difference(before, "history: {}\nupdate: {keys: [k], trial: 1m}\n")
+	if !strings.Contains(got, "-  trial: 10s\n+  trial: 1m\n") {
+		t.Errorf("with another trial, got\n%s", got)
+	}
+}
+
 func TestOnlyASecretMayLookLikeAVariableOfTheGateway(t *testing.T) {
 	template := parsed(t, "script: return '<% note %>';\npassword: <% login %>\n")
 	if _, err := template.values("g", Variables{"note": "costs $5 {net}", "login": "a${B}c"}); err != nil {
