@@ -3,6 +3,7 @@ package console
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -66,7 +67,32 @@ func (c *Console) callDaemon(ctx context.Context, method string, params, result 
 		c.Log.Warn("the running daemon carried this out, so there is no trace; stop it to see the bytes")
 		c.Trace = nil
 	}
+	if e, ok := errors.AsType[*command.Error](err); ok && c.onlyFileHas(e.Code, params) {
+		return command.Errorf(e.Code, "%s\nIt is in %s, but the running gateway has another config. Reload it, or stop it to try the file.",
+			e.Message, c.ConfigPath)
+	}
 	return err
+}
+
+// onlyFileHas reports whether the config file declares the device or point that the daemon does not know.
+func (c *Console) onlyFileHas(code command.Code, params any) bool {
+	if code != command.UnknownDevice && code != command.UnknownPoint {
+		return false
+	}
+	var asked struct{ Device, Point string }
+	data, err := json.Marshal(params)
+	if err != nil || json.Unmarshal(data, &asked) != nil {
+		return false
+	}
+	file, err := config.Load(c.ConfigPath, config.DevicesOnly)
+	if err != nil {
+		return false
+	}
+	if code == command.UnknownPoint {
+		return file.Point(asked.Device, asked.Point) != nil
+	}
+	entry, found := file.EntryOf(asked.Device)
+	return found && entry.Name == asked.Device
 }
 
 func (c *Console) serveOffline() (*command.Service, error) {
