@@ -99,6 +99,10 @@ func (a *analysis) unknownName(name string, f flow, made map[string]set) string 
 			return fmt.Sprintf("unknown point `%s`; in an expression, write `%s` as $env[%[2]q]", name, k)
 		}
 	}
+	switch name {
+	case "device", "profile", "type", "ts":
+		return fmt.Sprintf("unknown point `%s`; the message's own is `$%[1]s`", name)
+	}
 	if f.readings.empty() {
 		return fmt.Sprintf("a message of a timer or rpc has no `%s`; "+
 			"fetch it with `lookup`, or write $devices.DEVICE.%[1]s", name)

@@ -41,6 +41,7 @@ var problems = []struct{ text, want string }{
 		"warning: a message that matches no case goes on to the compute"},
 	{"main: [{filtr: temp > 1}]", "unknown key `filtr`, did you mean `filter`?"},
 	{"main: [{filter: tmep > 1}]", "unknown point `tmep`, did you mean `temp`?"},
+	{`main: [{filter: device == "door"}]`, "unknown point `device`; the message's own is `$device`"},
 	{"main: [{filter: $devices.dor.open}]", "unknown device `dor`, did you mean `door`?"},
 	{"main: [{log: '{{ $devices.a.tmep }}'}]", "unknown point `tmep`, did you mean `temp`?"},
 	{`main: [{filter: 'during("mon-fry 08:00-17:00")'}]`, "`fry` is no day of the week"},
