@@ -51,6 +51,7 @@ type configStatus struct {
 	modified  time.Time
 	includes  map[string]time.Time
 	fault     error
+	postponed error
 	fallbacks fallback.Set
 }
 
@@ -102,6 +103,7 @@ func (c *configs) show() {
 		modified:  c.modified,
 		includes:  c.includes,
 		fault:     c.store.Fault(),
+		postponed: c.store.Postponed(),
 		fallbacks: c.fallbacks,
 	}
 	switch {
@@ -121,6 +123,10 @@ func (g *Gateway) reportConfig(s *status.Snapshot) {
 	if shown.fault != nil {
 		s.Report(status.Fault, "The config file cannot be used, so the last good config is running",
 			status.Clip(shown.fault.Error()), "Mend it, and run `tidegate reload`.")
+	}
+	if shown.postponed != nil {
+		s.Report(status.Fault, "The remote config does not fit in memory, so the local file is running",
+			status.Clip(shown.postponed.Error()), "Raise the limit and restart the gateway, or send a smaller config.")
 	}
 	shown.fallbacks.Report(s)
 	if path := g.config.Load().Path; !config.ModTime(path).Equal(shown.modified) {

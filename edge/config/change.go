@@ -66,7 +66,7 @@ func (s *Store) checkText(r *remote, change Change) (_ *Candidate, err error) {
 	if err := s.sortSupplies(next, r, fresh, change.YAML != nil); err != nil {
 		return nil, err
 	}
-	next.Same = c.Digest == s.running.Digest && len(change.Secrets) == 0
+	next.Same = c.Digest == s.running.Digest && len(change.Secrets) == 0 && s.postponed == nil
 
 	if change.YAML != nil {
 		if s.stored.Accepted != nil {
@@ -256,6 +256,7 @@ func (s *Store) Accept(c *Candidate) error {
 		return err
 	}
 	s.running = c.Config
+	s.postponed = nil
 	s.noteAccepted(c)
 	return nil
 }

@@ -24,7 +24,7 @@ func (s *Store) goBack(copies *good, dying error) {
 		return
 	}
 	s.notify(RolledBack, dying.Error())
-	s.choose()
+	s.take(s.choiceFor(s.local))
 }
 
 // goBackRemote leaves the newest earlier remote config that still fits, or else none.

@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
+
+	"tidegate/internal/conf"
 )
 
 func TestAnUnchangedDeviceIsInMemoryOnceAndIsStillChecked(t *testing.T) {
@@ -60,4 +63,47 @@ func TestLargeCopiesHaveFilesOfTheirOwn(t *testing.T) {
 	if _, err := latest.parse(s.path("tidegate.yaml"), s.path("state")); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("a damaged copy gave %v", err)
 	}
+}
+
+func TestALackOfMemoryNeverLosesTheRemoteConfig(t *testing.T) {
+	s := newSite(t)
+	var devices strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&devices, "  m%d: {profile: meter, modbus: {url: \"tcp://192.0.2.1:%d\", unit: 1-200}}\n", i, 1000+i)
+	}
+	meter := "profiles: {meter: {points: {kw: {holding: 0}}}}\ndevices:\n"
+	large := s.replacing("devices:\n", meter+devices.String(), "a.example", "b.example")
+	large.Tag = "large"
+	s.accept(large)
+	want := func(remote bool, tag string) {
+		t.Helper()
+		if s.IsRemote() != remote || s.Tag() != tag || (s.Postponed() == nil) != remote {
+			t.Fatalf("remote is %t, the tag %q and the shortage %v", s.IsRemote(), s.Tag(), s.Postponed())
+		}
+		s.wantLogin("url", "mqtt://b.example")
+	}
+
+	plenty := debug.SetMemoryLimit(-1)
+	defer debug.SetMemoryLimit(plenty)
+	local, err := s.ReadFile()
+	s.must(err)
+	debug.SetMemoryLimit(1 << 20)
+	if err := s.Reload(local); !conf.LacksMemory(err) {
+		t.Errorf("the reload gave %v", err)
+	}
+	want(true, "large")
+
+	debug.SetMemoryLimit(150 << 20)
+	s.start(nil)
+	s.wantNotice(Faulty)
+	want(false, "")
+	s.edit()
+	want(false, "")
+	if same, err := s.Check(s.replacing()); err != nil || same.Same {
+		t.Errorf("the running config cannot take the place of the one that waits: %v", err)
+	}
+
+	debug.SetMemoryLimit(plenty)
+	s.edit()
+	want(true, "large")
 }

@@ -19,7 +19,7 @@ const (
 	Accepted   = "accepted"
 	RolledBack = "rolled_back"
 	Discarded  = "discarded"
-	Faulty     = "fault" // the local file cannot be used, and the last good config runs
+	Faulty     = "fault" // a config cannot be used, and another runs in its place
 	Mended     = "mended"
 )
 
@@ -47,6 +47,8 @@ type Store struct {
 	notices []Notice
 	tried   tried
 	working map[string]workingUplink // nil until it is needed
+
+	postponed error // why the accepted remote config does not run, if it is still kept
 }
 
 // Open takes the state directory of the file at path, and chooses a config. If
@@ -79,7 +81,7 @@ func Open(path string, dying error, log *slog.Logger) (*Store, error) {
 	if s.fault == nil {
 		copies.add(s.local, s.stored.Accepted)
 	}
-	s.choose()
+	s.take(s.choiceFor(s.local))
 	if dying != nil {
 		s.goBack(&copies, dying)
 	}
@@ -204,41 +206,6 @@ func (s *Store) migrate() {
 	s.stored.Logins = changedLogins(s.local, c)
 }
 
-// choose sets the running config, and gives up what can no longer run.
-func (s *Store) choose() {
-	if s.stored.OnTrial {
-		s.stored.OnTrial = false
-		s.notify(RolledBack, errCutShort.Error())
-	}
-	s.settleTried()
-	name := s.name.or(s.local)
-	s.name = s.name.after(s.local, name)
-	s.running = s.chooseNamed(name)
-	if name != s.local.Name {
-		text := fmt.Sprintf("warning: the gateway keeps the name `%s`; give `gateway.name` another to change it", name)
-		s.running.Warnings = append(s.running.Warnings, conf.Problem{File: s.local.Path, Text: text})
-	}
-}
-
-func (s *Store) chooseNamed(name string) *Config {
-	if s.stored.Accepted != nil {
-		c, err := s.stored.acceptedUnder(s.local, s.running, name)
-		if err == nil {
-			return c
-		}
-		s.notify(Discarded, err.Error())
-		s.stored.Accepted = nil
-		s.stored.Earlier = nil
-	}
-	c, err := s.stored.renewed(s.local, s.running, name)
-	if err != nil {
-		s.notify(Discarded,
-			"the credentials that came from the cloud do not fit the local file, and are not in use: "+err.Error())
-		return s.local
-	}
-	return c
-}
-
 // record puts the choice on disk. The copy goes first, since it holds the name that the first format kept in the other.
 func (s *Store) record(copies good) {
 	changed := len(s.notices) > 0 || s.stored.Format != storedFormat
@@ -281,7 +248,10 @@ func (s *Store) TakeNotices() []Notice {
 func (s *Store) Running() *Config { return s.running }
 
 // IsRemote reports whether Running came from the cloud.
-func (s *Store) IsRemote() bool { return s.stored.Accepted != nil }
+func (s *Store) IsRemote() bool { return s.stored.Accepted != nil && s.postponed == nil }
+
+// Postponed returns the lack of memory that keeps the remote config from running, or nil. Each start and reload tries it again.
+func (s *Store) Postponed() error { return s.postponed }
 
 // Fault returns why the local file is not in use, or nil if it is.
 func (s *Store) Fault() error { return s.fault }
@@ -307,10 +277,14 @@ func (s *Store) ReadFile() (*Config, error) {
 // IsEdit reports whether a local config differs in any setting from the one in use.
 func (s *Store) IsEdit(local *Config) bool { return local.written != s.local.written }
 
-// Reload chooses again, with a local config that ReadFile returned. It ends a trial.
+// Reload chooses again, with a local config that ReadFile returned. It ends a trial. After an error nothing has changed.
 func (s *Store) Reload(local *Config) error {
 	if absolute(local.StateDir) != absolute(s.local.StateDir) {
 		return errors.New("`state_dir` cannot change in a reload; restart the gateway")
+	}
+	chosen := s.choiceFor(local)
+	if err := s.checkMemory(chosen); err != nil {
+		return err
 	}
 	if s.fault != nil {
 		s.fault = nil
@@ -319,7 +293,7 @@ func (s *Store) Reload(local *Config) error {
 	s.local = local
 	copies := loadGood(local.StateDir, local.Path)
 	copies.add(local, s.stored.Accepted)
-	s.choose()
+	s.take(chosen)
 	s.record(copies)
 	return nil
 }

@@ -30,8 +30,13 @@ func (s stored) tag() string {
 	return s.Accepted.Tag
 }
 
-// Tag is that of the accepted remote config, if it came with one.
-func (s *Store) Tag() string { return s.stored.tag() }
+// Tag is that of the accepted remote config, if it runs and came with one.
+func (s *Store) Tag() string {
+	if !s.IsRemote() {
+		return ""
+	}
+	return s.stored.tag()
+}
 
 // Tried says what became of the last change that came with a tag.
 func (s *Store) Tried() command.TriedConfig { return s.tried.TriedConfig }
@@ -125,14 +130,14 @@ func (s *Store) noteAccepted(c *Candidate) {
 
 // noteGivenUp says why the accepted config is about to be given up.
 func (s *Store) noteGivenUp(reason error) {
-	if s.Tag() != "" && s.Tag() == s.tried.Tag {
+	if tag := s.stored.tag(); tag != "" && tag == s.tried.Tag {
 		s.endTried(RolledBack, reason.Error())
 	}
 }
 
-// settleTried ends a trial whose verdict was not noted. It may have been accepted just before a power cut.
-func (s *Store) settleTried() {
-	if s.tried.State == OnTrial && s.Tag() == s.tried.Leaves {
+// endUnjudgedTrial ends a trial whose verdict was not noted. It may have been accepted just before a power cut.
+func (s *Store) endUnjudgedTrial() {
+	if s.tried.State == OnTrial && s.stored.tag() == s.tried.Leaves {
 		s.endTried(Accepted, "")
 	}
 	s.NoteRollback(errCutShort)

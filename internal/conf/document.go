@@ -31,6 +31,7 @@ type Problem struct {
 	File         string
 	Line, Column int
 	Text         string
+	NoMemory     bool // it is no mistake: the process is short of memory, which may pass
 }
 
 func (p Problem) String() string {
@@ -280,7 +281,7 @@ func (d *Document) Warnings() Problems { return sorted(d.warnings) }
 func (d *Document) Names(r Reference) bool { return d.references[r] }
 
 func (d *Document) fail(line, column int, text string) {
-	d.record(Problem{d.name, line, column, text})
+	d.record(Problem{File: d.name, Line: line, Column: column, Text: text})
 }
 
 func (d *Document) failAt(v *value, text string) { d.fail(int(v.Line), int(v.Column), text) }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -88,9 +89,17 @@ func (n Node) Reserve(bytes int64) bool {
 func (n Node) refuse() {
 	if m := &n.doc.memory; !m.refused {
 		m.refused = true
-		n.doc.errors[n.problem("this is "+tooLarge(m.free))] = true
+		p := n.problem("this is " + tooLarge(m.free))
+		p.NoMemory = true
+		n.doc.errors[p] = true
 		n.doc.errorCount++
 	}
+}
+
+// LacksMemory reports whether err is that of a document which was refused for lack of memory.
+func LacksMemory(err error) bool {
+	problems, _ := errors.AsType[Problems](err)
+	return slices.ContainsFunc(problems, func(p Problem) bool { return p.NoMemory })
 }
 
 // checkMemory refuses the document if the process is nearly full, whatever was reserved. It

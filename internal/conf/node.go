@@ -64,7 +64,7 @@ func (n Node) problem(text string) Problem {
 		return Problem{File: n.doc.name, Text: text}
 	}
 	file, line := n.doc.locate(int(n.at.Line))
-	return Problem{file, line, int(n.at.Column), text}
+	return Problem{File: file, Line: line, Column: int(n.at.Column), Text: text}
 }
 
 // Errorf records a mistake at n. The same one is listed only once.
