@@ -22,8 +22,9 @@ const (
 // is the latest. It keeps that event until all have it, and repeats it for any that misses it.
 type lastWords struct {
 	words     map[state.Key]*lastWord
-	owing     bool                      // some word is owed
-	newcomers []string                  // uplinks that have yet to be told of the standing alarms
+	owing     bool     // some word is owed
+	newcomers []string // uplinks that have yet to be told of the standing alarms
+	removed   []removedUplink
 	standing  func() []*message.Message // nil until the rules have started
 }
 
@@ -157,7 +158,8 @@ func withValue(m *message.Message, name string, v message.Value) *message.Messag
 // reviewAlarms forgets the words that every uplink has. It sends those that are owed
 // to each uplink that has caught up, since one that is away could lose them again.
 func (b *Buffer) reviewAlarms(when occasion) {
-	b.alarms.owing = false
+	b.recordRemoved()
+	b.alarms.owing = len(b.alarms.removed) > 0
 	var repeats []*message.Message
 	for key, w := range b.alarms.words {
 		w.owed = slices.DeleteFunc(w.owed, func(name string) bool { return b.cursors[name] == nil })
@@ -209,6 +211,7 @@ func (b *Buffer) KnowAlarms(standing func() []*message.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.alarms.standing = standing
+	b.recordRemoved()
 	b.greetNewcomers()
 }
 
@@ -223,7 +226,7 @@ func (b *Buffer) greetNewcomers() {
 	})
 	for _, m := range b.alarms.standing() {
 		if key, _ := wordKey(m); b.alarms.words[key] == nil {
-			b.alarms.words[key] = &lastWord{event: *m, lane: message.Alarm, first: b.seq, last: b.seq}
+			b.addWord(key, m)
 		}
 	}
 	for key, w := range b.alarms.words {
@@ -233,8 +236,16 @@ func (b *Buffer) greetNewcomers() {
 			}
 		}
 	}
+	for _, name := range b.alarms.newcomers {
+		b.oweRecorded(name, coming)
+	}
 	b.alarms.newcomers = nil
 	b.touch(true)
+}
+
+// addWord makes an event that has not been buffered the last word on its alarm.
+func (b *Buffer) addWord(key state.Key, event *message.Message) {
+	b.alarms.words[key] = &lastWord{event: *event, lane: message.Alarm, first: b.seq, last: b.seq}
 }
 
 // withLastWord returns a message that is being replayed and, if it is an old

@@ -284,3 +284,48 @@ func TestANewUplinkHearsOfEachStandingAlarmOnce(t *testing.T) {
 	s.knowAlarms()
 	s.wantAlarms("renamed", "created")
 }
+
+func TestAnUplinkThatIsPutBackHearsOfAnAlarmThatClearedMeanwhile(t *testing.T) {
+	for name, remove := range map[string]func(s *site){
+		"in a reload": func(s *site) {
+			s.configure("other")
+			s.alarm("cleared")
+		},
+		"while stopped, with its rule": func(s *site) {
+			s.uplinks = []string{"other"}
+			s.restart()
+			s.alarm("cleared")
+			s.knowAlarms()
+		},
+		"before it has delivered the event": func(s *site) {
+			s.alarm("cleared")
+			s.configure("other")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSite(t, "cloud", "other")
+				s.knowAlarms()
+				s.alarm("created")
+				s.saveState()
+				s.wantAlarms("cloud", "created")
+				s.wantAlarms("other", "created")
+				remove(s)
+				s.saveState()
+				s.wantAlarms("other", "cleared")
+				s.restart()
+				s.knowAlarms()
+
+				s.configure("cloud", "other", "new")
+				s.wantAlarms("cloud", "cleared")
+				s.wantAlarms("other", "")
+				s.wantAlarms("new", "")
+				s.restart()
+				s.knowAlarms()
+				s.configure("other")
+				s.configure("cloud", "other")
+				s.wantAlarms("cloud", "")
+			})
+		})
+	}
+}

@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"slices"
+	"time"
 
 	"tidegate/internal/message"
 )
@@ -35,6 +36,7 @@ func (b *Buffer) Configure(settings Settings, uplinks []string) {
 		b.releaseAcknowledged(b.lanes[name])
 	}
 	b.sendReports(true)
+	b.recordRemoved()
 	b.greetNewcomers()
 	b.touch(true)
 }
@@ -53,6 +55,7 @@ func (b *Buffer) retire(c *Cursor, inherited bool) {
 		}
 	}
 	b.gone[c.name] = accounted
+	b.alarms.removed = append(b.alarms.removed, removedUplink{Cursor: c, until: time.Now().Add(reviewPeriod)})
 }
 
 // Cursor returns the cursor of a configured uplink.
