@@ -60,6 +60,7 @@ type compiledNode struct {
 	methods   []string           // of the requests that it answers
 	formulas  []*formula.Formula // all that it evaluates
 	results   []string           // the names of the values that it is known to make
+	makesAny  bool               // it may make others too
 	// leadsToAction is set if a later node is one that restricted messages skip.
 	leadsToAction bool
 

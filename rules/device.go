@@ -51,6 +51,9 @@ type DeviceState struct {
 
 	attributes
 	made *latest.Values // what rules have buffered for it
+	// added has the values whose names the config does not show, by name. See Message.NoteAdded.
+	added        map[string]addedValue
+	addedCheckAt int64
 }
 
 // Name is the device's name.

@@ -36,6 +36,9 @@ func (e *Engine) noteMade(d *DeviceState, m *message.Message) {
 	if d.made.Put(m, e.receivedAt(m), p.wanted) && e.host.PointsChanged != nil {
 		e.host.PointsChanged()
 	}
+	if d.added != nil && e.now.Mono >= d.addedCheckAt {
+		e.withdrawAbandoned(d, p.wanted)
+	}
 }
 
 // newValues takes the names of a device's first message for its declared ones, if the config bounds them.
@@ -46,35 +49,13 @@ func (e *Engine) newValues(d *DeviceState, first *message.Message) *latest.Value
 	return latest.New(first.Schema, e.budget)
 }
 
-// withdrawResults makes the values bad that only the retired nodes made, since nothing would ever replace them.
-func (e *Engine) withdrawResults(retired map[string]*Node, p *Program) {
-	ended := map[string]bool{}
-	for _, node := range retired {
-		for _, name := range node.results {
-			ended[name] = true
-		}
-	}
-	for _, node := range p.nodes {
-		for _, name := range node.results {
-			delete(ended, name)
-		}
-	}
-	for name := range ended {
-		gone := message.Field{Name: name, Value: message.BadValue("its rule has been removed")}
-		for _, d := range e.devices {
-			if d.made.Get(name).Value.Good() {
-				d.made.Put(message.NewEvent(message.Telemetry, d.name, message.Normal, gone), e.now.Mono, nil)
-			}
-		}
-	}
-}
-
 func (e *Engine) forgetValues(d *DeviceState) {
 	e.made.Delete(d.name)
 	d.polled.Clear()
 	d.made.Clear()
 	d.polled = nil
 	d.made = nil
+	d.added = nil
 	d.polledAt = 0
 }
 

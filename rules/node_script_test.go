@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/internal/latest"
 	"tidegate/internal/message"
 )
 
@@ -68,4 +69,42 @@ main:
 		}
 		seen[m.Device]++
 	}
+}
+
+func TestAValueThatAScriptNoLongerMakesIsWithdrawn(t *testing.T) {
+	const (
+		kept    = `{script: {timeout: 1s, transform: "msg.kept = 1; if (msg.n == 1) msg.once = 2; return {msg: msg};"}},`
+		removed = `{script: {timeout: 1s, transform: "msg.a = 3; return {msg: msg};"}},`
+		edited  = `{script: {timeout: 1s, transform: "msg.b = 4; return {msg: msg};"}},`
+	)
+	compile := func(nodes string) *Program { return mustCompile(t, "main: ["+nodes+"]", polled("a")) }
+	l := newLife(compile(removed + kept))
+	defer l.Close()
+	want := func(want string) {
+		t.Helper()
+		made, _ := l.Made("a")
+		var got []string
+		for _, name := range []string{"n", "kept", "once", "a", "b"} {
+			switch v := made.Get(name).Value; {
+			case v.Good():
+				got = append(got, name)
+			case v.Kind() == message.Bad && v != latest.Withdrawn:
+				got = append(got, name+" (bad)")
+			}
+		}
+		expect(t, strings.Join(got, ", "), want)
+	}
+	l.read("a", 1, 0)
+	want("n, kept, once, a")
+	l.reload(compile(edited + kept))
+	l.read("a", 2, 0)
+	want("n, kept, once, a (bad), b")
+	l.reload(compile(kept))
+	want("n, kept, once, a (bad)")
+	l.pass(24 * time.Hour)
+	l.read("a", 2, 0)
+	want("n, kept, once, a (bad)")
+	l.pass(2 * time.Hour)
+	l.read("a", 2, 0)
+	want("n, kept")
 }

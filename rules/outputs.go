@@ -16,6 +16,7 @@ type outputs struct {
 func (c *compiler) noteOutputs() {
 	c.outputs.made = map[string]bool{}
 	for _, b := range c.builders {
+		b.makesAny = b.MakesAnyValue
 		c.outputs.anyValue = c.outputs.anyValue || b.MakesAnyValue
 		for _, u := range b.uses {
 			if u.makes {

@@ -40,10 +40,12 @@ func (w *worker) swap(p *Program) {
 		leaving[node.identity] = node
 	}
 	r := &running{Program: p, instances: make([]*Node, len(p.nodes))}
+	newMayMakeAny := false
 	for i, n := range p.nodes {
 		r.instances[i] = leaving[n.identity]
 		if r.instances[i] == nil {
 			r.instances[i] = &Node{worker: w}
+			newMayMakeAny = newMayMakeAny || n.makesAny
 		}
 		delete(leaving, n.identity)
 	}
@@ -72,7 +74,7 @@ func (w *worker) swap(p *Program) {
 	}
 	w.stopCoroutines()
 	w.placeDevices(r)
-	w.withdrawResults(leaving, p)
+	w.withdrawResults(leaving, p, newMayMakeAny)
 	w.forgetOrphans()
 	w.restoreAttributes()
 	for _, node := range r.instances {

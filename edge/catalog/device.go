@@ -44,7 +44,7 @@ type Point struct {
 	Computed bool // rules made it, and the device has no point of its name
 }
 
-// Points lists the declared points, then the others that the device has sent, and then those that rules have made.
+// Points lists the declared points, then the others that the device has sent, and then those that rules make.
 // A Kind is that which the config implies, or else that of the point's values. It is empty until one of the two tells.
 func (d Device) Points() []Point {
 	var points []Point
@@ -54,7 +54,7 @@ func (d Device) Points() []Point {
 		has[seen.Name] = true
 	}
 	for _, seen := range d.AfterRules().All {
-		if !has[seen.Name] {
+		if !has[seen.Name] && seen.Value != latest.Withdrawn {
 			p := drivers.Point{Name: seen.Name, Kind: drivers.KindOf(seen.Kind)}
 			points = append(points, Point{Point: p, Computed: true})
 		}

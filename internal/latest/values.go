@@ -180,6 +180,24 @@ func (l *Values) learnKind(slot int, v message.Value) bool {
 	return true
 }
 
+// Withdrawn is the value of a point that nothing makes any more.
+var Withdrawn = message.BadValue("no rule makes it any more")
+
+// Withdraw gives a point the value Withdrawn, and reports whether it had another. Its next good value counts as its first.
+func (l *Values) Withdraw(name string, at int64) bool {
+	if v := l.Get(name).Value; v.Kind() == message.Absent || v == Withdrawn {
+		return false
+	}
+	l.Put(message.NewEvent(message.Telemetry, "", message.Normal, message.Field{Name: name, Value: Withdrawn}), at, nil)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slot, ok := l.slot(name); ok && l.kinds[slot] != message.Absent {
+		l.kinds[slot] = message.Absent
+		l.untyped++
+	}
+	return true
+}
+
 // Clear forgets every value, and gives their room back to the budget.
 func (l *Values) Clear() {
 	if l == nil {

@@ -81,6 +81,7 @@ func (n *collectSettings) add(node *rules.Node, c *collection, msg *rules.Messag
 
 func (n *collectSettings) release(node *rules.Node, c *collection, early bool) {
 	msg := c.kept
+	before := msg.Schema
 	switch n.Keep {
 	case "count":
 		now := node.Now()
@@ -94,6 +95,7 @@ func (n *collectSettings) release(node *rules.Node, c *collection, early bool) {
 		_ = list.UnmarshalJSON(fmt.Appendf(nil, "[%s]", c.list[1:]))
 		fill(msg, msg.Schema.Type, []message.Field{{Name: script.WholeBody, Value: list}})
 	}
+	msg.NoteAdded(before)
 	c.hold.Release(msg)
 	*c = collection{}
 	msg.Early = msg.Early || early

@@ -175,7 +175,9 @@ func (n *httpNode) answered(node *rules.Node, msg *rules.Message, a *link.Answer
 		fields := fieldsOf(v)
 		err = checkFields(fields)
 		if err == nil {
+			before := msg.Schema
 			fill(msg, msg.Schema.Type, fields)
+			msg.NoteAdded(before)
 		}
 	}
 	if err != nil {

@@ -72,10 +72,12 @@ func applyResults(node *rules.Node, msg *rules.Message, results []script.Message
 	}
 	for i, c := range copies {
 		applyResult(c, results[i])
+		c.NoteAdded(msg.Schema)
 		c.Continue(rules.Passed)
 	}
 	before := *msg.Message
 	applyResult(msg, results[last])
+	msg.NoteAdded(before.Schema)
 	if state.learn(&before, msg.Message) {
 		rules.Kept[conversions](node, msg.DeviceState()).set(state.converts)
 	}

@@ -51,6 +51,7 @@ type Announcer struct {
 	began    time.Time
 	retained map[string]owner // by topic: all that the broker may hold. It is stored.
 	declared map[owner]int64  // when each point was last seen in the config, on the monotonic clock
+	computed map[owner]bool   // the points that rules made when they were last announced
 }
 
 // owner is the point, or the device, that a topic belongs to.
@@ -62,8 +63,14 @@ type owner struct {
 
 // New returns nil if site is nil and nothing is left from a time when it was not.
 func New(site *Site, env uplink.Env) *Announcer {
-	a := &Announcer{site: site, env: env, began: time.Now(), retained: map[string]owner{}, declared: map[owner]int64{}}
-	a.running = make(chan struct{}, 1)
+	a := &Announcer{
+		site:     site,
+		env:      env,
+		running:  make(chan struct{}, 1),
+		began:    time.Now(),
+		declared: map[owner]int64{},
+		computed: map[owner]bool{},
+	}
 	if err := env.State.Load(document, &a.retained); err != nil {
 		env.Log.Error("cannot read which entities Home Assistant has", "error", err)
 	}

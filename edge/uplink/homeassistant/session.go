@@ -60,7 +60,13 @@ func (s *session) announce() {
 				controls[commandTopic] = control{device: d.Name, point: p.Name, kind: p.Kind}
 			}
 			s.shown[d.Name] = append(s.shown[d.Name], p)
-			s.retained[topic] = owner{Device: d.Name, Point: p.Name, Undeclared: !declared}
+			o := owner{Device: d.Name, Point: p.Name, Undeclared: !declared}
+			s.retained[topic] = o
+			if p.Computed {
+				s.computed[o] = true
+			} else {
+				delete(s.computed, o)
+			}
 			s.retained[s.site.stateTopic(d.Name)] = owner{Device: d.Name}
 			wanted[topic] = true
 			wanted[s.site.stateTopic(d.Name)] = true
@@ -107,6 +113,9 @@ func (s *session) mayReturn(o owner) bool {
 	if o.Point != "" && !s.env.Only.TakesPoint(o.Point) {
 		return false
 	}
+	if _, found := s.env.Catalog.Device(o.Device); found && s.computed[o] {
+		return false // the rules have withdrawn it
+	}
 	for _, e := range s.env.Catalog.Entries() {
 		if e.Name == o.Device || strings.HasPrefix(o.Device, e.Name+"/") {
 			untyped := slices.ContainsFunc(e.Points, func(p drivers.Point) bool { return p.Name == o.Point })
@@ -131,6 +140,7 @@ func (s *session) remove(topics []string) {
 		select {
 		case err := <-answers[i]:
 			if err == nil {
+				delete(s.computed, s.retained[topic])
 				delete(s.retained, topic)
 			}
 		case <-s.conn.Done():
