@@ -66,6 +66,7 @@ type Feed struct {
 	status     Status
 	busySince  time.Time                // when the poll in progress began
 	overranAt  time.Time                // when polls were last skipped
+	overran    int64                    // how many were then
 	attributes map[string]message.Value // as last sent
 	rejects    rejectSummary
 	sleep      sleepWatch

@@ -68,8 +68,11 @@ func (f *Feed) setBusy(since time.Time, overruns int64, period time.Duration) {
 		return
 	}
 	f.status.Overruns += overruns
-	if !f.overranAt.IsZero() && since.Sub(f.overranAt) < max(10*time.Minute, 20*period) {
-		f.status.RepeatedOverruns += overruns
+	// A slow poll counts only as far as the one before it was as slow, and if that skips a twentieth of the polls between them.
+	repeated := min(overruns, f.overran)
+	if since.Sub(f.overranAt) < 20*time.Duration(repeated)*period {
+		f.status.RepeatedOverruns += repeated
 	}
+	f.overran = overruns
 	f.overranAt = since
 }

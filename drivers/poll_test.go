@@ -98,3 +98,22 @@ func TestOneFreezeIsNoRepeatedOverrun(t *testing.T) {
 		})
 	}
 }
+
+func TestAFreezeAfterAHiccupCountsOnlyAsTheHiccupDid(t *testing.T) {
+	for hiccupAt, want := range map[int]int64{5: 0, 35: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			feed, _ := poll(t, func(n int) error {
+				switch n {
+				case hiccupAt:
+					time.Sleep(2 * time.Second)
+				case 40:
+					time.Sleep(10 * time.Second)
+				}
+				return nil
+			})
+			if got := feed.Status().RepeatedOverruns; got != want {
+				t.Errorf("a hiccup at poll %d gave %d repeated overruns, want %d", hiccupAt, got, want)
+			}
+		})
+	}
+}
