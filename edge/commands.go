@@ -12,6 +12,8 @@ import (
 // openCommands readies the command path for writes, which the rules may make as soon as they are open.
 func (g *Gateway) openCommands() {
 	g.audits.Send = func(a command.Audit) { g.emit([]*message.Message{a.Event()}) }
+	g.audits.Store = g.records
+	g.audits.Recover()
 	g.commands.Audit = g.audits.Add
 	g.commands.ServeDevices(g.devices)
 	g.commands.Reports = g.reports

@@ -18,6 +18,7 @@ func (g *Gateway) serviceEnv(key string) service.Env {
 	return service.Env{
 		Log:       g.log.With("service", key),
 		State:     g.state.Sub("services").Sub(key),
+		Records:   g.records,
 		Catalog:   &g.catalog,
 		Commands:  g.commands,
 		Caller:    command.Caller{Name: "service:" + key},

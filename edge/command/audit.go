@@ -21,8 +21,9 @@ type Audit struct {
 	// Repeats, if set, is how many like audits this one stands for, itself the last of them.
 	Repeats int64 `json:",omitempty"`
 
-	internal bool // it is of a write from inside the gateway, which may go on all day
-	running  bool // a rule has put a number in a variable, as it may at every reading
+	internal  bool // it is of a write from inside the gateway, which may go on all day
+	running   bool // a rule has put a number in a variable, as it may at every reading
+	estimated bool // Repeats is what the card held at a power cut
 }
 
 func newAudit(call *Call, method Method, response Response) Audit {
@@ -40,7 +41,6 @@ func newAudit(call *Call, method Method, response Response) Audit {
 // Event is the audit as it is sent upstream. What a caller sent is cut to a
 // size that every broker takes.
 func (a Audit) Event() *message.Message {
-	short := func(text string) string { return fmt.Sprintf("%.500s", secret.Hide(text)) }
 	var id message.Value
 	_ = json.Unmarshal(a.ID, &id)
 	fields := []message.Field{
@@ -49,10 +49,7 @@ func (a Audit) Event() *message.Message {
 		message.TextField("method", short(a.Method)),
 	}
 	if a.Point != "" {
-		value := a.Value
-		if text := auditedText(value); short(text) != text {
-			value = message.TextValue(short(text))
-		}
+		value := auditedValue(a.Value)
 		fields = append(fields, message.TextField("point", short(a.Point)), message.Field{Name: "value", Value: value})
 	}
 	if a.Params != "" {
@@ -60,6 +57,9 @@ func (a Audit) Event() *message.Message {
 	}
 	if a.Repeats > 0 {
 		fields = append(fields, message.IntField("repeats", a.Repeats))
+	}
+	if a.estimated {
+		fields = append(fields, message.Field{Name: "estimated", Value: message.BoolValue(true)})
 	}
 	lane := message.High
 	if a.Error != nil {
@@ -77,10 +77,17 @@ func (a Audit) Event() *message.Message {
 	return m
 }
 
-// auditedText includes a number, since a PIN is one.
-func auditedText(v message.Value) string {
+// short hides secrets, and cuts a text to what an audit holds of it.
+func short(text string) string { return fmt.Sprintf("%.500s", secret.Hide(text)) }
+
+// auditedValue is short for a value. A number too may be a secret, as a PIN is.
+func auditedValue(v message.Value) message.Value {
+	text := v.Text()
 	if v.IsNumber() {
-		return v.String()
+		text = v.String()
 	}
-	return v.Text()
+	if shown := short(text); shown != text {
+		return message.TextValue(shown)
+	}
+	return v
 }

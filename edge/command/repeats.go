@@ -3,6 +3,8 @@ package command
 import (
 	"sync"
 	"time"
+
+	"tidegate/internal/state"
 )
 
 // A summary covers a minute at first, and each one that follows twice as long, up to an hour.
@@ -14,13 +16,51 @@ const (
 // Repeats sums up audits that say the same again, as those of a renewed write do.
 // The first of a row is passed on at once, and so is any that differs from the one before.
 type Repeats struct {
-	Send func(Audit)
+	Send  func(Audit)
+	Store *state.Store // keeps the counts through a crash; it may be nil
 
 	mu   sync.Mutex
 	rows map[writtenPoint]*row
 }
 
 type writtenPoint struct{ device, point string }
+
+const repeatsOwner = "audit.repeats"
+
+func (at writtenPoint) key() state.Key {
+	return state.Key{Owner: repeatsOwner, Device: at.device, Name: at.point}
+}
+
+// unsentCount is the record of a summary that has yet to be sent. Its key has the device and the point.
+type unsentCount Audit
+
+func (a *unsentCount) Fields(c *state.Codec) {
+	var failure Error
+	if a.Error != nil {
+		failure = *a.Error
+	}
+	c.Stamp(&a.Stamp)
+	c.Text(&a.Caller)
+	c.Value(&a.Value)
+	c.Int64(&a.Repeats)
+	c.Text((*string)(&failure.Code))
+	c.Text(&failure.Message)
+	if c.Reading() && failure.Code != "" {
+		a.Error = &failure
+	}
+	a.estimated = c.Behind()
+}
+
+// Recover sends the counts that a crash has left. Call it before Add.
+func (r *Repeats) Recover() {
+	for _, key := range r.Store.Keys(repeatsOwner) {
+		count := unsentCount{Method: "write", WriteParams: WriteParams{Device: key.Device, Point: key.Name}}
+		if r.Store.Load(key, &count) {
+			r.Send(Audit(count))
+		}
+		r.Store.Put(key, nil)
+	}
+}
 
 // row is like audits of one point.
 type row struct {
@@ -37,6 +77,8 @@ func (r *Repeats) Add(a Audit) {
 	if current := r.rows[at]; current != nil && a.internal && saysTheSame(current.last, a) {
 		a.Repeats = current.last.Repeats + 1
 		current.last = a
+		a.Value = auditedValue(a.Value) // no secret goes to the card
+		r.Store.Note(at.key(), (*unsentCount)(&a))
 		return
 	}
 	r.end(at)
@@ -81,8 +123,7 @@ func (r *Repeats) summarise(at writtenPoint, due *row) {
 	case r.rows[at] != due:
 		return
 	case due.last.Repeats > 0:
-		r.Send(due.last)
-		due.last.Repeats = 0
+		r.sendCount(at, due)
 	case due.period == longestSummary:
 		delete(r.rows, at)
 		return
@@ -99,8 +140,14 @@ func (r *Repeats) end(at writtenPoint) {
 	ended.timer.Stop()
 	delete(r.rows, at)
 	if ended.last.Repeats > 0 {
-		r.Send(ended.last)
+		r.sendCount(at, ended)
 	}
+}
+
+func (r *Repeats) sendCount(at writtenPoint, counted *row) {
+	r.Send(counted.last)
+	r.Store.Note(at.key(), nil)
+	counted.last.Repeats = 0
 }
 
 // Flush passes on what has been counted. Nothing is sent after it until the next Add.

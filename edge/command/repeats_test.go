@@ -3,11 +3,13 @@ package command
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 func ruleWrite(value int64, refusal *Error) Audit {
@@ -61,5 +63,31 @@ func TestAnAuditThatDiffersGoesAtOnceAndInOrder(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestACountThatWasNotSentOutlastsTheProcess(t *testing.T) {
+	store := state.NewStore()
+	recovered := func(store *state.Store) (events string) {
+		next := Repeats{Store: store, Send: func(a Audit) { events += string(a.Event().AppendJSON(nil)) }}
+		next.Recover()
+		return events
+	}
+	r := Repeats{Store: store, Send: func(Audit) {}}
+	for range 4 {
+		r.Add(ruleWrite(50, Errorf(DeviceError, "no reply")))
+	}
+	const count = `"caller":"rule:main.1","method":"write","point":"limit","value":50,"repeats":3,`
+	const result = `"result":"device_error","message":"no reply"`
+	crashed := store.AfterCrash()
+	if got := recovered(crashed); !strings.Contains(got, count+result) || !strings.Contains(got, `"device":"inverter"`) {
+		t.Errorf("after a crash: %s", got)
+	}
+	if got := recovered(store.AfterPowerCut()); !strings.Contains(got, count+`"estimated":true,`+result) {
+		t.Errorf("after a power cut: %s", got)
+	}
+	r.Flush()
+	if got := recovered(store) + recovered(crashed); got != "" {
+		t.Errorf("a count that has been sent comes again: %s", got)
 	}
 }

@@ -77,7 +77,8 @@ type Service struct {
 // Env is what the gateway lends to a service.
 type Env struct {
 	Log     *slog.Logger
-	State   state.Dir // the service's own, which may not exist yet
+	State   state.Dir    // the service's own, which may not exist yet
+	Records *state.Store // for what changes often, and must outlast a crash
 	Catalog *catalog.Catalog
 	// Commands is the one command path, with its limits and audit. Caller is who the service is to it, and has no permissions.
 	Commands *command.Service

@@ -15,6 +15,7 @@ import (
 	"tidegate/edge/service"
 	"tidegate/internal/link"
 	"tidegate/internal/message"
+	"tidegate/internal/state"
 )
 
 const (
@@ -27,6 +28,7 @@ const (
 var (
 	errCancelled  = errors.New("it was cancelled")
 	errStopped    = errors.New("the gateway stopped, or the history's settings changed")
+	errCrashed    = errors.New("the gateway crashed, or lost power")
 	errUplinkGone = errors.New("the uplink was removed")
 )
 
@@ -48,6 +50,17 @@ type Resend struct {
 	Error   string `json:"error,omitempty"` // why it ended early
 }
 
+// resendKey names the record of the resend that is under way, by which the next start knows that a crash has ended it.
+var resendKey = state.Key{Owner: "history.resend"}
+
+// Fields implements state.Record.
+func (r *Resend) Fields(c *state.Codec) {
+	c.Text(&r.Uplink)
+	c.Int64(&r.Since)
+	c.Int64(&r.Until)
+	c.Int64(&r.Count)
+}
+
 // resender sends one range at a time to an uplink again.
 type resender struct {
 	env     service.Env
@@ -61,7 +74,12 @@ type resender struct {
 }
 
 func newResender(env service.Env, history store.Reader) *resender {
-	return &resender{env: env, history: history, queries: make(chan store.Query, 1)}
+	r := &resender{env: env, history: history, queries: make(chan store.Query, 1)}
+	if unfinished := new(Resend); env.Records.Load(resendKey, unfinished) {
+		r.latest = unfinished
+		r.finish(0, errCrashed)
+	}
+	return r
 }
 
 func (r *resender) progress() *Resend {
@@ -127,6 +145,7 @@ func (r *resender) begin(q store.Query) (any, error) {
 			r.latest.Uplink)
 	}
 	r.latest = &Resend{Uplink: q.Uplink, Since: q.From, Until: q.To, Running: true}
+	r.env.Records.PutDurably(resendKey, r.latest)
 	r.cancelled = false
 	r.queries <- q
 	return *r.latest, nil
@@ -189,6 +208,7 @@ func (r *resender) deliver(ctx context.Context, uplink string, portion []*messag
 	taken := r.env.EmitAgain(portion)
 	r.mu.Lock()
 	r.latest.Count += int64(len(taken))
+	r.env.Records.Put(resendKey, r.latest)
 	r.mu.Unlock()
 	if len(taken) == 0 {
 		return nil
@@ -227,11 +247,12 @@ func (r *resender) finish(damaged int, err error) {
 		fields = append(fields, message.TextField("error", end.Error))
 		r.env.Log.Warn("sending history again ended early", "uplink", end.Uplink, "count", end.Count, "reason", err)
 	}
-	if !errors.Is(err, errUplinkGone) {
+	if _, exists := r.env.Buffer().Backlog[end.Uplink]; exists {
 		event := message.NewEvent("history_resent", "", message.Normal, fields...)
 		event.Uplinks = []string{end.Uplink}
 		r.env.Emit([]*message.Message{event})
 	}
+	r.env.Records.PutDurably(resendKey, nil)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latest = end
