@@ -264,7 +264,6 @@ func (s *session) exchange() error {
 	if err := s.publisher.refresh(s.ctx); err != nil {
 		return unavailable(err)
 	}
-	defer s.commands.close()
 	// No command may go ahead of the welcome. The queue group keeps one from reaching two sessions.
 	s.sending.Lock()
 	subscription, err := s.hub.fleet.nc.QueueSubscribe(
@@ -273,7 +272,7 @@ func (s *session) exchange() error {
 		func(m *nats.Msg) { s.commands.take(m, s.send) },
 	)
 	if err == nil {
-		defer func() { _ = subscription.Drain() }()
+		defer s.endCommands(subscription)
 		err = s.stream.Send(&pb.ConnectResponse{
 			ClockMs: s.hub.clock(time.Now()),
 			Body: &pb.ConnectResponse_Welcome{Welcome: &pb.Welcome{
@@ -291,6 +290,19 @@ func (s *session) exchange() error {
 		}
 	}
 	return err
+}
+
+// endCommands answers the commands that are pending, and those that NATS has yet to bring.
+func (s *session) endCommands(subscription *nats.Subscription) {
+	s.commands.close()
+	// Drain gives up on a NATS that has stalled, and the requests that were held up there would get no answer.
+	for stalled := true; stalled; {
+		ctx, cancel := context.WithTimeout(s.hub.lastWrites, natsTimeout)
+		err := s.hub.fleet.nc.FlushWithContext(ctx)
+		cancel()
+		stalled = errors.Is(err, context.DeadlineExceeded) && s.hub.healthy()
+	}
+	_ = subscription.Drain()
 }
 
 func (s *session) receive() (*pb.ConnectRequest, error) {

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -47,6 +48,9 @@ func (c *commanded) write(t *testing.T, value int) func() *command.Error {
 	lab.Must(t, c.app.PublishRequest("tidegate.lab.rpc", inbox.Subject, request))
 	return func() *command.Error {
 		m, err := inbox.NextMsg(lab.Patience)
+		if errors.Is(err, nats.ErrNoResponders) { // a stall can cost the gateway its connection
+			return command.Errorf(command.Busy, "the gateway is not connected")
+		}
 		lab.Must(t, err)
 		var response command.Response
 		lab.Must(t, json.Unmarshal(m.Data, &response))
@@ -98,6 +102,14 @@ func TestACommandDoesNotOutliveAStall(t *testing.T) {
 		h, link := hubBehindRelay(t, ca, server)
 		c := newCommanded(t, ca, h, server.Connect())
 		c.outwait(t, link.Stall())
+	})
+	scene("between NATS and the hub, in which the gateway disconnects", func(t *testing.T, ca *lab.Authority, server *lab.Hub) {
+		h, link := hubBehindRelay(t, ca, server)
+		c := newCommanded(t, ca, h, server.Connect())
+		resume := link.Stall()
+		c.link.Cut(true)
+		c.link.Cut(false)
+		c.outwait(t, resume)
 	})
 	scene("between the hub and the gateway", func(t *testing.T, ca *lab.Authority, h *lab.Hub) {
 		c := newCommanded(t, ca, h, h.Connect())
