@@ -100,7 +100,7 @@ func (g *Gateway) shares(c *config.Config, held []string) (shares []selection.Up
 			running := g.uplinks.named(u.Name)
 			return running != nil && running.delivery.CatchingUp()
 		}
-		shares = append(shares, selection.Uplink{Name: u.Name, Settings: u.Share, CatchingUp: catchingUp})
+		shares = append(shares, selection.Uplink{Name: u.Name, Settings: u.Share, Marks: c.Rules.Marks(), CatchingUp: catchingUp})
 	}
 	for _, former := range g.selector.Uplinks() {
 		if c.Uplink(former.Name) == nil && slices.Contains(held, former.Name) {

@@ -51,7 +51,7 @@ type Traits struct {
 	NeedsEveryReading bool
 	// MakesAnyValue says that it may add values whose names are not known.
 	MakesAnyValue bool
-	// Marks are values that it may add under names of its own choosing, such as a flag beside its result.
+	// Marks are values that it adds beside a result that needs care, such as `partial`. See Site.Marks.
 	Marks []string
 	// Derivations say how it makes its values. If they are nil, all that it Makes is taken to come from all that it Needs.
 	Derivations []Derivation

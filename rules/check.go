@@ -23,6 +23,7 @@ func (c *compiler) check() {
 		return
 	}
 	markActions(order)
+	c.site.Marks = marksByValue(order)
 	a := c.analyse(order)
 	a.checkChains()
 	a.checkNames(order)

@@ -56,3 +56,32 @@ func (p *Program) checkOutput(at conf.Node, devices []Device, point string) {
 	}
 	at.Unknown("point", point, known)
 }
+
+// Marks returns Site.Marks, which must not be changed.
+func (p *Program) Marks() map[string][]string { return p.site.Marks }
+
+// marksByValue gives each value the marks of the node that makes it, and those
+// of the values that it is made from. order has each node before those that it leads to.
+func marksByValue(order []*Builder) map[string][]string {
+	marks := map[string][]string{}
+	add := func(value string, more []string) {
+		for _, mark := range more {
+			if !slices.Contains(marks[value], mark) {
+				marks[value] = append(marks[value], mark)
+			}
+		}
+	}
+	for _, b := range order {
+		for _, result := range b.results {
+			if !slices.Contains(b.Marks, result) {
+				add(result, b.Marks)
+			}
+		}
+		for _, made := range b.Derivations {
+			for _, from := range made.From {
+				add(made.Name, marks[from])
+			}
+		}
+	}
+	return marks
+}

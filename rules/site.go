@@ -20,6 +20,9 @@ type Site struct {
 	BufferSync time.Duration
 	// ShortestRenewal is the least `renew` of any write, or 0. Compile sets it.
 	ShortestRenewal time.Duration
+	// Marks has the Traits.Marks that may come with each value that the rules make. A node
+	// that lets a value through must not remove those. Compile sets it.
+	Marks map[string][]string
 }
 
 // Device is what rules need to know of a device.

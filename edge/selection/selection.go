@@ -29,6 +29,8 @@ const (
 type Uplink struct {
 	Name string
 	Settings
+	// Marks are those of rules.Site. They go wherever their values do.
+	Marks map[string][]string
 	// CatchingUp reports whether it is connected and working through a backlog.
 	CatchingUp func() bool
 }
@@ -268,9 +270,14 @@ func (sh *share) cutOf(schema *message.Schema) cut {
 		return c
 	}
 	var c cut
-	var names []string
+	var names, marks []string
+	for _, name := range schema.Names {
+		if sh.Marks[name] != nil && sh.Only.TakesPoint(name) {
+			marks = append(marks, sh.Marks[name]...)
+		}
+	}
 	for slot, name := range schema.Names {
-		if sh.Only.TakesPoint(name) {
+		if sh.Only.TakesPoint(name) || slices.Contains(marks, name) {
 			c.slots = append(c.slots, slot)
 			names = append(names, name)
 		}

@@ -90,6 +90,16 @@ func TestAnUplinkTakesOnlyItsDevicesPointsAndTypes(t *testing.T) {
 	}
 }
 
+func TestAValueKeepsItsMarks(t *testing.T) {
+	s := newSite(t, Settings{})
+	marks := map[string][]string{"kw_mean": {"partial"}, "volts_mean": {"partial"}}
+	s.Configure([]Uplink{{Name: "sim", Settings: Settings{Only: Only{Points: []string{"kw*"}}}, Marks: marks}}, func() {})
+	partial := message.Field{Name: "partial", Value: message.BoolValue(true)}
+	s.send("telemetry", "meter", message.IntField("kw_mean", 1), message.IntField("volts_mean", 230), partial)
+	s.send("telemetry", "meter", message.IntField("volts_mean", 231), partial)
+	s.want(t, "sim", "telemetry meter kw_mean=1 partial=true")
+}
+
 func TestThinningPassesStatesAtOnceAndKeepsBackNoLastValue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, Settings{Thin: time.Minute})

@@ -101,12 +101,20 @@ func newDeadband(b *rules.Builder, at conf.Node, s deadbandSettings) rules.Step 
 	return n
 }
 
-func (n *deadband) bands(schema *message.Schema) []*band {
+// markBand is that of a mark, which stays in any message that passes. Without it, the marked value would look sound.
+var markBand = &band{}
+
+// bands returns nil for the slots that are not watched.
+func (n *deadband) bands(node *rules.Node, schema *message.Schema) []*band {
+	marks := marksOf(node, schema.Names, func(string) bool { return true })
 	bands := make([]*band, len(schema.Names))
 	for slot, name := range schema.Names {
 		bands[slot] = n.all
 		if n.points != nil {
 			bands[slot] = n.points[name]
+		}
+		if marks[name] && bands[slot] != nil {
+			bands[slot] = markBand
 		}
 	}
 	return bands
@@ -126,7 +134,7 @@ func (n *deadband) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 }
 
 func (n *deadband) thin(node *rules.Node, msg *rules.Message, s *watched) rules.Outcome {
-	bands := rules.PerSchema(msg, func() []*band { return n.bands(msg.Schema) })
+	bands := rules.PerSchema(msg, func() []*band { return n.bands(node, msg.Schema) })
 	last := s.of(msg)
 	now := msg.ReceivedAt
 	scratch := rules.PerNode[watchList](node)
@@ -151,7 +159,7 @@ func (n *deadband) thin(node *rules.Node, msg *rules.Message, s *watched) rules.
 	for _, slot := range quiet {
 		if n.whole {
 			s.put(slot, msg.Values[slot], now)
-		} else {
+		} else if bands[slot] != markBand {
 			msg.Put(slot, message.Value{})
 		}
 	}

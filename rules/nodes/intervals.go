@@ -42,7 +42,9 @@ func buildIntervals(b *rules.Builder, at conf.Node) rules.Step {
 	n := &intervalsNode{counterNode: newCounterNode(b, at, s.deltaSettings), every: s.Every, maxGap: s.MaxGap, soFar: s.SoFar}
 	n.key = "intervals: " + n.As
 	b.Claim = "intervals `" + n.As + "`"
-	b.Marks = append(b.Marks, n.As+"_quality", n.As+"_from", n.As+"_repeat")
+	b.Makes(at.Get("as"), n.As+"_quality")
+	b.Makes(at.Get("as"), n.As+"_from")
+	b.Marks = append(b.Marks, n.As+"_repeat")
 	if s.SoFar != "" {
 		b.Makes(at.Get("so_far"), s.SoFar)
 	}

@@ -9,8 +9,11 @@ import (
 	"tidegate/rules"
 )
 
-// reshape renames and removes values. It returns a value's new name, or "" to remove it.
-type reshape func(name string) string
+// reshape renames and removes values.
+type reshape struct {
+	newName    func(name string) string // "" removes the value
+	keepsMarks bool                     // of the values that stay
+}
 
 func buildRename(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "old names and their new ones")
@@ -31,12 +34,12 @@ func buildRename(b *rules.Builder, at conf.Node) rules.Step {
 			b.Derivations = append(b.Derivations, rules.Derivation{Name: name, From: []string{e.Name}, How: e.Name})
 		}
 	}
-	return reshape(func(name string) string {
+	return reshape{newName: func(name string) string {
 		if renamed, ok := names[name]; ok {
 			return renamed
 		}
 		return name
-	})
+	}}
 }
 
 func buildRemove(b *rules.Builder, at conf.Node) rules.Step { return buildSelection(b, at, false) }
@@ -50,12 +53,12 @@ func buildSelection(b *rules.Builder, at conf.Node, keep bool) rules.Step {
 		listed[name] = true
 	}
 	b.Describe("%s", strings.Join(names, ", "))
-	return reshape(func(name string) string {
+	return reshape{keepsMarks: keep, newName: func(name string) string {
 		if listed[name] != keep {
 			return ""
 		}
 		return name
-	})
+	}}
 }
 
 type reshaping struct {
@@ -64,12 +67,16 @@ type reshaping struct {
 	err    error
 }
 
-func (r reshape) plan(from *message.Schema) (p reshaping) {
+func (r reshape) plan(node *rules.Node, from *message.Schema) (p reshaping) {
+	marks := marksOf(node, from.Names, func(name string) bool { return r.keepsMarks && r.newName(name) != "" })
 	var names []string
 	p.slots = []int{}
 	taken := map[string]bool{}
 	for slot, old := range from.Names {
-		name := r(old)
+		name := r.newName(old)
+		if marks[old] {
+			name = old
+		}
 		if name == "" {
 			continue
 		}
@@ -88,7 +95,7 @@ func (r reshape) plan(from *message.Schema) (p reshaping) {
 }
 
 func (r reshape) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
-	p := rules.PerSchema(msg, func() reshaping { return r.plan(msg.Schema) })
+	p := rules.PerSchema(msg, func() reshaping { return r.plan(node, msg.Schema) })
 	if p.err != nil {
 		return failedToConvert(node, msg, p.err)
 	}

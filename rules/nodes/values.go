@@ -36,6 +36,18 @@ func isEmpty(msg *rules.Message) bool {
 	return !slices.ContainsFunc(msg.Values, func(v message.Value) bool { return !isAbsent(v) })
 }
 
+// marksOf returns the marks that may come with the chosen ones among some values.
+func marksOf(node *rules.Node, names []string, chosen func(name string) bool) map[string]bool {
+	byValue := node.Site().Marks
+	marks := map[string]bool{}
+	for _, name := range names {
+		for _, mark := range byValue[name] {
+			marks[mark] = marks[mark] || chosen(name)
+		}
+	}
+	return marks
+}
+
 // lacksValue reports whether an expression has failed because the message does not have a value that it needs.
 func lacksValue(err error) bool {
 	_, ok := errors.AsType[formula.MissingError](err)
