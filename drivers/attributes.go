@@ -62,8 +62,13 @@ func (f *Feed) split(m *message.Message, attributes []string) (parts []*message.
 		changed.Values = values
 		parts = append(parts, &changed)
 	}
-	if slices.ContainsFunc(reading.Values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+	if AnyPresent(reading.Values) {
 		parts = append(parts, &reading)
 	}
 	return parts
+}
+
+// AnyPresent reports whether a reading has anything to say: a value that is not Absent.
+func AnyPresent(values []message.Value) bool {
+	return slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent })
 }

@@ -9,6 +9,7 @@ package drivers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"tidegate/internal/conf"
@@ -120,3 +121,11 @@ var (
 	ErrRefused        = errors.New("the device refused") // it was sent and had no effect
 	ErrOutcomeUnknown = errors.New("outcome unknown")    // it was sent and not confirmed
 )
+
+// InvalidValue gives the reason why a value does not fit its point as an ErrInvalidValue. It passes nil on.
+func InvalidValue(why error) error {
+	if why == nil || errors.Is(why, ErrInvalidValue) {
+		return why
+	}
+	return fmt.Errorf("%w: %w", ErrInvalidValue, why)
+}

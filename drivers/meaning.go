@@ -15,9 +15,14 @@ type NeutralKeys struct{ Device, Point []string }
 
 // commonNeutral holds for every driver. Declaration.Neutral adds a driver's own.
 var commonNeutral = NeutralKeys{
-	Device: strings.Fields(`timeout retries echo username password client_id version keepalive tls
-		offline_after availability max_devices retained command report`),
-	Point: strings.Fields(`unit writable min max shared permissive poll send no_value valid rising reset_after max_rate debounce`),
+	Device: []string{
+		"timeout", "retries", "echo", "username", "password", "client_id", "version", "keepalive", "tls",
+		"offline_after", "availability", "max_devices", "retained", "command", "report",
+	},
+	Point: []string{
+		"unit", "writable", "min", "max", "shared", "permissive", "poll", "send",
+		"no_value", "valid", "rising", "reset_after", "max_rate", "debounce",
+	},
 }
 
 // Meaning returns a short digest of the settings that say where a point is read and how it

@@ -1,11 +1,11 @@
 package drivers
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 )
 
@@ -91,9 +91,20 @@ func (p *Point) Admit(v message.Value) error {
 	if p.ReadsAs == nil {
 		return nil
 	}
-	// With `round`, the nearest value that fits may lie past a bound.
-	if _, held, err := p.ReadsAs(v); err == nil && held.IsNumber() && p.exceeded(held) != "" {
-		return fmt.Errorf("%w: %v rounds to %v, which is %s", ErrInvalidValue, v, held, p.exceeded(held))
+	if _, held, err := p.ReadsAs(v); err == nil {
+		return p.AdmitHeld(v, held)
+	}
+	return nil
+}
+
+// AdmitHeld returns an error if the number that goes on the wire for v lies past a limit, as it may with `round`.
+// It is for a driver that learns a point's type only when it writes.
+func (p *Point) AdmitHeld(v, held message.Value) error {
+	if !held.IsNumber() {
+		return nil
+	}
+	if bound := p.exceeded(held); bound != "" {
+		return fmt.Errorf("%w: %v rounds to %v, which is %s", ErrInvalidValue, v, held, bound)
 	}
 	return nil
 }
@@ -101,20 +112,12 @@ func (p *Point) Admit(v message.Value) error {
 // exceeded describes the bound that a number lies past, or is empty.
 func (p *Point) exceeded(v message.Value) string {
 	switch {
-	case p.Min.Good() && compare(v, p.Min) < 0:
+	case p.Min.Good() && exact.Compare(v, p.Min) < 0:
 		return fmt.Sprintf("below the minimum of %v", p.Min)
-	case p.Max.Good() && compare(v, p.Max) > 0:
+	case p.Max.Good() && exact.Compare(v, p.Max) > 0:
 		return fmt.Sprintf("above the maximum of %v", p.Max)
 	}
 	return ""
-}
-
-// compare orders two numbers exactly. Their nearest floats settle it unless they are equal.
-func compare(a, b message.Value) int {
-	if order := cmp.Compare(a.Float(), b.Float()); order != 0 || a == b {
-		return order
-	}
-	return a.Rat().Cmp(b.Rat())
 }
 
 // Try returns what p would read after a write of v, or why that write would be refused. It touches no device.

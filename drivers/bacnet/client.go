@@ -90,27 +90,30 @@ func (c *client) exchange(ctx context.Context, to *route, r request) error {
 	defer c.progress()
 	p := to.peer
 	if p.trunk != nil && !to.isProbe && ctx.Value(forWrite{}) == nil {
-		if err := c.wait(ctx, p.trunk.queue); err != nil {
+		if err := p.trunk.queue.TakeWithProgress(ctx, c.progress); err != nil {
 			return err
 		}
-		defer p.trunk.queue.give()
+		defer p.trunk.queue.Release()
 	}
-	if err := c.wait(ctx, p.turn); err != nil {
+	if err := p.turn.TakeWithProgress(ctx, c.progress); err != nil {
 		return err
 	}
-	defer p.turn.give()
+	defer p.turn.Release()
 	answered := false
 	if p.trunk != nil {
 		trunkTurn := p.trunk.turn
 		if to.isProbe {
 			trunkTurn = p.trunk.probes
 		}
-		if err := c.wait(ctx, trunkTurn); err != nil {
+		if err := trunkTurn.TakeWithProgress(ctx, c.progress); err != nil {
 			return err
 		}
-		defer trunkTurn.give()
-		p.trunk.begin(to.isProbe)
-		defer func() { p.trunk.end(to.isProbe, answered) }()
+		defer trunkTurn.Release()
+		defer func() { p.trunk.use.Count(answered) }()
+		if !to.isProbe {
+			p.trunk.use.Begin()
+			defer p.trunk.use.End()
+		}
 	}
 	if _, err := c.station.sender(); err != nil {
 		return err
@@ -125,25 +128,6 @@ func (c *client) exchange(ctx context.Context, to *route, r request) error {
 		p.giveUp(t.id)
 	}
 	return err
-}
-
-// wait takes a turn. On a crowded network that can take minutes, which is no sign that the poll is stuck.
-func (c *client) wait(ctx context.Context, t turn) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	default:
-	}
-	taken := make(chan error)
-	go func() { taken <- t.take(ctx) }() // one wait keeps its place in the queue
-	for {
-		select {
-		case err := <-taken:
-			return err
-		case <-time.After(time.Second):
-			c.progress()
-		}
-	}
 }
 
 // transaction is one request, and what has come of its answer.

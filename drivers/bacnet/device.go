@@ -5,7 +5,6 @@ package bacnet
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +23,7 @@ type device struct {
 	release func()
 	wake    chan struct{} // tells the keeper of subscriptions that there may be work
 
-	refreshing turn
+	refreshing drivers.Turn
 
 	// mu keeps a value that was read from being reported after a newer one.
 	mu      sync.Mutex
@@ -52,12 +51,12 @@ func (p *pointState) current() message.Value {
 // routedDevice is a device whose settings name a network behind a router.
 type routedDevice struct{ *device }
 
-func (d routedDevice) BusUse() (use drivers.BusUse) {
+func (d routedDevice) BusUse() drivers.BusUse {
+	name := fmt.Sprintf("%s network %d", d.URL.Host, d.Network)
 	if t := d.finder.trunk.Load(); t != nil {
-		use = t.used()
+		return t.use.Use(name)
 	}
-	use.Name = fmt.Sprintf("%s network %d", d.URL.Host, d.Network)
-	return use
+	return drivers.BusUse{Name: name}
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
@@ -67,9 +66,9 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	d := &device{
 		spec:       s,
 		feed:       feed,
-		finder:     &finder{client: c, instance: s.Device, turn: newTurn()},
+		finder:     &finder{client: c, instance: s.Device, turn: drivers.NewTurn()},
 		release:    release,
-		refreshing: newTurn(),
+		refreshing: drivers.NewTurn(),
 		wake:       make(chan struct{}, 1),
 		states:     make([]pointState, len(s.fields)),
 	}
@@ -130,10 +129,10 @@ func (d *device) readInto(ctx context.Context, s *selection, values []message.Va
 // Between polls it reports only news. A rule whose write is hidden by a stronger priority
 // would otherwise answer the reading that follows each write with another write, without end.
 func (d *device) refresh(ctx context.Context, s *selection) (*route, error) {
-	if err := d.finder.wait(ctx, d.refreshing); err != nil {
+	if err := d.refreshing.TakeWithProgress(ctx, d.finder.progress); err != nil {
 		return nil, err
 	}
-	defer d.refreshing.give()
+	defer d.refreshing.Release()
 	values := make([]message.Value, len(d.fields))
 	_, began := d.changedSince(0, nil)
 	to, err := d.readInto(ctx, s, values)
@@ -206,7 +205,7 @@ func (d *device) noteWrite(object wire.Object) {
 
 // report sends a reading, unless it is empty. The caller holds d.mu.
 func (d *device) report(values []message.Value) {
-	if slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+	if drivers.AnyPresent(values) {
 		d.feed.Report(d.feed.Message(d.schema, values), d.attributes)
 	} else {
 		d.feed.Heard()

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/internal/hint"
 	"tidegate/internal/message"
@@ -30,9 +31,9 @@ type finder struct {
 	current  atomic.Pointer[route]
 	trunk    atomic.Pointer[trunk] // the last that was used, if any
 
-	turn        turn    // it guards the rest
-	sighted     address // where a search last found the device
-	isAtURL     bool    // it has answered at its `url` itself, so it is not behind a router there
+	turn        drivers.Turn // it guards the rest
+	sighted     address      // where a search last found the device
+	isAtURL     bool         // it has answered at its `url` itself, so it is not behind a router there
 	tried       bool
 	nextSearch  time.Time
 	searchPause time.Duration
@@ -44,10 +45,10 @@ func (f *finder) route(ctx context.Context) (*route, error) {
 	if found := f.current.Load(); found != nil {
 		return found, nil
 	}
-	if err := f.wait(ctx, f.turn); err != nil {
+	if err := f.turn.TakeWithProgress(ctx, f.progress); err != nil {
 		return nil, err
 	}
-	defer f.turn.give()
+	defer f.turn.Release()
 	if found := f.current.Load(); found != nil {
 		return found, nil
 	}
@@ -92,7 +93,7 @@ func (f *finder) find(ctx context.Context) (*route, error) {
 		}
 		atKnown = err
 	}
-	at, err = f.searchAtTimes(ctx)
+	at, err = f.searchIfDue(ctx)
 	if errors.Is(err, errNobody) && atKnown != nil {
 		return nil, atKnown
 	} else if err != nil {
@@ -123,7 +124,7 @@ func (a *access) givenAddress(ctx context.Context) (address, error) {
 	return address{ip: ip, Remote: wire.Remote{Network: a.Network, MAC: string(a.MAC)}}, nil
 }
 
-func (f *finder) searchAtTimes(ctx context.Context) (address, error) {
+func (f *finder) searchIfDue(ctx context.Context) (address, error) {
 	if f.instance == wire.AnyInstance || f.MAC != "" {
 		return address{}, hint.New("`url` is a broadcast address", "give `device`, and no `mac`, to have the device found there")
 	}

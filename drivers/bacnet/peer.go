@@ -3,38 +3,18 @@
 package bacnet
 
 import (
-	"context"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
-	"sync"
-	"time"
 
 	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
 )
 
-// turn lets one request through at a time, in the order that they come.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-// take waits for the turn.
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) give() { <-t }
-
 // peer is an address that requests go to, one at a time.
 type peer struct {
-	turn  turn   // it guards lastID and unanswered
-	trunk *trunk // nil unless the peer is behind a router
+	turn  drivers.Turn // it guards lastID and unanswered
+	trunk *trunk       // nil unless the peer is behind a router
 
 	lastID     byte
 	unanswered []byte // the latest ids whose replies may still come, oldest first
@@ -79,44 +59,11 @@ func (p *peer) offer(r reply) {
 
 // trunk is a network behind a router. That is usually MS/TP, which is slow, and whose routers have little room for requests.
 type trunk struct {
-	turn   turn
-	queue  turn // taken before turn by all but writes, which so wait for one request and not for one of each device
-	probes turn // for devices that have fallen silent, so that the others do not wait for their timeouts
+	turn   drivers.Turn
+	queue  drivers.Turn // taken before turn by all but writes, which so wait for one request and not for one of each device
+	probes drivers.Turn // for devices that have fallen silent, so that the others do not wait for their timeouts
 
-	mu        sync.Mutex
-	use       drivers.BusUse
-	busySince time.Time
-}
-
-func (t *trunk) begin(isProbe bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !isProbe {
-		t.busySince = time.Now()
-	}
-}
-
-func (t *trunk) end(isProbe, answered bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.use.Requests++
-	if !answered {
-		t.use.Failures++
-	}
-	if !isProbe {
-		t.use.Busy += time.Since(t.busySince)
-		t.busySince = time.Time{}
-	}
-}
-
-func (t *trunk) used() drivers.BusUse {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	use := t.use
-	if !t.busySince.IsZero() {
-		use.Busy += time.Since(t.busySince)
-	}
-	return use
+	use drivers.BusMeter // probes take none of its time
 }
 
 func (s *station) peerAt(at address) *peer {
@@ -126,12 +73,12 @@ func (s *station) peerAt(at address) *peer {
 		return p
 	}
 	// With a fixed port, a reply to the program's last run must not find its id in use again.
-	p := &peer{turn: newTurn(), lastID: byte(rand.Uint32())}
+	p := &peer{turn: drivers.NewTurn(), lastID: byte(rand.Uint32())}
 	s.peers[at] = p
 	if at.Network != 0 {
 		at.MAC = ""
 		if s.trunks[at] == nil {
-			s.trunks[at] = &trunk{turn: newTurn(), queue: newTurn(), probes: newTurn()}
+			s.trunks[at] = &trunk{turn: drivers.NewTurn(), queue: drivers.NewTurn(), probes: drivers.NewTurn()}
 		}
 		p.trunk = s.trunks[at]
 	}

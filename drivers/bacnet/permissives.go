@@ -42,8 +42,8 @@ func checkPermissives(devices []drivers.Declared) {
 
 // isSameDevice goes by what the settings of both tell.
 func (s *spec) isSameDevice(other *spec) bool {
-	port, _ := portOf(s.URL)
-	otherPort, _ := portOf(other.URL)
+	port, _ := drivers.PortOf(s.URL, wire.Port)
+	otherPort, _ := drivers.PortOf(other.URL, wire.Port)
 	sameURL := s.URL.Hostname() == other.URL.Hostname() && port == otherPort
 	if s.Device == wire.AnyInstance || other.Device == wire.AnyInstance {
 		return sameURL && s.Network == other.Network && s.MAC == other.MAC

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/bacnet/wire"
 	"tidegate/internal/hint"
 	"tidegate/internal/link"
@@ -95,13 +96,13 @@ var errNobody = errors.New("no device answered Who-Is")
 // whoIs lists the devices with an instance from low to high. It finds at least one, or fails.
 func (c *client) whoIs(ctx context.Context, low, high uint32, wait time.Duration) ([]sighting, error) {
 	s := &search{low: low, high: high, network: c.Network, sighted: make(chan struct{}), results: make(chan uint16, 1)}
-	targets, err := c.aim(ctx, s)
+	targets, err := c.whoIsTargets(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	var deaf error
+	var listenErr error
 	if !s.bbmd.IsValid() {
-		deaf = c.station.hearBroadcasts(targets)
+		listenErr = c.station.hearBroadcasts(targets)
 	}
 	err = c.station.during(s, func() error {
 		for range c.Retries + 1 {
@@ -118,14 +119,14 @@ func (c *client) whoIs(ctx context.Context, low, high uint32, wait time.Duration
 	if low == high {
 		err = fmt.Errorf("%w for device %d", err, low)
 	}
-	if deaf != nil {
-		return nil, fmt.Errorf("%w, and broadcasts cannot be heard: %w", err, deaf)
+	if listenErr != nil {
+		return nil, fmt.Errorf("%w, and broadcasts cannot be heard: %w", err, listenErr)
 	}
 	return nil, hint.With(err, "check the instance; a device on another subnet needs its own address, or a BBMD's")
 }
 
-// aim returns the addresses that a search's Who-Is goes to.
-func (c *client) aim(ctx context.Context, s *search) (targets []netip.AddrPort, err error) {
+// whoIsTargets returns the addresses that a search's Who-Is goes to.
+func (c *client) whoIsTargets(ctx context.Context, s *search) (targets []netip.AddrPort, err error) {
 	if c.BBMD.Host != "" {
 		s.bbmd, err = resolve(ctx, c.BBMD)
 		return []netip.AddrPort{s.bbmd}, err
@@ -267,7 +268,7 @@ func isBroadcast(ip netip.Addr) bool {
 
 // resolve takes a URL that checkURL has passed.
 func resolve(ctx context.Context, url link.URL) (netip.AddrPort, error) {
-	port, _ := portOf(url)
+	port, _ := drivers.PortOf(url, wire.Port)
 	if ip, err := netip.ParseAddr(url.Hostname()); err == nil {
 		return netip.AddrPortFrom(ip, port), nil
 	}

@@ -77,17 +77,11 @@ func (m mac) String() string {
 	return fmt.Sprintf("0x%X", string(m))
 }
 
-func portOf(url link.URL) (uint16, error) {
-	port, err := strconv.ParseUint(cmp.Or(url.Port(), strconv.Itoa(wire.Port)), 10, 16)
-	return uint16(port), err
-}
-
 func checkURL(key string, url link.URL) error {
 	if url.Host == "" {
 		return nil
 	}
-	port, err := portOf(url)
-	if url.Scheme != "udp" || err != nil || port == 0 || strings.Trim(url.Path, "/")+url.RawQuery != "" {
+	if _, ok := drivers.PortOf(url, wire.Port); !ok || url.Scheme != "udp" {
 		return fmt.Errorf("`%s` must be udp://host or udp://host:port", key)
 	}
 	if ip, err := netip.ParseAddr(url.Hostname()); err == nil && (!ip.Is4() || ip.IsUnspecified() || ip.IsMulticast()) {
@@ -154,7 +148,7 @@ func checkPorts(devices []drivers.Declared) {
 	}
 	for _, d := range devices {
 		s := d.Spec.(*spec)
-		port, _ := portOf(s.URL)
+		port, _ := drivers.PortOf(s.URL, wire.Port)
 		if other := takenBy[port]; other != "" && port != 0 && s.LocalPort != port && s.MAC == "" && s.BBMD.Host == "" {
 			d.Settings.Errorf("`%s` has `local_port: %d`, where devices announce themselves; give this device the same",
 				other, port)
@@ -172,7 +166,7 @@ func needs(of drivers.Spec) drivers.Needs {
 		brief.Timeout = min(s.Timeout, 2*time.Second)
 		brief.Retries = 0
 		c := &client{access: &brief, station: own, progress: func() {}, reject: func(error) {}}
-		f := finder{client: c, instance: s.Device, turn: newTurn()}
+		f := finder{client: c, instance: s.Device, turn: drivers.NewTurn()}
 		to, err := f.route(ctx)
 		switch {
 		case s.LocalPort != 0 && (isSilence(err) || errors.Is(err, errNobody)):

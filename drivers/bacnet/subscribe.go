@@ -100,7 +100,7 @@ func (d *device) settledRoute() *route {
 
 // pollBetween polls, unless a poll is running.
 func (d *device) pollBetween(ctx context.Context) {
-	if len(d.refreshing) > 0 {
+	if d.refreshing.IsTaken() {
 		return
 	}
 	if err := d.pollOnce(ctx); err != nil && ctx.Err() == nil {

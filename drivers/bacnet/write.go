@@ -91,10 +91,7 @@ func (f *field) encodeFor(present wire.Result, v message.Value) ([]byte, error) 
 		return nil, fmt.Errorf("%w: %v is not a plain value, and cannot be written", drivers.ErrInvalidValue, f.ref)
 	}
 	encoded, err := f.encode(tag, v)
-	if err != nil && !errors.Is(err, drivers.ErrInvalidValue) {
-		return nil, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
-	}
-	return encoded, err
+	return encoded, drivers.InvalidValue(err)
 }
 
 func (f *field) encode(tag wire.Tag, v message.Value) ([]byte, error) {
@@ -141,9 +138,7 @@ func (f *field) encodeNumber(tag wire.Tag, v message.Value) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	typed := *f.Point
-	typed.ReadsAs = func(message.Value) (_, _ message.Value, _ error) { return held, held, nil }
-	if err := typed.Admit(v); err != nil {
+	if err := f.AdmitHeld(v, held); err != nil {
 		return nil, err
 	}
 	for len(content) > 1 && isPadding(tag, content[0], content[1]) {

@@ -37,7 +37,7 @@ type bus struct {
 	trace   io.Writer
 	stop    context.CancelFunc
 	done    chan struct{}
-	turn    chan struct{} // held for a write
+	turn    drivers.Turn // held for a write
 
 	mu         sync.Mutex // also guards what the devices have received
 	devices    []*device
@@ -49,7 +49,7 @@ type bus struct {
 
 func newBus(name string, n network, trace io.Writer) *bus {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &bus{name: name, network: n, trace: trace, stop: stop, done: make(chan struct{}), turn: make(chan struct{}, 1)}
+	b := &bus{name: name, network: n, trace: trace, stop: stop, done: make(chan struct{}), turn: drivers.NewTurn()}
 	go b.run(ctx)
 	return b
 }

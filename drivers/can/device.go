@@ -178,7 +178,7 @@ func (d *device) news() (*message.Message, error) {
 	for i := range d.samples {
 		d.samples[i].polled = true
 	}
-	if !slices.ContainsFunc(values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+	if !drivers.AnyPresent(values) {
 		return nil, nil
 	}
 	return d.feed.Message(d.schema, values), nil

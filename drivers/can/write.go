@@ -31,16 +31,14 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	slot, _ := d.schema.Slot(point)
 	out, err := d.fields[slot].encode(value)
 	if err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+		return drivers.InvalidValue(err)
 	}
 	d.await(ctx, func(now time.Time) bool { return !d.listens || d.isHeard(now) })
 	b := d.bus
-	select {
-	case b.turn <- struct{}{}:
-		defer func() { <-b.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := b.turn.Take(ctx); err != nil {
+		return err
 	}
+	defer b.turn.Release()
 	if err := b.askState(); err != nil {
 		return err
 	}

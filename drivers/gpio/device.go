@@ -153,9 +153,8 @@ func (d *device) reportChange(c change) {
 	d.reported = slices.Clone(d.reported)
 	d.reported[c.slot] = value
 	m := d.message(d.reported)
-	age := (d.kernel.now() - c.at).Milliseconds()
-	m.Stamp.Unix -= age
-	m.Stamp.Mono -= age
+	age := d.kernel.now() - c.at
+	m.Stamp = m.Stamp.Shifted(-age.Milliseconds())
 	d.feed.Reading(m)
 }
 
@@ -249,7 +248,7 @@ func (d *device) Write(ctx context.Context, name string, value message.Value) er
 	u := &d.users[slot]
 	on, err := register.Bool(value)
 	if err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+		return drivers.InvalidValue(err)
 	}
 	if d.oneShot {
 		if err := u.checkOneShot(ctx, on); err != nil {

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 	"periph.io/x/conn/v3/i2c"
 	"periph.io/x/host/v3/sysfs"
@@ -44,7 +43,7 @@ func openBus(number int) (i2c.BusCloser, error) {
 
 // chip is an address on a bus. The kernel orders single transfers; turn keeps a sequence of them together.
 type chip struct {
-	turn *semaphore.Weighted
+	turn drivers.Turn
 	bus  i2c.BusCloser // nil until opened, and after a failure
 }
 
@@ -71,7 +70,7 @@ type device struct {
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	c, release := drivers.Share(host, chipKey{bus: s.Bus, address: s.Address}, func() *chip {
-		return &chip{turn: semaphore.NewWeighted(1)}
+		return &chip{turn: drivers.NewTurn()}
 	})
 	return &device{spec: s, feed: feed, trace: host.Trace, chip: c, release: release}
 }
@@ -82,10 +81,10 @@ func (d *device) Close() { d.release() }
 
 // use runs f with the bus open and the chip set up.
 func (d *device) use(ctx context.Context, f func() error) (err error) {
-	if err := d.chip.turn.Acquire(ctx, 1); err != nil {
+	if err := d.chip.turn.Take(ctx); err != nil {
 		return err
 	}
-	defer d.chip.turn.Release(1)
+	defer d.chip.turn.Release()
 	if d.chip.bus == nil {
 		d.chip.bus, err = d.open(d.Bus)
 		if err != nil {
@@ -185,7 +184,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	f := &d.fields[slot]
 	data := make([]byte, f.end())
 	if err := f.codec.Encode(data, value); err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+		return drivers.InvalidValue(err)
 	}
 	return d.use(ctx, func() error {
 		if f.codec.Partial() {

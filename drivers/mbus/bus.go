@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,18 +28,16 @@ type bus struct {
 	dial    func(context.Context) (conn, error)
 	trace   io.Writer
 	waiting atomic.Int32
-	turn    chan struct{} // full while a meter is being read; it guards conn and owedUntil
+	turn    drivers.Turn // held while a meter is being read; it guards conn and owedUntil
 
 	conn      conn
 	owedUntil time.Time // until when the answer to a request that was given up may still come
 
-	mu        sync.Mutex
-	use       drivers.BusUse
-	busySince time.Time
+	use drivers.BusMeter
 }
 
 func newBus(at endpoint, trace io.Writer) *bus {
-	return &bus{endpoint: at, dial: at.open, trace: trace, turn: make(chan struct{}, 1), use: drivers.BusUse{Name: at.name}}
+	return &bus{endpoint: at, dial: at.open, trace: trace, turn: drivers.NewTurn()}
 }
 
 func (e endpoint) open(ctx context.Context) (conn, error) {
@@ -58,10 +55,13 @@ func (e unreachable) Unwrap() error { return e.error }
 
 // hold runs work with the bus to itself. It calls progress while it waits, which on a crowded bus can take minutes.
 func (b *bus) hold(ctx context.Context, progress func(), work func() error) error {
-	if err := b.awaitTurn(ctx, progress); err != nil {
+	b.waiting.Add(1)
+	err := b.turn.TakeWithProgress(ctx, progress)
+	b.waiting.Add(-1)
+	if err != nil {
 		return err
 	}
-	defer func() { <-b.turn }()
+	defer b.turn.Release()
 	if b.conn == nil {
 		opened, err := b.dial(ctx)
 		if err != nil {
@@ -69,30 +69,15 @@ func (b *bus) hold(ctx context.Context, progress func(), work func() error) erro
 		}
 		b.conn = opened
 	}
-	b.setBusy(time.Now())
-	err := work()
-	b.setBusy(time.Time{})
+	b.use.Begin()
+	err = work()
+	b.use.End()
 	// Opening afresh drops replies that are still on their way, and revives a hung adapter.
 	// A connection is not kept between polls, since it would die unnoticed.
 	if err != nil || !b.serial && b.waiting.Load() == 0 {
 		b.hangUp()
 	}
 	return err
-}
-
-func (b *bus) awaitTurn(ctx context.Context, progress func()) error {
-	b.waiting.Add(1)
-	defer b.waiting.Add(-1)
-	for {
-		select {
-		case b.turn <- struct{}{}:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
-			progress()
-		}
-	}
 }
 
 func (b *bus) hangUp() {
@@ -103,9 +88,9 @@ func (b *bus) hangUp() {
 }
 
 func (b *bus) Close() {
-	b.turn <- struct{}{}
+	b.turn.TakeToClose()
 	b.hangUp()
-	<-b.turn
+	b.turn.Release()
 }
 
 func (b *bus) send(request []byte) error {
@@ -142,32 +127,4 @@ func (b *bus) show(direction string, data []byte) {
 	if b.trace != nil && len(data) > 0 {
 		drivers.Tracef(b.trace, "%s %s % X", b.name, direction, data)
 	}
-}
-
-func (b *bus) setBusy(since time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.busySince.IsZero() {
-		b.use.Busy += time.Since(b.busySince)
-	}
-	b.busySince = since
-}
-
-func (b *bus) count(answered bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.use.Requests++
-	if !answered {
-		b.use.Failures++
-	}
-}
-
-func (b *bus) used() drivers.BusUse {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	use := b.use
-	if !b.busySince.IsZero() {
-		use.Busy += time.Since(b.busySince)
-	}
-	return use
 }

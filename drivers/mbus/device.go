@@ -35,7 +35,7 @@ func (d *device) Close() { d.release() }
 
 func (d *device) Write(context.Context, string, message.Value) error { return drivers.ErrNotWritable }
 
-func (d *device) BusUse() drivers.BusUse { return d.bus.used() }
+func (d *device) BusUse() drivers.BusUse { return d.bus.use.Use(d.bus.name) }
 
 func (d *device) Run(ctx context.Context) {
 	var before []string

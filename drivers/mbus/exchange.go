@@ -61,7 +61,7 @@ func (m *master) exchange(ctx context.Context, request []byte, wanted accept) er
 	}
 	deadline := time.Now().Add(m.timeout + time.Duration(onWire)*m.bus.line.CharTime())
 	err := m.await(ctx, deadline, wanted)
-	m.bus.count(err == nil)
+	m.bus.use.Count(err == nil)
 	if ctx.Err() != nil && err != nil {
 		m.bus.owedUntil = deadline
 	}

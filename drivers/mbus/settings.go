@@ -7,10 +7,7 @@ package mbus
 import (
 	"cmp"
 	"errors"
-	"net"
-	"net/url"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +16,7 @@ import (
 	"tidegate/drivers/register"
 	"tidegate/drivers/serialport"
 	"tidegate/internal/conf"
+	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
 
@@ -75,15 +73,13 @@ func parseEndpoint(text string, baud int, parity string) (endpoint, error) {
 		e.name = filepath.Clean(path)
 		return e, nil
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "tcp" && u.Scheme != "mbus+tcp" {
+	var u link.URL
+	err := u.UnmarshalText([]byte(text))
+	address, ok := drivers.AddressOf(u, 0)
+	if err != nil || !ok || u.Scheme != "tcp" && u.Scheme != "mbus+tcp" {
 		return e, errURL
 	}
-	port, err := strconv.ParseUint(u.Port(), 10, 16)
-	if err != nil || port == 0 || u.Hostname() == "" || u.User != nil || len(u.RequestURI()) > 1 {
-		return e, errURL
-	}
-	e.name = net.JoinHostPort(strings.ToLower(u.Hostname()), u.Port())
+	e.name = address
 	return e, nil
 }
 

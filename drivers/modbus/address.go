@@ -1,15 +1,14 @@
 package modbus
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"tidegate/drivers"
 	"tidegate/internal/link"
 )
 
@@ -170,14 +169,11 @@ func (u *URL) UnmarshalText(text []byte) error {
 	if err := server.UnmarshalText(text); err != nil {
 		return err
 	}
-	port, err := strconv.ParseUint(cmp.Or(server.Port(), "502"), 10, 16)
-	if err != nil || port == 0 || strings.Trim(server.Path, "/")+server.RawQuery != "" {
+	address, ok := drivers.AddressOf(server, 502)
+	if !ok {
 		return errors.New("expected only a host and a port from 1 to 65535; the unit id has a key of its own")
 	}
-	*u = URL{
-		place:   place{network: network, address: net.JoinHostPort(strings.ToLower(server.Hostname()), strconv.Itoa(int(port)))},
-		framing: framing(f),
-	}
+	*u = URL{place: place{network: network, address: address}, framing: framing(f)}
 	return nil
 }
 

@@ -39,7 +39,7 @@ func readError(err error, s span) error {
 	return hint.With(fmt.Errorf("%v: %w", s, err), advice)
 }
 
-// silence says what to try when nothing came back in time.
+// silenceError says what to try when nothing came back in time.
 func (b *bus) silenceError(c *call) error {
 	l := c.Link
 	advice := "check its power and `unit`"

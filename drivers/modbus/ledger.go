@@ -80,8 +80,7 @@ func (l *ledger) noteDelay(body []byte, delay time.Duration) {
 }
 
 // recordReply strikes off the request that a reply answers, and reports whether there was one.
-// A copy of a mirrored
-// write may be its echo, so it counts only if the caller has confirmed it.
+// A copy of a mirrored write may be its echo, so it counts only if the caller has confirmed it.
 func (l *ledger) recordReply(body []byte, confirmed bool) bool {
 	answered := slices.IndexFunc(l.owed, func(d owedReply) bool { return d.answeredBy(body) })
 	if answered < 0 {

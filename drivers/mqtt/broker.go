@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"tidegate/internal/conf"
@@ -294,54 +293,4 @@ func newRoutes(devices map[string]*device) routes {
 		}
 	}
 	return r
-}
-
-// receipt acknowledges a message once all who hold it have let go.
-type receipt struct {
-	holders atomic.Int32
-	ack     func()
-	queue   *ackQueue
-}
-
-func (r *receipt) hold() (release func()) {
-	r.holders.Add(1)
-	return sync.OnceFunc(func() {
-		if r.holders.Add(-1) == 0 {
-			r.queue.add(r.ack)
-		}
-	})
-}
-
-// ackQueue sends acknowledgements, which may wait for the network, on behalf of the pipeline, which may not.
-type ackQueue struct {
-	ready chan struct{}
-	mu    sync.Mutex
-	due   []func()
-}
-
-func (q *ackQueue) add(ack func()) {
-	q.mu.Lock()
-	q.due = append(q.due, ack)
-	q.mu.Unlock()
-	select {
-	case q.ready <- struct{}{}:
-	default:
-	}
-}
-
-func (q *ackQueue) run(ended <-chan struct{}) {
-	for {
-		select {
-		case <-q.ready:
-		case <-ended:
-			return
-		}
-		q.mu.Lock()
-		due := q.due
-		q.due = nil
-		q.mu.Unlock()
-		for _, ack := range due {
-			ack()
-		}
-	}
 }

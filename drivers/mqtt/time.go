@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -32,9 +33,11 @@ const zoneLayout = "Z07:00"
 var (
 	zoneLayouts = []string{zoneLayout, "Z0700", "Z07"}
 	// Other abbreviations are not read, since one such as CST or IST stands for several zones.
-	utcNames   = strings.NewReplacer("UTC+", "+", "UTC-", "-", "GMT+", "+", "GMT-", "-", "UTC", "Z", "GMT", "Z")
+	utcNames = []struct{ name, meaning string }{
+		{"UTC+", "+"}, {"UTC-", "-"}, {"GMT+", "+"}, {"GMT-", "-"}, {"UTC", "Z"}, {"GMT", "Z"},
+	}
 	isoLayouts = []string{"2006-01-02T15:04:05", "2006-01-02 15:04:05", "20060102T150405"}
-	directives = map[rune]string{
+	directives = [...]string{
 		'Y': "2006",
 		'y': "06",
 		'm': "1",
@@ -58,7 +61,7 @@ func (f *timeFormat) UnmarshalText(text []byte) error {
 	inDirective := false
 	for _, c := range strings.Replace(string(text), "%S.%f", "%S", 1) {
 		switch {
-		case inDirective && directives[c] == "":
+		case inDirective && (int(c) >= len(directives) || directives[c] == ""):
 			return fmt.Errorf("%%%c is not one of %%Y %%y %%m %%b %%B %%d %%a %%H %%I %%p %%M %%S %%z", c)
 		case inDirective:
 			layout.WriteString(directives[c])
@@ -99,7 +102,7 @@ func (s *timeSettings) date(given message.Value, now clock.Stamp) (clock.Stamp, 
 		// Without its boot, this stamp says nothing of how our own clock stands.
 		return clock.Stamp{Unix: at, Mono: now.Mono}, nil
 	}
-	return clock.Stamp{Unix: at, Mono: now.Mono + at - now.Unix, Boot: now.Boot}, nil
+	return now.Shifted(at - now.Unix), nil
 }
 
 func (s *timeSettings) unixMilli(given message.Value, now time.Time) (float64, error) {
@@ -120,8 +123,10 @@ func (s *timeSettings) unixMilli(given message.Value, now time.Time) (float64, e
 }
 
 func (s *timeSettings) parseTime(text string, now time.Time) (time.Time, error) {
-	text = utcNames.Replace(text)
-	layouts := usualLayouts
+	for _, utc := range utcNames {
+		text = strings.ReplaceAll(text, utc.name, utc.meaning)
+	}
+	layouts := usualLayouts()
 	if s.TimeFormat.layout != "" {
 		layouts = withEachZone(s.TimeFormat.layout)
 	}
@@ -144,14 +149,14 @@ func (s *timeSettings) parseTime(text string, now time.Time) (time.Time, error) 
 }
 
 // usualLayouts are those of ISO 8601, with and without a zone.
-var usualLayouts = func() (layouts []string) {
+var usualLayouts = sync.OnceValue(func() (layouts []string) {
 	for _, local := range isoLayouts {
 		layouts = append(layouts, withEachZone(local+zoneLayout)...)
 		layouts = append(layouts, local)
 		layouts = append(layouts, withEachZone(local+" "+zoneLayout)...)
 	}
 	return layouts
-}()
+})
 
 func withEachZone(layout string) (layouts []string) {
 	if !strings.Contains(layout, zoneLayout) {

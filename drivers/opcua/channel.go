@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/gopcua/opcua/uasc"
 
 	"tidegate/drivers"
-	"tidegate/internal/hint"
 )
 
 // Bounds on what a server may send.
@@ -40,7 +38,7 @@ type channel struct {
 
 	life    context.Context // its cause is why the channel ended
 	end     context.CancelCauseFunc
-	turn    chan struct{} // held during a request, since a PLC serves one at a time
+	turn    drivers.Turn // held during a request, since a PLC serves one at a time
 	running sync.WaitGroup
 }
 
@@ -72,7 +70,7 @@ func openChannel(ctx context.Context, a *access, e *ua.EndpointDescription, own 
 		_ = conn.Close()
 		return nil, err
 	}
-	c := &channel{secure: secure, conn: conn, timeout: a.Timeout, trace: trace, turn: make(chan struct{}, 1)}
+	c := &channel{secure: secure, conn: conn, timeout: a.Timeout, trace: trace, turn: drivers.NewTurn()}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.running.Go(func() { c.hangUpAtEnd(faults) })
 	c.tracef("opening a channel to %s with the policy %s", a.URL.Redacted(), policyName(config.SecurityPolicyURI))
@@ -132,8 +130,8 @@ func (c *channel) hangUpAtEnd(faults <-chan error) {
 func (c *channel) close() {
 	c.end(errClosed)
 	c.running.Wait()
-	c.turn <- struct{}{}
-	<-c.turn
+	c.turn.TakeToClose()
+	c.turn.Release()
 }
 
 func (c *channel) tracef(format string, args ...any) {
@@ -167,15 +165,13 @@ func (c *channel) exchange(ctx context.Context, request ua.Request, timeout time
 // call sends a request in its turn. A request that gets no answer ends the channel.
 // If ctx ends first the request runs on, so that other devices keep their connection.
 func call[R ua.Response](ctx context.Context, c *channel, request ua.Request) (none R, _ error) {
-	select {
-	case c.turn <- struct{}{}:
-	case <-ctx.Done():
-		return none, ctx.Err()
+	if err := c.turn.Take(ctx); err != nil {
+		return none, err
 	}
 	var response ua.Response
 	done := make(chan error, 1)
 	go func() {
-		defer func() { <-c.turn }()
+		defer c.turn.Release()
 		var err error
 		response, err = c.exchange(c.life, request, c.timeout)
 		if err != nil && !errors.As(err, new(refusal)) && !isTooLarge(err) {
@@ -203,70 +199,4 @@ func (c *channel) broken(format string, args ...any) error {
 	err := fmt.Errorf("the server breaks the protocol: "+format, args...)
 	c.end(err)
 	return err
-}
-
-// refusal is a server's answer that it has not carried out a request.
-type refusal struct{ status ua.StatusCode }
-
-func (r refusal) Error() string { return "the server answered " + statusName(r.status) }
-func (r refusal) Unwrap() error { return r.status }
-
-// Hint implements hint.Hinter.
-func (r refusal) Hint() string {
-	switch r.status {
-	case ua.StatusBadUserAccessDenied, ua.StatusBadIdentityTokenRejected, ua.StatusBadIdentityTokenInvalid:
-		return "check `username` and `password`, and that user's rights on the server"
-	case ua.StatusBadTooManySessions:
-		return "close another client of the server, or wait for its old sessions to time out"
-	case ua.StatusBadTooManySubscriptions, ua.StatusBadServiceUnsupported:
-		return "try without `subscribe`"
-	}
-	return ""
-}
-
-func explain(err error) error {
-	var fatal *uacp.Error
-	switch {
-	case errors.As(err, &fatal):
-		return fmt.Errorf("%w, and hung up", refusal{ua.StatusCode(fatal.ErrorCode)})
-	case errors.Is(err, io.EOF):
-		return errors.New("the server closed the connection")
-	case errors.Is(err, ua.StatusBadTimeout), errors.Is(err, context.DeadlineExceeded):
-		return errNoAnswer{}
-	}
-	return err
-}
-
-type errNoAnswer struct{}
-
-var _ hint.Hinter = errNoAnswer{}
-
-func (errNoAnswer) Error() string { return "no answer from the server" }
-func (errNoAnswer) Hint() string {
-	return "check that it is running and can be reached, or raise `timeout`"
-}
-
-// isTooLarge reports whether a request may pass if it asks for less.
-func isTooLarge(err error) bool {
-	var status ua.StatusCode
-	_ = errors.As(err, &status)
-	switch status {
-	case ua.StatusBadTooManyOperations, ua.StatusBadRequestTooLarge, ua.StatusBadResponseTooLarge,
-		ua.StatusBadEncodingLimitsExceeded, ua.StatusBadTCPMessageTooLarge:
-		return true
-	}
-	return false
-}
-
-// isGood tests the top two bits, since codes such as GoodClamped are not zero.
-func isGood(status ua.StatusCode) bool { return status>>30 == 0 }
-
-// withoutFlags drops a status's low half, which tells of limits and overflows.
-func withoutFlags(status ua.StatusCode) ua.StatusCode { return status &^ 0xFFFF }
-
-func statusName(status ua.StatusCode) string {
-	if known, ok := ua.StatusCodes[withoutFlags(status)]; ok {
-		return strings.ReplaceAll(strings.TrimPrefix(known.Name, "Status"), "ID", "Id") // as the standard spells it
-	}
-	return fmt.Sprintf("status 0x%08X", uint32(status))
 }

@@ -122,10 +122,6 @@ func (d *device) readPlan(ctx context.Context, p *plan) (values []message.Value,
 	return values, moved, nil
 }
 
-func isGone(status ua.StatusCode) bool {
-	return withoutFlags(status) == ua.StatusBadNodeIDUnknown || withoutFlags(status) == ua.StatusBadNodeIDInvalid
-}
-
 // makePlan finds the nodes. before is the plan that it replaces, or nil.
 func (d *device) makePlan(ctx context.Context, s *session, before *plan) (*plan, error) {
 	p := &plan{session: s, missing: make([]message.Value, len(d.read))}

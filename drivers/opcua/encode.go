@@ -22,10 +22,7 @@ import (
 func (p *point) encode(v message.Value, f form) (*ua.Variant, error) {
 	content, err := p.content(v, f)
 	if err != nil {
-		if errors.Is(err, drivers.ErrInvalidValue) {
-			return nil, err
-		}
-		return nil, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+		return nil, drivers.InvalidValue(err)
 	}
 	return ua.NewVariant(content)
 }
@@ -118,9 +115,7 @@ func (p *point) encodeNumber(v message.Value, number reflect.Value) (any, error)
 	if err != nil {
 		return nil, err
 	}
-	typed := p.Point
-	typed.ReadsAs = func(message.Value) (_, _ message.Value, _ error) { return held, held, nil }
-	if err := typed.Admit(v); err != nil {
+	if err := p.AdmitHeld(v, held); err != nil {
 		return nil, err
 	}
 	_, err = binary.Decode(bytes, binary.BigEndian, number.Addr().Interface())

@@ -155,7 +155,5 @@ func (p *point) answer(outputs []*ua.Variant) message.Value {
 	case len(values) == 1 && values[0].Good():
 		return values[0]
 	}
-	list, _ := json.Marshal(values)
-	v, _ := message.Compose(message.JSON, 0, 0, string(list))
-	return v
+	return message.Marshal(values)
 }

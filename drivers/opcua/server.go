@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/internal/link"
 )
 
@@ -32,7 +33,7 @@ type server struct {
 	// tooMany is the fewest operations in a request at which the server has hung up, or 0.
 	tooMany atomic.Int64
 
-	turn    chan struct{} // guards the rest
+	turn    drivers.Turn // guards the rest
 	current *session
 	backoff link.Backoff
 	failure error // of the last attempt, which stands until retryAt
@@ -44,19 +45,17 @@ func newServer(a *access, home string, trace io.Writer) *server {
 		access:  a,
 		home:    home,
 		trace:   trace,
-		turn:    make(chan struct{}, 1),
+		turn:    drivers.NewTurn(),
 		backoff: link.Backoff{Min: time.Second, Max: 30 * time.Second},
 	}
 }
 
 // session returns the session that is open, or opens one.
 func (s *server) session(ctx context.Context) (*session, error) {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.turn.Take(ctx); err != nil {
+		return nil, err
 	}
+	defer s.turn.Release()
 	if s.current != nil && s.current.life.Err() == nil {
 		return s.current, nil
 	}
@@ -87,7 +86,7 @@ func (s *server) closeSession() {
 
 // Close logs out.
 func (s *server) Close() {
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
+	s.turn.TakeToClose()
+	defer s.turn.Release()
 	s.closeSession()
 }

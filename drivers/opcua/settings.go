@@ -190,7 +190,7 @@ func (s *pointSettings) check(n conf.Node) *point {
 	if s.Node.identifier == nil && len(s.Path) == 0 {
 		n.Errorf("the point needs a `node` or a `path`")
 	}
-	if s.Type != "" || s.Order != "" || s.Length != 0 || s.Bit != nil || s.Bits != 0 || s.BitList != nil {
+	if s.HasLayout() {
 		n.Errorf("`type`, `order`, `length`, `bit`, `bits` and `bit_list` are for binary fields; a node has a type of its own")
 	}
 	if s.Send == "never" && !s.Writable {

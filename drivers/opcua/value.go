@@ -56,7 +56,7 @@ func (p *point) array(list reflect.Value, dimensions int) message.Value {
 			continue
 		}
 		v := p.scalar(list.Index(i).Interface())
-		if v == errStructure() {
+		if v == notPlain {
 			return v
 		}
 		text = v.AppendJSON(text)
@@ -78,9 +78,7 @@ func (p *point) scalar(content any) message.Value {
 	return p.number.Decode(v)
 }
 
-func errStructure() message.Value {
-	return message.BadValue("it is not a plain value; give each of its members a point")
-}
+var notPlain = message.BadValue("it is not a plain value; give each of its members a point")
 
 func plainValue(content any) message.Value {
 	switch x := content.(type) {
@@ -118,7 +116,7 @@ func plainValue(content any) message.Value {
 	case *ua.Variant:
 		return plainValue(x.Value())
 	}
-	return errStructure()
+	return notPlain
 }
 
 func text(s string) message.Value { return message.TextValue(strings.ToValidUTF8(s, "\uFFFD")) }

@@ -98,12 +98,10 @@ func (s *session) write(ctx context.Context, write *ua.WriteValue) error {
 
 // sendOnce sends a request that changes something. statusOf finds its one result in the response, if that has one.
 func (s *session) sendOnce(ctx context.Context, request ua.Request, statusOf func(ua.Response) (ua.StatusCode, bool)) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.turn.Take(ctx); err != nil {
+		return err
 	}
+	defer s.turn.Release()
 	if s.life.Err() != nil {
 		return context.Cause(s.life)
 	}

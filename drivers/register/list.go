@@ -27,10 +27,7 @@ func (m *meaning) decodeList(bits uint64) message.Value {
 	for i, bit := range m.list {
 		flags[i] = bits>>bit&1 != 0
 	}
-	var v message.Value
-	data, _ := json.Marshal(flags)
-	_ = v.UnmarshalJSON(data)
-	return v
+	return message.Marshal(flags)
 }
 
 // listBits returns bits with the listed ones set from v.

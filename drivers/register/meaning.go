@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/big"
 	"slices"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/exact"
 	"tidegate/internal/message"
 )
 
@@ -28,6 +28,11 @@ func (f Format) ranged() bool { return f.Valid.Min.Good() || f.Valid.Max.Good() 
 
 // Numeric reports whether f has settings that only a number can take.
 func (f Format) Numeric() bool { return f.adjusts() || f.Enum != nil }
+
+// HasLayout reports whether f has settings that only a binary field can take.
+func (f Format) HasLayout() bool {
+	return f.Type != "" || f.Order != "" || f.Length != 0 || f.Bit != nil || f.Bits != 0 || f.BitList != nil
+}
 
 // EnumNames lists the names in the enum, or nil if there is none.
 func (f Format) EnumNames() []string {
@@ -77,7 +82,7 @@ func (m *meaning) interpret(v message.Value) message.Value {
 			return name
 		}
 		return message.TextValue(v.String())
-	case m.valid.Min.Good() && Compare(v, m.valid.Min) < 0, m.valid.Max.Good() && Compare(v, m.valid.Max) > 0:
+	case m.valid.Min.Good() && exact.Compare(v, m.valid.Min) < 0, m.valid.Max.Good() && exact.Compare(v, m.valid.Max) > 0:
 		return outOfRange
 	}
 	return v
@@ -134,63 +139,4 @@ func Bool(v message.Value) (bool, error) {
 		return v.Float() == 1, nil
 	}
 	return false, errors.New("the point takes true or false")
-}
-
-// Number is a checked Format for a number that travels as text, and so has no layout in bits. It is immutable.
-type Number struct {
-	scaling *Scaling
-	*meaning
-}
-
-// Number checks f, recording problems at n.
-func (f Format) Number(n conf.Node) Number {
-	x := Number{scaling: newScaling(n, f.Scale, f.Divide, f.Offset), meaning: f.meaning(n)}
-	x.noNumbers = f.NoValue
-	if f.Enum != nil && f.adjusts() {
-		n.Errorf("`scale`, `divide`, `offset`, `round` and `valid` are for numbers, not for an `enum`")
-	}
-	return x
-}
-
-// Decode gives a raw number its scale and meaning.
-func (x Number) Decode(raw message.Value) message.Value {
-	if x.isNoValue(0, raw) {
-		return NoValue
-	}
-	if x.enum != nil {
-		raw = fromRat(raw.Rat()) // 1.0 has the name of 1
-	}
-	v := x.scaling.Apply(raw)
-	if !v.Good() {
-		return v
-	}
-	return x.interpret(v)
-}
-
-// Encode is the inverse of Decode: the exact raw number that stands for v.
-func (x Number) Encode(v message.Value) (raw *big.Rat, _ error) {
-	if x.enum != nil {
-		number, err := x.enumNumber(v)
-		if err != nil {
-			return nil, err
-		}
-		return big.NewRat(number, 1), nil
-	}
-	if err := x.admit(v); err != nil {
-		return nil, err
-	}
-	return x.scaling.invert(v.Rat()), nil
-}
-
-// Holds returns the number that a device holds once it has been sent raw in
-// place of v. It refuses a raw number that would be read back as bad.
-func (x Number) Holds(raw, v message.Value) (message.Value, error) {
-	if x.isNoValue(0, raw) {
-		return v, errMeansNoValue(v)
-	}
-	if x.enum != nil {
-		return v, nil
-	}
-	held := x.scaling.Apply(raw)
-	return held, x.admitHeld(held, v)
 }

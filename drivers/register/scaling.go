@@ -182,17 +182,3 @@ func PowerOfTen(exponent message.Value) message.Value {
 		return message.IntValue(int64(math.Pow10(int(n))))
 	}
 }
-
-// Compare orders two numbers exactly.
-func Compare(a, b message.Value) int {
-	if a.Places() == b.Places() && a.Kind() == b.Kind() && (a.Kind() == message.Int || a.Kind() == message.Decimal) {
-		return cmp.Compare(a.Int(), b.Int())
-	}
-	// Float rounds twice for a long Decimal, so only a clear difference decides it.
-	x := a.Float()
-	y := b.Float()
-	if math.Abs(x-y) > 1e-14*math.Abs(x) {
-		return cmp.Compare(x, y)
-	}
-	return a.Rat().Cmp(b.Rat())
-}

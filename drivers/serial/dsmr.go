@@ -18,14 +18,16 @@ import (
 	"tidegate/internal/message"
 )
 
-// dsmrObjects are those of a P1 telegram that have a name.
-var dsmrObjects = slices.Concat([]namedObject{
+// dsmrHeader and dsmrEvents are the objects of a P1 telegram that have a name, beside those in obis.
+var dsmrHeader = []namedObject{
 	{"1-3:0.2.8", "version", ""},
 	{"0-0:96.1.4", "version_be", ""},
 	{"0-0:1.0.0", "time", ""},
 	{"0-0:96.1.1", "meter_id", ""},
 	{"0-0:96.14.0", "tariff", ""},
-}, obis, []namedObject{
+}
+
+var dsmrEvents = []namedObject{
 	{"1-0:32.32.0", "sags_l1", ""},
 	{"1-0:52.32.0", "sags_l2", ""},
 	{"1-0:72.32.0", "sags_l3", ""},
@@ -35,17 +37,18 @@ var dsmrObjects = slices.Concat([]namedObject{
 	{"0-0:96.7.21", "power_failures", ""},
 	{"0-0:96.7.9", "long_power_failures", ""},
 	{"0-0:96.3.10", "breaker", ""},
-})
+}
 
 func dsmrFormat() *format {
+	named := slices.Concat(dsmrHeader, obis, dsmrEvents)
 	return &format{
 		framing: frame.Framing{Cut: cutDSMR, Max: 8192},
-		newDecoder: func(u decoderOptions) decoder {
-			return dsmr{decoderOptions: u, submeters: newSubmeters(u.sources)}.decode
+		newDecoder: func(options decoderOptions) decoder {
+			return dsmr{decoderOptions: options, named: named, submeters: newSubmeters(options.sources)}.decode
 		},
 		line:         serialport.Line{Baud: 115200},
 		offlineAfter: 35 * time.Second,
-		points:       append([]drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, pointsOf(dsmrObjects)...),
+		points:       append([]drivers.Point{{Name: "gas", Unit: "m³"}, {Name: "gas_time"}}, pointsOf(named)...),
 		more:         true,
 		isName:       isDSMRName,
 	}
@@ -92,6 +95,7 @@ func isOBIS(code string) bool {
 
 type dsmr struct {
 	decoderOptions
+	named     []namedObject
 	submeters *submeters
 }
 
@@ -101,7 +105,7 @@ func (d dsmr) decode(f frame.Frame, row *payload.Row) error {
 	values := meterRow{Row: row}
 	var now time.Time
 	for _, o := range objects {
-		known, named := findObject(dsmrObjects, o.code)
+		known, named := findObject(d.named, o.code)
 		value, _ := o.measured()
 		switch {
 		case known.name == "time":

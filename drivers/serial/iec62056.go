@@ -27,7 +27,7 @@ const (
 func iecFormat() *format {
 	return &format{
 		framing:      frame.Framing{Cut: cutIEC, Max: 16384},
-		newDecoder:   func(u decoderOptions) decoder { return u.decodeIEC },
+		newDecoder:   func(options decoderOptions) decoder { return options.decodeIEC },
 		line:         serialport.Line{Baud: 9600, DataBits: 7, Parity: "even"},
 		offlineAfter: 2 * time.Minute,
 		points:       append(pointsOf(obis), drivers.Point{Name: "meter_id"}, drivers.Point{Name: "error_code"}),
@@ -81,18 +81,18 @@ var (
 	errorCodes = []string{"F.F", "F.F.0", "97.97.0"}
 )
 
-func (u decoderOptions) decodeIEC(f frame.Frame, row *payload.Row) error {
+func (options decoderOptions) decodeIEC(f frame.Frame, row *payload.Row) error {
 	data := bytes.Replace(f.Body, []byte{stx}, nil, 1)
 	protected := len(data) < len(f.Body)
 	objects, err := parseTelegram(data, isIECCode)
 	values := meterRow{Row: row}
 	for _, o := range objects {
 		named := addIECObject(o, &values)
-		if u.declared || !named && o.isMeasurement() {
+		if options.declared || !named && o.isMeasurement() {
 			values.addByCode(o)
 		}
 	}
-	return u.handleDamage(cmp.Or(err, values.damage), protected && len(objects) > 0)
+	return options.handleDamage(cmp.Or(err, values.damage), protected && len(objects) > 0)
 }
 
 // addIECObject reports whether o has a name. A measurement has one only if its unit is known to fit that.
@@ -123,10 +123,10 @@ func addIECObject(o cosem, row *meterRow) bool {
 
 // handleDamage gives up the whole of a damaged telegram that has no check, since the grammar is
 // then all that shows damage. In one that has passed its check, the rest is as the meter sent it.
-func (u decoderOptions) handleDamage(damage error, checked bool) error {
+func (options decoderOptions) handleDamage(damage error, checked bool) error {
 	if damage == nil || !checked {
 		return damage
 	}
-	u.reject(hint.With(damage, "its other values were taken"))
+	options.reject(hint.With(damage, "its other values were taken"))
 	return nil
 }

@@ -56,7 +56,7 @@ func linkyFormat() *format {
 		_, known := isText[strings.TrimSuffix(name, "_time")]
 		return known
 	}
-	f.newDecoder = func(u decoderOptions) decoder { return linky{decoderOptions: u, isText: isText}.decode }
+	f.newDecoder = func(options decoderOptions) decoder { return linky{decoderOptions: options, isText: isText}.decode }
 	return f
 }
 

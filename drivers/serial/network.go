@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strconv"
-	"strings"
 	"time"
 
 	"tidegate/drivers"
@@ -31,14 +29,13 @@ type remote struct {
 func (s *spec) parseRemote(d *drivers.Declaration) {
 	var u link.URL
 	err := u.UnmarshalText([]byte(s.Port))
-	number, _ := strconv.ParseUint(u.Port(), 10, 64)
-	if err != nil || u.Scheme != "tcp" && u.Scheme != "udp" || number == 0 || number > 65535 ||
-		strings.Trim(u.Path, "/")+u.RawQuery != "" {
+	address, ok := drivers.AddressOf(u, 0)
+	if err != nil || !ok || u.Scheme != "tcp" && u.Scheme != "udp" {
 		d.Settings.Get("port").Errorf("a `port` on the network is tcp://host:port or udp://host:port")
 		return
 	}
 	s.remote.network = u.Scheme
-	s.remote.address = net.JoinHostPort(strings.ToLower(u.Hostname()), strconv.FormatUint(number, 10))
+	s.remote.address = address
 	s.Port = s.remote.network + "://" + s.remote.address
 	if s.RS485 != (serialport.RS485{}) {
 		d.Settings.Get("rs485").Errorf("`rs485` is for a local serial port")
@@ -74,7 +71,7 @@ func (c *connector) connect(ctx context.Context) (wire, error) {
 	case c.station == nil:
 		conn, err = (&net.Dialer{Timeout: networkPatience}).DialContext(ctx, c.remote.network, c.remote.address)
 	case c.remote.network == "udp":
-		w.port = newMailbox(c.station, c.reject)
+		w.port = newDatagramPort(c.station, c.reject)
 		return w, nil
 	case c.streams():
 		conn, err = c.station.Next(ctx, max(c.offlineAfter, time.Second))

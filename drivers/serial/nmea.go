@@ -181,15 +181,19 @@ func (s *sentence) quality(i int) {
 	s.row.Add("altitude", altitude)
 }
 
-// windUnits gives the metres a second in each unit of wind speed.
-var windUnits = map[string]float64{"M": 1, "K": 1 / 3.6, "N": kmhPerKnot / 3.6, "S": 0.44704}
-
+// windSpeed is in metres a second.
 func (s *sentence) windSpeed() message.Value {
-	factor, known := windUnits[s.get(4)]
-	if !known {
-		return register.NoValue
+	switch s.get(4) {
+	case "M":
+		return times(s.number(3), 1)
+	case "K":
+		return times(s.number(3), 1/3.6)
+	case "N":
+		return times(s.number(3), kmhPerKnot/3.6)
+	case "S":
+		return times(s.number(3), 0.44704)
 	}
-	return times(s.number(3), factor)
+	return register.NoValue
 }
 
 func (s *sentence) time(clock, date string) {

@@ -74,16 +74,18 @@ func (s *spec) parsePoints(d *drivers.Declaration) {
 	request := s.fixedBytes(d.Settings.Get("request"), s.Request)
 	var names []string
 	add := func(n conf.Node, p *pointSettings) {
+		r, readable := s.parsePoint(n, p)
 		s.declared = append(s.declared, p.Point)
-		if r, readable := s.parsePoint(n, p); readable {
-			if own := s.fixedBytes(n.Get("request"), p.Request); len(own) > 0 {
-				s.addQuery(own, len(names))
-			} else if len(request) > 0 {
-				s.addQuery(request, len(names))
-			}
-			names = append(names, p.Name)
-			s.readers = append(s.readers, r)
+		if !readable {
+			return
 		}
+		if own := s.fixedBytes(n.Get("request"), p.Request); len(own) > 0 {
+			s.addQuery(own, len(names))
+		} else if len(request) > 0 {
+			s.addQuery(request, len(names))
+		}
+		names = append(names, p.Name)
+		s.readers = append(s.readers, r)
 	}
 	for _, e := range d.Points.Entries() {
 		var p pointSettings
@@ -160,11 +162,12 @@ func (s *spec) parsePoint(n conf.Node, p *pointSettings) (_ reader, readable boo
 	case p.Type != "":
 		p.At = new(len(s.Frame.Start))
 	}
-	if i := slices.Index(known, p.From); i >= 0 && p.Unit == "" && !p.Scale.Good() && !p.Divide.Good() {
-		s.declared[len(s.declared)-1].Unit = s.points[i].Unit
-	} else if i < 0 && p.From != "" && !s.more {
+	from := slices.Index(known, p.From)
+	switch {
+	case from >= 0 || p.From == "":
+	case !s.more:
 		n.Errorf("frames have no value named `%s`%s", p.From, conf.Suggest(p.From, known))
-	} else if i < 0 && p.From != "" && (s.isName == nil || !s.isName(p.From)) {
+	case s.isName == nil || !s.isName(p.From):
 		n.Warnf("`%s` is not a value that `format: %s` is known to have%s", p.From, s.Format, conf.Suggest(p.From, known))
 	}
 	usual := "number"
@@ -172,7 +175,10 @@ func (s *spec) parsePoint(n conf.Node, p *pointSettings) (_ reader, readable boo
 		usual = ""
 	}
 	selector := p.Selector(n, s.Dialect, p.Unit, usual)
-	s.declared[len(s.declared)-1].Kind = selector.Kind()
+	p.Kind = selector.Kind()
+	if from >= 0 && p.Unit == "" && !p.Scale.Good() && !p.Divide.Good() {
+		p.Unit = s.points[from].Unit
+	}
 	if length := s.Frame.Length; length > 0 && selector.End() > length {
 		n.Errorf("the field ends at byte %d, and a frame has %d", selector.End(), length)
 	}
@@ -207,7 +213,7 @@ func (s *spec) parseCommand(n conf.Node, p *pointSettings, selector *payload.Sel
 			c.answer = p.Answer.Selector(n.Get("answer"), s.Dialect, "", "text")
 		}
 		s.commands[p.Name] = c
-		s.declared[len(s.declared)-1].ReadsAs = c.ReadsAs
+		p.ReadsAs = c.ReadsAs
 	}
 }
 

@@ -5,81 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"tidegate/drivers"
 	"tidegate/drivers/payload"
 	"tidegate/drivers/serial/frame"
 	"tidegate/drivers/serialport"
-	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
-
-// bus is a port on which sensors speak only when asked, one at a time.
-type bus struct {
-	busKey
-	trace io.Writer
-	turn  *semaphore.Weighted // held for an exchange; it guards the rest
-
-	wire           wire
-	buffer         []byte
-	heard          time.Time // when the port was opened, or last gave bytes
-	lateReplyUntil time.Time // until when a reply that was given up on may still come
-	busyUntil      time.Time // when bytes last came unasked, or until when they may on a newly opened port
-	answered       bool      // the last thing sent was a request, and its reply has come
-}
-
-type busKey struct {
-	path string
-	line serialport.Line
-}
-
-// take waits for the turn and opens the port if need be. If it succeeds, the caller releases the turn.
-func (b *bus) take(ctx context.Context, c *connector) error {
-	if err := b.turn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	if b.wire.port != nil && c.remote.network != "" && b.discard() != nil {
-		b.Close() // many converters hang up on an idle connection
-	}
-	if b.wire.port != nil {
-		return nil
-	}
-	opened, err := b.open(ctx, c)
-	if err != nil {
-		b.turn.Release(1)
-		return err
-	}
-	b.wire = opened
-	b.heard = time.Now()
-	b.busyUntil = b.heard
-	if !b.answered && !c.WholeFrames {
-		// The reply to a request from before a restart, a reload or a lost connection may be on its way.
-		b.busyUntil = b.heard.Add(min(c.Timeout, longestHandover))
-	}
-	return nil
-}
-
-func (b *bus) open(ctx context.Context, c *connector) (wire, error) {
-	if c.remote.network != "" {
-		return c.connect(ctx)
-	}
-	opened, err := serialport.Open(b.path, b.line)
-	if err != nil {
-		return wire{}, err
-	}
-	return wire{port: opened, trace: b.trace, charTime: b.line.CharTime()}, nil
-}
-
-func (b *bus) Close() {
-	if b.wire.port != nil {
-		_ = b.wire.Close()
-		b.wire.port = nil
-	}
-}
 
 // polled is a sensor that must be asked.
 type polled struct {
@@ -94,7 +27,7 @@ type polled struct {
 func (s *spec) openPolled(host *drivers.Host, feed *drivers.Feed) *polled {
 	key := busKey{path: s.Port, line: s.Line}
 	b, release := drivers.Share(host, key, func() *bus {
-		return &bus{busKey: key, trace: host.Trace, turn: semaphore.NewWeighted(1), buffer: make([]byte, s.remote.bufferSize())}
+		return &bus{busKey: key, trace: host.Trace, turn: drivers.NewTurn(), buffer: make([]byte, s.remote.bufferSize())}
 	})
 	return &polled{
 		parser:    s.newParser(feed.Reject, host.Sources(feed.Name())),
@@ -128,7 +61,7 @@ func (d *polled) checkPort(ctx context.Context) error {
 	if err := d.bus.take(ctx, d.connector); err != nil {
 		return err
 	}
-	defer d.bus.turn.Release(1)
+	defer d.bus.turn.Release()
 	if err := d.bus.wire.Discard(); err != nil {
 		d.bus.Close()
 		return err
@@ -225,7 +158,7 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 	if err := b.take(ctx, d.connector); err != nil {
 		return err
 	}
-	defer b.turn.Release(1)
+	defer b.turn.Release()
 	if len(d.setup) > 0 && d.prepared != b.wire.port {
 		if err := d.send(ctx, d.setup); err != nil {
 			return fmt.Errorf("setup: %s", err.Error()) // whatever became of it, data was not sent
@@ -255,16 +188,6 @@ func (d *polled) exchange(ctx context.Context, data []byte, take func(frame.Fram
 	}
 	b.lateReplyUntil = time.Time{}
 	b.answered = true
-	return nil
-}
-
-// awaitLateReply lets any late reply pass, which would otherwise be taken for the answer to the next request.
-func (b *bus) awaitLateReply(ctx context.Context) error {
-	// What follows the last frame, such as the LF after a CR, may still be on its way.
-	quiet := b.heard.Add(4*b.wire.charTime + 2*time.Millisecond)
-	if !link.Sleep(ctx, max(time.Until(b.lateReplyUntil), time.Until(quiet))) {
-		return ctx.Err()
-	}
 	return nil
 }
 

@@ -92,8 +92,8 @@ func (s *socket) Close() error {
 	return s.systemConn.Close()
 }
 
-// mailbox is a port for a device that sends datagrams to a UDP port of ours, which it may share with others.
-type mailbox struct {
+// datagramPort is a port for a device that sends datagrams to a UDP port of ours, which it may share with others.
+type datagramPort struct {
 	station  *dialin.Station
 	reject   func(error)
 	deadline time.Time
@@ -101,55 +101,55 @@ type mailbox struct {
 	close    func()
 }
 
-func newMailbox(station *dialin.Station, reject func(error)) *mailbox {
+func newDatagramPort(station *dialin.Station, reject func(error)) *datagramPort {
 	closed := make(chan struct{})
-	return &mailbox{station: station, reject: reject, closed: closed, close: sync.OnceFunc(func() { close(closed) })}
+	return &datagramPort{station: station, reject: reject, closed: closed, close: sync.OnceFunc(func() { close(closed) })}
 }
 
 // Read returns a datagram that has arrived even after the deadline.
-func (m *mailbox) Read(b []byte) (int, error) {
-	if dropped := m.station.Dropped(); dropped > 0 {
-		m.reject(fmt.Errorf("%d datagrams came faster than they could be read", dropped))
+func (p *datagramPort) Read(b []byte) (int, error) {
+	if dropped := p.station.Dropped(); dropped > 0 {
+		p.reject(fmt.Errorf("%d datagrams came faster than they could be read", dropped))
 	}
 	var expired <-chan time.Time
-	if !m.deadline.IsZero() && len(m.station.Datagrams()) == 0 {
-		expired = time.After(time.Until(m.deadline))
+	if !p.deadline.IsZero() && len(p.station.Datagrams()) == 0 {
+		expired = time.After(time.Until(p.deadline))
 	}
 	select {
-	case data := <-m.station.Datagrams():
+	case data := <-p.station.Datagrams():
 		return copy(b, data), nil
-	case <-m.closed:
+	case <-p.closed:
 		return 0, net.ErrClosed
 	case <-expired:
 	}
-	if err := m.station.PortError(); err != nil {
+	if err := p.station.PortError(); err != nil {
 		return 0, err
 	}
 	return 0, os.ErrDeadlineExceeded
 }
 
-func (m *mailbox) Discard() error {
-	for range len(m.station.Datagrams()) {
+func (p *datagramPort) Discard() error {
+	for range len(p.station.Datagrams()) {
 		select {
-		case <-m.station.Datagrams():
+		case <-p.station.Datagrams():
 		default:
 		}
 	}
 	return nil
 }
 
-func (m *mailbox) SetReadDeadline(t time.Time) error {
-	m.deadline = t
+func (p *datagramPort) SetReadDeadline(t time.Time) error {
+	p.deadline = t
 	return nil
 }
 
-func (m *mailbox) Close() error {
-	m.close()
+func (p *datagramPort) Close() error {
+	p.close()
 	return nil
 }
 
-func (m *mailbox) Write(b []byte) (int, error)           { return m.station.Write(b) }
-func (m *mailbox) SetWriteDeadline(time.Time) error      { return nil }
-func (m *mailbox) Unsent() int                           { return 0 }
-func (m *mailbox) DropUnsent() error                     { return nil }
-func (m *mailbox) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }
+func (p *datagramPort) Write(b []byte) (int, error)           { return p.station.Write(b) }
+func (p *datagramPort) SetWriteDeadline(time.Time) error      { return nil }
+func (p *datagramPort) Unsent() int                           { return 0 }
+func (p *datagramPort) DropUnsent() error                     { return nil }
+func (p *datagramPort) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }

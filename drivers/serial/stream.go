@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"tidegate/drivers"
 	"tidegate/drivers/payload"
 	"tidegate/drivers/serial/frame"
@@ -31,8 +29,8 @@ type stream struct {
 	stop      context.CancelFunc
 	reading   sync.WaitGroup
 
-	turn           *semaphore.Weighted // held for a write
-	lateReplyUntil time.Time           // until when the answer to the last write may still come
+	turn           drivers.Turn // held for a write
+	lateReplyUntil time.Time    // until when the answer to the last write may still come
 
 	mu        sync.Mutex
 	wire      wire          // its port is nil while closed
@@ -67,7 +65,7 @@ func (s *spec) openStream(host *drivers.Host, feed *drivers.Feed) *stream {
 		feed:      feed,
 		trace:     host.Trace,
 		connector: s.newConnector(host, feed),
-		turn:      semaphore.NewWeighted(1),
+		turn:      drivers.NewTurn(),
 		changed:   make(chan struct{}),
 		arrived:   make(chan struct{}, 1),
 	}
@@ -303,10 +301,10 @@ func (d *stream) Ask(ctx context.Context, point string, value message.Value) (me
 	if err != nil {
 		return message.Value{}, err
 	}
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.turn.Take(ctx); err != nil {
 		return message.Value{}, err
 	}
-	defer d.turn.Release(1)
+	defer d.turn.Release()
 	if c.reply.Regexp() != nil && !link.Sleep(ctx, time.Until(d.lateReplyUntil)) {
 		return message.Value{}, ctx.Err()
 	}

@@ -17,7 +17,7 @@ import (
 	"tidegate/internal/hint"
 )
 
-// port is a serialport.Port, a serialport.Drain, a socket or a mailbox.
+// port is a serialport.Port, a serialport.Drain, a socket or a datagramPort.
 type port interface {
 	io.ReadWriteCloser
 	syscall.Conn

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gosnmp/gosnmp"
-	"golang.org/x/sync/semaphore"
 
 	"tidegate/drivers"
 	"tidegate/internal/message"
@@ -17,7 +16,7 @@ import (
 type device struct {
 	*spec
 	feed *drivers.Feed
-	turn *semaphore.Weighted // held for a reading or a write; it guards the rest
+	turn drivers.Turn // held for a reading or a write; it guards the rest
 
 	session *session
 	decoder *decoder
@@ -30,7 +29,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	return &device{
 		spec:    s,
 		feed:    feed,
-		turn:    semaphore.NewWeighted(1),
+		turn:    drivers.NewTurn(),
 		session: &session{agent: &s.agent, trace: host.Trace, progress: feed.Progress},
 		decoder: newDecoder(),
 		atOnce:  s.MaxPoints,
@@ -39,8 +38,8 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 }
 
 func (d *device) Close() {
-	_ = d.turn.Acquire(context.Background(), 1)
-	defer d.turn.Release(1)
+	d.turn.TakeToClose()
+	defer d.turn.Release()
 	d.session.close()
 }
 
@@ -50,7 +49,7 @@ func (d *device) Run(ctx context.Context) {
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(m.Values, func(v message.Value) bool { return v.Kind() != message.Absent }) {
+		if drivers.AnyPresent(m.Values) {
 			d.feed.Report(m, d.attributes)
 		} else {
 			d.feed.Heard()
@@ -70,10 +69,10 @@ type reading struct {
 }
 
 func (d *device) read(ctx context.Context, isPoll bool) (*message.Message, error) {
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.turn.Take(ctx); err != nil {
 		return nil, err
 	}
-	defer d.turn.Release(1)
+	defer d.turn.Release()
 	r := &reading{values: make([]message.Value, len(d.fields)), samples: map[*field]sample{}}
 	fields := d.readable
 	if isPoll {

@@ -60,12 +60,12 @@ const shortestPassword = 8
 
 // complete fills in the defaults, and reports settings that do not go together.
 func (a *agent) complete() error {
-	port, err := strconv.ParseUint(cmp.Or(a.URL.Port(), "161"), 10, 16)
-	if a.URL.Scheme != "udp" || err != nil || port == 0 || strings.Trim(a.URL.Path, "/")+a.URL.RawQuery != "" {
+	port, ok := drivers.PortOf(a.URL, 161)
+	if !ok || a.URL.Scheme != "udp" {
 		return errors.New("`url` must be udp://host or udp://host:port")
 	}
 	a.host = a.URL.Hostname()
-	a.port = uint16(port)
+	a.port = port
 	if a.Version == "" && a.Username != "" {
 		a.Version = "3"
 	}

@@ -28,10 +28,10 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	if err := drivers.Expired(ctx); err != nil {
 		return err
 	}
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.turn.Take(ctx); err != nil {
 		return err
 	}
-	defer d.turn.Release(1)
+	defer d.turn.Release()
 	target, err := d.locate(ctx, f)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (d *device) Write(ctx context.Context, point string, value message.Value) e
 	}
 	target.Value, err = f.encode(target.Type, value)
 	if err != nil {
-		return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
+		return drivers.InvalidValue(err)
 	}
 	return d.session.set(ctx, target)
 }

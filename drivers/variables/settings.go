@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"tidegate/drivers"
+	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
@@ -158,11 +159,8 @@ func (v *variable) convert(value message.Value) (message.Value, error) {
 			wanted = "a whole number"
 		}
 	case drivers.Bool:
-		if value.Kind() == message.Bool {
-			return value, nil
-		}
-		if value.Equal(message.IntValue(0)) || value.Equal(message.IntValue(1)) {
-			return message.BoolValue(value.Float() == 1), nil
+		if on, err := register.Bool(value); err == nil {
+			return message.BoolValue(on), nil
 		}
 		wanted = "true or false"
 	case drivers.Enum:

@@ -41,12 +41,8 @@ func Decode(encoded []byte, isList bool) message.Value {
 	if r.End() != nil || len(encoded) == 0 && !isList {
 		return malformedValue
 	}
-	return jsonValue(append(text, ']'))
-}
-
-func jsonValue(text []byte) message.Value {
-	v, _ := message.Compose(message.JSON, 0, 0, string(text))
-	return v
+	list, _ := message.Compose(message.JSON, 0, 0, string(append(text, ']')))
+	return list
 }
 
 // Value decodes one element.
@@ -106,14 +102,11 @@ func decodeText(characterSet byte, text []byte) message.Value {
 }
 
 func decodeBits(unused int, bits []byte) message.Value {
-	text := []byte{'['}
+	flags := []bool{}
 	for i := range 8*len(bits) - unused {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = message.BoolValue(bits[i/8]&(0x80>>(i%8)) != 0).AppendJSON(text)
+		flags = append(flags, bits[i/8]&(0x80>>(i%8)) != 0)
 	}
-	return jsonValue(append(text, ']'))
+	return message.Marshal(flags)
 }
 
 // decodeMoment takes no pattern, such as "any year" or "odd months". Seconds that are left open count as 0.
