@@ -2,6 +2,7 @@ package convert
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -36,4 +37,21 @@ func CheckPoints(points ...string) (index int, _ error) {
 	}
 	index = min(problems[0].Line-firstLine, len(points)-1)
 	return max(0, index), errors.New(problems[0].Text)
+}
+
+// NoneWritable is the note for a profile whose source has writable points, which were imported for reading only.
+const NoneWritable = "no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable"
+
+// SetPoints makes the profile's YAML of its name and the lines under its `points`.
+func (p *Profile) SetPoints(name string, lines []string) {
+	const indent = "\n      "
+	p.YAML = fmt.Appendf(nil, "profiles:\n  %s:\n    points:%s%s\n", Quote(name), indent, strings.Join(lines, indent))
+}
+
+// Listed joins the first of the items, and says how many more there are.
+func Listed(items []string, most int) string {
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
 }

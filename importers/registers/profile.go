@@ -55,15 +55,14 @@ func (p *profile) add(pt *point) error {
 	}
 	if pt.writable && !p.Writable {
 		pt.writable = false
-		p.note("no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable")
+		p.note(convert.NoneWritable)
 	}
 	return nil
 }
 
 func (p *profile) finish(name string) (*convert.Profile, error) {
 	p.nameApart()
-	var text strings.Builder
-	fmt.Fprintf(&text, "profiles:\n  %s:\n    points:\n", convert.Quote(name))
+	var lines []string
 	var kept []*point
 	for _, pt := range p.points {
 		if _, err := convert.CheckPoints(pt.entry()); err != nil {
@@ -71,14 +70,14 @@ func (p *profile) finish(name string) (*convert.Profile, error) {
 			continue
 		}
 		kept = append(kept, pt)
-		text.WriteString("      " + pt.entry() + "\n")
+		lines = append(lines, pt.entry())
 	}
 	if len(kept) == 0 {
-		lines := append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...)
-		return nil, errors.New(strings.Join(lines, "\n  "))
+		reasons := append([]string{"no row could be used"}, p.Notes[:min(len(p.Notes), 10)]...)
+		return nil, errors.New(strings.Join(reasons, "\n  "))
 	}
 	p.noteOverlaps(kept)
-	p.YAML = []byte(text.String())
+	p.SetPoints(name, lines)
 	p.Points = len(kept)
 	return &p.Profile, nil
 }
@@ -157,15 +156,11 @@ func (pt *point) entry() string {
 
 // listed quotes the first of the texts.
 func listed(texts []string) string {
-	const most = 20
 	var quoted []string
-	for _, text := range texts[:min(len(texts), most)] {
+	for _, text := range texts {
 		quoted = append(quoted, fmt.Sprintf("`%.40s`", text))
 	}
-	if len(texts) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(texts)-most)
-	}
-	return strings.Join(quoted, ", ")
+	return convert.Listed(quoted, 20)
 }
 
 func oneOf(s string, choices ...string) bool { return slices.Contains(choices, s) }

@@ -127,29 +127,41 @@ type dataType struct {
 	noValue string // as a config writes it; empty for text and floats
 }
 
-var dataTypes = map[string]dataType{
-	"int16":      {"int16", 1, "0x8000"},
-	"sunssf":     {"int16", 1, "0x8000"},
-	"uint16":     {"uint16", 1, "0xFFFF"},
-	"enum16":     {"uint16", 1, "0xFFFF"},
-	"bitfield16": {"uint16", 1, "0xFFFF"},
-	"count":      {"uint16", 1, "0xFFFF"},
-	"raw16":      {"uint16", 1, ""},
-	"acc16":      {"uint16", 1, "0"},
-	"int32":      {"int32", 2, "0x80000000"},
-	"uint32":     {"uint32", 2, "0xFFFFFFFF"},
-	"enum32":     {"uint32", 2, "0xFFFFFFFF"},
-	"bitfield32": {"uint32", 2, "0xFFFFFFFF"},
-	"acc32":      {"uint32", 2, "0"},
-	"int64":      {"int64", 4, "0x8000000000000000"},
-	"uint64":     {"uint64", 4, "0xFFFFFFFFFFFFFFFF"},
-	"bitfield64": {"uint64", 4, "0xFFFFFFFFFFFFFFFF"},
-	"acc64":      {"uint64", 4, "0"},
-	"float32":    {"float32", 2, ""},
-	"float64":    {"float64", 4, ""},
-	"string":     {"string", 0, ""},
-	"ipaddr":     {"hex", 2, ""},
-	"ipv6addr":   {"hex", 8, ""},
-	"eui48":      {"hex", 4, ""},
-	"pad":        {"", 0, ""},
+// dataType is zero for a type that is not known, and for padding.
+func (p *pointDefinition) dataType() dataType {
+	switch p.Type {
+	case "int16", "sunssf":
+		return dataType{"int16", 1, "0x8000"}
+	case "uint16", "enum16", "bitfield16", "count":
+		return dataType{"uint16", 1, "0xFFFF"}
+	case "raw16":
+		return dataType{"uint16", 1, ""}
+	case "acc16":
+		return dataType{"uint16", 1, "0"}
+	case "int32":
+		return dataType{"int32", 2, "0x80000000"}
+	case "uint32", "enum32", "bitfield32":
+		return dataType{"uint32", 2, "0xFFFFFFFF"}
+	case "acc32":
+		return dataType{"uint32", 2, "0"}
+	case "int64":
+		return dataType{"int64", 4, "0x8000000000000000"}
+	case "uint64", "bitfield64":
+		return dataType{"uint64", 4, "0xFFFFFFFFFFFFFFFF"}
+	case "acc64":
+		return dataType{"uint64", 4, "0"}
+	case "float32":
+		return dataType{"float32", 2, ""}
+	case "float64":
+		return dataType{"float64", 4, ""}
+	case "string":
+		return dataType{"string", 0, ""}
+	case "ipaddr":
+		return dataType{"hex", 2, ""}
+	case "ipv6addr":
+		return dataType{"hex", 8, ""}
+	case "eui48":
+		return dataType{"hex", 4, ""}
+	}
+	return dataType{}
 }

@@ -220,14 +220,8 @@ func implemented(p *point, registers []uint16) bool {
 	case "raw16":
 		return true
 	}
-	mark, _ := strconv.ParseUint(dataTypes[p.Type].noValue, 0, 64)
+	mark, _ := strconv.ParseUint(p.dataType().noValue, 0, 64)
 	return bits != mark
 }
 
-func listed(names []string) string {
-	const most = 40
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func listed(names []string) string { return convert.Listed(names, 40) }

@@ -111,7 +111,8 @@ func (l *layout) addGroup(g *group, prefix string, outer *scope) error {
 }
 
 func (l *layout) addPoint(d *pointDefinition, prefix string, names *scope) error {
-	t, known := dataTypes[d.Type]
+	t := d.dataType()
+	known := t.ours != "" || d.Type == "pad"
 	if !known || d.Size < 1 || d.Size > 1<<16 || t.size != 0 && t.size != d.Size {
 		return fmt.Errorf("point %.60q has an unknown type, or the wrong size for it: %.20q of %d registers",
 			d.Name, d.Type, d.Size)
@@ -174,7 +175,7 @@ func (l *layout) countOf(g *group, names *scope) (int, error) {
 	var holder *point
 	if g.Count.name != "" {
 		holder = names.find(g.Count.name)
-		if holder == nil || dataTypes[holder.Type].ours != "uint16" {
+		if holder == nil || holder.dataType().ours != "uint16" {
 			return 0, fmt.Errorf("the count of group %.60q, %.60q, is not a point of one register", g.Name, g.Count.name)
 		}
 	}

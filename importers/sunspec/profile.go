@@ -39,14 +39,13 @@ func (p *profile) finish() (*convert.Profile, error) {
 		return nil, errors.New(strings.Join(append([]string{"no model could be used"}, p.Notes...), "\n  "))
 	}
 	p.nameApart()
-	var points strings.Builder
-	var names, entries []string
+	var names, entries, lines []string
 	locked := false
 	for _, m := range p.models {
 		for _, problem := range m.problems {
 			p.note("model %d: %s", m.id, problem)
 		}
-		fmt.Fprintf(&points, "      # Model %d\n", m.id)
+		lines = append(lines, fmt.Sprint("# Model ", m.id))
 		for _, pt := range m.points {
 			if pt.leftOut {
 				p.LeftOut++
@@ -58,16 +57,16 @@ func (p *profile) finish() (*convert.Profile, error) {
 			entry := name + ": {" + strings.Join(p.keys(m, pt), ", ") + "}"
 			names = append(names, name)
 			entries = append(entries, entry)
-			points.WriteString("      " + entry + "\n")
+			lines = append(lines, entry)
 		}
 	}
 	if locked {
-		p.note("no point is writable: add `writable: true` with `min` and `max` to those you need, or pass --writable")
+		p.note(convert.NoneWritable)
 	}
 	if i, err := convert.CheckPoints(entries...); err != nil {
 		return nil, fmt.Errorf("the definition of point %.60s cannot be used: %w", names[i], err)
 	}
-	p.YAML = fmt.Appendf(nil, "profiles:\n  %s:\n    points:\n%s", convert.Quote(p.Name), &points)
+	p.SetPoints(p.Name, lines)
 	return &p.Profile, nil
 }
 
@@ -146,13 +145,13 @@ func headerKeys(m *model, pt *point) []string {
 }
 
 func isText(pt *point) bool {
-	ours := dataTypes[pt.Type].ours
+	ours := pt.dataType().ours
 	return ours == "string" || ours == "hex"
 }
 
 // formatKeys say how a point's registers become its value.
 func formatKeys(pt *point) (keys []string) {
-	t := dataTypes[pt.Type]
+	t := pt.dataType()
 	if t.ours != "uint16" {
 		keys = append(keys, "type: "+t.ours)
 	}

@@ -500,10 +500,10 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	for class := range translators {
+	for _, translator := range translators {
 		f.Add(export("R", []tbLink{{0, "Success", 1}, {1, "Failure", 2}}, save,
 			tbNode{
-				class:  class,
+				class:  translator.class,
 				title:  "x",
 				config: `{"jsScript": "return 1;", "operation": "CUSTOM", "customFunction": "2(pi)", "ruleChainId": "i"}`,
 			}, save))

@@ -14,21 +14,23 @@ import (
 )
 
 // functions are those that JavaScript's Math has under the same name.
-var functions = strings.Fields("sin sinh cos cosh tan tanh acos asin atan atan2 exp expm1 sqrt cbrt hypot log log2 log10 " +
-	"log1p ceil floor abs min max pow")
+var functions = []string{
+	"sin", "sinh", "cos", "cosh", "tan", "tanh", "acos", "asin", "atan", "atan2", "exp", "expm1", "sqrt",
+	"cbrt", "hypot", "log", "log2", "log10", "log1p", "ceil", "floor", "abs", "min", "max", "pow",
+}
 
 // operations are the others, over the arguments a[0] and a[1].
-var operations = map[string]string{
-	"ADD":       "a[0] + a[1]",
-	"SUB":       "a[0] - a[1]",
-	"MULT":      "a[0] * a[1]",
-	"DIV":       "a[0] / a[1]",
-	"FLOOR_DIV": "Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
-	"FLOOR_MOD": "Math.trunc(a[0]) - Math.trunc(a[1]) * Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))",
-	"GET_EXP":   "Math.max(Math.floor(Math.log2(Math.abs(a[0]))), -1023)",
-	"SIGNUM":    "Math.sign(a[0])",
-	"RAD":       "a[0] / 180 * Math.PI",
-	"DEG":       "a[0] * 180 / Math.PI",
+var operations = []struct{ name, js string }{
+	{"ADD", "a[0] + a[1]"},
+	{"SUB", "a[0] - a[1]"},
+	{"MULT", "a[0] * a[1]"},
+	{"DIV", "a[0] / a[1]"},
+	{"FLOOR_DIV", "Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))"},
+	{"FLOOR_MOD", "Math.trunc(a[0]) - Math.trunc(a[1]) * Math.floor(Math.trunc(a[0]) / Math.trunc(a[1]))"},
+	{"GET_EXP", "Math.max(Math.floor(Math.log2(Math.abs(a[0]))), -1023)"},
+	{"SIGNUM", "Math.sign(a[0])"},
+	{"RAD", "a[0] / 180 * Math.PI"},
+	{"DEG", "a[0] * 180 / Math.PI"},
 }
 
 // asNumber fails where ThingsBoard does. Number alone would make 0 of null and of blank text, and 1 of true.
@@ -139,9 +141,12 @@ func (b builder) mathResult(code string) error {
 func (b builder) formula(names []string) (string, error) {
 	operation := b.config.Text("operation", "")
 	name := strings.ToLower(operation)
+	for _, o := range operations {
+		if o.name == operation {
+			return o.js, nil
+		}
+	}
 	switch {
-	case operations[operation] != "":
-		return operations[operation], nil
 	case slices.Contains(functions, name):
 		return "Math." + name + ".apply(null, a)", nil
 	case operation == "CUSTOM":

@@ -13,56 +13,61 @@ import (
 
 // translate gives the node its steps, or says why it cannot be imported.
 func (b builder) translate() error {
-	if translate, ok := translators[b.class]; ok {
-		return translate(b)
+	for _, t := range translators {
+		if t.class == b.class {
+			return t.translate(b)
+		}
 	}
 	return errors.New("it needs the server's database, its paid edition or another service")
 }
 
-var translators = map[string]func(builder) error{
-	"TbMsgTimeseriesNode":  builder.saveTelemetry,
-	"TbMsgAttributesNode":  builder.saveAttributes,
-	"TbMsgPushToCloudNode": builder.push,
+var translators = []struct {
+	class     string
+	translate func(builder) error
+}{
+	{"TbMsgTimeseriesNode", builder.saveTelemetry},
+	{"TbMsgAttributesNode", builder.saveAttributes},
+	{"TbMsgPushToCloudNode", builder.push},
 
-	"TbMsgTypeSwitchNode":        builder.typeSwitch,
-	"TbMsgTypeFilterNode":        builder.typeFilter,
-	"TbOriginatorTypeFilterNode": builder.originatorFilter,
-	"TbOriginatorTypeSwitchNode": builder.originatorSwitch,
-	"TbDeviceTypeSwitchNode":     builder.profileSwitch,
-	"TbCheckMessageNode":         builder.checkMessage,
-	"TbRuleChainInputNode":       builder.input,
-	"TbRuleChainOutputNode":      builder.output,
-	"TbAckNode":                  builder.checkpoint,
-	"TbCheckpointNode":           builder.checkpoint,
-	"TbDeviceProfileNode":        builder.profile,
+	{"TbMsgTypeSwitchNode", builder.typeSwitch},
+	{"TbMsgTypeFilterNode", builder.typeFilter},
+	{"TbOriginatorTypeFilterNode", builder.originatorFilter},
+	{"TbOriginatorTypeSwitchNode", builder.originatorSwitch},
+	{"TbDeviceTypeSwitchNode", builder.profileSwitch},
+	{"TbCheckMessageNode", builder.checkMessage},
+	{"TbRuleChainInputNode", builder.input},
+	{"TbRuleChainOutputNode", builder.output},
+	{"TbAckNode", builder.checkpoint},
+	{"TbCheckpointNode", builder.checkpoint},
+	{"TbDeviceProfileNode", builder.profile},
 
-	"TbJsFilterNode":     builder.scriptFilter,
-	"TbJsSwitchNode":     builder.scriptSwitch,
-	"TbTransformMsgNode": builder.transform,
-	"TbLogNode":          builder.log,
-	"TbMsgGeneratorNode": builder.generator,
-	"TbCreateAlarmNode":  builder.createAlarm,
-	"TbClearAlarmNode":   builder.clearAlarm,
+	{"TbJsFilterNode", builder.scriptFilter},
+	{"TbJsSwitchNode", builder.scriptSwitch},
+	{"TbTransformMsgNode", builder.transform},
+	{"TbLogNode", builder.log},
+	{"TbMsgGeneratorNode", builder.generator},
+	{"TbCreateAlarmNode", builder.createAlarm},
+	{"TbClearAlarmNode", builder.clearAlarm},
 
-	"TbGetAttributesNode":       builder.attributes,
-	"TbGetOriginatorFieldsNode": builder.originatorFields,
-	"TbChangeOriginatorNode":    builder.changeOriginator,
-	"TbDeleteKeysNode":          builder.deleteKeys,
-	"TbCopyKeysNode":            builder.copyKeys,
-	"TbSplitArrayMsgNode":       builder.split,
-	"TbMathNode":                builder.math,
-	"CalculateDeltaNode":        builder.delta,
-	"TbMsgCountNode":            builder.count,
-	"TbMsgDelayNode":            builder.delay,
-	"TbMsgDeduplicationNode":    builder.deduplicate,
-	"TbGetTelemetryNode": func(builder) error {
+	{"TbGetAttributesNode", builder.attributes},
+	{"TbGetOriginatorFieldsNode", builder.originatorFields},
+	{"TbChangeOriginatorNode", builder.changeOriginator},
+	{"TbDeleteKeysNode", builder.deleteKeys},
+	{"TbCopyKeysNode", builder.copyKeys},
+	{"TbSplitArrayMsgNode", builder.split},
+	{"TbMathNode", builder.math},
+	{"CalculateDeltaNode", builder.delta},
+	{"TbMsgCountNode", builder.count},
+	{"TbMsgDelayNode", builder.delay},
+	{"TbMsgDeduplicationNode", builder.deduplicate},
+	{"TbGetTelemetryNode", func(builder) error {
 		return errors.New("the gateway keeps no history to query; `lookup` gives the latest value, and `window` a summary")
-	},
+	}},
 
-	"TbSendRPCRequestNode": builder.rpcRequest,
-	"TbSendRPCReplyNode":   builder.rpcReply,
-	"TbRestApiCallNode":    builder.rest,
-	"TbMqttNode":           builder.mqtt,
+	{"TbSendRPCRequestNode", builder.rpcRequest},
+	{"TbSendRPCReplyNode", builder.rpcReply},
+	{"TbRestApiCallNode", builder.rest},
+	{"TbMqttNode", builder.mqtt},
 }
 
 func (b builder) seconds(key string, otherwise int) time.Duration {

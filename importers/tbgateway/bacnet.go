@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	bacnet "tidegate/drivers/bacnet/wire"
 	"tidegate/importers/convert"
@@ -137,21 +136,21 @@ func (im *importer) bacnetDevice(o convert.Object, c connector, bbmd string) {
 	}
 	im.noteOnce("BACnet", "a value whose object has a fault or is out of service is not sent, unless its point has `accept`. "+
 		"Whole numbers are sent as numbers, not as text")
-	b.poll = time.Duration(o.Int("pollPeriod", 10_000, 1, 1<<31-1)) * time.Millisecond
+	b.poll = millisecondsAt(o, "pollPeriod", 10_000, 1)
 	b.reply = "result"
 	inherited := im.strategy(o, c.strategy)
-	for _, list := range [][2]string{{"timeseries", ""}, {"attributes", "attribute"}} {
-		if o.Peek(list[0]) == "*" {
-			o.Ignore(list[0])
-			im.Say(convert.NotImported, b.subject(list[0]), "it asks for every object; `tidegate scan` prints a point for each")
+	for _, list := range pointLists("timeseries") {
+		if o.Peek(list.key) == "*" {
+			o.Ignore(list.key)
+			im.Say(convert.NotImported, b.subject(list.key), "it asks for every object; `tidegate scan` prints a point for each")
 			continue
 		}
-		for _, entry := range o.Objects(list[0]) {
-			b.readings(entry, list[1], inherited)
+		for _, entry := range o.Objects(list.key) {
+			b.readings(entry, list.send, inherited)
 		}
 	}
 	b.commands(o)
-	im.reportUnused(o, b.subject(), "they only served the Python gateway", "devicesRescanObjectsPeriodSeconds")
+	im.reportUnused(o, b.subject(), onlyForPython, "devicesRescanObjectsPeriodSeconds")
 	im.keep(b.device)
 }
 
@@ -209,9 +208,7 @@ func (b *controller) readings(entry convert.Object, send string, inherited strat
 			b.Say(convert.Differs, b.subject(p.key),
 				"it is sent as a number, text or list; the Python gateway rounded it, or sent its name or its Python text")
 		}
-		if send == "" && !strategy.onChange && strategy.period > b.poll {
-			b.Say(convert.Differs, b.subject(p.key), "it is sent at each poll, not once in its reportPeriod")
-		}
+		b.reportLongerPeriod(b.device, p)
 		b.add(b.device, p)
 	}
 	b.reportUnused(entry, b.subject(key), "")

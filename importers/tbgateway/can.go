@@ -57,19 +57,15 @@ func (im *importer) canDevice(o convert.Object, c connector, channel string) {
 		inherited = strategy{onChange: true}
 	}
 	inherited = im.strategy(o, inherited)
-	for _, list := range []pointList{{key: "timeseries"}, attributeList} {
-		for _, entry := range o.Objects(list.key) {
-			im.canPoint(d, entry, list.send, inherited)
-		}
+	for entry, p := range im.sentKeys(o, "timeseries", inherited) {
+		im.canPoint(d, entry, p)
 	}
 	im.canWrites(o, d)
 	im.reportUnused(o, d.subject(), "no Python is run", "strictEval")
 	im.keep(d)
 }
 
-func (im *importer) canPoint(d *device, entry convert.Object, send string, inherited strategy) {
-	entry.Require("key")
-	p := &point{key: entry.Text("key", ""), send: send, strategy: im.strategy(entry, inherited)}
+func (im *importer) canPoint(d *device, entry convert.Object, p *point) {
 	subject := d.subject(p.key)
 	var err error
 	p.layout, err = canLayout(entry)

@@ -2,6 +2,7 @@ package tbgateway
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,9 @@ type memberNames struct{ before, after string }
 // pointList is a list of keys in a connector's file, and the `send` of its points.
 type pointList struct{ key, send string }
 
-var attributeList = pointList{key: "attributes", send: "attribute"}
+func pointLists(telemetryKey string) []pointList {
+	return []pointList{{key: telemetryKey}, {key: "attributes", send: "attribute"}}
+}
 
 // listing is a name in one of a device's lists.
 type listing struct{ list, name string }
@@ -88,6 +91,28 @@ func (im *importer) keep(d *device) {
 	}
 	im.devices = append(im.devices, d)
 	im.Say(convert.Imported, d.subject(), "points: %d, RPC methods: %d", len(d.points), len(d.methods)/2)
+}
+
+// sentKeys yields each entry of a device's telemetry and attributes, with a point that lacks only its layout.
+func (im *importer) sentKeys(o convert.Object, telemetryKey string, inherited strategy) iter.Seq2[convert.Object, *point] {
+	return func(yield func(convert.Object, *point) bool) {
+		for _, list := range pointLists(telemetryKey) {
+			for _, entry := range o.Objects(list.key) {
+				entry.Require("key")
+				p := &point{key: entry.Text("key", ""), send: list.send, strategy: im.strategy(entry, inherited)}
+				if !yield(entry, p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// addWritten adds a point that is only written.
+func (im *importer) addWritten(d *device, key string, layout convert.Flow) *point {
+	p := &point{key: key, layout: layout, send: "never", writable: true}
+	im.add(d, p)
+	return p
 }
 
 // add names p after its key. A later entry for a key replaces an earlier one, as it does in the Python gateway's messages.
@@ -184,23 +209,6 @@ func (d *device) uplinkSettings() (m convert.Map) {
 	}
 	m.Set("shared", shared)
 	return m
-}
-
-// line reads the settings of a serial line.
-func (im *importer) line(o convert.Object, d *device, baud int) {
-	d.link.Set("baud", o.Int("baudrate", baud, 50, 4_000_000))
-	if bits := o.Int("bytesize", 8, 5, 8); bits != 8 {
-		d.link.Set("data_bits", bits)
-	}
-	letter := strings.ToUpper(o.Text("parity", "N") + "N")[:1]
-	parity, known := map[string]string{"N": "", "E": "even", "O": "odd", "M": "mark", "S": "space"}[letter]
-	d.link.Set("parity", parity)
-	if !known {
-		o.Errorf("parity", "expected N, E, O, M or S")
-	}
-	if o.Number("stopbits").Float() > 1 {
-		d.link.Set("stop_bits", 2)
-	}
 }
 
 // hasCustomConverter reports a converter that is the user's own code, whose results cannot be known.

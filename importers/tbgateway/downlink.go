@@ -178,8 +178,7 @@ func (im *importer) addDownlink(w downlink, as dialect) {
 			im.Say(convert.NotImported, w.subject(), "%v", err)
 			return nil
 		}
-		p := &point{key: w.name, layout: layout, send: "never", writable: true}
-		im.add(w.device, p)
+		p := im.addWritten(w.device, w.name, layout)
 		im.methodSettings(w, p, as)
 		return p
 	}

@@ -1,10 +1,7 @@
 package tbgateway
 
 import (
-	"net"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +19,7 @@ func (im *importer) gateway(file convert.Object) strategy {
 		scheme = "mqtts://"
 	}
 	im.uplink = append(convert.Map{
-		"url", scheme + net.JoinHostPort(tb.Text("host", ""), strconv.Itoa(tb.Int("port", 1883, 1, 65535))),
+		"url", scheme + addressAt(tb, tb.Text("host", ""), 1883),
 	}, login...)
 	im.uplink.Set("limits", limits(tb))
 	im.statistics(tb.Object("statistics"))
@@ -30,16 +27,15 @@ func (im *importer) gateway(file convert.Object) strategy {
 	im.Say(convert.Note, "thingsboard",
 		"the login is written into the config, so keep that private; "+
 			"TB_GW_* variables, which would override the file, have not been read")
-	for _, feature := range [][3]string{
-		{"", "remoteShell", "Tidegate has no remote shell"},
-		{"deviceFiltering", "enable", "only the devices in the config are read"},
-		{"checkingDeviceActivity", "checkDeviceInactivity", "a device is disconnected when it goes offline"},
-	} {
-		holder := tb
-		if feature[0] == "" && holder.Bool(feature[1], false) ||
-			feature[0] != "" && holder.Object(feature[0]).Bool(feature[1], false) {
-			im.Say(convert.NotImported, "thingsboard."+strings.Trim(feature[0]+"."+feature[1], "."), "%s", feature[2])
-		}
+	if tb.Bool("remoteShell", false) {
+		im.Say(convert.NotImported, "thingsboard.remoteShell", "Tidegate has no remote shell")
+	}
+	if tb.Object("deviceFiltering").Bool("enable", false) {
+		im.Say(convert.NotImported, "thingsboard.deviceFiltering.enable", "only the devices in the config are read")
+	}
+	if tb.Object("checkingDeviceActivity").Bool("checkDeviceInactivity", false) {
+		im.Say(convert.NotImported, "thingsboard.checkingDeviceActivity.checkDeviceInactivity",
+			"a device is disconnected when it goes offline")
 	}
 	im.remoteConfig = tb.Bool("remoteConfiguration", false)
 	if im.remoteConfig {
@@ -71,8 +67,7 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 		strategy: im.strategy(entry, inherited),
 	}
 	entry.Require("type")
-	if !slices.Contains(importable(), strings.TrimSuffix(c.kind, "_asyncio")) {
-		im.refuseKind(c)
+	if _, ok := im.importableKind(c); !ok {
 		return
 	}
 	class := entry.Text("class", "")
@@ -88,7 +83,7 @@ func (im *importer) listedConnector(entry convert.Object, inherited strategy) {
 	} else if im.markRead(file) {
 		im.connectorFile(file, c)
 	}
-	im.reportUnused(entry, "connector "+c.name, "they only served the Python gateway",
+	im.reportUnused(entry, "connector "+c.name, onlyForPython,
 		"id", "key", "logLevel", "configVersion", "ts")
 }
 
@@ -120,9 +115,9 @@ func (im *importer) login(tb convert.Object) (login convert.Map, secure bool) {
 		}
 	}
 	var tls convert.Map
-	for _, key := range [][2]string{{"caCert", "ca_file"}, {"cert", "cert_file"}, {"privateKey", "key_file"}} {
-		if path := security.Text(key[0], ""); path != "" {
-			tls.Set(key[1], beside(tb, path))
+	for _, key := range []struct{ theirs, ours string }{{"caCert", "ca_file"}, {"cert", "cert_file"}, {"privateKey", "key_file"}} {
+		if path := security.Text(key.theirs, ""); path != "" {
+			tls.Set(key.ours, beside(tb, path))
 		}
 	}
 	login.Set("tls", tls)
@@ -167,18 +162,21 @@ func (im *importer) provisioning(o convert.Object) (login convert.Map) {
 }
 
 func limits(tb convert.Object) (all convert.Map) {
-	for _, scope := range [][4]string{
-		{"gateway", "messagesRateLimits", "rateLimits", "dpRateLimits"},
-		{"devices", "deviceMessagesRateLimits", "deviceRateLimits", "deviceDpRateLimits"},
-	} {
-		var rates convert.Flow
-		for i, name := range []string{"messages", "telemetry", "points"} {
-			if text := tb.Text(scope[i+1], ""); !strings.HasPrefix(text, "DEFAULT_") {
-				rates.Set(name, text)
-			}
+	limit := func(key string) string {
+		text := tb.Text(key, "")
+		if strings.HasPrefix(text, "DEFAULT_") {
+			return ""
 		}
-		all.Set(scope[0], rates)
+		return text
 	}
+	rates := func(messagesKey, telemetryKey, pointsKey string) (scope convert.Flow) {
+		scope.Set("messages", limit(messagesKey))
+		scope.Set("telemetry", limit(telemetryKey))
+		scope.Set("points", limit(pointsKey))
+		return scope
+	}
+	all.Set("gateway", rates("messagesRateLimits", "rateLimits", "dpRateLimits"))
+	all.Set("devices", rates("deviceMessagesRateLimits", "deviceRateLimits", "deviceDpRateLimits"))
 	return all
 }
 

@@ -112,6 +112,9 @@ func (im *importer) noteOnce(subject, text string) {
 	}
 }
 
+// onlyForPython is the usual reason why a key is needless.
+const onlyForPython = "they only served the Python gateway"
+
 // reportUnused lists the keys of o that have not been carried over. Those in needless have no job left.
 func (im *importer) reportUnused(o convert.Object, subject, why string, needless ...string) {
 	var idle, lost []string
@@ -138,7 +141,7 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 		c.strategy = im.strategy(file, c.strategy)
 		file.Ignore("configuration")
 		im.connectorFile(file.Object("configurationJson"), c)
-		im.reportUnused(file, "connector "+c.name, "they only served the Python gateway", "logLevel",
+		im.reportUnused(file, "connector "+c.name, onlyForPython, "logLevel",
 			"configVersion", "ts", "id", "class", "key", "enableRemoteLogging", "mode", "sendDataOnlyOnChange")
 		return
 	}
@@ -158,21 +161,20 @@ func (im *importer) connectorFile(file convert.Object, c connector) {
 	c.name = cmp.Or(c.name, file.Text("name", c.kind))
 	c.strategy = im.strategy(file, c.strategy)
 	file.Ignore("name", "type")
-	before := len(im.devices)
-	if c.kind == "opcua_asyncio" {
-		c.kind = "opcua"
-	}
-	if !im.connectorOfKind(file, c) {
-		im.refuseKind(c)
+	kind, ok := im.importableKind(c)
+	if !ok {
 		return
 	}
+	c.kind = kind.name
+	before := len(im.devices)
+	kind.read(im, file, c)
 	im.connectors++
 	if len(im.devices) > before {
 		im.working++
 	} else {
 		im.Say(convert.NotImported, "connector "+c.name, "it has no device that can be imported")
 	}
-	im.reportUnused(file, "connector "+c.name, "they only served the Python gateway",
+	im.reportUnused(file, "connector "+c.name, onlyForPython,
 		"logLevel", "configVersion", "id", "uplinkQueueSize", "enableRemoteLogging")
 }
 
@@ -190,70 +192,57 @@ func (im *importer) wrappedConnectors(file convert.Object, keys []string, inheri
 	im.reportUnused(file, filepath.Base(file.File()), "")
 }
 
-// connectorOfKind reports whether c's kind is one that it knows.
-func (im *importer) connectorOfKind(file convert.Object, c connector) bool {
-	switch c.kind {
-	case "modbus":
-		im.modbusConnector(file, c)
-	case "serial":
-		for _, o := range file.Objects("devices") {
-			im.serialDevice(o, c)
+// connectorKind is a type of connector that can be imported.
+type connectorKind struct {
+	name string
+	read func(*importer, convert.Object, connector)
+}
+
+var connectorKinds = []connectorKind{
+	{"modbus", (*importer).modbusConnector},
+	{"serial", (*importer).serialConnector},
+	{"mqtt", (*importer).mqttConnector},
+	{"request", (*importer).requestConnector},
+	{"rest", (*importer).restConnector},
+	{"snmp", (*importer).snmpConnector},
+	{"can", (*importer).canConnector},
+	{"socket", (*importer).socketConnector},
+	{"opcua", (*importer).opcuaConnector},
+	{"bacnet", (*importer).bacnetConnector},
+}
+
+// importableKind finds c's kind, or reports that it cannot be imported.
+func (im *importer) importableKind(c connector) (_ connectorKind, ok bool) {
+	var names []string
+	for _, kind := range connectorKinds {
+		if kind.name == c.kind || kind.name == "opcua" && c.kind == "opcua_asyncio" {
+			return kind, true
 		}
-	case "mqtt":
-		im.mqttConnector(file, c)
-	case "request":
-		im.requestConnector(file, c)
-	case "rest":
-		im.restConnector(file, c)
-	case "bacnet":
-		im.bacnetConnector(file, c)
-	case "snmp":
-		im.snmpConnector(file, c)
-	case "can":
-		im.canConnector(file, c)
-	case "socket":
-		im.socketConnector(file, c)
-	case "opcua":
-		im.opcuaConnector(file, c)
-	default:
-		return false
+		names = append(names, kind.name)
 	}
-	return true
-}
-
-// importable lists the types of connector that connectorFile takes.
-func importable() []string {
-	return []string{"modbus", "serial", "mqtt", "request", "rest", "snmp", "can", "socket", "opcua", "bacnet"}
-}
-
-func (im *importer) refuseKind(c connector) {
 	im.connectors++
 	im.Say(convert.NotImported, "connector "+c.name, "its type is %q, and only these can be imported: %s",
-		c.kind, strings.Join(importable(), ", "))
+		c.kind, strings.Join(names, ", "))
+	return connectorKind{}, false
 }
 
+// kindOf recognises the file of a connector that does not give its type.
 func kindOf(file convert.Object) string {
-	if isCAN(file) {
-		return "can"
-	}
-	if isBACnet(file) {
-		return "bacnet"
-	}
-	if isSNMP(file) {
-		return "snmp"
-	}
-	if isOPCUA(file) {
-		return "opcua"
-	}
 	server, _ := file.Peek("server").(map[string]any)
-	if file.Has("master") || file.Has("slaves") || file.Has("slave") || server["devices"] != nil {
-		return "modbus"
-	}
-	if slices.ContainsFunc(file.Objects("devices"),
-		func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }) {
-		return "serial"
-	}
+	isOnSerialPort := func(d convert.Object) bool { return d.Has("port") && (d.Has("baudrate") || d.Has("converter")) }
 	switch {
+	case isCAN(file):
+		return "can"
+	case isBACnet(file):
+		return "bacnet"
+	case isSNMP(file):
+		return "snmp"
+	case isOPCUA(file):
+		return "opcua"
+	case file.Has("master"), file.Has("slaves"), file.Has("slave"), server["devices"] != nil:
+		return "modbus"
+	case slices.ContainsFunc(file.Objects("devices"), isOnSerialPort):
+		return "serial"
 	case file.Has("broker"):
 		return "mqtt"
 	case file.Has("socket"), file.Has("devices") && file.Has("address") && file.Has("port"):

@@ -113,7 +113,7 @@ type valueLayout func(entry convert.Object) convert.Flow
 func (im *importer) mappedPoints(d *device, converter convert.Object, layout valueLayout) {
 	im.noteOnce("timestamps", "readings are dated on arrival, where the Python gateway took a message's own `ts` or "+
 		"`timestamp`; for an MQTT device that sends one, add `time: ts`")
-	for _, list := range []pointList{{key: converter.First("timeseries", "telemetry")}, attributeList} {
+	for _, list := range pointLists(converter.First("timeseries", "telemetry")) {
 		if hasWildcard(converter, list.key) {
 			converter.Ignore(list.key)
 			im.Say(convert.NotImported, d.subject(list.key), "`*` cannot stand beside other keys; list them all")

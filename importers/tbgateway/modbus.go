@@ -3,7 +3,6 @@ package tbgateway
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,9 +38,9 @@ func (im *importer) modbusConnector(file convert.Object, c connector) {
 			o.Inherit(holder, "host", "port", "type", "method", "timeout", "byteOrder",
 				"wordOrder", "retries", "baudrate", "bytesize", "parity", "stopbits")
 		}
-		im.modbusDevice(o, c, time.Duration(max(1, o.Int(o.First(period...), 5000, 0, 1<<31-1)))*time.Millisecond)
+		im.modbusDevice(o, c, max(millisecondsAt(o, o.First(period...), 5000, 0), time.Millisecond))
 	}
-	im.reportUnused(holder, "connector "+c.name, "they only served the Python gateway", "name", "retryOnEmpty", "retryOnInvalid")
+	im.reportUnused(holder, "connector "+c.name, onlyForPython, "name", "retryOnEmpty", "retryOnInvalid")
 }
 
 // slave is a Modbus device being imported.
@@ -138,13 +137,13 @@ func (s *slave) connect(o convert.Object) bool {
 		return false
 	case kind == "serial":
 		s.link.Set("url", cmp.Or(method, "rtu")+"://"+o.Text("port", ""))
-		s.line(o, s.device, 19200)
+		addLine(&s.link, o, 19200)
 	default:
 		o.Require("host")
 		if method == "rtu" || method == "ascii" {
 			kind = method + "+" + kind
 		}
-		s.link.Set("url", kind+"://"+net.JoinHostPort(o.Text("host", ""), strconv.Itoa(o.Int("port", 502, 1, 65535))))
+		s.link.Set("url", kind+"://"+addressAt(o, o.Text("host", ""), 502))
 		o.Ignore("baudrate", "bytesize", "parity", "stopbits") // of no effect on a network
 	}
 	s.link.Set("unit", s.unit)
@@ -153,11 +152,8 @@ func (s *slave) connect(o convert.Object) bool {
 }
 
 func (s *slave) timing(o convert.Object) {
-	timeout := 30 * time.Second
+	timeout := secondsAt(o, "timeout", 30*time.Second)
 	retries := 3
-	if seconds := o.Number("timeout"); seconds.Float() > 0 {
-		timeout = time.Duration(min(seconds.Float(), 1e6)*1000) * time.Millisecond
-	}
 	if yes, isBool := o.Raw("retries").(bool); !isBool {
 		retries = o.Int("retries", 3, 0, 1<<30)
 	} else if !yes {
@@ -237,7 +233,7 @@ func (s *slave) polled(o convert.Object, send string) {
 	model.send = send
 	model.strategy = s.importer.strategy(o, s.strategy)
 	s.adjust(e, model)
-	if period := model.strategy.period; period > s.poll && !model.strategy.onChange {
+	if period := model.strategy.pollFloor(); period > s.poll {
 		model.more.Set("poll", period)
 	}
 	if s.importer.points+(last-e.address)/e.count >= maxPoints {

@@ -11,25 +11,29 @@ import (
 	"tidegate/importers/convert"
 )
 
-var tables = map[int]string{
-	1:  "coil",
-	2:  "discrete",
-	3:  "holding",
-	4:  "input",
-	5:  "coil",
-	6:  "holding",
-	15: "coil",
-	16: "holding",
+// tableOf is the table that a function reads or writes, or empty.
+func tableOf(function int) string {
+	switch function {
+	case 1, 5, 15:
+		return "coil"
+	case 2:
+		return "discrete"
+	case 3, 6, 16:
+		return "holding"
+	case 4:
+		return "input"
+	}
+	return ""
 }
 
 // point lays out an entry as the Python gateway does, or reports why not and returns nil.
 func (s *slave) point(e entry) *point {
-	p := &point{key: e.tag, layout: convert.Flow{tables[e.function], e.address}, writable: e.writes()}
+	p := &point{key: e.tag, layout: convert.Flow{tableOf(e.function), e.address}, writable: e.writes()}
 	width := 1
 	var err error
 	isBits := slices.Contains([]string{"bit", "bits", "coil", "coils"}, e.kind)
 	switch {
-	case tables[e.function] == "":
+	case tableOf(e.function) == "":
 		err = fmt.Errorf("function %d is not one for coils or registers", e.function)
 	case e.function == 5:
 		if !isBits {
@@ -78,25 +82,23 @@ func (s *slave) text(e entry, p *point) error {
 	return nil
 }
 
-var numberClasses = map[string]string{
-	"int":              "int",
-	"integer":          "int",
-	"long":             "int",
-	"word":             "int",
-	"dword":            "int",
-	"dword/integer":    "int",
-	"uint":             "uint",
-	"unsigned":         "uint",
-	"unsigned int":     "uint",
-	"unsigned integer": "uint",
-	"float":            "float",
-	"double":           "float",
+// numberClass reads the name of a type, less its size. It is empty for one that is no number.
+func numberClass(name string) string {
+	switch name {
+	case "int", "integer", "long", "word", "dword", "dword/integer":
+		return "int"
+	case "uint", "unsigned", "unsigned int", "unsigned integer":
+		return "uint"
+	case "float", "double":
+		return "float"
+	}
+	return ""
 }
 
 // number returns the width in registers.
 func (s *slave) number(e entry, p *point) (int, error) {
 	name := strings.TrimLeft(e.kind, "0123456789")
-	class := numberClasses[name]
+	class := numberClass(name)
 	size := 16 * e.count
 	if digits := strings.TrimSuffix(e.kind, name); digits != "" {
 		size, _ = strconv.Atoi(digits)

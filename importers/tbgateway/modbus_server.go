@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -53,7 +52,7 @@ func (im *importer) modbusServer(o convert.Object, c connector) {
 	c.kind = "variables"
 	d := im.newDevice(o, o.Text("deviceName", "Modbus Slave"), o.Text("deviceType", "default"), c)
 	d.reply = "result"
-	d.poll = time.Duration(max(1, o.Int("pollPeriod", 5000, 0, 1<<31-1))) * time.Millisecond
+	d.poll = max(millisecondsAt(o, "pollPeriod", 5000, 0), time.Millisecond)
 	s := &served{slave: slave{importer: im, device: d, strategy: im.strategy(o, c.strategy)}, at: map[servedAddress]servedValue{}}
 	s.takeOrders(o)
 	s.takeValues(o.Object("values"))
@@ -81,13 +80,13 @@ func (im *importer) serverLink(o convert.Object, subject string, unit int) (conv
 		if unit < 1 || unit > 247 || !strings.HasPrefix(o.Text("port", ""), "/") || o.Int("bytesize", 8, 5, 8) != 8 {
 			return nil, errors.New("a serial server needs a port such as /dev/ttyUSB0, a unitId from 1 to 247, and 8 data bits")
 		}
-		holder := &device{link: convert.Flow{"port", o.Text("port", "")}}
-		im.line(o, holder, 19200)
+		link := convert.Flow{"port", o.Text("port", "")}
+		addLine(&link, o, 19200)
 		if o.Bool("handleLocalEcho", false) {
-			holder.link.Set("echo", true)
+			link.Set("echo", true)
 		}
 		o.Ignore("host")
-		return convert.Map{"serial", holder.link}, nil
+		return convert.Map{"serial", link}, nil
 	case kind != "tcp" || method != "socket":
 		return nil, fmt.Errorf("its `type` is %q and its `method` %q; the server speaks \"tcp\" with \"socket\", "+
 			"and \"serial\" with \"rtu\"", kind, method)
@@ -98,7 +97,7 @@ func (im *importer) serverLink(o convert.Object, subject string, unit int) (conv
 	if err != nil {
 		host = ""
 	}
-	server := convert.Map{"listen", net.JoinHostPort(host, strconv.Itoa(o.Int("port", 502, 1, 65535)))}
+	server := convert.Map{"listen", addressAt(o, host, 502)}
 	if !address.IsLoopback() {
 		server.Set("clients", []string{"127.0.0.1"})
 		im.Say(convert.Differs, subject, "the Python gateway let any machine connect; add yours to modbus_server's `clients`")
@@ -164,7 +163,7 @@ func (s *served) servedEntry(o convert.Object, function int) entry {
 // reached returns the variable that an RPC or attribute update reaches by its function, or nil.
 func (s *served) reached(e entry, function int, writes bool) *point {
 	p := s.variable(e, !writes)
-	if p != nil && (tables[function] != tables[e.function] || writes != (function > 4)) {
+	if p != nil && (tableOf(function) != tableOf(e.function) || writes != (function > 4)) {
 		s.Say(convert.NotImported, e.subject, "the value is served, but function %d does not do this to its table", function)
 		return nil
 	}
@@ -182,7 +181,7 @@ func (s *served) variable(e entry, scaled bool) *point {
 		s.Say(convert.NotImported, e.subject, "%v", err)
 		return nil
 	}
-	table := tables[e.function]
+	table := tableOf(e.function)
 	for i := range width {
 		earlier, taken := s.at[servedAddress{table, e.address + i}]
 		if taken && earlier.form == place.form() {
@@ -218,7 +217,7 @@ func (s *served) variable(e entry, scaled bool) *point {
 
 // place lays an entry out in the map, and returns how many addresses it takes.
 func (s *served) place(e entry) (p *point, width int, err error) {
-	p = &point{layout: convert.Flow{tables[e.function], e.address}}
+	p = &point{layout: convert.Flow{tableOf(e.function), e.address}}
 	switch {
 	case e.onBits() && e.count == 1:
 		width = 1

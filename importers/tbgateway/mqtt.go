@@ -2,7 +2,6 @@ package tbgateway
 
 import (
 	"fmt"
-	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,7 +39,7 @@ func (im *importer) broker(o convert.Object, c connector) (link convert.Flow) {
 				"the broker's certificate is always checked; `tls` takes `ca_file` and `server_name`")
 		}
 	}
-	link.Set("url", scheme+net.JoinHostPort(o.Text("host", "localhost"), strconv.Itoa(o.Int("port", 1883, 1, 65535))))
+	link.Set("url", scheme+addressAt(o, o.Text("host", "localhost"), 1883))
 	link.Set("client_id", o.Text("clientId", ""))
 	link.Set("username", security.Text("username", ""))
 	link.Set("password", security.Text("password", ""))
@@ -54,7 +53,7 @@ func (im *importer) broker(o convert.Object, c connector) (link convert.Flow) {
 	}
 	im.noteOnce("retained messages", "they are passed over, since their age is unknown; `retained: true` takes them")
 	im.reportUnused(security, subject, "")
-	im.reportUnused(o, subject, "they only served the Python gateway", "name", "maxMessageNumberPerWorker",
+	im.reportUnused(o, subject, onlyForPython, "name", "maxMessageNumberPerWorker",
 		"maxNumberOfWorkers", "maxMessageQueue", "sessionExpiryInterval", "keepAlive", "sendDataOnlyOnChange")
 	return link
 }
@@ -92,7 +91,7 @@ func (im *importer) mqttDevice(mapping convert.Object, broker convert.Flow, c co
 	}
 	d.link = slices.Concat(broker, d.link)
 	defer im.reportUnused(mapping, d.subject(), "the gateway subscribes at QoS 1", "subscriptionQos")
-	defer im.reportUnused(converter, d.subject(), "they only served the Python gateway", "timeout", "useReceivedTs")
+	defer im.reportUnused(converter, d.subject(), onlyForPython, "timeout", "useReceivedTs")
 	switch {
 	case kind == "bytes":
 		im.mappedPoints(d, converter, bytesLayout)

@@ -49,23 +49,23 @@ func (im *importer) opcuaConnector(file convert.Object, c connector) {
 	server := file.Object("server")
 	subject := "connector " + c.name
 	link := im.opcuaLink(server, subject)
-	poll := server.Int("pollPeriodInMillis", 5000, 10, 1<<31-1)
+	poll := millisecondsAt(server, "pollPeriodInMillis", 5000, 10)
 	subscribes := server.Bool("enableSubscriptions", !server.Bool("disableSubscriptions", false))
-	checkPeriod := server.Int("subCheckPeriodInMillis", 100, 0, 1<<31-1)
+	checkPeriod := millisecondsAt(server, "subCheckPeriodInMillis", 100, 0)
 	if subscribes {
 		link.Set("subscribe", true)
-		poll = max(checkPeriod, 100)
+		poll = max(checkPeriod, 100*time.Millisecond)
 		im.noteOnce("OPC UA subscriptions", "values that have not changed are sent again every minute; `refresh` sets that")
 	}
 	for _, o := range slices.Concat(file.Objects("mapping"), server.Objects("mapping")) {
 		m := &machine{importer: im, subscribes: subscribes, placed: map[string]*point{}}
 		if m.open(o, c) {
 			m.link = slices.Clone(link)
-			m.poll = time.Duration(poll) * time.Millisecond
+			m.poll = poll
 			m.fill(o)
 		}
 	}
-	im.reportUnused(server, subject, "they only served the Python gateway",
+	im.reportUnused(server, subject, onlyForPython,
 		"name", "scanPeriodInMillis", "showMap", "subDataMaxBatchSize", "subDataMinBatchCreationTimeMs",
 		"subscriptionProcessBatchSize", "sessionTimeoutInMillis", "subKeepAlivePeriodInSeconds",
 		"reconnectRetriesCount", "reconnectBackoffInitialDelay", "reconnectBackoffFactor")
@@ -105,8 +105,8 @@ func (im *importer) opcuaLink(server convert.Object, subject string) (link conve
 				"to prevent that, remove `security` and `clear_password`")
 		}
 	}
-	if timeout := server.Int("timeoutInMillis", 5000, 0, 1<<31-1); timeout != 5000 {
-		link.Set("timeout", min(max(time.Duration(timeout)*time.Millisecond, 100*time.Millisecond), time.Minute))
+	if timeout := millisecondsAt(server, "timeoutInMillis", 5000, 0); timeout != 5*time.Second {
+		link.Set("timeout", min(max(timeout, 100*time.Millisecond), time.Minute))
 	}
 	im.reportUnused(identity, subject+", identity", "")
 	return link
@@ -145,13 +145,14 @@ func (m *machine) open(o convert.Object, c connector) bool {
 
 func (m *machine) fill(o convert.Object) {
 	m.noteOnce("OPC UA", "a value that the server calls bad or uncertain is not sent, and a list keeps the type of its elements")
-	inherited := m.strategy(o, m.connector.strategy)
-	for _, list := range []pointList{{key: "timeseries"}, attributeList} {
-		for _, entry := range o.Objects(list.key) {
-			m.reading(entry, list.send, inherited)
-		}
+	for entry, p := range m.sentKeys(o, "timeseries", m.strategy(o, m.connector.strategy)) {
+		m.reading(entry, p)
 	}
-	m.applyReportPeriod()
+	usualPoll := m.poll
+	m.fitPollToReports(m.device)
+	if m.subscribes && m.poll > usualPoll {
+		m.link.Set("refresh", min(max(m.poll, time.Second), 24*time.Hour))
+	}
 	for _, entry := range o.Objects("attributes_updates") {
 		m.update(entry)
 	}
@@ -164,9 +165,7 @@ func (m *machine) fill(o convert.Object) {
 	m.keep(m.device)
 }
 
-func (m *machine) reading(entry convert.Object, send string, inherited strategy) {
-	entry.Require("key")
-	p := &point{key: entry.Text("key", ""), send: send, strategy: m.strategy(entry, inherited)}
+func (m *machine) reading(entry convert.Object, p *point) {
 	subject := m.subject(p.key)
 	value := entry.Text(entry.First("value", "path"), "")
 	if entry.Text("type", "") == "constant" {
@@ -182,31 +181,6 @@ func (m *machine) reading(entry convert.Object, send string, inherited strategy)
 	m.add(m.device, p)
 	m.placed[p.layout.Text()] = p
 	m.reportUnused(entry, subject, "")
-}
-
-// applyReportPeriod polls no more often than the most frequent key is reported.
-func (m *machine) applyReportPeriod() {
-	var periods []time.Duration
-	for _, p := range m.device.points {
-		if p.send == "" && p.strategy.onChange {
-			periods = append(periods, 0)
-		} else if p.send == "" {
-			periods = append(periods, p.strategy.period)
-		}
-	}
-	if len(periods) == 0 {
-		return
-	}
-	if shortest := slices.Min(periods); shortest > m.poll {
-		m.poll = shortest
-		if m.subscribes {
-			m.link.Set("refresh", min(max(shortest, time.Second), 24*time.Hour))
-		}
-	}
-	if slices.Max(periods) > m.poll {
-		m.Say(convert.Differs, m.subject(),
-			"its keys have different report periods, and all are sent as often as the most frequent")
-	}
 }
 
 func (m *machine) update(entry convert.Object) {
@@ -242,12 +216,11 @@ func (m *machine) rpcMethod(entry convert.Object) {
 			m.Say(convert.NotImported, subject, "its device's path is a pattern, or is not below Root.Objects")
 			return nil
 		}
-		p := &point{key: name, send: "never", writable: true, layout: append(m.base.layout(), "method", name)}
+		p := m.addWritten(m.device, name, append(m.base.layout(), "method", name))
 		if arguments, complete := usualArguments(entry); complete {
 			p.method = convert.Flow{"default", arguments}
 		}
 		m.reply = "output"
-		m.add(m.device, p)
 		return p
 	})
 }

@@ -90,13 +90,6 @@ func (im *importer) pollSettings(d *device, mapping convert.Object, method strin
 	}
 }
 
-func secondsAt(o convert.Object, key string, otherwise time.Duration) time.Duration {
-	if n := o.Number(key).Float(); n > 0 {
-		return time.Duration(min(n, 1e6)*1000) * time.Millisecond
-	}
-	return otherwise
-}
-
 // fixedJSONDevice reports whether a mapping is of one device, whose messages are JSON.
 func (im *importer) fixedJSONDevice(mapping convert.Object, subject string) (convert.Object, identity, bool) {
 	converter, kind := im.converter(mapping, subject, "json")

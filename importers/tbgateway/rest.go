@@ -3,8 +3,6 @@ package tbgateway
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 
 	"tidegate/drivers/httpdevice"
@@ -17,7 +15,7 @@ func (im *importer) restConnector(file convert.Object, c connector) {
 	if file.Has("server") {
 		server = file.Object("server")
 	}
-	listen := net.JoinHostPort(server.Text("host", "127.0.0.1"), strconv.Itoa(server.Int("port", 5000, 1, 65535)))
+	listen := addressAt(server, server.Text("host", "127.0.0.1"), 5000)
 	server.Ignore("security")
 	if server.Bool("SSL", false) {
 		im.Say(convert.Differs, "connector "+c.name,

@@ -3,7 +3,6 @@ package tbgateway
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +30,12 @@ type sensor struct {
 	order     string        // of the numbers that are written
 	streams   bool          // it has readings, which it sends by itself
 	wait      time.Duration // the longest that a method waits for its reply
+}
+
+func (im *importer) serialConnector(file convert.Object, c connector) {
+	for _, o := range file.Objects("devices") {
+		im.serialDevice(o, c)
+	}
 }
 
 func (im *importer) serialDevice(o convert.Object, c connector) {
@@ -61,8 +66,8 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 			"its RPC methods write; the Python gateway refused them, since it has no downlink_converter")
 	}
 	d.link.Set("port", o.Text("port", "/dev/ttyUSB0"))
-	im.line(o, d, 9600)
-	d.link.Set("frame", convert.Flow{"end", wire(s.delimiter), "silence", cmp.Or(s.wait, time.Second)})
+	addLine(&d.link, o, 9600)
+	d.link.Set("frame", convert.Flow{"end", escapedBytes(s.delimiter), "silence", cmp.Or(s.wait, time.Second)})
 	if s.streams {
 		d.link.Set("offline_after", time.Duration(0))
 	} else if s.wait > 0 {
@@ -75,44 +80,26 @@ func (im *importer) serialDevice(o convert.Object, c connector) {
 
 func (s *sensor) readings(o convert.Object) {
 	inherited := s.strategy(o, s.connector.strategy)
-	periods := map[time.Duration]bool{}
-	for _, list := range [][2]string{{o.First("timeseries", "telemetry"), ""}, {"attributes", "attribute"}} {
-		for _, entry := range o.Objects(list[0]) {
-			s.noteOnce("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
-			entry.Require("key")
-			p := &point{key: entry.Text("key", ""), send: list[1], strategy: s.strategy(entry, inherited)}
-			if p.send == "" && p.strategy.onChange {
-				periods[0] = true
-			} else if p.send == "" {
-				periods[p.strategy.period] = true
-			}
-			c := cut{
-				kind:  entry.Text("type", ""),
-				from:  entry.Text("fromDelimiter", ""),
-				until: entry.Text("untilDelimiter", ""),
-				first: entry.Int("fromByte", 0, 0, 4096),
-				last:  entry.Int("toByte", 0, -4096, 4096),
-			}
-			p.layout = s.layout(c, s.subject(p.key))
-			p.float = c.kind == "float" || c.kind == "double"
-			s.streams = true
-			s.add(s.device, p)
-			s.reportUnused(entry, s.subject(p.key), "")
+	for entry, p := range s.sentKeys(o, o.First("timeseries", "telemetry"), inherited) {
+		s.noteOnce("serial", "readings of 0, false and empty text are sent, where the Python gateway dropped them")
+		c := cut{
+			kind:  entry.Text("type", ""),
+			from:  entry.Text("fromDelimiter", ""),
+			until: entry.Text("untilDelimiter", ""),
+			first: entry.Int("fromByte", 0, 0, 4096),
+			last:  entry.Int("toByte", 0, -4096, 4096),
 		}
+		p.layout = s.layout(c, s.subject(p.key))
+		p.float = c.kind == "float" || c.kind == "double"
+		s.streams = true
+		s.add(s.device, p)
+		s.reportUnused(entry, s.subject(p.key), "")
 	}
-	if len(periods) == 0 {
-		return
-	}
-	// A device has one period, and only the shortest drops nothing that a key was to send.
-	s.poll = slices.Min(slices.Collect(maps.Keys(periods)))
-	if len(periods) > 1 {
-		s.Say(convert.Differs, s.subject(),
-			"its keys have different report periods, and all are sent as often as the most frequent")
-	}
+	s.fitPollToReports(s.device)
 }
 
-// wire writes text as the serial driver reads bytes, with nothing that it takes for an escape.
-func wire(text string) convert.Code {
+// escapedBytes writes text as the serial driver reads bytes, with nothing that it takes for an escape.
+func escapedBytes(text string) convert.Code {
 	var b strings.Builder
 	for _, c := range []byte(text) {
 		if c > '~' || c == '\\' {
@@ -205,7 +192,8 @@ func (s *sensor) update(o convert.Object) {
 			s.noteOnce("serial attributeUpdates",
 				"a bool is written as true or false, where the Python gateway wrote True or False")
 		}
-		return s.command(attribute, convert.Flow{"as", "text", "allow", anyText, "command", wire(strings.Join(parts, "{value}"))})
+		command := escapedBytes(strings.Join(parts, "{value}"))
+		return s.addWritten(s.device, attribute, convert.Flow{"as", "text", "allow", anyText, "command", command})
 	})
 	s.reportUnused(o, subject, "")
 }
@@ -234,20 +222,19 @@ func (s *sensor) rpc(o convert.Object) *point {
 	switch {
 	case answers && s.streams:
 		// The Python gateway takes the next frame, so a reading may become the reply, and the reply a reading.
+		layout = append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject))
+		point := convert.Flow{name, layout}
+		method := convert.Flow{name, convert.Flow{"write", name}}
 		s.Say(convert.NotImported, subject,
 			"nothing in the file tells its reply from the device's readings. With a pattern that does, add the point %s, "+
 				"that pattern as the device's `ignore`, and %s under its `methods` in the uplink, with `reply: success`",
-			convert.Flow{
-				name, append(layout, "writable", true, "reply", "PATTERN", "answer", s.answer(o, subject)),
-			}.Text(), convert.Flow{
-				name, convert.Flow{"write", name},
-			}.Text())
+			point.Text(), method.Text())
 		return nil
 	case answers:
 		layout = append(layout, "reply", anyFrame, "answer", s.answer(o, subject))
 		s.await(o, subject)
 	}
-	return s.command(name, layout)
+	return s.addWritten(s.device, name, layout)
 }
 
 // answer says how the reply to a method is read.
@@ -267,19 +254,9 @@ func (s *sensor) answer(o convert.Object, subject string) convert.Flow {
 }
 
 func (s *sensor) await(o convert.Object, subject string) {
-	wait := 5 * time.Second
-	if seconds := o.Number("responseTimeoutSec").Float(); seconds > 0 {
-		wait = max(time.Duration(min(seconds, 1e6)*1000), 20) * time.Millisecond
-	}
+	wait := max(secondsAt(o, "responseTimeoutSec", 5*time.Second), 20*time.Millisecond)
 	if wait > longestWait {
 		s.Say(convert.Differs, subject, "it waits %v for the reply, since a command has %v in all", longestWait, command.Deadline)
 	}
 	s.wait = max(s.wait, min(wait, longestWait))
-}
-
-// command adds a point that is only written.
-func (s *sensor) command(key string, layout convert.Flow) *point {
-	p := &point{key: key, layout: layout, send: "never", writable: true}
-	s.add(s.device, p)
-	return p
 }

@@ -1,7 +1,6 @@
 package tbgateway
 
 import (
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,28 +32,15 @@ func (im *importer) snmpDevice(o convert.Object, c connector) {
 	}
 	im.noteOnce("snmp", "devices use version 1, as they did; `version: 2c` gives 64-bit counters. "+
 		"Times are sent as the agent gives them, in hundredths of a second")
-	port := strconv.Itoa(o.Int("port", 161, 1, 65535))
-	d.link.Set("url", "udp://"+net.JoinHostPort(o.Text("ip", ""), port))
+	d.link.Set("url", "udp://"+addressAt(o, o.Text("ip", ""), 161))
 	d.link.Set("version", "1")
 	d.link.Set("community", o.Text("community", ""))
-	if seconds := o.Number("timeout"); seconds.IsNumber() && seconds.Float() > 0 {
-		d.link.Set("timeout", max(time.Duration(min(seconds.Float(), 30)*1000), 1)*time.Millisecond)
-	} else {
-		d.link.Set("timeout", 6*time.Second)
-	}
-	d.poll = time.Duration(o.Int("pollPeriod", 10_000, 1, 1<<31-1)) * time.Millisecond
-	inherited := im.strategy(o, c.strategy)
-	for _, list := range [][2]string{{"telemetry", ""}, {"attributes", "attribute"}} {
-		for _, entry := range o.Objects(list[0]) {
-			entry.Require("key")
-			p := &point{key: entry.Text("key", ""), send: list[1], strategy: im.strategy(entry, inherited)}
-			p.layout = im.snmpObject(entry, d.subject(p.key), "get")
-			if p.layout == nil {
-				continue
-			}
-			if p.send == "" && !p.strategy.onChange && p.strategy.period > d.poll {
-				im.Say(convert.Differs, d.subject(p.key), "it is sent at each poll, not once in its reportPeriod")
-			}
+	d.link.Set("timeout", min(max(secondsAt(o, "timeout", 6*time.Second), time.Millisecond), 30*time.Second))
+	d.poll = millisecondsAt(o, "pollPeriod", 10_000, 1)
+	for entry, p := range im.sentKeys(o, "telemetry", im.strategy(o, c.strategy)) {
+		p.layout = im.snmpObject(entry, d.subject(p.key), "get")
+		if p.layout != nil {
+			im.reportLongerPeriod(d, p)
 			im.add(d, p)
 		}
 	}

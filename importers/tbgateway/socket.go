@@ -2,10 +2,8 @@ package tbgateway
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,8 +18,7 @@ func (im *importer) socketConnector(file convert.Object, c connector) {
 	}
 	socket.Ignore("bufferSize", "buffer_size")
 	host := strings.Replace(socket.Text("address", "127.0.0.1"), "localhost", "127.0.0.1", 1)
-	port := strings.ToLower(socket.Text("type", "tcp")) + "://" +
-		net.JoinHostPort(host, strconv.Itoa(socket.Int("port", 50000, 1, 65535)))
+	port := strings.ToLower(socket.Text("type", "tcp")) + "://" + addressAt(socket, host, 50000)
 	c.kind = "serial"
 	var taken []netip.Prefix
 	for _, o := range file.Objects("devices") {
@@ -87,11 +84,8 @@ func (im *importer) socketDevice(o convert.Object, d *device) {
 	}
 	im.noteOnce("socket", "a message ends with its datagram, a hang-up or a pause of 100 ms, "+
 		"and blanks around a value are left out; if messages have a line end, give it as `frame.end`")
-	inherited := im.strategy(o, d.connector.strategy)
-	for _, list := range []pointList{{key: "telemetry"}, attributeList} {
-		for _, entry := range o.Objects(list.key) {
-			im.socketPoint(entry, d, &point{send: list.send, strategy: im.strategy(entry, inherited)}, as)
-		}
+	for entry, p := range im.sentKeys(o, "telemetry", im.strategy(o, d.connector.strategy)) {
+		im.socketPoint(entry, d, p, as)
 	}
 	if len(d.points) > 0 {
 		d.link.Set("offline_after", time.Duration(0))
@@ -103,8 +97,6 @@ func (im *importer) socketDevice(o convert.Object, d *device) {
 }
 
 func (im *importer) socketPoint(entry convert.Object, d *device, p *point, as string) {
-	entry.Require("key")
-	p.key = entry.Text("key", "")
 	first := entry.Int("byteFrom", 0, -4096, 4096)
 	switch last := entry.Int("byteTo", -1, -4096, 4096); last {
 	case -1:
@@ -134,10 +126,7 @@ func (im *importer) socketWrites(o convert.Object, d *device, as string) {
 			}
 			im.Say(convert.Differs, d.subject(name),
 				"it sends printable ASCII, with a bool as true or false, and a method answers {\"success\":true}")
-			layout := append(convert.Flow{"as", "text"}, commandLayout("{value}")...)
-			p := &point{key: name, layout: layout, send: "never", writable: true}
-			im.add(d, p)
-			return p
+			return im.addWritten(d, name, append(convert.Flow{"as", "text"}, commandLayout("{value}")...))
 		}
 	}
 	for _, entry := range o.Objects("serverSideRpc") {

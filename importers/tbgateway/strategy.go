@@ -1,6 +1,7 @@
 package tbgateway
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ func (im *importer) strategy(holder convert.Object, inherited strategy) strategy
 	if !o.Has("type") || inherited.disabled {
 		return inherited
 	}
-	period := time.Duration(o.Int("reportPeriod", 10_000, 0, 1<<31-1)) * time.Millisecond
+	period := millisecondsAt(o, "reportPeriod", 10_000, 0)
 	switch kind := strings.ToUpper(o.Text("type", "")); kind {
 	case "ON_RECEIVED":
 	case "DISABLED":
@@ -86,4 +87,29 @@ func (s strategy) pollFloor() time.Duration {
 		return 0
 	}
 	return s.period
+}
+
+// reportLongerPeriod is for a driver whose points are all read at the device's poll.
+func (im *importer) reportLongerPeriod(d *device, p *point) {
+	if p.send == "" && p.strategy.pollFloor() > d.poll {
+		im.Say(convert.Differs, d.subject(p.key), "it is sent at each poll, not once in its reportPeriod")
+	}
+}
+
+// fitPollToReports polls no more often than the most frequent key is reported.
+func (im *importer) fitPollToReports(d *device) {
+	var periods []time.Duration
+	for _, p := range d.points {
+		if p.send == "" {
+			periods = append(periods, p.strategy.pollFloor())
+		}
+	}
+	if periods == nil {
+		return
+	}
+	d.poll = max(d.poll, slices.Min(periods))
+	if slices.Max(periods) > d.poll {
+		im.Say(convert.Differs, d.subject(),
+			"its keys have different report periods, and all are sent as often as the most frequent")
+	}
 }
