@@ -78,6 +78,15 @@ func (d Demo) Run(ctx context.Context) error {
 	return errors.Join(err, <-ended)
 }
 
+// program returns a command that is stopped in the orderly way when ctx ends.
+func program(ctx context.Context, path string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, path, args...)
+	// In a group of its own, Ctrl-C does not reach it before the demo has ended.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	return cmd
+}
+
 // runGateway runs the gateway until ctx ends.
 func (d Demo) runGateway(ctx context.Context, dir, plant, broker string, page page) error {
 	path := filepath.Join(dir, "tidegate.yaml")
@@ -88,11 +97,8 @@ func (d Demo) runGateway(ctx context.Context, dir, plant, broker string, page pa
 	fmt.Fprintf(d.Out, "A simulated boiler is polled over Modbus TCP by the real gateway, which publishes to an MQTT broker.\n"+
 		"Status page:  http://%s/ (any user name, password %s)\nCommand line: %s status -c %s\n\nThis is what a subscriber sees:\n",
 		page.address, page.password, d.Gateway, path)
-	gateway := exec.CommandContext(ctx, d.Gateway, "run", "-c", path)
+	gateway := program(ctx, d.Gateway, "run", "-c", path)
 	gateway.Env = append(os.Environ(), "RUNTIME_DIRECTORY="+dir)
-	// In a group of its own, Ctrl-C does not reach it before the demo has ended.
-	gateway.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	gateway.Cancel = func() error { return gateway.Process.Signal(syscall.SIGTERM) }
 	if log, err := gateway.CombinedOutput(); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("the gateway: %w\n%s", err, log)
 	}

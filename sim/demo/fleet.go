@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"tidegate/sim/modbussim"
@@ -90,13 +89,10 @@ func (f Fleet) Run(ctx context.Context) error {
 	return errors.Join(context.Cause(playing), err)
 }
 
-func (r *fleetRun) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
+func (r *fleetRun) command(ctx context.Context, path string, args ...string) *exec.Cmd {
+	cmd := program(ctx, path, args...)
 	cmd.Dir = r.dir
 	cmd.Env = []string{"TIDEGATE_HUB_STATE_DIR=" + filepath.Join(r.dir, "hub")}
-	// In a group of its own, Ctrl-C does not reach it before the demo has ended.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd
 }
 

@@ -84,7 +84,7 @@ func (s *session) chunk(topic string, payload []byte) outcome {
 	if _, err := fmt.Sscanf(rest, "request/%d/chunk/%d", &id, &n); err != nil || kind != "fw" && kind != "sw" {
 		return unknownTopic
 	}
-	if !s.afford("", "messages", 1) {
+	if !s.takeTokens("", "messages", 1) {
 		return rateLimited
 	}
 	if s.downloads == nil {

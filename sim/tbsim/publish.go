@@ -3,6 +3,7 @@ package tbsim
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ const (
 )
 
 func (s *session) publish(p *packets.Publish) {
-	if p.Topic == s.deafness {
+	if p.Topic == s.ignoredTopic {
 		s.topics = append(s.topics, "ignored "+p.Topic)
 		return
 	}
@@ -115,7 +116,7 @@ func (s *session) own(topic string, payload []byte) outcome {
 	switch {
 	case err != nil:
 		return unknownTopic
-	case !s.afford("", "messages", 1):
+	case !s.takeTokens("", "messages", 1):
 		return rateLimited
 	case kind == "rpc/response/":
 		s.answered("", int32(n), payload)
@@ -183,7 +184,7 @@ func (s *session) openChild(name, profile string) outcome {
 		s.fault("connected a child with the gateway's own name")
 		return evicted // a device has one session at a time
 	}
-	if !s.afford(name, "messages", 1) {
+	if !s.takeTokens(name, "messages", 1) {
 		return notOpened
 	}
 	if s.devices[name] == nil {
@@ -205,7 +206,7 @@ func (s *session) openChild(name, profile string) outcome {
 		d.listener = nil
 	}
 	// The subscription takes a token of its own, and nobody hears if there is none.
-	if !s.afford(name, "messages", 1) {
+	if !s.takeTokens(name, "messages", 1) {
 		return accepted
 	}
 	d.listener = s
@@ -221,8 +222,8 @@ func (s *session) childData(kind string, payload []byte) (name string, _ outcome
 	if json.Unmarshal(payload, &devices) != nil || len(devices) != 1 {
 		return "", malformed
 	}
-	for name, payload = range devices {
-	}
+	name = slices.Collect(maps.Keys(devices))[0]
+	payload = devices[name]
 	if kind == "telemetry" && payload[0] != '[' {
 		return name, malformed
 	}
@@ -248,7 +249,7 @@ func (s *session) childRequest(kind string, payload []byte) (string, outcome) {
 	case kind == "disconnect":
 		if s.open(r.Device) {
 			delete(s.heard, r.Device)
-			s.afford(r.Device, "messages", 1)
+			s.takeTokens(r.Device, "messages", 1)
 		}
 		return r.Device, accepted
 	case kind != "rpc" && kind != "attributes/request":
@@ -259,7 +260,7 @@ func (s *session) childRequest(kind string, payload []byte) (string, outcome) {
 	if result := s.openChild(r.Device, ""); result != accepted {
 		return r.Device, result
 	}
-	if !s.afford(r.Device, "messages", 1) {
+	if !s.takeTokens(r.Device, "messages", 1) {
 		return r.Device, rateLimited
 	}
 	d := s.devices[r.Device]
@@ -306,7 +307,7 @@ func (s *session) store(name, kind string, payload []byte) outcome {
 		s.fault("nothing in %s", payload)
 		return unanswered
 	}
-	if !s.afford(name, "telemetry", 1) || !s.afford(name, "points", points) {
+	if !s.takeTokens(name, "telemetry", 1) || !s.takeTokens(name, "points", points) {
 		return rateLimited
 	}
 	d := s.find(name)

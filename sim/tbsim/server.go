@@ -9,8 +9,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 )
@@ -101,16 +99,16 @@ type Server struct {
 	*tenant
 	options Options
 
-	gateway     *device
-	provisioned bool
-	session     *session
-	own         map[string]meter
-	children    map[string]meter
-	faults      []string
-	topics      []string
-	logins      int
-	limited     int
-	deafness    string
+	gateway      *device
+	provisioned  bool
+	session      *session
+	own          map[string]meter
+	children     map[string]meter
+	faults       []string
+	topics       []string
+	logins       int
+	limited      int
+	ignoredTopic string
 
 	packages     map[string][]byte // by kind
 	packageBytes int
@@ -255,7 +253,7 @@ func (s *Server) Restart() {
 // Ignore loses what is published to a topic, until it is called with "".
 func (s *Server) Ignore(topic string) {
 	defer s.lock()()
-	s.deafness = topic
+	s.ignoredTopic = topic
 }
 
 // Call sends an RPC, now or when the device next connects. params is JSON.
@@ -313,58 +311,3 @@ func (s *Server) Rename(from, to string) *Call {
 }
 
 type object = map[string]any
-
-// meter is a list of token buckets that refill continuously.
-type meter []*bucket
-
-type bucket struct {
-	capacity, seconds, tokens float64
-	at                        time.Time
-}
-
-func (l Limits) meters() map[string]meter {
-	return map[string]meter{"messages": newMeter(l.Messages), "telemetry": newMeter(l.Telemetry), "points": newMeter(l.Points)}
-}
-
-func newMeter(limits string) (m meter) {
-	for limit := range strings.SplitSeq(limits, ",") {
-		if left, right, ok := strings.Cut(limit, ":"); ok {
-			capacity, _ := strconv.ParseFloat(left, 64)
-			seconds, _ := strconv.ParseFloat(right, 64)
-			m = append(m, &bucket{capacity, seconds, capacity, time.Now()})
-		}
-	}
-	return m
-}
-
-func (m meter) take(n int) bool {
-	now := time.Now()
-	for _, b := range m {
-		b.tokens = min(b.capacity, b.tokens+now.Sub(b.at).Seconds()*b.capacity/b.seconds)
-		b.at = now
-		if b.tokens < float64(n) {
-			return false
-		}
-	}
-	for _, b := range m {
-		b.tokens -= float64(n)
-	}
-	return true
-}
-
-// afford takes n tokens of a kind for a device.
-func (s *Server) afford(name, kind string, n int) bool {
-	reported := s.children
-	if name == "" {
-		reported = s.own
-	}
-	switch {
-	case !s.shared[kind].take(n):
-	case !reported[kind].take(n):
-		s.fault("over the reported limit on %s, for %q", kind, name)
-	default:
-		return true
-	}
-	s.limited++
-	return false
-}

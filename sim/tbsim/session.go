@@ -240,7 +240,7 @@ func (s *session) provision(payload []byte) {
 			s.options.NotGateway = !r.Gateway
 		}
 	}
-	if s.deafness == "/provision/response" {
+	if s.ignoredTopic == "/provision/response" {
 		s.close()
 	} else {
 		s.push("/provision/response", answer)
