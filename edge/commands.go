@@ -64,7 +64,6 @@ func (g *Gateway) serveCommands() {
 
 // uplinkCaller is asked for each command that comes by an uplink.
 func (g *Gateway) uplinkCaller(name string) command.Caller {
-	g.watcher.Commanded(name)
 	caller := command.Caller{Name: "uplink:" + name, Uplink: name}
 	if u := g.config.Load().Uplink(name); u != nil {
 		caller.Allow = u.Allow

@@ -140,6 +140,9 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 		Health:    g.health,
 		MayUpdate: func() bool { return g.config.Load().MayUpdate(name) },
 		Submit: func(request command.Request, reply func(command.Response)) {
+			if !request.Indirect {
+				g.watcher.Commanded(name)
+			}
 			g.commands.Submit(g.uplinkCaller(name), request, reply)
 		},
 	}

@@ -33,6 +33,8 @@ type Request struct {
 	Sent     time.Time `json:"-"` // if set, the deadline counts from here and not from its arrival
 	Retained bool      `json:"-"` // the broker had stored it
 	Invalid  *Error    `json:"-"` // it could not be read, and gets this answer
+	// Indirect says that the uplink made it, so it does not show that an operator's commands can arrive.
+	Indirect bool `json:"-"`
 }
 
 // NewRequest returns a request without an ID.

@@ -108,6 +108,7 @@ func (a *Announcer) Handle(m mqttconn.Incoming) bool {
 		request.Device = c.device
 		request.Retained = m.Retained
 		request.Sent = m.Sent
+		request.Indirect = true
 		a.env.Submit(request, func(command.Response) {})
 	}
 	return true

@@ -198,7 +198,8 @@ func (c *conn) statistics() *message.Message {
 // logLines counts the errors that have been logged since its last call, and returns the lines if they are wanted.
 func (c *conn) logLines() (batch []*message.Message) {
 	answer := make(chan command.Response, 1)
-	c.env.Submit(command.Request{Method: "logs", Params: []byte(`{"lines":200}`)}, func(r command.Response) { answer <- r })
+	request := command.Request{Method: "logs", Params: []byte(`{"lines":200}`), Indirect: true}
+	c.env.Submit(request, func(r command.Response) { answer <- r })
 	var lines []string
 	select {
 	case r := <-answer:

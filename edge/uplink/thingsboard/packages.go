@@ -168,6 +168,7 @@ func (c *conn) offer(p otaPackage) bool {
 		params = object{"package": p, "url": p.url}
 	}
 	request, _ := command.NewRequest("update.install", params)
+	request.Indirect = true
 	answered := make(chan *command.Error, 1)
 	c.env.Submit(request, func(response command.Response) { answered <- response.Error })
 	var refusal *command.Error

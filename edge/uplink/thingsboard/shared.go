@@ -231,6 +231,7 @@ func (c *conn) apply(device string, values map[string]message.Value, pushed bool
 	c.shared.save() // first, so that a crash cannot repeat a write
 	for _, key := range due {
 		request, _ := command.NewRequest("write", command.WriteParams{Device: device, Point: points[key], Value: values[key]})
+		request.Indirect = true
 		c.env.Submit(request, func(response command.Response) {
 			e := response.Error
 			if e == nil {
