@@ -49,6 +49,7 @@ type bus struct {
 	lastUnitGap time.Duration
 
 	out         []byte // the last frame sent
+	body        []byte // of that frame
 	in          []byte // what has been read and not used, a part of inSpace
 	inSpace     [2*wire.MaxASCIIFrame + 2]byte
 	transaction uint16
@@ -173,7 +174,8 @@ func (b *bus) send(c *call, r *request) (time.Time, error) {
 	if c.Quirks != (Quirks{}) {
 		r.quirks = &c.Quirks
 	}
-	b.out = c.URL.framing.appendFrame(b.out[:0], r, b.transaction)
+	b.body = r.appendBody(b.body[:0])
+	b.out = c.URL.framing.appendFrame(b.out[:0], b.body, b.transaction)
 	b.lastByte = time.Now().Add(time.Duration(len(b.out)) * c.charTime)
 	b.lastUnit = c.Unit
 	b.lastGap = c.Gap

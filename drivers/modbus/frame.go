@@ -13,16 +13,15 @@ const (
 
 var framingNames = []string{mbap: "mbap", rtu: "rtu", ascii: "ascii"}
 
-// appendFrame appends r as it goes on the wire.
-func (f framing) appendFrame(b []byte, r *request, transaction uint16) []byte {
-	var space [wire.MaxBody]byte
+// appendFrame appends a body as it goes on the wire.
+func (f framing) appendFrame(b, body []byte, transaction uint16) []byte {
 	switch f {
 	case mbap:
-		return wire.AppendMBAP(b, transaction, r.appendBody(space[:0]))
+		return wire.AppendMBAP(b, transaction, body)
 	case rtu:
-		return wire.AppendRTU(b, r.appendBody(space[:0]))
+		return wire.AppendRTU(b, body)
 	}
-	return wire.AppendASCII(b, r.appendBody(space[:0]))
+	return wire.AppendASCII(b, body)
 }
 
 // size is the length of a frame with a body of the given length on a serial line, where a converter speaks RTU for Modbus TCP.

@@ -12,7 +12,7 @@ import (
 
 func TestAnASCIIFrameMatchesTheStandard(t *testing.T) {
 	r := request{unit: 17, function: 3, address: 107, count: 3}
-	if got := string(ascii.appendFrame(nil, &r, 0)); got != ":1103006B00037E\r\n" {
+	if got := string(ascii.appendFrame(nil, r.appendBody(nil), 0)); got != ":1103006B00037E\r\n" {
 		t.Errorf("ASCII frame %q", got)
 	}
 }

@@ -87,8 +87,8 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before in
 		}
 	}
 	for _, driver := range driverTable {
-		if driver.Check != nil {
-			driver.Check(d.declared[driver.Name])
+		if own := d.declared[driver.Name]; driver.Check != nil && len(own) > 0 {
+			driver.Check(own)
 		}
 	}
 	c.Permissives = permissive.Parse(declared, c.Zone)
