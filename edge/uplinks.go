@@ -151,7 +151,7 @@ func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
 func (g *Gateway) standingAlarms(only selection.Only) []uplink.Alarm {
 	var alarms []uplink.Alarm
 	for _, a := range g.rules.Alarms() {
-		if a.Device != "" && (!only.TakesDevice(a.Device) || !only.TakesType(message.AlarmEvent)) {
+		if !only.TakesAlarmsOf(a.Device) {
 			continue
 		}
 		alarms = append(alarms, uplink.Alarm{

@@ -17,7 +17,7 @@ func (o *Only) takesSubject(event *message.Message) bool {
 // Alarm returns an alarm event as the uplink may have it, or nil if it may not.
 // It is for the time of sending, since the buffer itself repeats alarm events for any uplink that may lack them.
 func (o *Only) Alarm(m *message.Message) *message.Message {
-	if m.Device != "" && (!o.TakesDevice(m.Device) || !o.TakesType(message.AlarmEvent)) {
+	if !o.TakesAlarmsOf(m.Device) {
 		return nil
 	}
 	slot, hasDetails := m.Schema.Slot("details")

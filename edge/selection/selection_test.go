@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"tidegate/internal/clock"
+	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
+	"tidegate/rules"
 )
 
 // site has an uplink `lan` that takes everything, and one `sim` with the settings under test.
@@ -219,4 +221,22 @@ func TestAnEventAboutAPointThatIsNotTakenStaysBack(t *testing.T) {
 	s.send("audit", "meter", message.TextField("point", "kw"), message.IntField("value", 5))
 	s.send("online", "meter")
 	s.want(t, "sim", "audit meter point=kw value=5", "online meter")
+}
+
+func TestAnEntryWithASlashInItsNameTakesWhatItDiscovers(t *testing.T) {
+	s := newSite(t, Settings{Only: Only{Devices: []string{"hall/rooms"}}})
+	s.send("telemetry", "hall/rooms/7", message.IntField("temp", 21))
+	s.send("telemetry", "hall/boiler", message.IntField("temp", 80))
+	s.want(t, "sim", "telemetry hall/rooms/7 temp=21")
+}
+
+func TestOnlyMayNameADeviceThatAnEntryWillDiscover(t *testing.T) {
+	for device, valid := range map[string]bool{"hall/rooms/7": true, "hall/rooms": true, "hall/roms/7": false} {
+		doc := conf.Parse("only.yaml", []byte("devices: ["+device+"]"))
+		only := Only{Devices: []string{device}}
+		only.Check(doc.Root(), []rules.Device{{Name: "hall/rooms"}})
+		if err := doc.Err(); (err == nil) != valid {
+			t.Errorf("%s: got %v, want valid = %v", device, err, valid)
+		}
+	}
 }

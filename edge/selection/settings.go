@@ -35,7 +35,7 @@ func (s *Settings) takesAll() bool {
 func (o *Only) TakesAll() bool { return o.Devices == nil && o.Points == nil && o.Types == nil }
 
 // Check records a problem at n, the `only` section, for each pattern that cannot match.
-// It returns the points that are named in full, with their places, for the rules to vouch for.
+// It returns the points that are named in full, with their places, to be checked against what the devices and rules give.
 func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf.Node) {
 	for _, key := range []string{"devices", "points", "types"} {
 		if list := n.Get(key); list.IsList() && len(list.Items()) == 0 {
@@ -47,8 +47,10 @@ func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf
 		names = append(names, d.Name)
 	}
 	for i, pattern := range o.Devices {
-		entry, _, _ := strings.Cut(pattern, "/")
-		if !slices.ContainsFunc(names, func(name string) bool { return fits(pattern, name) || fits(entry, name) }) {
+		mayMatch := func(name string) bool {
+			return anyLevel(pattern, func(part string) bool { return fits(part, name) })
+		}
+		if !slices.ContainsFunc(names, mayMatch) {
 			n.Get("devices").Items()[i].Unknown("device", pattern, names)
 		}
 	}
@@ -74,7 +76,7 @@ func isNearMiss(given string) bool {
 	return !slices.Contains(commonTypes, given) && slices.ContainsFunc(commonTypes, near)
 }
 
-// fits takes a name as it stands, too, since it may hold brackets.
+// fits reports whether a name matches a shell pattern. A name with brackets is no pattern for itself, so an equal one fits too.
 func fits(pattern, name string) bool {
 	matched, _ := path.Match(pattern, name)
 	return matched || pattern == name
@@ -86,8 +88,25 @@ func fitsAny(patterns []string, name string) bool {
 
 // TakesDevice includes the devices ENTRY/id of an entry that it takes.
 func (o *Only) TakesDevice(name string) bool {
-	entry, _, _ := strings.Cut(name, "/")
-	return fitsAny(o.Devices, name) || fitsAny(o.Devices, entry)
+	return anyLevel(name, func(part string) bool { return fitsAny(o.Devices, part) })
+}
+
+// anyLevel reports whether name passes a test, or a part of it that ends before a slash does.
+// Any such part may be the entry of a discovered device, since an entry's own name can hold a slash.
+func anyLevel(name string, passes func(part string) bool) bool {
+	for !passes(name) {
+		slash := strings.LastIndexByte(name, '/')
+		if slash < 0 {
+			return false
+		}
+		name = name[:slash]
+	}
+	return true
+}
+
+// TakesAlarmsOf reports whether a device's alarms are taken. Those that belong to no device always are.
+func (o *Only) TakesAlarmsOf(device string) bool {
+	return device == "" || o.TakesDevice(device) && o.TakesType(message.AlarmEvent)
 }
 
 // TakesPoint reports whether readings keep the point.
