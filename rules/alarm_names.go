@@ -27,22 +27,7 @@ func (b *Builder) Alarms(at conf.Node, device *string, alarmType string) AlarmsF
 	return func(msg *Message) []Alarm { return msg.node.worker.alarms.matching(msg.deviceOr(device), alarmType) }
 }
 
-func (t *alarmTable) matching(device, alarmType string) (found []Alarm) {
-	if device != AnyName && alarmType != AnyName {
-		if a, active := t.get(device, alarmType); active {
-			return []Alarm{a}
-		}
-		return nil
-	}
-	for _, a := range t.list() {
-		if (device == AnyName || a.Device == device) && (alarmType == AnyName || a.Type == alarmType) {
-			found = append(found, a.Alarm)
-		}
-	}
-	return found
-}
-
-// checkNamedAlarms finds names that no alarm will ever have, for which a horn would stay silent.
+// checkNamedAlarms finds names that no alarm will ever have. A rule that waited for such an alarm would never act.
 func (a *analysis) checkNamedAlarms() {
 	moves := slices.Contains(a.moves, true)
 	for _, named := range a.namedAlarms {

@@ -1,17 +1,12 @@
 package rules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"tidegate/internal/clock"
 	"tidegate/internal/message"
-	"tidegate/internal/order"
 	"tidegate/internal/state"
 )
 
@@ -33,11 +28,9 @@ const (
 const maxAlarms = 100_000
 
 var (
-	errAlarms = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
-	errLeft   = errors.New("the device has left the config")
+	errAlarms        = fmt.Errorf("the limit of %d alarms are active already", maxAlarms)
+	errDeviceRemoved = errors.New("the device has left the config")
 )
-
-type alarmKey struct{ device, alarmType string }
 
 type activeAlarm struct {
 	Alarm
@@ -58,86 +51,6 @@ func (a *activeAlarm) Fields(c *state.Codec) {
 	c.Bool(&a.Acknowledged)
 	c.Value(&a.Details)
 	c.Bool(&a.Declared)
-}
-
-// alarmTable is the active alarms. They change only within a turn, and can be read at any time.
-type alarmTable struct {
-	mu        sync.RWMutex
-	active    map[alarmKey]activeAlarm
-	lastEvent map[alarmKey]int64 // the time of the latest event, also of some that have been cleared
-
-	shelvedUntil map[alarmKey]int64        // also of alarms that are not active
-	shelves      map[alarmKey]*shelfRecord // used only within a turn
-}
-
-func (t *alarmTable) get(device, alarmType string) (Alarm, bool) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	a, ok := t.active[alarmKey{device, alarmType}]
-	return a.Alarm, ok
-}
-
-func (t *alarmTable) full() bool {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return len(t.active) >= maxAlarms
-}
-
-func (t *alarmTable) list() []activeAlarm {
-	t.mu.RLock()
-	all := make([]activeAlarm, 0, len(t.active))
-	for _, a := range t.active {
-		all = append(all, a)
-	}
-	t.mu.RUnlock()
-	order.Sort(all, func(a, b activeAlarm) int {
-		return cmp.Or(slices.Index(severities, a.Severity)-slices.Index(severities, b.Severity),
-			cmp.Compare(a.Since, b.Since), strings.Compare(a.Device, b.Device), strings.Compare(a.Type, b.Type))
-	})
-	return all
-}
-
-func (t *alarmTable) restore(store *state.Store) {
-	t.active = map[alarmKey]activeAlarm{}
-	t.lastEvent = map[alarmKey]int64{}
-	t.shelvedUntil = map[alarmKey]int64{}
-	for _, key := range store.Keys(alarmOwner) {
-		var a activeAlarm
-		if store.Load(key, &a) {
-			t.active[alarmKey{a.Device, a.Type}] = a
-			t.lastEvent[alarmKey{a.Device, a.Type}] = a.Since
-		}
-	}
-}
-
-// put records an alarm's new state.
-func (t *alarmTable) put(a Alarm, change string, declared bool) activeAlarm {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	key := alarmKey{a.Device, a.Type}
-	stored := activeAlarm{a, declared || t.active[key].Declared}
-	if change == AlarmCleared {
-		delete(t.active, key)
-	} else {
-		t.active[key] = stored
-	}
-	return stored
-}
-
-// date returns the time for an alarm's next event. A cloud takes the event with the
-// latest time for the last word, so a sensor's clock must not put them out of order.
-func (t *alarmTable) date(a Alarm, at, now clock.Stamp) clock.Stamp {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	key := alarmKey{a.Device, a.Type}
-	earliest := min(t.lastEvent[key], now.Unix)
-	dated := min(max(at.Unix, earliest), now.Unix)
-	at = at.Shifted(dated - at.Unix)
-	if len(t.lastEvent) > 2*len(t.active)+maxRemembered {
-		clear(t.lastEvent)
-	}
-	t.lastEvent[key] = at.Unix
-	return at
 }
 
 // Alarms lists the active alarms, the most severe first.
@@ -208,7 +121,7 @@ func (w *worker) storeAlarm(a Alarm, change string) []message.Change {
 // announce records a change and sends its event, which no rule can filter or reroute.
 func (w *worker) announce(a Alarm, change string, at clock.Stamp) {
 	a = w.alarms.withShelf(a)
-	m := a.event(change, w.alarms.date(a, at, w.now))
+	m := a.event(change, w.alarms.eventTime(a, at, w.now))
 	m.Changes = w.storeAlarm(a, change)
 	for i := range m.Changes {
 		m.Changes[i].Durable = true
@@ -216,39 +129,20 @@ func (w *worker) announce(a Alarm, change string, at clock.Stamp) {
 	w.out = append(w.out, m)
 }
 
-// clearOrphans clears the alarms that no rule would ever clear.
-func (w *worker) clearOrphans(p *Program) {
-	kept := map[string]set{}
-	for _, n := range p.nodes {
-		if n.alarm != nil {
-			kept[*n.alarm] = kept[*n.alarm].or(n.applied)
-		}
-	}
-	for _, a := range w.alarms.list() {
-		_, declared := p.Device(a.Device)
-		place := p.place(a.Device)
-		hasRule := kept[a.Type].has(place) || kept[""].has(place)
-		if a.Declared && !declared || !hasRule {
-			a.Details = message.Marshal(map[string]string{"reason": "its rule or device left the config"})
-			w.announce(a.Alarm, AlarmCleared, w.now)
-		}
-	}
-}
-
 // Alarm returns a device's alarm of a type, and whether that is active.
 func (node *Node) Alarm(device, alarmType string) (Alarm, bool) {
 	return node.worker.alarms.get(device, alarmType)
 }
 
-// lingerFor is how long readings of a device may still come after a reload has removed it.
-const lingerFor = time.Minute
+// lateReadingsFor is how long readings of a device may still come after a reload has removed it.
+const lateReadingsFor = time.Minute
 
 // MayRaise returns an error if the message must not raise an alarm of that type for its device.
 func (msg *Message) MayRaise(alarmType string) error {
 	w := msg.node.worker
 	// Nothing would clear an alarm that the last readings of a removed device raised.
-	if at, departed := w.departed[msg.Device]; departed && !msg.device.declared && w.now.Mono-at < lingerFor.Milliseconds() {
-		return errLeft
+	if at, departed := w.departed[msg.Device]; departed && !msg.device.declared && w.now.Mono-at < lateReadingsFor.Milliseconds() {
+		return errDeviceRemoved
 	}
 	if templated := *msg.node.alarm == ""; templated && w.alarms.full() {
 		if _, active := w.alarms.get(msg.Device, alarmType); !active {

@@ -12,15 +12,15 @@ import (
 
 const (
 	attributesOwner = "rules.attributes"
-	// maxFoundAttributeBytes bounds the attributes of all the devices that the config does not name.
-	maxFoundAttributeBytes = 8 << 20
+	// maxUnnamedAttributeBytes bounds the attributes of all the devices that the config does not name.
+	maxUnnamedAttributeBytes = 8 << 20
 )
 
 // attributes is what is remembered of a device beside its readings.
 type attributes struct {
 	client map[string]message.Value // that it has reported, or that rules have sent for it
 	set    map[string]message.Value // that the cloud has set
-	// ofDeclared says that its device was in the config, so that it goes when that does.
+	// ofDeclared says that the device was in the config. Its attributes are then deleted when it is taken out.
 	ofDeclared bool
 }
 
@@ -49,7 +49,7 @@ func valuesByName(c *state.Codec, values *map[string]message.Value) {
 
 func attributesKey(device string) state.Key { return state.Key{Owner: attributesOwner, Device: device} }
 
-// saveAttributes has m carry the attributes of d.
+// saveAttributes adds the attributes of d to the changes that are stored with m.
 func (e *Engine) saveAttributes(d *DeviceState, m *message.Message, durable bool) {
 	if e.host.Store == nil {
 		return
@@ -91,14 +91,7 @@ func (w *worker) restoreAttributes() {
 			found += d.bytes()
 		}
 	}
-	w.foundAttributeBytes = found
-}
-
-func (w *worker) attributesOrphaned(key state.Key) bool {
-	var a attributes
-	w.host.Store.Load(key, &a)
-	_, declared := w.running.Load().Device(key.Device)
-	return a.ofDeclared && !declared
+	w.unnamedAttributeBytes = found
 }
 
 // isNamed reports whether d itself is in the config, and not only a device that stands for it.
@@ -122,7 +115,7 @@ func attributeBytes(name string, v message.Value) int64 {
 	if isAbsent(v) {
 		return 0
 	}
-	return int64(128 + 2*len(name) + 2*len(v.Text()))
+	return int64(nameBytes + 2*len(name) + 2*len(v.Text()))
 }
 
 // remember takes m's values into one of d's sets of attributes. One that there
@@ -142,11 +135,11 @@ func (e *Engine) remember(d *DeviceState, values *map[string]message.Value, m *m
 		}
 		if !e.isNamed(d) {
 			growth := attributeBytes(name, v) - attributeBytes(name, old)
-			if growth > 0 && e.foundAttributeBytes+growth > maxFoundAttributeBytes {
+			if growth > 0 && e.unnamedAttributeBytes+growth > maxUnnamedAttributeBytes {
 				v = message.Value{}
 				growth = -attributeBytes(name, old)
 			}
-			e.foundAttributeBytes += growth
+			e.unnamedAttributeBytes += growth
 		}
 		if isAbsent(v) {
 			delete(*values, name)

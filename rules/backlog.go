@@ -10,10 +10,10 @@ import (
 
 const (
 	// maxLag is how far a device may fall behind before its slow nodes fail instead of
-	// running. It is under freshFor, so that the device's other nodes still act.
+	// running. It is under FreshFor, so that the device's other nodes still act.
 	maxLag = 5 * time.Second
-	// maxBacklog bounds the bytes of the messages in all lines. From half of it, those in
-	// the longer lines fail at every node that would pause them. Past it, so does the one that is paused.
+	// maxBacklog bounds the bytes of the messages in all lines. Above half of it, a message from a longer line
+	// fails at each node that would pause it. Above all of it, that line's paused message fails too.
 	maxBacklog = 16 << 20
 )
 
@@ -54,8 +54,8 @@ func (b *backlog) over(limit int, l *line) bool { return b.bytes > limit && l.by
 
 func (b *backlog) anyReady() bool { return len(b.ready[message.High])+len(b.ready[message.Normal]) > 0 }
 
-// review puts l in the rotation if it can go on.
-func (b *backlog) review(l *line) {
+// markIfReady puts l in the rotation if it can go on.
+func (b *backlog) markIfReady(l *line) {
 	if l.paused == 0 && len(l.waiting) > 0 && !l.ready {
 		l.ready = true
 		b.ready[l.lane] = append(b.ready[l.lane], l)
@@ -65,7 +65,7 @@ func (b *backlog) review(l *line) {
 // admit takes a message in. Other devices' rules see its values at once, even if it has to wait.
 func (w *worker) admit(m *message.Message) {
 	d := w.device(m.Device)
-	w.note(d, m)
+	w.noteIncoming(d, m)
 	l := &d.lines[m.Lane]
 	l.device = d
 	l.lane = m.Lane
@@ -119,7 +119,7 @@ func (w *worker) startFirst(l *line) {
 		w.backlog.lines--
 	}
 	w.start(a.message, l, skipSlow)
-	w.backlog.review(l)
+	w.backlog.markIfReady(l)
 }
 
 // start sends a device's message into its chain.
@@ -168,6 +168,6 @@ func (w *worker) releaseLine(l *line) {
 		l.cancel(nil)
 		l.ctx = nil
 		l.cancel = nil
-		w.backlog.review(l)
+		w.backlog.markIfReady(l)
 	}
 }

@@ -178,3 +178,20 @@ func (c *compiler) deviceNames() (names []string) {
 	}
 	return names
 }
+
+// declareFormula declares all that an expression reads.
+func (b *Builder) declareFormula(at conf.Node, f *formula.Formula) {
+	b.formulas = append(b.formulas, f)
+	b.Needs(at, f.Names...)
+	for _, point := range f.Points {
+		b.Lookup(at, &point.Device, point.Name)
+	}
+	for _, m := range f.Matches {
+		u := use{name: m.Name, at: at, text: &m.Text}
+		if m.Device == "" {
+			b.uses = append(b.uses, u)
+		} else if device, declared := b.c.Device(m.Device); declared {
+			u.checkEnum(device.Enums[m.Name])
+		}
+	}
+}

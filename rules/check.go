@@ -42,20 +42,21 @@ func (c *compiler) check() {
 		}
 		if both := claimed[b.Claim].and(b.applied); !both.empty() {
 			b.at.Errorf("another node already keeps the %s for %s; give this one another name or other devices",
-				b.Claim, a.some(both))
+				b.Claim, a.nameOne(both))
 		}
 		claimed[b.Claim] = claimed[b.Claim].or(b.applied)
 	}
 }
 
-// some names a device of a set that is not empty.
-func (a *analysis) some(s set) string {
+// nameOne names a device of a set that is not empty.
+func (a *analysis) nameOne(s set) string {
 	for place := range s.without(a.others).all() {
 		return "`" + a.site.Devices[place].Name + "`"
 	}
 	return "the same devices"
 }
 
+// checkChains warns of chains that no message can reach.
 func (a *analysis) checkChains() {
 	used := map[string]bool{"main": true}
 	for _, d := range a.site.Devices {
@@ -96,10 +97,11 @@ func (a *analysis) writtenPoints() map[string]set {
 	return points
 }
 
+// checkGuards finds readings that reach a write without meeting the node that is meant to guard it.
 func (a *analysis) checkGuards(b *Builder) {
 	f := a.flows[b.index]
 	if bypassed := f.bypassed.without(a.others); !bypassed.empty() && !f.intended.and(f.reach).empty() {
-		b.at.Errorf("%s reaches this write by passing its guard by; give the write the same `for` as the guard", a.some(bypassed))
+		b.at.Errorf("%s reaches this write by passing its guard by; give the write the same `for` as the guard", a.nameOne(bypassed))
 	}
 	if both := f.certain.and(f.decided); !both.empty() && a.followsItsGuard(b) {
 		b.at.Errorf("a relation leads to this write, but every reading also reaches it by passing its guard by; " +
@@ -174,6 +176,7 @@ func (b *Builder) checkTypes(guard *Builder) {
 	}
 }
 
+// checkTarget finds a write to a point that is missing or not writable. writable is the devices that can take it.
 func (a *analysis) checkTarget(b *Builder, writable set) {
 	t := b.write
 	f := a.flows[b.index]
@@ -193,7 +196,7 @@ func (a *analysis) checkTarget(b *Builder, writable set) {
 	if !targets.and(writable).empty() {
 		lacking = lacking.and(certain.or(f.decided))
 		if !lacking.empty() {
-			t.at.Warnf("%s has no writable point `%s`, so the write would fail for it; add `for`", a.some(lacking), t.point)
+			t.at.Warnf("%s has no writable point `%s`, so the write would fail for it; add `for`", a.nameOne(lacking), t.point)
 		}
 		return
 	}

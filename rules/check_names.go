@@ -10,6 +10,7 @@ import (
 	"tidegate/internal/conf"
 )
 
+// checkNames finds values that a node reads, and that no device declares and no earlier node makes.
 func (a *analysis) checkNames(order []*Builder) {
 	declared := map[string]set{}
 	made := map[string]set{}
@@ -48,7 +49,7 @@ func (a *analysis) checkNames(order []*Builder) {
 			case having.empty() && !lacking.and(f.certain).empty():
 				u.at.Warnf("%s", a.unknownName(u.name, f, made))
 			case b.guards && !lacking.and(f.certain).empty():
-				u.at.Warnf("%s has no `%s`, so this %s fails for it; add `for`", a.some(lacking.and(f.certain)), u.name, b.kind)
+				u.at.Warnf("%s has no `%s`, so this %s fails for it; add `for`", a.nameOne(lacking.and(f.certain)), u.name, b.kind)
 			}
 		}
 	}
@@ -76,6 +77,7 @@ func (u use) checkEnum(names []string) {
 	}
 }
 
+// unknownName words the problem of such a value, with the likeliest way to mend it.
 func (a *analysis) unknownName(name string, f flow, made map[string]set) string {
 	const enough = 2000
 	var known []string

@@ -87,8 +87,8 @@ func (e *Engine) device(name string) *DeviceState {
 func (e *Engine) sweepDevices(arriving string) {
 	p := e.running.Load().Program
 	if len(e.devices) < max(e.sweepAt, len(p.places)+sweepAbove) {
-		// A few new devices in each process add up too.
-		if e.now.Mono-e.lookedForAbsent >= reportIn.Milliseconds() {
+		// The store can still outgrow its limit, if each run of the gateway discovers a few new devices.
+		if e.now.Mono-e.lookedForAbsent >= absentAfter.Milliseconds() {
 			e.worker.dropAbsent(arriving)
 		}
 		return
@@ -138,19 +138,19 @@ func isAttributes(m *message.Message) bool {
 	return m.Schema.Type == message.Attributes || m.Schema.Type == SharedAttributes
 }
 
-// note records what a message that has just come in says of its device.
-func (e *Engine) note(d *DeviceState, m *message.Message) {
+// noteIncoming records what a message that has just come in says of its device.
+func (e *Engine) noteIncoming(d *DeviceState, m *message.Message) {
 	switch m.Schema.Type {
 	case message.Telemetry:
 		e.notePolled(d, m)
 	case message.Offline:
 		d.lastOffline = m.Stamp.Mono
 	case message.Attributes:
-		if e.remember(d, &d.client, m) {
+		if changed := e.remember(d, &d.client, m); changed {
 			e.saveAttributes(d, m, false)
 		}
 	case SharedAttributes:
-		if e.remember(d, &d.set, m) {
+		if changed := e.remember(d, &d.set, m); changed {
 			e.saveAttributes(d, m, true)
 		}
 	}

@@ -64,8 +64,9 @@ type Engine struct {
 	jobs    sync.WaitGroup
 	endedMu sync.Mutex
 	ended   []func(*worker) // what follows the jobs that have ended
-	wanted  atomic.Int32    // the goroutines that are waiting for the turn
-	idle    atomic.Bool     // the last turn left no job under way and no message waiting
+
+	waitingForTurn atomic.Int32 // goroutines
+	idle           atomic.Bool  // the last turn left no job under way and no message waiting
 
 	// These end when a stop has waited long enough: ctx for writes and requests, pauseCtx for scripts and expressions.
 	ctx          context.Context
@@ -86,10 +87,10 @@ type Engine struct {
 	departed map[string]int64 // when reloads removed devices
 	onTrial  bool
 
-	foundAttributeBytes int64 // of the devices that the config does not name
-	foundAtStart        int   // how many of those the store held at the start
-	startedAt           int64
-	lookedForAbsent     int64 // when dropAbsent last ran
+	unnamedAttributeBytes int64 // of the devices that the config does not name
+	unnamedAtStart        int   // how many of those the store held at the start
+	startedAt             int64
+	lookedForAbsent       int64 // when dropAbsent last ran
 
 	backlog  backlog
 	visits   int // messages at gates
@@ -121,7 +122,7 @@ func newEngine(p *Program, host Host, sim *Simulation) *Engine {
 		w.restore()
 		w.startedAt = w.now.Mono
 		w.lookedForAbsent = w.now.Mono
-		w.foundAtStart = len(w.foundRecords())
+		w.unnamedAtStart = len(w.unnamedRecords())
 		w.swap(p)
 	})
 	return e

@@ -24,7 +24,7 @@ func buildCount(b *rules.Builder, at conf.Node) rules.Step {
 }
 
 func ExampleKind() {
-	kinds := []rules.Kind{{Name: "count", Role: rules.Shapes, Build: buildCount}}
+	kinds := []rules.Kind{{Name: "count", Role: rules.Transforms, Build: buildCount}}
 	config := conf.Parse("rules.yaml", []byte("main: [{count: serial}]"))
 	program := rules.Compile(config.Root(), rules.Site{}, kinds)
 

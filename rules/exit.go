@@ -12,7 +12,7 @@ type reservation struct {
 	next    []*message.Message // what came after them
 }
 
-// keepPlace is called before msg waits for a short time.
+// keepPlace reserves msg's place in the order of its device's messages, before it waits for a short time.
 func (w *worker) keepPlace(msg *Message) {
 	if msg.reservation == nil && !msg.Side {
 		msg.reservation = &reservation{device: msg.device, lane: msg.Lane, holders: 1}
@@ -22,13 +22,13 @@ func (w *worker) keepPlace(msg *Message) {
 
 // giveUpPlace lets out the messages that were behind msg.
 func (w *worker) giveUpPlace(msg *Message) {
-	t := msg.reservation
-	if t == nil {
+	r := msg.reservation
+	if r == nil {
 		return
 	}
 	msg.reservation = nil
-	t.holders--
-	line := &t.device.reservations[t.lane]
+	r.holders--
+	line := &r.device.reservations[r.lane]
 	for len(*line) > 0 && (*line)[0].holders == 0 {
 		first := takeFirst(line)
 		w.out = append(w.out, first.own...)

@@ -52,7 +52,7 @@ type analysis struct {
 	everyone set
 	others   set    // the place of devices that the config does not declare
 	flows    []flow // by node
-	// opaque and moves say, by node, whether it leads to a node that is so.
+	// By node: whether it or a later node may make values of any name, and may give a message another device.
 	opaque, moves []bool
 }
 
@@ -62,7 +62,7 @@ func (n *compiledNode) successors() []*compiledNode {
 	for _, relation := range slices.Sorted(maps.Keys(n.next)) {
 		all = append(all, n.next[relation]...)
 	}
-	return slices.DeleteFunc(all, func(n *compiledNode) bool { return !n.real() })
+	return slices.DeleteFunc(all, func(n *compiledNode) bool { return !n.isNode() })
 }
 
 // sorted returns the nodes with each before all that it leads to, or reports their cycles.
@@ -187,13 +187,13 @@ func (a *analysis) through(b *Builder, f flow) flow {
 }
 
 func (b *Builder) callee() *compiledNode {
-	if targets := b.next[Inner]; b.Calls && len(targets) > 0 && targets[0].real() {
+	if targets := b.next[Inner]; b.Calls && len(targets) > 0 && targets[0].isNode() {
 		return targets[0]
 	}
 	return nil
 }
 
-// guardsOf applies the guards along a called chain to what comes back from it.
+// guardsOf applies the guards along a called chain to what comes back from it. budget counts down the nodes to look at.
 func (a *analysis) guardsOf(callee *compiledNode, f flow, budget *int) flow {
 	for n := callee; n != nil && *budget > 0; n = n.following {
 		b := a.builders[n.index]
@@ -206,6 +206,7 @@ func (a *analysis) guardsOf(callee *compiledNode, f flow, budget *int) flow {
 	return f
 }
 
+// spread passes what arrives at a node on to the nodes that it leads to.
 func (a *analysis) spread(b *Builder) {
 	if b.Source {
 		a.flows[b.index] = flow{reach: a.origins(b)}
@@ -218,7 +219,7 @@ func (a *analysis) spread(b *Builder) {
 	out := a.guardsOf(b.callee(), a.through(b, seen), new(maxSteps))
 	lead := func(f flow, targets ...*compiledNode) {
 		for _, n := range targets {
-			if n.real() {
+			if n.isNode() {
 				a.flows[n.index] = a.flows[n.index].merge(f)
 			}
 		}

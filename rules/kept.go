@@ -3,7 +3,6 @@ package rules
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"tidegate/internal/message"
 	"tidegate/internal/state"
@@ -56,7 +55,7 @@ func Kept[T any, P recordOf[T]](node *Node, d *DeviceState) P {
 }
 
 // KeptAs is Kept for a record that outlasts edits of its node, as a total does.
-// The name says what the record means. Only dropAbsent deletes it.
+// The name says what the record means. It is deleted only when too many discovered devices have come and gone.
 func KeptAs[T any, P recordOf[T]](node *Node, d *DeviceState, name string) P {
 	return useRecord[T, P](node.worker, d, namedOwner, name)
 }
@@ -99,35 +98,6 @@ func (node *Node) WillResume() bool { return node.worker.closed && node.worker.h
 func (node *Node) AddPending(d *DeviceState, delta int) {
 	d.pending += delta
 	node.waiting.Add(int64(delta))
-}
-
-// reportOrphanedRecords calls Kind.Orphaned for the records of nodes that were edited or
-// removed while the gateway was stopped. It returns the messages that come of that.
-func (w *worker) reportOrphanedRecords() (leaving []leavingMessage) {
-	p := w.running.Load()
-	identities := p.identities()
-	for _, key := range w.host.Store.Keys(nodeOwner) {
-		name, _, _ := strings.Cut(key.Name, " ")
-		kind := p.kind(name)
-		if kind.Orphaned == nil || identities[key.Name] {
-			continue
-		}
-		mark := len(w.leaving)
-		standIn := &Node{compiledNode: &compiledNode{kind: name, identity: key.Name}, worker: w, retired: true}
-		orphan := Orphan{Node: standIn, Device: w.device(key.Device), Successors: map[string]*Node{}}
-		for _, node := range p.instances {
-			if node.kind == name {
-				orphan.Successors[node.id] = node
-			}
-		}
-		if event := kind.Orphaned(orphan); event != nil {
-			w.out = append(w.out, event)
-		}
-		w.carryChanges(nil, mark)
-		leaving = append(leaving, w.leaving[mark:]...)
-		w.leaving = slices.Delete(w.leaving, mark, len(w.leaving))
-	}
-	return leaving
 }
 
 // MakeDurable has the records that the running node has used written to the
@@ -200,3 +170,14 @@ func (w *worker) releaseChanges(msg *Message) {
 		msg.Changes = nil
 	}
 }
+
+// save changes a record with no message. A nil r deletes it.
+func (w *worker) save(key state.Key, r state.Record, durable bool) {
+	if w.host.Store != nil {
+		change := w.host.Store.Change(key, r)
+		change.Durable = durable
+		w.out = append(w.out, message.Carrier("", message.Normal, []message.Change{change}))
+	}
+}
+
+func (w *worker) saveNow(key state.Key, r state.Record) { w.save(key, r, true) }

@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"slices"
-
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
 	"tidegate/internal/state"
@@ -24,7 +22,7 @@ type Kind struct {
 	// which the config no longer has. The record is then deleted. It may return an event, which meets no node.
 	Orphaned func(Orphan) *message.Message
 	// Upgrade, if set, makes this kind's record from what the first release stored.
-	Upgrade func(ReleasedCounter) state.Record
+	Upgrade func(LegacyCounter) state.Record
 }
 
 // Orphan is a record whose node has left the config.
@@ -40,11 +38,11 @@ type Role uint8
 
 // The roles.
 const (
-	Acts     Role = iota // it has an effect outside the message, so any such failure skips it
-	Watches              // it raises alarms or keeps a total, so a failed decision skips it
-	Shapes               // it changes the message, or where that goes
-	Sifts                // it chooses among messages or values, and its choice to drop one stands
-	Discards             // it drops every message, so after such a failure the message is buffered instead
+	Acts       Role = iota // it has an effect outside the message, so any such failure skips it
+	Watches                // it raises alarms or keeps a total, so a failed decision skips it
+	Transforms             // it changes the message, or where that goes
+	Filters                // it chooses among messages or values, and its choice to drop one stands
+	Discards               // it drops every message, so after such a failure the message is buffered instead
 )
 
 // Step is what a node does. It must not change once it is built. Its state is in PerDevice, PerNode or Kept.
@@ -71,10 +69,3 @@ type StepFunc func(node *Node, msg *Message) Outcome
 
 // Run calls the function.
 func (a StepFunc) Run(node *Node, msg *Message) Outcome { return a(node, msg) }
-
-func (p *Program) kind(name string) Kind {
-	if i := slices.Index(p.kindNames, name); i >= 0 {
-		return p.kinds[i]
-	}
-	return Kind{}
-}

@@ -8,6 +8,7 @@ import (
 	"tidegate/internal/conf"
 	"tidegate/internal/latest"
 	"tidegate/internal/message"
+	"tidegate/rules/formula"
 )
 
 // A device's feed has values that are still in the queue. Rules must not see those before
@@ -33,7 +34,8 @@ func (e *Engine) noteMade(d *DeviceState, m *message.Message) {
 		d.made = e.newValues(d, m)
 		e.made.Store(d.name, d.made)
 	}
-	if d.made.Put(m, e.receivedAt(m), p.wanted) && e.host.PointsChanged != nil {
+	pointsChanged := d.made.Put(m, e.receivedAt(m), p.wanted)
+	if pointsChanged && e.host.PointsChanged != nil {
 		e.host.PointsChanged()
 	}
 	if d.added != nil && e.now.Mono >= d.addedCheckAt {
@@ -83,10 +85,12 @@ func (b *Builder) Lookup(at conf.Node, device *string, point string) LookupFunc 
 // latest is a LookupFunc for any point that is wanted.
 func (node *Node) latest(device, point string, maxAge time.Duration) (message.Value, error) {
 	w := node.worker
-	if v := w.heldValue(device, point); v.Kind() == message.Bad {
-		return v, errors.New(v.Text())
-	} else if v.Good() {
-		return v, nil
+	variable := w.heldValue(device, point)
+	if variable.Kind() == message.Bad {
+		return variable, errors.New(variable.Text())
+	}
+	if variable.Good() {
+		return variable, nil
 	}
 	d := w.devices[device]
 	if d == nil {
@@ -106,4 +110,13 @@ func (w *worker) heldValue(device, point string) message.Value {
 		return held(w.host.Store, point, w.clock())
 	}
 	return message.Value{}
+}
+
+// pointValue is what a lookup would give for a point that an expression names. It is Bad if that would fail.
+func (node *Node) pointValue(p formula.Point) message.Value {
+	v, err := node.latest(p.Device, p.Name, 0)
+	if err != nil {
+		return message.BadValue(err.Error())
+	}
+	return v
 }

@@ -81,8 +81,8 @@ type Message struct {
 // Span tells a later node which time a delta stands for.
 type Span struct {
 	Delta     string // the name of the delta
-	Point     string // and of its counter
-	Believed  bool   // the reading is; nothing below holds otherwise
+	Point     string // the name of its counter
+	Believed  bool   // the counter's reading was believed; if not, the fields below are not set
 	From      int64  // it covers the time from here to its reading
 	Unseen    int64  // the milliseconds of that whose use is not known
 	Broken    bool   // readings in that time were missed or not believed
@@ -147,11 +147,12 @@ func (msg *Message) SetMetadata(pairs ...string) {
 
 // Put replaces the value in a slot.
 func (msg *Message) Put(slot int, v message.Value) {
-	msg.own()
+	msg.ownValues()
 	msg.Values[slot] = v
 }
 
-func (msg *Message) own() {
+// ownValues copies Values if they are shared, so that they can be changed.
+func (msg *Message) ownValues() {
 	if !msg.owned {
 		msg.Values = append(make([]message.Value, 0, len(msg.Values)+4), msg.Values...)
 		msg.owned = true
@@ -174,7 +175,7 @@ func (msg *Message) Set(name string, v message.Value) {
 		msg.Put(slot, v)
 		return
 	}
-	msg.own()
+	msg.ownValues()
 	msg.Values = append(msg.Values, v)
 	msg.Schema = planned(msg.node.worker, planKey{schema: msg.Schema, name: name}, func() *message.Schema {
 		return message.NewSchema(msg.Schema.Type, append(slices.Clone(msg.Schema.Names), name)...)

@@ -48,7 +48,7 @@ func (b *Builder) TraceOrigin(name string, found func(*Origin)) {
 	b.traces = append(b.traces, originRequest{name, found})
 }
 
-// originStep is what one node does to a value, for the places to which that applies. No places are all.
+// originStep is what one node does to a value. It applies to the devices in places, or to all if that is nil.
 type originStep struct {
 	places set
 	how    string
@@ -59,7 +59,7 @@ type originTracer struct {
 	*compiler
 	before [][]*Builder    // by node, those that lead to it
 	wanted map[string]bool // the names in any origin
-	opaque bool            // some origin is
+	opaque bool            // some origin may be made from any value
 }
 
 // traceOrigins tells nodes where their values come from, and notes the meanings of the points among those.
@@ -182,7 +182,8 @@ func (t *originTracer) addMaker(o *Origin, b *Builder) {
 		if each.Device != nil {
 			how += " of " + *each.Device + t.meaningAt(t.place(*each.Device), each.From)
 		}
-		if !o.add(b, each.Name, how, each.From) {
+		added := o.add(b, each.Name, how, each.From)
+		if !added {
 			continue
 		}
 		o.Makers = append(o.Makers, b.step)

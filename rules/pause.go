@@ -159,7 +159,8 @@ func (w *worker) serveGate(g *gate) {
 	for len(g.waiting) > 0 {
 		v := takeFirst(&g.waiting)
 		v.runner = w.takeCoroutine()
-		if paused := w.proceed(v); paused {
+		paused := w.proceed(v)
+		if paused {
 			return
 		}
 	}
@@ -191,7 +192,8 @@ func (w *worker) proceed(v *visit) (paused bool) {
 	v.runner.jobs <- func() {
 		work()
 		w.jobEnded(func(w *worker) {
-			if paused := w.proceed(v); !paused {
+			paused := w.proceed(v)
+			if !paused {
 				w.serveGate(v.gate)
 			}
 		})

@@ -20,17 +20,17 @@ func isNotPermitted(err error) bool {
 	return ok
 }
 
-// awaitPermit has an order that a permissive has refused tried again, for as long as its message is the latest of its
-// source, or for its Wait. With no Wait, a chain that takes the failure up has decided what happens next.
+// awaitPermit keeps trying an order that a permissive has refused: for its Wait, or else until its source sends
+// the next message. An order with no Wait is not tried again if its node links `failure`, since that chain deals with it.
 func (w *worker) awaitPermit(line *pointLine, o *queuedOrder) {
 	msg := o.msg
-	if o.renewal != nil || msg.request != nil || msg.Schema.Type == RequestType || line.renewing != nil {
+	if o.renewal != nil || msg.request != nil || msg.Schema.Type == RequestType || line.standing != nil {
 		return
 	}
 	if o.Wait == 0 && msg.node.Links(Failure) {
 		return
 	}
-	s := w.standingOrder(o)
+	s := w.newStandingOrder(o)
 	s.period = permitRetry
 	s.once = true
 	if o.Wait != 0 {
@@ -40,6 +40,6 @@ func (w *worker) awaitPermit(line *pointLine, o *queuedOrder) {
 			s.alarm = "" // the message tells that it has cleared
 		}
 	}
-	line.renewing = s
+	line.standing = s
 	w.renewAt(line, s.node, w.now.Mono+permitRetry.Milliseconds())
 }

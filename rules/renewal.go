@@ -6,9 +6,9 @@ import (
 	"tidegate/internal/message"
 )
 
-// renewedOrder is a write with `renew`, which is repeated for as long as the message
-// behind it is the latest word of its source. A command therefore lapses when its source dies.
-type renewedOrder struct {
+// standingOrder is a write that is repeated: one with `renew`, or one that waits for a permissive. It stands only
+// while the message that caused it is the latest from its source, so it ends when that source falls silent.
+type standingOrder struct {
 	node   *Node
 	source *DeviceState
 	order  Order
@@ -23,18 +23,18 @@ type renewedOrder struct {
 // setRenewal makes o the line's standing order if it is to be renewed, and ends the one before in any case.
 func (w *worker) setRenewal(line *pointLine, o *queuedOrder) {
 	msg := o.msg
-	line.renewing = nil
+	line.standing = nil
 	if o.Renew == 0 || msg.Schema.Type == RequestType {
 		return
 	}
-	line.renewing = w.standingOrder(o)
+	line.standing = w.newStandingOrder(o)
 	w.renewAt(line, msg.node, max(line.renewed+o.Renew.Milliseconds(), w.now.Mono+1))
 }
 
-// standingOrder returns o as an order that stands until the next message of its source is due.
-func (w *worker) standingOrder(o *queuedOrder) *renewedOrder {
+// newStandingOrder returns o as an order that stands until the next message of its source is due.
+func (w *worker) newStandingOrder(o *queuedOrder) *standingOrder {
 	msg := o.msg
-	s := &renewedOrder{
+	s := &standingOrder{
 		period: o.Renew,
 		node:   msg.node,
 		source: msg.device,
@@ -50,8 +50,8 @@ func (w *worker) standingOrder(o *queuedOrder) *renewedOrder {
 	return s
 }
 
-// stillWanted reports whether the order is still wanted.
-func (s *renewedOrder) stillWanted(w *worker) bool {
+// stillWanted reports whether the rule, the reading and any alarm that caused the order all still stand.
+func (s *standingOrder) stillWanted(w *worker) bool {
 	if s.node.retired || s.source.gone || w.now.Mono > s.until {
 		return false
 	}
@@ -74,14 +74,14 @@ func (w *worker) renewAt(line *pointLine, node *Node, due int64) {
 			return
 		}
 		line.renewer = nil
-		if s := line.renewing; !early && s != nil && s.stillWanted(w) {
+		if s := line.standing; !early && s != nil && s.stillWanted(w) {
 			w.renew(line, s)
 		}
 	})
 }
 
 // renew repeats a standing order if that is due, and sets the timer for the next time.
-func (w *worker) renew(line *pointLine, s *renewedOrder) {
+func (w *worker) renew(line *pointLine, s *standingOrder) {
 	period := s.period.Milliseconds()
 	if last := max(line.renewed, line.tried); w.now.Mono < last+period {
 		w.renewAt(line, s.node, last+period)
@@ -109,8 +109,9 @@ func (w *worker) endOrder(o *queuedOrder, out Outcome) {
 		return
 	}
 	stillWaiting := o.renewal.once && isNotPermitted(out.err)
-	if line := w.points[o.key()]; o.renewal.once && !stillWaiting && line != nil && line.renewing == o.renewal {
-		line.renewing = nil
+	line := w.points[o.key()]
+	if o.renewal.once && !stillWaiting && line != nil && line.standing == o.renewal {
+		line.standing = nil
 	}
 	if out.err != nil && !stillWaiting {
 		w.countFailure(o.msg.node, o.msg.Device, out.err)

@@ -35,7 +35,7 @@ func (w *worker) restrict(msg *Message) (next *Node, going bool) {
 		}
 		return w.onward(msg)
 	}
-	// A side copy is not buffered, so it exists only for what it must not do.
+	// A side copy exists only to drive actions, which it now may not. So it ends here.
 	if msg.Side {
 		return bufferInstance, true
 	}
@@ -63,7 +63,7 @@ func (w *worker) onward(msg *Message) (next *Node, going bool) {
 // exemptFromDrop reports whether msg is buffered although it has been led to `drop`. A
 // failure never costs a reading, unless a later node has itself chosen to drop it.
 func (msg *Message) exemptFromDrop() bool {
-	return msg.restriction != unrestricted && msg.node.role != Sifts
+	return msg.restriction != unrestricted && msg.node.role != Filters
 }
 
 // markActions finds the nodes after which a restricted message skips one.

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// set is a set of places. Only with changes one.
+// set is a bit set, mostly of places: the indexes of devices in Site.Devices.
+// Its method with may change it in place. The others never do.
 type set []uint64
 
 func (s set) has(i int) bool { return i/64 < len(s) && s[i/64]>>(i%64)&1 != 0 }

@@ -159,26 +159,3 @@ func (w *worker) setShelved(key alarmKey, until int64) {
 		w.announce(a, AlarmUpdated, w.now)
 	}
 }
-
-// shelve notes until when an alarm is shelved, or with 0 that it is not.
-func (t *alarmTable) shelve(key alarmKey, until int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if until == 0 {
-		delete(t.shelvedUntil, key)
-	} else {
-		t.shelvedUntil[key] = until
-	}
-	if a, active := t.active[key]; active {
-		a.ShelvedUntil = until
-		t.active[key] = a
-	}
-}
-
-// withShelf returns an alarm with its ShelvedUntil.
-func (t *alarmTable) withShelf(a Alarm) Alarm {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	a.ShelvedUntil = t.shelvedUntil[alarmKey{a.Device, a.Type}]
-	return a
-}

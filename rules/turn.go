@@ -78,10 +78,10 @@ func (e *Engine) catchUp() { e.inTurn(func(*worker) {}) }
 
 // takeTurn runs work alone, and emits what comes of it.
 func (e *Engine) takeTurn(work func(*worker)) {
-	e.wanted.Add(1)
+	e.waitingForTurn.Add(1)
 	e.turn.Lock()
 	defer e.turn.Unlock()
-	e.wanted.Add(-1)
+	e.waitingForTurn.Add(-1)
 	e.now = e.clock()
 	w := e.worker
 	work(w)
@@ -110,7 +110,7 @@ func (w *worker) serve(next func() *message.Message) (more bool) {
 		}
 		w.now = w.clock()
 		// A turn that takes no messages gives way at once, since one of the high lane may be waiting.
-		if w.now.Mono-began >= turnTime || next == nil && w.wanted.Load() > 0 {
+		if w.now.Mono-began >= turnTime || next == nil && w.waitingForTurn.Load() > 0 {
 			break
 		}
 	}

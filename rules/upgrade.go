@@ -41,15 +41,45 @@ func convertAlarms(alarms []activeAlarm) map[state.Key]state.Record {
 	return records
 }
 
-type releasedAttributes struct {
+type legacyAttributes struct {
 	Client map[string]message.Value `json:"client"`
 	Shared map[string]message.Value `json:"shared"`
 }
 
-func convertAttributes(devices map[string]releasedAttributes) map[state.Key]state.Record {
+func convertAttributes(devices map[string]legacyAttributes) map[state.Key]state.Record {
 	records := map[state.Key]state.Record{}
 	for name, a := range devices {
 		records[attributesKey(name)] = &attributes{client: a.Client, set: a.Shared}
+	}
+	return records
+}
+
+// legacyCounters is the first release's file of deltas and totals.
+type legacyCounters struct {
+	Final   bool                                `json:"final"` // no reading was processed after it was saved
+	Devices map[string]map[string]LegacyCounter `json:"devices"`
+}
+
+// LegacyCounter is what the first release stored for a delta or a total.
+type LegacyCounter struct {
+	Last  message.Value `json:"last"`
+	Total message.Value `json:"total"`
+	Area  message.Value `json:"area"`
+	// Behind says that readings may have been processed after it was saved.
+	Behind bool `json:"-"`
+}
+
+func (p *Program) convertCounters(file legacyCounters) map[state.Key]state.Record {
+	records := map[state.Key]state.Record{}
+	for device, counters := range file.Devices {
+		for name, c := range counters {
+			c.Behind = !file.Final
+			if c.Total.Good() {
+				records[state.Key{Owner: namedOwner, Device: device, Name: name}] = p.kind("total").Upgrade(c)
+			} else {
+				records[state.Key{Owner: nodeOwner, Device: device, Name: name}] = p.kind("delta").Upgrade(c)
+			}
+		}
 	}
 	return records
 }

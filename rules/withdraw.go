@@ -80,6 +80,7 @@ func (e *Engine) withdrawResults(retired map[string]*Node, p *Program, newMayMak
 	}
 }
 
+// awaitAgain marks a value bad, and leaves it to withdrawAbandoned unless a node makes it again.
 func (e *Engine) awaitAgain(d *DeviceState, name string) {
 	if isAbsent(d.made.Get(name).Value) {
 		return
@@ -94,7 +95,8 @@ func (e *Engine) awaitAgain(d *DeviceState, name string) {
 
 func (e *Engine) withdraw(d *DeviceState, name string) {
 	delete(d.added, name)
-	if d.made.Withdraw(name, e.now.Mono) && e.host.PointsChanged != nil {
+	withdrawn := d.made.Withdraw(name, e.now.Mono)
+	if withdrawn && e.host.PointsChanged != nil {
 		e.host.PointsChanged()
 	}
 }

@@ -40,6 +40,7 @@ type move struct {
 	to  string
 }
 
+// started is what nodes are timed from. time.Since reads only the monotonic clock, and so costs less than time.Now.
 var started = time.Now()
 
 // newMessage starts a message at a node, with a message of the node's own making.
@@ -263,7 +264,7 @@ func (w *worker) finishMoves() {
 			w.resume(m.msg, Restricted(fmt.Errorf("rules have named the limit of %d devices", maxUndeclared)))
 			continue
 		}
-		m.msg.Metadata()
+		m.msg.Metadata() // made now, so that it names the device that the message came from
 		m.msg.device = w.device(m.to)
 		m.msg.Device = m.to
 		w.resume(m.msg, Passed)

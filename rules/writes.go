@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"tidegate/internal/conf"
-	"tidegate/internal/exact"
 	"tidegate/internal/message"
 )
 
@@ -22,29 +20,6 @@ var (
 	ErrExpired = errors.New("the message waited past its timeout")
 	errRetired = errors.New("a reload has changed or removed the node")
 )
-
-type pointKey struct{ device, point string }
-
-// pointLine is the writes to one point and its releases, from all nodes, and what came of the last.
-type pointLine struct {
-	waiting []*queuedOrder // the first is under way
-
-	written    message.Value // Absent if the outcome is unknown
-	writtenTo  string        // the point, or one that releases it
-	sent       bool
-	sentAt     int64 // when the last write that may have had an effect ended
-	renewed    int64 // the time of the message behind it
-	refused    message.Value
-	refusedFor string // as writtenTo
-	failure    error  // of the last try, which was to write refused
-	failedAt   int64
-	failures   int   // in a row
-	tried      int64 // when the last write began
-
-	renewing *renewedOrder
-	renewer  *Node // whose timer is set for that, if any, and
-	renewDue int64 // for when
-}
 
 // Order asks for a write.
 type Order struct {
@@ -71,7 +46,7 @@ type queuedOrder struct {
 	Order
 	msg      *Message
 	deadline int64
-	renewal  *renewedOrder // set if a timer asks for it, and no message of the chain
+	renewal  *standingOrder // set if a timer asks for it, and no message of the chain
 }
 
 func (o *Order) key() pointKey { return pointKey{o.Device, cmp.Or(o.commands, o.Point)} }
@@ -170,110 +145,6 @@ func (w *worker) enqueue(line *pointLine, o *queuedOrder) {
 	}
 }
 
-// skipWrite returns the outcome of an order that is not to be sent.
-func (w *worker) skipWrite(line *pointLine, o *queuedOrder) (_ Outcome, skipped bool) {
-	msg := o.msg
-	target := w.devices[o.Device]
-	now := w.clock().Mono
-	renew := o.Renew > 0 && (!line.sent || Elapsed(line.renewed, msg.FreshFrom, o.Renew))
-	justFailed := line.failure != nil && line.refusedFor == o.Point && sameSetting(line.refused, o.Value)
-	switch {
-	case o.Always:
-	case !renew && w.alreadySet(line, o, target):
-		return Passed, true
-	case msg.request == nil && justFailed && !line.mayRepeat(target, msg.FreshFrom):
-		return Restricted(fmt.Errorf("not tried again yet: %w", line.failure)), true
-	}
-	if now >= o.deadline {
-		return msg.declineWrite(o.Order, ErrExpired), true
-	}
-	return Outcome{}, false
-}
-
-// alreadySet reports whether a point is known to be as the order would leave it.
-func (w *worker) alreadySet(line *pointLine, o *queuedOrder, target *DeviceState) bool {
-	written, polled := line.known(target, o.Point)
-	if held := w.heldValue(o.Device, o.Point); !isAbsent(held) {
-		polled = held
-	}
-	// The reading may be another writer's value, which that can change at any time.
-	if o.commands == o.Point && !w.hasSetting(o, written, message.Value{}) {
-		return false
-	}
-	return w.hasSetting(o, written, polled)
-}
-
-// hasSetting goes by polled, or by written if that is Absent.
-// A point that rounds, or names its numbers, never reads as what was written.
-func (w *worker) hasSetting(o *queuedOrder, written, polled message.Value) bool {
-	current := cmp.Or(polled, written)
-	if !current.Good() || sameSetting(current, o.Value) {
-		return current.Good()
-	}
-	declared, _ := w.running.Load().Device(o.Device)
-	point := declared.write(o.Point)
-	scale := message.Value{}
-	if point.ScaledBy != "" && w.host.Scale != nil {
-		scale = w.host.Scale(o.Device, point.ScaledBy)
-	}
-	read, err := point.ReadsAs(o.Value, scale)
-	if err == nil && !polled.Good() {
-		current, err = point.ReadsAs(written, scale)
-	}
-	// A name that several numbers have does not say which of them the point holds.
-	names := declared.Enums[o.Point]
-	i := slices.Index(names, read.Text())
-	if i >= 0 && slices.Contains(names[i+1:], read.Text()) && !sameSetting(written, o.Value) {
-		return false
-	}
-	return err == nil && sameSetting(current, read)
-}
-
-// known returns the last value written to the point, and what it has been polled as since. Either may be Absent.
-func (l *pointLine) known(target *DeviceState, point string) (written, polled message.Value) {
-	if l.writtenTo == point {
-		written = l.written
-	}
-	if target == nil {
-		return written, polled
-	}
-	// A device that has been away may have restarted.
-	if l.sentAt <= target.lastOffline {
-		written = message.Value{}
-	}
-	s := target.polled.Get(point)
-	afterWrite := !l.sent || s.At > l.sentAt
-	if s.Value.Good() && !s.Clipped && afterWrite && s.At > target.lastOffline {
-		polled = s.Value
-	}
-	return written, polled
-}
-
-// mayRepeat reports whether a message from the given time may try what has just failed.
-func (l *pointLine) mayRepeat(target *DeviceState, born int64) bool {
-	if errors.Is(l.failure, ErrOutcomeUnknown) && (target == nil || target.polledAt <= l.failedAt) {
-		return false
-	}
-	if isNotPermitted(l.failure) {
-		return true // asking costs no traffic on the bus
-	}
-	pauses := [...]int64{1, 1000, 2000, 4000, 10_000}
-	return born-l.failedAt >= pauses[min(l.failures, len(pauses))-1]
-}
-
-// sameSetting reports whether a point that reads as current holds value.
-func sameSetting(current, value message.Value) bool {
-	switch {
-	case current.Kind() == message.Float32 && value.IsNumber():
-		return float32(current.Float()) == float32(value.Float())
-	case current.Kind() == message.Bool && value.IsNumber():
-		current = message.IntValue(current.Int())
-	case current.IsNumber() && value.Kind() == message.Bool:
-		value = message.IntValue(value.Int())
-	}
-	return exact.Same(current, value)
-}
-
 // startWrite starts the write that is first in its line.
 func (w *worker) startWrite(line *pointLine, o *queuedOrder) {
 	e := w.Engine
@@ -317,33 +188,8 @@ func (w *worker) writeEnded(line *pointLine, o *queuedOrder, err error) {
 		}
 	}
 	if o.AnyPoint && !line.sent && line.waiting == nil && !isNotPermitted(line.failure) {
-		line.renewing = nil
+		line.standing = nil
 		delete(w.points, o.key()) // a template may name any number of points that do not exist
 	}
 	w.runLeaving(0)
-}
-
-func (l *pointLine) record(o *queuedOrder, err error, now int64) {
-	l.failure = err
-	if err == nil {
-		l.written = o.Value
-		l.writtenTo = o.Point
-		l.sent = true
-		l.sentAt = now
-		l.renewed = o.msg.FreshFrom
-		l.failures = 0
-		return
-	}
-	l.refused = o.Value
-	l.refusedFor = o.Point
-	l.failedAt = now
-	if isNotPermitted(err) {
-		return
-	}
-	l.failures++
-	if errors.Is(err, ErrOutcomeUnknown) {
-		l.written = message.Value{}
-		l.sent = true
-		l.sentAt = now
-	}
 }

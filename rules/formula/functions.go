@@ -28,9 +28,13 @@ type function struct {
 
 var library = sync.OnceValue(func() map[string]function {
 	l := map[string]function{
-		"$read": {run: read}, "$peek": {run: peek}, "$variable": {run: variable}, "$in": {run: in},
-		"$plain": {run: func(args ...any) (any, error) { return plain(args[0]), nil }},
-		"$step":  {run: step}, "$short": {run: short},
+		"$read":      {run: read},
+		"$peek":      {run: peek},
+		"$variable":  {run: variable},
+		"$in":        {run: in},
+		"$plain":     {run: func(args ...any) (any, error) { return plain(args[0]), nil }},
+		"$step":      {run: step},
+		"$short":     {run: short},
 		"$given":     {run: given},
 		"$readPoint": {run: readPoint},
 		"$peekPoint": {run: peekPoint},

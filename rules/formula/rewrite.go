@@ -42,7 +42,9 @@ type rewriter struct {
 
 func newRewriter() *rewriter {
 	return &rewriter{
-		numbers: map[string]message.Value{}, locals: map[string]bool{}, final: map[ast.Node]bool{},
+		numbers: map[string]message.Value{},
+		locals:  map[string]bool{},
+		final:   map[ast.Node]bool{},
 		exact:   map[ast.Node]ast.Node{},
 		lenient: map[ast.Node]ast.Node{},
 		numeric: map[ast.Node]bool{},
@@ -128,7 +130,8 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 		}
 		if name, fixed := n.Property.(*ast.StringNode); fixed && isEnv(n.Node) {
 			return r.read(name.Value)
-		} else if isEnv(n.Node) {
+		}
+		if isEnv(n.Node) {
 			r.unbounded = true
 			return r.plain(r.call("$read", n.Node, n.Property))
 		}
@@ -155,7 +158,8 @@ func (r *rewriter) replace(node ast.Node) ast.Node {
 		}
 		if n.Name == "sum" && len(n.Arguments) == 2 {
 			return r.number(r.call("$sum", r.keep(&ast.BuiltinNode{Name: "map", Arguments: n.Arguments})))
-		} else if n.Name == "sum" {
+		}
+		if n.Name == "sum" {
 			return r.number(r.call("$sum", n.Arguments...))
 		}
 	case *ast.CallNode:
@@ -251,6 +255,7 @@ func (r *rewriter) function(name string, args []ast.Node) ast.Node {
 	return r.number(r.call(name, args...))
 }
 
+// keep marks a node as one that is not to be rewritten.
 func (r *rewriter) keep(node ast.Node) ast.Node {
 	r.final[node] = true
 	return node
@@ -266,6 +271,7 @@ func (r *rewriter) call(name string, args ...ast.Node) ast.Node {
 	return r.keep(call)
 }
 
+// unwrap returns the form of a node that gives an exact number, if it has one.
 func (r *rewriter) unwrap(node ast.Node) ast.Node {
 	if exact, ok := r.exact[node]; ok {
 		return exact
@@ -273,12 +279,14 @@ func (r *rewriter) unwrap(node ast.Node) ast.Node {
 	return node
 }
 
+// plain wraps a call so that expr's own functions can take its result.
 func (r *rewriter) plain(exact ast.Node) ast.Node {
 	wrapped := r.call("$plain", exact)
 	r.exact[wrapped] = exact
 	return wrapped
 }
 
+// number is plain for a call that is known to give a number.
 func (r *rewriter) number(exact ast.Node) ast.Node {
 	wrapped := r.plain(exact)
 	r.numeric[wrapped] = true
@@ -301,6 +309,7 @@ func (r *rewriter) read(name string) ast.Node {
 	return node
 }
 
+// optional returns the form of a read that gives nil for a missing or bad value, and does not fail.
 func (r *rewriter) optional(node ast.Node) ast.Node {
 	if lenient, ok := r.lenient[node]; ok {
 		r.lazy = true

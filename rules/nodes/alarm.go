@@ -69,20 +69,10 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 	b.NeedsEveryReading = s.Hold > 0 || s.Repeat > 1 || b.Links(standing)
 	ownsAlarm(b, at, s.Type)
 	n := &alarmNode{alarmType: s.Type, hold: s.Hold, repeat: s.Repeat}
-	if !s.When.IsMapping() {
-		n.levels = []output{{cmp.Or(s.Severity, "major"), readCondition(b, s.When)}}
-	} else if entries := s.When.Entries(); s.Severity != "" || len(entries) == 0 {
-		s.When.Errorf("give one condition and a `severity`, or a condition for each severity")
+	n.levels = readLevels(b, s)
+	if n.levels == nil {
 		return nil
-	} else {
-		for _, e := range entries {
-			n.levels = append(n.levels, output{strings.ToLower(e.Name), readCondition(b, e.Value)})
-			if !isSeverity(strings.ToLower(e.Name)) {
-				e.Key.Unknown("severity", e.Name, rules.Severities())
-			}
-		}
 	}
-	order.Sort(n.levels, func(x, y output) int { return severityRank(x.name) - severityRank(y.name) })
 	if given := at.Get("clear"); given.Blank() {
 		given.Errorf("`clear` has no value; give it one, or leave the key out")
 	} else if s.Clear.Present() {
@@ -96,6 +86,27 @@ func buildAlarm(b *rules.Builder, at conf.Node) rules.Step {
 	}
 	b.Describe("%s", n.summary())
 	return n
+}
+
+// readLevels returns the conditions by severity, the most severe first. It returns nil if they are not in either form.
+func readLevels(b *rules.Builder, s alarmSettings) (levels []output) {
+	if !s.When.IsMapping() {
+		return []output{{cmp.Or(s.Severity, "major"), readCondition(b, s.When)}}
+	}
+	entries := s.When.Entries()
+	if s.Severity != "" || len(entries) == 0 {
+		s.When.Errorf("give one condition and a `severity`, or a condition for each severity")
+		return nil
+	}
+	for _, e := range entries {
+		severity := strings.ToLower(e.Name)
+		levels = append(levels, output{severity, readCondition(b, e.Value)})
+		if !isSeverity(severity) {
+			e.Key.Unknown("severity", e.Name, rules.Severities())
+		}
+	}
+	order.Sort(levels, func(x, y output) int { return severityRank(x.name) - severityRank(y.name) })
+	return levels
 }
 
 func (n *alarmNode) summary() string {
@@ -168,7 +179,7 @@ func (n *alarmNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 		clear(s.streaks)
 		return rules.Failed(err)
 	}
-	// A reading that was overtaken on its way here is no news.
+	// A newer reading has passed here already, and this one must not undo it.
 	if msg.ReceivedAt < s.last {
 		return rules.Passed
 	}

@@ -37,7 +37,7 @@ func TestOnChangeHasOneBoundForAllItsDevices(t *testing.T) {
 		return observed
 	}
 	doc := conf.Parse("rules.yaml", []byte("main: [{on_change: {}}]"))
-	program := rules.Compile(doc.Root(), rules.Site{}, []rules.Kind{{Name: "on_change", Role: rules.Sifts, Build: build}})
+	program := rules.Compile(doc.Root(), rules.Site{}, []rules.Kind{{Name: "on_change", Role: rules.Filters, Build: build}})
 	if err := doc.Err(); err != nil {
 		t.Fatal(err)
 	}

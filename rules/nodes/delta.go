@@ -40,7 +40,7 @@ func (r *deltaRecord) Fields(c *state.Codec) {
 	r.behind = r.behind || c.Behind()
 }
 
-func upgradeDelta(old rules.ReleasedCounter) state.Record {
+func upgradeDelta(old rules.LegacyCounter) state.Record {
 	return &deltaRecord{trackedCounter: trackedCounter{Counter: counter.Known(old.Last)}, behind: old.Behind}
 }
 

@@ -10,7 +10,7 @@ type filter struct{ *formula.Formula }
 
 func declareFilter(b *rules.Builder) {
 	b.Decides = true
-	b.Role = rules.Sifts
+	b.Role = rules.Filters
 	b.Relations = []string{"true", "false"}
 	b.Onward = []string{"true"}
 }

@@ -101,7 +101,7 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	}
 	d := msg.DeviceState()
 	r := rules.KeptAs[intervalsRecord](node, d, n.key)
-	n.secureRecent(node, msg, r)
+	n.repeatOrForgetRecent(node, msg, r)
 	if r.point != n.Point {
 		r.point = n.Point
 		r.trackedCounter = trackedCounter{}
@@ -126,7 +126,7 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	for i, interval := range ended {
 		r.recent = append(r.recent, sentInterval{Interval: interval, at: node.Now()})
 		summary := n.summary(node, msg, interval)
-		// Only the latest period is news on which to act.
+		// Only the latest period may drive an action.
 		summary.Early = i < len(ended)-1 || msg.Stale() != nil
 		summary.Continue(summarised(node))
 	}
@@ -136,8 +136,8 @@ func (n *intervalsNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome 
 	return rules.Passed
 }
 
-// secureRecent sends the periods again that a power cut may have taken, and forgets those that are safe.
-func (n *intervalsNode) secureRecent(node *rules.Node, msg *rules.Message, r *intervalsRecord) {
+// repeatOrForgetRecent sends the periods again that a power cut may have taken, and forgets those that are safe.
+func (n *intervalsNode) repeatOrForgetRecent(node *rules.Node, msg *rules.Message, r *intervalsRecord) {
 	now := node.Now()
 	if r.behind {
 		// With no set clock, the buffer would give them another time later.

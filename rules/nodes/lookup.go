@@ -27,8 +27,8 @@ type lookupSettings struct {
 type lookup struct {
 	name string
 	lookupSettings
-	point  rules.LookupFunc // set for a point, and
-	alarms rules.AlarmsFunc // for an alarm
+	point  rules.LookupFunc // set for a point
+	alarms rules.AlarmsFunc // set for an alarm
 }
 
 type lookups []lookup

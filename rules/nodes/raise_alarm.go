@@ -72,7 +72,7 @@ func (n *alarmAction) find(node *rules.Node, msg *rules.Message) (a rules.Alarm,
 	return a, active, cmp.Or(msg.Stale(), err, checkName("type", alarmType))
 }
 
-func (n *alarmAction) rebuild(node *rules.Node, msg *rules.Message, a *rules.Alarm) (err error) {
+func (n *alarmAction) updateDetails(node *rules.Node, msg *rules.Message, a *rules.Alarm) (err error) {
 	if n.details == nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (n *alarmAction) raise(node *rules.Node, msg *rules.Message) rules.Outcome 
 	}
 	err = cmp.Or(msg.MayRaise(a.Type), err, templateErr)
 	if err == nil {
-		err = n.rebuild(node, msg, &a)
+		err = n.updateDetails(node, msg, &a)
 	}
 	if err != nil {
 		return rules.Restricted(err)
@@ -115,7 +115,7 @@ func (n *alarmAction) clear(node *rules.Node, msg *rules.Message) rules.Outcome 
 		return rules.Leave("false")
 	}
 	if err == nil {
-		err = n.rebuild(node, msg, &a)
+		err = n.updateDetails(node, msg, &a)
 	}
 	if err != nil {
 		return rules.Restricted(err)

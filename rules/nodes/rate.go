@@ -24,8 +24,8 @@ func buildRate(b *rules.Builder, at conf.Node) rules.Step {
 // rateRecord is what a rate knows of one device. It has no rate for the first reading after a start.
 type rateRecord struct {
 	trackedCounter
-	based bool  // a reading has been believed since the start, and
-	since int64 // this is the time of the last
+	based bool  // a reading has been believed since the start
+	since int64 // the time of the last such reading
 }
 
 func (n *rateNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
-	"tidegate/internal/exact"
 	"tidegate/internal/message"
 	"tidegate/rules"
 	"tidegate/rules/script"
@@ -109,41 +108,6 @@ type scriptState struct {
 	overruns  int   // in a row
 	overran   error // the last of them
 	restUntil int64
-}
-
-// maxConverts bounds what is learnt from a device whose names keep changing.
-const maxConverts = 10_000
-
-// learn notes the values that a call has changed, and reports whether that is news.
-func (s *scriptState) learn(before, after *message.Message) (news bool) {
-	first := s.converts == nil
-	known := len(s.converts)
-	if first {
-		s.converts = map[string]bool{}
-	}
-	for slot, old := range before.Values {
-		name := before.Schema.Names[slot]
-		if slot < len(after.Values) && after.Values[slot] == old && after.Schema.Names[slot] == name {
-			continue
-		}
-		if v := after.Get(name); v.Good() && !exact.Same(old, v) && len(s.converts) < maxConverts {
-			s.converts[name] = true
-		}
-	}
-	return first || len(s.converts) > known
-}
-
-// markConvertedBad marks bad the values that a failed script would have changed in place.
-func (s *scriptState) markConvertedBad(node *rules.Node, msg *rules.Message, err error) rules.Outcome {
-	if s.converts == nil {
-		return failedToConvert(node, msg, err)
-	}
-	for slot, name := range msg.Schema.Names {
-		if s.converts[name] && msg.Values[slot].Good() {
-			msg.Put(slot, message.BadValue(err.Error()))
-		}
-	}
-	return rules.Failed(err)
 }
 
 // scriptMemory is the bytes that a node's script keeps.

@@ -78,7 +78,8 @@ func applyResults(node *rules.Node, msg *rules.Message, results []script.Message
 	before := *msg.Message
 	applyResult(msg, results[last])
 	msg.NoteAdded(before.Schema)
-	if state.learn(&before, msg.Message) {
+	learnt := state.learn(&before, msg.Message)
+	if learnt {
 		rules.Kept[conversions](node, msg.DeviceState()).set(state.converts)
 	}
 	return rules.Passed

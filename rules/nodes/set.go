@@ -15,55 +15,72 @@ type setSettings struct {
 	Metadata map[string]string `yaml:"metadata" doc:"Metadata to set; templates."`
 }
 
-// setNode has a template for the type, one for the device, and one for each key of the metadata.
 type setNode struct {
-	templates []formula.Template
-	keys      []string
-	moves     bool
+	messageType formula.Template  // gives "" to leave the type alone
+	device      *formula.Template // nil to leave the device alone
+	metadata    []metadataTemplate
+}
+
+type metadataTemplate struct {
+	key   string
+	value formula.Template
 }
 
 func buildSet(b *rules.Builder, at conf.Node) rules.Step {
 	require(b, at, "a `type`, `device` or `metadata`")
 	var s setSettings
 	at.Decode(&s)
-	n := &setNode{templates: []formula.Template{b.Template(at.Get("type"), s.Type), {Texts: []string{""}}}}
+	n := &setNode{messageType: b.Template(at.Get("type"), s.Type)}
 	if s.Device != nil {
-		n.templates[1] = b.Template(at.Get("device"), *s.Device)
-		n.moves = true
+		n.device = new(b.Template(at.Get("device"), *s.Device))
 		b.ChangesDevice = true
 	}
 	for _, e := range at.Get("metadata").Entries() {
-		n.templates = append(n.templates, b.Template(e.Value, s.Metadata[e.Name]))
-		n.keys = append(n.keys, e.Name)
+		n.metadata = append(n.metadata, metadataTemplate{key: e.Name, value: b.Template(e.Value, s.Metadata[e.Name])})
 	}
 	return n
 }
 
 func (n *setNode) Run(_ *rules.Node, msg *rules.Message) rules.Outcome {
-	texts := make([]string, len(n.templates))
-	for i, t := range n.templates {
-		var err error
-		// A message that has not become another device's must not be acted on as if it had.
-		texts[i], err = msg.Expand(t, nil)
-		if err != nil && n.moves {
-			return rules.Restricted(err)
-		}
-		if err != nil {
-			return rules.Failed(err)
-		}
-	}
-	if err := errors.Join(checkName("type", texts[0]), checkName("device", texts[1])); err != nil {
+	messageType, device, metadata, err := n.expand(msg)
+	// A message that has not become another device's must not be acted on as if it had.
+	if err != nil && n.device != nil {
 		return rules.Restricted(err)
 	}
-	for i, key := range n.keys {
-		msg.SetMetadata(key, texts[2+i])
+	if err != nil {
+		return rules.Failed(err)
 	}
-	if texts[0] != "" && texts[0] != msg.Schema.Type {
-		msg.Schema = message.NewSchema(texts[0], msg.Schema.Names...)
+	if err := errors.Join(checkName("type", messageType), checkName("device", device)); err != nil {
+		return rules.Restricted(err)
+	}
+	if len(metadata) > 0 {
+		msg.SetMetadata(metadata...)
+	}
+	if messageType != "" && messageType != msg.Schema.Type {
+		msg.Schema = message.NewSchema(messageType, msg.Schema.Names...)
 		msg.Directed = true
 	}
-	if n.moves && texts[1] != msg.Device {
-		return msg.MoveTo(texts[1])
+	if n.device != nil && device != msg.Device {
+		return msg.MoveTo(device)
 	}
 	return rules.Passed
+}
+
+// expand fills in every template before the message is changed. metadata has keys and values in turn.
+func (n *setNode) expand(msg *rules.Message) (messageType, device string, metadata []string, err error) {
+	messageType, err = msg.Expand(n.messageType, nil)
+	if err == nil && n.device != nil {
+		device, err = msg.Expand(*n.device, nil)
+	}
+	if err != nil {
+		return "", "", nil, err
+	}
+	for _, m := range n.metadata {
+		value, err := msg.Expand(m.value, nil)
+		if err != nil {
+			return "", "", nil, err
+		}
+		metadata = append(metadata, m.key, value)
+	}
+	return messageType, device, metadata, nil
 }

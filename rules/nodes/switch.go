@@ -17,7 +17,7 @@ type switchOn struct{ *formula.Formula }
 
 func declareNamedSwitch(b *rules.Builder) {
 	b.Decides = true
-	b.Role = rules.Sifts
+	b.Role = rules.Filters
 	b.AnyRelation = true
 	b.Onward = nil
 }

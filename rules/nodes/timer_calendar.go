@@ -11,10 +11,8 @@ import (
 	"tidegate/rules"
 )
 
-const (
-	// clockCheck is the most milliseconds that a node waits for a local time without a look at the clock, which may step.
-	clockCheck = 5000
-)
+// clockCheck is the most milliseconds that a node waits for a local time without a look at the clock, which may step.
+const clockCheck = 5000
 
 // calendarTimer is a timer at local times.
 type calendarTimer struct {
@@ -97,6 +95,7 @@ func (n *calendarTimer) check(node *rules.Node) {
 	if n.next(node, max(due, earliest)-1) <= now {
 		r.underWay = true
 		node.SaveNow()
+		// This second change is stored with the message, and so only once that has left the rules.
 		rules.Kept[timerRecord](node, node.Device("")).underWay = false
 		n.tickAll(node, nextIn)
 		return

@@ -48,7 +48,7 @@ type totalRecord struct {
 	ceiling state.Ceiling
 	behind  bool // a power cut may have lost part of it, and no message has said so
 
-	doubted bool // the counter's last reading was; not stored
+	doubted bool // the counter's last reading was not believed; not stored
 
 	// These are for an integral.
 	area    message.Value // in half milliseconds, in which it stays exact
@@ -69,7 +69,7 @@ func (r *totalRecord) Fields(c *state.Codec) {
 	c.Stamp(&r.read)
 }
 
-func upgradeTotal(old rules.ReleasedCounter) state.Record {
+func upgradeTotal(old rules.LegacyCounter) state.Record {
 	return &totalRecord{
 		trackedCounter: trackedCounter{Counter: counter.Known(old.Last)},
 		total:          old.Total,

@@ -92,8 +92,9 @@ func failedToConvert(node *rules.Node, msg *rules.Message, err error) rules.Outc
 	return rules.Failed(err)
 }
 
-// thinningState is rules.PerDevice for a node that holds messages back by comparing them with earlier
-// ones. If an action follows it, a message that may not act must not use up the turn of one that may.
+// thinningState is rules.PerDevice for a node that holds messages back by comparing them with earlier ones.
+// If an action follows the node, restricted messages have a state of their own.
+// Otherwise one of them could get the next message held back, and the action would be missed.
 func thinningState[T any](node *rules.Node, msg *rules.Message) *T {
 	both := rules.PerDevice[[2]T](node, msg.DeviceState())
 	if msg.Restricted() && node.LeadsToAction() {

@@ -91,8 +91,8 @@ func (p *process) run() error {
 	cmd.Args = []string{childName}
 	cmd.Env = childEnvironment()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	var complaint firstLine
-	cmd.Stderr = &complaint
+	var stderr firstLine
+	cmd.Stderr = &stderr
 	requests, err := cmd.StdinPipe()
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoProcess, err)
@@ -117,7 +117,7 @@ func (p *process) run() error {
 	})
 	pipes.Wait()
 	_ = cmd.Wait()
-	return fmt.Errorf("%w: %s", ErrCrashed, complaint.or(cmd.ProcessState.String()))
+	return fmt.Errorf("%w: %s", ErrCrashed, stderr.or(cmd.ProcessState.String()))
 }
 
 // childEnvironment leaves out the parent's secrets.
@@ -166,7 +166,7 @@ func (p *process) add(j *job) {
 		notify(p.urgent)
 	}
 	if p.watch == nil {
-		p.watch = time.AfterFunc(lookEvery, p.look)
+		p.watch = time.AfterFunc(lookEvery, p.checkLimits)
 	} else if !p.watching {
 		p.watch.Reset(lookEvery)
 	}
@@ -251,8 +251,8 @@ func (p *process) read(pipe io.Reader) {
 	}
 }
 
-// look kills the child if it has passed a limit.
-func (p *process) look() {
+// checkLimits kills the child if it has passed a limit.
+func (p *process) checkLimits() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watching = false

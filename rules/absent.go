@@ -11,14 +11,14 @@ import (
 const (
 	// maxAbsent bounds the devices whose records are stored although the config does not name them and they have gone.
 	maxAbsent = 10_000
-	// reportIn is how long the devices of an earlier process have to be heard again before they count as gone.
-	reportIn = time.Hour
+	// absentAfter is how long the devices of an earlier process have to be heard again before they count as gone.
+	absentAfter = time.Hour
 	// maxNamesReported bounds the devices that an event names.
 	maxNamesReported = 20
 )
 
-// foundRecords lists the stored records of the devices that the config does not name, the longest unchanged first.
-func (e *Engine) foundRecords() []state.DeviceRecords {
+// unnamedRecords lists the stored records of the devices that the config does not name, the longest unchanged first.
+func (e *Engine) unnamedRecords() []state.DeviceRecords {
 	places := e.running.Load().places
 	all := e.host.Store.ByDevice(nodeOwner, namedOwner, attributesOwner, alarmOwner)
 	return slices.DeleteFunc(all, func(r state.DeviceRecords) bool {
@@ -34,15 +34,15 @@ func (w *worker) dropAbsent(arriving string) {
 	if w.onTrial {
 		return
 	}
-	found := w.foundRecords()
+	found := w.unnamedRecords()
 	stored := len(found)
 	absent := slices.DeleteFunc(found, func(r state.DeviceRecords) bool {
 		d := w.devices[r.Device]
 		return r.Device == arriving || d != nil && !d.neverHeard()
 	})
 	excess := len(absent) - maxAbsent
-	if w.now.Mono-w.startedAt < reportIn.Milliseconds() {
-		excess = min(excess, stored-w.foundAtStart)
+	if w.now.Mono-w.startedAt < absentAfter.Milliseconds() {
+		excess = min(excess, stored-w.unnamedAtStart)
 	}
 	if excess <= 0 {
 		return
@@ -62,7 +62,7 @@ func (w *worker) dropAbsent(arriving string) {
 		}
 		var a attributes
 		w.host.Store.Load(attributesKey(r.Device), &a)
-		w.foundAttributeBytes -= a.bytes()
+		w.unnamedAttributeBytes -= a.bytes()
 		if d := w.devices[r.Device]; d != nil {
 			w.forgetDevice(d)
 		}

@@ -62,7 +62,7 @@ func TestALargeSiteKeepsItsTotalsWhileItIsHeardAgainAfterARestart(t *testing.T) 
 	if l.devicesDropped() != 0 {
 		t.Errorf("%d devices were dropped", l.devicesDropped())
 	}
-	l.pass(reportIn)
+	l.pass(absentAfter)
 	l.visitOnce(devices, devices+1)
 	if l.devicesDropped() < devices-maxAbsent {
 		t.Errorf("only %d devices were dropped, although none was heard again", l.devicesDropped())
