@@ -16,11 +16,11 @@ func (g *Gateway) openCommands() {
 	g.audits.Recover()
 	g.commands.Audit = g.audits.Add
 	g.commands.ServeDevices(g.devices)
-	g.commands.Reports = g.reports
+	g.commands.Reports = g.hasPoint
 }
 
-// reports says whether a device or its rules have given a value of that name.
-func (g *Gateway) reports(device, point string) bool {
+// hasPoint reports whether a device or its rules have given a value of that name.
+func (g *Gateway) hasPoint(device, point string) bool {
 	d, found := g.catalog.Device(device)
 	return found && slices.ContainsFunc(d.Points(), func(p catalog.Point) bool { return p.Name == point })
 }

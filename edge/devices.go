@@ -107,7 +107,7 @@ func (d *openDevice) close() {
 	d.feed.Flush()
 }
 
-// borrow keeps the device open until commands.Done, unless a reload has just replaced it.
+// borrow keeps the device open until commands.Done is called. It reports false if a reload has just replaced the device.
 func (d *openDevice) borrow() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -34,7 +34,7 @@ func (g *Gateway) checkUplinks(now time.Time) {
 	before := c.fallbacks
 	c.fallbacks = next
 	g.applyUplinks(c.store.Running(), nil)
-	c.show()
+	c.publishStatus()
 	for name, f := range next {
 		if before[name] == nil {
 			g.reportConfigState(config.Faulty, fmt.Sprintf("%s: %s", fallback.Text(name), f.Reason))
@@ -50,5 +50,5 @@ func (g *Gateway) endFallbacks() {
 	}
 	c.fallbacks = nil
 	g.applyUplinks(g.config.Load(), nil)
-	c.show()
+	c.publishStatus()
 }

@@ -203,3 +203,27 @@ func start(work func(context.Context)) (stop func()) {
 		running.Wait()
 	}
 }
+
+// showBuffered is called, from any goroutine, with messages that have just been buffered.
+func (g *Gateway) showBuffered(batch []*message.Message) {
+	g.buffered.Add(int64(len(batch)))
+	g.tails.Send(batch)
+	g.services.Buffered(batch)
+}
+
+func (g *Gateway) openBuffer(c *config.Config) (err error) {
+	g.buffer, err = buffer.Open(c.StateDir, c.Buffer, c.UplinkNames(), g.log)
+	if err != nil {
+		return err
+	}
+	g.records = g.buffer.Records()
+	g.buffer.Watch(g.showBuffered)
+	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
+	g.selector = selection.New(g.buffer.Append, g.records)
+	g.selector.Configure(g.shares(c, nil), func() {})
+	g.watcher.Catalog = &g.catalog
+	g.watcher.Buffer = g.buffer
+	g.watcher.Budget = g.budget
+	g.watcher.Uplinks = g.uplinks.surveyed
+	return nil
+}

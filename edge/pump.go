@@ -91,3 +91,6 @@ func (g *Gateway) Stuck(limit time.Duration) error {
 	}
 	return nil
 }
+
+// stuckLimit is how long one piece of work may take before the pipeline counts as stuck.
+const stuckLimit = 2 * time.Minute

@@ -72,7 +72,7 @@ func (g *Gateway) setConfig(_ context.Context, call *command.Call) (any, error) 
 	if err != nil {
 		return nil, err
 	}
-	return g.try(call, change, params, (*config.Store).Check)
+	return g.tryChange(call, change, params, (*config.Store).Check)
 }
 
 // checkConfig answers with what config.get would give after a config.set, and changes nothing.
@@ -109,7 +109,7 @@ func (g *Gateway) undoConfig(_ context.Context, call *command.Call) (any, error)
 		return store.CheckUndo(params.Of, change)
 	}
 	change := config.Change{Uplink: call.Caller.Uplink, Tag: params.Tag}
-	return g.try(call, change, credentialParams{Trial: params.Trial, MayStop: params.MayStop}, check)
+	return g.tryChange(call, change, credentialParams{Trial: params.Trial, MayStop: params.MayStop}, check)
 }
 
 func (g *Gateway) setCredentials(_ context.Context, call *command.Call) (any, error) {
@@ -120,7 +120,7 @@ func (g *Gateway) setCredentials(_ context.Context, call *command.Call) (any, er
 	if len(params.Secrets)+len(params.Files) == 0 {
 		return nil, command.Errorf(command.BadRequest, "params need `secrets` or `files`")
 	}
-	return g.try(call, params.change(call), params, (*config.Store).Check)
+	return g.tryChange(call, params.change(call), params, (*config.Store).Check)
 }
 
 func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any, error) {
@@ -144,14 +144,14 @@ func (g *Gateway) requestCertificate(_ context.Context, call *command.Call) (any
 
 type changeCheck func(*config.Store, config.Change) (*config.Candidate, error)
 
-// try checks a change, and runs it on trial once the call has been answered.
-func (g *Gateway) try(call *command.Call, change config.Change, params credentialParams, check changeCheck) (any, error) {
+// tryChange checks a change, and runs it on trial once the call has been answered.
+func (g *Gateway) tryChange(call *command.Call, change config.Change, params credentialParams, check changeCheck) (any, error) {
 	limit, err := trial.LimitOf(params.Trial, trial.DefaultLimit)
 	if err != nil {
 		return nil, command.Errorf(command.BadRequest, "%v", err)
 	}
 	terms := trial.Terms{Limit: limit, Uplink: call.Caller.Uplink, MayStop: params.MayStop}
-	return g.change(call, func() (Reloaded, func(), error) {
+	return g.planAndApply(call, func() (Reloaded, func(), error) {
 		c := &g.configs
 		if c.trial != nil {
 			return Reloaded{}, nil, errOnTrial
@@ -173,7 +173,7 @@ func (g *Gateway) try(call *command.Call, change config.Change, params credentia
 		}
 		if candidate.Same {
 			err := c.store.AcceptSame(candidate)
-			c.show()
+			c.publishStatus()
 			return result(), func() {}, err
 		}
 		if err := c.store.BeginTrialOf(candidate); err != nil {
@@ -181,7 +181,7 @@ func (g *Gateway) try(call *command.Call, change config.Change, params credentia
 		}
 		terms.Readdressed = candidate.Readdressed
 		c.trial = &configTrial{candidate: candidate, terms: terms}
-		c.show()
+		c.publishStatus()
 		return result(), func() { g.startTrial(call.Caller) }, nil
 	})
 }
@@ -219,19 +219,19 @@ func (g *Gateway) finishTrial(verdict error) {
 		c.store.EndTrial()
 		c.store.NoteRollback(verdict)
 		g.leaveTrial(c.store.Running())
-		c.show()
+		c.publishStatus()
 		g.reportConfigState(config.RolledBack, verdict.Error())
 		return
 	}
 	g.rules.AcceptTrial()
 	variables.EndTrial(g.records)
 	g.applyUplinks(candidate.Config, nil)
-	c.show()
+	c.publishStatus()
 	g.reportConfigState(config.Accepted, "the devices and uplinks are working")
 }
 
 func (g *Gateway) rollBackMethod(_ context.Context, call *command.Call) (any, error) {
-	return g.change(call, func() (Reloaded, func(), error) {
+	return g.planAndApply(call, func() (Reloaded, func(), error) {
 		c := &g.configs
 		if c.trial == nil {
 			return Reloaded{Config: g.configOrigin()}, func() {}, nil

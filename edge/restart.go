@@ -51,3 +51,15 @@ func (g *Gateway) saveLogs(ctx context.Context) {
 		g.logs.SaveIfTroubled()
 	}
 }
+
+func (g *Gateway) checkRestart() error {
+	g.configs.Lock()
+	defer g.configs.Unlock()
+	if g.configs.store.Fault() != nil {
+		return nil
+	}
+	if _, err := g.configs.store.ReadFile(); err != nil {
+		return invalidConfig(err)
+	}
+	return nil
+}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tidegate/edge/status"
+	"tidegate/edge/survey"
 	"tidegate/internal/clock"
 	"tidegate/internal/metrics"
 	"tidegate/internal/version"
@@ -61,4 +62,17 @@ func (g *Gateway) Summary() string {
 		line += ". " + s.Problems[0].Text
 	}
 	return line
+}
+
+func (g *Gateway) openSurveyor() {
+	g.surveyor = &survey.Surveyor{
+		Catalog:  &g.catalog,
+		Queue:    g.queue,
+		Rules:    g.rules,
+		Buffer:   g.buffer,
+		Driver:   g.devices.driver,
+		Program:  g.program,
+		Uplinks:  g.uplinks.surveyed,
+		Buffered: g.buffered.Load,
+	}
 }

@@ -54,8 +54,8 @@ func (s *software) LastDeath() string {
 	return s.g.lastRun.Reason
 }
 
-// givesUpVersion goes back from an installed version that keeps crashing, if that is a later change than the config.
-func (g *Gateway) givesUpVersion(path string) bool {
+// giveUpCrashingVersion goes back from an installed version that keeps crashing, if that is a later change than the config.
+func (g *Gateway) giveUpCrashingVersion(path string) bool {
 	process := g.software.process
 	if process.Launcher == "" || process.OnTrial() || !g.configs.runs.KeepsCrashing() {
 		return false

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tidegate/buffer"
-	"tidegate/edge/budget"
 	"tidegate/edge/command"
 	"tidegate/edge/config"
 	"tidegate/edge/selection"
@@ -45,23 +43,6 @@ func (s *uplinkSet) named(name string) *runningUplink {
 	if i := slices.IndexFunc(list, func(u *runningUplink) bool { return u.Name == name }); i >= 0 {
 		return list[i]
 	}
-	return nil
-}
-
-func (g *Gateway) openBuffer(c *config.Config) (err error) {
-	g.buffer, err = buffer.Open(c.StateDir, c.Buffer, c.UplinkNames(), g.log)
-	if err != nil {
-		return err
-	}
-	g.records = g.buffer.Records()
-	g.buffer.Watch(g.showBuffered)
-	g.budget = budget.Open(g.records, c.Budget, func(m *message.Message) { g.emit([]*message.Message{m}) })
-	g.selector = selection.New(g.buffer.Append, g.records)
-	g.selector.Configure(g.shares(c, nil), func() {})
-	g.watcher.Catalog = &g.catalog
-	g.watcher.Buffer = g.buffer
-	g.watcher.Budget = g.budget
-	g.watcher.Uplinks = g.uplinks.surveyed
 	return nil
 }
 

@@ -30,7 +30,8 @@ func (g *Gateway) restoreVariables(c *config.Config) {
 
 // leaveTrial applies c, and undoes what a trial has changed, if there was one.
 func (g *Gateway) leaveTrial(c *config.Config) {
-	// The first time is so that c's rules never see the trial's values. The trial's rules may write until they are replaced.
+	// Variables are restored twice: now, so that c's rules never see the trial's values,
+	// and in rollBackState, since the trial's rules may write until they are replaced.
 	g.restoreVariables(c)
 	g.apply(c, nil)
 	g.rollBackState(c)

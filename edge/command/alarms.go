@@ -17,13 +17,21 @@ type AlarmParams struct {
 	Type   string `json:"type"`
 }
 
-func acknowledgeAlarm(ctx context.Context, g *Parts, call *Call) (any, error) {
+func decodeAlarmParams(call *Call) (AlarmParams, error) {
 	p := AlarmParams{Device: call.Device}
 	if err := call.Decode(&p); err != nil {
-		return nil, err
+		return p, err
 	}
 	if p.Type == "" {
-		return nil, Errorf(BadRequest, "params need a `device` and a `type`")
+		return p, Errorf(BadRequest, "params need a `device` and a `type`")
+	}
+	return p, nil
+}
+
+func acknowledgeAlarm(ctx context.Context, g *Parts, call *Call) (any, error) {
+	p, err := decodeAlarmParams(call)
+	if err != nil {
+		return nil, err
 	}
 	alarm, ok := g.Rules.Acknowledge(p.Device, p.Type)
 	if !ok {
@@ -55,13 +63,10 @@ func shelveAlarm(ctx context.Context, g *Parts, call *Call) (any, error) {
 }
 
 func unshelveAlarm(ctx context.Context, g *Parts, call *Call) (any, error) {
-	p := AlarmParams{Device: call.Device}
-	if err := call.Decode(&p); err != nil {
+	p, err := decodeAlarmParams(call)
+	if err != nil {
 		return nil, err
 	}
-	if p.Type == "" {
-		return nil, Errorf(BadRequest, "params need a `device` and a `type`")
-	}
-	err := g.Rules.Unshelve(p.Device, p.Type)
+	err = g.Rules.Unshelve(p.Device, p.Type)
 	return rules.Shelf{Device: p.Device, Type: p.Type}, g.confirmRuleChange(ctx, err)
 }

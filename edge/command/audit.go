@@ -22,7 +22,7 @@ type Audit struct {
 	Repeats int64 `json:",omitempty"`
 
 	internal  bool // it is of a write from inside the gateway, which may go on all day
-	running   bool // a rule has put a number in a variable, as it may at every reading
+	ofFigure  bool // a rule has put a number in a variable, as it may at every reading
 	estimated bool // Repeats is what the card held at a power cut
 }
 

@@ -24,7 +24,7 @@ func replay(ctx context.Context, g *Parts, call *Call) (any, error) {
 	if err := call.Decode(&params); err != nil {
 		return nil, err
 	}
-	// Otherwise one server could help itself to what was routed to another.
+	// Otherwise one server could take what was routed to another.
 	if params.To != "" && call.Caller.Uplink != "" {
 		return nil, Errorf(Forbidden, "only the command line can send set-aside messages to another uplink")
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"tidegate/drivers"
-	"tidegate/drivers/modbus"
 	"tidegate/internal/clock"
 )
 
@@ -35,15 +34,4 @@ func (s *Service) Refuse(write Audit, why error) error {
 	write.Error = publicError(why)
 	s.Audit(write)
 	return write.Error
-}
-
-// AsGuest lends a Modbus device to another master's request. That gives no way to write.
-func (s *Service) AsGuest(name string, use func(modbus.GuestAccess) error) error {
-	return s.devices.Use(name, func(device drivers.Device, _ []drivers.Point) error {
-		guest, ok := device.(modbus.GuestAccess)
-		if !ok {
-			return Errorf(UnknownDevice, "device `%s` has no registers", name)
-		}
-		return use(guest)
-	})
 }

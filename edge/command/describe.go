@@ -3,6 +3,7 @@ package command
 import (
 	"tidegate/drivers"
 	"tidegate/edge/catalog"
+	"tidegate/internal/message"
 )
 
 // Describe is the result of the devices method: every device, with its declared points.
@@ -46,4 +47,25 @@ func describeWith(e *catalog.Entry, listed func(*drivers.Point) bool) Device {
 		}
 	}
 	return described
+}
+
+// Device describes a device in the result of `devices`.
+type Device struct {
+	Name    string  `json:"name"`
+	Profile string  `json:"profile,omitempty"`
+	Driver  string  `json:"driver"`
+	Entry   string  `json:"entry,omitempty"` // the one that discovered it
+	State   string  `json:"state"`
+	Points  []Point `json:"points"`
+}
+
+// Point describes a point in the result of `devices`.
+type Point struct {
+	Name     string        `json:"name"`
+	Unit     string        `json:"unit,omitempty"`
+	Writable bool          `json:"writable,omitempty"`
+	Shared   bool          `json:"shared,omitempty"`
+	Text     bool          `json:"text,omitempty"` // it is writable, and the config says that it takes text
+	Min      message.Value `json:"min,omitzero"`
+	Max      message.Value `json:"max,omitzero"`
 }

@@ -91,3 +91,9 @@ func (e *Error) Is(target error) bool {
 	}
 	return false
 }
+
+// ReadParams are the parameters of `read`. Its result is a telemetry record.
+type ReadParams struct {
+	Device string `json:"device"`
+	Point  string `json:"point,omitempty"` // if set, the record has only this one
+}

@@ -62,3 +62,14 @@ func (s *Service) writeRaw(ctx context.Context, call *Call) (any, error) {
 		return raw.WriteRaw(ctx, p.Table, *p.Address, values)
 	})
 }
+
+// AsGuest lends a Modbus device to another master's request. That gives no way to write.
+func (s *Service) AsGuest(name string, use func(modbus.GuestAccess) error) error {
+	return s.devices.Use(name, func(device drivers.Device, _ []drivers.Point) error {
+		guest, ok := device.(modbus.GuestAccess)
+		if !ok {
+			return Errorf(UnknownDevice, "device `%s` has no registers", name)
+		}
+		return use(guest)
+	})
+}

@@ -62,7 +62,7 @@ func (r *Repeats) Recover() {
 	}
 }
 
-// row is like audits of one point.
+// row is the audits of one point that have said the same, one after another.
 type row struct {
 	last   Audit // its Repeats counts those that have not been passed on
 	period time.Duration
@@ -88,11 +88,11 @@ func (r *Repeats) Add(a Audit) {
 	}
 }
 
-// saysTheSame passes over the value of a write that is known to have had no effect,
-// and over which rule it is that keeps a figure in a variable or waits for a permissive.
+// saysTheSame reports whether two audits of a point can be summed up as one. The value does not count for a write
+// that is known to have had no effect. Nor does the rule, if both put a number in a variable or both wait for a permissive.
 func saysTheSame(a, b Audit) bool {
 	switch {
-	case a.running && b.running, a.waitsForPermit() && b.waitsForPermit():
+	case a.ofFigure && b.ofFigure, a.waitsForPermit() && b.waitsForPermit():
 		return true
 	case a.Caller != b.Caller:
 		return false

@@ -186,30 +186,3 @@ func decodeStrict(data []byte, into any) error {
 	}
 	return err
 }
-
-// Device describes a device in the result of `devices`.
-type Device struct {
-	Name    string  `json:"name"`
-	Profile string  `json:"profile,omitempty"`
-	Driver  string  `json:"driver"`
-	Entry   string  `json:"entry,omitempty"` // the one that discovered it
-	State   string  `json:"state"`
-	Points  []Point `json:"points"`
-}
-
-// Point describes a point in the result of `devices`.
-type Point struct {
-	Name     string        `json:"name"`
-	Unit     string        `json:"unit,omitempty"`
-	Writable bool          `json:"writable,omitempty"`
-	Shared   bool          `json:"shared,omitempty"`
-	Text     bool          `json:"text,omitempty"` // it is writable, and the config says that it takes text
-	Min      message.Value `json:"min,omitzero"`
-	Max      message.Value `json:"max,omitzero"`
-}
-
-// ReadParams are the parameters of `read`. Its result is a telemetry record.
-type ReadParams struct {
-	Device string `json:"device"`
-	Point  string `json:"point,omitempty"` // if set, the record has only this one
-}

@@ -41,7 +41,7 @@ func (g *Parts) addValues(s *status.Snapshot, patterns []string) {
 	}
 }
 
-// CheckDevicePatterns refuses a pattern that fits no device, since silence would hide the slip.
+// CheckDevicePatterns refuses a pattern that fits no device, since an empty answer would hide the mistake.
 func (g *Parts) CheckDevicePatterns(patterns []string) error {
 	if len(patterns) > maxPatterns {
 		return Errorf(BadRequest,

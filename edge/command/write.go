@@ -39,7 +39,7 @@ func (s *Service) Write(ctx context.Context, caller Caller, p WriteParams) (Writ
 	}
 	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p, internal: true}
 	if err == nil {
-		audit.running = caller.isRule() && written.held && p.Value.IsNumber()
+		audit.ofFigure = caller.isRule() && written.held && p.Value.IsNumber()
 		s.Audit(audit)
 		return written, nil
 	}

@@ -32,7 +32,7 @@ func (r *Report) disk(c *config.Config, running *status.Snapshot, who account) {
 			"%s is read-only, since its filesystem has stopped after an error", c.StateDir)
 		return
 	}
-	used, foreign := survey(c.StateDir, who)
+	used, foreign := examineFiles(c.StateDir, who)
 	if running != nil {
 		used = running.Buffer.Bytes
 	}
@@ -63,8 +63,8 @@ func (r *Report) space(dir string, disk *unix.Statfs_t, wanted int64) {
 	}
 }
 
-// survey sums up the files in dir, and names one that who cannot write, as `sudo tidegate run` leaves.
-func survey(dir string, who account) (used int64, foreign string) {
+// examineFiles sums up the files in dir, and names one that who cannot write, as `sudo tidegate run` leaves.
+func examineFiles(dir string, who account) (used int64, foreign string) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Name() == "lost+found" {
 			return fs.SkipDir

@@ -131,7 +131,7 @@ func (r *Report) daemon(ctx context.Context, stateDir string) (_ *status.Snapsho
 	}
 }
 
-// fromDaemon takes the daemon's word, since a second connection could evict its own.
+// fromDaemon reports the uplinks as the daemon sees them. A second connection to a server could end the daemon's.
 func (r *Report) fromDaemon(s *status.Snapshot) {
 	for _, u := range s.Uplinks {
 		if u.State == status.Connected && !u.Refusing {

@@ -27,7 +27,7 @@ type card struct {
 	dir      string
 	settings Settings
 	free     func(dir string) int64
-	// limitsWait keeps the settings from deleting anything.
+	// limitsWait is set during a trial. Nothing is then deleted for its age or for the cap.
 	limitsWait bool
 
 	loaded    bool
@@ -242,8 +242,9 @@ func (c *card) makeRoom(need int64) error {
 	return nil
 }
 
-// giveWay restores the reserve if the backlog is growing or cannot be written, and returns the bytes that this cost.
-func (c *card) giveWay(backlog buffer.Stats) (freed int64, _ error) {
+// makeRoomForBacklog deletes old files until the reserve is free again, if the backlog is growing
+// or cannot be written. It returns the bytes that it deleted.
+func (c *card) makeRoomForBacklog(backlog buffer.Stats) (freed int64, _ error) {
 	growing := backlog.Bytes > c.backlogBytes
 	blocked := backlog.Error != "" && backlog.OldestAge > tick
 	c.backlogBytes = backlog.Bytes

@@ -101,9 +101,9 @@ func (s *Store) write(p *pending) error {
 	return s.card.write(h, data)
 }
 
-// giveWay works while writes fail, since a full disk is when the backlog needs it most.
-func (s *Store) giveWay(backlog buffer.Stats) {
-	freed, _ := s.card.giveWay(backlog)
+// makeRoomForBacklog works while writes fail, since a full disk is when the backlog needs it most.
+func (s *Store) makeRoomForBacklog(backlog buffer.Stats) {
+	freed, _ := s.card.makeRoomForBacklog(backlog)
 	if freed == 0 {
 		return
 	}

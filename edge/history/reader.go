@@ -2,8 +2,10 @@ package history
 
 import (
 	"context"
+	"time"
 
 	"tidegate/internal/message"
+	"tidegate/internal/timerange"
 )
 
 // The bounds of an answer.
@@ -66,4 +68,15 @@ type Log struct {
 	// More says that there are older ones. They are asked for with the time of the last event as Query.To.
 	More    bool
 	Damaged int
+}
+
+// MaxTime is the end of a range that has none.
+const MaxTime = timerange.MaxTime
+
+// Bounded ends a range that has no end at now, as a trend needs.
+func (q Query) Bounded(now time.Time) Query {
+	if q.To == MaxTime {
+		q.To = now.UnixMilli() + 1
+	}
+	return q
 }

@@ -245,7 +245,7 @@ func (s *Store) Run(ctx context.Context, backlog func() buffer.Stats, onTrial fu
 			trialSeen = time.Now()
 		}
 		s.card.limitsWait = time.Since(trialSeen) < afterTrial
-		s.giveWay(backlog())
+		s.makeRoomForBacklog(backlog())
 		if s.failedAt.IsZero() || time.Since(s.failedAt) >= retry {
 			s.endBatchIfDue()
 			_ = s.useCard()

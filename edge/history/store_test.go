@@ -218,7 +218,7 @@ func TestItGivesWayToTheBacklogButNotToAnotherProgram(t *testing.T) {
 	s.fill(0, 30)
 
 	disk = s.onCard() + 100_000
-	s.giveWay(backlog)
+	s.makeRoomForBacklog(backlog)
 	s.expect(span(0, 30))
 	s.fill(30, 60)
 	s.expectNewest(28, 30, 60)
@@ -228,7 +228,7 @@ func TestItGivesWayToTheBacklogButNotToAnotherProgram(t *testing.T) {
 		if s.card.free("") < 0 {
 			t.Fatalf("a backlog of %d bytes found the disk full, with %d of history", backlog.Bytes, s.onCard())
 		}
-		s.giveWay(backlog)
+		s.makeRoomForBacklog(backlog)
 	}
 	s.count(60, 61)
 	if err := s.Flush(); err == nil || s.onCard() > 0 || s.Stats().GivenUp == 0 {

@@ -26,8 +26,8 @@ func inputsOf(f *formula.Formula, device string) []formula.Point {
 	return append(inputs, f.Points...)
 }
 
-// holds returns nil if the write's condition is true of the site at this moment. The caller holds the gate's lock.
-func (g *Gate) holds(w *write) error {
+// checkWhen returns nil if the write's condition is true of the site at this moment. The caller holds the gate's lock.
+func (g *Gate) checkWhen(w *write) error {
 	p := w.point.Permissive
 	if p == nil || p.When == "" {
 		return nil

@@ -111,7 +111,8 @@ func unfitFor(point *drivers.Point, value message.Value) error {
 	return fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 }
 
-// refuse blames a value that does not fit before the condition, or a mistyped stop would be reported as a forbidden start.
+// refuse returns the refusal of a write. If the value does not fit the point, it gives that reason instead.
+// A mistyped stop would otherwise be reported as a forbidden start.
 func (w *write) refuse(format string, args ...any) error {
 	if w.unfit != nil {
 		return w.unfit
@@ -136,9 +137,9 @@ func (g *Gate) check(w *write) error {
 	if w.isRelease {
 		return g.checkRelease(w)
 	}
-	broken := g.holds(w)
-	if broken != nil && !w.safe {
-		return broken
+	unmet := g.checkWhen(w)
+	if unmet != nil && !w.safe {
+		return unmet
 	}
 	if !w.point.Permissive.LimitsSwitching() {
 		return nil
@@ -149,7 +150,7 @@ func (g *Gate) check(w *write) error {
 		return c.mayStart(w, g.env.Now().Mono)
 	}
 	// Equipment that has lost the condition for running must not be kept running.
-	if broken != nil {
+	if unmet != nil {
 		return nil
 	}
 	if c.position != on && !g.unread[w.Point].isRelease {
@@ -261,7 +262,7 @@ func (g *Gate) recheck(a *attempt) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a.refusal = g.holds(a.write)
+	a.refusal = g.checkWhen(a.write)
 	return a.refusal
 }
 

@@ -33,7 +33,7 @@ func (g *Gate) checkRelease(w *write) error {
 	if c.position != on {
 		return c.mayStart(w, g.env.Now().Mono)
 	}
-	if g.holds(&write{Point: w.Point, point: w.point, value: stopped(w.point)}) != nil {
+	if g.checkWhen(&write{Point: w.Point, point: w.point, value: stopped(w.point)}) != nil {
 		return nil
 	}
 	return c.mayStop(w, g.env.Now().Mono)

@@ -23,12 +23,14 @@ func write(top, name string, data []byte, mode fs.FileMode) error {
 	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if errors.Is(err, unix.EROFS) {
 		return fmt.Errorf("%s is read-only; install the config before making it so", top)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Cleanup() }()
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chown(-1, int(owner.Gid))); err == nil {
+	err = errors.Join(err, f.Chown(-1, int(owner.Gid)))
+	if err == nil {
 		err = f.CloseAtomicallyReplace()
 	}
 	for dir := filepath.Dir(name); err == nil && dir != "."; dir = filepath.Dir(dir) {

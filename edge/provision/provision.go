@@ -50,7 +50,8 @@ type Outcome struct {
 func Find(dirs []string) *Drop {
 	for _, dir := range dirs {
 		dir, _ = filepath.Abs(dir)
-		if f, err := readNamed(dir, "tidegate"); f.halfErased() {
+		f, err := readNamed(dir, "tidegate")
+		if f.halfErased() {
 			_ = erase(f.source, len(f.data))
 		} else if f.source != "" || err != nil {
 			return &Drop{Dir: dir, files: map[string]file{}, volatile: volatile}
@@ -130,7 +131,8 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 	secrets, err := readNamed(d.Dir, "secrets")
 	if err != nil {
 		return nil, err
-	} else if secrets.source != "" {
+	}
+	if secrets.source != "" {
 		d.files[conf.SecretsFile] = secrets
 	}
 	stage, err := os.MkdirTemp("", "tidegate")
@@ -152,7 +154,7 @@ func (d *Drop) check(installed string) (_ *config.Config, err error) {
 			}
 		}
 	})
-	if err = errors.Join(append(failed, err)...); err != nil {
+	if err := errors.Join(append(failed, err)...); err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), stage+"/", ""))
 	}
 	if len(checked.Demands) > 0 {

@@ -127,8 +127,10 @@ func parseTest(at conf.Node, c *config.Config) Test {
 	if len(t.steps) > 0 && len(t.steps[0].recorded) > 0 {
 		t.start = t.steps[0].recorded[0].Stamp.Time()
 	}
-	if s.Start != "" && t.start.UnmarshalText([]byte(s.Start)) != nil {
-		at.Get("start").Errorf("`start` must be a time such as 2025-01-01T00:00:00Z")
+	if s.Start != "" {
+		if err := t.start.UnmarshalText([]byte(s.Start)); err != nil {
+			at.Get("start").Errorf("`start` must be a time such as 2025-01-01T00:00:00Z")
+		}
 	}
 	return t
 }

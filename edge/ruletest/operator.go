@@ -39,30 +39,30 @@ type totalSettings struct {
 	Value conf.Node `yaml:"value,required" doc:"What it goes on from."`
 }
 
-func (b *bench) changeClock(s step) {
-	b.sim.StepClock(s.StepClock.by)
-	b.start = b.start.Add(s.StepClock.by)
+func (h *harness) changeClock(s step) {
+	h.sim.StepClock(s.StepClock.by)
+	h.start = h.start.Add(s.StepClock.by)
 	if s.Clock != "" {
-		b.sim.TrustClock(s.Clock == "set")
+		h.sim.TrustClock(s.Clock == "set")
 	}
 }
 
 // operate carries out a step's commands. A refusal is a failure.
-func (b *bench) operate(s step) {
+func (h *harness) operate(s step) {
 	note := func(err error) {
 		if err != nil {
-			b.note(failures, message.TextField("error", err.Error()))
+			h.note(failures, message.TextField("error", err.Error()))
 		}
 	}
 	if s.Shelve != nil {
-		_, err := b.sim.Shelve(s.device, s.Shelve.Type, s.Shelve.For)
+		_, err := h.sim.Shelve(s.device, s.Shelve.Type, s.Shelve.For)
 		note(err)
 	}
 	if s.Unshelve != "" {
-		note(b.sim.Unshelve(s.device, s.Unshelve))
+		note(h.sim.Unshelve(s.device, s.Unshelve))
 	}
 	if s.SetTotal != nil {
-		_, err := b.sim.SetTotal(s.device, s.SetTotal.Total, literal(s.SetTotal.Value))
+		_, err := h.sim.SetTotal(s.device, s.SetTotal.Total, literal(s.SetTotal.Value))
 		note(err)
 	}
 }

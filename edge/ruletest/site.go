@@ -23,57 +23,57 @@ type heldDevice struct {
 }
 
 // startSite does what a starting daemon does before any device is polled.
-func (b *bench) startSite() {
-	b.samples = permissive.Samples{}
-	b.gate = permissive.NewGate(b.config.Permissives, permissive.Env{
-		Read:  b.readForGate,
-		Now:   func() clock.Stamp { return b.sim.Now() },
-		Store: b.store,
+func (h *harness) startSite() {
+	h.samples = permissive.Samples{}
+	h.gate = permissive.NewGate(h.config.Permissives, permissive.Env{
+		Read:  h.readForGate,
+		Now:   func() clock.Stamp { return h.sim.Now() },
+		Store: h.store,
 	})
-	b.held = nil
-	for _, d := range b.config.Devices {
+	h.held = nil
+	for _, d := range h.config.Devices {
 		if spec, ok := d.Spec.(*variables.Spec); ok {
-			b.held = append(b.held, &heldDevice{spec: spec})
+			h.held = append(h.held, &heldDevice{spec: spec})
 		}
 	}
 }
 
-func (b *bench) readForGate(device, point string, maxAge time.Duration) (latest.Sample, error) {
-	entry, _ := b.config.EntryOf(device)
-	now := b.sim.Now()
+func (h *harness) readForGate(device, point string, maxAge time.Duration) (latest.Sample, error) {
+	entry, _ := h.config.EntryOf(device)
+	now := h.sim.Now()
 	if held, ok := entry.Spec.(drivers.Held); ok {
-		sample := latest.Sample{Value: held.Value(b.store, point, now), At: now.Mono}
+		sample := latest.Sample{Value: held.Value(h.store, point, now), At: now.Mono}
 		return sample, sample.Usable(now.Mono, latest.Never, 0)
 	}
 	declared := entry.Entry()
-	return b.samples.Read(device, point, now.Mono, cmp.Or(maxAge, declared.MaxAge(point)))
+	return h.samples.Read(device, point, now.Mono, cmp.Or(maxAge, declared.MaxAge(point)))
 }
 
 // advance moves the clock on to a time in Unix milliseconds, and feeds the readings of variables on the way.
-func (b *bench) advance(to int64) {
+func (h *harness) advance(to int64) {
 	for {
-		wait := b.reportVariables(variables.RulePause)
-		now := b.sim.Now().Unix
-		if now >= to || b.held == nil {
-			b.sim.Advance(to)
+		wait := h.reportVariables(variables.RulePause)
+		now := h.sim.Now().Unix
+		if now >= to || h.held == nil {
+			h.sim.Advance(to)
 			return
 		}
-		b.sim.Advance(min(to, now+wait.Milliseconds()))
+		h.sim.Advance(min(to, now+wait.Milliseconds()))
 	}
 }
 
 // reportVariables feeds the readings that are due, and returns how soon another may be.
-func (b *bench) reportVariables(pause time.Duration) time.Duration {
+func (h *harness) reportVariables(pause time.Duration) time.Duration {
 	wait := variables.RulePause // a timer's rule may write at any time
-	for _, d := range b.held {
-		if lapsesIn := d.spec.Lapse(b.store, b.sim.Now()); lapsesIn != 0 {
+	for _, d := range h.held {
+		if lapsesIn := d.spec.Lapse(h.store, h.sim.Now()); lapsesIn != 0 {
 			wait = min(wait, lapsesIn)
 		}
-		m := d.spec.Reading(b.store, b.sim.Now())
+		m := d.spec.Reading(h.store, h.sim.Now())
 		due, next := d.reporter.Due(d.spec, m, pause)
 		wait = min(wait, next)
 		if due {
-			b.feed(m)
+			h.feed(m)
 		}
 	}
 	return max(wait, time.Millisecond)
@@ -86,9 +86,9 @@ var writeErrors = map[string]error{
 }
 
 // writeForRule is the rules' Host.Write.
-func (b *bench) writeForRule(_ context.Context, node, device, point string, value message.Value) error {
-	err := b.write(device, point, value, true, func() {
-		b.note(writes,
+func (h *harness) writeForRule(_ context.Context, node, device, point string, value message.Value) error {
+	err := h.write(device, point, value, true, func() {
+		h.note(writes,
 			message.TextField("device", device),
 			message.TextField("point", point),
 			message.Field{Name: "value", Value: value},
@@ -104,37 +104,37 @@ func (b *bench) writeForRule(_ context.Context, node, device, point string, valu
 }
 
 // writeForCaller writes as a person or the cloud would. A refusal counts as a failure.
-func (b *bench) writeForCaller(device string, values []message.Field) {
+func (h *harness) writeForCaller(device string, values []message.Field) {
 	for _, f := range values {
-		if err := b.write(device, f.Name, f.Value, false, func() {}); err != nil {
-			b.note(failures, message.TextField("point", f.Name), message.TextField("error", err.Error()))
+		if err := h.write(device, f.Name, f.Value, false, func() {}); err != nil {
+			h.note(failures, message.TextField("point", f.Name), message.TextField("error", err.Error()))
 		}
 	}
-	b.reportVariables(0)
+	h.reportVariables(0)
 }
 
 // write applies the limits and permissives of the config, as the command path would. It calls sent if the value goes out.
-func (b *bench) write(device, name string, value message.Value, byRule bool, sent func()) error {
-	if len(b.devices) == 0 {
+func (h *harness) write(device, name string, value message.Value, byRule bool, sent func()) error {
+	if len(h.devices) == 0 {
 		sent()
-		return writeErrors[b.writes]
+		return writeErrors[h.writes]
 	}
-	entry, found := b.config.EntryOf(device)
+	entry, found := h.config.EntryOf(device)
 	if !found {
 		return fmt.Errorf("unknown device `%s`", device)
 	}
-	point := b.config.Point(device, name)
+	point := h.config.Point(device, name)
 	if point == nil {
 		return fmt.Errorf("unknown point `%s`", name)
 	}
-	if _, err := point.AtScale(b.scale(device, point.ScaledBy)).Try(value); err != nil {
+	if _, err := point.AtScale(h.scale(device, point.ScaledBy)).Try(value); err != nil {
 		return err
 	}
-	return b.gate.Write(context.Background(), device, point, value, func(func() error) error {
+	return h.gate.Write(context.Background(), device, point, value, func(func() error) error {
 		sent()
 		if spec, ok := entry.Spec.(*variables.Spec); ok {
-			return spec.Set(b.store, name, value, b.sim.Now(), byRule)
+			return spec.Set(h.store, name, value, h.sim.Now(), byRule)
 		}
-		return writeErrors[b.writes]
+		return writeErrors[h.writes]
 	})
 }

@@ -135,7 +135,7 @@ func (s *Selector) startReleasing() (stop func()) {
 	}
 }
 
-// release buffers the held values whose time has come, so that a device's last word is never kept back.
+// release buffers the held values whose time has come, so that a device that falls silent still has its last values sent.
 func (s *Selector) release(now time.Time) {
 	var out []*message.Message
 	for _, sh := range s.shares {

@@ -55,7 +55,8 @@ func (t *thinner) add(m, original *message.Message, now time.Time) []*message.Me
 	changed := false
 	for i, v := range m.Values {
 		if v.Kind() != message.Absent {
-			changed = d.put(heldPoint{m.Schema.Names[i], v, from}, i) || changed
+			stateChanged := d.put(heldPoint{m.Schema.Names[i], v, from}, i)
+			changed = changed || stateChanged
 		}
 	}
 	if len(d.points) > maxHeld {
@@ -70,7 +71,7 @@ func (t *thinner) add(m, original *message.Message, now time.Time) []*message.Me
 	return d.take(t.store)
 }
 
-// put reports whether p is a change of state. Its place is likely to be the one that it has in its reading.
+// put holds p, and reports whether it is a change of state. likely is the first slot in which to look for its point.
 func (d *heldDevice) put(p heldPoint, likely int) (changed bool) {
 	slot := likely
 	if slot >= len(d.points) || d.points[slot].name != p.name {

@@ -52,7 +52,7 @@ type Uplink struct {
 	Delivery   *uplink.Delivery
 }
 
-// Run gives the first snapshot after a quiet spell something to reckon its rates from.
+// Run looks at the counters from time to time, so that even the first snapshot in a while has rates.
 func (o *Surveyor) Run(ctx context.Context) {
 	ticker := time.NewTicker(trendPeriod)
 	defer ticker.Stop()
@@ -94,7 +94,9 @@ func (o *Surveyor) measure() *status.Snapshot {
 	o.surveyDevices(s)
 	o.surveyQueue(s)
 	o.surveyRules(s)
-	o.surveyDelivery(s)
+	stats := o.Buffer.Stats()
+	o.surveyBuffer(s, stats)
+	o.surveyUplinks(s, stats.Backlog)
 	return s
 }
 
@@ -118,7 +120,7 @@ func (o *Surveyor) surveyDevices(s *status.Snapshot) {
 	}
 }
 
-// skipping reports whether a device cannot keep its period. One slow poll is a hiccup; skipping a twentieth of them is not.
+// skipping reports whether a device cannot keep its period. That takes more than one slow poll: a twentieth must be skipped.
 func (o *Surveyor) skipping(device catalog.Device) bool {
 	overruns := device.Status().RepeatedOverruns
 	skipped := o.trends.Counter(status.Key{What: "overruns", Of: device.Name}, float64(overruns), loadWindow)
@@ -212,8 +214,7 @@ func (o *Surveyor) surveyRules(s *status.Snapshot) {
 	}
 }
 
-func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
-	stats := o.Buffer.Stats()
+func (o *Surveyor) surveyBuffer(s *status.Snapshot, stats buffer.Stats) {
 	var dropped int64
 	for _, n := range stats.Dropped {
 		dropped += n
@@ -231,6 +232,10 @@ func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
 		Unmirrored: stats.Unmirrored,
 		LastDrop:   status.Ago(o.count("buffer drops", "", dropped).Rose()),
 	}
+}
+
+// surveyUplinks follows surveyQueue and surveyBuffer, whose figures it uses.
+func (o *Surveyor) surveyUplinks(s *status.Snapshot, backlogs map[string]int64) {
 	s.Uplinks = []status.Uplink{}
 	for _, running := range o.Uplinks() {
 		now := running.Delivery.Status()
@@ -246,7 +251,7 @@ func (o *Surveyor) surveyDelivery(s *status.Snapshot) {
 			Connects:      now.Connects,
 			Delivered:     now.Messages,
 			Rate:          o.count("delivered", running.Name, now.Messages).Rate(),
-			Backlog:       stats.Backlog[running.Name],
+			Backlog:       backlogs[running.Name],
 			Sent:          now.BytesSent,
 			Received:      now.BytesReceived,
 			SentToday:     now.SentToday,

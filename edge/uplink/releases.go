@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 )
 
 // ErrNoFile means that a server does not have a file, so that asking again cannot help.
@@ -37,13 +36,3 @@ func (d *Delivery) Releases() ReleaseReader {
 
 // Meter counts the uplink's bytes. What else is dialled through it counts as the uplink's.
 func (d *Delivery) Meter() *link.Meter { return d.env.Meter }
-
-// UrgentWaits reports whether an alarm or another urgent message has yet to be acknowledged.
-func (d *Delivery) UrgentWaits() bool {
-	for _, lane := range []message.Lane{message.Alarm, message.High} {
-		if acked, newest := d.cursor.Place(lane); acked < newest {
-			return true
-		}
-	}
-	return false
-}

@@ -53,3 +53,13 @@ func (s *Site) ClaimSession(session string) (holder string, taken bool) {
 	s.sessions[session] = s.Uplink
 	return "", false
 }
+
+// ClaimClientID is ClaimSession for an MQTT broker. If the id is taken, it records a problem at n and returns false.
+func (s *Site) ClaimClientID(n conf.Node, broker, clientID string) (claimed bool) {
+	holder, taken := s.ClaimSession(broker + " " + clientID)
+	if taken {
+		n.Errorf("uplink `%s` uses the same broker and client id, so the two would keep evicting each other; "+
+			"give one its own `client_id`", holder)
+	}
+	return !taken
+}

@@ -37,9 +37,10 @@ type standing struct {
 	hangUps int         // connections in a row that the server ended with the list untaken
 }
 
-// connectionEnded takes whether the server or the link ended it.
+// connectionEnded counts the hang-ups that the list may have caused. hungUp says that the server or the link ended it.
 func (st *standing) connectionEnded(hungUp bool) {
-	if st.untaken.Swap(false) && hungUp {
+	untaken := st.untaken.Swap(false)
+	if untaken && hungUp {
 		st.hangUps++
 	} else {
 		st.hangUps = 0

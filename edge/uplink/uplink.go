@@ -139,8 +139,8 @@ type Prober interface {
 
 // Limits bound what is sent on a connection.
 type Limits struct {
-	Bytes    int           // in one Send
-	InFlight int           // Sends that await an answer
+	Bytes    int           // in one Send; at 0, each Send takes a single message
+	InFlight int           // Sends that await an answer; at 0, one
 	Linger   time.Duration // how long normal messages may wait to share a Send
 	Separate bool          // a Send holds readings or events, never both
 	// SizeKnown says that the transport keeps to a size that the server has stated,

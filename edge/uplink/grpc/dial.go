@@ -93,10 +93,15 @@ func (c *conn) open(url link.URL, socket net.Conn) error {
 			}
 			return nil, errClosed
 		}),
-		grpc.WithAuthority(cmp.Or(c.TLS.ServerName, url.Address())), grpc.WithTransportCredentials(security),
+		grpc.WithAuthority(cmp.Or(c.TLS.ServerName, url.Address())),
+		grpc.WithTransportCredentials(security),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: connectTimeout, Backoff: backoff.DefaultConfig}),
-		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window), grpc.WithReadBufferSize(4096),
+		grpc.WithDisableRetry(),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+		grpc.WithReadBufferSize(4096),
 	)
 	if err != nil {
 		return err

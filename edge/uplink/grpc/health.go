@@ -48,8 +48,8 @@ func newReporter(keepalive time.Duration) *reporter {
 	}
 }
 
-// note takes the result of a check, and reports whether it is worth a message of its own. Bad news always
-// is, so a site that keeps failing and recovering, or whose data budget is spent, errs towards looking ill.
+// note takes the result of a check, and reports whether it is worth a message of its own. A worse verdict always
+// is. So the hub hears of a failure at once, and may hear of a recovery late.
 func (r *reporter) note(report health.Report, withinBudget bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -105,8 +105,11 @@ func (c *conn) checkHealth() {
 		case <-timer.C:
 		}
 		report, ok := c.env.Health()
-		if ok && c.health.note(report, c.env.SpareBytes(message.High) > 0) && !c.awaitsKeepalive() {
-			c.sendKeepalive()
+		if ok {
+			urgent := c.health.note(report, c.env.SpareBytes(message.High) > 0)
+			if urgent && !c.awaitsKeepalive() {
+				c.sendKeepalive() // which carries the report
+			}
 		}
 		if !ok || report.Unsettled() || time.Now().Before(quickUntil) {
 			timer.Reset(quickCheck)

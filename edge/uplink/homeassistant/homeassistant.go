@@ -147,19 +147,22 @@ func (a *Announcer) Run(conn *mqttconn.Conn, online func()) {
 			return
 		case <-ticker.C:
 		}
-		if time.Since(announced) > subscribeTime && a.restarted.Swap(false) {
-			clear(s.sent)
-			changed = closed()
-		}
-		if time.Since(announced) > time.Hour {
-			changed = closed() // for the points that have been missing for too long
+		due := time.Since(announced) > time.Hour // for the points that have been missing for too long
+		if time.Since(announced) > subscribeTime {
+			if restarted := a.restarted.Swap(false); restarted {
+				clear(s.sent)
+				due = true
+			}
 		}
 		select {
 		case <-changed:
+			due = true
+		default:
+		}
+		if due {
 			changed = a.env.Catalog.Changed()
 			s.announce()
 			announced = time.Now()
-		default:
 		}
 		if !s.repeatAt.IsZero() && time.Now().After(s.repeatAt) {
 			s.repeatAt = time.Time{}
@@ -172,10 +175,4 @@ func (a *Announcer) Run(conn *mqttconn.Conn, online func()) {
 			s.sendStates()
 		}
 	}
-}
-
-func closed() <-chan struct{} {
-	c := make(chan struct{})
-	close(c)
-	return c
 }

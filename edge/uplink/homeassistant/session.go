@@ -84,7 +84,8 @@ func (s *session) announce() {
 	}
 	s.remove(gone)
 	for _, topic := range slices.Sorted(maps.Keys(configs)) {
-		if s.publish(topic, configs[topic]) && (!s.site.Retain || s.conn.Limits.NoRetain) {
+		published := s.publish(topic, configs[topic])
+		if published && (!s.site.Retain || s.conn.Limits.NoRetain) {
 			s.repeatAt = time.Now().Add(subscribeTime)
 		}
 	}

@@ -10,23 +10,16 @@ import (
 )
 
 // sendStates publishes the present state of each device that has entities, if it has changed.
+// While the data budget holds readings back, all are unavailable, so that old states do not pass for present ones.
 func (s *session) sendStates() {
-	if s.env.Holds != nil && s.env.Holds(message.Normal) {
-		s.sendUnavailable()
-		return
-	}
+	overBudget := s.env.Holds != nil && s.env.Holds(message.Normal)
 	for topic, o := range s.retained {
-		if o.Point == "" {
-			s.publish(topic, s.state(o.Device))
-		}
-	}
-}
-
-// sendUnavailable is for while the data budget holds readings back, so that old states do not pass for present ones.
-func (s *session) sendUnavailable() {
-	for topic, o := range s.retained {
-		if o.Point == "" {
+		switch {
+		case o.Point != "":
+		case overBudget:
 			s.publish(topic, []byte(unavailable))
+		default:
+			s.publish(topic, s.state(o.Device))
 		}
 	}
 }

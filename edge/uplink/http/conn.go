@@ -32,8 +32,8 @@ type transport struct {
 	*spec
 	env  uplink.Env
 	pack packer
-	// trust is by lane. Only the holder of a connection's idle token uses it.
-	trust [len(message.BufferLanes)]trust
+	// checks is by lane. Only the holder of a connection's idle token uses it.
+	checks [len(message.BufferLanes)]refusalCheck
 }
 
 func (s *spec) Open(env uplink.Env) uplink.Transport {
@@ -50,8 +50,8 @@ func (s *spec) Open(env uplink.Env) uplink.Transport {
 		encoder.KeepLineBreaks = influx.TakesLineBreaks(s.URL.URL)
 		t.pack = packLines(encoder)
 	}
-	for lane := range t.trust {
-		t.trust[lane].refusals = refusalsBelieved
+	for lane := range t.checks {
+		t.checks[lane].refusals = refusalsBelieved
 	}
 	return t
 }
@@ -153,7 +153,7 @@ func (c *conn) Send(ctx context.Context, batch []*message.Message, maxBytes int,
 	last := batch[sent.Messages-1]
 	c.working.Go(func() {
 		err := c.postAll(parts, began)
-		c.weigh(err, last, sent, began)
+		c.checkRefusal(err, last, sent, began)
 		c.finish(err, sent, done)
 		c.idle <- struct{}{}
 	})

@@ -63,8 +63,11 @@ type topics struct {
 // or fills the topics that t leaves out from defaults.
 func (t topics) or(defaults topics) topics {
 	return topics{
-		cmp.Or(t.Telemetry, defaults.Telemetry), cmp.Or(t.Events, defaults.Events), cmp.Or(t.Status, defaults.Status),
-		cmp.Or(t.Request, defaults.Request), cmp.Or(t.Response, defaults.Response),
+		Telemetry: cmp.Or(t.Telemetry, defaults.Telemetry),
+		Events:    cmp.Or(t.Events, defaults.Events),
+		Status:    cmp.Or(t.Status, defaults.Status),
+		Request:   cmp.Or(t.Request, defaults.Request),
+		Response:  cmp.Or(t.Response, defaults.Response),
 	}
 }
 
@@ -92,11 +95,11 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 		prefix += "/"
 	}
 	s.Topics = s.Topics.or(topics{
-		prefix + "telemetry",
-		prefix + "events",
-		prefix + "status",
-		prefix + "rpc/request",
-		prefix + "rpc/response",
+		Telemetry: prefix + "telemetry",
+		Events:    prefix + "events",
+		Status:    prefix + "status",
+		Request:   prefix + "rpc/request",
+		Response:  prefix + "rpc/response",
 	})
 	for _, topic := range []string{s.Topics.Telemetry, s.Topics.Events, s.Topics.Status, s.Topics.Response} {
 		if s.Topics.Request != off && topic != off && mqttconn.Matches(s.Topics.Request, topic) {
@@ -119,10 +122,7 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 		}
 	}
 	s.options = s.Options(n, "tidegate-"+gateway)
-	if holder, taken := site.ClaimSession(s.URL.Host + " " + s.options.ClientID); taken {
-		n.Errorf("uplink `%s` uses the same broker and client id, so the two would keep evicting each other; "+
-			"give one its own `client_id`", holder)
-	}
+	site.ClaimClientID(n, s.URL.Host, s.options.ClientID)
 	return s
 }
 
@@ -159,11 +159,11 @@ func (s *settings) applyPreset(gateway string) {
 		messages := "devices/" + s.ClientID + "/messages/"
 		events := messages + "events/$.ct=application%2Fjson&$.ce=utf-8&kind="
 		s.Topics = s.Topics.or(topics{
-			events + "telemetry",
-			events + "events",
-			off,
-			messages + "devicebound/#",
-			events + "response",
+			Telemetry: events + "telemetry",
+			Events:    events + "events",
+			Status:    off,
+			Request:   messages + "devicebound/#",
+			Response:  events + "response",
 		})
 	}
 }

@@ -23,10 +23,10 @@ const (
 	inFlight   = 256
 	// surveyPeriod is how often devices are checked for births and deaths.
 	surveyPeriod = time.Second
-	// The pause between rebirths doubles up to maxRebirthPause, until none has been asked for in rebirthCalm.
+	// The pause between rebirths doubles up to maxRebirthPause, until none has been asked for in rebirthQuiet.
 	maxRebirthPause = time.Minute
-	rebirthCalm     = 5 * time.Minute
-	stormPause      = 8 * time.Second
+	rebirthQuiet    = 5 * time.Minute
+	warnedPause     = 8 * time.Second
 	// echoPatience is how long an echo may take before the broker is pinged, and again after its answer.
 	echoPatience = 2 * time.Second
 )
@@ -76,7 +76,10 @@ func (c *conn) handle(m mqttconn.Incoming) {
 	switch {
 	case len(levels) < 3 || len(m.Payload) == 0:
 	case levels[1] == "STATE":
-		if m.Topic == c.stateTopic() && !c.gate.takeState(m.Payload) {
+		if m.Topic != c.stateTopic() {
+			return
+		}
+		if readable := c.gate.takeState(m.Payload); !readable {
 			c.warn("the primary host's STATE is not the JSON of Sparkplug 3.0", "topic", m.Topic)
 		}
 	case levels[2] == "NCMD":
@@ -199,7 +202,7 @@ func (c *conn) announce() {
 				c.node.survey(false)
 			}
 		case s.hostOnline && pace.allow(time.Now()):
-			if pace.pause >= stormPause {
+			if pace.pause >= warnedPause {
 				c.warn("the host keeps asking for rebirths, which are being slowed down; " + sharedID)
 			}
 			changed = c.env.Catalog.Changed()
@@ -230,7 +233,7 @@ func (p *rebirthPace) allow(now time.Time) bool {
 	if since < p.pause {
 		return false
 	}
-	if since > rebirthCalm {
+	if since > rebirthQuiet {
 		*p = rebirthPace{}
 	}
 	p.last = now

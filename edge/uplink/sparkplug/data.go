@@ -56,7 +56,8 @@ func (n *node) add(m *message.Message, now time.Time) (bytes int, refusal error)
 	} else {
 		record := message.TextValue(string(m.AppendJSON(nil)))
 		events := d.metrics[eventsMetric]
-		metrics = events.appendData(metrics, record, m.Stamp, !n.advance(events, m.Stamp))
+		live := n.advance(events, m.Stamp)
+		metrics = events.appendData(metrics, record, m.Stamp, !live)
 	}
 	n.scratch = metrics
 	if !n.fits(d.dataTopic, len(metrics)) {
@@ -94,7 +95,8 @@ func (n *node) prepare(d *device, m *message.Message) error {
 			d.born = false
 		}
 	}
-	if n.learn(d, m) && d.born {
+	announced := n.learn(d, m)
+	if announced && d.born {
 		return nil
 	}
 	if d == n.self {
@@ -139,7 +141,10 @@ func (n *node) appendReading(b []byte, d *device, m *message.Message) []byte {
 			continue
 		}
 		metric := d.slots[slot]
-		live := d.live && n.advance(metric, m.Stamp)
+		live := false
+		if d.live {
+			live = n.advance(metric, m.Stamp)
+		}
 		if live && d.entry == nil {
 			metric.setCurrent(v, m.Stamp.Unix) // the catalog cannot give it for the next birth
 		}

@@ -56,10 +56,10 @@ func parse(n conf.Node, site *uplink.Site) uplink.Spec {
 		n.Get("group").Errorf("`STATE` is kept for the topics of host applications; choose another group")
 	}
 	s.options = s.Options(n, "tidegate-"+s.node+"-sparkplug")
-	if holder, taken := site.ClaimSession(s.URL.Host + " " + s.options.ClientID); taken {
-		n.Errorf("uplink `%s` uses the same broker and client id, so the two would keep evicting each other; "+
-			"give one its own `client_id`", holder)
-	} else if holder, taken := site.ClaimSession(s.URL.Host + "\n" + s.Group); taken {
+	if claimed := site.ClaimClientID(n, s.URL.Host, s.options.ClientID); !claimed {
+		return s
+	}
+	if holder, taken := site.ClaimSession(s.URL.Host + "\n" + s.Group); taken {
 		n.Errorf("uplink `%s` is the same edge node on the same broker; give one its own `group`", holder)
 	}
 	return s

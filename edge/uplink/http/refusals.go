@@ -16,18 +16,18 @@ const (
 	refusalsBelievedAfterTest = 100
 )
 
-// trust tells a row of bad messages from a server, or a proxy, that answers 400 to everything.
-type trust struct {
+// refusalCheck tells a row of bad messages from a server, or a proxy, that answers 400 to everything.
+type refusalCheck struct {
 	refusals  int              // how many more are believed
 	lastTaken *message.Message // nil until the server has taken one
 }
 
-// weigh takes the outcome of a Send that ended with the message last. It marks a refusal that is doubtful.
-func (c *conn) weigh(outcome error, last *message.Message, sent uplink.Sent, began time.Time) {
-	t := &c.trust[last.Lane]
+// checkRefusal takes the outcome of a Send that ended with the message last. It marks a refusal that is doubtful.
+func (c *conn) checkRefusal(outcome error, last *message.Message, sent uplink.Sent, began time.Time) {
+	check := &c.checks[last.Lane]
 	if outcome == nil {
-		t.refusals = max(t.refusals, refusalsBelieved)
-		t.lastTaken = last
+		check.refusals = max(check.refusals, refusalsBelieved)
+		check.lastTaken = last
 		return
 	}
 	refusal, refused := errors.AsType[*uplink.Refusal](outcome)
@@ -35,17 +35,17 @@ func (c *conn) weigh(outcome error, last *message.Message, sent uplink.Sent, beg
 		return
 	}
 	switch {
-	case t.refusals > 0:
-		t.refusals--
-	case c.passesTest(t.lastTaken, began):
-		t.refusals = refusalsBelievedAfterTest
+	case check.refusals > 0:
+		check.refusals--
+	case c.takesKnownMessage(check.lastTaken, began):
+		check.refusals = refusalsBelievedAfterTest
 	default:
 		refusal.Doubtful = true
 	}
 }
 
-// passesTest reports whether the server takes a message that it has taken before, which may be nil.
-func (c *conn) passesTest(known *message.Message, began time.Time) bool {
+// takesKnownMessage reports whether the server takes a message that it has taken before, which may be nil.
+func (c *conn) takesKnownMessage(known *message.Message, began time.Time) bool {
 	if c.isInflux() {
 		// InfluxDB refuses a line for its age, so only a new one is sure to be good.
 		known = message.NewEvent("test", "", message.Normal)
