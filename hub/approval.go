@@ -126,9 +126,3 @@ func (f *Fleet) Reject(ctx context.Context, a Applicant) error {
 		return nil
 	})
 }
-
-// isListed reports whether Gateways has the one with those credentials.
-func (f *Fleet) isListed(ctx context.Context, gateway string, c credentials) (bool, error) {
-	p, _, err := Read[presence](ctx, f, presenceOf, gateway)
-	return len(c.Tokens) > 0 || p.Hub != "", err
-}

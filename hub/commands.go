@@ -113,7 +113,7 @@ func (c *commands) ping() *pb.ConnectResponse {
 func (c *commands) date(request *nats.Msg) (sent time.Time, known bool) {
 	ticket := request.Header.Get(ticketHeader)
 	if ticket == "" {
-		return c.hub.pulse.earliest(), true
+		return c.hub.roundTrips.earliest(), true
 	}
 	age, ours := strings.CutPrefix(ticket, c.hub.id+" ")
 	ms, err := strconv.ParseUint(age, 10, 43) // which fits a Duration
@@ -178,7 +178,7 @@ func (c *commands) close() {
 	c.pending = nil
 }
 
-// fail answers in the gateway's stead, in its form.
+// fail answers for the gateway, with an error in the form that the gateway would give.
 func (c *commands) fail(request *nats.Msg, code, text string) {
 	c.hub.counts.commandFailures.Add(1)
 	var asked struct{ ID json.RawMessage }

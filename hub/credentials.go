@@ -79,8 +79,8 @@ func (c *credentials) revokeAll() {
 	}
 }
 
-// settled fails while the gateway is being renamed.
-func (c credentials) settled(gateway string) error {
+// checkNotRenaming fails while the gateway is being renamed.
+func (c credentials) checkNotRenaming(gateway string) error {
 	from := cmp.Or(c.Arriving, gateway)
 	to := cmp.Or(c.Leaving, gateway)
 	if from != to {
@@ -97,7 +97,7 @@ func (f *Fleet) credentials(ctx context.Context, gateway string) (credentials, e
 // changeCredentials is Update, except while the gateway is being renamed, when the change could be lost.
 func (f *Fleet) changeCredentials(ctx context.Context, gateway string, change func(*credentials) error) error {
 	return Update(ctx, f, credentialsOf, gateway, func(c *credentials) error {
-		if err := c.settled(gateway); err != nil {
+		if err := c.checkNotRenaming(gateway); err != nil {
 			return err
 		}
 		return change(c)

@@ -85,7 +85,7 @@ func (h *Hub) takeRequest(ctx context.Context, id identity) (key, error) {
 		k.Gateway = original.Gateway
 		err = f.addKey(ctx, k.Gateway, id.tokenHash, func(*credentials) error { return nil })
 	} else {
-		err = h.entitle(ctx, &k, id.tokenHash, originalHash)
+		err = h.checkRightToAsk(ctx, &k, id.tokenHash, originalHash)
 	}
 	if err != nil {
 		return k, err
@@ -116,14 +116,14 @@ func (f *Fleet) findOriginal(ctx context.Context) (string, key, error) {
 	return "", key{}, nil
 }
 
-// entitle counts a request against its token, and gives it the token's terms. Failing that, the card of an enrolled
+// checkRightToAsk counts a request against its token, and gives it the token's terms. Failing that, the card of an enrolled
 // gateway may still ask, since it may have been moved to a spare board long after the token expired.
-func (h *Hub) entitle(ctx context.Context, k *key, keyHash, originalHash string) error {
+func (h *Hub) checkRightToAsk(ctx context.Context, k *key, keyHash, originalHash string) error {
 	if err := h.enrolling.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer h.enrolling.Release(1)
-	token, refusal := h.fleet.spend(ctx, header(ctx, wire.EnrolmentHeader), keyHash)
+	token, refusal := h.fleet.useEnrolmentToken(ctx, header(ctx, wire.EnrolmentHeader), keyHash)
 	if refusal == nil {
 		k.Request.Token = token.ID()
 		k.Request.Labels = token.Labels
@@ -159,9 +159,11 @@ func (h *Hub) approveByToken(ctx context.Context, keyHash string, k key) (key, e
 			return errNameMayBeUsed
 		}
 		for _, filter := range []string{Kind(credentialsOf).Subject(name), Kind(presenceOf).Subject(name), ofGateway(name)} {
-			if used, err := f.has(ctx, filter); err != nil {
+			used, err := f.has(ctx, filter)
+			if err != nil {
 				return err
-			} else if used {
+			}
+			if used {
 				return errNameUsed
 			}
 		}

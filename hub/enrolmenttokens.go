@@ -122,8 +122,8 @@ func (f *Fleet) RevokeEnrolmentToken(ctx context.Context, id string) error {
 	})
 }
 
-// spend counts a key against the token, once however often it is called. If the token refuses, the error is a gRPC status.
-func (f *Fleet) spend(ctx context.Context, token, keyHash string) (spent EnrolmentToken, _ error) {
+// useEnrolmentToken counts a key against the token, once however often it is called. If the token refuses, the error is a gRPC status.
+func (f *Fleet) useEnrolmentToken(ctx context.Context, token, keyHash string) (spent EnrolmentToken, _ error) {
 	user := keyHash[:20]
 	err := Update(ctx, f, enrolmentTokenOf, hash(token), func(t *EnrolmentToken) error {
 		spent = *t

@@ -70,12 +70,12 @@ type Hub struct {
 	log        *slog.Logger
 	id         string
 	began      time.Time
-	pulse      *pulse
+	roundTrips *roundTrips
 	releases   releaseCache
 	counts     counts
 	connecting *rate.Limiter
 	enrolling  *semaphore.Weighted // one at a time, since all write their token's entry
-	complaints *rate.Limiter       // paces the log of gateways that are turned away
+	warnings   *rate.Limiter       // paces the log of gateways that are turned away
 	lastWrites context.Context     // outlasts the sessions by stopGrace
 	serving    sync.WaitGroup
 
@@ -95,11 +95,11 @@ func New(fleet *Fleet, limits Limits, log *slog.Logger) *Hub {
 		log:        log,
 		id:         host + "-" + strings.ToLower(rand.Text()[:6]),
 		began:      began,
-		pulse:      newPulse(began),
+		roundTrips: newRoundTrips(began),
 		releases:   releaseCache{turn: semaphore.NewWeighted(1)},
 		connecting: rate.NewLimiter(connectRate, connectRate),
 		enrolling:  semaphore.NewWeighted(1),
-		complaints: rate.NewLimiter(1, 20),
+		warnings:   rate.NewLimiter(1, 20),
 		sessions:   map[string][]*session{},
 	}
 }
@@ -117,7 +117,7 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 	h.lastWrites, giveUp = context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	for subject, handle := range map[string]nats.MsgHandler{
-		changeOf + ">":          h.notice,
+		changeOf + ">":          h.onRegistryChange,
 		hubAlive + escape(h.id): func(m *nats.Msg) { _ = m.Respond(nil) },
 	} {
 		subscription, err := h.fleet.nc.Subscribe(subject, handle)
@@ -134,8 +134,8 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 		served <- server.Serve(listener)
 		cancel()
 	}()
-	h.serving.Go(func() { h.pulse.run(ctx, h.fleet.nc) })
-	h.serving.Go(func() { h.beat(ctx) })
+	h.serving.Go(func() { h.roundTrips.run(ctx, h.fleet.nc) })
+	h.serving.Go(func() { h.sendHeartbeats(ctx) })
 	h.watchNATS(ctx, checks)
 
 	checks.Shutdown()
@@ -153,15 +153,20 @@ func (h *Hub) Run(ctx context.Context, listener net.Listener, security *tls.Conf
 
 func (h *Hub) newServer(security *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(h.limits.MessageBytes), grpc.MaxHeaderListSize(16 << 10), grpc.MaxConcurrentStreams(1000),
-		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(4096),
-		grpc.ConnectionTimeout(helloTimeout), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: time.Minute}),
+		grpc.MaxRecvMsgSize(h.limits.MessageBytes),
+		grpc.MaxHeaderListSize(16 << 10),
+		grpc.MaxConcurrentStreams(1000),
+		grpc.StaticStreamWindowSize(window),
+		grpc.StaticConnWindowSize(window),
+		grpc.ReadBufferSize(4096),
+		grpc.ConnectionTimeout(helloTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: time.Minute}),
 	}
 	transport := insecure.NewCredentials()
 	if security != nil {
 		transport = grpccredentials.NewTLS(security)
 	}
-	server := grpc.NewServer(append(options, grpc.Creds(followedCredentials{transport}))...)
+	server := grpc.NewServer(append(options, grpc.Creds(progressCredentials{transport}))...)
 	pb.RegisterUplinkServiceServer(server, h)
 	return server
 }
@@ -184,8 +189,8 @@ func (h *Hub) watchNATS(ctx context.Context, checks *health.Server) {
 	}
 }
 
-// beat leaves the time in the registry, which dates the loss of this hub's gateways if it dies.
-func (h *Hub) beat(ctx context.Context) {
+// sendHeartbeats leaves the time in the registry, which dates the loss of this hub's gateways if it dies.
+func (h *Hub) sendHeartbeats(ctx context.Context) {
 	for link.Sleep(ctx, heartbeatPeriod) {
 		if h.counts.gateways.Load() == 0 || !h.healthy() {
 			continue
@@ -281,8 +286,8 @@ func (h *Hub) each(visit func(*session), final bool) {
 	}
 }
 
-// notice hears of a write to the registry, and tells the gateway's sessions that did not make it.
-func (h *Hub) notice(m *nats.Msg) {
+// onRegistryChange hears of a write to the registry, and tells the gateway's sessions that did not make it.
+func (h *Hub) onRegistryChange(m *nats.Msg) {
 	var writer struct{ Session string }
 	_ = json.Unmarshal(m.Data, &writer)
 	h.mu.Lock()
@@ -294,17 +299,10 @@ func (h *Hub) notice(m *nats.Msg) {
 	}
 }
 
-func (s *session) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
-
 func (h *Hub) turnedAway(log *slog.Logger, err error) error {
 	h.counts.turnedAway.Add(1)
 	waitsForApproval := status.Code(err) == codes.FailedPrecondition // which was logged when it asked
-	if !waitsForApproval && h.complaints.Allow() {
+	if !waitsForApproval && h.warnings.Allow() {
 		log.Warn("turned a gateway away", "reason", status.Convert(err).Message())
 	}
 	return err

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
@@ -75,4 +76,40 @@ func (p *past) add(retired positions) {
 		p.Positions = p.Positions.with(at)
 	}
 	p.Positions = p.Positions[:min(len(p.Positions), pastPositions)]
+}
+
+// livePositions are those that a session would begin with. sequence is that of the gateway's last message.
+func (f *Fleet) livePositions(ctx context.Context, gateway string) (_ positions, sequence uint64, _ error) {
+	m, err := last(ctx, f.data, Subject(gateway, "*"))
+	if err != nil {
+		return nil, 0, err
+	}
+	if stored, ok := parsePositions(m.Header); ok {
+		return stored, m.Sequence, nil
+	}
+	p, _, err := Read[presence](ctx, f, presenceOf, gateway)
+	return p.Positions, m.Sequence, err
+}
+
+func (f *Fleet) addToPast(ctx context.Context, gateway string, more positions) error {
+	if len(more) == 0 {
+		return nil
+	}
+	return Update(ctx, f, pastOf, gateway, func(p *past) error {
+		p.add(more)
+		return nil
+	})
+}
+
+// copyPositions has the records that are stored under one name count as repeats under another.
+func (f *Fleet) copyPositions(ctx context.Context, from, to string) error {
+	live, _, err := f.livePositions(ctx, from)
+	if err != nil {
+		return err
+	}
+	earlier, _, err := Read[past](ctx, f, pastOf, from)
+	if err != nil {
+		return err
+	}
+	return f.addToPast(ctx, to, slices.Concat(live, earlier.Positions))
 }

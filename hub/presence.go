@@ -8,10 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
-
-	"tidegate/internal/message"
 )
 
 // Whereabouts is a gateway's last known connection.
@@ -148,37 +145,37 @@ func (f *Fleet) hubState(ctx context.Context, id string) (hubState, error) {
 	return hubState{lastAlive: beat.Time.UTC()}, nil
 }
 
-// ErrNotSent marks the errors of Call after which the command cannot have run.
-var ErrNotSent = errors.New("the command was not sent")
+// ErrNotListed marks an error that says why no gateway in the list has a name.
+var ErrNotListed = errors.New("is not in the list of gateways")
 
-// Call sends a command's JSON to the gateway, and returns that of the answer.
-// It gets a ticket first, so that the command has lapsed by the time that Call times out.
-func (f *Fleet) Call(ctx context.Context, gateway string, request []byte) ([]byte, error) {
-	if err := checkName(gateway); err != nil {
-		return nil, fmt.Errorf("%w; %w", err, ErrNotSent)
+func notListed(gateway string, c credentials) error {
+	if c.RenamedTo != "" {
+		return fmt.Errorf("%.80q %w: it has been renamed to %q", gateway, ErrNotListed, c.RenamedTo)
 	}
-	ask := func(ticket string, data []byte, timeout time.Duration) (*nats.Msg, error) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		return f.nc.RequestMsgWithContext(ctx, &nats.Msg{
-			Subject: Subject(gateway, rpc),
-			Header:  nats.Header{ticketHeader: {ticket}},
-			Data:    data,
-		})
+	return fmt.Errorf("%.80q %w", gateway, ErrNotListed)
+}
+
+// Gateway returns the listed gateway of that name.
+func (f *Fleet) Gateway(ctx context.Context, name string) (Gateway, error) {
+	if err := checkName(name); err != nil {
+		return Gateway{}, err
 	}
-	reply, err := ask(newTicket, nil, message.CommandDeadline)
-	if err == nil {
-		reply, err = ask(string(reply.Data), request, replyTimeout+natsTimeout)
-	} else if !errors.Is(err, nats.ErrNoResponders) {
-		return nil, fmt.Errorf("no hub answers for %q; %w: %w", gateway, ErrNotSent, err)
+	all, err := f.Gateways(ctx)
+	if err != nil {
+		return Gateway{}, err
 	}
-	switch {
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil, fmt.Errorf("%q is not connected to any hub; %w", gateway, ErrNotSent)
-	case errors.Is(err, nats.ErrMaxPayload):
-		return nil, fmt.Errorf("%w: it is over NATS's limit of %d bytes", ErrNotSent, f.nc.MaxPayload())
-	case err != nil:
-		return nil, fmt.Errorf("no answer from %q, which may or may not have run the command: %w", gateway, err)
+	if i := slices.IndexFunc(all, func(g Gateway) bool { return g.Name == name }); i >= 0 {
+		return all[i], nil
 	}
-	return reply.Data, nil
+	c, err := f.credentials(ctx, name)
+	if err != nil {
+		return Gateway{}, err
+	}
+	return Gateway{}, notListed(name, c)
+}
+
+// isListed reports whether Gateways has the one with those credentials.
+func (f *Fleet) isListed(ctx context.Context, gateway string, c credentials) (bool, error) {
+	p, _, err := Read[presence](ctx, f, presenceOf, gateway)
+	return len(c.Tokens) > 0 || p.Hub != "", err
 }

@@ -160,7 +160,7 @@ func (p *publisher) position(ctx context.Context, m *message.Message) (position,
 		return at, nil
 	}
 	if p.past == nil {
-		entry, _, err := read[past](ctx, p.fleet, pastOf+escape(p.gateway))
+		entry, _, err := Read[past](ctx, p.fleet, pastOf, p.gateway)
 		if err != nil {
 			return position{}, err
 		}
@@ -177,7 +177,7 @@ func (p *publisher) advance(ctx context.Context, at position) (positions, error)
 		p.past = nil
 		return next, nil
 	}
-	err := update(ctx, p.fleet, pastOf+escape(p.gateway), func(entry *past) error {
+	err := Update(ctx, p.fleet, pastOf, p.gateway, func(entry *past) error {
 		entry.add(next[livePositions:])
 		p.past = entry
 		return nil

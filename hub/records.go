@@ -97,7 +97,7 @@ type Reader struct {
 
 // NewReader reads from a sequence number on, for one gateway or, if that is empty, for all.
 func (f *Fleet) NewReader(ctx context.Context, gateway string, first uint64) (*Reader, error) {
-	config := passing(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first})
+	config := temporary(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: first})
 	if gateway != "" {
 		if err := checkName(gateway); err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -115,4 +116,35 @@ func ofGateway(gateway string) string { return (OfGateway + "*.").Subject(gatewa
 func (f *Fleet) has(ctx context.Context, filter string) (bool, error) {
 	m, err := last(ctx, f.registry, filter)
 	return err == nil && m.Sequence > 0, err
+}
+
+// read returns an entry of the registry, which is zero if there is none, and its revision.
+func read[T any](ctx context.Context, f *Fleet, subject string) (entry T, revision uint64, _ error) {
+	m, err := last(ctx, f.registry, subject)
+	if err != nil || m.Sequence == 0 {
+		return entry, 0, err
+	}
+	err = json.Unmarshal(m.Data, &entry)
+	return entry, m.Sequence, err
+}
+
+// update changes an entry of the registry. change runs again if someone else writes it meanwhile.
+func update[T any](ctx context.Context, f *Fleet, subject string, change func(*T) error) error {
+	for {
+		entry, revision, err := read[T](ctx, f, subject)
+		if err != nil {
+			return err
+		}
+		if err := change(&entry); err != nil {
+			return err
+		}
+		data, err := json.Marshal(entry)
+		if err != nil {
+			return err
+		}
+		_, err = f.publishAfter(ctx, &nats.Msg{Subject: subject, Data: data}, subject, revision)
+		if !overtaken(err) {
+			return err
+		}
+	}
 }

@@ -12,7 +12,8 @@ func (f *Fleet) Remove(ctx context.Context, gateway string) error {
 	if err := checkName(gateway); err != nil {
 		return err
 	}
-	if abandoned, err := f.abandonRename(ctx, gateway); abandoned || err != nil {
+	abandoned, err := f.abandonRename(ctx, gateway)
+	if abandoned || err != nil {
 		return err
 	}
 	hasEntries, err := f.has(ctx, ofGateway(gateway))
@@ -21,9 +22,11 @@ func (f *Fleet) Remove(ctx context.Context, gateway string) error {
 	}
 	var former map[string]time.Time
 	err = f.changeCredentials(ctx, gateway, func(c *credentials) error {
-		if listed, err := f.isListed(ctx, gateway, *c); err != nil {
+		listed, err := f.isListed(ctx, gateway, *c)
+		if err != nil {
 			return err
-		} else if !listed && !hasEntries {
+		}
+		if !listed && !hasEntries {
 			return notListed(gateway, *c)
 		}
 		c.revokeAll()

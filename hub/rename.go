@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -45,12 +44,14 @@ func (f *Fleet) Rename(ctx context.Context, from, to string) error {
 
 // beginRename reserves the new name, and then stops the gateway from connecting under the old.
 func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials) error {
-	if err := c.settled(from); err != nil {
+	if err := c.checkNotRenaming(from); err != nil {
 		return err
 	}
-	if listed, err := f.isListed(ctx, from, c); err != nil {
+	listed, err := f.isListed(ctx, from, c)
+	if err != nil {
 		return err
-	} else if !listed {
+	}
+	if !listed {
 		return notListed(from, c)
 	}
 	used, err := f.has(ctx, ofGateway(to))
@@ -61,15 +62,17 @@ func (f *Fleet) beginRename(ctx context.Context, from, to string, c credentials)
 		if c.Arriving == from && !used {
 			return nil
 		}
-		if listed, err := f.isListed(ctx, to, *c); err != nil {
+		listed, err := f.isListed(ctx, to, *c)
+		if err != nil {
 			return err
-		} else if listed {
+		}
+		if listed {
 			return fmt.Errorf("there is a gateway %q already", to)
 		}
 		if used {
 			return fmt.Errorf("the name %q has labels or variables of its own; `remove` deletes them", to)
 		}
-		if err := c.settled(to); err != nil {
+		if err := c.checkNotRenaming(to); err != nil {
 			return err
 		}
 		c.Arriving = from
@@ -171,42 +174,6 @@ func (f *Fleet) fence(ctx context.Context, gateway string) error {
 		p.Positions = nil
 		return nil
 	})
-}
-
-// livePositions are those that a session would begin with. sequence is that of the gateway's last message.
-func (f *Fleet) livePositions(ctx context.Context, gateway string) (_ positions, sequence uint64, _ error) {
-	m, err := last(ctx, f.data, Subject(gateway, "*"))
-	if err != nil {
-		return nil, 0, err
-	}
-	if stored, ok := parsePositions(m.Header); ok {
-		return stored, m.Sequence, nil
-	}
-	p, _, err := Read[presence](ctx, f, presenceOf, gateway)
-	return p.Positions, m.Sequence, err
-}
-
-func (f *Fleet) addToPast(ctx context.Context, gateway string, more positions) error {
-	if len(more) == 0 {
-		return nil
-	}
-	return Update(ctx, f, pastOf, gateway, func(p *past) error {
-		p.add(more)
-		return nil
-	})
-}
-
-// copyPositions has the records that are stored under one name count as repeats under another.
-func (f *Fleet) copyPositions(ctx context.Context, from, to string) error {
-	live, _, err := f.livePositions(ctx, from)
-	if err != nil {
-		return err
-	}
-	earlier, _, err := Read[past](ctx, f, pastOf, from)
-	if err != nil {
-		return err
-	}
-	return f.addToPast(ctx, to, slices.Concat(live, earlier.Positions))
 }
 
 // copyEntries copies the gateway's entries and whereabouts, where the new name has none.

@@ -92,11 +92,11 @@ func (r *Retention) Check(ctx context.Context) error {
 	if settled || !fits && wanted != info.Config.MaxAge {
 		return nil
 	}
-	return r.settle(ctx, info.Config.MaxAge, wanted)
+	return r.setForGood(ctx, info.Config.MaxAge, wanted)
 }
 
-// settle gives the stream its retention for good, unless someone has changed that since it was read.
-func (r *Retention) settle(ctx context.Context, read, wanted time.Duration) error {
+// setForGood gives the stream its retention for good, unless someone has changed that since it was read.
+func (r *Retention) setForGood(ctx context.Context, read, wanted time.Duration) error {
 	info, err := r.Fleet.dataInfo(ctx)
 	if err != nil || info.Config.MaxAge != read {
 		return err
@@ -172,7 +172,14 @@ func (f *Fleet) canReserve(ctx context.Context, like jetstream.StreamConfig, byt
 		Placement:   like.Placement,
 		MaxBytes:    bytes,
 	})
-	const noSuitablePeers, overAccount, noResources, noMemory, noStorage = 10005, 10002, 10023, 10028, 10047
+	// JetStream's codes for a lack of space.
+	const (
+		noSuitablePeers = 10005
+		overAccount     = 10002
+		noResources     = 10023
+		noMemory        = 10028
+		noStorage       = 10047
+	)
 	switch apiCode(err) {
 	case noSuitablePeers, overAccount, noResources, noMemory, noStorage:
 		return false, nil
@@ -202,7 +209,7 @@ func (f *Fleet) storingRate(ctx context.Context, info *jetstream.StreamInfo) (fl
 	if sample <= day {
 		return rate, nil
 	}
-	config := passing(jetstream.ConsumerConfig{})
+	config := temporary(jetstream.ConsumerConfig{})
 	config.DeliverPolicy = jetstream.DeliverByStartTimePolicy
 	config.OptStartTime = new(info.TimeStamp.Add(-day))
 	consumer, err := f.data.CreateConsumer(ctx, config)

@@ -11,8 +11,8 @@ import (
 // scanBatch is how many messages scan asks for at once.
 const scanBatch = 4096
 
-// passing makes a consumer one that needs no acknowledgements, and that NATS deletes when its reader has gone.
-func passing(config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
+// temporary makes a consumer one that needs no acknowledgements, and that NATS deletes when its reader has gone.
+func temporary(config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
 	config.AckPolicy = jetstream.AckNonePolicy
 	config.MemoryStorage = true
 	config.Replicas = 1
@@ -23,7 +23,7 @@ func passing(config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
 // scan visits the messages of a stream that config picks, until there are no more. It fails rather than skip one.
 // It never waits for a message, since one that was there at the start may have been deleted since.
 func scan(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig, visit func(jetstream.Msg) error) error {
-	consumer, err := stream.CreateConsumer(ctx, passing(config))
+	consumer, err := stream.CreateConsumer(ctx, temporary(config))
 	if err != nil {
 		return err
 	}

@@ -162,32 +162,3 @@ func (s Selection) Pick(all []Gateway) ([]Gateway, error) {
 	}
 	return picked, nil
 }
-
-// ErrNotListed marks an error that says why no gateway in the list has a name.
-var ErrNotListed = errors.New("is not in the list of gateways")
-
-func notListed(gateway string, c credentials) error {
-	if c.RenamedTo != "" {
-		return fmt.Errorf("%.80q %w: it has been renamed to %q", gateway, ErrNotListed, c.RenamedTo)
-	}
-	return fmt.Errorf("%.80q %w", gateway, ErrNotListed)
-}
-
-// Gateway returns the listed gateway of that name.
-func (f *Fleet) Gateway(ctx context.Context, name string) (Gateway, error) {
-	if err := checkName(name); err != nil {
-		return Gateway{}, err
-	}
-	all, err := f.Gateways(ctx)
-	if err != nil {
-		return Gateway{}, err
-	}
-	if i := slices.IndexFunc(all, func(g Gateway) bool { return g.Name == name }); i >= 0 {
-		return all[i], nil
-	}
-	c, err := f.credentials(ctx, name)
-	if err != nil {
-		return Gateway{}, err
-	}
-	return Gateway{}, notListed(name, c)
-}

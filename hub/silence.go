@@ -1,15 +1,8 @@
 package hub
 
 import (
-	"net"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	grpccredentials "google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/peer"
-
-	"tidegate/internal/link"
 )
 
 const (
@@ -19,11 +12,11 @@ const (
 	answerGrace = 10 * time.Second
 	// silenceSlack is added to twice the gateway's keepalive before its stream is ended.
 	silenceSlack = time.Minute
-	// forgetting is how many times longer than a pause it takes to forget that pause.
-	forgetting = 60
+	// pauseMemory is how long a long pause still counts as usual, as a multiple of that pause.
+	pauseMemory = 60
 )
 
-// silence compares how long a gateway has been quiet with its keepalive and its habit.
+// silence compares how long a gateway has been quiet with its keepalive and its usual pauses.
 // It is safe for concurrent use.
 type silence struct {
 	mu        sync.Mutex
@@ -56,11 +49,11 @@ func (s *silence) hear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pause := time.Since(s.heard)
-	s.usual = max(pause, s.usual-pause/forgetting)
+	s.usual = max(pause, s.usual-pause/pauseMemory)
 	s.busy = true
 }
 
-// check takes when a part of a large message was last seen to arrive.
+// check says what to do now. moved is when a part of a large message was last seen to arrive.
 func (s *silence) check(moved time.Time) silenceAction {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,34 +80,4 @@ func (s *silence) check(moved time.Time) silenceAction {
 	}
 	v.end = quiet >= 2*s.keepalive+silenceSlack
 	return v
-}
-
-// followedCredentials give each connection a link.Progress, and otherwise change nothing.
-type followedCredentials struct {
-	grpccredentials.TransportCredentials
-}
-
-// connection is a stream's peer.AuthInfo.
-type connection struct {
-	grpccredentials.AuthInfo
-	progress *link.Progress
-	streams  atomic.Int32
-}
-
-func (c followedCredentials) ServerHandshake(socket net.Conn) (net.Conn, grpccredentials.AuthInfo, error) {
-	conn, info, err := c.TransportCredentials.ServerHandshake(socket)
-	if err != nil {
-		return nil, nil, err
-	}
-	return conn, &connection{AuthInfo: info, progress: link.NewProgress(socket)}, nil
-}
-
-func connectionOf(p *peer.Peer) *connection { return p.AuthInfo.(*connection) }
-
-// moved is when data last arrived in bulk. Behind a proxy that shares the connection, that says nothing of any one gateway.
-func (c *connection) moved() time.Time {
-	if c.streams.Load() > 1 {
-		return time.Time{}
-	}
-	return c.progress.Moved()
 }

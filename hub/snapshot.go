@@ -114,9 +114,11 @@ func (f *Fleet) Restore(ctx context.Context, s *Snapshot, addReleases func() err
 		return err
 	}
 	for _, kind := range []Kind{credentialsOf, enrolmentTokenOf} {
-		if used, err := f.has(ctx, string(kind)+"*"); err != nil {
+		used, err := f.has(ctx, string(kind)+"*")
+		if err != nil {
 			return err
-		} else if used && !resumed {
+		}
+		if used && !resumed {
 			return errors.New("this NATS has a fleet with tokens already, and a restore could bring back revoked ones; " +
 				"restore into a new NATS, or a new --state-dir")
 		}

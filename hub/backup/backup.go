@@ -96,7 +96,8 @@ func Open(path string) (*File, error) {
 	archive, err := zip.OpenReader(path)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s is not a whole backup: %w", path, err)
 	}
 	f := &File{archive: archive, releases: map[string]*zip.File{}}

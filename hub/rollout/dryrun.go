@@ -108,8 +108,9 @@ type dryRun struct {
 
 func (d *dryRun) run(ctx context.Context) Preview {
 	d.preview.Gateway = d.gateway.Name
-	if d.gateway.Online && d.site.ask(ctx, d.fleet, d.gateway) != nil {
-		d.gateway.Online = false
+	if d.gateway.Online {
+		err := d.site.ask(ctx, d.fleet, d.gateway)
+		d.gateway.Online = err == nil
 	}
 	if d.planned.sets(software) {
 		d.previewSoftware()
@@ -124,22 +125,23 @@ func (d *dryRun) note(format string, args ...any) {
 	d.preview.Notes = append(d.preview.Notes, fmt.Sprintf(format, args...))
 }
 
-// isLeftOut notes why the gateway would not get an aspect.
-func (d *dryRun) isLeftOut(a aspect) bool {
+// whyLeftOut says why the gateway would not get an aspect, or is empty.
+func (d *dryRun) whyLeftOut(a aspect) string {
 	reason := d.site.refusal(a)
 	if next := d.stepTowards(d.gateway, &d.site, a, d.planned); reason == "" && next.drift {
 		reason = next.obstacle
 	}
-	if reason != "" {
-		d.preview.LeftOut = reason
-	}
-	return reason != ""
+	return reason
 }
 
 func (d *dryRun) previewSoftware() {
 	from := plainVersion(d.gateway.Version)
 	to := plainVersion(d.planned.Software)
-	if from == to || d.isLeftOut(software) {
+	if from == to {
+		return
+	}
+	if reason := d.whyLeftOut(software); reason != "" {
+		d.preview.LeftOut = reason
 		return
 	}
 	d.preview.Changes = true
@@ -155,7 +157,8 @@ func (d *dryRun) previewSoftware() {
 }
 
 func (d *dryRun) previewConfig(ctx context.Context) {
-	if d.isLeftOut(config) {
+	if reason := d.whyLeftOut(config); reason != "" {
+		d.preview.LeftOut = reason
 		return
 	}
 	t := d.templates[d.planned.Template]

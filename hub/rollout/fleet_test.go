@@ -227,8 +227,8 @@ func (f *simulated) step() {
 	}
 }
 
-// settle goes on until no gateway is given anything more to try.
-func (f *simulated) settle() {
+// countVerdicts goes on until no gateway is given anything more to try.
+func (f *simulated) countVerdicts() {
 	for before := "-"; before != f.trials(); {
 		before = f.trials()
 		f.endTrials()

@@ -21,72 +21,72 @@ func (f *simulated) rename(s *simulatedSite, to string) {
 func TestRenameChangesNoGatewaysDesiredState(t *testing.T) {
 	f := simulate(t, 3)
 	f.start("all", "common", "100%")
-	f.settle()
+	f.countVerdicts()
 	f.start("name=site-00", "special", "100%")
 	f.start("name!=site-00|site-01", "rest", "100%")
-	f.settle()
+	f.countVerdicts()
 	const before = "common,special | common | common,rest"
 	f.wantTrials(before)
 
 	f.rename(f.sites[0], "plant-7")
 	f.rename(f.sites[1], "plant-8")
 	f.rename(f.sites[2], "site-00")
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials(before)
 	f.wantProgress(2, "done, 1 of 1 current")
 
 	f.start("name=site-00|plant-8", "later", "100%")
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("common,special | common,later | common,rest,later")
 }
 
 func TestRestoreDoesNotSendAgainWhatWasUndoneSinceTheBackup(t *testing.T) {
 	old := simulate(t, 2)
 	old.start("all", "good", "100%")
-	old.settle()
+	old.countVerdicts()
 	old.start("all", "mistake", "1")
 	snapshot, err := old.Snapshot(t.Context())
 	must(t, err)
 	must(t, Undo(t.Context(), old.Fleet, 2))
-	old.settle()
+	old.countVerdicts()
 
 	f := newSimulated(t, slices.Clone(old.sites))
 	must(t, PauseAll(snapshot))
 	must(t, f.Restore(t.Context(), snapshot, func() error { return nil }))
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("good | good")
 	f.wantProgress(1, "replaced")
 	f.wantProgress(2, "paused (restored from a backup), 0 of 2 current")
 
 	must(t, Resume(t.Context(), f.Fleet, 2))
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("good,mistake | good,mistake")
 }
 
 func TestRestoreKnowsWhoTookARollOutAfterTheBackup(t *testing.T) {
 	old := simulate(t, 3)
 	old.start("all", "a", "100%")
-	old.settle()
+	old.countVerdicts()
 	old.start("all", "b", "1")
 	snapshot, err := old.Snapshot(t.Context())
 	must(t, err)
-	old.settle()
+	old.countVerdicts()
 	old.start("name=site-02", "lost", "1")
-	old.settle()
+	old.countVerdicts()
 
 	f := newSimulated(t, slices.Clone(old.sites))
 	must(t, PauseAll(snapshot))
 	must(t, f.Restore(t.Context(), snapshot, func() error { return nil }))
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(2, "paused (restored from a backup), 2 of 3 current, 1 drifted")
 	must(t, Undo(t.Context(), f.Fleet, 2))
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a,b,undo | a,b,undo | a,b,lost")
 
 	// This one gets the number that the lost one had.
 	f.start("name=site-02", "c", "1")
 	f.change(func() { f.sites[2].Since = time.Now() })
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(3, "done, 0 of 1 current, 1 drifted")
 }
 
@@ -96,13 +96,13 @@ func TestNewCardGetsTheDesiredStateOfTheGatewayThatItReplaces(t *testing.T) {
 	asShipped := s.facts
 	f.start("all", "a", "1")
 	f.start("all", "1.1.0", "1")
-	f.settle()
+	f.countVerdicts()
 	f.change(func() { s.facts = asShipped })
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "done, 0 of 1 current, 1 drifted")
 
 	must(t, Reset(t.Context(), f.Fleet, s.Name))
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("1.1.0,a,1.1.0,a")
 
 	must(t, Reset(t.Context(), f.Fleet, "never-managed"))

@@ -219,7 +219,8 @@ func Undo(ctx context.Context, fleet *hub.Fleet, id int) error {
 func Retry(ctx context.Context, fleet *hub.Fleet, gateways []hub.Gateway, overwrite bool) (count int, _ error) {
 	for _, g := range gateways {
 		err := hub.Update(ctx, fleet, siteOf, g.Name, func(s *site) error {
-			if !s.retry(overwrite) {
+			changed := s.retry(overwrite)
+			if !changed {
 				return hub.ErrUnchanged
 			}
 			s.Revision++

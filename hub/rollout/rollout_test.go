@@ -22,10 +22,10 @@ func TestEachStageWaitsForItsTrialsAndForAResume(t *testing.T) {
 	f.wantProgress(1, "running stage 2 of 3, 1 of 5 current, 2 trying")
 
 	must(t, Pause(t.Context(), f.Fleet, 1))
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "paused, 3 of 5 current")
 	must(t, Resume(t.Context(), f.Fleet, 1))
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a | a | a | a | a")
 	f.wantProgress(1, "done, 5 of 5 current")
 }
@@ -41,10 +41,10 @@ func TestFirstStageThatIsAllOfflineProvesNothing(t *testing.T) {
 	}
 	setOnline(false)
 	f.start("all", "bad", "1")
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "waiting (4 cannot take it yet), 0 of 4 current")
 	setOnline(true)
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("bad |  |  | ")
 	f.wantProgress(1, "halted (1 of 1 failed in stage 1), 0 of 4 current, 1 failed")
 }
@@ -53,7 +53,7 @@ func TestGatewayThatRunsItAlreadyProvesNothing(t *testing.T) {
 	f := simulate(t, 4)
 	f.sites[0].facts.Version = "1.1.0-bad"
 	f.start("all", "1.1.0-bad", "1")
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials(" | 1.1.0-bad |  | ")
 }
 
@@ -62,7 +62,7 @@ func TestGatewayThatFallsSilentOnTrialHoldsItsStageAndThenHaltsIt(t *testing.T) 
 	f.start("all", "a", "1")
 	f.step()
 	f.change(func() { f.sites[0].Online = false })
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a |  | ")
 
 	yesterday := time.Now().Add(-24 * time.Hour)
@@ -71,10 +71,10 @@ func TestGatewayThatFallsSilentOnTrialHoldsItsStageAndThenHaltsIt(t *testing.T) 
 		s.Config.Attempt.SentAt = yesterday
 		return nil
 	}))
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "halted (1 of 1 failed in stage 1), 0 of 3 current, 1 failed")
 	f.change(func() { f.sites[0].Online = true })
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "halted (1 of 1 failed in stage 1), 1 of 3 current")
 }
 
@@ -82,11 +82,11 @@ func TestResumeAfterAHaltBeginsTheStageAgainAndRetryReachesTheFailed(t *testing.
 	f := simulate(t, 4)
 	f.sites[0].unlucky = true
 	f.start("all", "a", "1")
-	f.settle()
+	f.countVerdicts()
 	must(t, Resume(t.Context(), f.Fleet, 1))
 	f.step()
 	f.wantTrials("a | a |  | ")
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "done, 3 of 4 current, 1 failed")
 
 	f.change(func() { f.sites[0].unlucky = false })
@@ -94,7 +94,7 @@ func TestResumeAfterAHaltBeginsTheStageAgainAndRetryReachesTheFailed(t *testing.
 	if count != 1 || err != nil {
 		t.Fatal(count, err)
 	}
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a,a | a | a | a")
 }
 
@@ -139,31 +139,31 @@ func TestNewOrRelabelledGatewayGetsTheLatestThatIsNotHalted(t *testing.T) {
 	f.sites[1].Labels = hub.Labels{"region": "south"}
 	f.start("region=north", "north", "1")
 	f.start("region=south", "south", "1")
-	f.settle()
+	f.countVerdicts()
 	f.start("region=north", "bad", "1")
-	f.settle()
+	f.countVerdicts()
 	f.change(func() {
 		f.sites[1].Labels = hub.Labels{"region": "north"}
 		f.sites[2].Labels = hub.Labels{"region": "north"}
 	})
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("north,bad | south,north | north")
 }
 
 func TestDriftStaysUntilItIsOverwritten(t *testing.T) {
 	f := simulate(t, 2)
 	f.start("all", "a", "100%")
-	f.settle()
+	f.countVerdicts()
 	f.change(func() { f.sites[0].facts.Tag = "" })
 	f.start("all", "b", "100%")
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a | a,b")
 	f.wantProgress(2, "done, 1 of 2 current, 1 drifted")
 	_, err := Retry(t.Context(), f.Fleet, f.gateways(), true)
 	must(t, err)
-	f.settle()
+	f.countVerdicts()
 	f.change(func() { f.sites[0].facts.Tag = "" })
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a,b | a,b")
 }
 
@@ -177,14 +177,14 @@ func TestRollbackAfterTheTrialHaltsToo(t *testing.T) {
 		f.sites[0].facts.Tag = ""
 		f.sites[0].facts.Tried.State = "rolled_back"
 	})
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "halted (1 of 2 failed in stage 2), 1 of 3 current, 1 failed")
 }
 
 func TestUndoEndsTrialsAndWaitsForOfflineGateways(t *testing.T) {
 	f := simulate(t, 4)
 	f.start("all", "a", "100%")
-	f.settle()
+	f.countVerdicts()
 	f.start("all", "b", "2,3")
 	f.step()
 	f.endTrials()
@@ -192,11 +192,11 @@ func TestUndoEndsTrialsAndWaitsForOfflineGateways(t *testing.T) {
 	f.change(func() { f.sites[0].Online = false })
 	must(t, Undo(t.Context(), f.Fleet, 2))
 	f.step()
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a,b | a,b,undo | a,b | a")
 	f.wantProgress(2, "undone (1 not gone back yet)")
 	f.change(func() { f.sites[0].Online = true })
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("a,b,undo | a,b,undo | a,b | a")
 	f.wantProgress(1, "done, 4 of 4 current")
 }
@@ -204,14 +204,14 @@ func TestUndoEndsTrialsAndWaitsForOfflineGateways(t *testing.T) {
 func TestUndoOfSoftwareWaitsForTheEarlierRelease(t *testing.T) {
 	f := simulate(t, 1)
 	f.start("all", "1.1.0", "1")
-	f.settle()
+	f.countVerdicts()
 	must(t, Undo(t.Context(), f.Fleet, 1))
-	f.settle()
+	f.countVerdicts()
 	if reason := f.overview().Sites["site-00"].Reason; !strings.Contains(reason, "tidegate_1.0.0_arm64") {
 		t.Error(reason)
 	}
 	f.addRelease("1.0.0")
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials("1.1.0,1.0.0")
 	f.wantProgress(1, "undone")
 }
@@ -226,11 +226,11 @@ func TestGatewayThatCannotTakeItHoldsNoPlaceAndCatchesUp(t *testing.T) {
 	setVariable(f.sites[0])
 	setVariable(f.sites[2])
 	f.start("all", "a<% v %>", "1")
-	f.settle()
+	f.countVerdicts()
 	f.wantProgress(1, "waiting (2 cannot take it yet), 1 of 3 current")
 	f.change(func() { f.sites[0].facts.Allow = []command.Permission{command.Config} })
 	setVariable(f.sites[1])
-	f.settle()
+	f.countVerdicts()
 	f.wantTrials(`"a00" | "a01" | "a02"`)
 }
 
@@ -264,7 +264,7 @@ func TestNothingIsTriedTwiceOrOutOfTurnWhereverHubsDie(t *testing.T) {
 					f.endTrials()
 				}
 			}
-			f.settle()
+			f.countVerdicts()
 			trials := f.trials()
 			count := strings.Count(trials, what)
 			progress := f.overview().Rollouts[0].String()

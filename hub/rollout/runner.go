@@ -97,7 +97,7 @@ func (r *runner) round(ctx context.Context) (time.Duration, error) {
 
 func (r *runner) work(ctx context.Context, w *world, lookedAt time.Time) (time.Duration, error) {
 	scale := time.Duration(1 + len(w.gateways)/smallFleet)
-	if err := r.freeOrphans(ctx, w); err != nil {
+	if err := r.freePlacesOfRemoved(ctx, w); err != nil {
 		return idlePeriod, err
 	}
 	visits, busy := r.plan(w, lookedAt)
@@ -140,9 +140,9 @@ func (r *runner) look(ctx context.Context) (*world, error) {
 	return w, nil
 }
 
-// freeOrphans gives up the places of gateways that have been removed.
+// freePlacesOfRemoved gives up the places of gateways that have been removed.
 // It waits for a second look, since one that is being renamed is missing for a moment.
-func (r *runner) freeOrphans(ctx context.Context, w *world) error {
+func (r *runner) freePlacesOfRemoved(ctx context.Context, w *world) error {
 	listed := map[string]bool{}
 	for _, g := range w.gateways {
 		listed[w.sites[g.Name].ID] = true
@@ -183,7 +183,7 @@ func (r *runner) plan(w *world, lookedAt time.Time) (visits []*visit, busy bool)
 		case w.needsFollowing(g, &s, time.Since(p.ended)):
 			visits = append(visits, v)
 		case !g.Online || s.hasAttemptUnderWay():
-		case s.Cue != cueOf(g):
+		case s.Fingerprint != fingerprintOf(g):
 			if w.manages(g, &s) {
 				later = append(later, v)
 			}
@@ -249,7 +249,7 @@ func (w *world) needsFollowing(g hub.Gateway, s *site, sinceVisit time.Duration)
 		}
 		if attempt.underWay() && g.Online {
 			pause := min(max(time.Since(attempt.SentAt)/4, time.Second), longestPause)
-			return s.Cue != cueOf(g) || sinceVisit > pause
+			return s.Fingerprint != fingerprintOf(g) || sinceVisit > pause
 		}
 	}
 	holdsPlace := slices.ContainsFunc(w.rollouts, func(r *rollout) bool { return r.holds(s.ID) })

@@ -29,10 +29,10 @@ type site struct {
 	ID       string `json:"id"` // outlasts a rename
 	Revision int    `json:"revision"`
 
-	// Facts is the gateway's last answer. It is out of date once the gateway's cue differs from Cue.
-	Facts  command.Versions `json:"facts"`
-	TooOld bool             `json:"too_old,omitempty"` // it cannot give that answer
-	Cue    string           `json:"cue"`
+	// Facts is the gateway's last answer. It is out of date once the gateway's fingerprint differs from Fingerprint.
+	Facts       command.Versions `json:"facts"`
+	TooOld      bool             `json:"too_old,omitempty"` // it cannot give that answer
+	Fingerprint string           `json:"cue"`
 
 	Software part `json:"software,omitzero"`
 	Config   part `json:"config,omitzero"`
@@ -146,7 +146,7 @@ func (s *site) refusal(a aspect) string {
 	switch {
 	case s.TooOld:
 		return "its version is too old for roll-outs; upgrade its package"
-	case s.Cue == "":
+	case s.Fingerprint == "":
 		return "" // it has not been asked yet
 	case a == config && !slices.Contains(s.Facts.Allow, command.Config):
 		return "its local file does not give the hub `allow: [config]`"
@@ -174,11 +174,11 @@ func (s *site) retry(overwrite bool) (changed bool) {
 	return changed
 }
 
-// cueOf changes whenever the gateway's answer to `versions` may have.
-func cueOf(g hub.Gateway) string {
-	cue := fmt.Sprint(g.Since.UnixNano(), " ", g.Version)
+// fingerprintOf changes whenever the gateway's answer to `versions` may have.
+func fingerprintOf(g hub.Gateway) string {
+	fingerprint := fmt.Sprint(g.Since.UnixNano(), " ", g.Version)
 	if h := g.Health; h != nil {
-		cue += fmt.Sprint(" ", h.ConfigVersion, " ", h.ConfigOrigin, " ", h.Updating)
+		fingerprint += fmt.Sprint(" ", h.ConfigVersion, " ", h.ConfigOrigin, " ", h.Updating)
 	}
-	return cue
+	return fingerprint
 }

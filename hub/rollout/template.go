@@ -154,7 +154,8 @@ func (t *Template) render(values Variables) (string, error) {
 		if y.Kind != yaml.ScalarNode || !strings.Contains(y.Value, "<%") {
 			return
 		}
-		if !fill(y, values, isKey) {
+		ok := fill(y, values, isKey)
+		if !ok {
 			problems = append(problems, fmt.Errorf("%s:%d:%d: a variable and the text beside it would be read together "+
 				"as a ${NAME} of the gateway", t.Name, y.Line, y.Column))
 		}

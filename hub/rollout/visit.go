@@ -58,7 +58,7 @@ func (v *visit) run(ctx context.Context) error {
 	if err := v.save(ctx); err != nil {
 		return err
 	}
-	return errors.Join(trouble, v.settle(ctx))
+	return errors.Join(trouble, v.countVerdicts(ctx))
 }
 
 func (v *visit) save(ctx context.Context) error {
@@ -128,7 +128,7 @@ func (s *site) ask(ctx context.Context, fleet *hub.Fleet, g hub.Gateway) error {
 	}
 	s.Facts = facts
 	s.TooOld = tooOld
-	s.Cue = cueOf(g)
+	s.Fingerprint = fingerprintOf(g)
 	if tooOld {
 		s.Facts.Version = g.Version
 	}
@@ -195,8 +195,8 @@ func (v *visit) noteSilence() {
 	}
 }
 
-// settle tells the roll-outs of the verdicts that have been saved. Each part of it may be repeated.
-func (v *visit) settle(ctx context.Context) error {
+// countVerdicts tells the roll-outs of the verdicts that have been saved. Each part of it may be repeated.
+func (v *visit) countVerdicts(ctx context.Context) error {
 	for _, a := range aspects {
 		attempt := v.site.part(a).Attempt
 		if !attempt.uncounted() {

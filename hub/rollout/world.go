@@ -289,7 +289,7 @@ func (w *world) obstacle(s *site, a aspect, version string) string {
 		return s.refusal(a)
 	case s.isBusy():
 		return "another change is under way there"
-	case a == software && s.Cue != "":
+	case a == software && s.Fingerprint != "":
 		return w.lacksRelease(releaseName(version, s.Facts.Platform))
 	}
 	return ""
