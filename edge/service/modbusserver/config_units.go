@@ -78,7 +78,7 @@ func (s unitSettings) parse(n conf.Node, id uint8, site service.Site) *unitConfi
 	case (s.Device == "") == (len(s.Points) == 0):
 		n.Errorf("a unit needs either `points`, for a map of its own, or a `device` to pass through to")
 	case s.Device != "":
-		s.checkPassing(n, site)
+		s.checkPassThrough(n, site)
 	case s.Writable:
 		n.Get("writable").Errorf("in a map, each point that clients may write has its own `writable: true`")
 	default:
@@ -101,7 +101,7 @@ func findDevice(n conf.Node, name string, site service.Site) (rules.Device, bool
 	return device, false
 }
 
-func (s unitSettings) checkPassing(n conf.Node, site service.Site) {
+func (s unitSettings) checkPassThrough(n conf.Node, site service.Site) {
 	if s.Order != "" || s.Gaps != "" {
 		n.Errorf("`order` and `gaps` are for a unit with `points`; a device's registers pass through as they are")
 	}

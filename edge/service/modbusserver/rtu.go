@@ -29,7 +29,8 @@ func (s *server) runSerial(ctx context.Context) {
 		return s.serveLine(ctx, p)
 	}
 	failed := func(err error) {
-		if s.record.setPort(err) {
+		beganToFail := s.record.setPort(err)
+		if beganToFail {
 			s.env.Log.Error("the Modbus server cannot use its port", "port", settings.Port, "error", err)
 		}
 	}

@@ -105,7 +105,7 @@ func TestAnEchoOfAConfirmationIsNotAnotherWrite(t *testing.T) {
 }
 
 // slowUnit answers each read with zeros, after a second.
-type slowUnit struct{ passingUnit }
+type slowUnit struct{ passThroughUnit }
 
 func (slowUnit) read(x *exchange, data []byte) ([]byte, error) {
 	time.Sleep(time.Second)

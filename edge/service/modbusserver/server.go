@@ -78,7 +78,7 @@ func newServer(c *Config, env service.Env) *server {
 	}
 	for _, u := range c.units {
 		if u.device != "" {
-			s.units[u.id] = &passingUnit{unitConfig: u, env: env}
+			s.units[u.id] = &passThroughUnit{unitConfig: u, env: env}
 		} else {
 			s.units[u.id] = newMapUnit(u, env.Catalog)
 		}

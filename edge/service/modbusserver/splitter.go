@@ -66,7 +66,7 @@ func (s *splitter) add(piece []byte, at time.Time) {
 
 // sent notes a reply, which will have left the port by the given time.
 func (s *splitter) sent(frame []byte, by time.Time) {
-	s.use(len(s.in))
+	s.drop(len(s.in))
 	if s.echo != echoAbsent {
 		s.lastSent = frame
 		s.sentBy = by
@@ -90,7 +90,7 @@ func (s *splitter) takeGarbled() int64 {
 func (s *splitter) next(quiet bool) []byte {
 	for len(s.in) > 0 {
 		if s.lastSent != nil && bytes.HasPrefix(s.in, s.lastSent) {
-			s.passEcho()
+			s.dropEcho()
 			continue
 		}
 		if bytes.HasPrefix(s.lastSent, s.in) && !quiet {
@@ -101,7 +101,7 @@ func (s *splitter) next(quiet bool) []byte {
 			return nil
 		}
 		if body == nil {
-			s.passDamage()
+			s.dropDamage()
 			continue
 		}
 		if s.lastSent != nil && s.echo == echoUnknown {
@@ -110,7 +110,7 @@ func (s *splitter) next(quiet bool) []byte {
 		s.lastSent = nil
 		s.asked = nil
 		body = bytes.Clone(body)
-		s.use(size)
+		s.drop(size)
 		switch {
 		case !isRequest:
 		case body[0] == wire.BroadcastUnit || s.ours(body[0]):
@@ -122,17 +122,17 @@ func (s *splitter) next(quiet bool) []byte {
 	return nil
 }
 
-// passEcho drops a copy of the last reply. A confirmation of function 5 or 6 is a copy
+// dropEcho drops a copy of the last reply. A confirmation of function 5 or 6 is a copy
 // of its request too, so that proves nothing, but it must not be carried out again.
-func (s *splitter) passEcho() {
+func (s *splitter) dropEcho() {
 	if function := s.lastSent[1]; function != wire.WriteCoil && function != wire.WriteRegister {
 		s.echo = echoPresent
 	}
-	s.use(len(s.lastSent))
+	s.drop(len(s.lastSent))
 	s.lastSent = nil
 }
 
-// cut is as the Cut functions of package wire.
+// cut finds the frame at the start of the input. size is 0 if more bytes are needed, and body is nil if those there are damaged.
 func (s *splitter) cut(quiet bool) (body []byte, size int, isRequest bool) {
 	request, requestSize := wire.CutRTURequest(s.in)
 	incomplete := requestSize == 0
@@ -161,22 +161,22 @@ func (s *splitter) cut(quiet bool) (body []byte, size int, isRequest bool) {
 	return nil, 1, false
 }
 
-// passDamage drops a stray byte, or else the first piece.
-func (s *splitter) passDamage() {
+// dropDamage drops a stray byte, or else the first piece.
+func (s *splitter) dropDamage() {
 	switch {
 	case s.in[0] == 0x00 || s.in[0] == 0xFF:
-		s.use(1)
+		s.drop(1)
 	case len(s.pieces) > 0:
 		s.garbled++
-		s.use(s.pieces[0])
+		s.drop(s.pieces[0])
 	default:
 		s.garbled++
-		s.use(len(s.in))
+		s.drop(len(s.in))
 	}
 }
 
-// use drops the first bytes.
-func (s *splitter) use(size int) {
+// drop drops the first bytes.
+func (s *splitter) drop(size int) {
 	s.in = slices.Delete(s.in, 0, size)
 	s.pieces = slices.DeleteFunc(s.pieces, func(at int) bool { return at <= size })
 	for i := range s.pieces {

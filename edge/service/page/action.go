@@ -54,7 +54,7 @@ func issued(ticket string) time.Time {
 }
 
 func (s *Server) serveAction(w http.ResponseWriter, r *http.Request) {
-	// A browser sends this type to another site only with that site's leave, which is never given.
+	// A browser sends this type to another site only if that site allows it, which this one never does.
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
 		http.Error(w, "an action must be application/json", http.StatusUnsupportedMediaType)
 		return

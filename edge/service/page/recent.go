@@ -21,7 +21,7 @@ const (
 	// spare is how many series are worth keeping unwatched, if each device's preview takes fewer.
 	// Memory that is held makes every garbage collection come sooner.
 	spare = 150
-	// watchedFor is how many samples a device keeps its claim after it was last shown.
+	// watchedFor is for how many samples a device counts as watched after it was last shown.
 	watchedFor = samples
 )
 
@@ -46,51 +46,51 @@ type series [samples]float64
 
 func newRecent() *recent { return &recent{devices: map[*latest.Values]*deviceSeries{}} }
 
-func (h *recent) of(values *latest.Values) *deviceSeries {
-	d := h.devices[values]
+func (r *recent) of(values *latest.Values) *deviceSeries {
+	d := r.devices[values]
 	if d == nil {
 		d = &deviceSeries{}
-		h.devices[values] = d
+		r.devices[values] = d
 	}
 	return d
 }
 
-func (h *recent) sample(devices []catalog.Device) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.ticks++
-	for i, quota := range h.share(devices) {
+func (r *recent) sample(devices []catalog.Device) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ticks++
+	for i, quota := range r.share(devices) {
 		device := devices[i]
-		d := h.of(devices[i].BeforeRules())
+		d := r.of(devices[i].BeforeRules())
 		online := device.Status().State == drivers.Online
-		h.scratch = h.scratch[:0]
+		r.scratch = r.scratch[:0]
 		for slot, p := range device.BeforeRules().All {
 			if slot >= quota {
 				break
 			}
-			h.scratch = append(h.scratch, p.Value)
+			r.scratch = append(r.scratch, p.Value)
 		}
-		d.resize(len(h.scratch))
-		d.seenAt = h.ticks
-		for j, v := range h.scratch {
-			d.series[j][h.ticks%samples] = plotted(v, online)
+		d.resize(len(r.scratch))
+		d.seenAt = r.ticks
+		for j, v := range r.scratch {
+			d.series[j][r.ticks%samples] = plotted(v, online)
 		}
 	}
-	for values, d := range h.devices {
-		if d.seenAt != h.ticks {
-			delete(h.devices, values)
+	for values, d := range r.devices {
+		if d.seenAt != r.ticks {
+			delete(r.devices, values)
 		}
 	}
 }
 
 // share returns how many series each device may have.
-func (h *recent) share(devices []catalog.Device) []int {
+func (r *recent) share(devices []catalog.Device) []int {
 	quotas := make([]int, len(devices))
 	left := maxSeries
 	// Those on a screen now come before those that were a moment ago.
 	for _, within := range []int{2, watchedFor} {
 		for i, device := range devices {
-			if d := h.of(device.BeforeRules()); quotas[i] == 0 && h.ticks-d.shownAt <= within {
+			if d := r.of(device.BeforeRules()); quotas[i] == 0 && r.ticks-d.shownAt <= within {
 				quotas[i] = min(d.wanted, left-(maxSeries-maxWatched))
 				left -= quotas[i]
 			}
@@ -153,18 +153,18 @@ type plot struct {
 
 const plotLevels = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
-// plots returns a plot or nil for each of a device's first n points, and claims their history.
-func (h *recent) plots(values *latest.Values, n int) []*plot {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	d := h.of(values)
-	if n >= d.wanted || h.ticks-d.shownAt > watchedFor {
+// plots returns a plot or nil for each of a device's first n points, and marks those points as watched.
+func (r *recent) plots(values *latest.Values, n int) []*plot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	d := r.of(values)
+	if n >= d.wanted || r.ticks-d.shownAt > watchedFor {
 		d.wanted = n
-		d.shownAt = h.ticks
+		d.shownAt = r.ticks
 	}
 	plots := make([]*plot, n)
 	for i, s := range d.series[:min(n, len(d.series))] {
-		plots[i] = s.plot(h.ticks)
+		plots[i] = s.plot(r.ticks)
 	}
 	return plots
 }

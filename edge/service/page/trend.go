@@ -187,7 +187,7 @@ func eventOf(m *message.Message) event {
 		if name == "details" {
 			e.Values[name] = status.Details(m.Values[i])
 		} else {
-			e.Values[name] = exact(m.Values[i])
+			e.Values[name] = goodText(m.Values[i])
 		}
 	}
 	return e

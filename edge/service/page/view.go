@@ -98,14 +98,14 @@ func (s *Server) pointsOf(d catalog.Device, limit int) []shownPoint {
 		if p.Age != nil && i < len(d.Entry.Points) && d.Entry.Points[i].Held {
 			*p.Age = 0 // a variable is what it was last set to, however long ago
 		}
-		shown[i] = shownPoint{Point: p, Value: exact(p.Value), Old: p.Age != nil && *p.Age > maxAge(d, i), Plot: plot}
+		shown[i] = shownPoint{Point: p, Value: goodText(p.Value), Old: p.Age != nil && *p.Age > maxAge(d, i), Plot: plot}
 	}
 	if !s.config.Operate || !slices.ContainsFunc(d.Entry.Points, func(p drivers.Point) bool { return p.Writable }) {
 		return shown
 	}
 	for i, p := range d.Points() {
 		if i < len(shown) && p.Writable {
-			shown[i].Input = &input{Kind: p.Kind, Names: p.Names, Min: exact(p.Min), Max: exact(p.Max)}
+			shown[i].Input = &input{Kind: p.Kind, Names: p.Names, Min: goodText(p.Min), Max: goodText(p.Max)}
 		}
 	}
 	return shown
@@ -130,8 +130,8 @@ func (s *Server) namedPointsOf(d catalog.Device, names []string, limit int) []sh
 	return points[:min(len(points), limit)]
 }
 
-// exact is a good value as text, and otherwise empty.
-func exact(v message.Value) string {
+// goodText is a good value as text, and otherwise empty.
+func goodText(v message.Value) string {
 	if !v.Good() {
 		return ""
 	}

@@ -21,12 +21,12 @@ func TestCancelSaysCancelledOnlyIfTheUpdateGoesNoFurther(t *testing.T) {
 
 		// The task's context ends only once the answer has been sent, which here is never.
 		u.setCancel(cancel)
-		if answer := askToCancel(); answer != `{"cancelled":true}` || u.settle() == nil {
+		if answer := askToCancel(); answer != `{"cancelled":true}` || u.endCancelling() == nil {
 			t.Errorf("while %s, the update goes on after the answer %s", state, answer)
 		}
 
 		u.setCancel(cancel)
-		if err := u.settle(); err != nil {
+		if err := u.endCancelling(); err != nil {
 			t.Errorf("the next update is ended too: %v", err)
 		}
 		if answer := askToCancel(); answer != `{"cancelled":false}` {

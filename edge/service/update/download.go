@@ -64,7 +64,7 @@ func (u *updater) tryForms(ctx context.Context, j *job) error {
 	}
 	failure := uplink.ErrNoFile
 	for j.Form < len(suffixes) {
-		err := u.persist(ctx, j, func(ctx context.Context, j *job, from source) error {
+		err := u.keepTrying(ctx, j, func(ctx context.Context, j *job, from source) error {
 			return u.download(ctx, j, from, suffixes[j.Form])
 		})
 		if err == nil {
@@ -76,7 +76,7 @@ func (u *updater) tryForms(ctx context.Context, j *job) error {
 		}
 		if bad {
 			u.env.Log.Warn("a form of the release is bad", "suffix", suffixes[j.Form], "reason", err)
-			u.note(Status{State: Downloading})
+			u.setStatus(Status{State: Downloading})
 		}
 		if bad || errors.Is(failure, uplink.ErrNoFile) {
 			failure = err
@@ -113,8 +113,8 @@ type source struct {
 	name string
 }
 
-// persist repeats a step until it succeeds, or fails in a way that waiting cannot mend.
-func (u *updater) persist(ctx context.Context, j *job, step func(context.Context, *job, source) error) error {
+// keepTrying repeats a step until it succeeds, or fails in a way that waiting cannot mend.
+func (u *updater) keepTrying(ctx context.Context, j *job, step func(context.Context, *job, source) error) error {
 	backoff := link.Backoff{Min: time.Second, Max: 15 * time.Minute}
 	told := false
 	for {
@@ -132,10 +132,10 @@ func (u *updater) persist(ctx context.Context, j *job, step func(context.Context
 			err = errCut
 		}
 		s.Reason = clip(err.Error())
-		u.note(s)
+		u.setStatus(s)
 		if !told && !errors.Is(err, uplink.ErrNotConnected) {
 			told = true
-			u.show(j, s)
+			u.announce(j, s)
 		}
 		if !backoff.Wait(ctx) {
 			return ctx.Err()
@@ -270,10 +270,10 @@ func (t *transfer) showProgress() {
 	last := t.currentStatus()
 	now := Status{State: Downloading, Bytes: t.held, Size: max(0, t.size)}
 	if now.Size > 0 && now.Bytes < now.Size && 10*now.Bytes/now.Size > 10*last.Bytes/now.Size {
-		t.show(t.job, now)
+		t.announce(t.job, now)
 		return
 	}
-	t.note(now)
+	t.setStatus(now)
 }
 
 // pacer chooses the length of parts, so that each takes about partTime more than the link's round trip.

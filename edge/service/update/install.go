@@ -52,7 +52,7 @@ func noRoom(room int64) error {
 // install is the one way into a slot. It takes the package in downloadFile, and on success has begun the change-over.
 // Nothing of the release runs before its signature is verified, and nothing changes before it has checked the config.
 func (u *updater) install(ctx context.Context, j *job) error {
-	u.show(j, Status{State: Checking})
+	u.announce(j, Status{State: Checking})
 	slot, err := u.unpackAndVerify(j)
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func (u *updater) install(ctx context.Context, j *job) error {
 		return err
 	}
 	u.removeDownload()
-	u.show(j, Status{State: Starting, Version: slot.Version})
+	u.announce(j, Status{State: Starting, Version: slot.Version})
 	u.host.ChangeOver("an update to version " + slot.Version)
 	return nil
 }
@@ -177,7 +177,7 @@ func (u *updater) stage(ctx context.Context, j *job, slot slots.Slot) error {
 	if err := u.checkConfig(ctx, slot.Version); err != nil {
 		return err
 	}
-	if err := u.settle(); err != nil {
+	if err := u.endCancelling(); err != nil {
 		return err
 	}
 	if err := os.Rename(u.dir.File(unpackedFile), u.dir.Binary(slot)); err != nil {

@@ -37,7 +37,7 @@ func (u *updater) installFrom(w http.ResponseWriter, r *http.Request, options Op
 	}
 	done := make(chan error, 1)
 	err = u.submit(r.Context(), j.Request, func(ctx context.Context) {
-		u.note(Status{State: Checking})
+		u.setStatus(Status{State: Checking})
 		stop := context.AfterFunc(ctx, func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
 		err := u.store(r.Body)
 		stop()

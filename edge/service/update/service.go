@@ -31,13 +31,13 @@ type updater struct {
 
 	record slots.Record // belongs to the task that is running
 
-	mu       sync.Mutex
-	status   Status
-	cancel   context.CancelCauseFunc // ends the task that is running; nil if there is none
-	fetching *request                // what that task downloads, if anything
-	asked    error                   // why that task must end, once update.cancel has said that it will
-	settled  bool                    // that task has passed the last moment at which it can be ended
-	stopped  chan struct{}
+	mu             sync.Mutex
+	status         Status
+	cancel         context.CancelCauseFunc // ends the task that is running; nil if there is none
+	fetching       *request                // what that task downloads, if anything
+	asked          error                   // why that task must end, once update.cancel has said that it will
+	pastCancelling bool                    // that task has passed the last moment at which it can be ended
+	stopped        chan struct{}
 }
 
 // cancelled is the cause of a task's end when that was asked for. Any other cause leaves the job to be taken up again.
@@ -117,15 +117,15 @@ func (u *updater) setCancel(cancel context.CancelCauseFunc) {
 	defer u.mu.Unlock()
 	u.cancel = cancel
 	u.asked = nil
-	u.settled = false
+	u.pastCancelling = false
 }
 
-// settle comes before a step that cannot be called off. It returns why the task must end instead, if it must.
+// endCancelling comes before a step that cannot be called off. It returns why the task must end instead, if it must.
 // From then on update.cancel says that it has cancelled nothing.
-func (u *updater) settle() error {
+func (u *updater) endCancelling() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.settled = u.asked == nil
+	u.pastCancelling = u.asked == nil
 	return u.asked
 }
 
@@ -175,13 +175,14 @@ func (u *updater) installMethod(ctx context.Context, call *command.Call) (any, e
 	}
 	stored := make(chan error, 1)
 	err = u.submit(ctx, j.Request, func(ctx context.Context) {
-		if !j.takeOver(u.record.Job) {
+		resumed := j.takeOver(u.record.Job)
+		if !resumed {
 			u.removeDownload()
 		}
 		u.record.Outcome = nil
 		err := u.save(j)
 		if err == nil {
-			u.show(j, Status{State: Downloading})
+			u.announce(j, Status{State: Downloading})
 		}
 		stored <- err
 		if err == nil {
@@ -198,7 +199,7 @@ func (u *updater) cancelMethod(_ context.Context, call *command.Call) (any, erro
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	cancel := u.cancel
-	underWay := cancel != nil && !u.status.HasEnded() && !u.settled
+	underWay := cancel != nil && !u.status.HasEnded() && !u.pastCancelling
 	if underWay {
 		reason := fmt.Errorf("asked for by %s", call.Caller.Name)
 		u.asked = reason
@@ -237,7 +238,7 @@ func (u *updater) tellOutcome(j *job) {
 		outcome.Reason += ": " + cmp.Or(u.host.LastDeath(), "it never finished starting")
 	}
 	u.removeDownload()
-	u.show(j, statusOf(outcome))
+	u.announce(j, statusOf(outcome))
 	outcome.Told = true
 	if err := u.save(nil); err != nil {
 		u.env.Log.Error("the outcome of the update may be reported again", "error", err)

@@ -15,13 +15,13 @@ const signatureSuffix = ".minisig"
 
 var errUnsigned = errors.New("the release is not signed: it has no .minisig file beside it, and none at its start")
 
-// findSignature ends a job before data is spent on a release that is unsigned, a stranger's, or the one that runs.
+// findSignature ends a job before data is spent on a release that is unsigned, signed by an unknown key, or the one that runs.
 func (u *updater) findSignature(ctx context.Context, j *job) error {
-	if err := u.persist(ctx, j, u.lookBeside); err != nil {
+	if err := u.keepTrying(ctx, j, u.lookBeside); err != nil {
 		return err
 	}
 	if j.Signature == nil {
-		if err := u.persist(ctx, j, u.lookAtStart); err != nil {
+		if err := u.keepTrying(ctx, j, u.lookAtStart); err != nil {
 			return err
 		}
 	}

@@ -64,16 +64,16 @@ func (u *updater) currentStatus() Status {
 	return u.status
 }
 
-// note changes the status, and tells nobody.
-func (u *updater) note(s Status) {
+// setStatus changes the status, and tells nobody.
+func (u *updater) setStatus(s Status) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.status = s
 }
 
-// show changes the status, and tells the log and the cloud.
-func (u *updater) show(j *job, s Status) {
-	u.note(s)
+// announce changes the status, and tells the log and the cloud.
+func (u *updater) announce(j *job, s Status) {
+	u.setStatus(s)
 	u.env.Log.Info("update", "status", s.String(), "caller", cmp.Or(j.Caller, "none"))
 	fields := []message.Field{message.TextField("state", s.State)}
 	if s.Version != "" {

@@ -31,7 +31,7 @@ func (u *updater) judge(ctx context.Context, j *job) {
 	verdict := errors.New("the terms of its trial cannot be read")
 	if j.Before != nil {
 		look := u.host.Watch(j.Terms, *j.Before)
-		u.show(j, Status{State: OnTrial, Version: version})
+		u.announce(j, Status{State: OnTrial, Version: version})
 		verdict = trial.Judge(ctx, j.Terms, j.Before.Site, func() trial.Site {
 			if u.env.Stuck() == nil {
 				process.Alive()
@@ -58,7 +58,7 @@ func (u *updater) judge(ctx context.Context, j *job) {
 
 // accept returns nil once the running version is the one that starts from here on.
 func (u *updater) accept(j *job) error {
-	if err := u.settle(); err != nil {
+	if err := u.endCancelling(); err != nil {
 		return err
 	}
 	onTrial := u.record

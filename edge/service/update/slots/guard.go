@@ -36,7 +36,7 @@ func startGuard(stateDir string, patience time.Duration) (*guard, error) {
 	}
 	g := &guard{pid: pid, pipe: ends[1]}
 	if _, err := unix.FcntlInt(uintptr(g.pipe), unix.F_SETFD, 0); err != nil {
-		g.dismiss()
+		g.stop()
 		return nil, err
 	}
 	return g, nil
@@ -46,7 +46,7 @@ func (g *guard) variable() string { return fmt.Sprintf("%s=%d %d", guardVariable
 
 func (g *guard) beat() { _, _ = unix.Write(g.pipe, []byte{0}) }
 
-func (g *guard) dismiss() {
+func (g *guard) stop() {
 	_ = unix.Kill(g.pid, unix.SIGKILL)
 	_, _ = unix.Wait4(g.pid, nil, 0, nil)
 	_ = unix.Close(g.pipe)

@@ -106,7 +106,7 @@ func (l Launcher) runTrial(dir Dir, r *Record) {
 	guard, err := startGuard(l.StateDir, r.Trial.Patience)
 	if err == nil {
 		err = l.run(r.Trial.Slot, guard.variable())
-		guard.dismiss()
+		guard.stop()
 	}
 	r.GoBack("it cannot start: " + err.Error())
 }

@@ -52,7 +52,7 @@ func (p *Process) Alive() { p.guard.beat() }
 
 // Accepted ends the guard of a trial.
 func (p *Process) Accepted() {
-	p.guard.dismiss()
+	p.guard.stop()
 	p.guard = nil
 }
 
@@ -66,6 +66,6 @@ func (p *Process) Started() {
 // GiveUp records why a trial is over, unless that has been done, and ends its guard. The launcher must run next.
 func (p *Process) GiveUp(stateDir, reason string) {
 	_ = In(stateDir).goBack(reason) // the launcher goes back even without a reason
-	p.guard.dismiss()
+	p.guard.stop()
 	p.guard = nil
 }

@@ -10,13 +10,13 @@ import (
 	"tidegate/edge/service"
 )
 
-// passingUnit sends reads on to a device. A write is turned into writes of the device's points.
-type passingUnit struct {
+// passThroughUnit sends reads on to a device. A write is turned into writes of the device's points.
+type passThroughUnit struct {
 	*unitConfig
 	env service.Env
 }
 
-func (u *passingUnit) read(x *exchange, data []byte) ([]byte, error) {
+func (u *passThroughUnit) read(x *exchange, data []byte) ([]byte, error) {
 	// Finding out again would cost the bus a timeout for each request. The polls notice when it is back.
 	if device, found := u.env.Catalog.Device(u.device); found && device.Status().State == drivers.Offline {
 		return nil, refuse(wire.NoTarget, "%s is offline", u.device)
@@ -31,7 +31,7 @@ func (u *passingUnit) read(x *exchange, data []byte) ([]byte, error) {
 	return data, err
 }
 
-func (u *passingUnit) plan(ctx context.Context, r *wire.Request) (writes []pointWrite, _ error) {
+func (u *passThroughUnit) plan(ctx context.Context, r *wire.Request) (writes []pointWrite, _ error) {
 	err := u.env.Commands.AsGuest(u.device, func(device modbus.GuestAccess) error {
 		points, err := device.Interpret(ctx, tableOf(r), r.Address, r.Values)
 		for _, p := range points {
