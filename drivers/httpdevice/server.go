@@ -3,8 +3,8 @@ package httpdevice
 import (
 	"context"
 	"fmt"
-	"time"
 
+	"tidegate/drivers"
 	"tidegate/internal/link"
 )
 
@@ -13,33 +13,20 @@ type serverKey string
 
 // server lets the devices at one address take turns, since a small one has room for one connection.
 type server struct {
-	turn chan struct{}
+	turn drivers.Turn
 	kept *link.HTTP // the client that may have left a connection open; the turn guards it
 }
 
-func newServer() *server { return &server{turn: make(chan struct{}, 1)} }
+func newServer() *server { return &server{turn: drivers.NewTurn()} }
 
 func (*server) Close() {}
 
 // takeTurn waits for the server. Each turn before it ends by its own timeout.
 func (d *device) takeTurn(ctx context.Context) error {
-	select {
-	case d.server.turn <- struct{}{}:
-		return nil
-	default:
+	if err := d.server.turn.TakeWithProgress(ctx, d.feed.Progress); err != nil {
+		return fmt.Errorf("wait for other requests to the device: %w", err)
 	}
-	progress := time.NewTicker(time.Second)
-	defer progress.Stop()
-	for {
-		select {
-		case d.server.turn <- struct{}{}:
-			return nil
-		case <-progress.C:
-			d.feed.Progress()
-		case <-ctx.Done():
-			return fmt.Errorf("wait for other requests to the device: %w", ctx.Err())
-		}
-	}
+	return nil
 }
 
-func (d *device) endTurn() { <-d.server.turn }
+func (d *device) endTurn() { d.server.turn.Release() }
