@@ -18,11 +18,12 @@ const (
 )
 
 var (
-	notCounter = message.BadValue("`counter` needs a Counter32 or Counter64; for other numbers use the `delta` or `rate` rule")
-	noUptime   = message.BadValue("the agent gives no sysUpTime, so a wrap cannot be told from a restart")
-	restarted  = message.BadValue("the agent has restarted since the last poll")
-	cleared    = message.BadValue("the counter has been reset since the last poll")
-	mayWrap    = message.BadValue("the counter may have wrapped more than once; poll more often, or use a 64-bit one")
+	notCounter  = message.BadValue("`counter` needs a Counter32 or Counter64; for other numbers use the `delta` or `rate` rule")
+	noUptime    = message.BadValue("the agent gives no sysUpTime, so a wrap cannot be told from a restart")
+	restarted   = message.BadValue("the agent has restarted since the last poll")
+	cleared     = message.BadValue("the counter has been reset since the last poll")
+	notCompared = message.BadValue("a `counter` needs an earlier poll to compare with; ask the running gateway after two polls")
+	mayWrap     = message.BadValue("the counter may have wrapped more than once; poll more often, or use a 64-bit one")
 )
 
 // sample is one reading of a counter.

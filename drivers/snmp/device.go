@@ -23,6 +23,7 @@ type device struct {
 	atOnce  int // how many points a request may have
 	rows    map[rowKey]row
 	samples map[*field]sample // of the counters, at the last poll
+	earlier map[*field]sample // at the poll before that
 }
 
 func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
@@ -58,11 +59,12 @@ func (d *device) Run(ctx context.Context) {
 	})
 }
 
-// Read compares counters with the last poll, and leaves the next poll to do so too.
+// Read compares counters with earlier polls, and changes nothing for the next poll.
 func (d *device) Read(ctx context.Context) (*message.Message, error) { return d.read(ctx, false) }
 
 // reading is what has been gathered of one.
 type reading struct {
+	isPoll  bool
 	values  []message.Value
 	samples map[*field]sample
 	moved   []*field // whose rows were not where they had been
@@ -73,7 +75,7 @@ func (d *device) read(ctx context.Context, isPoll bool) (*message.Message, error
 		return nil, err
 	}
 	defer d.turn.Release()
-	r := &reading{values: make([]message.Value, len(d.fields)), samples: map[*field]sample{}}
+	r := &reading{isPoll: isPoll, values: make([]message.Value, len(d.fields)), samples: map[*field]sample{}}
 	fields := d.readable
 	if isPoll {
 		fields = d.polled
@@ -87,6 +89,7 @@ func (d *device) read(ctx context.Context, isPoll bool) (*message.Message, error
 		return nil, err
 	}
 	if isPoll {
+		d.earlier = d.samples
 		d.samples = r.samples
 	}
 	return d.feed.Message(d.schema, r.values), nil
@@ -163,9 +166,24 @@ func (d *device) fetch(ctx context.Context, fields []*field, r *reading) error {
 			raw = rowMoved
 			r.moved = append(r.moved, f)
 		} else if f.Counter != "" {
-			raw, r.samples[f] = f.follow(d.samples[f], got[i], got[uptimeAt], d.session)
+			raw, r.samples[f] = f.follow(d.baseline(f, r.isPoll), got[i], got[uptimeAt], d.session)
+			if raw.Kind() == message.Absent && !r.isPoll {
+				raw = notCompared
+			}
 		}
 		r.values[f.slot] = d.decoder.decode(f, raw)
 	}
 	return nil
+}
+
+// baseline is the sample to compare a counter with. A read may come just after a poll, and many agents
+// refresh their counters only every few seconds, so a read takes a rate from the poll before the last.
+func (d *device) baseline(f *field, isPoll bool) sample {
+	if isPoll || f.Counter != "rate" {
+		return d.samples[f]
+	}
+	if d.samples[f].pace < 0 {
+		return sample{} // the last poll found a restart or a reset, or was the first
+	}
+	return d.earlier[f]
 }

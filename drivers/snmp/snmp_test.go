@@ -254,6 +254,37 @@ func TestCountersTellAWrapFromARestart(t *testing.T) {
 	}
 }
 
+// The agent refreshes its counter seldom, so over the moment since a poll it stands still or leaps.
+func TestARateThatIsReadJustAfterAPollSpansAWholePoll(t *testing.T) {
+	a := startAgent(t)
+	d := a.open(t, "", "rate: {oid: 1.3.1, counter: rate}, rise: {oid: 1.3.1, counter: increase}")
+	set := func(uptime uint32, count uint64) {
+		a.put(sysUpTime[1:], gosnmp.TimeTicks, uptime)
+		a.put("1.3.1", gosnmp.Counter64, count)
+	}
+	poll := func(want string) {
+		t.Helper()
+		m, err := d.Device.(*device).read(t.Context(), true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := drivertest.Text(m); got != want {
+			t.Errorf("polled %s, want %s", got, want)
+		}
+	}
+	set(100, 1000)
+	expect(t, d, "rate=! rise=!")
+	poll("")
+	set(101, 1000)
+	expect(t, d, "rate=! rise=0")
+	set(149, 1490)
+	poll("rate=1000 rise=490")
+	set(150, 1490)
+	expect(t, d, "rate=980 rise=0")
+	set(199, 1990)
+	poll("rate=1000 rise=500")
+}
+
 func TestA64BitCounterIsNeverTakenToHaveWrapped(t *testing.T) {
 	last := sample{count: math.MaxUint32 - 9, pace: 3}
 	if increase, problem := (sample{count: 20}).increaseOver(last, gosnmp.Counter64, 10); problem != cleared {
