@@ -118,7 +118,7 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 		return fmt.Errorf("%d messages could not be read; all the rest was printed", unreadable)
 	}
 	if progress.records == 0 {
-		fmt.Fprintln(os.Stderr, "The hub holds nothing for this range. Check the names, or try an earlier --since.")
+		fmt.Fprintln(os.Stderr, "The hub holds nothing for this range.", printout.AdviceIfEmpty(e.query.Points))
 	}
 	return nil
 }

@@ -138,7 +138,7 @@ func (o *historyOptions) print(ctx context.Context, stateDir string, q history.Q
 		return fmt.Errorf("%d damaged parts of the history could not be read; all the rest was printed", damaged)
 	}
 	if count == 0 {
-		fmt.Fprintln(os.Stderr, "The history holds nothing for this range. Check the names, or try an earlier --since.")
+		fmt.Fprintln(os.Stderr, "The history holds nothing for this range.", printout.AdviceIfEmpty(q.Points))
 	}
 	return nil
 }
