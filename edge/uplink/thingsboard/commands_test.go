@@ -9,6 +9,7 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/internal/message"
+	"tidegate/internal/mqttconn"
 	"tidegate/sim/tbsim"
 	"tidegate/test/lab"
 )
@@ -84,6 +85,15 @@ func TestThePythonGatewaysRawMethodsAreOff(t *testing.T) {
 		}
 	}
 	r.wantWrites()
+}
+
+// Calls and answers share a topic, so a plain broker hands each answer back.
+func TestAnAnswerThatComesBackIsNotACall(t *testing.T) {
+	r := newRig(t, tbsim.Options{}, methods).dial()
+	answer := `{"device":"boiler","id":7,"data":{"method":"set","params":99}}`
+	r.conn.(*conn).handle(mqttconn.Incoming{Topic: topicRPC, Payload: []byte(answer), Sent: time.Now()})
+	r.reply(r.Call("boiler", "set", "60"))
+	r.wantWrites("boiler.setpoint=60")
 }
 
 func TestARedeliveredRPCRunsOnce(t *testing.T) {

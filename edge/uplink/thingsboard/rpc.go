@@ -29,9 +29,13 @@ func (c *conn) childRPC(m mqttconn.Incoming) error {
 	var call struct {
 		Device string
 		Data   *rpc
+		ID     *int32 // only an answer has one here
 	}
 	if err := json.Unmarshal(m.Payload, &call); err != nil || call.Device == "" || call.Data == nil {
 		return errors.Join(errors.New("expected `device` and `data`"), err)
+	}
+	if call.ID != nil {
+		return errors.New("this is an answer and not a call; is the server a plain MQTT broker?")
 	}
 	device := c.names.local(call.Device)
 	target, settings := c.addressee(device, call.Data.Method)
