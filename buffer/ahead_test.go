@@ -342,3 +342,21 @@ func TestTimeUntilFullHoldsStillBetweenFolds(t *testing.T) {
 		}
 	})
 }
+
+func TestTheFirstAlarmsFileDoesNotShortenTheTimeUntilFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, "cloud")
+		s.free = func(string) int64 { return 8 << 30 }
+		defer s.run()()
+		for range 90 {
+			s.add(message.Normal, 1, 100)
+			pass(2 * time.Second)
+		}
+		before := s.Stats().UntilFull
+		s.add(message.High, 1, 10)
+		pass(2 * time.Second)
+		if after := s.Stats().UntilFull; before == 0 || after < before {
+			t.Errorf("full in %v before the alarm, and in %v after it", before, after)
+		}
+	})
+}

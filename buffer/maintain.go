@@ -306,6 +306,9 @@ func (b *Buffer) write(l *lane, blocks []encodedBlock) (err error) {
 	free := b.free(l.dir)
 
 	b.mu.Lock()
+	if fresh && len(l.segments) == 0 {
+		b.growth.leaveOut(size) // a lane's first file is mostly fixed pages
+	}
 	if fresh {
 		l.segments = append(l.segments, s)
 	}

@@ -49,6 +49,9 @@ func (g *growth) wrote(bytes, free int64) {
 	g.unfolded = 0
 }
 
+// leaveOut keeps bytes that say nothing about the rate from counting as growth.
+func (g *growth) leaveOut(bytes int64) { g.from += bytes }
+
 func (g *growth) wroteAhead() { g.unfolded = time.Since(g.wroteAt) }
 
 func (g *growth) until(room int64) time.Duration {
