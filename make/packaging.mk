@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 # TAGS=slim gives the slim build; docs/install.md says what that leaves out.
 TAGS ?=
 
-.PHONY: dist dist-check install test-arm test-systemd test-image vet-slim
+.PHONY: dist dist-check install test-arm test-arm-short test-systemd test-image vet-slim
 
 lint: vet-slim
 vet-slim:
@@ -28,6 +28,11 @@ install:
 test-arm:
 	packaging/test-arm arm64
 	packaging/test-arm armv6
+
+# What a running gateway is made of. On arm64 it is only what computes values, since its rounding can differ from amd64's.
+test-arm-short:
+	packaging/test-arm arm64 ./drivers/... ./internal/column ./internal/message ./rules/...
+	packaging/test-arm armv6 ./buffer/... ./drivers/... ./edge/... ./internal/... ./rules/...
 
 test-systemd:
 	go test -count=1 -timeout 30m -tags system -v -run 'TestSystemd|TestLintian' ./test/install
