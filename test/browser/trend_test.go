@@ -44,8 +44,10 @@ func storeMonth(g *lab.Gateway) {
 
 // topOfLine is a function that gives, for a share of the first chart's width, how far
 // up the chart the highest coloured pixel is, as a share, or -1 if there is none.
+// While a new range loads there is no chart, and it gives NaN.
 const topOfLine = `((from, to) => {
 	const canvas = document.querySelector('#charts canvas'), plot = document.querySelector('#charts .u-over');
+	if (!plot) return NaN;
 	const width = Math.ceil((to - from) * plot.offsetWidth);
 	const {data} = canvas.getContext('2d').getImageData(plot.offsetLeft + from * plot.offsetWidth, plot.offsetTop,
 		width, plot.offsetHeight);
@@ -89,10 +91,10 @@ devices:
 	for _, width := range []int64{phone, desktop} {
 		b.resize(width)
 		b.press("#spans", "30 d")
-		b.await(`%s == 30 * 86400e3 && document.querySelector('#charts canvas') && %s(0.1, 0.2) > 0`, span, topOfLine)
+		b.await(`%s == 30 * 86400e3 && %s(0.1, 0.2) > 0`, span, topOfLine)
 		b.await(`%s(0.98, 1) > 0.8 && %[1]s(0.1, 0.9) < 0.7`, topOfLine)
 		b.press("#spans", "1 d")
-		b.await(`document.querySelector('#charts canvas') && %s(0.52, 0.65) == -1`, topOfLine)
+		b.await(`%s(0.52, 0.65) == -1`, topOfLine)
 		b.await(`%s(0.47, 0.49) > 0 && %[1]s(0.68, 0.7) > 0`, topOfLine)
 		b.click(`[aria-label="Zoom in"]`)
 		b.await(`%s == 12 * 3600e3`, span)
