@@ -62,6 +62,11 @@ func (s *scriptedSite) tripInterlock(t *testing.T) {
 
 func TestARunawayScriptFailsOnlyItsOwnMessages(t *testing.T) {
 	t.Parallel()
+	hoarded := "cleared: history"
+	if os.Getenv("TIDEGATE_BIN") != "" {
+		// A race build takes several times the memory, so its process may reach its limit before the variables reach theirs.
+		hoarded = "global variables were cleared"
+	}
 	for name, c := range map[string]struct{ script, timeout, reason string }{
 		"one endless step": {"msg.big = String(10n ** BigInt(msg.exp))", "100ms", "ran past its time limit"},
 		"one huge step": {
@@ -72,7 +77,7 @@ func TestARunawayScriptFailsOnlyItsOwnMessages(t *testing.T) {
 		"hoarding": {
 			"if (msg.exp) (globalThis.history ??= []).push('x'.repeat(1e3).repeat(1e3))",
 			"1s",
-			"cleared: history",
+			hoarded,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,7 +93,6 @@ func TestARunawayScriptFailsOnlyItsOwnMessages(t *testing.T) {
 				})
 			})
 			s.polls.AwaitAll(t, "meter", "n", s.cloud.Records)
-			// A ready program may be a race build, which takes several times the memory.
 			s.WantPeakRSS(t, 60<<20)
 		})
 	}
