@@ -34,14 +34,24 @@ func (t Turn) TakeWithProgress(ctx context.Context, progress func()) error {
 		return nil
 	default:
 	}
-	taken := make(chan error)
-	go func() { taken <- t.Take(ctx) }() // one wait keeps its place in the queue
+	// The wait is not broken off for this, which would lose its place in the queue.
+	over := make(chan struct{})
+	long := time.AfterFunc(time.Second, func() { repeat(progress, over) })
+	err := t.Take(ctx)
+	if !long.Stop() {
+		over <- struct{}{}
+	}
+	return err
+}
+
+// repeat calls f at once and then each second, until it receives from over.
+func repeat(f func(), over <-chan struct{}) {
 	for {
+		f()
 		select {
-		case err := <-taken:
-			return err
+		case <-over:
+			return
 		case <-time.After(time.Second):
-			progress()
 		}
 	}
 }

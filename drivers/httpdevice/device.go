@@ -29,8 +29,8 @@ type device struct {
 	inbox    *inbox // nil without `push`
 
 	server *server
-	polls  *link.HTTP // keeps its connection
-	once   *link.HTTP // never repeats a request
+	polls  *link.Poller // keeps its connection
+	once   *link.HTTP   // never repeats a request
 
 	// The server's turn guards these.
 	pollRequest request
@@ -44,8 +44,8 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	if s.URL.Host != "" {
 		var releaseServer, releaseClient func()
 		d.server, releaseServer = drivers.Share(host, serverKey(s.URL.Address()), newServer)
-		d.polls, releaseClient = drivers.Share(host, s.clientKey, func() *link.HTTP { return s.newClient(false) })
-		d.once = s.newClient(true)
+		d.polls, releaseClient = drivers.Share(host, s.clientKey, s.newPoller)
+		d.once = s.newClient()
 		d.pollRequest = request{method: s.Method, url: &s.URL.URL, body: []byte(s.Body)}
 		d.releases = append(d.releases, releaseServer, releaseClient, d.once.Close)
 	}
@@ -126,9 +126,8 @@ func (d *device) Read(ctx context.Context) (*message.Message, error) {
 
 // fetch makes a poll's request, and follows redirects that stay on the device.
 func (d *device) fetch(ctx context.Context) (*link.Answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
-	defer cancel()
 	r := &d.pollRequest
+	r.deadline = time.Now().Add(d.Timeout)
 	for redirects := 0; ; redirects++ {
 		answer, err := d.exchange(ctx, r)
 		if answer == nil || answer.Code/100 != 3 || r.method != http.MethodGet || redirects == maxRedirects {
@@ -143,6 +142,6 @@ func (d *device) fetch(ctx context.Context) (*link.Answer, error) {
 		if err != nil {
 			return nil, hint.With(fmt.Errorf("a redirect was refused: %w", err), "set `url` to where the values are")
 		}
-		r = &request{method: r.method, url: next}
+		r = &request{method: r.method, url: next, deadline: r.deadline}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"tidegate/drivers/payload"
 	"tidegate/internal/conf"
@@ -80,7 +81,7 @@ func (d *device) authorization(ctx context.Context, r *request) (string, error) 
 	case d.SignIn == nil:
 		return "", nil
 	case login.token == "":
-		token, err := d.fetchToken(ctx)
+		token, err := d.fetchToken(ctx, r.deadline)
 		if err != nil {
 			return "", fmt.Errorf("log in: %w", err)
 		}
@@ -110,12 +111,13 @@ func (d *device) takeChallenge(header http.Header) (bool, error) {
 	return true, nil
 }
 
-func (d *device) fetchToken(ctx context.Context) (string, error) {
+func (d *device) fetchToken(ctx context.Context, deadline time.Time) (string, error) {
 	target, err := d.resolve(d.SignIn.Path)
 	if err != nil {
 		return "", err
 	}
-	answer, err := d.send(ctx, &request{method: http.MethodPost, url: target, body: []byte(d.SignIn.Body), isLogin: true}, "")
+	login := &request{method: http.MethodPost, url: target, body: []byte(d.SignIn.Body), isLogin: true, deadline: deadline}
+	answer, err := d.send(ctx, login, "")
 	if err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"time"
 
 	"tidegate/drivers"
 	"tidegate/internal/conf"
@@ -22,9 +23,13 @@ type request struct {
 	body    []byte
 	isWrite bool
 	isLogin bool
-	sent    bool // a write may have reached the device
 
-	built *http.Request // kept for the next time, with no Authorization of the moment
+	deadline time.Time // for its answer, after any login and redirect
+	sent     bool      // a write may have reached the device
+
+	// A poll is kept as it last went out, with the login that it had then.
+	get              link.Get
+	getAuthorization string
 }
 
 // clientKey is what devices must agree on to share a kept connection.
@@ -35,11 +40,13 @@ type clientKey struct {
 	maxKiB  int
 }
 
-func (s *spec) newClient(sendOnce bool) *link.HTTP {
+func (s *spec) newPoller() *link.Poller { return link.NewPoller(s.URL, s.tlsConfig, s.MaxKiB<<10) }
+
+func (s *spec) newClient() *link.HTTP {
 	return link.NewHTTP(link.HTTPOptions{
 		TLS:       s.tlsConfig,
 		MaxAnswer: s.MaxKiB << 10,
-		SendOnce:  sendOnce,
+		SendOnce:  true,
 		Direct:    true,
 	})
 }
@@ -66,55 +73,64 @@ func (s *spec) checkPath(n conf.Node, path string) {
 	}
 }
 
-// build returns r as it goes out.
-func (s *spec) build(r *request, authorization string) (*http.Request, error) {
-	if r.built == nil {
-		built, err := link.NewRequest(r.method, r.url.String(), r.body)
-		if err != nil {
-			return nil, err
-		}
-		built.Header = s.header.Clone()
-		if len(r.body) > 0 && built.Header.Get("Content-Type") == "" {
-			built.Header.Set("Content-Type", contentType(r.body))
-		}
-		r.built = built
+// headerOf returns the headers that r goes out with.
+func (s *spec) headerOf(r *request, authorization string) http.Header {
+	header := s.header.Clone()
+	if len(r.body) > 0 && header.Get("Content-Type") == "" {
+		header.Set("Content-Type", contentType(r.body))
 	}
-	if authorization == "" {
-		return r.built, nil
+	if authorization != "" {
+		header.Set("Authorization", authorization)
 	}
-	authorized := *r.built
-	authorized.Header = r.built.Header.Clone()
-	authorized.Header.Set("Authorization", authorization)
-	return &authorized, nil
+	return header
 }
 
 // send makes one request. The caller has the server's turn.
-func (d *device) send(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
-	outgoing, err := d.build(r, authorization)
-	if err != nil {
-		return nil, err
-	}
-	client := d.once
-	if r.method == http.MethodGet && !r.isWrite {
-		client = d.polls
-	}
-	if d.server.kept != nil && d.server.kept != client {
-		d.server.kept.Close()
-	}
-	d.server.kept = client
-
+func (d *device) send(ctx context.Context, r *request, authorization string) (answer *link.Answer, err error) {
 	d.traceRequest(r)
-	var answer *link.Answer
-	if r.isWrite {
-		answer, err = sendWrite(ctx, client, outgoing, r)
+	if r.method == http.MethodGet && !r.isWrite {
+		answer, err = d.sendPoll(ctx, r, authorization)
 	} else {
-		answer, err = client.Do(ctx, outgoing)
+		answer, err = d.sendOnce(ctx, r, authorization)
 	}
 	d.traceAnswer(r, answer)
+	if err == nil {
+		return answer, nil
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no whole answer in time: %w", err)
 	}
 	return answer, withFingerprint(err)
+}
+
+// sendPoll uses the kept connection.
+func (d *device) sendPoll(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
+	if r.get == nil || r.getAuthorization != authorization {
+		get, err := link.NewGet(r.url, d.headerOf(r, authorization))
+		if err != nil {
+			return nil, err
+		}
+		r.get = get
+		r.getAuthorization = authorization
+	}
+	d.server.keepOnly(d.polls)
+	return d.polls.Do(ctx, r.deadline, r.get)
+}
+
+// sendOnce gives a request a connection of its own.
+func (d *device) sendOnce(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
+	outgoing, err := link.NewRequest(r.method, r.url.String(), r.body)
+	if err != nil {
+		return nil, err
+	}
+	outgoing.Header = d.headerOf(r, authorization)
+	d.server.keepOnly(nil)
+	ctx, cancel := context.WithDeadline(ctx, r.deadline)
+	defer cancel()
+	if r.isWrite {
+		return sendWrite(ctx, d.once, outgoing, r)
+	}
+	return d.once.Do(ctx, outgoing)
 }
 
 // sendWrite checks the write's deadline and terms once there is a connection, which may have taken long.

@@ -16,7 +16,6 @@ import (
 	"tidegate/drivers/payload"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 )
 
 // Driver is the `http` driver.
@@ -45,36 +44,18 @@ type settings struct {
 	Push    *pushSettings   `yaml:"push" doc:"Listens for readings that the device sends by itself."`
 }
 
-type pointSettings struct {
-	drivers.Point
-	payload.Field
-	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
-	Write    string               `yaml:"write" doc:"Path and query that a write is sent to. It may hold {value} and {id}."`
-	Method   string               `yaml:"method" enum:"GET,POST,PUT,PATCH,DELETE" doc:"Of a write; GET if its path holds {value}, and otherwise POST."`
-	Command  conf.Code            `yaml:"command" doc:"What a write sends, with {value} replaced; by default the value alone."`
-	Commands map[string]conf.Code `yaml:"commands" doc:"What is sent for each value that may be written."`
-	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
-	Reply    payload.Pattern      `yaml:"reply" doc:"Regular expression that the answer to a write must match."`
-	Answer   *payload.Field       `yaml:"answer" doc:"How a value is taken from the answer to a write; {} takes all of it."`
-}
-
 type spec struct {
 	settings
-	period     time.Duration // 0 if the device is not polled
-	header     http.Header   // of every request
-	basic      string        // the Authorization header for a basic login
-	tlsConfig  *tls.Config
-	clientKey  clientKey
-	declared   []drivers.Point
-	schema     *message.Schema  // nil if an answer names its own values
-	readers    []payload.Reader // by slot of the schema
-	picker     *payload.Picker
-	attributes []string // the points that are sent as such
-	commands   map[string]*command
+	*profile
+	period    time.Duration // 0 if the device is not polled
+	header    http.Header   // of every request
+	basic     string        // the Authorization header for a basic login
+	tlsConfig *tls.Config
+	clientKey clientKey
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
-	s := &spec{settings: settings{Timeout: 5 * time.Second, MaxKiB: 256}, commands: map[string]*command{}}
+	s := &spec{settings: settings{Timeout: 5 * time.Second, MaxKiB: 256}}
 	if !d.Settings.Decode(&s.settings) {
 		return nil
 	}
@@ -114,37 +95,3 @@ func (s *spec) parseClient(n conf.Node) {
 	}
 	s.clientKey = clientKey{address: s.URL.Address(), secure: s.URL.Secure(), tls: n.Get("tls").Digest(), maxKiB: s.MaxKiB}
 }
-
-func (s *spec) parsePoints(d *drivers.Declaration) {
-	var names []string
-	for _, e := range d.Points.Entries() {
-		var p pointSettings
-		e.Value.Decode(&p)
-		p.Declare(e)
-		p.Names = p.EnumNames()
-		if p.From != "" {
-			e.Value.Get("from").Errorf("`from` is not for HTTP devices; a JSON key is given with `json`")
-		}
-		reader := p.Reader(e.Value, s.Dialect, p.Name, p.Unit)
-		p.Kind = reader.Selector.Kind()
-		s.addCommand(e.Value, &p, reader.Selector)
-		s.declared = append(s.declared, p.Point)
-		if p.Writable && !p.Given() {
-			continue // it is only written
-		}
-		names = append(names, p.Name)
-		s.readers = append(s.readers, reader)
-		if p.Send == "attribute" {
-			s.attributes = append(s.attributes, p.Name)
-		}
-	}
-	if names != nil {
-		s.schema = message.NewSchema(message.Telemetry, names...)
-		s.picker = payload.NewPicker(s.readers)
-	}
-}
-
-// readable is false if all the points are only written. Its URL is then never fetched, as that might switch something.
-func (s *spec) readable() bool { return s.schema != nil || len(s.declared) == 0 }
-
-func (s *spec) Points() ([]drivers.Point, bool) { return s.declared, len(s.declared) == 0 }

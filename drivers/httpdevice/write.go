@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"tidegate/drivers"
 	"tidegate/drivers/payload"
@@ -26,17 +27,18 @@ type command struct {
 	answer *payload.Answer // nil if the caller is not given one
 }
 
-func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {
+// parseCommand returns nil if the point cannot be written.
+func parseCommand(n conf.Node, p *pointSettings, selector *payload.Selector, dialect payload.Dialect) *command {
 	hasText := p.Command != "" || p.Commands != nil
 	if !p.Writable {
 		if hasText || p.Write != "" || p.Method != "" || p.Reply.Regexp() != nil || p.Answer != nil {
 			n.Errorf("`write`, `method`, `command`, `commands`, `reply` and `answer` need `writable: true`")
 		}
-		return
+		return nil
 	}
 	if p.Write == "" {
 		n.Errorf("a writable point needs `write`, the path that a write is sent to")
-		return
+		return nil
 	}
 	c := &command{
 		Command: payload.Command{Selector: selector, Allow: p.Allow},
@@ -49,10 +51,9 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 		c.method = cmp.Or(p.Method, http.MethodGet)
 	}
 	if p.Answer != nil {
-		c.answer = p.Answer.Answer(n.Get("answer"), s.Dialect)
+		c.answer = p.Answer.Answer(n.Get("answer"), dialect)
 	}
 	sample := fillPath(p.Write, "0")
-	s.checkPath(n.Get("write"), sample)
 	if payload.HasPlaceholder(sample) || strings.Contains(sample, "#") {
 		n.Get("write").Errorf("`write` takes only {value} and {id}, and no #; a layout such as {value:.1f} goes in `command`")
 	}
@@ -66,8 +67,8 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 		c.Marks = [][]byte{[]byte("&")} // text must not add a field to a form
 	}
 	payload.Declare(&c.Command, n, p.Command, p.Commands)
-	s.commands[p.Name] = c
 	p.ReadsAs = c.ReadsAs
+	return c
 }
 
 func fillPath(path, value string) string {
@@ -129,9 +130,8 @@ func (d *device) write(ctx context.Context, c *command, value message.Value) (*l
 	if err := drivers.Expired(ctx); err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, d.Timeout)
-	defer cancel()
-	answer, err := d.exchange(limited, r)
+	r.deadline = time.Now().Add(d.Timeout)
+	answer, err := d.exchange(ctx, r)
 	if !r.sent {
 		return nil, err
 	}

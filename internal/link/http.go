@@ -110,15 +110,18 @@ func (c *HTTP) Do(ctx context.Context, request *http.Request) (*Answer, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
+	return readAnswer(response, c.maxAnswer)
+}
 
-	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.maxAnswer)+1))
+func readAnswer(response *http.Response, maxAnswer int) (*Answer, error) {
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(maxAnswer)+1))
 	answer := &Answer{Code: response.StatusCode, Header: response.Header, Body: body}
 	answer.EndedByClose = response.ContentLength < 0 && len(response.TransferEncoding) == 0 && !response.Uncompressed
 	if answer.Code/100 != 2 {
 		return answer, fmt.Errorf("the server answered %d %s", answer.Code, http.StatusText(answer.Code))
 	}
-	if len(body) > c.maxAnswer {
-		return answer, fmt.Errorf("the answer is over the limit of %d bytes", c.maxAnswer)
+	if len(body) > maxAnswer {
+		return answer, fmt.Errorf("the answer is over the limit of %d bytes", maxAnswer)
 	}
 	return answer, withoutSecrets(err)
 }

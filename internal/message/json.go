@@ -160,7 +160,7 @@ func ParseNumber(s string) (Value, error) {
 	if f, err := strconv.ParseFloat(s, 64); err == nil && strings.Trim(s, "0123456789+-.eE") == "" {
 		return Float64Value(f), nil
 	}
-	return Value{}, fmt.Errorf("%.40q is not a number", s)
+	return Value{}, fmt.Errorf("%.40q is not a number", strings.Clone(s)) // so that s can stay on a caller's stack
 }
 
 // AppendString appends s as a JSON string.

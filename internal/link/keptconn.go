@@ -1,0 +1,163 @@
+package link
+
+import (
+	"bufio"
+	"compress/gzip"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// watchAfter is how long a connection rests before a goroutine watches for the server to hang up.
+const watchAfter = 2 * time.Second
+
+// longAgo is a deadline that has passed.
+var longAgo = time.Unix(1, 0)
+
+var errHungUp = errors.New("the server hung up without an answer")
+
+// keptConn is a Poller's connection. It rests between exchanges.
+type keptConn struct {
+	conn    net.Conn
+	limited io.LimitedReader // bounds the headers
+	in      *bufio.Reader
+
+	resting    bool
+	watchTimer *time.Timer
+	watchEnded chan struct{}
+	wanted     atomic.Bool // the watch is being ended for a request
+}
+
+func newKeptConn(conn net.Conn) *keptConn {
+	c := &keptConn{conn: conn, watchEnded: make(chan struct{}, 1)}
+	c.limited.R = conn
+	c.in = bufio.NewReader(&c.limited)
+	return c
+}
+
+// exchange sends a request and reads its answer. reusable says that the connection stands at the end of that.
+func (c *keptConn) exchange(request Get, maxAnswer int) (_ *Answer, reusable bool, _ error) {
+	c.limited.N = maxHeaderBytes
+	_, err := c.conn.Write(request)
+	if err == nil {
+		_, err = c.in.Peek(1)
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("%w: %w", errHungUp, err)
+	}
+	response, err := c.readHead() //nolint:bodyclose // closing the body would read the rest of it, however long
+	if err != nil {
+		return nil, false, err
+	}
+	c.limited.N = math.MaxInt64
+	body := response.Body
+	if body != http.NoBody && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
+		response.Body, err = gzip.NewReader(body)
+		if err != nil {
+			return nil, false, err
+		}
+		response.Uncompressed = true
+	}
+	answer, err := readAnswer(response, maxAnswer)
+	reusable = !response.Close && answer.Code >= 200 && len(answer.Body) <= maxAnswer && isAtEnd(body)
+	return answer, reusable, err
+}
+
+func isAtEnd(body io.Reader) bool {
+	n, err := body.Read(make([]byte, 1))
+	return n == 0 && errors.Is(err, io.EOF)
+}
+
+// readHead passes over interim answers, such as 103 Early Hints.
+func (c *keptConn) readHead() (*http.Response, error) {
+	for {
+		response, err := http.ReadResponse(c.in, nil)
+		switch {
+		case err != nil && c.limited.N == 0:
+			return nil, fmt.Errorf("the answer's headers are over the limit of %d bytes", maxHeaderBytes)
+		case err != nil:
+			return nil, err
+		case response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols:
+			return response, nil
+		}
+	}
+}
+
+// interrupt makes reads and writes fail at once. It may be called at any time.
+func (c *keptConn) interrupt() { _ = c.conn.SetDeadline(longAgo) }
+
+// rest begins the wait for the next exchange.
+func (c *keptConn) rest() {
+	_ = c.conn.SetDeadline(time.Now().Add(idleLimit))
+	c.resting = true
+	if c.watchTimer == nil {
+		c.watchTimer = time.AfterFunc(watchAfter, c.watch)
+	} else {
+		c.watchTimer.Reset(watchAfter)
+	}
+}
+
+// watch hangs up when the server does, or after idleLimit, since a small server has few connections to give.
+func (c *keptConn) watch() {
+	_, _ = c.in.Peek(1)
+	if !c.wanted.Load() {
+		_ = c.conn.Close()
+	}
+	c.watchEnded <- struct{}{}
+}
+
+// endRest returns once nothing watches the connection.
+func (c *keptConn) endRest() {
+	if c.resting && !c.watchTimer.Stop() {
+		c.wanted.Store(true)
+		c.interrupt()
+		<-c.watchEnded
+		c.wanted.Store(false)
+	}
+	c.resting = false
+}
+
+// resume ends a rest. It reports false if the server has hung up, or has sent something that would pass for the next answer.
+func (c *keptConn) resume() bool {
+	c.endRest()
+	return !c.hasInput() && isSilent(Socket(c.conn))
+}
+
+// hasInput reports whether more than the last answer has been taken from the socket.
+func (c *keptConn) hasInput() bool {
+	if _, secure := c.conn.(*tls.Conn); !secure {
+		return c.in.Buffered() > 0
+	}
+	// TLS has a buffer of its own, which a read still gives from after its deadline.
+	c.interrupt()
+	_, err := c.in.Peek(1)
+	return !errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// isSilent reports whether a socket is open at both ends and has nothing to read.
+func isSilent(socket *net.TCPConn) (silent bool) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false
+	}
+	_ = raw.Control(func(fd uintptr) {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		silent = ready == 0 && err == nil
+	})
+	return silent
+}
+
+func (c *keptConn) close() {
+	c.endRest()
+	_ = c.conn.Close()
+}
