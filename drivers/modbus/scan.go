@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"tidegate/drivers/modbus/wire"
@@ -21,7 +20,8 @@ type Scan struct {
 	// Thorough goes on to other line settings once some have been answered.
 	Thorough bool
 
-	Trace    io.Writer
+	Trace io.Writer
+	// Progress is called before each try, which done includes. total changes as answers rule other tries out.
 	Progress func(line serialport.Line, unit uint8, done, total int)
 	Report   func(Finding)
 }
@@ -48,7 +48,12 @@ type scanner struct {
 	good  map[serialport.Line]bool
 	// unsupported are the line settings that the port cannot do.
 	unsupported map[serialport.Line]bool
-	done        int
+}
+
+// try is one unit at one line setting.
+type try struct {
+	line serialport.Line
+	unit uint8
 }
 
 // Run tries the likely units with every line setting, and then the others. It
@@ -66,27 +71,55 @@ func (s *Scan) run(ctx context.Context, b *bus) (found int, _ error) {
 		good:        map[serialport.Line]bool{},
 		unsupported: map[serialport.Line]bool{},
 	}
+	tries := s.tries()
+	done := 0
+	for i, t := range tries {
+		if !sc.needs(t) {
+			continue
+		}
+		done++
+		s.Progress(t.line, t.unit, done, done+sc.countNeeded(tries[i+1:]))
+		if err := sc.probe(ctx, t.line, t.unit); err != nil {
+			return len(sc.found), err
+		}
+	}
+	return len(sc.found), nil
+}
+
+// tries lists all that a scan of a silent bus would try, in order.
+func (s *Scan) tries() (tries []try) {
 	lines := s.Lines
 	if !s.URL.Serial() {
 		lines = []serialport.Line{s.Line}
 	}
 	for _, likely := range []bool{true, false} {
-		units := slices.DeleteFunc(slices.Clone(s.Units), func(unit uint8) bool { return likelyUnit(unit) != likely })
 		for _, line := range lines {
-			for _, unit := range units {
-				sc.done++
-				otherLineWorks := len(sc.good) > 0 && !sc.good[line]
-				if sc.found[unit] || sc.unsupported[line] || !likely && otherLineWorks && !s.Thorough {
-					continue
-				}
-				s.Progress(line, unit, sc.done, len(lines)*len(s.Units))
-				if err := sc.probe(ctx, line, unit); err != nil {
-					return len(sc.found), err
+			for _, unit := range s.Units {
+				if likelyUnit(unit) == likely {
+					tries = append(tries, try{line, unit})
 				}
 			}
 		}
 	}
-	return len(sc.found), nil
+	return tries
+}
+
+// needs reports whether the answers so far leave a try worth making.
+func (s *scanner) needs(t try) bool {
+	if s.found[t.unit] || s.unsupported[t.line] {
+		return false
+	}
+	otherLineWorks := len(s.good) > 0 && !s.good[t.line]
+	return !otherLineWorks || likelyUnit(t.unit) || s.Thorough
+}
+
+func (s *scanner) countNeeded(tries []try) (count int) {
+	for _, t := range tries {
+		if s.needs(t) {
+			count++
+		}
+	}
+	return count
 }
 
 func (s *scanner) probe(ctx context.Context, line serialport.Line, unit uint8) error {

@@ -75,3 +75,35 @@ func TestScanBehindAConverterFindsSlowUnitsAndNoPhantoms(t *testing.T) {
 		}
 	}, overTCP, overRaw)
 }
+
+func TestScanProgressCountsOnlyTheTriesThatAreMade(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.unit(1)
+		var shown []string
+		scan := Scan{
+			Link:   Link{Timeout: 100 * time.Millisecond},
+			Lines:  []serialport.Line{{Baud: 9600}, {Baud: 19200}, {Baud: 38400}},
+			Units:  []uint8{1, 2, 20, 21},
+			Table:  Holding,
+			Report: func(Finding) {},
+			Progress: func(line serialport.Line, unit uint8, done, total int) {
+				shown = append(shown, fmt.Sprintf("%d at %d: %d/%d", unit, line.Baud, done, total))
+			},
+		}
+		_ = scan.URL.UnmarshalText([]byte(s.url))
+		if _, err := scan.run(s.Context(), &bus{dial: s.bus.dial}); err != nil {
+			s.Error(err)
+		}
+		want := []string{
+			"1 at 9600: 1/12",
+			"2 at 9600: 2/6",
+			"2 at 19200: 3/6",
+			"2 at 38400: 4/6",
+			"20 at 9600: 5/6",
+			"21 at 9600: 6/6",
+		}
+		if !slices.Equal(shown, want) {
+			s.Errorf("showed %q, want %q", shown, want)
+		}
+	}, overRTU)
+}
