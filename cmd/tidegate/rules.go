@@ -61,10 +61,7 @@ func (c *cli) rulesTest() *cobra.Command {
 				return err
 			}
 			for _, test := range tests {
-				differences, err := test.Run(checked, show)
-				if err != nil {
-					return err
-				}
+				differences := test.Run(checked, show)
 				ran++
 				failed += min(len(differences), 1)
 				printVerdict(path, test.Name, differences)

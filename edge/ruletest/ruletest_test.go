@@ -33,11 +33,7 @@ func report(t testing.TB, c *config.Config, path, text string) string {
 	}
 	var lines []string
 	for _, test := range tests {
-		differences, err := test.Run(c, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, d := range differences {
+		for _, d := range test.Run(c, nil) {
 			lines = append(lines, fmt.Sprintf("%s:%d: %s", test.Name, d.Line, d.Text))
 		}
 	}

@@ -44,8 +44,8 @@ type harness struct {
 	failed map[string]int64   // by node, before this step
 }
 
-// Run runs a test. show, if set, is told everything that the rules do.
-func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ error) {
+// Run returns how the rules differ from what the test expects. show, if set, is told everything that the rules do.
+func (t Test) Run(c *config.Config, show func(string)) (found []Difference) {
 	h := &harness{Test: t, config: c, devices: map[string]*config.Device{}, latest: map[[2]string]message.Value{}, show: show}
 	for i := range c.Devices {
 		h.devices[c.Devices[i].Name] = &c.Devices[i]
@@ -74,7 +74,7 @@ func (t Test) Run(c *config.Config, show func(string)) (found []Difference, _ er
 	}
 	h.show = nil
 	h.sim.Close()
-	return found, nil
+	return found
 }
 
 func (h *harness) host() rules.Host {
