@@ -16,7 +16,7 @@ type Audit struct {
 	ID     json.RawMessage
 	Method string
 	WriteParams
-	Params string // unless they are secret, or WriteParams says it all
+	Params string // unless there are none, they are secret, or WriteParams says it all
 	Error  *Error
 	// Repeats, if set, is how many like audits this one stands for, itself the last of them.
 	Repeats int64 `json:",omitempty"`
@@ -32,7 +32,7 @@ func newAudit(call *Call, method Method, response Response) Audit {
 		return a
 	}
 	a.WriteParams = call.subject()
-	if method.Name != "write" {
+	if method.Name != "write" && string(call.Params) != "null" {
 		a.Params = string(call.Params)
 	}
 	return a

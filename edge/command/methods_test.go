@@ -55,6 +55,18 @@ func TestSecretParamsStayOutOfTheAudit(t *testing.T) {
 	}
 }
 
+func TestTheAuditOfACommandWithoutParamsHasNone(t *testing.T) {
+	for params, want := range map[string]message.Value{"": {}, "null": {}, `{"type":"hot"}`: message.TextValue(`{"type":"hot"}`)} {
+		s := serveAll(t)
+		var event *message.Message
+		s.Audit = func(a Audit) { event = a.Event() }
+		s.Do(t.Context(), Local, Request{Method: "alarm.ack", Params: []byte(params)})
+		if got := event.Get("params"); got.Kind() != want.Kind() || got.String() != want.String() {
+			t.Errorf("%q: got %v, want %v", params, got, want)
+		}
+	}
+}
+
 func TestATypedWriteIsCheckedAndAudited(t *testing.T) {
 	p := &pump{}
 	s := serve(t, "", p)
