@@ -81,7 +81,9 @@ func (g *Gateway) shares(c *config.Config, held []string) (shares []selection.Up
 			running := g.uplinks.named(u.Name)
 			return running != nil && running.delivery.CatchingUp()
 		}
-		shares = append(shares, selection.Uplink{Name: u.Name, Settings: u.Share, Marks: c.Rules.Marks(), CatchingUp: catchingUp})
+		share := u.Share
+		share.Only = share.Only.Among(g.declares)
+		shares = append(shares, selection.Uplink{Name: u.Name, Settings: share, Marks: c.Rules.Marks(), CatchingUp: catchingUp})
 	}
 	for _, former := range g.selector.Uplinks() {
 		if c.Uplink(former.Name) == nil && slices.Contains(held, former.Name) {
@@ -90,6 +92,9 @@ func (g *Gateway) shares(c *config.Config, held []string) (shares []selection.Up
 	}
 	return shares
 }
+
+// declares asks the config of the moment, since an uplink stays connected through a reload that changes only devices.
+func (g *Gateway) declares(device string) bool { return g.config.Load().Rules.Declares(device) }
 
 func (g *Gateway) stopUplinks() {
 	var stopping sync.WaitGroup
@@ -100,7 +105,7 @@ func (g *Gateway) stopUplinks() {
 }
 
 func (g *Gateway) uplinkEnv(c *config.Config, name string) uplink.Env {
-	only := c.Uplink(name).Share.Only
+	only := c.Uplink(name).Share.Only.Among(g.declares)
 	leftOut := func(d command.Device) bool { return !only.TakesDevice(d.Name) }
 	return uplink.Env{
 		Gateway:   c.Name,

@@ -49,6 +49,12 @@ func (p *Program) Device(name string) (Device, bool) {
 	return Device{}, false
 }
 
+// Declares reports whether the config has an entry of just this name.
+func (p *Program) Declares(device string) bool {
+	_, declared := p.places[device]
+	return declared
+}
+
 func (p *Program) identities() map[string]bool {
 	identities := map[string]bool{}
 	for _, n := range p.nodes {

@@ -13,9 +13,9 @@ import (
 
 	"tidegate/edge/command"
 	"tidegate/edge/console"
-	"tidegate/edge/status"
 	"tidegate/internal/conf"
 	"tidegate/internal/inert"
+	"tidegate/internal/pattern"
 )
 
 var errNoValue = errors.New("no point has a value")
@@ -49,24 +49,24 @@ type reader struct {
 
 func isPattern(name string) bool { return strings.ContainsAny(name, "*?[") }
 
-func (r *reader) read(ctx context.Context, pattern string) error {
+func (r *reader) read(ctx context.Context, given string) error {
 	var devices []command.Device
 	if err := r.console.Call(ctx, "devices", nil, &devices); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(devices, func(d command.Device) bool { return d.Name == pattern }); i >= 0 {
+	if i := slices.IndexFunc(devices, func(d command.Device) bool { return d.Name == given }); i >= 0 {
 		return r.readOne(ctx, devices[i], false)
 	}
-	if !isPattern(pattern) {
-		return r.readOne(ctx, command.Device{Name: pattern}, false)
+	if !isPattern(given) {
+		return r.readOne(ctx, command.Device{Name: given}, false)
 	}
-	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !status.Matches([]string{pattern}, d.Name) })
+	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !pattern.Fits(given, d.Name) })
 	if len(devices) == 0 {
-		return fmt.Errorf("no device matches `%s`", pattern)
+		return fmt.Errorf("no device matches `%s`", given)
 	}
 	for _, wanted := range r.points {
 		if !slices.ContainsFunc(devices, func(d command.Device) bool { return mayHave(d, []string{wanted}) }) {
-			return fmt.Errorf("no device that matches `%s` has such a point as `%.200s`", pattern, wanted)
+			return fmt.Errorf("no device that matches `%s` has such a point as `%.200s`", given, wanted)
 		}
 	}
 	devices = slices.DeleteFunc(devices, func(d command.Device) bool { return !mayHave(d, r.points) })
@@ -87,7 +87,7 @@ func (r *reader) read(ctx context.Context, pattern string) error {
 
 // mayHave is false for a device whose declared points are none of those that are wanted.
 func mayHave(d command.Device, points []string) bool {
-	wanted := func(p command.Point) bool { return status.Matches(points, p.Name) }
+	wanted := func(p command.Point) bool { return pattern.Takes(points, p.Name) }
 	return len(d.Points) == 0 || slices.ContainsFunc(d.Points, wanted)
 }
 
@@ -106,7 +106,7 @@ func (r *reader) readOne(ctx context.Context, d command.Device, oneOfMany bool) 
 		}
 	}
 	if len(r.points) > 0 {
-		reading = reading.only(func(name string) bool { return status.Matches(r.points, name) })
+		reading = reading.only(func(name string) bool { return pattern.Takes(r.points, name) })
 	}
 
 	var err error
@@ -133,7 +133,7 @@ func (r *reader) checkNames(d command.Device, reading record) error {
 		}
 	}
 	for _, wanted := range r.points {
-		if !slices.ContainsFunc(known, func(name string) bool { return status.Matches([]string{wanted}, name) }) {
+		if !slices.ContainsFunc(known, func(name string) bool { return pattern.Fits(wanted, name) }) {
 			return fmt.Errorf("unknown point `%.200s`%s", wanted, conf.Suggest(wanted, known))
 		}
 	}

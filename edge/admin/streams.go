@@ -25,6 +25,7 @@ type Streams struct {
 // Tail streams the messages that enter the buffer.
 func (s Streams) Tail(w http.ResponseWriter, r *http.Request) {
 	filter := status.ParseFilter(r.URL.Query())
+	filter.Declared = func(device string) bool { return s.Program().Declares(device) }
 	// The devices ENTRY/id of an entry are not known in advance.
 	entries := slices.Clone(filter.Devices)
 	for i, pattern := range entries {

@@ -14,6 +14,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/internal/latest"
+	"tidegate/internal/pattern"
 )
 
 // Entry is a device of the config. Its driver may discover more devices, which share its settings.
@@ -130,6 +131,16 @@ func (c *Catalog) Device(name string) (_ Device, found bool) {
 		return Device{}, false
 	}
 	return c.device(e, feed), true
+}
+
+// EntryOf returns the entry that has a device's name, or else the nearest that may come to discover it, or nil.
+func (c *Catalog) EntryOf(device string) (entry *Entry) {
+	byName := c.current().byName
+	pattern.AnyLevel(device, func(name string) bool {
+		entry = byName[name]
+		return entry != nil
+	})
+	return entry
 }
 
 // find gives a name that several devices have to the entry with the longest name, as rules do.

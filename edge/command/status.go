@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tidegate/edge/status"
+	"tidegate/internal/pattern"
 )
 
 const (
@@ -35,7 +36,7 @@ func showStatus(_ context.Context, g *Parts, call *Call) (any, error) {
 func (g *Parts) addValues(s *status.Snapshot, patterns []string) {
 	for i, shown := range s.Devices {
 		d, found := g.Catalog.Device(shown.Name)
-		if found && (status.Matches(patterns, d.Name) || status.Matches(patterns, d.Entry.Name)) {
+		if found && (pattern.FitsAny(patterns, d.Name) || pattern.FitsAny(patterns, d.Entry.Name)) {
 			s.Devices[i].Values = status.PointsOf(d, shown.Points)
 		}
 	}
@@ -48,9 +49,9 @@ func (g *Parts) CheckDevicePatterns(patterns []string) error {
 			"name at most %d devices; a pattern such as meter-* can stand for many", maxPatterns)
 	}
 	names := g.Catalog.Names()
-	for i, pattern := range patterns {
-		if !slices.ContainsFunc(names, func(name string) bool { return status.Matches(patterns[i:i+1], name) }) {
-			return NoSuchDevice(pattern, names)
+	for _, given := range patterns {
+		if !slices.ContainsFunc(names, func(name string) bool { return pattern.Fits(given, name) }) {
+			return NoSuchDevice(given, names)
 		}
 	}
 	return nil

@@ -230,6 +230,15 @@ func TestAnEntryWithASlashInItsNameTakesWhatItDiscovers(t *testing.T) {
 	s.want(t, "sim", "telemetry hall/rooms/7 temp=21")
 }
 
+func TestAnEntryDoesNotTakeADeviceThatIsDeclaredUnderItsName(t *testing.T) {
+	only := Only{Devices: []string{"hall"}}.Among(func(name string) bool { return name == "hall" || name == "hall/pump" })
+	s := newSite(t, Settings{Only: only})
+	s.send("telemetry", "hall/7", message.IntField("temp", 21))
+	s.send("telemetry", "hall/pump", message.IntField("speed", 80))
+	s.send("alarm", "hall/pump", message.IntField("since", 5))
+	s.want(t, "sim", "telemetry hall/7 temp=21")
+}
+
 func TestOnlyMayNameADeviceThatAnEntryWillDiscover(t *testing.T) {
 	for device, valid := range map[string]bool{"hall/rooms/7": true, "hall/rooms": true, "hall/roms/7": false} {
 		doc := conf.Parse("only.yaml", []byte("devices: ["+device+"]"))

@@ -1,7 +1,6 @@
 package selection
 
 import (
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 
 	"tidegate/internal/conf"
 	"tidegate/internal/message"
+	"tidegate/internal/pattern"
 	"tidegate/rules"
 )
 
@@ -25,6 +25,14 @@ type Only struct {
 	Devices []string `yaml:"devices" doc:"Names of devices, or patterns such as meter-*."`
 	Points  []string `yaml:"points" doc:"Names of points, or patterns such as kw*."`
 	Types   []string `yaml:"types" doc:"Types of message, such as telemetry, attributes and alarm."`
+
+	declared func(device string) bool
+}
+
+// Among returns o for a site, whose declared devices are not to be taken for those that an entry discovers.
+func (o Only) Among(declared func(device string) bool) Only {
+	o.declared = declared
+	return o
 }
 
 func (s *Settings) takesAll() bool {
@@ -46,12 +54,13 @@ func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf
 	for _, d := range devices {
 		names = append(names, d.Name)
 	}
-	for i, pattern := range o.Devices {
-		mayMatch := func(name string) bool {
-			return anyLevel(pattern, func(part string) bool { return fits(part, name) })
+	for i, given := range o.Devices {
+		// Any part before a slash may be the entry of a device that has yet to be discovered.
+		fitsSome := func(part string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return pattern.Fits(part, name) })
 		}
-		if !slices.ContainsFunc(names, mayMatch) {
-			n.Get("devices").Items()[i].Unknown("device", pattern, names)
+		if !pattern.AnyLevel(given, fitsSome) {
+			n.Get("devices").Items()[i].Unknown("device", given, names)
 		}
 	}
 	for i, given := range o.Types {
@@ -60,9 +69,9 @@ func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf
 		}
 	}
 	named = map[string]conf.Node{}
-	for i, pattern := range o.Points {
-		if !strings.ContainsAny(pattern, "*?") {
-			named[pattern] = n.Get("points").Items()[i]
+	for i, given := range o.Points {
+		if !strings.ContainsAny(given, "*?") {
+			named[given] = n.Get("points").Items()[i]
 		}
 	}
 	return named
@@ -76,33 +85,8 @@ func isNearMiss(given string) bool {
 	return !slices.Contains(commonTypes, given) && slices.ContainsFunc(commonTypes, near)
 }
 
-// fits reports whether a name matches a shell pattern. A name with brackets is no pattern for itself, so an equal one fits too.
-func fits(pattern, name string) bool {
-	matched, _ := path.Match(pattern, name)
-	return matched || pattern == name
-}
-
-func fitsAny(patterns []string, name string) bool {
-	return patterns == nil || slices.ContainsFunc(patterns, func(pattern string) bool { return fits(pattern, name) })
-}
-
-// TakesDevice includes the devices ENTRY/id of an entry that it takes.
-func (o *Only) TakesDevice(name string) bool {
-	return anyLevel(name, func(part string) bool { return fitsAny(o.Devices, part) })
-}
-
-// anyLevel reports whether name passes a test, or a part of it that ends before a slash does.
-// Any such part may be the entry of a discovered device, since an entry's own name can hold a slash.
-func anyLevel(name string, passes func(part string) bool) bool {
-	for !passes(name) {
-		slash := strings.LastIndexByte(name, '/')
-		if slash < 0 {
-			return false
-		}
-		name = name[:slash]
-	}
-	return true
-}
+// TakesDevice includes the devices that an entry which it takes has discovered.
+func (o *Only) TakesDevice(name string) bool { return pattern.TakesDevice(o.Devices, name, o.declared) }
 
 // TakesAlarmsOf reports whether a device's alarms are taken. Those that belong to no device always are.
 func (o *Only) TakesAlarmsOf(device string) bool {
@@ -110,7 +94,7 @@ func (o *Only) TakesAlarmsOf(device string) bool {
 }
 
 // TakesPoint reports whether readings keep the point.
-func (o *Only) TakesPoint(name string) bool { return fitsAny(o.Points, name) }
+func (o *Only) TakesPoint(name string) bool { return pattern.Takes(o.Points, name) }
 
 // TakesType reports whether devices' messages of that type are taken.
 func (o *Only) TakesType(messageType string) bool {

@@ -3,13 +3,12 @@ package status
 import (
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"tidegate/internal/message"
+	"tidegate/internal/pattern"
 )
 
 const (
@@ -25,6 +24,8 @@ type Filter struct {
 	Devices, Types []string
 	Points         []string // only readings with one of these pass, and only with these values
 	Events         bool     // leave out readings
+	// Declared tells a device of the config from one that an entry has discovered. It is not part of Query.
+	Declared func(device string) bool
 }
 
 // Query is f as the query of a URL.
@@ -41,32 +42,17 @@ func ParseFilter(q url.Values) Filter {
 	return Filter{Devices: q["device"], Types: q["type"], Points: q["point"], Events: q.Has("events")}
 }
 
-// Matches reports whether name is one of patterns or fits one, or there are none.
-func Matches(patterns []string, name string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
-		fits, _ := path.Match(pattern, name)
-		return fits || pattern == name
-	})
-}
-
 func (f *Filter) takes(m *message.Message) bool {
 	reading := m.Schema.Type == message.Telemetry
 	if f.Events && reading || f.Points != nil && !reading {
 		return false
 	}
-	return f.takesDevice(m.Device) && Matches(f.Types, m.Schema.Type)
+	return f.TakesDevice(m.Device) && pattern.Takes(f.Types, m.Schema.Type)
 }
 
-// takesDevice counts a device ENTRY/id as its entry too.
-func (f *Filter) takesDevice(name string) bool {
-	for !Matches(f.Devices, name) {
-		slash := strings.LastIndexByte(name, '/')
-		if slash < 0 {
-			return false
-		}
-		name = name[:slash]
-	}
-	return true
+// TakesDevice includes the devices that an entry which it takes has discovered.
+func (f *Filter) TakesDevice(name string) bool {
+	return pattern.TakesDevice(f.Devices, name, f.Declared)
 }
 
 // narrow leaves m with only the points that are wanted, and reports whether it has any.
@@ -76,7 +62,7 @@ func (f *Filter) narrow(m *message.Message) (found bool) {
 	}
 	values := make([]message.Value, len(m.Values))
 	for i, v := range m.Values {
-		if v.Kind() != message.Absent && Matches(f.Points, m.Schema.Names[i]) {
+		if v.Kind() != message.Absent && pattern.Takes(f.Points, m.Schema.Names[i]) {
 			values[i] = v
 			found = true
 		}

@@ -2,9 +2,10 @@ package trial
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"time"
+
+	"tidegate/internal/pattern"
 )
 
 const ifMeant = " (if that is meant, say so with `may_stop`)"
@@ -42,12 +43,7 @@ func newJudge(terms Terms, before Site) *judge {
 }
 
 // Excuses reports whether MayStop names a device.
-func (t Terms) Excuses(device string) bool {
-	return slices.ContainsFunc(t.MayStop, func(pattern string) bool {
-		fits, _ := path.Match(pattern, device)
-		return fits || pattern == device || pattern == "*"
-	})
-}
+func (t Terms) Excuses(device string) bool { return pattern.FitsAny(t.MayStop, device) }
 
 func (j *judge) failings(now Site) []failing {
 	failings := j.uplinkFailings(now.Uplinks)

@@ -91,6 +91,28 @@ uplinks:
 	}
 }
 
+func TestADeviceThatAReloadDeclaresUnderAnothersNameIsNotTakenWithIt(t *testing.T) {
+	t.Parallel()
+	_, url := lab.Modbus(t)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	const site = `
+profiles: {p: {poll: 10ms, modbus: {url: %q}, points: {n: {holding: 0}}}}
+devices: {hall: {profile: p}, %s: {profile: p, modbus: {unit: 2}}}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s"}, only: {devices: [hall]}}}
+`
+	g := lab.NewGateway(t, site, url, "yard", broker).Start()
+	g.Configure(site, url, "hall/pump", broker)
+	lab.Must(t, g.Call("reload", nil, nil))
+	awaitCLI(t, g, "tail hall/pump -t telemetry -n 2", 0, `^(\S+  hall/pump  n=0\n){2}$`)
+	awaitCLI(t, g, "tail hall -t telemetry -n 20", 0, `^(\S+  hall  n=0\n){20}$`)
+	lab.Must(t, g.Stop())
+	cloud.Await("a reading", func(r lab.Record) bool { return r.Device == "hall" })
+	if leaked := matching(cloud.Records(), func(r lab.Record) bool { return r.Device == "hall/pump" }); len(leaked) > 0 {
+		t.Errorf("the uplink got %+v", leaked[0])
+	}
+}
+
 func TestLiveReadingsOvertakeABacklog(t *testing.T) {
 	t.Parallel()
 	device, url := lab.Modbus(t)

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -117,13 +116,12 @@ func (s *session) mayReturn(o owner) bool {
 	if _, found := s.env.Catalog.Device(o.Device); found && s.computed[o] {
 		return false // the rules have withdrawn it
 	}
-	for _, e := range s.env.Catalog.Entries() {
-		if e.Name == o.Device || strings.HasPrefix(o.Device, e.Name+"/") {
-			untyped := slices.ContainsFunc(e.Points, func(p drivers.Point) bool { return p.Name == o.Point })
-			return o.Undeclared || untyped || o.Point == ""
-		}
+	entry := s.env.Catalog.EntryOf(o.Device)
+	if entry == nil {
+		return false
 	}
-	return false
+	untyped := slices.ContainsFunc(entry.Points, func(p drivers.Point) bool { return p.Name == o.Point })
+	return o.Undeclared || untyped || o.Point == ""
 }
 
 // remove clears retained topics, and forgets each once the broker has confirmed that.

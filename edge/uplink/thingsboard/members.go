@@ -23,9 +23,15 @@ func (c *conn) addressee(device, method string) (string, deviceSettings) {
 		before, after, _ := strings.Cut(cmp.Or(own.Names, entry+"/"+idPlace), idPlace)
 		id, fits := naming{prefix: before, suffix: after}.device(device)
 		// Just after a reload, a device may be in the config and not yet described.
-		if hasMethod && fits && id != "" && !c.lookUp(device).configured {
+		if hasMethod && fits && id != "" && c.mayDiscover(entry, id) && !c.lookUp(device).configured {
 			return entry + "/" + id, own
 		}
 	}
 	return device, deviceSettings{}
+}
+
+// mayDiscover is false if the name ENTRY/id belongs to another entry, even one that this uplink does not take.
+func (c *conn) mayDiscover(entry, id string) bool {
+	owner := c.env.Catalog.EntryOf(entry + "/" + id)
+	return owner == nil || owner.Name == entry
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"tidegate/edge/catalog"
 	"tidegate/edge/command"
 	"tidegate/edge/uplink"
 	"tidegate/internal/clock"
@@ -123,6 +124,7 @@ func (r *rig) open() {
 	s.Handle("write", r.write)
 	s.Handle("raw.write", r.write)
 	r.commands, r.transport = s, spec.Open(uplink.Env{
+		Catalog: &catalog.Catalog{},
 		Gateway: r.name,
 		Log:     log,
 		Backlog: func() int64 { return 7 },
