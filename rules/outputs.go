@@ -57,6 +57,15 @@ func (p *Program) checkOutput(at conf.Node, devices []Device, point string) {
 	at.Unknown("point", point, known)
 }
 
+// Made lists the values that the rules are known to make, with their marks.
+func (p *Program) Made() []string {
+	names := slices.Sorted(maps.Keys(p.outputs.made))
+	for _, name := range names {
+		names = append(names, p.site.Marks[name]...)
+	}
+	return names
+}
+
 // Marks returns Site.Marks, which must not be changed.
 func (p *Program) Marks() map[string][]string { return p.site.Marks }
 

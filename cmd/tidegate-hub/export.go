@@ -49,8 +49,8 @@ func (c *cli) export() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&e.since, "since", "1h", "start at this `time`: an age such as 7d, or a date such as 2026-03-01T14:30")
 	flags.StringVar(&e.until, "until", "", "end before this `time`")
-	flags.StringArrayVar(&e.query.Devices, "device", nil, "take only this `device`; may be repeated")
-	flags.StringArrayVar(&e.query.Points, "point", nil, "take only this `point`; may be repeated")
+	flags.StringSliceVar(&e.query.Devices, "device", nil, "take only these `devices`")
+	flags.StringSliceVar(&e.query.Points, "point", nil, "take only these `points`")
 	flags.StringVar(&e.format, "format", "jsonl", "jsonl or csv")
 	flags.BoolVar(&e.events, "events", false, "print alarms, audits and other events instead")
 	cmd.MarkFlagsMutuallyExclusive("point", "events")
@@ -118,7 +118,7 @@ func (e *exporter) run(ctx context.Context, fleet *hub.Fleet, args []string) (er
 		return fmt.Errorf("%d messages could not be read; all the rest was printed", unreadable)
 	}
 	if progress.records == 0 {
-		fmt.Fprintln(os.Stderr, "The hub holds nothing for this range.", printout.AdviceIfEmpty(e.query.Points))
+		fmt.Fprintln(os.Stderr, "The hub holds nothing for this range. Check the names, or try an earlier --since.")
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (c *cli) history() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.since, "since", "1h", "start at this `time`: an age such as 7d, or a date such as 2026-03-01T14:30")
 	flags.StringVar(&o.until, "until", "", "end before this `time`")
-	flags.StringArrayVar(&o.points, "point", nil, "take only this `point`; may be repeated")
+	flags.StringSliceVar(&o.points, "point", nil, "take only these `points`")
 	flags.StringVar(&o.format, "format", "jsonl", "jsonl or csv")
 	flags.IntVar(&o.samples, "samples", 0, "reduce each --point to this many samples, with their minima and maxima")
 	flags.BoolVar(&o.events, "events", false, "print alarms, audits and devices going offline instead")
@@ -138,7 +138,7 @@ func (o *historyOptions) print(ctx context.Context, stateDir string, q history.Q
 		return fmt.Errorf("%d damaged parts of the history could not be read; all the rest was printed", damaged)
 	}
 	if count == 0 {
-		fmt.Fprintln(os.Stderr, "The history holds nothing for this range.", printout.AdviceIfEmpty(q.Points))
+		fmt.Fprintln(os.Stderr, "The history holds nothing for this range. Check the names, or try an earlier --since.")
 	}
 	return nil
 }

@@ -60,8 +60,14 @@ func printTail(stream io.Reader, asJSON bool, count uint) error {
 		if err := json.Unmarshal(line, &r); err != nil {
 			return err
 		}
+		buffered := bytes.Contains(line, []byte(`"seq":`))
 		switch {
-		case r.Type == status.Skipped && !bytes.Contains(line, []byte(`"seq":`)):
+		case r.Type == status.Note && !buffered:
+			var note struct{ Text string }
+			_ = json.Unmarshal(r.Values, &note)
+			fmt.Fprintln(os.Stderr, "tidegate:", inert.Text(note.Text))
+			continue
+		case r.Type == status.Skipped && !buffered:
 			var skipped struct{ Count int64 }
 			_ = json.Unmarshal(r.Values, &skipped)
 			fmt.Fprintf(os.Stderr, "tidegate: %s came too fast to be shown; the gateway has kept them\n",

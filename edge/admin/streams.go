@@ -6,9 +6,13 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tidegate/edge/command"
+	"tidegate/edge/selection"
 	"tidegate/edge/status"
+	"tidegate/internal/conf"
+	"tidegate/internal/pattern"
 )
 
 // maxTraceRate is the most messages a second that a trace follows.
@@ -28,8 +32,8 @@ func (s Streams) Tail(w http.ResponseWriter, r *http.Request) {
 	filter.Declared = func(device string) bool { return s.Program().Declares(device) }
 	// The devices ENTRY/id of an entry are not known in advance.
 	entries := slices.Clone(filter.Devices)
-	for i, pattern := range entries {
-		if entry, ok := s.Program().Device(pattern); ok {
+	for i, given := range entries {
+		if entry, ok := s.Program().Device(given); ok {
 			entries[i] = entry.Name
 		}
 	}
@@ -37,7 +41,37 @@ func (s Streams) Tail(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	s.Tails.Serve(w, r, filter)
+	known := s.pointsOf(status.Filter{Devices: slices.Concat(filter.Devices, entries), Declared: filter.Declared})
+	s.Tails.Serve(w, r, filter, doubts(filter, known)...)
+}
+
+// pointsOf lists the points that some devices declare or have sent, and those that the rules make.
+func (s Streams) pointsOf(filter status.Filter) (names []string) {
+	for _, d := range s.Catalog.Devices() {
+		if filter.TakesDevice(d.Name) {
+			for _, p := range d.Points() {
+				names = append(names, p.Name)
+			}
+		}
+	}
+	names = append(names, s.Program().Made()...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// doubts describes the names in a filter that seem misspelt. They are not refused, since a device or a script may yet send them.
+func doubts(filter status.Filter, points []string) (notes []string) {
+	for _, given := range filter.Points {
+		if !slices.ContainsFunc(points, func(name string) bool { return pattern.Fits(given, name) }) {
+			notes = append(notes, fmt.Sprintf("no point `%.200s` is known so far%s", given, conf.Suggest(given, points)))
+		}
+	}
+	for _, given := range filter.Types {
+		if selection.IsMisspeltType(given) && !strings.ContainsAny(given, "*?") {
+			notes = append(notes, fmt.Sprintf("`%s` is no usual type%s", given, conf.Suggest(given, selection.CommonTypes)))
+		}
+	}
+	return notes
 }
 
 // Trace streams the steps of messages as lines of JSON.

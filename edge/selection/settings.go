@@ -64,8 +64,8 @@ func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf
 		}
 	}
 	for i, given := range o.Types {
-		if isNearMiss(given) {
-			n.Get("types").Items()[i].Unknown("type", given, commonTypes)
+		if IsMisspeltType(given) {
+			n.Get("types").Items()[i].Unknown("type", given, CommonTypes)
 		}
 	}
 	named = map[string]conf.Node{}
@@ -77,12 +77,13 @@ func (o *Only) Check(n conf.Node, devices []rules.Device) (named map[string]conf
 	return named
 }
 
-var commonTypes = []string{message.Telemetry, message.Attributes, message.AlarmEvent, message.Online, message.Offline, "audit"}
+// CommonTypes are the types of message that most sites have.
+var CommonTypes = []string{message.Telemetry, message.Attributes, message.AlarmEvent, message.Online, message.Offline, "audit"}
 
-// isNearMiss finds a common type that is misspelt. Any other may be one that a rule makes.
-func isNearMiss(given string) bool {
+// IsMisspeltType finds a common type that is misspelt. Any other may be one that a rule makes.
+func IsMisspeltType(given string) bool {
 	near := func(common string) bool { return levenshtein.ComputeDistance(strings.ToLower(given), common) <= 1 }
-	return !slices.Contains(commonTypes, given) && slices.ContainsFunc(commonTypes, near)
+	return !slices.Contains(CommonTypes, given) && slices.ContainsFunc(CommonTypes, near)
 }
 
 // TakesDevice includes the devices that an entry which it takes has discovered.

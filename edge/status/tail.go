@@ -1,6 +1,7 @@
 package status
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,6 +18,8 @@ const (
 	tailBytes = 1 << 20
 	// Skipped is the type of the record that tells a slow reader how many it missed.
 	Skipped = "skipped"
+	// Note is the type of a record whose `text` is for the reader of a tail.
+	Note = "note"
 )
 
 // Filter picks messages. Each list holds names or shell patterns, and an empty one takes all.
@@ -149,14 +152,17 @@ func (t *Tails) leave(reader *tail) {
 	t.readers.Store(new(slices.DeleteFunc(slices.Clone(t.list()), func(r *tail) bool { return r == reader })))
 }
 
-// Serve streams the records that pass the filter, one to a line, until the client leaves.
-func (t *Tails) Serve(w http.ResponseWriter, r *http.Request, filter Filter) {
+// Serve streams the notes and then the records that pass the filter, one to a line, until the client leaves.
+func (t *Tails) Serve(w http.ResponseWriter, r *http.Request, filter Filter, notes ...string) {
 	reader := &tail{filter: filter, ready: make(chan struct{}, 1)}
 	if !t.join(reader) {
 		http.Error(w, Count(maxTails, "tail")+" are running already, which is the most", http.StatusServiceUnavailable)
 		return
 	}
 	defer t.leave(reader)
+	for _, text := range notes {
+		writeEvent(w, Note, message.TextField("text", text))
+	}
 	var line []byte
 	stream := http.NewResponseController(w)
 	for stream.Flush() == nil {
@@ -173,8 +179,13 @@ func (t *Tails) Serve(w http.ResponseWriter, r *http.Request, filter Filter) {
 			}
 		}
 		if skipped > 0 {
-			event := message.NewEvent(Skipped, "", message.Normal, message.IntField("count", skipped))
-			_, _ = w.Write(append(event.AppendJSON(nil), '\n'))
+			writeEvent(w, Skipped, message.IntField("count", skipped))
 		}
 	}
+}
+
+// writeEvent writes a record of the tail's own, which has no `seq`.
+func writeEvent(w io.Writer, eventType string, field message.Field) {
+	event := message.NewEvent(eventType, "", message.Normal, field)
+	_, _ = w.Write(append(event.AppendJSON(nil), '\n'))
 }

@@ -6,9 +6,7 @@ import (
 	"bufio"
 	"encoding/csv"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 
 	"tidegate/internal/inert"
 	"tidegate/internal/message"
@@ -135,13 +133,4 @@ func CSVValue(v message.Value) (value, reason string) {
 	default:
 		return v.String(), ""
 	}
-}
-
-// AdviceIfEmpty says what to try when a query for these points has found no record.
-func AdviceIfEmpty(points []string) string {
-	hasComma := func(name string) bool { return strings.Contains(name, ",") }
-	if slices.ContainsFunc(points, hasComma) {
-		return "A comma is taken as part of a name, so give each point its own --point."
-	}
-	return "Check the names, or try an earlier --since."
 }

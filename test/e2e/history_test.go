@@ -71,7 +71,7 @@ func TestHistoryKeepsDeliveredReadingsThroughAReloadAndAKill(t *testing.T) {
 		`"point":"limit"`:      "--events",
 		",meter,alarm,":        "meter --events --format csv --state-dir " + g.StateDir,
 		"holds nothing":        "metre",
-		"its own --point":      "meter --point n,limit",
+		`"values":{"n":3}`:     "meter --point n,other",
 		"holds no history":     "meter --state-dir " + g.Dir,
 		"is not a time":        "meter --since yesterday",
 		"must be earlier than": "meter --since 1h --until 2h",

@@ -96,6 +96,26 @@ devices: {a: {profile: p}, b: {profile: p, modbus: {unit: 2}}}
 	}
 }
 
+func TestTailSaysWhichNamesItDoesNotKnow(t *testing.T) {
+	t.Parallel()
+	_, url := lab.Modbus(t)
+	g := lab.NewGateway(t, `
+devices:
+  boiler: {poll: 20ms, modbus: {url: %[1]q}, points: {temp: {holding: 0}}}
+  meter: {modbus: {url: %[1]q, unit: 2}, points: {kw: {holding: 0}}}
+rules: {main: [{window: {every: 1h, keep: true, points: {temp: [mean]}}}]}
+`, url).Start()
+	const reading = `\S+  boiler  temp=0\n$`
+	for args, note := range map[string]string{
+		"-p temp,tmep":                  "tidegate: no point `tmep` is known so far, did you mean `temp`\\?\n",
+		"-p temp,kw":                    "tidegate: no point `kw` is known so far; expected one of: .*\n",
+		"-p te*,temp_mean,partial":      "",
+		"-t telemetry,offlne,alarm*,my": "tidegate: `offlne` is no usual type, did you mean `offline`\\?\n",
+	} {
+		awaitCLI(t, g, "tail boiler -n 1 "+args, 0, "^"+note+reading)
+	}
+}
+
 func TestAnUplinkGetsAShortStatusUnlessItAsksForMore(t *testing.T) {
 	t.Parallel()
 	_, url := lab.Modbus(t)

@@ -90,6 +90,8 @@ north,2026-03-01T00:00:00.001Z,pump,temp,3,,true
 `)
 	expectExport(t, h, "--select region=north --device boiler --point temp"+day,
 		`{"gateway":"north","device":"boiler","ts":1772323200000,"values":{"temp":71.5}}`+"\n")
+	expectExport(t, h, "north --device boiler,tank --point temp,on"+day,
+		`{"gateway":"north","device":"boiler","ts":1772323200000,"values":{"temp":71.5,"on":true}}`+"\n")
 	expectExport(t, h, "--select region!=north"+day,
 		`{"gateway":"south","device":"tank","ts":1772323200000,"values":{"temp":"\u001b[2J\u009b"}}`+"\n")
 	expectExport(t, h, "north --events --format csv"+day, "\uFEFFgateway,time,device,type,values,ts_unsynced\n"+
