@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
 	"tidegate/drivers"
@@ -30,7 +31,7 @@ import (
 )
 
 // Driver is the `onewire` driver.
-var Driver = drivers.Driver{Name: "onewire", Settings: settings{}, Point: pointSettings{}, Parse: parse}
+var Driver = drivers.Driver{Name: "onewire", Settings: settings{}, Point: pointSettings{}, Parse: parse, Needs: needs}
 
 // A conversion takes 750 ms, and sensors with their own power convert side by side.
 const (
@@ -96,6 +97,36 @@ func isThermometer(id string) bool {
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.points, len(s.points) == 0 }
 
+// needs only lists the bus, since reading a sensor would take its turn from the gateway.
+func needs(of drivers.Spec) drivers.Needs {
+	dir := of.(*spec).dir
+	examine := func(context.Context) (string, error) {
+		ids, err := thermometers(dir)
+		if err == nil && len(ids) == 0 {
+			err = errNoThermometer
+		}
+		return "it has " + english.Plural(len(ids), "thermometer", ""), err
+	}
+	return drivers.Needs{Checks: []drivers.Check{{Subject: "1-Wire bus " + dir, Run: examine}}}
+}
+
+var errNoThermometer = hint.New("there is no thermometer on the 1-Wire bus", "check the wiring and the pull-up resistor")
+
+// thermometers lists the ids of those that the kernel has found.
+func thermometers(dir string) (ids []string, _ error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, drivers.LinkFault(hint.With(fmt.Errorf("there is no %s", dir),
+			"turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)"))
+	}
+	for _, e := range entries {
+		if isThermometer(e.Name()) {
+			ids = append(ids, e.Name())
+		}
+	}
+	return ids, err
+}
+
 type device struct {
 	*spec
 	feed  *drivers.Feed
@@ -120,20 +151,16 @@ const mostFound = 256
 
 // list returns the declared sensors, or without any, all that have been found on the bus.
 func (d *device) list() ([]sensor, error) {
-	entries, err := os.ReadDir(d.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, drivers.LinkFault(hint.With(fmt.Errorf("there is no %s", d.dir),
-			"turn 1-Wire on (dtoverlay=w1-gpio on a Raspberry Pi)"))
-	}
+	ids, err := thermometers(d.dir)
 	if err != nil || len(d.sensors) > 0 {
 		return d.sensors, err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, e := range entries {
-		s := sensor{name: e.Name(), id: e.Name()}
+	for _, id := range ids {
+		s := sensor{name: id, id: id}
 		switch {
-		case !isThermometer(s.id) || slices.Contains(d.found, s):
+		case slices.Contains(d.found, s):
 		case len(d.found) < mostFound:
 			d.found = append(d.found, s)
 		default:
@@ -142,8 +169,7 @@ func (d *device) list() ([]sensor, error) {
 		}
 	}
 	if len(d.found) == 0 {
-		return nil, hint.New("there is no thermometer on the 1-Wire bus",
-			"check the wiring and the pull-up resistor")
+		return nil, errNoThermometer
 	}
 	return d.found, nil
 }

@@ -70,6 +70,25 @@ func TestSensorsComeAndGo(t *testing.T) {
 	drivertest.Refuses(t, Driver, map[string]string{"points: {t: {id: ../../../etc}}": "must be a thermometer's"})
 }
 
+func TestDoctorLooksAtTheBus(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "w1")
+	check := Driver.Needs(drivertest.Parse(t, Driver, fmt.Sprintf("onewire: {dir: %q}", dir))).Checks[0]
+	for _, step := range []struct{ want, thenAdd string }{
+		{"there is no " + dir, "w1_bus_master1"},
+		{"there is no thermometer on the 1-Wire bus", "28-00000000000a"},
+		{"it has 1 thermometer", ""},
+	} {
+		found, err := check.Run(t.Context())
+		if err != nil {
+			found = err.Error()
+		}
+		if !strings.HasPrefix(found, step.want) {
+			t.Errorf("got %q, want %q", found, step.want)
+		}
+		_ = os.MkdirAll(filepath.Join(dir, step.thenAdd), 0o700)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(file("91014b467fff0f10"))
 	f.Fuzz(func(t *testing.T, text string) {
