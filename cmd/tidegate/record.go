@@ -41,7 +41,7 @@ func (r record) values() iter.Seq2[string, json.RawMessage] {
 }
 
 // points yields names and values in the device's order, and then the points that
-// have no value, with the reason in the given format. Neither can drive a terminal.
+// have no value, with words that say so in the given format. Neither can drive a terminal.
 func (r record) points(noValue string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for name, value := range r.values() {
@@ -50,11 +50,19 @@ func (r record) points(noValue string) iter.Seq2[string, string] {
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.Errors)) {
-			if !yield(inert.Text(name), fmt.Sprintf(noValue, inert.Text(r.Errors[name]))) {
+			if !yield(inert.Text(name), fmt.Sprintf(noValue, describeNoValue(r.Errors[name]))) {
 				return
 			}
 		}
 	}
+}
+
+// describeNoValue gives the reason for a bad value, which may itself begin by saying that there is none.
+func describeNoValue(reason string) string {
+	if reason != "no value" && !strings.HasPrefix(reason, "no value: ") {
+		reason = "no value: " + reason
+	}
+	return inert.Text(reason)
 }
 
 // only returns r with the points that are wanted.
@@ -101,7 +109,7 @@ func (r record) printTable(heading bool, declared []command.Point) error {
 		fmt.Printf("%s:\n", inert.Text(r.Device))
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for name, value := range r.points("no value: %s") {
+	for name, value := range r.points("%s") {
 		fmt.Fprintf(table, "%s\t%s%s\n", name, value, units[name])
 	}
 	return table.Flush()
@@ -115,7 +123,7 @@ func (r record) line() string {
 	if r.Type != "" {
 		parts = append(parts, "["+inert.Text(r.Type)+"]")
 	}
-	for name, value := range r.points("(no value: %s)") {
+	for name, value := range r.points("(%s)") {
 		parts = append(parts, name+"="+value)
 	}
 	return strings.Join(parts, "  ")
