@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"encoding/json"
+	"slices"
 	"sort"
 	"time"
 
@@ -98,12 +99,12 @@ func (l *lane) trim(seq uint64) {
 	for _, e := range l.tail[:n] {
 		l.bytes -= e.size
 	}
-	clear(l.tail[:n])
-	if n == len(l.tail) {
-		l.tail = l.tail[:0]
-	} else {
-		l.tail = l.tail[n:]
+	if len(l.tail)-n <= 4*n {
+		l.tail = slices.Delete(l.tail, 0, n) // moving a short rest spares append a new array
+		return
 	}
+	clear(l.tail[:n])
+	l.tail = l.tail[n:]
 }
 
 // take returns the released messages of the tail past seq, until they hold about limit bytes.

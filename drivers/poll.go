@@ -48,14 +48,18 @@ func (f *Feed) Poll(ctx context.Context, period time.Duration, read func(context
 			due += time.Duration(overruns) * period
 		}
 		round = f.rounds.join(began.Add(due), took)
-		timer.Reset(due - took)
-		select {
-		case <-timer.C:
-			round.begin()
-		case <-ctx.Done():
+		if due > took {
+			timer.Reset(due - took)
+			select {
+			case <-timer.C:
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() != nil {
 			round.leave()
 			return
 		}
+		round.begin()
 	}
 }
 

@@ -53,6 +53,7 @@ func (p *reading) decode(b *block) error {
 		return err
 	}
 	got := replies{own: reply{span: b.span, data: data}, others: before}
+	row := p.row()
 	var checked *requirements // neighbours mostly have the same
 	var unmet message.Value
 	for _, f := range b.fields {
@@ -62,11 +63,11 @@ func (p *reading) decode(b *block) error {
 		}
 		switch {
 		case unmet.Kind() == message.Bad:
-			p.values[f.slot] = unmet
+			row[f.slot] = unmet
 		case f.source != nil:
-			p.values[f.slot] = p.scaled(f, &got)
+			row[f.slot] = p.scaled(f, &got)
 		default:
-			p.values[f.slot] = f.codec.Decode(f.bytesIn(b.span, data))
+			row[f.slot] = f.codec.Decode(f.bytesIn(b.span, data))
 		}
 	}
 	if before == nil {
@@ -96,10 +97,10 @@ func (p *reading) confirm(b *block, before []reply) error {
 		if f.source != nil && !b.covers(f.source.span) {
 			first, _ := was.covering(f.source.span)
 			if second, found := now.covering(f.source.span); !found || !bytes.Equal(first.data, second.data) {
-				p.values[f.slot] = scaleChanged
+				p.row()[f.slot] = scaleChanged
 			}
 		} else if err != nil && !b.coversNeeds(f) {
-			p.values[f.slot] = notConfirmed
+			p.row()[f.slot] = notConfirmed
 		}
 	}
 	p.markUnmet(b, &now)
@@ -110,7 +111,7 @@ func (p *reading) confirm(b *block, before []reply) error {
 func (p *reading) markUnmet(b *block, got *replies) (marked int) {
 	for _, f := range b.fields {
 		if why := f.requires.unmet(got); why.Kind() == message.Bad {
-			p.values[f.slot] = why
+			p.row()[f.slot] = why
 			marked++
 		}
 	}

@@ -55,7 +55,7 @@ type rest struct {
 type reading struct {
 	*reader
 	call     *call
-	values   []message.Value
+	values   []message.Value // see row
 	answered bool  // the device has said something
 	changed  bool  // a lesson has been learned or dropped
 	refused  []int // the slots of points newly found to be refused
@@ -67,7 +67,7 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 	if r.lessons != nil && time.Since(r.learned) > forgetAfter {
 		r.forget()
 	}
-	p := reading{reader: r, call: c, values: make([]message.Value, len(r.fields))}
+	p := reading{reader: r, call: c}
 	err := p.readBlocks(due)
 	if p.changed {
 		r.blocks = r.plan(r.lessons)
@@ -77,9 +77,20 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 		slot := p.refused[0]
 		r.warned = time.Now()
 		r.log.Warn("the device refuses points", "count", len(p.refused),
-			"first", r.points[slot].Name, "reason", p.values[slot].Text())
+			"first", r.points[slot].Name, "reason", p.row()[slot].Text())
 	}
-	return p.values, err
+	if err != nil {
+		return nil, err
+	}
+	return p.row(), nil
+}
+
+// row returns the values. They are made at their first use, so that a poll holds none while it waits for its reply.
+func (p *reading) row() []message.Value {
+	if p.values == nil {
+		p.values = make([]message.Value, len(p.fields))
+	}
+	return p.values
 }
 
 // forget drops the splits that have been learned, but not which points are refused.
@@ -273,9 +284,10 @@ func (r *reader) restOf(b *block) *rest { return r.resting[b.span] }
 
 // mark gives a reason to the fields of b that have no value yet.
 func (p *reading) mark(b *block, why message.Value) {
+	row := p.row()
 	for _, f := range b.fields {
-		if p.values[f.slot].Kind() == message.Absent {
-			p.values[f.slot] = why
+		if row[f.slot].Kind() == message.Absent {
+			row[f.slot] = why
 		}
 	}
 }

@@ -59,6 +59,8 @@ type Config struct {
 	version   *atomic.Pointer[string] // holds nil until it has been worked out
 	scope     Scope
 	doc       *conf.Document
+	// inheritedBytes is the memory of the devices that were running already, which doc has not reserved.
+	inheritedBytes int64
 }
 
 // Uplink is an entry of `uplinks`.
@@ -276,4 +278,4 @@ func (c *Config) Redacted() (string, error) {
 }
 
 // FitCollector is for the daemon that runs c; see conf.Document.FitCollector.
-func (c *Config) FitCollector() { c.doc.FitCollector() }
+func (c *Config) FitCollector() { c.doc.FitCollector(c.inheritedBytes) }

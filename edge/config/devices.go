@@ -80,7 +80,8 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before in
 			c.Devices = append(c.Devices, device)
 		}
 		if t, same := d.twinOf(e.Name, device.Digest); same && t.running {
-			continue // it has its memory
+			c.inheritedBytes += sizes.of(device.Spec)
+			continue
 		}
 		if !e.Key.Reserve(sizes.of(device.Spec)) {
 			break

@@ -107,3 +107,27 @@ func TestALackOfMemoryNeverLosesTheRemoteConfig(t *testing.T) {
 	s.edit()
 	want(true, "large")
 }
+
+func TestTheCollectorSuitsTheDevicesBeforeAndAfterAReload(t *testing.T) {
+	t.Setenv("GOGC", "")
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	for devices, want := range map[int]int{100: 100, 1000: 30} {
+		var text strings.Builder
+		text.WriteString("gateway: {state_dir: state}\nqueue: {high: 100}\nprofiles:\n  meter:\n    points:\n")
+		for i := range 100 {
+			fmt.Fprintf(&text, "      r%d: {holding: %[1]d}\n", i)
+		}
+		text.WriteString("devices:\n")
+		for i := range devices {
+			fmt.Fprintf(&text, "  d%d: {profile: meter, modbus: {url: \"tcp://192.0.2.1:%d\"}}\n", i, 1000+i)
+		}
+		s := newSite(t, "tidegate.yaml", text.String())
+		for _, when := range []string{"at the start", "after a reload"} {
+			s.Running().FitCollector()
+			if got := debug.SetGCPercent(100); got != want {
+				t.Errorf("with %d devices the heap may grow by %d%% %s, want %d%%", devices, got, when, want)
+			}
+			s.edit("high: 1", "high: 11")
+		}
+	}
+}

@@ -25,22 +25,19 @@ const (
 	answerCopies = 5
 )
 
-// While a document of more than largeDocument bytes runs, the heap may grow by only largeGrowth percent between collections.
+// Between collections the heap may grow by roomToGrow, but by no less than leastGrowth percent and no more than usualGrowth.
 const (
-	largeDocument = 2 << 20
-	largeGrowth   = 30
-	usualGrowth   = 100 // Go's own
+	roomToGrow  = 3 << 20
+	leastGrowth = 30
+	usualGrowth = 100 // Go's own
 )
 
-// FitCollector suits the garbage collector to a process that keeps d, unless GOGC is set. A large
-// document is most of the heap, and a reload makes another beside it, so there is no room to let that double.
-func (d *Document) FitCollector() {
-	switch {
-	case os.Getenv("GOGC") != "":
-	case d.memory.reserved > largeDocument:
-		debug.SetGCPercent(largeGrowth)
-	default:
-		debug.SetGCPercent(usualGrowth)
+// FitCollector suits the garbage collector to a process that keeps d, and so many bytes besides that d has not reserved. It leaves
+// it to GOGC if that is set. A large config is most of the heap, and a reload makes another, so there is no room to let that double.
+func (d *Document) FitCollector(besides int64) {
+	if os.Getenv("GOGC") == "" {
+		kept := max(d.memory.reserved+besides, 1)
+		debug.SetGCPercent(int(min(max(100*roomToGrow/kept, leastGrowth), usualGrowth)))
 	}
 }
 
