@@ -59,8 +59,12 @@ func (c *cli) runGateway(signalled context.Context) error {
 		end()
 	})
 	log := slog.New(systemd.LogHandler())
-	if limit := systemd.LimitMemory(); systemd.Journaled() {
+	limit := systemd.LimitMemory()
+	if systemd.Journaled() {
 		log.Info("memory", "soft_limit", conf.Size(limit))
+	}
+	if limit < conf.ScarceMemory {
+		systemd.ReadProgramByPage()
 	}
 	g, err := edge.Open(c.configPath, log.Handler(), c.process)
 	if err != nil {

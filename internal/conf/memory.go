@@ -32,13 +32,24 @@ const (
 	usualGrowth = 100 // Go's own
 )
 
+// Under a limit of less than ScarceMemory, the heap takes its room from the program's own pages. It may then grow by only scarceGrowth percent.
+const (
+	ScarceMemory = 20 << 20
+	scarceGrowth = 50
+)
+
 // FitCollector suits the garbage collector to a process that keeps d, and so many bytes besides that d has not reserved. It leaves
 // it to GOGC if that is set. A large config is most of the heap, and a reload makes another, so there is no room to let that double.
 func (d *Document) FitCollector(besides int64) {
-	if os.Getenv("GOGC") == "" {
-		kept := max(d.memory.reserved+besides, 1)
-		debug.SetGCPercent(int(min(max(100*roomToGrow/kept, leastGrowth), usualGrowth)))
+	if os.Getenv("GOGC") != "" {
+		return
 	}
+	kept := max(d.memory.reserved+besides, 1)
+	growth := min(max(100*roomToGrow/kept, leastGrowth), usualGrowth)
+	if debug.SetMemoryLimit(-1) < ScarceMemory {
+		growth = min(growth, scarceGrowth)
+	}
+	debug.SetGCPercent(int(growth))
 }
 
 // allowance is the memory that a document may take before the process is past its limit.
