@@ -11,35 +11,46 @@ import (
 	"tidegate/test/lab"
 )
 
-// BenchmarkHTTPDevices polls 20 devices on lighttpd ten times a second.
+// BenchmarkHTTPDevices polls 20 devices on lighttpd.
 // Devices on one server take turns, where Telegraf asks for them all at once.
 func BenchmarkHTTPDevices(b *testing.B) {
-	for _, points := range []int{20, 200} {
-		for _, servers := range []int{1, 20} {
-			name := fmt.Sprintf("points=%d/servers=%d", points, servers)
-			b.Run(name, func(b *testing.B) { benchmarkHTTPDevices(b, points, servers) })
-		}
+	const often = 100 * time.Millisecond
+	for _, c := range []httpLoad{
+		{points: 20, servers: 20, poll: time.Second},
+		{points: 200, servers: 20, poll: time.Second},
+		{points: 20, servers: 1, poll: often},
+		{points: 200, servers: 1, poll: often},
+		{points: 20, servers: 20, poll: often},
+		{points: 20, servers: 20, poll: often, linger: 900 * time.Millisecond},
+		{points: 200, servers: 20, poll: often},
+	} {
+		b.Run(fmt.Sprintf("points=%d/servers=%d/poll=%v/linger=%v", c.points, c.servers, c.poll, c.linger), c.run)
 	}
 }
 
-func benchmarkHTTPDevices(b *testing.B, points, servers int) {
-	const poll = 100 * time.Millisecond
+type httpLoad struct {
+	points, servers int
+	poll, linger    time.Duration
+}
+
+func (c httpLoad) run(b *testing.B) {
 	var server *lab.Lighttpd
 	var urls []string
 	for i := range 20 {
-		if i < servers {
+		if i < c.servers {
 			server = lab.NewLighttpd(b).Start()
 		}
-		server.Put(fmt.Sprint(i), jsonReading(points))
+		server.Put(fmt.Sprint(i), jsonReading(c.points))
 		urls = append(urls, fmt.Sprintf(`"http://%s/%d"`, server.Address, i))
 	}
 	device := func(i int) string { return "http: {url: " + urls[i] + "}" }
 	contest{
-		config:        sameDevices(poll, points, jsonPoint, len(urls), device),
+		config:        sameDevices(c.poll, c.points, jsonPoint, len(urls), device),
 		telegraf:      map[string]string{"telegraf": "[[inputs.http]]\ndata_format = 'json'\nurls = [" + strings.Join(urls, ",") + "]"},
-		poll:          poll,
+		poll:          c.poll,
+		linger:        c.linger,
 		mark:          jsonMark,
-		valuesPerMark: points,
+		valuesPerMark: c.points,
 	}.run(b)
 }
 
