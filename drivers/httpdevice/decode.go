@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"tidegate/drivers/payload"
@@ -56,8 +55,8 @@ func (d *device) decode(body []byte) (*message.Message, error) {
 	if d.schema == nil {
 		return d.decodeFree(src)
 	}
-	values := d.picker.Pick(src.Body)
-	if values == nil || !slices.ContainsFunc(values, message.Value.Good) {
+	values := d.picker.Pick(src)
+	if values == nil {
 		var err error
 		values, err = d.readEach(src)
 		if err != nil {
@@ -90,6 +89,9 @@ func (s *spec) readEach(src *payload.Source) ([]message.Value, error) {
 
 // decodeFree names each value of a JSON object by its key.
 func (d *device) decodeFree(src *payload.Source) (*message.Message, error) {
+	if row, ok := src.FlatRow(""); ok {
+		return d.freeReading(row), nil
+	}
 	document, err := src.JSON()
 	if object, _ := document.(map[string]any); len(object) == 0 {
 		return nil, hint.With(cmp.Or(err, errors.New("the device sent no JSON object with values")),
@@ -103,5 +105,9 @@ func (d *device) decodeFree(src *payload.Source) (*message.Message, error) {
 	if err != nil {
 		d.feed.Reject(err)
 	}
-	return d.feed.Message(message.NewSchema(message.Telemetry, row.Names...), row.Values), nil
+	return d.freeReading(row), nil
+}
+
+func (d *device) freeReading(row payload.Row) *message.Message {
+	return d.feed.Message(message.NewSchema(message.Telemetry, row.Names...), row.Values)
 }

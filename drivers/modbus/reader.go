@@ -56,9 +56,9 @@ type reading struct {
 	*reader
 	call     *call
 	values   []message.Value // see row
-	answered bool  // the device has said something
-	changed  bool  // a lesson has been learned or dropped
-	refused  []int // the slots of points newly found to be refused
+	answered bool            // the device has said something
+	changed  bool            // a lesson has been learned or dropped
+	refused  []int           // the slots of points newly found to be refused
 }
 
 // read fetches the groups that are due, or all if due is nil. A point that the

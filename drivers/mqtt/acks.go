@@ -3,6 +3,8 @@ package mqtt
 import (
 	"sync"
 	"sync/atomic"
+
+	"tidegate/internal/mqttconn"
 )
 
 // receipt acknowledges a message once all who hold it have let go.
@@ -38,19 +40,21 @@ func (q *ackQueue) add(ack func()) {
 	}
 }
 
-func (q *ackQueue) run(ended <-chan struct{}) {
+func (q *ackQueue) run(conn *mqttconn.Conn) {
 	for {
 		select {
 		case <-q.ready:
-		case <-ended:
+		case <-conn.Done():
 			return
 		}
 		q.mu.Lock()
 		due := q.due
 		q.due = nil
 		q.mu.Unlock()
-		for _, ack := range due {
-			ack()
-		}
+		conn.Together(func() {
+			for _, ack := range due {
+				ack()
+			}
+		})
 	}
 }

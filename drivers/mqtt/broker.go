@@ -170,7 +170,7 @@ func (b *broker) session(ctx context.Context) error {
 		return err
 	}
 	var acknowledging sync.WaitGroup
-	acknowledging.Go(func() { acks.run(conn.Done()) })
+	acknowledging.Go(func() { acks.run(conn) })
 	defer acknowledging.Wait()
 	defer conn.Close()
 	b.mu.Lock()

@@ -57,8 +57,19 @@ func notObject(document any) bool {
 }
 
 // declaredValues is nil if the record mentions none of the points, as is usual where a topic carries several kinds.
-func (s *spec) declaredValues(src *payload.Source, slots []int) ([]message.Value, error) {
+func (s *spec) declaredValues(src *payload.Source, sub *subscription) ([]message.Value, error) {
+	slots := sub.slots
+	picked := sub.picker.Pick(src)
+	if picked != nil && len(picked) == len(s.readers) {
+		return picked, nil
+	}
 	values := make([]message.Value, len(s.readers))
+	if picked != nil {
+		for i, slot := range slots {
+			values[slot] = picked[i]
+		}
+		return values, nil
+	}
 	var failure error
 	understood := false
 	for _, slot := range slots {
@@ -79,6 +90,9 @@ func (s *spec) declaredValues(src *payload.Source, slots []int) ([]message.Value
 // freeValues names each value by its key. What is not an object is named after its topic.
 // With an error, the row holds the values that could be used.
 func (s *spec) freeValues(src *payload.Source, topicName, point string) (row payload.Row, _ error) {
+	if flat, ok := src.FlatRow(point); ok {
+		return s.withoutIDAndTime(flat), nil
+	}
 	document, _ := src.JSON()
 	if notObject(document) {
 		name := cmp.Or(point, topicName[strings.LastIndexByte(topicName, '/')+1:])
@@ -94,7 +108,11 @@ func (s *spec) freeValues(src *payload.Source, topicName, point string) (row pay
 		return row, nil
 	}
 	err := row.Flatten(point, document)
+	return s.withoutIDAndTime(row), err
+}
+
+func (s *spec) withoutIDAndTime(row payload.Row) payload.Row {
 	row.Delete(strings.Join(s.Device, "."))
 	row.Delete(strings.Join(s.Time, "."))
-	return row, err
+	return row
 }

@@ -78,6 +78,7 @@ type subscription struct {
 	topic    topic
 	filter   string // topic, with + for each placeholder
 	slots    []int
+	picker   *payload.Picker // of those slots; nil if it cannot read them
 	presence presence
 }
 
@@ -134,11 +135,20 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	s.addPresence(s.OfflineTopic, ofOffline)
 	for i, sub := range s.subscriptions {
 		s.subscriptions[i].filter = sub.topic.filter().String()
+		s.subscriptions[i].picker = s.pickerOf(sub.slots)
 	}
 	namesDevice := func(sub subscription) bool { return sub.topic.has(deviceLevel) }
 	s.many = s.namedByRecords() || slices.ContainsFunc(s.subscriptions, namesDevice)
 	s.checkTopics(d)
 	return s
+}
+
+func (s *spec) pickerOf(slots []int) *payload.Picker {
+	readers := make([]payload.Reader, len(slots))
+	for i, slot := range slots {
+		readers[i] = s.readers[slot]
+	}
+	return payload.NewPicker(readers)
 }
 
 // addPresence puts the topic first, so that a wildcard for readings does not take its messages too.

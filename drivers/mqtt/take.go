@@ -179,7 +179,7 @@ func (s *spec) idIn(src *payload.Source) (string, error) {
 
 func (d *device) values(in delivery, src *payload.Source) (*message.Schema, []message.Value, error) {
 	if d.schema != nil {
-		values, err := d.declaredValues(src, in.subscription.slots)
+		values, err := d.declaredValues(src, in.subscription)
 		return d.schema, values, err
 	}
 	row, err := d.freeValues(src, in.Topic, in.point)

@@ -1,10 +1,8 @@
 package payload
 
 import (
-	"bytes"
-	"encoding/json"
+	"slices"
 	"strconv"
-	"unicode/utf8"
 
 	"tidegate/internal/message"
 )
@@ -58,41 +56,41 @@ func (s *pickStep) child(key string) *pickStep {
 	return s.keys[key]
 }
 
-// Pick returns a value for each reader, which is Bad if it cannot be understood. It returns nil
-// if p is nil or the body is not a strictly valid JSON object; the Readers then have the last word.
-func (p *Picker) Pick(body []byte) []message.Value {
-	body = bytes.TrimLeft(body, " \t\r\n")
-	if p == nil || !bytes.HasPrefix(body, []byte("{")) || !utf8.Valid(body) || !json.Valid(body) {
+// Pick returns a value for each reader, which is Bad if it cannot be understood. It returns nil if p
+// is nil, src is not a strictly valid JSON object, or no value is good; the Readers then have the last word.
+func (p *Picker) Pick(src *Source) []message.Value {
+	if p == nil {
 		return nil
 	}
-	w := walk{text: body, values: make([]message.Value, len(p.selectors))}
-	w.value(&p.root)
-	for slot, s := range p.selectors {
-		w.values[slot], _ = s.interpret(w.values[slot], nil)
+	w, ok := src.walk()
+	if !ok {
+		return nil
 	}
-	return w.values
+	picked := picking{walk: w, values: make([]message.Value, len(p.selectors))}
+	picked.value(&p.root)
+	for slot, s := range p.selectors {
+		picked.values[slot], _ = s.interpret(picked.values[slot], nil)
+	}
+	if !slices.ContainsFunc(picked.values, message.Value.Good) {
+		return nil
+	}
+	return picked.values
 }
 
-// walk goes through a text that is known to be valid JSON.
-type walk struct {
-	text   []byte
-	at     int
+// picking is one pass of a Picker.
+type picking struct {
+	walk
 	values []message.Value
 }
 
 // value passes over the next value, and keeps what step wants of it. step may be nil.
-func (w *walk) value(step *pickStep) {
+func (w *picking) value(step *pickStep) {
 	w.skipSeparators()
 	start := w.at
-	switch w.text[start] {
-	case '{', '[':
+	if c := w.text[start]; step != nil && (c == '{' || c == '[') {
 		w.container(step)
-	case '"':
-		w.skipString()
-	default:
-		for c := w.text[w.at]; c > ' ' && c != ',' && c != '}' && c != ']'; c = w.text[w.at] {
-			w.at++
-		}
+	} else {
+		w.skipValue()
 	}
 	if step != nil {
 		for _, slot := range step.slots {
@@ -101,7 +99,7 @@ func (w *walk) value(step *pickStep) {
 	}
 }
 
-func (w *walk) container(step *pickStep) {
+func (w *picking) container(step *pickStep) {
 	isObject := w.text[w.at] == '{'
 	w.at++
 	var digits [20]byte
@@ -117,10 +115,7 @@ func (w *walk) container(step *pickStep) {
 		} else {
 			key = strconv.AppendInt(digits[:0], index, 10)
 		}
-		var next *pickStep
-		if step != nil {
-			next = step.keys[string(key)]
-		}
+		next := step.keys[string(key)]
 		if next != nil {
 			// A repeated key replaces all that it held before.
 			for _, slot := range next.below {
@@ -129,45 +124,4 @@ func (w *walk) container(step *pickStep) {
 		}
 		w.value(next)
 	}
-}
-
-func (w *walk) key() []byte {
-	start := w.at
-	if escaped := w.skipString(); escaped {
-		return []byte(valueOf(w.text[start:w.at]).Text())
-	}
-	return w.text[start+1 : w.at-1]
-}
-
-func (w *walk) skipString() (escaped bool) {
-	for w.at++; w.text[w.at] != '"'; w.at++ {
-		if w.text[w.at] == '\\' {
-			escaped = true
-			w.at++
-		}
-	}
-	w.at++
-	return escaped
-}
-
-func (w *walk) skipSeparators() {
-	for c := w.text[w.at]; c <= ' ' || c == ',' || c == ':'; c = w.text[w.at] {
-		w.at++
-	}
-}
-
-// valueOf reads one valid JSON value.
-func valueOf(text []byte) message.Value {
-	var document any
-	switch first := text[0]; {
-	case first == '-' || first >= '0' && first <= '9':
-		return numberValue(string(text))
-	case first == 't' || first == 'f':
-		return message.BoolValue(first == 't')
-	case first == '"' && !bytes.ContainsRune(text, '\\'):
-		return message.TextValue(string(text[1 : len(text)-1]))
-	default:
-		document, _ = parseStrictJSON(text)
-	}
-	return Path{}.Value(document)
 }

@@ -16,7 +16,7 @@ func FuzzPickerAgreesWithTheReaders(f *testing.F) {
 		readers = append(readers, field.Reader(conf.Parse("test", nil).Root(), Dialect{}, "p", ""))
 	}
 	picker := NewPicker(readers)
-	if picker.Pick([]byte("{}")) == nil {
+	if picker.Pick(&Source{Body: []byte(`{"a":1}`)}) == nil {
 		f.Fatal("an object was not picked from")
 	}
 	for _, seed := range []string{
@@ -26,7 +26,7 @@ func FuzzPickerAgreesWithTheReaders(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		for slot, got := range picker.Pick(body) {
+		for slot, got := range picker.Pick(&Source{Raw: body, Body: body}) {
 			want, _ := readers[slot].Read(&Source{Raw: body, Body: body}, false)
 			if got.Kind() != want.Kind() || got.String() != want.String() {
 				t.Errorf("%v of %s: got %v, want %v", readers[slot].Selector.JSON, body, got, want)

@@ -60,6 +60,7 @@ type client interface {
 	publish(p Publication, done func(error)) error
 	subscribe(ctx context.Context, filter string) error
 	flush()
+	together(send func())
 	disconnect()
 }
 
@@ -132,6 +133,9 @@ func (c *Conn) Publish(p Publication, done func(error)) error {
 
 // Flush sends the publications that wait for more.
 func (c *Conn) Flush() { c.client.flush() }
+
+// Together lets the acknowledgements that send gives share a write. send must not wait for an answer.
+func (c *Conn) Together(send func()) { c.client.together(send) }
 
 // PublishWait publishes p and returns the broker's answer. If ctx ends first, it aborts
 // the connection, since that is the only way to take p back from the kernel.

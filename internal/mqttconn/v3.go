@@ -181,4 +181,6 @@ func (s *client3) subscribe(ctx context.Context, filter string) error {
 // flush has nothing to do, since this client writes each packet by itself.
 func (*client3) flush() {}
 
+func (*client3) together(send func()) { send() }
+
 func (s *client3) disconnect() { s.paho.Disconnect(250) }

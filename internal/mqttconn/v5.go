@@ -139,6 +139,8 @@ func (s *client5) publish(p Publication, done func(error)) error {
 
 func (s *client5) flush() { s.out.flush() }
 
+func (s *client5) together(send func()) { s.out.together(send) }
+
 func (s *client5) subscribe(ctx context.Context, filter string) error {
 	// Keeping the retain flag lets a retained command be told from a live one even while connected.
 	options := paho.SubscribeOptions{Topic: filter, QoS: 1, RetainAsPublished: s.retainAsPublished}

@@ -18,6 +18,8 @@ const (
 	maxPacket = MaxPayload + 256<<10
 	// maxLength is the longest packet that MQTT can express.
 	maxLength = 1<<28 - 1
+	// fullWrite is how many bytes go out without waiting for more.
+	fullWrite = 32 << 10
 )
 
 // wire is the connection as the client libraries see it. An oversize packet
@@ -136,6 +138,7 @@ type gatherer struct {
 
 	mu     sync.Mutex
 	packet []byte
+	holds  int // calls of together that are under way
 }
 
 func (g *gatherer) Lock() { g.mu.Lock() }
@@ -145,7 +148,23 @@ func (g *gatherer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (g *gatherer) Unlock() { g.release(1) }
+func (g *gatherer) Unlock() {
+	if g.holds > 0 {
+		g.release(fullWrite)
+	} else {
+		g.release(1)
+	}
+}
+
+func (g *gatherer) together(send func()) {
+	g.mu.Lock()
+	g.holds++
+	g.mu.Unlock()
+	send()
+	g.mu.Lock()
+	g.holds--
+	g.release(1)
+}
 
 func (g *gatherer) flush() {
 	g.mu.Lock()
@@ -167,4 +186,4 @@ func (g *gatherer) release(least int) {
 // holder is a gatherer that keeps packets until they fill a write.
 type holder struct{ *gatherer }
 
-func (h holder) Unlock() { h.release(32 << 10) }
+func (h holder) Unlock() { h.release(fullWrite) }

@@ -4,7 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
+	"net"
+	"slices"
 	"testing"
 	"testing/iotest"
 
@@ -37,4 +40,33 @@ func FuzzWire(f *testing.F) {
 			t.Fatalf("%d dates for %d messages", len(w.lag.sent), messages)
 		}
 	})
+}
+
+// writeLog is a connection that notes each write.
+type writeLog struct {
+	net.Conn
+	writes []string
+}
+
+func (l *writeLog) Write(p []byte) (int, error) {
+	l.writes = append(l.writes, fmt.Sprintf("%x", p))
+	return len(p), nil
+}
+
+func TestAcknowledgementsShareAWriteOnlyWhileTogether(t *testing.T) {
+	conn := &writeLog{}
+	out := &gatherer{wire: newWire(conn)}
+	acknowledge := func(id byte) {
+		out.Lock()
+		defer out.Unlock()
+		_, _ = out.Write([]byte{pubackPacket << 4, 2, 0, id})
+	}
+	out.together(func() {
+		acknowledge(1)
+		acknowledge(2)
+	})
+	acknowledge(3)
+	if want := []string{"4002000140020002", "40020003"}; !slices.Equal(conn.writes, want) {
+		t.Errorf("wrote %v, want %v", conn.writes, want)
+	}
 }
