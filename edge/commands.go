@@ -15,6 +15,8 @@ func (g *Gateway) openCommands() {
 	g.audits.Store = g.records
 	g.audits.Recover()
 	g.commands.Audit = g.audits.Add
+	g.commands.Unfinished.Store = g.records
+	g.commands.Unfinished.Recover(g.audits.Send)
 	g.commands.ServeDevices(g.devices)
 	g.commands.Reports = g.hasPoint
 }

@@ -72,7 +72,7 @@ func TestAnswers(t *testing.T) {
 		"with its end":            {saysRaw(noLength + "21.5\n"), `end: '\n$'`, "a: {}", "a=21.5"},
 		"without its end":         {saysRaw(noLength + "21"), `end: '\n$'`, "a: {}", "the answer does not match"},
 		"short of its length": {saysRaw("HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n21"), "",
-			"a: {}", "unexpected EOF"},
+			"a: {}", "the answer was cut short"},
 		"a body that hangs": {func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, "21")
 			_ = http.NewResponseController(w).Flush()

@@ -28,7 +28,7 @@ type request struct {
 	sent     bool      // a write may have reached the device
 
 	// A poll is kept as it last went out, with the login that it had then.
-	get              link.Get
+	get              *link.Get
 	getAuthorization string
 }
 
@@ -110,11 +110,11 @@ func (d *device) sendPoll(ctx context.Context, r *request, authorization string)
 		if err != nil {
 			return nil, err
 		}
-		r.get = get
+		r.get = &get
 		r.getAuthorization = authorization
 	}
 	d.server.keepOnly(d.polls)
-	return d.polls.Do(ctx, r.deadline, r.get)
+	return d.polls.Do(ctx, r.deadline, *r.get)
 }
 
 // sendOnce gives a request a connection of its own.

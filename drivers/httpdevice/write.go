@@ -133,7 +133,7 @@ func (d *device) write(ctx context.Context, c *command, value message.Value) (*l
 	r.deadline = time.Now().Add(d.Timeout)
 	answer, err := d.exchange(ctx, r)
 	if !r.sent {
-		return nil, err
+		return nil, fmt.Errorf("the write was not sent: %w", err)
 	}
 	return answer, c.outcome(answer, err)
 }

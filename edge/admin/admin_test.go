@@ -34,6 +34,24 @@ func TestADaemonThatCannotMakeItsSocketIsStillReached(t *testing.T) {
 	}
 }
 
+func TestAChangeThatIsNotAnsweredHasAnUnknownOutcome(t *testing.T) {
+	dir := t.TempDir()
+	listener, err := Listen(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	for method, want := range map[string]bool{"write": true, "read": false} {
+		err := Client{StateDir: dir}.Call(t.Context(), method, nil, nil)
+		answer, ok := errors.AsType[*command.Error](err)
+		if unknown := ok && answer.Code == command.OutcomeUnknown; err == nil || unknown != want {
+			t.Errorf("%s: got %v", method, err)
+		}
+	}
+}
+
 func TestOnlyRootAndTheDaemonsUsersAreTrusted(t *testing.T) {
 	const owner, stranger = 70_001, 70_002
 	if !trusted(0, owner) || !trusted(owner, owner) || trusted(stranger, owner) {

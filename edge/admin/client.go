@@ -19,6 +19,9 @@ import (
 // ErrNotRunning means that no daemon is using the state directory.
 var ErrNotRunning = errors.New("tidegate is not running")
 
+// errNoAnswer means that the daemon was reached, and may have acted.
+var errNoAnswer = errors.New("no answer came from the daemon")
+
 // Client talks to the daemon that uses a state directory.
 type Client struct{ StateDir string }
 
@@ -46,16 +49,26 @@ func (c Client) Call(ctx context.Context, method string, params, result any) err
 	}
 	request.Expires = clock.Now().Unix + command.Deadline.Milliseconds() // in case the daemon is suspended
 	data, _ := json.Marshal(request)
-	body, err := c.request(ctx, http.MethodPost, "/rpc", bytes.NewReader(data))
+	response, err := c.send(ctx, data)
+	if described, _ := command.Lookup(method); described.Changes && errors.Is(err, errNoAnswer) {
+		return command.Errorf(command.OutcomeUnknown, "outcome unknown: %v; check what has happened before you repeat the command", err)
+	}
 	if err != nil {
 		return err
 	}
-	defer body.Close()
-	var response command.Response
-	if err := json.NewDecoder(body).Decode(&response); err != nil {
-		return fmt.Errorf("read the daemon's answer: %w", err)
-	}
 	return response.Decode(result)
+}
+
+func (c Client) send(ctx context.Context, request []byte) (response command.Response, _ error) {
+	body, err := c.request(ctx, http.MethodPost, "/rpc", bytes.NewReader(request))
+	if err != nil {
+		return response, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&response); err != nil {
+		return response, fmt.Errorf("%w: %w", errNoAnswer, err)
+	}
+	return response, nil
 }
 
 // Get returns the body of a page, which may be an endless stream.
@@ -88,7 +101,7 @@ func (c Client) request(ctx context.Context, method, path string, body io.Reader
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("ask the daemon: %w", err)
+		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()

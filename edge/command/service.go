@@ -59,9 +59,10 @@ func (c *Call) Decode(into any) error {
 // Service carries out commands. It is safe for concurrent use once its fields are set.
 type Service struct {
 	// Other, if set, returns the handler for a method that is not listed, or nil.
-	Other func(*Request) Handler
-	Audit func(Audit)
-	Guard Guard
+	Other      func(*Request) Handler
+	Audit      func(Audit)
+	Unfinished Unfinished
+	Guard      Guard
 	// Reports, if set, says whether a device has a value of that name although the config declares none.
 	Reports func(device, point string) bool
 
@@ -151,6 +152,8 @@ func (s *Service) answer(ctx context.Context, call *Call, arrived time.Time) Res
 			return response
 		}
 	}
+	end := s.Unfinished.begin(newAudit(call, method, Response{}))
+	defer end()
 	response := s.run(ctx, call, method, handler, arrived)
 	if once {
 		s.journal.finish(call, response)

@@ -123,6 +123,9 @@ func readAnswer(response *http.Response, maxAnswer int) (*Answer, error) {
 	if len(body) > maxAnswer {
 		return answer, fmt.Errorf("the answer is over the limit of %d bytes", maxAnswer)
 	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("the answer was cut short: %w", err)
+	}
 	return answer, withoutSecrets(err)
 }
 
@@ -138,6 +141,9 @@ func (c *HTTP) Open(ctx context.Context, request *http.Request) (*http.Response,
 		request.Body = body
 	}
 	response, err := c.client.Do(request)
+	if errors.Is(err, io.EOF) {
+		return nil, errHungUp
+	}
 	return response, withoutSecrets(err)
 }
 

@@ -18,13 +18,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// watchAfter is how long a connection rests before a goroutine watches for the server to hang up.
-const watchAfter = 2 * time.Second
+const (
+	// watchAfter is how long a connection rests before a goroutine watches for the server to hang up.
+	watchAfter = 2 * time.Second
+	// peekLimit ends a look at what a socket holds, which may be only a message of TLS's own.
+	peekLimit = 10 * time.Millisecond
+)
 
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
 
-var errHungUp = errors.New("the server hung up without an answer")
+var (
+	errHungUp  = errors.New("the server hung up without an answer")
+	errNotHTTP = errors.New("the answer is not valid HTTP")
+)
 
 // keptConn is a Poller's connection. It rests between exchanges.
 type keptConn struct {
@@ -46,7 +53,7 @@ func newKeptConn(conn net.Conn) *keptConn {
 }
 
 // exchange sends a request and reads its answer. reusable says that the connection stands at the end of that.
-func (c *keptConn) exchange(request Get, maxAnswer int) (_ *Answer, reusable bool, _ error) {
+func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable bool, _ error) {
 	c.limited.N = maxHeaderBytes
 	_, err := c.conn.Write(request)
 	if err == nil {
@@ -86,7 +93,7 @@ func (c *keptConn) readHead() (*http.Response, error) {
 		case err != nil && c.limited.N == 0:
 			return nil, fmt.Errorf("the answer's headers are over the limit of %d bytes", maxHeaderBytes)
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", errNotHTTP, err)
 		case response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols:
 			return response, nil
 		}
@@ -127,21 +134,20 @@ func (c *keptConn) endRest() {
 	c.resting = false
 }
 
-// resume ends a rest. It reports false if the server has hung up, or has sent something that would pass for the next answer.
-func (c *keptConn) resume() bool {
+// resume ends a rest. The connection is usable unless it is closed, or the server has sent something unasked.
+func (c *keptConn) resume() (usable, unasked bool) {
 	c.endRest()
-	return !c.hasInput() && isSilent(Socket(c.conn))
-}
-
-// hasInput reports whether more than the last answer has been taken from the socket.
-func (c *keptConn) hasInput() bool {
-	if _, secure := c.conn.(*tls.Conn); !secure {
-		return c.in.Buffered() > 0
+	_, secure := c.conn.(*tls.Conn)
+	switch {
+	case !isSilent(Socket(c.conn)):
+		_ = c.conn.SetDeadline(time.Now().Add(peekLimit))
+	case secure:
+		c.interrupt() // TLS has a buffer of its own, which a read still gives from after its deadline
+	default:
+		return c.in.Buffered() == 0, c.in.Buffered() > 0
 	}
-	// TLS has a buffer of its own, which a read still gives from after its deadline.
-	c.interrupt()
 	_, err := c.in.Peek(1)
-	return !errors.Is(err, os.ErrDeadlineExceeded)
+	return errors.Is(err, os.ErrDeadlineExceeded), err == nil
 }
 
 // isSilent reports whether a socket is open at both ends and has nothing to read.

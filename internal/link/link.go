@@ -150,7 +150,7 @@ func (m *Meter) DialURL(ctx context.Context, u URL, config *tls.Config) (net.Con
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
 		err = fmt.Errorf("%w: %w", ErrHandshake, err)
-		if errors.Is(err, syscall.ECONNRESET) {
+		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain || errors.Is(err, syscall.ECONNRESET) {
 			err = hint.With(err, "check that the server speaks TLS on that port")
 		}
 		return nil, err

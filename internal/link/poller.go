@@ -9,12 +9,19 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"time"
 )
 
+// probation is how long a server must once have been silent after an answer before its connections are used again.
+const probation = 100 * time.Millisecond
+
 // Poller asks one server on the site for the same things again and again, over a connection that it keeps.
 // It answers as HTTP does, and uses no proxy. It is safe for concurrent use, and makes one request at a time.
+//
+// Nothing in HTTP ties an answer to its request, so whatever a server sends unasked can pass for the next
+// answer. A server that has ever done so gets a connection for each request.
 //
 // The caller's goroutine does all the work. Go's own transport passes each request
 // among three, which for a small answer costs more than everything else in the gateway.
@@ -23,8 +30,11 @@ type Poller struct {
 	tls       *tls.Config
 	maxAnswer int
 
-	mu   sync.Mutex
-	kept *keptConn // nil if there is none
+	mu       sync.Mutex
+	kept     *keptConn // nil if there is none
+	answered time.Time // when it last did so on kept
+	proven   bool      // it has passed its probation
+	unruly   bool      // it has sent something unasked
 }
 
 // NewPoller returns a poller, which connects at its first request. maxAnswer bounds a body, after decompression.
@@ -33,7 +43,10 @@ func NewPoller(server URL, config *tls.Config, maxAnswer int) *Poller {
 }
 
 // Get is a GET request as it goes on the wire.
-type Get []byte
+type Get struct {
+	text   []byte
+	hangUp bool // it tells the server that the connection is not used again
+}
 
 // NewGet returns a request that can be given to a Poller any number of times. It asks for a compressed answer, as HTTP does.
 func NewGet(target *url.URL, header http.Header) (Get, error) {
@@ -43,7 +56,7 @@ func NewGet(target *url.URL, header http.Header) (Get, error) {
 	}
 	var text bytes.Buffer
 	err := (&http.Request{Method: http.MethodGet, URL: target, Header: header}).Write(&text)
-	return text.Bytes(), withoutSecrets(err)
+	return Get{text: text.Bytes(), hangUp: strings.EqualFold(header.Get("Connection"), "close")}, withoutSecrets(err)
 }
 
 // Do is HTTP.Do for the poller's server, with a deadline besides that of ctx. The request must
@@ -51,9 +64,13 @@ func NewGet(target *url.URL, header http.Header) (Get, error) {
 func (p *Poller) Do(ctx context.Context, deadline time.Time, request Get) (*Answer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.kept != nil && p.kept.resume() {
+	if p.resume(ctx, deadline) {
 		answer, err := p.ask(ctx, deadline, request)
-		if !errors.Is(err, errHungUp) {
+		switch {
+		case errors.Is(err, errHungUp):
+		case errors.Is(err, errNotHTTP), answer != nil && answer.Code == http.StatusRequestTimeout:
+			p.unruly = true // that was on its way before the request arrived
+		default:
 			return answer, err
 		}
 	}
@@ -61,6 +78,23 @@ func (p *Poller) Do(ctx context.Context, deadline time.Time, request Get) (*Answ
 		return nil, withoutSecrets(err)
 	}
 	return p.ask(ctx, deadline, request)
+}
+
+// resume reports whether there is a kept connection that can be used.
+func (p *Poller) resume(ctx context.Context, deadline time.Time) bool {
+	if p.kept == nil {
+		return false
+	}
+	if !p.proven {
+		wait := probation - time.Since(p.answered)
+		if wait > time.Until(deadline)/2 || wait > 0 && !Sleep(ctx, wait) {
+			return false
+		}
+	}
+	usable, unasked := p.kept.resume()
+	p.unruly = unasked
+	p.proven = p.proven || usable
+	return usable
 }
 
 func (p *Poller) connect(ctx context.Context, deadline time.Time) error {
@@ -80,9 +114,10 @@ func (p *Poller) ask(ctx context.Context, deadline time.Time, request Get) (*Ans
 	kept := p.kept
 	_ = kept.conn.SetDeadline(deadline) // if it is closed, the exchange says so
 	stop := context.AfterFunc(ctx, kept.interrupt)
-	answer, reusable, err := kept.exchange(request, p.maxAnswer)
+	answer, reusable, err := kept.exchange(request.text, p.maxAnswer)
 	interrupted := !stop()
-	if reusable && !interrupted {
+	if reusable && !interrupted && !p.unruly && !request.hangUp {
+		p.answered = time.Now()
 		kept.rest()
 	} else {
 		p.hangUp()

@@ -150,6 +150,7 @@ func TestAPollerKeepsItsConnectionOnlyAfterAWholeAnswer(t *testing.T) {
 	bothSchemes(t, func(t *testing.T, scheme string) {
 		for name, c := range cases {
 			t.Run(name, func(t *testing.T) {
+				t.Parallel()
 				s := newScriptedServer(t, scheme, func(p peer) {
 					if p.number == 1 {
 						p.reply(c.answer)
@@ -228,6 +229,42 @@ func TestASecondAnswerInTheBufferOfTLSIsNotTaken(t *testing.T) {
 	s.want("next", 2)
 }
 
+func TestAServerThatSendsMoreSoonAfterItsAnswerGetsAConnectionForEachPoll(t *testing.T) {
+	for _, more := range []string{okAnswer("old"), "\r\n"} {
+		s := newScriptedServer(t, "http", func(p peer) {
+			for p.reply(okAnswer(fmt.Sprint(p.number))) {
+				time.Sleep(time.Millisecond)
+				_, _ = io.WriteString(p, more)
+			}
+		})
+		for poll := int32(1); poll <= 4; poll++ {
+			s.want(fmt.Sprint(poll), poll)
+		}
+	}
+}
+
+func TestWhatCrossesARequestAndCannotBeItsAnswerIsPassedOver(t *testing.T) {
+	for _, crossing := range []string{"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n", "\r\n" + okAnswer("7")} {
+		s := newScriptedServer(t, "http", func(p peer) {
+			p.reply(okAnswer(fmt.Sprint(p.number)))
+			p.reply(crossing)
+		})
+		for poll := int32(1); poll <= 3; poll++ {
+			s.want(fmt.Sprint(poll), poll)
+		}
+	}
+}
+
+func TestARequestToCloseIsKeptWhateverTheServerSays(t *testing.T) {
+	s := newScriptedServer(t, "http", func(p peer) {
+		for p.reply(okAnswer("7")) {
+		}
+	})
+	s.get, _ = NewGet(&s.poller.server.URL, http.Header{"Connection": {"close"}})
+	s.want("7", 1)
+	s.want("7", 2)
+}
+
 func TestAWatchedConnectionIsUsedAgain(t *testing.T) {
 	bothSchemes(t, func(t *testing.T, scheme string) {
 		s := newScriptedServer(t, scheme, func(p peer) {
@@ -287,6 +324,7 @@ func TestALateAnswerIsNotTakenForTheNext(t *testing.T) {
 			p.reply(okAnswer("late"))
 		})
 		s.want("first", 1)
+		s.poller.proven = true
 		if _, err := s.poller.Do(ctx, time.Now().Add(timeout), s.get); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
