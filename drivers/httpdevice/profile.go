@@ -30,8 +30,10 @@ type profile struct {
 	commands   map[string]*command
 }
 
+type profileKey struct{ dialect payload.Dialect }
+
 func (s *spec) parsePoints(d *drivers.Declaration) {
-	s.profile = drivers.Memo(d, s.Dialect, func() *profile { return newProfile(d.Points, s.Dialect) })
+	s.profile = drivers.Memo(d, profileKey{s.Dialect}, func() *profile { return newProfile(d.Points, s.Dialect) })
 	if len(s.commands) == 0 {
 		return
 	}

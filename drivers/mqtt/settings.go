@@ -6,15 +6,12 @@
 package mqtt
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"tidegate/drivers"
 	"tidegate/drivers/payload"
-	"tidegate/internal/conf"
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 	"tidegate/internal/mqttconn"
 )
 
@@ -44,33 +41,14 @@ type availability struct {
 	Offline string `yaml:"offline" doc:"The payload that means that it has gone, in any case; offline by default."`
 }
 
-type pointSettings struct {
-	drivers.Point
-	payload.Field
-	Topic    topic                `yaml:"topic" doc:"Topic of this point, in place of the device's."`
-	Send     string               `yaml:"send" enum:"telemetry,attribute" doc:"An attribute is sent when it changes."`
-	Publish  topic                `yaml:"publish" doc:"Topic that a write is published to. A level may be {device} or {id}."`
-	Command  conf.Code            `yaml:"command" doc:"Payload of a write, with {value} replaced; by default the value alone."`
-	Commands map[string]conf.Code `yaml:"commands" doc:"The payload for each value that may be written."`
-	Allow    payload.Pattern      `yaml:"allow" doc:"Regular expression for the texts that may be written."`
-	Retain   bool                 `yaml:"retain" doc:"Has the broker retain a write, and repeat it whenever the device connects."`
-	Response topic                `yaml:"response" doc:"Topic on which the device replies to a write, with the {id} that publish has."`
-	Answer   *payload.Field       `yaml:"answer" doc:"How that reply is read; by default all of it is the answer."`
-}
-
 type spec struct {
 	settings
+	*profile
 	name          string
 	connection    brokerKey
 	options       mqttconn.Options
 	many          bool // its messages are about devices that they name
-	declared      []drivers.Point
-	schema        *message.Schema  // nil if messages name their own values
-	readers       []payload.Reader // by slot of the schema
 	subscriptions []subscription
-	responses     []topic // on which writes are answered
-	commands      map[string]*command
-	attributes    []string // the points that are sent as such
 }
 
 // subscription is a topic, and the slots that its messages fill.
@@ -93,7 +71,7 @@ const (
 )
 
 func parse(d *drivers.Declaration) drivers.Spec {
-	s := &spec{settings: settings{MaxDevices: 1000}, name: d.Name, commands: map[string]*command{}}
+	s := &spec{settings: settings{MaxDevices: 1000}, name: d.Name}
 	if !d.Settings.Decode(&s.settings) {
 		return nil
 	}
@@ -112,22 +90,9 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		keepalive: s.Keepalive,
 		tls:       d.Settings.Get("tls").Digest(),
 	}
-	var names []string
-	for _, e := range d.Points.Entries() {
-		var p pointSettings
-		e.Value.Decode(&p)
-		p.Declare(e)
-		p.Names = p.EnumNames()
-		if s.addPoint(e.Value, &p) {
-			names = append(names, p.Name)
-		}
-		s.declared = append(s.declared, p.Point)
-	}
-	if names != nil {
-		s.schema = message.NewSchema(message.Telemetry, names...)
-	} else if s.Topic != nil {
-		s.subscriptions = []subscription{{topic: s.Topic}}
-	}
+	key := profileKey{dialect: s.Dialect, hasTopic: s.Topic != nil, topicNamesPoint: s.Topic.has(pointLevel)}
+	s.profile = drivers.Memo(d, key, func() *profile { return newProfile(d.Points, key) })
+	s.subscribeToPoints()
 	if s.Availability != nil {
 		s.addPresence(s.Availability.Topic, ofAvailability)
 	}
@@ -135,7 +100,6 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	s.addPresence(s.OfflineTopic, ofOffline)
 	for i, sub := range s.subscriptions {
 		s.subscriptions[i].filter = sub.topic.filter().String()
-		s.subscriptions[i].picker = s.pickerOf(sub.slots)
 	}
 	namesDevice := func(sub subscription) bool { return sub.topic.has(deviceLevel) }
 	s.many = s.namedByRecords() || slices.ContainsFunc(s.subscriptions, namesDevice)
@@ -143,12 +107,23 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	return s
 }
 
-func (s *spec) pickerOf(slots []int) *payload.Picker {
-	readers := make([]payload.Reader, len(slots))
-	for i, slot := range slots {
-		readers[i] = s.readers[slot]
+// subscribeToPoints makes a subscription for each topic that points are read from.
+func (s *spec) subscribeToPoints() {
+	if s.schema == nil && s.Topic != nil {
+		s.subscriptions = []subscription{{topic: s.Topic}}
 	}
-	return payload.NewPicker(readers)
+	for slot, origin := range s.origins {
+		from := origin.on(s.Topic)
+		i := slices.IndexFunc(s.subscriptions, func(sub subscription) bool { return slices.Equal(sub.topic, from) })
+		if i < 0 {
+			i = len(s.subscriptions)
+			s.subscriptions = append(s.subscriptions, subscription{topic: from})
+		}
+		s.subscriptions[i].slots = append(s.subscriptions[i].slots, slot)
+	}
+	for i, sub := range s.subscriptions {
+		s.subscriptions[i].picker = s.pickerOf(sub.slots)
+	}
 }
 
 // addPresence puts the topic first, so that a wildcard for readings does not take its messages too.
@@ -160,42 +135,6 @@ func (s *spec) addPresence(t topic, says presence) {
 
 // namedByRecords reports whether a device's id is in its messages, and not in their topic.
 func (s *spec) namedByRecords() bool { return s.Device != nil || s.DeviceMatch.Regexp() != nil }
-
-// addPoint reports whether the point can be read. One that is written is read only if it says from where.
-func (s *spec) addPoint(n conf.Node, p *pointSettings) (readable bool) {
-	from := p.Topic
-	if from == nil {
-		from = s.Topic
-	}
-	readable = !p.Writable || p.Given() || p.Topic != nil
-	if from.has(pointLevel) {
-		from = from.with(pointLevel, cmp.Or(p.From, p.Name))
-		p.From = ""
-		readable = true
-	}
-	r := p.Reader(n, s.Dialect, p.Name, p.Unit)
-	p.Kind = r.Selector.Kind()
-	s.addCommand(n, p, r.Selector)
-	switch {
-	case p.From != "":
-		n.Get("from").Errorf("`from` names the {point} level of a topic, and this one has none; a JSON key is given with `json`")
-	case readable && from == nil:
-		n.Errorf("the point needs a `topic`, or its device does")
-	case readable:
-		i := slices.IndexFunc(s.subscriptions, func(sub subscription) bool { return slices.Equal(sub.topic, from) })
-		if i < 0 {
-			i = len(s.subscriptions)
-			s.subscriptions = append(s.subscriptions, subscription{topic: from})
-		}
-		s.subscriptions[i].slots = append(s.subscriptions[i].slots, len(s.readers))
-		s.readers = append(s.readers, r)
-		if p.Send == "attribute" {
-			s.attributes = append(s.attributes, p.Name)
-		}
-		return true
-	}
-	return false
-}
 
 func (s *spec) checkTopics(d *drivers.Declaration) {
 	if len(s.subscriptions) == 0 && len(s.declared) == 0 {

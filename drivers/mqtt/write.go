@@ -24,7 +24,7 @@ type command struct {
 	answer   *payload.Answer
 }
 
-func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector) {
+func (f *profile) addCommand(n conf.Node, p *pointSettings, selector *payload.Selector, dialect payload.Dialect) {
 	if !p.Writable {
 		if p.Publish != nil || p.Command != "" || p.Commands != nil || p.Retain || p.Response != nil || p.Answer != nil {
 			n.Errorf("`publish`, `command`, `commands`, `retain`, `response` and `answer` need `writable: true`")
@@ -41,10 +41,10 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 		filter:   p.Publish.filter().String(),
 		retain:   p.Retain,
 		response: p.Response,
-		answer:   p.Answer.Answer(n.Get("answer"), s.Dialect),
+		answer:   p.Answer.Answer(n.Get("answer"), dialect),
 	}
 	payload.Declare(&c.Command, n, p.Command, p.Commands)
-	s.commands[p.Name] = c
+	f.commands[p.Name] = c
 	p.ReadsAs = c.ReadsAs
 	if p.Retain && p.Publish.has(idLevel) {
 		n.Get("retain").Errorf("with {id} in `publish`, the broker would retain every write and repeat them all")
@@ -59,7 +59,7 @@ func (s *spec) addCommand(n conf.Node, p *pointSettings, selector *payload.Selec
 	case p.Response.has(deviceLevel) && p.Response.count(deviceLevel) != p.Publish.count(deviceLevel):
 		n.Get("response").Errorf("`response` needs as many {device} levels as `publish`, or none")
 	default:
-		s.responses = append(s.responses, p.Response)
+		f.responses = append(f.responses, p.Response)
 	}
 }
 

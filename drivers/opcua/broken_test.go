@@ -136,7 +136,7 @@ func TestLostChangesAreCounted(t *testing.T) {
 		}
 	}
 	d := &device{
-		spec: &spec{read: []*point{{}}, schema: message.NewSchema(message.Telemetry, "v")},
+		spec: &spec{profile: &profile{read: []*point{{}}, schema: message.NewSchema(message.Telemetry, "v")}},
 		feed: drivers.NewFeed("d", message.Normal, push, slog.New(slog.DiscardHandler)),
 	}
 	defer d.feed.Flush()

@@ -18,7 +18,6 @@ import (
 	"tidegate/drivers/register"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 )
 
 const scheme = "opc.tcp"
@@ -90,18 +89,14 @@ type point struct {
 
 type spec struct {
 	settings
-	key        serverKey
-	home       string
-	poll       time.Duration
-	declared   []drivers.Point
-	byName     map[string]*point
-	read       []*point // by slot of the schema
-	schema     *message.Schema
-	attributes []string
+	*profile
+	key  serverKey
+	home string
+	poll time.Duration
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
-	s := &spec{home: d.Home, poll: d.Poll, byName: map[string]*point{}}
+	s := &spec{home: d.Home, poll: d.Poll}
 	s.Security = encrypted
 	s.Timeout = defaultTimeout
 	if !d.Settings.Decode(&s.settings) {
@@ -117,47 +112,18 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if s.Refresh == 0 {
 		s.Refresh = max(time.Minute, d.Poll)
 	}
-	var names []string
-	for _, e := range d.Points.Entries() {
-		var settings pointSettings
-		if !e.Value.Decode(&settings) {
-			continue
-		}
-		settings.Declare(e)
-		p := settings.check(e.Value)
-		if s.Subscribe {
-			p.Period = max(s.Refresh, d.Poll)
-		}
-		s.declared = append(s.declared, p.Point)
-		s.byName[p.Name] = p
-		if !p.Unpolled {
-			s.read = append(s.read, p)
-			names = append(names, p.Name)
-		}
-		if settings.Send == "attribute" {
-			s.attributes = append(s.attributes, p.Name)
-		}
+	var key profileKey
+	if s.Subscribe {
+		key.period = max(s.Refresh, d.Poll)
 	}
+	s.profile = drivers.Memo(d, key, func() *profile { return newProfile(d.Points, key.period) })
 	if len(d.Points.Entries()) == 0 {
 		d.At.Errorf("an OPC UA device needs `points`; `tidegate scan %s` lists what the server has", s.URL.Redacted())
 	}
-	s.warnOfIndexes(d)
-	s.schema = message.NewSchema(message.Telemetry, names...)
 	return s
 }
 
 func (s *spec) Points() ([]drivers.Point, bool) { return s.declared, false }
-
-// warnOfIndexes warns once for a device.
-func (s *spec) warnOfIndexes(d *drivers.Declaration) {
-	for _, p := range s.declared {
-		if index := s.byName[p.Name].node.index; index != 0 {
-			d.Points.Get(p.Name).Warnf("ns=%d may be another namespace once the server has restarted; "+
-				"name it with nsu=, as `tidegate scan` does", index)
-			return
-		}
-	}
-}
 
 func (a *access) check(n conf.Node) {
 	a.URL.CheckScheme(n.Get("url"), scheme)

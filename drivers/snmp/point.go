@@ -72,12 +72,33 @@ type field struct {
 
 const valueName = "value"
 
-func (s *spec) addPoint(e conf.Entry) {
-	f := &field{slot: len(s.points)}
+// profile is a set of points, which devices share if they have the same row. It is immutable.
+type profile struct {
+	points     []drivers.Point
+	schema     *message.Schema
+	fields     []*field // by slot
+	polled     []*field
+	readable   []*field
+	attributes []string
+}
+
+type profileKey struct{ row string }
+
+func newProfile(points conf.Node, row string) *profile {
+	p := &profile{}
+	for _, e := range points.Entries() {
+		p.addPoint(e, row)
+	}
+	p.schema = drivers.Schema(p.points)
+	return p
+}
+
+func (p *profile) addPoint(e conf.Entry, row string) {
+	f := &field{slot: len(p.points)}
 	e.Value.Decode(&f.pointSettings)
 	f.Declare(e)
 	if f.RowBy != "" {
-		f.row = rowKey{column: f.RowBy, name: cmp.Or(f.Row, s.Row)}
+		f.row = rowKey{column: f.RowBy, name: cmp.Or(f.Row, row)}
 	}
 	usual := ""
 	if f.Counter != "" {
@@ -109,16 +130,16 @@ func (s *spec) addPoint(e conf.Entry) {
 			f.ReadsAs = f.readsAs
 		}
 	}
-	s.points = append(s.points, f.Point)
-	s.fields = append(s.fields, f)
+	p.points = append(p.points, f.Point)
+	p.fields = append(p.fields, f)
 	if !f.Unpolled {
-		s.polled = append(s.polled, f)
+		p.polled = append(p.polled, f)
 	}
 	if !f.Unpolled || f.SetAs == "" {
-		s.readable = append(s.readable, f)
+		p.readable = append(p.readable, f)
 	}
 	if f.Send == "attribute" {
-		s.attributes = append(s.attributes, f.Name)
+		p.attributes = append(p.attributes, f.Name)
 	}
 }
 

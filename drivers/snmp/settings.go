@@ -14,7 +14,6 @@ import (
 	"tidegate/drivers"
 	"tidegate/internal/conf"
 	"tidegate/internal/link"
-	"tidegate/internal/message"
 )
 
 // Driver is the `snmp` driver.
@@ -96,13 +95,8 @@ func (a *agent) address() string { return net.JoinHostPort(a.host, strconv.Itoa(
 
 type spec struct {
 	settings
-	poll       time.Duration
-	points     []drivers.Point
-	schema     *message.Schema
-	fields     []*field // by slot
-	polled     []*field
-	readable   []*field
-	attributes []string
+	*profile
+	poll time.Duration
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
@@ -118,13 +112,10 @@ func parse(d *drivers.Declaration) drivers.Spec {
 	if err := s.complete(); err != nil {
 		d.Settings.Errorf("%v", err)
 	}
-	for _, e := range d.Points.Entries() {
-		s.addPoint(e)
-	}
+	s.profile = drivers.Memo(d, profileKey{row: s.Row}, func() *profile { return newProfile(d.Points, s.Row) })
 	if len(s.points) == 0 {
 		d.At.Errorf("an SNMP device needs `points`, or a `profile` that has them; `tidegate scan snmp://HOST` lists them")
 	}
-	s.schema = drivers.Schema(s.points)
 	return s
 }
 

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -139,5 +140,35 @@ func TestAnIncludedFileIsShownWithoutItsSecretsAndCanBeSetAgain(t *testing.T) {
 	s.start(nil)
 	if s.running.Devices[0].Digest != before || s.running.Queue.High != 5 {
 		t.Error("the device's settings have changed, or the remote config does not run")
+	}
+}
+
+func TestDevicesShareAProfilesPointsUnlessASettingChangesThem(t *testing.T) {
+	for _, c := range []struct{ point, first, alike, other string }{
+		{"json: v", "http: {url: 'http://192.0.2.1'}", "http: {url: 'http://192.0.2.2'}",
+			"http: {url: 'http://192.0.2.1', decimal_comma: true}"},
+		{"json: v", "mqtt: {url: 'mqtt://192.0.2.1', topic: a}", "mqtt: {url: 'mqtt://192.0.2.1', topic: b}",
+			"mqtt: {url: 'mqtt://192.0.2.1', topic: c, decimal_comma: true}"},
+		{"json: v", "mqtt: {url: 'mqtt://192.0.2.1', topic: a}", "mqtt: {url: 'mqtt://192.0.2.1', topic: b}",
+			"mqtt: {url: 'mqtt://192.0.2.1', topic: 'c/{point}'}"},
+		{"json: v", "mqtt: {url: 'mqtt://192.0.2.1', topic: a}", "mqtt: {url: 'mqtt://192.0.2.1', topic: b}",
+			"http: {url: 'http://192.0.2.1'}"},
+		{"oid: 1.3.6.1.2, row_by: 1.3.6.1.3", "snmp: {url: 'udp://192.0.2.1', community: c, row: eth0}",
+			"snmp: {url: 'udp://192.0.2.2', community: c, row: eth0}", "snmp: {url: 'udp://192.0.2.1', community: c, row: eth1}"},
+		{"node: i=2258", "opcua: {url: 'opc.tcp://192.0.2.1', security: none}", "opcua: {url: 'opc.tcp://192.0.2.2', security: none}",
+			"opcua: {url: 'opc.tcp://192.0.2.1', security: none, subscribe: true}"},
+	} {
+		const site = "profiles: {p: {points: {v: {%s}}}}\ndevices: {a: {profile: p, %s}, b: {profile: p, %s}, c: {profile: p, %s}}"
+		devices := mustParse(t, fmt.Sprintf(site, c.point, c.first, c.alike, c.other)).Devices
+		point := func(device int) *drivers.Point {
+			points, _ := devices[device].Spec.Points()
+			return &points[0]
+		}
+		if point(0) != point(1) {
+			t.Errorf("%s and %s have the point in memory twice", c.first, c.alike)
+		}
+		if point(0) == point(2) {
+			t.Errorf("%s has the point of %s", c.other, c.first)
+		}
 	}
 }
