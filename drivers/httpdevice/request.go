@@ -114,6 +114,10 @@ func (d *device) sendPoll(ctx context.Context, r *request, authorization string)
 		r.getAuthorization = authorization
 	}
 	d.server.keepOnly(d.polls)
+	if !d.server.warned && d.polls.Unruly() {
+		d.server.warned = true
+		d.feed.Log().Warn("the server has sent something unasked, so each poll now has a connection of its own")
+	}
 	return d.polls.Do(ctx, r.deadline, *r.get)
 }
 

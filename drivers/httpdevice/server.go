@@ -13,8 +13,9 @@ type serverKey string
 
 // server lets the devices at one address take turns, since a small one has room for one connection.
 type server struct {
-	turn drivers.Turn
-	kept *link.Poller // the one that may have left a connection open; the turn guards it
+	turn   drivers.Turn
+	kept   *link.Poller // the one that may have left a connection open; the turn guards it
+	warned bool         // that it is unruly; likewise
 }
 
 func newServer() *server { return &server{turn: drivers.NewTurn()} }

@@ -132,6 +132,9 @@ func (d *device) write(ctx context.Context, c *command, value message.Value) (*l
 	}
 	r.deadline = time.Now().Add(d.Timeout)
 	answer, err := d.exchange(ctx, r)
+	if !r.sent && ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if !r.sent {
 		return nil, fmt.Errorf("the write was not sent: %w", err)
 	}

@@ -72,19 +72,22 @@ func (s *spec) declaredValues(src *payload.Source, sub *subscription) ([]message
 	}
 	var failure error
 	understood := false
+	mentioned := false
 	for _, slot := range slots {
 		var err error
 		values[slot], err = s.readers[slot].Read(src, len(slots) == 1)
-		if err != nil {
-			failure = cmp.Or(failure, err)
-		} else if values[slot].Kind() != message.Absent {
-			understood = true
-		}
+		failure = cmp.Or(failure, err)
+		_, unreadable := errors.AsType[payload.UnreadableError](err)
+		mentioned = mentioned || unreadable
+		understood = understood || err == nil && values[slot].Kind() != message.Absent
 	}
-	if !understood {
-		return nil, failure
+	switch {
+	case understood:
+		return values, nil
+	case mentioned:
+		return values, failure // so that "unavailable" ends the value before it
 	}
-	return values, nil
+	return nil, failure
 }
 
 // freeValues names each value by its key. What is not an object is named after its topic.

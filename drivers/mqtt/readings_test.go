@@ -18,6 +18,20 @@ var readingCases = map[string]struct {
 		messages: []string{`a {"t":21.50,"air":{"ok":true},"big":9007199254740993,"n":null}`, `b {"t":1}`},
 		want:     []string{"air.ok=true big=9007199254740993 n=! t=21.5"},
 	},
+	"ids that are longer than any integer": {
+		settings: "topic: a, device: id",
+		messages: []string{`a {"id":89490200001234567890,"sim":89490200001234567891,"round":100000000000000000000}`},
+		want: []string{
+			"d/89490200001234567890 online",
+			`d/89490200001234567890 round=100000000000000000000 sim="89490200001234567891"`,
+		},
+	},
+	"numbers as text": {
+		settings: "topic: a",
+		points:   `fw: {as: text, no_value: -1}, n: {as: number}`,
+		messages: []string{`a {"fw":1.10,"n":89490200001234567891}`, `a {"fw":1e3,"n":nan}`, `a {"fw":-1.0}`},
+		want:     []string{`fw="1.10" n=89490200001234570000`, `fw="1e3" n=!`, `fw=!`},
+	},
 	"plain payloads": {
 		settings: `topic: "a/{point}"`,
 		messages: []string{"a/t +021.5\n", "a/mode eco", "a/on true", "a/t nan", "a/air {\"rh\":4}"},
@@ -53,13 +67,13 @@ var readingCases = map[string]struct {
 	"own topics": {
 		points:   "on: {topic: a, as: bool}, t: {topic: b, unit: C, as: number}, id: {topic: c, as: text}",
 		messages: []string{"a OFF", "b 21 C", "b warm", "c 007"},
-		want:     []string{`on=false`, `t=21`, `id="007"`},
+		want:     []string{`on=false`, `t=21`, `t=!`, `id="007"`},
 		rejects:  1,
 	},
 	"a unit means a number": {
 		points:   "t: {topic: a, unit: C}, v: {topic: b, json: v, unit: V}",
 		messages: []string{`a 21.5`, `a unavailable`, `a {"t":2}`, `b {"v":"230"}`, `b {"v":"n/a"}`},
-		want:     []string{"t=21.5", "t=2", "v=230"},
+		want:     []string{"t=21.5", "t=!", "t=2", "v=230", "v=!"},
 		rejects:  2,
 	},
 	"a point's level": {

@@ -86,6 +86,9 @@ func (f *timeFormat) UnmarshalText(text []byte) error {
 
 // date returns the stamp for a time that a device gave. With an error it returns now.
 func (s *timeSettings) date(given message.Value, now clock.Stamp) (clock.Stamp, error) {
+	if !given.Good() {
+		return now, errors.New("it was dated on arrival, since its `time` is missing")
+	}
 	ms, err := s.unixMilli(given, now.Time())
 	latest := float64(now.Time().Add(24 * time.Hour).UnixMilli())
 	if now.Unsynced {
@@ -106,9 +109,6 @@ func (s *timeSettings) date(given message.Value, now clock.Stamp) (clock.Stamp, 
 }
 
 func (s *timeSettings) unixMilli(given message.Value, now time.Time) (float64, error) {
-	if !given.Good() {
-		return 0, errors.New("is missing")
-	}
 	text := strings.TrimSpace(given.String())
 	if v, err := message.ParseNumber(text); err == nil && s.TimeFormat.layout == "" {
 		// Seconds, and milli-, micro- and nanoseconds, do not overlap in any year that matters.

@@ -140,10 +140,14 @@ func (p Path) Value(document any) message.Value {
 	return v
 }
 
+// numberValue gives a whole number that would lose digits as text, since one so long is an id, such as a SIM's.
 func numberValue(digits string) message.Value {
 	v, err := message.ParseNumber(digits)
 	if err != nil {
 		return message.BadValue(err.Error())
+	}
+	if v.Kind() == message.Float64 && !strings.ContainsAny(digits, ".eE") && v.String() != digits {
+		return message.TextValue(strings.Clone(digits))
 	}
 	return v
 }

@@ -66,7 +66,7 @@ func (p *Picker) Pick(src *Source) []message.Value {
 	if !ok {
 		return nil
 	}
-	picked := picking{walk: w, values: make([]message.Value, len(p.selectors))}
+	picked := picking{walk: w, selectors: p.selectors, values: make([]message.Value, len(p.selectors))}
 	picked.value(&p.root)
 	for slot, s := range p.selectors {
 		picked.values[slot], _ = s.interpret(picked.values[slot], nil)
@@ -80,7 +80,8 @@ func (p *Picker) Pick(src *Source) []message.Value {
 // picking is one pass of a Picker.
 type picking struct {
 	walk
-	values []message.Value
+	selectors []*Selector
+	values    []message.Value
 }
 
 // value passes over the next value, and keeps what step wants of it. step may be nil.
@@ -92,9 +93,15 @@ func (w *picking) value(step *pickStep) {
 	} else {
 		w.skipValue()
 	}
-	if step != nil {
-		for _, slot := range step.slots {
-			w.values[slot] = valueOf(w.text[start:w.at])
+	if step == nil {
+		return
+	}
+	text := w.text[start:w.at]
+	for _, slot := range step.slots {
+		if isNumber(text) {
+			w.values[slot] = w.selectors[slot].numberIn(string(text))
+		} else {
+			w.values[slot] = valueOf(text)
 		}
 	}
 }

@@ -15,13 +15,14 @@ func FuzzPickerAgreesWithTheReaders(f *testing.F) {
 		}
 		readers = append(readers, field.Reader(conf.Parse("test", nil).Root(), Dialect{}, "p", ""))
 	}
+	readers = append(readers, Field{As: "text"}.Reader(conf.Parse("test", nil).Root(), Dialect{}, "a", ""))
 	picker := NewPicker(readers)
 	if picker.Pick(&Source{Body: []byte(`{"a":1}`)}) == nil {
 		f.Fatal("an object was not picked from")
 	}
 	for _, seed := range []string{
 		` {"a" : [ {"b":-1.5e3} , null ] }`, `{"a":{"b":1},"a":{"1":true}}`, `{"\u00e9":"x\"\\","a":" y "}`,
-		`{"z":{"a":1},"a":{"b":1e999}}`, `{"a":21`, `{"a":18446744073709551615}`,
+		`{"z":{"a":1},"a":{"b":1e999}}`, `{"a":21`, `{"a":1.10}`, `{"a":18446744073709551615}`,
 	} {
 		f.Add([]byte(seed))
 	}

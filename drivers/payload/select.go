@@ -3,6 +3,7 @@ package payload
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -159,6 +160,11 @@ func (s *Selector) Read(src *Source) (message.Value, error) {
 	return s.interpret(s.locate(src))
 }
 
+// UnreadableError says that a point's value was found, and is not of the point's kind.
+type UnreadableError struct{ error }
+
+func (e UnreadableError) Unwrap() error { return e.error }
+
 // interpret makes the point's value of what was found at its place.
 func (s *Selector) interpret(v message.Value, err error) (message.Value, error) {
 	if err == nil && v.Good() && s.Match.re != nil {
@@ -166,6 +172,9 @@ func (s *Selector) interpret(v message.Value, err error) (message.Value, error) 
 	}
 	if err == nil && v.Good() && !s.binary {
 		v, err = s.convert(v)
+		if err != nil {
+			err = UnreadableError{err}
+		}
 	}
 	if err != nil {
 		return message.BadValue(err.Error()), err
@@ -183,6 +192,10 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 		return src.Named.Get(s.From), nil
 	case s.JSON != nil:
 		document, err := src.JSON()
+		part, _ := s.JSON.In(document)
+		if digits, isNumber := part.(json.Number); isNumber {
+			return s.numberIn(string(digits)), err
+		}
 		return s.JSON.Value(document), err
 	case s.Join.given():
 		document, err := src.JSON()
@@ -210,6 +223,15 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 		end = max(end, src.bodyEnd())
 	}
 	return message.TextValue(string(src.Raw[*s.At:end])), nil
+}
+
+// numberIn reads a JSON number. A point that is text has it as it is written, since version 1.10 is not 1.1.
+func (s *Selector) numberIn(digits string) message.Value {
+	v := numberValue(digits)
+	if s.As == "text" && !slices.ContainsFunc(s.NoValue, v.Equal) {
+		return message.TextValue(strings.Clone(digits))
+	}
+	return v
 }
 
 func (s *Selector) column(src *Source) (message.Value, error) {

@@ -74,11 +74,13 @@ func (w *walk) skipSeparators() {
 	}
 }
 
+func isNumber(text []byte) bool { return text[0] == '-' || text[0] >= '0' && text[0] <= '9' }
+
 // valueOf reads one valid JSON value.
 func valueOf(text []byte) message.Value {
 	var document any
 	switch first := text[0]; {
-	case first == '-' || first >= '0' && first <= '9':
+	case isNumber(text):
 		return numberValue(string(text))
 	case first == 't' || first == 'f':
 		return message.BoolValue(first == 't')

@@ -128,6 +128,13 @@ func (p *Poller) ask(ctx context.Context, deadline time.Time, request Get) (*Ans
 	return answer, withoutSecrets(err)
 }
 
+// Unruly reports whether the server has ever sent something unasked.
+func (p *Poller) Unruly() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.unruly
+}
+
 // Close hangs up. The next request connects again.
 func (p *Poller) Close() {
 	p.mu.Lock()
