@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// probation is how long a server must once have been silent after an answer before its connections are used again.
+// probation is how long a server must be silent before and after the first request on a connection that is used again.
 const probation = 100 * time.Millisecond
 
 // Poller asks one server on the site for the same things again and again, over a connection that it keeps.
@@ -67,10 +67,12 @@ func (p *Poller) Do(ctx context.Context, deadline time.Time, request Get) (*Answ
 	if p.resume(ctx, deadline) {
 		answer, err := p.ask(ctx, deadline, request)
 		switch {
-		case errors.Is(err, errHungUp):
 		case errors.Is(err, errNotHTTP), answer != nil && answer.Code == http.StatusRequestTimeout:
 			p.unruly = true // that was on its way before the request arrived
-		default:
+		case !p.proven && p.kept != nil:
+			p.endProbation(ctx, deadline)
+		}
+		if !p.unruly && !errors.Is(err, errHungUp) {
 			return answer, err
 		}
 	}
@@ -81,20 +83,26 @@ func (p *Poller) Do(ctx context.Context, deadline time.Time, request Get) (*Answ
 }
 
 // resume reports whether there is a kept connection that can be used.
-func (p *Poller) resume(ctx context.Context, deadline time.Time) bool {
+func (p *Poller) resume(ctx context.Context, deadline time.Time) (usable bool) {
 	if p.kept == nil {
 		return false
 	}
 	if !p.proven {
-		wait := probation - time.Since(p.answered)
-		if wait > time.Until(deadline)/2 || wait > 0 && !Sleep(ctx, wait) {
-			return false
-		}
+		Sleep(ctx, min(probation-time.Since(p.answered), time.Until(deadline)/4))
 	}
-	usable, unasked := p.kept.resume()
-	p.unruly = unasked
-	p.proven = p.proven || usable
+	usable, p.unruly = p.kept.resume()
 	return usable
+}
+
+// endProbation listens after the first answer on a connection that was used again. If
+// more follows, that may be the real answer, and the one before it a late copy.
+func (p *Poller) endProbation(ctx context.Context, deadline time.Time) {
+	if p.resume(ctx, deadline) {
+		p.kept.rest()
+	} else {
+		p.hangUp()
+	}
+	p.proven = true
 }
 
 func (p *Poller) connect(ctx context.Context, deadline time.Time) error {

@@ -243,6 +243,17 @@ func TestAServerThatSendsMoreSoonAfterItsAnswerGetsAConnectionForEachPoll(t *tes
 	}
 }
 
+func TestALateCopyIsKnownByTheAnswerThatFollowsIt(t *testing.T) {
+	s := newScriptedServer(t, "http", func(p peer) {
+		p.reply(okAnswer(fmt.Sprint(p.number)))
+		p.reply(okAnswer("old"))
+		_, _ = io.WriteString(p, okAnswer("real"))
+	})
+	for poll := int32(1); poll <= 3; poll++ {
+		s.want(fmt.Sprint(poll), poll)
+	}
+}
+
 func TestWhatCrossesARequestAndCannotBeItsAnswerIsPassedOver(t *testing.T) {
 	for _, crossing := range []string{"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n", "\r\n" + okAnswer("7")} {
 		s := newScriptedServer(t, "http", func(p peer) {

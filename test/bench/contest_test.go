@@ -44,8 +44,6 @@ type contest struct {
 	// telegraf has Telegraf's inputs, for each way in which it can do the job.
 	telegraf map[string]string
 	poll     time.Duration
-	// linger is that of the gateway's uplink. Telegraf publishes once a second whatever it is.
-	linger time.Duration
 	// Each time that mark is in a payload, it stands for so many values.
 	mark          string
 	valuesPerMark int
@@ -54,8 +52,7 @@ type contest struct {
 // run reports the CPU for each value that reached the broker, and its ratio to Telegraf's.
 func (c contest) run(b *testing.B) {
 	ours := c.newEntrant(b)
-	uplink := fmt.Sprintf("mqtt: {url: 'mqtt://%s', linger: %v}", ours.broker, c.linger)
-	ours.process = lab.NewGateway(b, "%s\nuplinks: {cloud: {%s}}", c.config, uplink).Start().Process
+	ours.process = lab.NewGateway(b, "%s\nuplinks: {cloud: {mqtt: {url: 'mqtt://%s'}}}", c.config, ours.broker).Start().Process
 	entrants := map[string]*entrant{"": ours}
 	if program := os.Getenv("TELEGRAF"); program != "" {
 		for way, inputs := range c.telegraf {

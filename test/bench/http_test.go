@@ -21,16 +21,15 @@ func BenchmarkHTTPDevices(b *testing.B) {
 		{points: 20, servers: 1, poll: often},
 		{points: 200, servers: 1, poll: often},
 		{points: 20, servers: 20, poll: often},
-		{points: 20, servers: 20, poll: often, linger: 900 * time.Millisecond},
 		{points: 200, servers: 20, poll: often},
 	} {
-		b.Run(fmt.Sprintf("points=%d/servers=%d/poll=%v/linger=%v", c.points, c.servers, c.poll, c.linger), c.run)
+		b.Run(fmt.Sprintf("points=%d/servers=%d/poll=%v", c.points, c.servers, c.poll), c.run)
 	}
 }
 
 type httpLoad struct {
 	points, servers int
-	poll, linger    time.Duration
+	poll            time.Duration
 }
 
 func (c httpLoad) run(b *testing.B) {
@@ -48,7 +47,6 @@ func (c httpLoad) run(b *testing.B) {
 		config:        sameDevices(c.poll, c.points, jsonPoint, len(urls), device),
 		telegraf:      map[string]string{"telegraf": "[[inputs.http]]\ndata_format = 'json'\nurls = [" + strings.Join(urls, ",") + "]"},
 		poll:          c.poll,
-		linger:        c.linger,
 		mark:          jsonMark,
 		valuesPerMark: c.points,
 	}.run(b)
