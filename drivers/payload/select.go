@@ -192,11 +192,14 @@ func (s *Selector) locate(src *Source) (message.Value, error) {
 		return src.Named.Get(s.From), nil
 	case s.JSON != nil:
 		document, err := src.JSON()
-		part, _ := s.JSON.In(document)
-		if digits, isNumber := part.(json.Number); isNumber {
+		part, found := s.JSON.In(document)
+		if !found {
+			return message.Value{}, err
+		}
+		if digits, ok := part.(json.Number); ok {
 			return s.numberIn(string(digits)), err
 		}
-		return s.JSON.Value(document), err
+		return Path{}.Value(part), err
 	case s.Join.given():
 		document, err := src.JSON()
 		return s.Join.value(document), err

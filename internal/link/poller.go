@@ -24,7 +24,7 @@ const probation = 100 * time.Millisecond
 // answer. A server that has ever done so gets a connection for each request.
 //
 // The caller's goroutine does all the work. Go's own transport passes each request
-// among three, which for a small answer costs more than everything else in the gateway.
+// among three, which for a small answer is over a quarter of the gateway's CPU.
 type Poller struct {
 	server    URL
 	tls       *tls.Config

@@ -14,8 +14,8 @@ func Fits(pattern, name string) bool {
 		matched, _ := path.Match(pattern, part)
 		return matched
 	}
-	if strings.HasSuffix(pattern, "*") && AnyLevel(name, matches) {
-		return true
+	if strings.HasSuffix(pattern, "*") {
+		return pattern == name || AnyLevel(name, matches)
 	}
 	return pattern == name || matches(name)
 }
