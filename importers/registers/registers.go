@@ -14,6 +14,7 @@ import (
 
 	"tidegate/drivers/modbus"
 	"tidegate/importers/convert"
+	"tidegate/importers/workbook"
 )
 
 // maxPoints is the most that one import takes.
@@ -67,11 +68,15 @@ func (p *profile) addFile(f File) error {
 		}
 		return p.addSheet(name, s)
 	}
-	sheets, others, err := readWorkbook(f.Data, p.Sheets, p.Columns)
+	book, err := workbook.Read(f.Data)
 	if err != nil {
 		return err
 	}
-	if hasComments(f.Data) {
+	sheets, others, err := readWorkbook(book, p.Sheets, p.Columns)
+	if err != nil {
+		return err
+	}
+	if book.HasComments {
 		p.note("%s: the comments on its cells were not read", name)
 	}
 	if len(others) > 0 {

@@ -1,8 +1,6 @@
 package registers
 
 import (
-	"archive/zip"
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/tealeg/xlsx/v3"
+	"tidegate/importers/workbook"
 )
 
 // uncalculated stands for a formula whose result the workbook does not hold.
@@ -20,11 +17,7 @@ const uncalculated = "#FORMULA"
 
 // readWorkbook returns the sheets that are wanted, or else the only one that looks like a map, and the names of the others.
 // given is what --column says.
-func readWorkbook(data []byte, wanted, given []string) (sheets []*sheet, others []string, _ error) {
-	book, err := openWorkbook(data)
-	if err != nil {
-		return nil, nil, err
-	}
+func readWorkbook(book *workbook.Book, wanted, given []string) (sheets []*sheet, others []string, _ error) {
 	var names []string
 	for _, source := range book.Sheets {
 		names = append(names, source.Name)
@@ -47,32 +40,7 @@ func readWorkbook(data []byte, wanted, given []string) (sheets []*sheet, others 
 	return sheets, others, nil
 }
 
-// hasComments reports whether any cell has a comment, which the library does not read.
-func hasComments(data []byte) bool {
-	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	return err == nil && slices.ContainsFunc(archive.File,
-		func(part *zip.File) bool { return strings.HasPrefix(part.Name, "xl/comments") })
-}
-
-func openWorkbook(data []byte) (book *xlsx.File, err error) {
-	if err := checkWorkbookSize(data); err != nil {
-		return nil, err
-	}
-	// The library panics at some damage, and puts a stack trace in its error at other.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-		if err != nil {
-			first, _, _ := strings.Cut(err.Error(), "\n")
-			err = fmt.Errorf("this cannot be read as an .xlsx workbook; save the sheet as CSV or .xlsx (%.200s)", first)
-		}
-	}()
-	// With a limit it measures each sheet, where it would otherwise believe the size that the sheet declares.
-	return xlsx.OpenBinary(data, xlsx.ColLimit(sheetColumns))
-}
-
-func chooseSheets(book *xlsx.File, names, wanted, given []string) (chosen []int, _ error) {
+func chooseSheets(book *workbook.Book, names, wanted, given []string) (chosen []int, _ error) {
 	for _, name := range wanted {
 		i := slices.IndexFunc(names, func(other string) bool {
 			return strings.EqualFold(strings.TrimSpace(other), strings.TrimSpace(name))
@@ -90,7 +58,7 @@ func chooseSheets(book *xlsx.File, names, wanted, given []string) (chosen []int,
 	}
 	var filled, maps []int
 	for i, source := range book.Sheets {
-		if source.Hidden || source.MaxRow == 0 {
+		if source.Hidden || len(source.Rows) == 0 {
 			continue
 		}
 		filled = append(filled, i)
@@ -124,80 +92,93 @@ type merge struct {
 }
 
 // readSheet repeats a cell that is merged downwards in each of its rows. One that is merged sideways stays in its first column.
-func readSheet(source *xlsx.Sheet, given []string) (*sheet, error) {
+func readSheet(source workbook.Sheet, given []string) (*sheet, error) {
 	s := &sheet{name: source.Name}
 	calculated := isCalculated(source)
 	merges := map[int]merge{}
-	err := source.ForEachRow(func(from *xlsx.Row) error {
+	for _, from := range source.Rows {
 		var cells row
-		number := from.GetCoordinate()
 		hidden := from.Hidden
-		_ = from.ForEachCell(func(c *xlsx.Cell) error { // it fails only if this function does
-			column, _ := c.GetCoordinates()
+		for _, c := range from.Cells {
 			text := cellText(c, calculated)
 			if text == "" {
-				return nil
+				continue
 			}
-			cells.set(column, text)
-			hidden = hidden || c.GetStyle().Font.Strike
-			if c.VMerge > 0 {
-				merges[column] = merge{text: text, lastRow: number + c.VMerge}
+			cells.set(c.Column, text)
+			hidden = hidden || c.Struck
+			if c.LastRow > 0 {
+				merges[c.Column] = merge{text: text, lastRow: c.LastRow}
 			}
-			return nil
-		}, xlsx.SkipEmptyCells)
+		}
 		if len(cells.cells) == 0 {
-			return nil
+			continue
 		}
 		for column, m := range merges {
-			if number <= m.lastRow {
+			if from.Number <= m.lastRow {
 				cells.set(column, m.text)
 			}
 		}
-		r, err := newRow(number+1, cells.cells)
+		r, err := newRow(from.Number, cells.cells)
+		if err != nil {
+			return nil, err
+		}
 		r.hidden = hidden
 		if len(r.cells) > 0 {
 			s.rows = append(s.rows, r)
 		}
-		return err
-	}, xlsx.SkipEmptyRows)
-	if err != nil {
-		return nil, err
 	}
 	return s, s.arrange(given)
 }
 
 // isCalculated reports whether any formula has a result. Programs that write formulas without working them out save 0 or nothing.
-func isCalculated(source *xlsx.Sheet) (found bool) {
-	// These fail only if their functions do.
-	_ = source.ForEachRow(func(r *xlsx.Row) error {
-		return r.ForEachCell(func(c *xlsx.Cell) error {
-			found = found || c.Formula() != "" && !oneOf(c.Value, "", "0")
-			return nil
-		}, xlsx.SkipEmptyCells)
-	}, xlsx.SkipEmptyRows)
-	return found
+func isCalculated(source workbook.Sheet) bool {
+	for _, r := range source.Rows {
+		for _, c := range r.Cells {
+			if c.Formula && !oneOf(c.Value, "", "0") {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func cellText(c *xlsx.Cell, calculated bool) string {
-	if c.Formula() != "" && c.Type() == xlsx.CellTypeNumeric && (c.Value == "" || !calculated) {
+func cellText(c workbook.Cell, calculated bool) string {
+	switch {
+	case c.Kind == workbook.Text:
+		return showText(c.Value, c.Format)
+	case c.Formula && (c.Value == "" || !calculated):
 		return uncalculated
+	case c.Kind == workbook.Date:
+		// Typing a range such as 1-10 makes a date, which must not pass for another range or a number.
+		return "date " + c.Value
 	}
-	n, err := c.Float()
-	if err != nil || c.Type() != xlsx.CellTypeNumeric {
-		text, _ := c.FormattedValue() // for a format that it lacks, it gives the bare value
+	n, err := strconv.ParseFloat(c.Value, 64)
+	if err != nil {
+		return c.Value
+	}
+	return showNumber(n, c.Format)
+}
+
+// formatText is what a format adds before or after a value.
+const formatText = `((?:"[^"]*"|\\.|[%°])*)`
+
+// textFormat finds the text before and after the @ of a format.
+var textFormat = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|;)` + formatText + `@` + formatText + `$`)
+})
+
+// showText keeps what a format adds to a text, such as 0x.
+func showText(text, format string) string {
+	match := textFormat().FindStringSubmatch(format)
+	if match == nil || text == "" {
 		return text
 	}
-	if c.IsTime() {
-		// Typing a range such as 1-10 makes a date, which must not pass for another range or a number.
-		return "date " + xlsx.TimeFromExcelTime(n, c.Row.Sheet.File.Date1904).Format(time.DateOnly)
-	}
-	return showNumber(n, c.NumFmt)
+	return without(match[1], `"\`) + text + without(match[2], `"\`)
 }
 
 // numberFormat finds the text before the digits of a format, its digits, and the text after them.
 var numberFormat = sync.OnceValue(func() *regexp.Regexp {
-	const text = `((?:"[^"]*"|\\.|[%°])*)`
-	return regexp.MustCompile(`^` + text + `(General|[0#?.,]+)` + text + `(?:;|$)`)
+	return regexp.MustCompile(`^` + formatText + `(General|[0#?.,]+)` + formatText + `(?:;|$)`)
 })
 
 // showNumber keeps what a format adds to a number: a unit, a percent sign, leading zeros or 0x.

@@ -106,7 +106,8 @@ const twoRows = `<row r="1"><c r="A1" t="inlineStr"><is><t>Name</t></is></c><c r
 <row r="2"><c r="A2" t="inlineStr"><is><t>a</t></is></c><c r="B2"><v>0</v></c></row>`
 
 func TestASheetIsReadPastTheSizeThatItDeclares(t *testing.T) {
-	if got, report := imported(withRows(t, twoRows), Options{}); got != "a: {input: 0}" {
+	rows := twoRows + `<row r="3" spans="1:2000000000"/>`
+	if got, report := imported(withRows(t, rows), Options{}); got != "a: {input: 0}" {
 		t.Errorf("got %q and %q", got, report)
 	}
 }
@@ -118,10 +119,9 @@ func TestHugeAndDamagedWorkbooksAreRefused(t *testing.T) {
 	}
 	whole := withRows(t, twoRows)
 	for name, c := range map[string]struct{ book, want string }{
-		"padding":          {withRows(t, strings.Repeat(" ", maxUnpacked)), "limit of 16 MiB"},
-		"many cells":       {withRows(t, "<row>"+strings.Repeat("<c/>", maxElements)+"</row>"), "too many cells"},
+		"padding":          {withRows(t, strings.Repeat(" ", 16<<20)), "limit of 16 MiB"},
+		"many cells":       {withRows(t, "<row>"+strings.Repeat("<c/>", 400_000)+"</row>"), "too many cells"},
 		"far columns":      {withRows(t, wide.String()), "too many cells"},
-		"a huge span":      {withRows(t, `<row r="1" spans="1:2000000000"/>`), "too many cells"},
 		"a far row":        {withRows(t, `<row r="1"><c r="A2000000000"><v>1</v></c></row>`), "too many cells"},
 		"a missing string": {withRows(t, `<row r="1"><c r="A1" t="s"><v>9999</v></c></row>`), "cannot be read"},
 		"broken XML":       {withRows(t, twoRows+"<row"), "cannot be read"},
@@ -139,4 +139,19 @@ func FuzzWorkbook(f *testing.F) {
 		`<row r="3" spans="1:3"><c r="B3" s="1"><f>B2+1</f><v>1</v></c></row></sheetData>` +
 		`<mergeCells><mergeCell ref="A2:A3"/></mergeCells><sheetData>`)
 	f.Fuzz(func(t *testing.T, rows string) { wantUsable(t, withRows(t, rows)) })
+}
+
+func TestAFormatAddsToAText(t *testing.T) {
+	for format, want := range map[string]string{
+		``:                  "1A",
+		`@`:                 "1A",
+		`"0x"@`:             "0x1A",
+		`0;-0;0;@\h`:        "1Ah",
+		`"0x"0`:             "1A",
+		`0.0" a@b.example"`: "1A",
+	} {
+		if got := showText("1A", format); got != want {
+			t.Errorf("with %s: got %q, want %q", format, got, want)
+		}
+	}
 }

@@ -1,0 +1,81 @@
+package workbook
+
+import (
+	"cmp"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// style is what matters of how a cell looks.
+type style struct {
+	format string
+	isDate bool
+	struck bool
+}
+
+type stylesXML struct {
+	Formats []struct {
+		ID   int    `xml:"numFmtId,attr"`
+		Code string `xml:"formatCode,attr"`
+	} `xml:"numFmts>numFmt"`
+	Fonts []struct {
+		Strike *struct {
+			On *bool `xml:"val,attr"` // true if left out
+		} `xml:"strike"`
+	} `xml:"fonts>font"`
+	Styles []struct {
+		Format int  `xml:"numFmtId,attr"`
+		Font   uint `xml:"fontId,attr"`
+	} `xml:"cellXfs>xf"`
+}
+
+func (r *reader) readStyles(part string) error {
+	if part == "" {
+		return nil
+	}
+	var source stylesXML
+	if err := r.decode(part, &source); err != nil {
+		return err
+	}
+	// Quoted and escaped text, padding, and colours or conditions in brackets. [h] is elapsed time.
+	literals := regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*[^\]hms][^\]]*\]`)
+	own := map[int]style{}
+	for _, f := range source.Formats {
+		if len(f.Code) > maxFormat {
+			return errTooLarge
+		}
+		codes := literals.ReplaceAllString(strings.ToLower(f.Code), "")
+		own[f.ID] = style{format: f.Code, isDate: strings.ContainsAny(codes, "ymdhs")}
+	}
+	for _, xf := range source.Styles {
+		s := cmp.Or(own[xf.Format], builtIn(xf.Format))
+		if xf.Font < uint(len(source.Fonts)) {
+			strike := source.Fonts[xf.Font].Strike
+			s.struck = strike != nil && (strike.On == nil || *strike.On)
+		}
+		r.styles = append(r.styles, s)
+	}
+	return nil
+}
+
+// builtIn knows those formats of clause 18.8.30 that change what a number means. The later dates are East Asian and Thai.
+func builtIn(id int) style {
+	switch {
+	case id == 9 || id == 10:
+		return style{format: "0%"}
+	case id >= 14 && id <= 22, id >= 27 && id <= 36, id >= 45 && id <= 47, id >= 50 && id <= 58, id >= 71 && id <= 81:
+		return style{isDate: true}
+	}
+	return style{}
+}
+
+// dateOf is the day of a serial number. Excel counts a 29 February 1900, so earlier days are one out.
+func (r *reader) dateOf(serial float64) string {
+	epoch := time.Date(1899, time.December, 30, 0, 0, 0, 0, time.UTC)
+	if r.date1904 {
+		epoch = time.Date(1904, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+	return epoch.AddDate(0, 0, int(math.Floor(serial))).Format(time.DateOnly)
+}
