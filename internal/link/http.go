@@ -96,8 +96,8 @@ func NewRequest(method, target string, body []byte) (*http.Request, error) {
 // Answer is what a server said to a request.
 type Answer struct {
 	Code   int
-	Header http.Header
-	Body   []byte // may repeat a secret; pass it through secret.Hide before showing it
+	Header http.Header // a Poller may leave it out of a 200
+	Body   []byte      // may repeat a secret; pass it through secret.Hide before showing it
 	// EndedByClose says that only the end of the connection marked the end of the body, so it may have been cut short.
 	EndedByClose bool
 }

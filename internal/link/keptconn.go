@@ -2,6 +2,7 @@ package link
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"crypto/tls"
 	"errors"
@@ -62,6 +63,9 @@ func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable 
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: %w", errHungUp, err)
 	}
+	if body, ok := c.takePlain(maxAnswer); ok {
+		return &Answer{Code: http.StatusOK, Body: body}, true, nil
+	}
 	response, err := c.readHead() //nolint:bodyclose // closing the body would read the rest of it, however long
 	if err != nil {
 		return nil, false, err
@@ -78,6 +82,19 @@ func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable 
 	answer, err := readAnswer(response, maxAnswer)
 	reusable = !response.Close && answer.Code >= 200 && len(answer.Body) <= maxAnswer && isAtEnd(body)
 	return answer, reusable, err
+}
+
+// takePlain takes an answer that has a plainHead, if the whole of it has arrived.
+func (c *keptConn) takePlain(maxAnswer int) (body []byte, ok bool) {
+	arrived, _ := c.in.Peek(c.in.Buffered())
+	headLength, bodyLength, ok := plainHead(arrived)
+	end := headLength + bodyLength
+	if !ok || bodyLength > maxAnswer || end > len(arrived) {
+		return nil, false
+	}
+	body = bytes.Clone(arrived[headLength:end])
+	_, _ = c.in.Discard(end)
+	return body, true
 }
 
 func isAtEnd(body io.Reader) bool {

@@ -102,7 +102,7 @@ func (p *Poller) endProbation(ctx context.Context, deadline time.Time) {
 	} else {
 		p.hangUp()
 	}
-	p.proven = true
+	p.proven = ctx.Err() == nil // or else the listening was cut short
 }
 
 func (p *Poller) connect(ctx context.Context, deadline time.Time) error {

@@ -144,14 +144,8 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 
 // ParseNumber reads a decimal number, exactly where 64 bits allow.
 func ParseNumber(s string) (Value, error) {
-	whole, fraction, pointed := strings.Cut(s, ".")
-	if n, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil &&
-		len(fraction) <= MaxPlaces &&
-		!strings.ContainsAny(fraction, "+-") {
-		if pointed {
-			return DecimalValue(n, len(fraction)), nil
-		}
-		return IntValue(n), nil
+	if v, ok := parseExact(s); ok {
+		return v, nil
 	}
 	if n, err := strconv.ParseUint(s, 10, 64); err == nil {
 		return UintValue(n), nil
@@ -161,6 +155,40 @@ func ParseNumber(s string) (Value, error) {
 		return Float64Value(f), nil
 	}
 	return Value{}, fmt.Errorf("%.40q is not a number", strings.Clone(s)) // so that s can stay on a caller's stack
+}
+
+// parseExact reads digits with an optional sign and point, if they fit an Int or a Decimal.
+func parseExact(s string) (_ Value, ok bool) {
+	negative := strings.HasPrefix(s, "-")
+	if negative || strings.HasPrefix(s, "+") {
+		s = s[1:]
+	}
+	var magnitude uint64
+	point := -1
+	for i := range len(s) {
+		switch digit := s[i] - '0'; {
+		case digit <= 9 && magnitude <= math.MaxInt64/10:
+			magnitude = magnitude*10 + uint64(digit)
+		case s[i] == '.' && point < 0:
+			point = i
+		default:
+			return Value{}, false
+		}
+	}
+	n := int64(magnitude)
+	if negative {
+		n = -n
+	}
+	places := len(s) - 1 - point
+	switch overflowed := n != 0 && negative != (n < 0); {
+	case overflowed || s == "" || s == ".":
+		return Value{}, false
+	case point < 0:
+		return IntValue(n), true
+	case places > MaxPlaces:
+		return Value{}, false
+	}
+	return DecimalValue(n, places), true
 }
 
 // AppendString appends s as a JSON string.

@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"strconv"
+	"strings"
 	"testing"
 
 	"tidegate/internal/clock"
@@ -77,6 +79,31 @@ func FuzzValueJSON(f *testing.F) {
 		}
 		if err := json.Unmarshal(v.AppendJSON(nil), &back); err != nil || !back.Equal(v) {
 			t.Fatalf("%q became %v and then %v, %v", data, v, back, err)
+		}
+	})
+}
+
+func FuzzExactNumbersAgreeWithParseInt(f *testing.F) {
+	for _, seed := range []string{
+		"", ".", "-", "-.", "+1", "-0", "1.", ".5", "-.5", ".-5", "1.2.3", "1_0", "--1", "0.0000000000000000001",
+		"9223372036854775807", "9223372036854775808", "-9223372036854775808", "-9223372036854775809",
+		"-92233720368547758.08", "18446744073709551617", "00000000000000000000021.50",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		whole, fraction, pointed := strings.Cut(text, ".")
+		n, err := strconv.ParseInt(whole+fraction, 10, 64)
+		var want Value
+		switch {
+		case err != nil || len(fraction) > MaxPlaces || strings.ContainsAny(fraction, "+-"):
+		case pointed:
+			want = DecimalValue(n, len(fraction))
+		default:
+			want = IntValue(n)
+		}
+		if got, ok := parseExact(text); got != want || ok != want.Good() {
+			t.Errorf("%q: got %v and %v, want %v", text, got, ok, want)
 		}
 	})
 }
