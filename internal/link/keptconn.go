@@ -122,7 +122,6 @@ func (c *keptConn) interrupt() { _ = c.conn.SetDeadline(longAgo) }
 
 // rest begins the wait for the next exchange.
 func (c *keptConn) rest() {
-	_ = c.conn.SetDeadline(time.Now().Add(idleLimit))
 	c.resting = true
 	if c.watchTimer == nil {
 		c.watchTimer = time.AfterFunc(watchAfter, c.watch)
@@ -133,7 +132,10 @@ func (c *keptConn) rest() {
 
 // watch hangs up when the server does, or after idleLimit, since a small server has few connections to give.
 func (c *keptConn) watch() {
-	_, _ = c.in.Peek(1)
+	_ = c.conn.SetDeadline(time.Now().Add(idleLimit))
+	if !c.wanted.Load() { // or else that may have undone the interruption
+		_, _ = c.in.Peek(1)
+	}
 	if !c.wanted.Load() {
 		_ = c.conn.Close()
 	}
