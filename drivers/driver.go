@@ -55,6 +55,8 @@ type Declaration struct {
 	Home      string // the state_dir, for what Needs examines
 	// Neutral is for Parse to set, before it asks for a Meaning.
 	Neutral NeutralKeys
+
+	memoKeys []any // of what it has added to Memos
 }
 
 // PollOr gives the device a default period of the driver's own, and returns the period that it then has.

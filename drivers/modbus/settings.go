@@ -159,7 +159,7 @@ func parse(d *drivers.Declaration) drivers.Spec {
 		d.At.Errorf("a Modbus device needs `points`, or a `profile` that has them")
 	}
 	shape := shape{order: s.Order, writeWith: s.WriteWith, poll: d.Poll, registerBytes: s.RegisterBytes, limits: s.readLimits()}
-	s.profile = drivers.Memo(d, shape, func() *profile { return parsePoints(d.Points, shape) })
+	s.profile = drivers.MemoAlike(d, shape, func() *profile { return parsePoints(d.Points, shape) })
 	s.meanings = s.risingMeanings(d)
 	writable := func(p drivers.Point) bool { return p.Writable }
 	if s.URL.address != "" && s.refuseBroadcast() != nil && slices.ContainsFunc(s.points, writable) {

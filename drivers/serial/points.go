@@ -70,8 +70,43 @@ func (s *spec) addGroups(n conf.Node, re *regexp.Regexp) {
 	s.newDecoder = func(decoderOptions) decoder { return decode }
 }
 
+// profileKey is all the settings of a device that its profile depends on.
+type profileKey struct {
+	format, match, request string
+	dialect                payload.Dialect
+	start, end             string
+	length                 int
+	checksum               checksumSettings
+}
+
 func (s *spec) parsePoints(d *drivers.Declaration) {
 	request := s.fixedBytes(d.Settings.Get("request"), s.Request)
+	key := profileKey{
+		format:  s.Format,
+		request: string(request),
+		dialect: s.Dialect,
+		start:   string(s.Frame.Start),
+		end:     string(s.Frame.End),
+		length:  s.Frame.Length,
+	}
+	if re := s.Match.Regexp(); re != nil {
+		key.match = re.String()
+	}
+	if s.Frame.Checksum != nil {
+		key.checksum = *s.Frame.Checksum
+	}
+	s.profile = drivers.MemoAlike(d, key, func() *profile {
+		s.fillProfile(d.Points, request)
+		return s.profile
+	})
+	if s.schema != nil {
+		s.checkPoints(d, request)
+	}
+}
+
+// fillProfile gives s a profile of its own. Any setting that it reads must be in profileKey.
+func (s *spec) fillProfile(points conf.Node, request []byte) {
+	s.profile = &profile{commands: map[string]*command{}}
 	var names []string
 	add := func(n conf.Node, p *pointSettings) {
 		r, readable := s.parsePoint(n, p)
@@ -87,7 +122,7 @@ func (s *spec) parsePoints(d *drivers.Declaration) {
 		names = append(names, p.Name)
 		s.readers = append(s.readers, r)
 	}
-	for _, e := range d.Points.Entries() {
+	for _, e := range points.Entries() {
 		var p pointSettings
 		e.Value.Decode(&p)
 		p.Declare(e)
@@ -98,7 +133,7 @@ func (s *spec) parsePoints(d *drivers.Declaration) {
 	case s.Format == "":
 		for _, group := range s.points {
 			if !slices.ContainsFunc(s.readers, func(r reader) bool { return r.From == group.Name }) && !s.declares(group.Name) {
-				add(d.Points, &pointSettings{Point: group})
+				add(points, &pointSettings{Point: group})
 			}
 		}
 	case len(names) == 0:
@@ -109,7 +144,6 @@ func (s *spec) parsePoints(d *drivers.Declaration) {
 		return
 	}
 	s.schema = message.NewSchema(message.Telemetry, names...)
-	s.checkPoints(d, request)
 }
 
 func (s *spec) declares(name string) bool {

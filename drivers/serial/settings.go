@@ -73,10 +73,15 @@ type decoderOptions struct {
 type spec struct {
 	settings
 	*format
-	remote     remote
-	poll       time.Duration
-	setup      []byte
-	latest     bool
+	*profile
+	remote remote
+	poll   time.Duration
+	setup  []byte
+	latest bool
+}
+
+// profile is what devices with the same points and profileKey share. It is immutable once it is parsed.
+type profile struct {
 	declared   []drivers.Point
 	schema     *message.Schema // nil if frames name their own values
 	readers    []reader        // by slot of the schema
@@ -86,7 +91,7 @@ type spec struct {
 }
 
 func parse(d *drivers.Declaration) drivers.Spec {
-	s := &spec{settings: settings{Timeout: time.Second}, poll: d.Poll, commands: map[string]*command{}}
+	s := &spec{settings: settings{Timeout: time.Second}, poll: d.Poll}
 	if !d.Settings.Decode(&s.settings) {
 		return nil
 	}

@@ -54,7 +54,8 @@ type deviceEntry struct {
 }
 
 // decodeDevices fills c.Devices, and returns what rules need to know of them.
-func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before inMemory) (site []rules.Device) {
+func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before inMemory) []rules.Device {
+	written := devices.Entries()
 	d := deviceDecoder{
 		profiles:  profiles,
 		drivers:   driverNames(),
@@ -63,18 +64,21 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before in
 		declared:  map[string][]drivers.Declared{},
 		twins:     before.twins(),
 		forgotten: map[conf.Node]bool{},
+		site:      slices.Grow([]rules.Device(nil), len(written)),
+		firstWith: map[pointList]int{},
 	}
-	named := map[string]conf.Node{}
+	lines := make(map[string]int, len(written)) // by name
 	sizes := deviceSizes{}
-	var declared []permissive.Declared
-	for e := range d.entries(devices) {
-		if first, taken := named[e.Name]; taken {
-			e.Key.Errorf("the entry on line %d also makes a device `%s`; leave that unit out of the range", first.Line(), e.Name)
+	declared := make([]permissive.Declared, 0, len(written))
+	c.Devices = slices.Grow(c.Devices, len(written))
+	for e := range d.entries(written) {
+		if line, taken := lines[e.Name]; taken {
+			e.Key.Errorf("the entry on line %d also makes a device `%s`; leave that unit out of the range", line, e.Name)
 			continue
 		}
-		named[e.Name] = e.Key
+		lines[e.Name] = e.Key.Line()
 		device, seen := d.decode(e)
-		site = append(site, seen)
+		d.site = append(d.site, seen)
 		declared = append(declared, permissive.Declared{Name: e.Name, Spec: device.Spec, Points: e.Points})
 		if device.Spec != nil {
 			c.Devices = append(c.Devices, device)
@@ -93,7 +97,7 @@ func (c *Config) decodeDevices(profiles profileSet, devices conf.Node, before in
 		}
 	}
 	c.Permissives = permissive.Parse(declared, c.Zone)
-	return site
+	return d.site
 }
 
 func driverNames() (names []string) {
@@ -110,14 +114,17 @@ type deviceDecoder struct {
 	home     string
 	declared map[string][]drivers.Declared // by driver
 
+	site      []rules.Device    // the devices so far
+	firstWith map[pointList]int // indexes of site
+
 	twins     map[string]twin
 	forgotten map[conf.Node]bool // by points
 }
 
 // entries yields one entry for each device.
-func (d *deviceDecoder) entries(devices conf.Node) iter.Seq[deviceEntry] {
+func (d *deviceDecoder) entries(devices []conf.Entry) iter.Seq[deviceEntry] {
 	return func(yield func(deviceEntry) bool) {
-		for _, written := range devices.Entries() {
+		for _, written := range devices {
 			for _, e := range d.merge(written).eachUnit() {
 				if !yield(e) {
 					return
@@ -207,7 +214,7 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 		spec = t.Spec
 		seen = t.described()
 	} else {
-		describePoints(&seen, spec)
+		seen = d.sharePoints(spec)
 	}
 	d.declared[e.driver.Name] = append(d.declared[e.driver.Name], drivers.Declared{Declaration: declaration, Spec: spec})
 	seen = e.describe(seen)
@@ -239,10 +246,9 @@ func (e deviceEntry) describe(seen rules.Device) rules.Device {
 	return seen
 }
 
-// describePoints tells rules what the device has.
-func describePoints(seen *rules.Device, spec drivers.Spec) {
-	var points []drivers.Point
-	points, seen.More = spec.Points()
+// describePoints tells rules what a device has.
+func describePoints(points []drivers.Point, more bool) rules.Device {
+	seen := rules.Device{More: more}
 	seen.Points = slices.Grow(seen.Points, len(points))
 	for i := range points {
 		p := &points[i]
@@ -271,6 +277,7 @@ func describePoints(seen *rules.Device, spec drivers.Spec) {
 			seen.Writes = append(seen.Writes, write)
 		}
 	}
+	return seen
 }
 
 func digest(parts ...any) conf.Digest { return sha256.Sum256(fmt.Appendf(nil, "%x", parts)) }

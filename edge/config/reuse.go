@@ -52,6 +52,31 @@ func (d *deviceDecoder) forget(declaration *drivers.Declaration) {
 // described returns what describePoints made of the twin.
 func (t twin) described() rules.Device {
 	was, _ := t.program.Device(t.Name)
+	return pointsOf(was)
+}
+
+// pointList is equal for specs that share their points in memory.
+type pointList struct {
+	first *drivers.Point
+	count int
+	more  bool
+}
+
+// sharePoints is describePoints for the next device of the site, done once for all that share their points.
+func (d *deviceDecoder) sharePoints(spec drivers.Spec) rules.Device {
+	points, more := spec.Points()
+	if len(points) > 0 {
+		list := pointList{first: &points[0], count: len(points), more: more}
+		if i, ok := d.firstWith[list]; ok {
+			return pointsOf(d.site[i])
+		}
+		d.firstWith[list] = len(d.site)
+	}
+	return describePoints(points, more)
+}
+
+// pointsOf returns the part of a device that describePoints made.
+func pointsOf(was rules.Device) rules.Device {
 	return rules.Device{
 		Points:     was.Points,
 		More:       was.More,

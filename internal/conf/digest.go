@@ -19,6 +19,28 @@ func (n Node) Digest() Digest {
 	return sha256.Sum256(text)
 }
 
+// ExactDigest is equal only for those nodes of one document that decode alike. Unlike Digest it covers
+// quotes, which decide whether `${LIMIT}` is a number or a text. It is not for storing.
+func (n Node) ExactDigest() Digest {
+	sum := n.Digest()
+	text := sum[:]
+	if n.y != nil {
+		text = appendStyles(text, n.y)
+	}
+	return sha256.Sum256(text)
+}
+
+func appendStyles(text []byte, y *value) []byte {
+	y = resolve(y)
+	if y.Kind == yaml.ScalarNode {
+		return append(text, byte(y.Style))
+	}
+	for _, child := range y.Content {
+		text = appendStyles(text, child)
+	}
+	return text
+}
+
 // appendPlain writes y without its layout. A collection is written as its own
 // digest, so that text is never longer than the widest one needs.
 func (d *Document) appendPlain(text []byte, y *value) []byte {

@@ -126,8 +126,9 @@ func TestAConfigFitsInMemoryOrIsRefused(t *testing.T) {
 	byAliases.WriteString("devices:\n" + device(0) + "    points: &points\n" + points(300))
 	byOverrides.WriteString("profiles:\n  meter:\n    points:\n" + points(1000) + "devices:\n")
 	for i := 1; i < 1000; i++ {
-		byAliases.WriteString(device(i) + "    points: *points\n")
-		byOverrides.WriteString(device(i) + "    profile: meter\n    points: {p0: {unit: A}}\n")
+		// Each differs a little, or they would share their points and fit.
+		byAliases.WriteString(device(i) + fmt.Sprintf("    poll: %ds\n    points: *points\n", i))
+		byOverrides.WriteString(device(i) + fmt.Sprintf("    profile: meter\n    points: {p0: {scale: %d}}\n", i))
 	}
 	broker := lab.Broker(t)
 	uplinks := fmt.Sprintf("uplinks:\n  cloud: {allow: [config], mqtt: {url: \"mqtt://%s\"}}\n", broker)
