@@ -50,7 +50,7 @@ type Feed struct {
 	device string
 	lane   message.Lane
 	push   func(*message.Message)
-	log    *slog.Logger
+	log    *slog.Logger // without the device's name; see Log
 
 	sleepLimit *sleepLimit // nil if the device never sleeps
 
@@ -79,7 +79,7 @@ func NewFeed(device string, lane message.Lane, push func(*message.Message), log 
 		device:  device,
 		lane:    lane,
 		push:    push,
-		log:     log.With("device", device),
+		log:     log,
 		latest:  latest.New(nil, budget),
 		budget:  budget,
 		changed: func() {},
@@ -106,8 +106,8 @@ func (f *Feed) Name() string { return f.device }
 // Latest is what the device last said of each point, attributes included.
 func (f *Feed) Latest() *latest.Values { return f.latest }
 
-// Log is the device's logger.
-func (f *Feed) Log() *slog.Logger { return f.log }
+// Log returns a logger that names the device. It is made at each call, since most devices never log.
+func (f *Feed) Log() *slog.Logger { return f.log.With("device", f.device) }
 
 // Message returns a message from the device, stamped now.
 func (f *Feed) Message(schema *message.Schema, values []message.Value) *message.Message {
@@ -149,7 +149,7 @@ func (f *Feed) Heard() {
 
 func (f *Feed) revive() {
 	if f.status.State == Offline {
-		f.log.Info("device is back", "after", time.Since(f.status.Since).Round(time.Second))
+		f.Log().Info("device is back", "after", time.Since(f.status.Since).Round(time.Second))
 	}
 	if f.status.State != Online {
 		f.attributes = nil
@@ -179,7 +179,7 @@ func (f *Feed) Failed(err error) {
 
 func (f *Feed) goOffline(reason string) {
 	if f.status.State != Offline {
-		f.log.Warn("device is offline", "reason", reason)
+		f.Log().Warn("device is offline", "reason", reason)
 		f.enter(Offline, message.Offline, message.TextField("reason", secret.Hide(reason)))
 	}
 }

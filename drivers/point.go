@@ -19,12 +19,14 @@ type Point struct {
 	Permissive *Permissive   `yaml:"permissive" doc:"What must hold before the point may be written."`
 	// Shared is here because it is a key of every driver's points. No driver reads it: it is for the uplinks.
 	Shared bool `yaml:"shared" doc:"Sets a writable point from the ThingsBoard shared attribute of the same name."`
-	Kind   Kind // may be empty
 	Held   bool // the gateway itself holds its value
-	// Period, if set, is the time between readings of this point, in place of that of its device.
-	Period time.Duration
 	// Unpolled says that the point is in none of its device's regular readings.
 	Unpolled bool
+	// Commanded says that the device chooses among several writers, so a reading does not show whether our write holds.
+	Commanded bool
+	Kind      Kind // may be empty
+	// Period, if set, is the time between readings of this point, in place of that of its device.
+	Period time.Duration
 	// Names, if set, are the texts of the point's enum.
 	Names   []string
 	ReadsAs ReadsAs // may be nil
@@ -32,8 +34,6 @@ type Point struct {
 	// gives its ReadsAs for such a value, and its device is a Scaled.
 	ScaledBy string
 	ReadsAt  func(scale message.Value) ReadsAs
-	// Commanded says that the device chooses among several writers, so a reading does not show whether our write holds.
-	Commanded bool
 	// Releases, if set, is the Commanded point whose value a write to this one withdraws. That can set it to anything.
 	Releases *Point
 }

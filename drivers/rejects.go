@@ -56,7 +56,7 @@ func (f *Feed) Flush() {
 		return
 	}
 	s.timer.Stop()
-	f.log.Warn("input was rejected", "count", s.count, "last_reason", f.status.RejectReason)
+	f.Log().Warn("input was rejected", "count", s.count, "last_reason", f.status.RejectReason)
 	f.push(message.NewEvent(Rejected, f.device, f.lane,
 		message.IntField("count", s.count),
 		message.TextField("reason", f.status.RejectReason),

@@ -90,7 +90,7 @@ func (f *Feed) sleepsThrough(err error) bool {
 	}
 	if f.status.State != Asleep || !f.sleep.announced {
 		f.sleep.announced = true
-		f.log.Info("device is asleep", "reason", err)
+		f.Log().Info("device is asleep", "reason", err)
 		asleep := message.Field{Name: "asleep", Value: message.BoolValue(true)}
 		f.enter(Asleep, message.Offline, message.TextField("reason", secret.Hide(err.Error())), asleep)
 	}

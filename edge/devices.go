@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -30,15 +31,16 @@ type deviceList struct {
 // device is a config's entry, and the open device behind it, which outlasts
 // reloads that leave its settings alone.
 type device struct {
-	config.Device
+	*config.Device
 	*openDevice
 }
 
 type openDevice struct {
 	driver   drivers.Device
 	feed     *drivers.Feed
-	stop     func()
 	endSleep func()
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
 
 	mu       sync.Mutex
 	closed   bool
@@ -58,7 +60,8 @@ func (s *deviceSet) apply(specs []config.Device) {
 	old := s.current.Load()
 	next := &deviceList{byName: make(map[string]*device, len(specs))}
 	var opening, leaving []*device
-	for _, spec := range specs {
+	for i := range specs {
+		spec := &specs[i]
 		d := &device{Device: spec}
 		if was := old.byName[spec.Name]; was != nil && was.Digest == spec.Digest {
 			d.openDevice = was.openDevice
@@ -83,11 +86,11 @@ func (s *deviceSet) apply(specs []config.Device) {
 		d.close()
 	}
 	for _, d := range opening {
-		d.stop = start(d.driver.Run)
+		d.run()
 	}
 }
 
-func (s *deviceSet) open(spec config.Device) *openDevice {
+func (s *deviceSet) open(spec *config.Device) *openDevice {
 	points, _ := spec.Spec.Points()
 	feed := drivers.NewFeed(spec.Name, spec.Lane, s.pushFrom(spec.Digest), s.host.Log)
 	feed.Declare(points)
@@ -95,6 +98,17 @@ func (s *deviceSet) open(spec config.Device) *openDevice {
 	feed.PollIn(s.rounds)
 	endSleep := feed.ExpectSleep(spec.Sleep)
 	return &openDevice{feed: feed, driver: spec.Spec.Open(s.host, feed), endSleep: endSleep}
+}
+
+// run starts the driver, which haltAll stops.
+func (d *openDevice) run() {
+	ctx, cancel := context.WithCancel(context.Background())
+	d.cancel = cancel
+	d.running.Go(func() {
+		d.driver.Run(ctx)
+		<-ctx.Done()
+		d.endSleep()
+	})
 }
 
 // close waits for the commands that are using the device.
@@ -138,15 +152,14 @@ func (s *deviceSet) pushFrom(settings conf.Digest) func(*message.Message) {
 // halt ends all polling. Devices stay open for writes.
 func (s *deviceSet) halt() { haltAll(s.list()) }
 
+// haltAll tells all the devices before it waits for any, so that they stop side by side.
 func haltAll(devices []*device) {
-	var halting sync.WaitGroup
 	for _, d := range devices {
-		halting.Go(func() {
-			d.stop()
-			d.endSleep()
-		})
+		d.cancel()
 	}
-	halting.Wait()
+	for _, d := range devices {
+		d.running.Wait()
+	}
 }
 
 // Use implements command.Devices.

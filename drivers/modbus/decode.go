@@ -45,35 +45,42 @@ func (p *reading) decode(b *block) error {
 	if err != nil {
 		return err
 	}
-	if before != nil && p.markUnmet(b, &replies{others: before}) == len(b.fields) {
+	got := replies{others: before}
+	if before != nil && p.markUnmet(b, &got) == len(b.fields) {
 		return nil
 	}
 	data, err := p.request(b.span)
 	if err != nil {
 		return err
 	}
-	got := replies{own: reply{span: b.span, data: data}, others: before}
+	got.own = reply{span: b.span, data: data}
+	p.setValues(b, &got)
+	if before == nil {
+		return nil
+	}
+	return p.confirm(b, before)
+}
+
+// setValues is apart from decode so that its variables are not on the stack during a request.
+// A poll then fits in 4 KiB of stack, and every device has a stack of its own.
+func (p *reading) setValues(b *block, got *replies) {
 	row := p.row()
 	var checked *requirements // neighbours mostly have the same
 	var unmet message.Value
 	for _, f := range b.fields {
 		if f.requires != checked {
 			checked = f.requires
-			unmet = checked.unmet(&got)
+			unmet = checked.unmet(got)
 		}
 		switch {
 		case unmet.Kind() == message.Bad:
 			row[f.slot] = unmet
 		case f.source != nil:
-			row[f.slot] = p.scaled(f, &got)
+			row[f.slot] = p.scaled(f, got)
 		default:
-			row[f.slot] = f.codec.Decode(f.bytesIn(b.span, data))
+			row[f.slot] = f.codec.Decode(f.bytesIn(b.span, got.own.data))
 		}
 	}
-	if before == nil {
-		return nil
-	}
-	return p.confirm(b, before)
 }
 
 func (p *reading) scaled(f *field, got *replies) message.Value {

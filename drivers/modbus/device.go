@@ -36,7 +36,7 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 		listening.station, hangUp = s.caller.Open(host)
 		s = &listening
 	}
-	d := &device{spec: s, hangUp: hangUp, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, log: feed.Log()}}
+	d := &device{spec: s, hangUp: hangUp, feed: feed, reader: reader{profile: s.profile, blocks: s.blocks, feed: feed}}
 	d.bus, d.release = shareBus(host, s.URL)
 	d.next = make([]time.Time, len(s.periods))
 	d.due = make([]bool, len(s.periods))

@@ -65,16 +65,16 @@ type field struct {
 	slot, group int
 	offset      int // bytes into its first register
 	codec       register.Codec
+	requires    *requirements // nil if there are none
 	source      *field        // of its scale
 	exponent    bool          // the source is a power of ten
 	sparse      bool          // a list of coils that leaves some out
-	requires    *requirements // nil if there are none
 	optional    bool
 
-	counting      *counter.Settings // if it is rising
-	renew         time.Duration
-	writeWith     string
 	skipUnchanged bool
+	writeWith     string
+	renew         time.Duration
+	counting      *counter.Settings // if it is rising
 }
 
 func parsePoints(n conf.Node, s shape) *profile {

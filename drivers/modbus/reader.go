@@ -2,9 +2,9 @@ package modbus
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
+	"tidegate/drivers"
 	"tidegate/drivers/modbus/wire"
 	"tidegate/drivers/register"
 	"tidegate/internal/message"
@@ -34,7 +34,7 @@ func missed(err error) message.Value {
 // belongs to whoever has the turn on the bus.
 type reader struct {
 	*profile
-	log     *slog.Logger
+	feed    *drivers.Feed
 	blocks  []block
 	lessons []lesson // by slot; nil while there are none
 	learned time.Time
@@ -74,15 +74,19 @@ func (r *reader) read(c *call, due []bool) ([]message.Value, error) {
 		r.learned = time.Now()
 	}
 	if len(p.refused) > 0 && time.Since(r.warned) > forgetAfter {
-		slot := p.refused[0]
-		r.warned = time.Now()
-		r.log.Warn("the device refuses points", "count", len(p.refused),
-			"first", r.points[slot].Name, "reason", p.row()[slot].Text())
+		p.warnOfRefusals()
 	}
 	if err != nil {
 		return nil, err
 	}
 	return p.row(), nil
+}
+
+func (p *reading) warnOfRefusals() {
+	slot := p.refused[0]
+	p.warned = time.Now()
+	p.feed.Log().Warn("the device refuses points", "count", len(p.refused),
+		"first", p.points[slot].Name, "reason", p.row()[slot].Text())
 }
 
 // row returns the values. They are made at their first use, so that a poll holds none while it waits for its reply.
