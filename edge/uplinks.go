@@ -10,6 +10,7 @@ import (
 	"tidegate/edge/selection"
 	"tidegate/edge/survey"
 	"tidegate/edge/uplink"
+	"tidegate/internal/conf"
 	"tidegate/internal/message"
 )
 
@@ -18,10 +19,12 @@ type uplinkSet struct {
 	current atomic.Pointer[[]*runningUplink]
 }
 
+// runningUplink outlasts reloads, so it keeps no config.Uplink, which would hold on to the text of its whole file.
 type runningUplink struct {
-	config.Uplink
-	delivery *uplink.Delivery
-	stop     func()
+	Name, Kind string
+	Digest     conf.Digest
+	delivery   *uplink.Delivery
+	stop       func()
 }
 
 func (s *uplinkSet) list() []*runningUplink {
@@ -67,7 +70,7 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 		u := g.uplinks.named(spec.Name)
 		if u == nil || u.Digest != spec.Digest {
 			delivery := uplink.New(spec.Spec, g.uplinkEnv(c, spec.Name), g.buffer.Cursor(spec.Name))
-			u = &runningUplink{Uplink: spec, delivery: delivery, stop: start(delivery.Run)}
+			u = &runningUplink{Name: spec.Name, Kind: spec.Kind, Digest: spec.Digest, delivery: delivery, stop: start(delivery.Run)}
 		}
 		next = append(next, u)
 	}
