@@ -18,7 +18,7 @@ import (
 
 var cgroup = flag.String("cgroup", "", "directory of a cgroup, with a memory limit, for the daemon of BenchmarkConfigMemory")
 
-// writtenOut returns the `devices` section of a load, with no profile.
+// writtenOut returns the `devices` section of a load, with no profile. The devices' points are alike.
 func (l load) writtenOut(addresses []string) string {
 	var config strings.Builder
 	config.WriteString("devices:\n")
@@ -30,9 +30,16 @@ func (l load) writtenOut(addresses []string) string {
 	return config.String()
 }
 
-// restyle rewrites a section that has each point on one line: with each setting on a line of its own, or all as JSON.
+// restyle rewrites a section that has each point on one line: with each setting on a line of its own, all as JSON,
+// or with names that no two devices share.
 func restyle(b *testing.B, section, style string) string {
 	switch style {
+	case "unlike":
+		devices := strings.SplitAfter(section, "points:\n")
+		for i, device := range devices {
+			devices[i] = strings.ReplaceAll(device, `      "`, fmt.Sprintf(`      "%d_`, i))
+		}
+		return strings.Join(devices, "")
 	case "block":
 		unfold := strings.NewReplacer(": {", ":\n       ", ", ", "\n       ", "}", "")
 		return unfold.Replace(section)
@@ -50,7 +57,7 @@ func restyle(b *testing.B, section, style string) string {
 // BenchmarkConfigMemory gives the peak RSS of each thing that reads a config in which every point is written out.
 func BenchmarkConfigMemory(b *testing.B) {
 	for _, l := range largeConfigs {
-		for _, style := range []string{"flow", "block", "json"} {
+		for _, style := range []string{"flow", "block", "json", "unlike"} {
 			b.Run(fmt.Sprintf("%dx%d/%s", l.devices, l.points, style), func(b *testing.B) {
 				measureConfigMemory(b, l, style)
 			})
