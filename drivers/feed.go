@@ -54,13 +54,12 @@ type Feed struct {
 
 	sleepLimit *sleepLimit // nil if the device never sleeps
 
-	declared *message.Schema
-	latest   *latest.Values
-	budget   *latest.Budget
-	changed  func()
-	rounds   *Rounds
-	members  memberFeeds
-	entry    *Feed // set in a member
+	latest  *latest.Values
+	budget  *latest.Budget
+	changed func()
+	rounds  *Rounds
+	members memberFeeds
+	entry   *Feed // set in a member
 
 	mu         sync.Mutex
 	status     Status
@@ -89,8 +88,7 @@ func NewFeed(device string, lane message.Lane, push func(*message.Message), log 
 
 // Declare names the points that the device, and each of its members, is known to have. Call it before the feed is used.
 func (f *Feed) Declare(points []Point) {
-	f.declared = Schema(points)
-	f.latest = latest.New(f.declared, f.budget)
+	f.latest = latest.New(Schema(points), f.budget)
 }
 
 // OnChange has changed called when a member comes or goes, and when a point is new or has

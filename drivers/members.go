@@ -28,7 +28,7 @@ func (f *Feed) Member(device string, log *slog.Logger) *Feed {
 	member.entry = f
 	member.sleepLimit = f.sleepLimit
 	member.changed = f.changed
-	member.latest = latest.New(f.declared, f.budget)
+	member.latest = latest.New(f.latest.Declared(), f.budget)
 
 	f.members.mu.Lock()
 	defer f.members.mu.Unlock()

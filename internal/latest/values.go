@@ -53,6 +53,13 @@ func New(schema *message.Schema, budget *Budget) *Values {
 	return &Values{budget: budget, schema: schema, kinds: make([]message.Kind, n), untyped: n}
 }
 
+// Declared returns a schema with the names of the declared points.
+func (l *Values) Declared() *message.Schema {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.schema
+}
+
 // Put takes a reading that arrived at the given monotonic time. The points named in
 // needed are kept whatever the bounds. It reports whether a point is new, or has its first good value.
 func (l *Values) Put(m *message.Message, at int64, needed map[string]bool) (learned bool) {
