@@ -50,17 +50,16 @@ type Feed struct {
 	device string
 	lane   message.Lane
 	push   func(*message.Message)
-	log    *slog.Logger
+	log    *slog.Logger // without the device's name; see Log
 
 	sleepLimit *sleepLimit // nil if the device never sleeps
 
-	declared *message.Schema
-	latest   *latest.Values
-	budget   *latest.Budget
-	changed  func()
-	rounds   *Rounds
-	members  memberFeeds
-	entry    *Feed // set in a member
+	latest  *latest.Values
+	budget  *latest.Budget
+	changed func()
+	rounds  *Rounds
+	members memberFeeds
+	entry   *Feed // set in a member
 
 	mu         sync.Mutex
 	status     Status
@@ -79,7 +78,7 @@ func NewFeed(device string, lane message.Lane, push func(*message.Message), log 
 		device:  device,
 		lane:    lane,
 		push:    push,
-		log:     log.With("device", device),
+		log:     log,
 		latest:  latest.New(nil, budget),
 		budget:  budget,
 		changed: func() {},
@@ -89,8 +88,7 @@ func NewFeed(device string, lane message.Lane, push func(*message.Message), log 
 
 // Declare names the points that the device, and each of its members, is known to have. Call it before the feed is used.
 func (f *Feed) Declare(points []Point) {
-	f.declared = Schema(points)
-	f.latest = latest.New(f.declared, f.budget)
+	f.latest = latest.New(Schema(points), f.budget)
 }
 
 // OnChange has changed called when a member comes or goes, and when a point is new or has
@@ -106,8 +104,8 @@ func (f *Feed) Name() string { return f.device }
 // Latest is what the device last said of each point, attributes included.
 func (f *Feed) Latest() *latest.Values { return f.latest }
 
-// Log is the device's logger.
-func (f *Feed) Log() *slog.Logger { return f.log }
+// Log returns a logger that names the device. It is made at each call, since most devices never log.
+func (f *Feed) Log() *slog.Logger { return f.log.With("device", f.device) }
 
 // Message returns a message from the device, stamped now.
 func (f *Feed) Message(schema *message.Schema, values []message.Value) *message.Message {
@@ -149,7 +147,7 @@ func (f *Feed) Heard() {
 
 func (f *Feed) revive() {
 	if f.status.State == Offline {
-		f.log.Info("device is back", "after", time.Since(f.status.Since).Round(time.Second))
+		f.Log().Info("device is back", "after", time.Since(f.status.Since).Round(time.Second))
 	}
 	if f.status.State != Online {
 		f.attributes = nil
@@ -179,7 +177,7 @@ func (f *Feed) Failed(err error) {
 
 func (f *Feed) goOffline(reason string) {
 	if f.status.State != Offline {
-		f.log.Warn("device is offline", "reason", reason)
+		f.Log().Warn("device is offline", "reason", reason)
 		f.enter(Offline, message.Offline, message.TextField("reason", secret.Hide(reason)))
 	}
 }
