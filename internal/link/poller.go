@@ -30,6 +30,8 @@ type Poller struct {
 	tls       *tls.Config
 	maxAnswer int
 
+	interrupter interrupter
+
 	mu       sync.Mutex
 	kept     *keptConn // nil if there is none
 	answered time.Time // when it last did so on kept
@@ -121,10 +123,10 @@ func (p *Poller) connect(ctx context.Context, deadline time.Time) error {
 func (p *Poller) ask(ctx context.Context, deadline time.Time, request Get) (*Answer, error) {
 	kept := p.kept
 	_ = kept.conn.SetDeadline(deadline) // if it is closed, the exchange says so
-	stop := context.AfterFunc(ctx, kept.interrupt)
+	p.interrupter.begin(ctx, kept)
 	answer, reusable, err := kept.exchange(request.text, p.maxAnswer)
-	interrupted := !stop()
-	if reusable && !interrupted && !p.unruly && !request.hangUp {
+	p.interrupter.end()
+	if reusable && ctx.Err() == nil && !p.unruly && !request.hangUp {
 		p.answered = time.Now()
 		kept.rest()
 	} else {
@@ -148,6 +150,7 @@ func (p *Poller) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hangUp()
+	p.interrupter.forget()
 }
 
 func (p *Poller) hangUp() {

@@ -342,3 +342,46 @@ func TestALateAnswerIsNotTakenForTheNext(t *testing.T) {
 		s.want("next", 2)
 	}
 }
+
+func TestAContextEndsOnlyItsOwnPoll(t *testing.T) {
+	earlier, cancelEarlier := context.WithCancel(t.Context())
+	own, cancelOwn := context.WithCancel(t.Context())
+	watched := func(p *Poller) int {
+		p.interrupter.mu.Lock()
+		defer p.interrupter.mu.Unlock()
+		return len(p.interrupter.watches)
+	}
+	asked := make(chan struct{})
+	answer := make(chan struct{})
+	s := newScriptedServer(t, "http", func(p peer) {
+		p.reply(okAnswer("first"))
+		p.reply("")
+		close(asked)
+		<-answer
+		_, _ = io.WriteString(p, okAnswer("second"))
+		p.reply("")
+		cancelOwn()
+		p.reply("")
+	})
+	s.poller.proven = true
+	go func() {
+		<-asked
+		cancelEarlier()
+		for watched(s.poller) > 1 {
+			time.Sleep(time.Millisecond)
+		}
+		close(answer)
+	}()
+	for _, ctx := range []context.Context{earlier, own} {
+		if _, err := s.poller.Do(ctx, time.Now().Add(patience), s.get); err != nil {
+			t.Fatal(err)
+		}
+	}
+	deadline := time.Now().Add(patience)
+	if _, err := s.poller.Do(own, deadline, s.get); !errors.Is(err, context.Canceled) || time.Now().After(deadline) {
+		t.Errorf("got %v with %v to go, want it canceled at once", err, time.Until(deadline))
+	}
+	if got := s.connections.Load(); got != 1 {
+		t.Errorf("it took %d connections", got)
+	}
+}
