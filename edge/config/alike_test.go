@@ -76,3 +76,31 @@ func TestEachCopyOfAMistakenPointIsReported(t *testing.T) {
 		}
 	}
 }
+
+func TestQuotingAVariableChangesTheDevice(t *testing.T) {
+	t.Setenv("OFF", "0")
+	const config = `devices:
+  pump:
+    serial: {port: /dev/pump}
+    points:
+      v:
+        unit: %s
+        writable: true
+        commands: {0: stop, 1: start}
+        permissive:
+          min_on: 1s
+          stopped: %s
+`
+	before := mustParse(t, fmt.Sprintf(config, "V", "${OFF}"))
+	for text, wantSame := range map[string]bool{
+		fmt.Sprintf(config, `"V"`, "${OFF}"): true,
+		fmt.Sprintf(config, "V", `"${OFF}"`): false,
+	} {
+		after := mustParse(t, text)
+		sameConfig := after.Digest == before.Digest
+		sameDevice := after.Devices[0].Digest == before.Devices[0].Digest
+		if sameConfig != wantSame || sameDevice != wantSame {
+			t.Errorf("the config is the same: %v, and the device: %v, with:\n%s", sameConfig, sameDevice, text)
+		}
+	}
+}

@@ -140,16 +140,14 @@ func (c *Config) result() (*Config, error) {
 	root := c.doc.Root()
 	c.Warnings = c.doc.Warnings()
 	c.Demands = c.doc.Demands()
-	c.Digest = digest(c.Name, root.Digest(), digestOfVariables(root))
+	c.Digest = digest(c.Name, root.ExactDigest())
 	for _, included := range c.doc.Included() {
-		c.Digest = digest(c.Digest, included.Digest(), digestOfVariables(included))
+		c.Digest = digest(c.Digest, included.ExactDigest())
 	}
 	c.blank = isBlank(root)
 	c.doc.Release()
 	return c, nil
 }
-
-func digestOfVariables(n conf.Node) conf.Digest { return digest(strings.Join(n.Variables(), "\x00")) }
 
 // decodeGateway reads the `gateway` section. A name in own is the gateway's
 // whatever the section says, and a state directory there is the default.
@@ -230,7 +228,7 @@ func (c *Config) decodeUplink(e conf.Entry, site *uplink.Site) {
 		Allow:  s.Allow,
 		Share:  s.Settings,
 		TLS:    secure.Config(at),
-		Digest: digest(c.Name, kind.Name, kind.Value.Digest(), digestOfVariables(kind.Value)),
+		Digest: digest(c.Name, kind.Name, kind.Value.ExactDigest()),
 		login:  c.readLogin(kind.Value),
 		at:     e.Value,
 	}

@@ -202,10 +202,8 @@ func (d *deviceDecoder) decode(e deviceEntry) (Device, rules.Device) {
 	}
 
 	type digestKey struct{}
-	points := drivers.Memo(declaration, digestKey{}, func() conf.Digest {
-		return digest(e.Points.Digest(), digestOfVariables(e.Points))
-	})
-	settings := digest(e.settings.Digest(), digestOfVariables(e.settings))
+	points := drivers.Memo(declaration, digestKey{}, e.Points.ExactDigest)
+	settings := e.settings.ExactDigest()
 	sum := digest(e.driver.Name, e.Poll, declaration.PollGiven, e.Priority, e.Sleeps, settings, points)
 
 	var seen rules.Device

@@ -34,7 +34,7 @@ func (c *Config) decodeServices(root conf.Node) {
 	for _, kind := range serviceKinds {
 		section := root.Get(kind.Key)
 		if spec := kind.Parse(section, site); spec != nil {
-			sum := digest(section.Digest(), digestOfVariables(section))
+			sum := section.ExactDigest()
 			c.Services = append(c.Services, service.Configured{Key: kind.Key, Spec: spec, Digest: sum})
 		}
 	}

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"crypto/sha256"
+	"fmt"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -19,26 +20,15 @@ func (n Node) Digest() Digest {
 	return sha256.Sum256(text)
 }
 
-// ExactDigest is equal only for those nodes of one document that decode alike. Unlike Digest it covers
-// quotes, which decide whether `${LIMIT}` is a number or a text. It is not for storing.
+// ExactDigest is equal only for nodes that decode alike. Unlike Digest it covers the value of every
+// variable that has been read, and the quotes that decide whether `${LIMIT}` is a number or a text.
 func (n Node) ExactDigest() Digest {
 	sum := n.Digest()
 	text := sum[:]
-	if n.y != nil {
-		text = appendStyles(text, n.y)
-	}
+	n.eachVariable(func(in *value, content []byte) {
+		text = fmt.Appendf(text, "%t%q", in.Style == 0, content)
+	})
 	return sha256.Sum256(text)
-}
-
-func appendStyles(text []byte, y *value) []byte {
-	y = resolve(y)
-	if y.Kind == yaml.ScalarNode {
-		return append(text, byte(y.Style))
-	}
-	for _, child := range y.Content {
-		text = appendStyles(text, child)
-	}
-	return text
 }
 
 // appendPlain writes y without its layout. A collection is written as its own

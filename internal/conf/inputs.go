@@ -60,25 +60,29 @@ func (d *Document) readFile(file Reference) ([]byte, error) {
 	return data, nil
 }
 
-// Variables returns the values of the variables that decoding n has read, in
-// order. Digest covers only those under secret keys.
-func (n Node) Variables() []string {
-	if n.y == nil || len(n.doc.read) == 0 {
-		return nil
-	}
-	return n.doc.appendVariables(nil, n.y)
+// HasVariable reports whether decoding n has read a variable, other than under a secret key.
+func (n Node) HasVariable() (found bool) {
+	n.eachVariable(func(*value, []byte) { found = true })
+	return found
 }
 
-func (d *Document) appendVariables(values []string, y *value) []string {
+// eachVariable gives, in order, each variable that decoding n has read and the scalar that it is in.
+// It leaves out those under secret keys, which Digest covers.
+func (n Node) eachVariable(visit func(in *value, content []byte)) {
+	if n.y != nil && len(n.doc.read) > 0 {
+		n.doc.eachVariable(n.y, visit)
+	}
+}
+
+func (d *Document) eachVariable(y *value, visit func(in *value, content []byte)) {
 	y = resolve(y)
 	_, isSecret := d.secrets[placeOf(y)]
 	if !isSecret && strings.Contains(y.Value, "${") {
 		for _, input := range variable.FindAllString(y.Value, -1) {
-			values = append(values, string(d.read[input]))
+			visit(y, d.read[input])
 		}
 	}
 	for _, child := range y.Content {
-		values = d.appendVariables(values, child)
+		d.eachVariable(child, visit)
 	}
-	return values
 }

@@ -59,7 +59,7 @@ func ParseKeys(section conf.Node) (keys release.Keys) {
 		}
 		var key minisign.PublicKey
 		switch {
-		case len(item.Variables()) > 0:
+		case item.HasVariable():
 			item.Errorf("write the key itself here: it is no secret, and a variable can be set from outside this file")
 		case key.UnmarshalText([]byte(strings.TrimSpace(text))) != nil:
 			item.Errorf("expected a minisign public key, which is the line that starts with RW in minisign.pub")
