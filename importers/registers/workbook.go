@@ -3,11 +3,9 @@ package registers
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"tidegate/importers/workbook"
 )
@@ -31,7 +29,7 @@ func readWorkbook(book *workbook.Book, wanted, given []string) (sheets []*sheet,
 			others = append(others, source.Name)
 			continue
 		}
-		s, err := readSheet(source, given)
+		s, err := readSheet(source, book.Stale, given)
 		if err != nil {
 			return nil, nil, fmt.Errorf("sheet `%s`: %w", source.Name, err)
 		}
@@ -62,7 +60,7 @@ func chooseSheets(book *workbook.Book, names, wanted, given []string) (chosen []
 			continue
 		}
 		filled = append(filled, i)
-		if s, err := readSheet(source, given); err == nil && s.namesAddresses() {
+		if s, err := readSheet(source, book.Stale, given); err == nil && s.namesAddresses() {
 			maps = append(maps, i)
 		}
 	}
@@ -92,9 +90,9 @@ type merge struct {
 }
 
 // readSheet repeats a cell that is merged downwards in each of its rows. One that is merged sideways stays in its first column.
-func readSheet(source workbook.Sheet, given []string) (*sheet, error) {
+func readSheet(source workbook.Sheet, stale bool, given []string) (*sheet, error) {
 	s := &sheet{name: source.Name}
-	calculated := isCalculated(source)
+	calculated := !stale && isCalculated(source)
 	merges := map[int]merge{}
 	for _, from := range source.Rows {
 		var cells row
@@ -142,11 +140,12 @@ func isCalculated(source workbook.Sheet) bool {
 	return false
 }
 
+// cellText believes a formula's result of 0 only if the sheet is calculated.
 func cellText(c workbook.Cell, calculated bool) string {
 	switch {
 	case c.Kind == workbook.Text:
 		return showText(c.Value, c.Format)
-	case c.Formula && (c.Value == "" || !calculated):
+	case c.Formula && (c.Value == "" || c.Value == "0" && !calculated):
 		return uncalculated
 	case c.Kind == workbook.Date:
 		// Typing a range such as 1-10 makes a date, which must not pass for another range or a number.
@@ -157,50 +156,4 @@ func cellText(c workbook.Cell, calculated bool) string {
 		return c.Value
 	}
 	return showNumber(n, c.Format)
-}
-
-// formatText is what a format adds before or after a value.
-const formatText = `((?:"[^"]*"|\\.|[%°])*)`
-
-// textFormat finds the text before and after the @ of a format.
-var textFormat = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|;)` + formatText + `@` + formatText + `$`)
-})
-
-// showText keeps what a format adds to a text, such as 0x.
-func showText(text, format string) string {
-	match := textFormat().FindStringSubmatch(format)
-	if match == nil || text == "" {
-		return text
-	}
-	return without(match[1], `"\`) + text + without(match[2], `"\`)
-}
-
-// numberFormat finds the text before the digits of a format, its digits, and the text after them.
-var numberFormat = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^` + formatText + `(General|[0#?.,]+)` + formatText + `(?:;|$)`)
-})
-
-// showNumber keeps what a format adds to a number: a unit, a percent sign, leading zeros or 0x.
-// It never rounds as the format does.
-func showNumber(n float64, format string) string {
-	var before, digits, after string
-	if match := numberFormat().FindStringSubmatch(format); match != nil {
-		before = match[1]
-		digits = match[2]
-		after = match[3]
-	}
-	if strings.TrimPrefix(after, `\ `) == "%" {
-		n *= 100
-	}
-	// A spreadsheet keeps 15 digits, and any more are the noise of binary fractions.
-	n, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'g', 15, 64), 64)
-	text := strconv.FormatFloat(n, 'f', -1, 64)
-	if numbers().grouped.MatchString(text) {
-		text += "0" // 1.2340 cannot be taken for a thousand
-	}
-	if isDigits(text) && strings.Trim(digits, "0") == "" {
-		text = strings.Repeat("0", max(0, len(digits)-len(text))) + text
-	}
-	return without(before, `"\`) + text + without(after, `"\`)
 }

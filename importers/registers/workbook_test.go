@@ -155,3 +155,32 @@ func TestAFormatAddsToAText(t *testing.T) {
 		}
 	}
 }
+
+func TestAFormatAddsToANumber(t *testing.T) {
+	for format, want := range map[string]string{
+		``:                   "1500",
+		`#,##0.00`:           "1500",
+		`"0x"@`:              "0x1500",
+		`\0\x00000`:          "0x01500",
+		`0,"kW"`:             "1.5kW",
+		`0.0 [$kWh]`:         "1500 kWh",
+		`0\ [$V-409];[Red]0`: "1500 V",
+		`[Blue]0" A"_)`:      "1500 A",
+		`0\ %`:               "150000 %",
+		`0" %"`:              "1500 %",
+	} {
+		if got := showNumber(1500, format); got != want {
+			t.Errorf("with %s: got %q, want %q", format, got, want)
+		}
+	}
+}
+
+func TestAZeroThatWasNeverWorkedOutIsNoAddress(t *testing.T) {
+	// The workbook asks to be worked out again when it is opened.
+	rows := twoRows + `<row><c t="inlineStr"><is><t>b</t></is></c><c><f>B2+1</f><v>1</v></c></row>
+		<row><c t="inlineStr"><is><t>c</t></is></c><c><f>B3+1</f><v>0</v></c></row>`
+	got, report := imported(withRows(t, rows), Options{})
+	if got != "a: {input: 0}\nb: {input: 1}" || !strings.Contains(report, "left out `c`: its address is a formula with no saved result") {
+		t.Errorf("got %q and %q", got, report)
+	}
+}

@@ -14,7 +14,7 @@ import (
 
 // Limits on a workbook, all of whose sheets are held in memory.
 const (
-	maxUnpacked = 16 << 20 // bytes of XML, and again of the text in cells
+	maxUnpacked = 16 << 20 // bytes of XML, and again of what cells refer to
 	maxSheets   = 256
 	maxFormat   = 1024      // bytes in a number format
 	maxElements = 400_000   // of XML, of which a cell takes two

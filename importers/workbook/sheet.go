@@ -17,10 +17,11 @@ const (
 type reader struct {
 	*archive
 	date1904 bool
-	strings  []string
+	strings  []textXML
 	styles   []style
 
-	area, text int // so far
+	area     int // so far
+	repeated int // bytes of the texts and formats that cells have referred to
 }
 
 type sheetXML struct {
@@ -133,6 +134,10 @@ func (r *reader) readCells(source []cellXML, row int, lastRows map[place]int) ([
 		if err != nil {
 			return nil, fmt.Errorf("row %d cannot be read: %w", row, err)
 		}
+		r.repeated += len(c.Format)
+		if r.repeated > maxUnpacked {
+			return nil, errTooLarge
+		}
 		if c.Value == "" && !c.Formula {
 			continue
 		}
@@ -140,10 +145,6 @@ func (r *reader) readCells(source []cellXML, row int, lastRows map[place]int) ([
 		c.LastRow = lastRows[at]
 		cells = append(cells, c)
 		width = max(width, at.column+1)
-		r.text += len(c.Value) + len(c.Format)
-		if r.text > maxUnpacked {
-			return nil, errTooLarge
-		}
 	}
 	r.area += width
 	if r.area > maxArea {
@@ -157,11 +158,11 @@ func (r *reader) readCell(from cellXML) (Cell, error) {
 	if from.Style < uint(len(r.styles)) {
 		look = r.styles[from.Style]
 	}
-	c := Cell{Formula: from.Formula != nil, Format: look.format, Struck: look.struck}
+	c := Cell{Formula: from.Formula != nil, Format: look.format, Struck: look.font.isStruck()}
 	value := strings.TrimSpace(from.Value)
 	switch {
 	case from.Inline != nil:
-		c.Value = from.Inline.String()
+		c.Value, c.Struck = from.Inline.read(look.font)
 	case from.Type == "" || from.Type == "n":
 		c.Kind = Number
 		c.Value = value
@@ -176,7 +177,8 @@ func (r *reader) readCell(from cellXML) (Cell, error) {
 		if err != nil || i < 0 || i >= len(r.strings) {
 			return c, fmt.Errorf("the workbook has no text number %.20q", value)
 		}
-		c.Value = r.strings[i]
+		c.Value, c.Struck = r.strings[i].read(look.font)
+		r.repeated += r.strings[i].size()
 	case from.Type == "b":
 		c.Value = strings.ToUpper(strconv.FormatBool(value == "1" || value == "true"))
 	case from.Type == "d":

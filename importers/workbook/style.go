@@ -12,19 +12,26 @@ import (
 type style struct {
 	format string
 	isDate bool
-	struck bool
+	font   fontXML
 }
+
+type fontXML struct {
+	Strike *struct {
+		On *bool `xml:"val,attr"` // true if left out
+	} `xml:"strike"`
+	Position struct {
+		Name string `xml:"val,attr"`
+	} `xml:"vertAlign"`
+}
+
+func (f fontXML) isStruck() bool { return f.Strike != nil && (f.Strike.On == nil || *f.Strike.On) }
 
 type stylesXML struct {
 	Formats []struct {
 		ID   int    `xml:"numFmtId,attr"`
 		Code string `xml:"formatCode,attr"`
 	} `xml:"numFmts>numFmt"`
-	Fonts []struct {
-		Strike *struct {
-			On *bool `xml:"val,attr"` // true if left out
-		} `xml:"strike"`
-	} `xml:"fonts>font"`
+	Fonts  []fontXML `xml:"fonts>font"`
 	Styles []struct {
 		Format int  `xml:"numFmtId,attr"`
 		Font   uint `xml:"fontId,attr"`
@@ -52,8 +59,7 @@ func (r *reader) readStyles(part string) error {
 	for _, xf := range source.Styles {
 		s := cmp.Or(own[xf.Format], builtIn(xf.Format))
 		if xf.Font < uint(len(source.Fonts)) {
-			strike := source.Fonts[xf.Font].Strike
-			s.struck = strike != nil && (strike.On == nil || *strike.On)
+			s.font = source.Fonts[xf.Font]
 		}
 		r.styles = append(r.styles, s)
 	}

@@ -10,8 +10,10 @@ import (
 
 // Book is a whole workbook.
 type Book struct {
-	Sheets      []Sheet // in the order of their tabs, without those that are only a chart
+	Sheets      []Sheet // in the order of their tabs; a chart has no rows
 	HasComments bool    // on some cell; they are not read
+	// Stale says that the program which wrote it asks for every formula to be worked out again.
+	Stale bool
 }
 
 // Sheet is a table.
@@ -45,14 +47,17 @@ type Cell struct {
 	Value   string // of a formula, its saved result, which may be empty
 	Formula bool
 	Format  string // such as 0.00" bar"; empty for most of Excel's own
-	Struck  bool
-	LastRow int // the number of the row that it is merged down to, or 0
+	Struck  bool   // in whole or in part; Value lacks such a part
+	LastRow int    // the number of the row that it is merged down to, or 0
 }
 
 type bookXML struct {
 	Properties struct {
 		Date1904 bool `xml:"date1904,attr"`
 	} `xml:"workbookPr"`
+	Calculation struct {
+		OnLoad bool `xml:"fullCalcOnLoad,attr"`
+	} `xml:"calcPr"`
 	Sheets []struct {
 		Name  string `xml:"name,attr"`
 		State string `xml:"state,attr"`
@@ -101,18 +106,17 @@ func readSheets(a *archive, main string, source bookXML) (*Book, error) {
 	if err := r.readStyles(links.find("styles")); err != nil {
 		return nil, err
 	}
-	book := &Book{HasComments: a.hasComments()}
+	book := &Book{HasComments: a.hasComments(), Stale: source.Calculation.OnLoad}
 	for _, s := range source.Sheets {
 		part := links.withID(s.ID)
-		if part.Target != "" && path.Base(part.Type) != "worksheet" {
-			continue
+		sheet := Sheet{Name: s.Name, Hidden: s.State == "hidden" || s.State == "veryHidden"}
+		if path.Base(part.Type) != "chartsheet" {
+			sheet.Rows, err = r.readRows(part.Target)
 		}
-		rows, err := r.readRows(part.Target)
 		if err != nil {
 			return nil, fmt.Errorf("sheet `%.80s`: %w", s.Name, err)
 		}
-		hidden := s.State == "hidden" || s.State == "veryHidden"
-		book.Sheets = append(book.Sheets, Sheet{Name: s.Name, Hidden: hidden, Rows: rows})
+		book.Sheets = append(book.Sheets, sheet)
 	}
 	return book, nil
 }

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"cmp"
+	"fmt"
 	"io"
 	"reflect"
 	"strings"
@@ -84,6 +85,31 @@ func TestWhatACellHolds(t *testing.T) {
 	}
 }
 
+func TestPartsOfATextDoNotRunIntoOneNumber(t *testing.T) {
+	const (
+		plain  = `<r><rPr/><t>%s</t></r>`
+		struck = `<r><rPr><strike/></rPr><t>%s</t></r>`
+		raised = `<r><rPr><vertAlign val="superscript"/></rPr><t>%s</t></r>`
+		asCell = `<r><t>%s</t></r>` // the cell's font is struck out
+	)
+	for runs, want := range map[string]Cell{
+		plain + raised:  {Value: "10⁻³"},
+		struck + plain:  {Value: "-3", Struck: true},
+		plain + struck:  {Value: "10", Struck: true},
+		asCell + plain:  {Value: "-3", Struck: true},
+		asCell + struck: {Value: "10-3", Struck: true},
+	} {
+		book := parts{
+			strings: "<si>" + fmt.Sprintf(runs, "10", "-3") + "</si>",
+			styles:  `<fonts><font><strike/></font></fonts><cellXfs><xf/></cellXfs>`,
+			rows:    `<row><c t="s"><v>0</v></c></row>`,
+		}.read(t)
+		if got := book.Sheets[0].Rows[0].Cells[0]; got != want {
+			t.Errorf("%s gave %+v, want %+v", runs, got, want)
+		}
+	}
+}
+
 func TestWhichFormatsMakeADate(t *testing.T) {
 	for format, want := range map[string]string{
 		`d\-mmm`:            "2029-01-11",
@@ -114,7 +140,7 @@ func TestRowsAndCellsWithNoNumberFollowTheOneBefore(t *testing.T) {
 		merges: `<mergeCell ref="C5:D7"/><mergeCell ref="A1"/>`,
 	}.read(t).Sheets
 	cell := Cell{Column: 2, Kind: Number, Value: "1", LastRow: 7}
-	want := []Sheet{{Name: "Map", Hidden: true, Rows: []Row{{Number: 5, Hidden: true, Cells: []Cell{cell}}}}}
+	want := []Sheet{{Name: "Chart"}, {Name: "Map", Hidden: true, Rows: []Row{{Number: 5, Hidden: true, Cells: []Cell{cell}}}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
