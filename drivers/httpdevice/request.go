@@ -28,8 +28,8 @@ type request struct {
 	sent     bool      // a write may have reached the device
 
 	// A poll is kept as it last went out, with the login that it had then.
-	get              *link.Get
-	getAuthorization string
+	poll              *link.Poll
+	pollAuthorization string
 }
 
 // clientKey is what devices must agree on to share a kept connection.
@@ -88,10 +88,10 @@ func (s *spec) headerOf(r *request, authorization string) http.Header {
 // send makes one request. The caller has the server's turn.
 func (d *device) send(ctx context.Context, r *request, authorization string) (answer *link.Answer, err error) {
 	d.traceRequest(r)
-	if r.method == http.MethodGet && !r.isWrite {
-		answer, err = d.sendPoll(ctx, r, authorization)
-	} else {
+	if r.isWrite {
 		answer, err = d.sendOnce(ctx, r, authorization)
+	} else {
+		answer, err = d.sendPoll(ctx, r, authorization)
 	}
 	d.traceAnswer(r, answer)
 	if err == nil {
@@ -103,25 +103,25 @@ func (d *device) send(ctx context.Context, r *request, authorization string) (an
 	return answer, withFingerprint(err)
 }
 
-// sendPoll uses the kept connection.
+// sendPoll sends a poll or a login.
 func (d *device) sendPoll(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
-	if r.get == nil || r.getAuthorization != authorization {
-		get, err := link.NewGet(r.url, d.headerOf(r, authorization))
+	if r.poll == nil || r.pollAuthorization != authorization {
+		poll, err := link.NewPoll(r.method, r.url, d.headerOf(r, authorization), r.body)
 		if err != nil {
 			return nil, err
 		}
-		r.get = &get
-		r.getAuthorization = authorization
+		r.poll = &poll
+		r.pollAuthorization = authorization
 	}
 	d.server.keepOnly(d.polls)
 	if !d.server.warned && d.polls.Unruly() {
 		d.server.warned = true
 		d.feed.Log().Warn("the server has sent something unasked, so each poll now has a connection of its own")
 	}
-	return d.polls.Do(ctx, r.deadline, *r.get)
+	return d.polls.Do(ctx, r.deadline, *r.poll)
 }
 
-// sendOnce gives a request a connection of its own.
+// sendOnce gives a write a connection of its own.
 func (d *device) sendOnce(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
 	outgoing, err := link.NewRequest(r.method, r.url.String(), r.body)
 	if err != nil {
@@ -131,10 +131,7 @@ func (d *device) sendOnce(ctx context.Context, r *request, authorization string)
 	d.server.keepOnly(nil)
 	ctx, cancel := context.WithDeadline(ctx, r.deadline)
 	defer cancel()
-	if r.isWrite {
-		return sendWrite(ctx, d.once, outgoing, r)
-	}
-	return d.once.Do(ctx, outgoing)
+	return sendWrite(ctx, d.once, outgoing, r)
 }
 
 // sendWrite checks the write's deadline and terms once there is a connection, which may have taken long.

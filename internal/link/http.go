@@ -100,6 +100,8 @@ type Answer struct {
 	Body   []byte      // may repeat a secret; pass it through secret.Hide before showing it
 	// EndedByClose says that only the end of the connection marked the end of the body, so it may have been cut short.
 	EndedByClose bool
+
+	sized bool // the body ended at the length that the head gave
 }
 
 // Do sends a request and reads its answer. It returns an error unless the status is 2xx
@@ -117,6 +119,7 @@ func readAnswer(response *http.Response, maxAnswer int) (*Answer, error) {
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(maxAnswer)+1))
 	answer := &Answer{Code: response.StatusCode, Header: response.Header, Body: body}
 	answer.EndedByClose = response.ContentLength < 0 && len(response.TransferEncoding) == 0 && !response.Uncompressed
+	answer.sized = response.ContentLength > 0 && !response.Uncompressed
 	if answer.Code/100 != 2 {
 		return answer, fmt.Errorf("the server answered %d %s", answer.Code, http.StatusText(answer.Code))
 	}

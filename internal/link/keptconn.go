@@ -32,6 +32,7 @@ var longAgo = time.Unix(1, 0)
 var (
 	errHungUp  = errors.New("the server hung up without an answer")
 	errNotHTTP = errors.New("the answer is not valid HTTP")
+	errGoesOn  = errors.New("the answer is longer than its Content-Length says, so a value in it may be cut short")
 )
 
 // keptConn is a Poller's connection. It rests between exchanges.
@@ -64,7 +65,7 @@ func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable 
 		return nil, false, fmt.Errorf("%w: %w", errHungUp, err)
 	}
 	if body, ok := c.takePlain(maxAnswer); ok {
-		return &Answer{Code: http.StatusOK, Body: body}, true, nil
+		return &Answer{Code: http.StatusOK, Body: body, sized: true}, true, nil
 	}
 	response, err := c.readHead() //nolint:bodyclose // closing the body would read the rest of it, however long
 	if err != nil {
@@ -115,6 +116,17 @@ func (c *keptConn) readHead() (*http.Response, error) {
 			return response, nil
 		}
 	}
+}
+
+// goesOn reports whether what follows an answer, within the wait, looks like more of its body. Blanks and another answer do not.
+func (c *keptConn) goesOn(wait time.Duration) bool {
+	if wait > 0 {
+		_ = c.conn.SetDeadline(time.Now().Add(wait))
+		_, _ = c.in.Peek(1)
+	}
+	const answerStart = "HTTP/"
+	more, _ := c.in.Peek(min(c.in.Buffered(), len(answerStart)))
+	return len(more) > 0 && more[0] > ' ' && !strings.HasPrefix(answerStart, string(more))
 }
 
 // interrupt makes reads and writes fail at once. It may be called at any time.

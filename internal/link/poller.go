@@ -36,6 +36,7 @@ type Poller struct {
 	kept     *keptConn // nil if there is none
 	answered time.Time // when it last did so on kept
 	proven   bool      // it has passed its probation
+	measured bool      // it has once been seen to stop at the length that it gave
 	unruly   bool      // it has sent something unasked
 }
 
@@ -44,29 +45,37 @@ func NewPoller(server URL, config *tls.Config, maxAnswer int) *Poller {
 	return &Poller{server: server, tls: config, maxAnswer: maxAnswer}
 }
 
-// Get is a GET request as it goes on the wire.
-type Get struct {
+// Poll is a request as it goes on the wire.
+type Poll struct {
 	text   []byte
 	hangUp bool // it tells the server that the connection is not used again
+	once   bool // it is never sent again
 }
 
-// NewGet returns a request that can be given to a Poller any number of times. It asks for a compressed answer, as HTTP does.
-func NewGet(target *url.URL, header http.Header) (Get, error) {
-	header = header.Clone()
-	if header.Get("Accept-Encoding") == "" && header.Get("Range") == "" {
-		header.Set("Accept-Encoding", "gzip")
+// NewPoll returns a request that can be given to a Poller any number of times. It asks for a compressed answer, as HTTP does.
+func NewPoll(method string, target *url.URL, header http.Header, body []byte) (Poll, error) {
+	request, err := NewRequest(method, target.String(), body)
+	if err != nil {
+		return Poll{}, err
 	}
+	request.Header = header.Clone()
+	if header.Get("Accept-Encoding") == "" && header.Get("Range") == "" {
+		request.Header.Set("Accept-Encoding", "gzip")
+	}
+	once := method != http.MethodGet
+	request.Close = once
 	var text bytes.Buffer
-	err := (&http.Request{Method: http.MethodGet, URL: target, Header: header}).Write(&text)
-	return Get{text: text.Bytes(), hangUp: strings.EqualFold(header.Get("Connection"), "close")}, withoutSecrets(err)
+	err = request.Write(&text)
+	hangUp := once || strings.EqualFold(header.Get("Connection"), "close")
+	return Poll{text: text.Bytes(), hangUp: hangUp, once: once}, withoutSecrets(err)
 }
 
-// Do is HTTP.Do for the poller's server, with a deadline besides that of ctx. The request must
-// switch nothing, since it is sent again if the kept connection dies without an answer.
-func (p *Poller) Do(ctx context.Context, deadline time.Time, request Get) (*Answer, error) {
+// Do is HTTP.Do for the poller's server, with a deadline besides that of ctx. A GET must switch nothing,
+// since it is sent again if the kept connection dies without an answer. Any other request has a connection of its own.
+func (p *Poller) Do(ctx context.Context, deadline time.Time, request Poll) (*Answer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.resume(ctx, deadline) {
+	if !request.once && p.resume(ctx, deadline) {
 		answer, err := p.ask(ctx, deadline, request)
 		switch {
 		case errors.Is(err, errNotHTTP), answer != nil && answer.Code == http.StatusRequestTimeout:
@@ -120,14 +129,17 @@ func (p *Poller) connect(ctx context.Context, deadline time.Time) error {
 }
 
 // ask keeps the connection only if the whole answer has been read from it.
-func (p *Poller) ask(ctx context.Context, deadline time.Time, request Get) (*Answer, error) {
+func (p *Poller) ask(ctx context.Context, deadline time.Time, request Poll) (*Answer, error) {
 	kept := p.kept
 	_ = kept.conn.SetDeadline(deadline) // if it is closed, the exchange says so
 	p.interrupter.begin(ctx, kept)
 	answer, reusable, err := kept.exchange(request.text, p.maxAnswer)
 	p.interrupter.end()
+	p.answered = time.Now()
+	if err == nil && answer.sized && endsInAWord(answer.Body) {
+		err = p.checkLength(deadline)
+	}
 	if reusable && ctx.Err() == nil && !p.unruly && !request.hangUp {
-		p.answered = time.Now()
 		kept.rest()
 	} else {
 		p.hangUp()
@@ -136,6 +148,25 @@ func (p *Poller) ask(ctx context.Context, deadline time.Time, request Get) (*Ans
 		return answer, cmp.Or(ctx.Err(), context.DeadlineExceeded)
 	}
 	return answer, withoutSecrets(err)
+}
+
+// endsInAWord reports whether more bytes could change the body's last value, as from 21 to 21.5.
+func endsInAWord(body []byte) bool {
+	return len(body) > 0 && !bytes.ContainsAny(body[len(body)-1:], "}]> \r\n")
+}
+
+// checkLength fails if the answer goes on. It waits for that only the first time, and with an unruly server.
+func (p *Poller) checkLength(deadline time.Time) error {
+	var wait time.Duration
+	if !p.measured || p.unruly {
+		wait = min(probation, time.Until(deadline)/4)
+	}
+	if p.kept.goesOn(wait) {
+		p.unruly = true
+		return errGoesOn
+	}
+	p.measured = true
+	return nil
 }
 
 // Unruly reports whether the server has ever sent something unasked.

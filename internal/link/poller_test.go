@@ -28,7 +28,7 @@ func okAnswer(body string) string {
 type scriptedServer struct {
 	t           *testing.T
 	poller      *Poller
-	get         Get
+	get         Poll
 	connections atomic.Int32
 }
 
@@ -65,7 +65,7 @@ func newScriptedServer(t *testing.T, scheme string, script func(peer)) *scripted
 		t.Fatal(err)
 	}
 	s := &scriptedServer{t: t, poller: NewPoller(address, config, 1000)}
-	s.get, err = NewGet(&address.URL, http.Header{})
+	s.get, err = NewPoll(http.MethodGet, &address.URL, http.Header{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -271,7 +271,7 @@ func TestARequestToCloseIsKeptWhateverTheServerSays(t *testing.T) {
 		for p.reply(okAnswer("7")) {
 		}
 	})
-	s.get, _ = NewGet(&s.poller.server.URL, http.Header{"Connection": {"close"}})
+	s.get, _ = NewPoll(http.MethodGet, &s.poller.server.URL, http.Header{"Connection": {"close"}}, nil)
 	s.want("7", 1)
 	s.want("7", 2)
 }
@@ -383,5 +383,52 @@ func TestAContextEndsOnlyItsOwnPoll(t *testing.T) {
 	}
 	if got := s.connections.Load(); got != 1 {
 		t.Errorf("it took %d connections", got)
+	}
+}
+
+func TestAnAnswerThatIsLongerThanItSaysIsRefused(t *testing.T) {
+	const closing = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n"
+	refused := errGoesOn.Error()
+	for name, c := range map[string]struct{ first, later, want string }{
+		"at once":             {okAnswer("21") + ".5", "", refused},
+		"a moment later":      {okAnswer("21"), ".5", refused},
+		"before a close":      {closing + "21", ".5", refused},
+		"only by a line end":  {okAnswer("21.5") + "\r\n", "", "21.5"},
+		"after a whole value": {okAnswer("[21.5]") + "x", "", "[21.5]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothSchemes(t, func(t *testing.T, scheme string) {
+				s := newScriptedServer(t, scheme, func(p peer) {
+					for p.reply(c.first) {
+						_, _ = io.WriteString(p, c.later)
+					}
+				})
+				s.want(c.want, 1)
+				s.want(c.want, 2)
+			})
+		})
+	}
+}
+
+func TestAPostHasAConnectionOfItsOwnAndIsSentOnce(t *testing.T) {
+	bodies := make(chan string, 10)
+	s := newScriptedServer(t, "http", func(p peer) {
+		if p.number == 1 {
+			p.reply(okAnswer("first"))
+		}
+		if request, err := http.ReadRequest(p.in); err == nil {
+			body, _ := io.ReadAll(request.Body)
+			bodies <- string(body)
+		}
+	})
+	s.want("first", 1)
+	var err error
+	s.get, err = NewPoll(http.MethodPost, &s.poller.server.URL, http.Header{}, []byte("what=all"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.want("the server hung up without an answer: EOF", 2)
+	if got := <-bodies; got != "what=all" || len(bodies) > 0 {
+		t.Errorf("the server got %q, and %d more", got, len(bodies))
 	}
 }
