@@ -8,8 +8,8 @@ import (
 )
 
 // plainHead reads the head of the usual answer to a poll: a 200 that gives its length, is not compressed and keeps
-// its connection. It reports false for any other, and for one that is not all in text. It keeps no header, and
-// that saves a tenth of the CPU of a small poll over http.ReadResponse.
+// its connection. It reports false for any other, and if text holds only a part of the head. Unlike
+// http.ReadResponse it builds no map of the headers, which is about a fifteenth of the CPU of a small poll.
 func plainHead(text []byte) (headLength, bodyLength int, ok bool) {
 	const lineEnd = "\r\n"
 	rest, ok := bytes.CutPrefix(text, []byte("HTTP/1.1 200 OK"+lineEnd))
