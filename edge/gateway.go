@@ -130,7 +130,7 @@ func (g *Gateway) Run(ctx context.Context, ready func()) error {
 	g.applyPermissives(c)
 	startServices := g.changeServices(c)
 	g.devices.apply(c.Devices)
-	g.applyUplinks(c, nil)
+	g.startUplinks(c)
 	startServices()
 	stopTrends := start(g.surveyor.Run)
 	g.reportNotices()

@@ -65,6 +65,11 @@ func (g *Gateway) applyUplinks(c *config.Config, held []string) {
 		g.buffer.Configure(c.Buffer, slices.Concat(c.UplinkNames(), held))
 	})
 	g.budget.Configure(c.Budget)
+	g.startUplinks(c)
+}
+
+// startUplinks starts each uplink of c that is not running as c has it.
+func (g *Gateway) startUplinks(c *config.Config) {
 	var next []*runningUplink
 	for _, spec := range c.Uplinks {
 		u := g.uplinks.named(spec.Name)
