@@ -97,6 +97,8 @@ func CreateFleet(ctx context.Context, nc *nats.Conn, storage Storage) (*Fleet, e
 		Replicas:    replicas,
 		MaxAge:      cmp.Or(storage.Retention, DefaultRetention),
 		Discard:     jetstream.DiscardNew,
+		// Marking it later would write the whole config, over any change that the operator was making.
+		Metadata: map[string]string{settledKey: settledMark},
 	})
 	if err != nil {
 		return nil, err

@@ -23,7 +23,8 @@ const (
 	// firstRetention is what the first release gave a stream unless it was told otherwise.
 	firstRetention = 7 * day
 	// settledKey, in the stream's metadata, says that its retention is not merely that release's default.
-	settledKey = "tidegate.retention"
+	settledKey  = "tidegate.retention"
+	settledMark = "settled"
 	// leastSample keeps the first burst of records from being taken for the usual rate.
 	leastSample = 10 * time.Minute
 	probeStream = "TIDEGATE_PROBE"
@@ -106,7 +107,7 @@ func (r *Retention) setForGood(ctx context.Context, read, wanted time.Duration) 
 	if config.Metadata == nil {
 		config.Metadata = map[string]string{}
 	}
-	config.Metadata[settledKey] = "settled"
+	config.Metadata[settledKey] = settledMark
 	if _, err := r.Fleet.js.UpdateStream(ctx, config); err != nil {
 		return err
 	}

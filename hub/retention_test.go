@@ -78,6 +78,16 @@ func TestRetentionCoversAMonthUnlessItWasChosenOrWouldNotFit(t *testing.T) {
 	}
 }
 
+func TestTheCheckOfANewStreamLeavesItsConfigToTheOperator(t *testing.T) {
+	nc := smallNATS(t, -1)
+	updates := must(nc.SubscribeSync("$JS.API.STREAM.UPDATE." + DataStream))
+	checkRetention(t, nc, 0, 10)
+	must(0, nc.Flush())
+	if n, _, err := updates.Pending(); n != 0 || err != nil {
+		t.Errorf("the config was written %d times: %v", n, err)
+	}
+}
+
 func TestAWeekThatWasGivenOnceStays(t *testing.T) {
 	nc := smallNATS(t, 168*time.Hour)
 	checkRetention(t, nc, 168*time.Hour, 10)
