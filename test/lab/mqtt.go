@@ -194,9 +194,11 @@ func (c *Cloud) AwaitOnline(online bool) {
 	})
 }
 
-// Send publishes a request as it stands, and returns the next response.
+// Send publishes a request as it stands, and returns the next response. It waits
+// until the gateway is online, since its first readings can come before it has subscribed.
 func (c *Cloud) Send(request string) command.Response {
 	c.t.Helper()
+	c.AwaitOnline(true)
 	c.mu.Lock()
 	next := len(c.responses)
 	arrival := c.arrival
