@@ -31,13 +31,16 @@ func (s *Service) Write(ctx context.Context, caller Caller, p WriteParams) (Writ
 	ctx, cancel := context.WithTimeout(ctx, Deadline)
 	defer cancel()
 	p.Value = asSent(p.Value)
+	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p, internal: true}
+	end := s.Unfinished.begin(audit)
+	defer end()
 	var written Written
 	var err error = errStopping
 	// Rules stop later than the service does, and may write until then.
 	if s.closing.Err() == nil || caller.isRule() {
 		written, err = s.writePoint(ctx, caller, p)
 	}
-	audit := Audit{Stamp: clock.Now(), Caller: caller.Name, Method: "write", WriteParams: p, internal: true}
+	audit.Stamp = clock.Now()
 	if err == nil {
 		audit.ofFigure = caller.isRule() && written.held && p.Value.IsNumber()
 		s.Audit(audit)

@@ -111,3 +111,35 @@ uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
 		t.Errorf("after %d readings, got %v", read, audit.Values)
 	}
 }
+
+func TestARulesWriteThatACrashCutsShortIsAudited(t *testing.T) {
+	t.Parallel()
+	_, meterURL := lab.Modbus(t)
+	pump, pumpURL := lab.Modbus(t)
+	pump.Silence(true)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	const site = `
+devices:
+  meter: {modbus: {url: %q}, poll: 1h, points: {n: {holding: 0}}}
+  pump: {modbus: {url: %q, timeout: 9s}, points: {speed: {holding: 0, writable: true, send: never}}}
+rules: {main: [%s]}
+uplinks: {cloud: {mqtt: {url: "mqtt://%s"}}}
+`
+	rule := "{name: start, write: {device: pump, point: speed, value: 40}, for: [meter]}"
+	g := lab.NewGateway(t, site, meterURL, pumpURL, rule, broker).Start()
+	lab.Eventually(t, "the write", func() bool { return pump.Get(0) == 40 })
+	g.Kill()
+
+	g.Configure(site, meterURL, pumpURL, "", broker)
+	g.Start()
+	audit := cloud.Await("the audit", func(r lab.Record) bool { return r.Type == "audit" })
+	want := "pump rule:start speed 40 outcome_unknown the gateway stopped while running this command"
+	got := audit.Device
+	for _, field := range []string{"caller", "point", "value", "result", "message"} {
+		got += " " + audit.Values[field].String()
+	}
+	if got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
