@@ -29,8 +29,7 @@ type device struct {
 	inbox    *inbox // nil without `push`
 
 	server *server
-	polls  *link.Poller // keeps its connection
-	once   *link.HTTP   // never repeats a request
+	client *link.Poller
 
 	// The server's turn guards these.
 	pollRequest request
@@ -44,10 +43,9 @@ func (s *spec) Open(host *drivers.Host, feed *drivers.Feed) drivers.Device {
 	if s.URL.Host != "" {
 		var releaseServer, releaseClient func()
 		d.server, releaseServer = drivers.Share(host, serverKey(s.URL.Address()), newServer)
-		d.polls, releaseClient = drivers.Share(host, s.clientKey, s.newPoller)
-		d.once = s.newClient()
+		d.client, releaseClient = drivers.Share(host, s.clientKey, s.newPoller)
 		d.pollRequest = request{method: s.Method, url: &s.URL.URL, body: []byte(s.Body)}
-		d.releases = append(d.releases, releaseServer, releaseClient, d.once.Close)
+		d.releases = append(d.releases, releaseServer, releaseClient)
 	}
 	if s.Push != nil {
 		d.openInbox(host)

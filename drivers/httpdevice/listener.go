@@ -48,14 +48,15 @@ func (l *listener) start() error {
 	}
 	server := &http.Server{
 		Handler:        l,
+		ConnContext:    withConn,
 		ReadTimeout:    pushTimeout,
 		WriteTimeout:   2 * pushTimeout,
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
-	server.SetKeepAlivesEnabled(false) // idle devices would use up the connections
+	server.SetKeepAlivesEnabled(false) // idle devices would use up the connections, and a pushConn carries one request
 	l.server = server
-	l.running.Go(func() { _ = server.Serve(netutil.LimitListener(socket, maxConnections)) })
+	l.running.Go(func() { _ = server.Serve(pushSocket{netutil.LimitListener(socket, maxConnections)}) })
 	return nil
 }
 

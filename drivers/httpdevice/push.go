@@ -21,6 +21,7 @@ import (
 	"tidegate/drivers/payload"
 	"tidegate/internal/conf"
 	"tidegate/internal/hint"
+	"tidegate/internal/link"
 	"tidegate/internal/message"
 )
 
@@ -170,12 +171,20 @@ func (d *device) pushedBody(w http.ResponseWriter, r *http.Request) ([]byte, err
 		return nil, err
 	case r.Header.Get("Content-Encoding") != "":
 		return nil, errors.New("it is compressed")
+	case isLongerThanStated(r, body):
+		return nil, errors.New("it is longer than its Content-Length says, so a value in it may be cut short")
 	case len(body) == 0:
 		return formAsJSON(r.URL.RawQuery)
 	case strings.HasPrefix(r.Header.Get("Content-Type"), formType) && contentType(body) == formType:
 		return formAsJSON(strings.TrimSpace(string(body)))
 	}
 	return body, nil
+}
+
+// isLongerThanStated waits for more only if that could change the body's last value.
+func isLongerThanStated(r *http.Request, body []byte) bool {
+	conn := r.Context().Value(connKey{}).(*pushConn)
+	return r.ContentLength > 0 && link.EndsInAWord(body) && conn.goesOn(r.Context(), len(body))
 }
 
 func formAsJSON(text string) ([]byte, error) {

@@ -2,11 +2,17 @@ package httpdevice
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"tidegate/drivers"
+	"tidegate/internal/link"
 	"tidegate/test/lab"
 )
 
@@ -78,5 +84,74 @@ func TestPushesThatNameTheirDevices(t *testing.T) {
 		if err := push(fmt.Sprintf(`{"id":"n%d","v":1}`, i)); (err != nil) != (i == maxSenders) {
 			t.Fatalf("device %d: %v", i+1, err)
 		}
+	}
+}
+
+// pushRaw sends the bytes in one piece, ends its side of the connection, and returns the whole answer.
+func pushRaw(t *testing.T, address, text string) string {
+	conn, err := net.Dial("tcp", address)
+	lab.Must(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, text)
+	lab.Must(t, err)
+	lab.Must(t, conn.(*net.TCPConn).CloseWrite())
+	answer, _ := io.ReadAll(conn)
+	return string(answer)
+}
+
+func pushHead(length int) string {
+	return fmt.Sprintf("POST /d?token=0123456789ab HTTP/1.1\r\nHost: g\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", formType, length)
+}
+
+func TestAPushIsTakenOnlyAtItsTrueLength(t *testing.T) {
+	address := lab.FreeAddress(t)
+	d := open(t, "{http: {push: {listen: %q, token: 0123456789ab}}, points: {a: {}}}", address).Start()
+	lab.AwaitPort(t, address)
+	const tooLong = "it is longer than its Content-Length says"
+	for _, c := range []struct{ push, refusal string }{
+		{pushHead(2) + "21.5", tooLong},
+		{pushHead(4) + "a=21.5", tooLong},
+		{strings.ReplaceAll(pushHead(4), "\r", "") + "a=21.5", tooLong},
+		{pushHead(5) + "a=1.5", ""},
+		{pushHead(5) + "a=2.5\r\n", ""},
+		{pushHead(9) + `{"a":3.5}x`, ""},
+	} {
+		answer := pushRaw(t, address, c.push)
+		if strings.HasPrefix(answer, "HTTP/1.1 400") != (c.refusal != "") || !strings.Contains(answer, c.refusal) {
+			t.Errorf("%q was answered with %q", c.push, answer)
+		}
+	}
+	d.Expect("online", "a=1.5", "a=2.5", "a=3.5")
+}
+
+func TestTheRestOfAPushIsAwaitedOnlyAfterAnOpenValue(t *testing.T) {
+	const delay = link.LengthWait / 2
+	for _, c := range []struct {
+		body, later string
+		refused     bool
+		took        time.Duration
+	}{
+		{"a=21", ".5", true, delay},
+		{"a=21", "\r\n", false, delay},
+		{"a=21", "", false, link.LengthWait},
+		{"a=21\n", "", false, 0},
+		{`{"a":21}`, "", false, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			sender, receiver := net.Pipe()
+			defer sender.Close()
+			conn := newPushConn(receiver)
+			go func() { _, _ = io.Copy(io.Discard, conn) }()
+			_, _ = io.WriteString(sender, pushHead(len(c.body))+c.body)
+			synctest.Wait()
+			later := time.AfterFunc(delay, func() { _, _ = io.WriteString(sender, c.later) })
+			defer later.Stop()
+			r := httptest.NewRequestWithContext(withConn(t.Context(), conn), http.MethodPost, "/d", strings.NewReader(c.body))
+			began := time.Now()
+			refused := isLongerThanStated(r, []byte(c.body))
+			if took := time.Since(began); refused != c.refused || took != c.took {
+				t.Errorf("%q and then %q: refused is %v after %v", c.body, c.later, refused, took)
+			}
+		})
 	}
 }

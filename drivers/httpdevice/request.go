@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"time"
@@ -23,6 +22,8 @@ type request struct {
 	body    []byte
 	isWrite bool
 	isLogin bool
+	// usesAnswer says that a write takes a value or a confirmation from the body of its answer.
+	usesAnswer bool
 
 	deadline time.Time // for its answer, after any login and redirect
 	sent     bool      // a write may have reached the device
@@ -41,15 +42,6 @@ type clientKey struct {
 }
 
 func (s *spec) newPoller() *link.Poller { return link.NewPoller(s.URL, s.tlsConfig, s.MaxKiB<<10) }
-
-func (s *spec) newClient() *link.HTTP {
-	return link.NewHTTP(link.HTTPOptions{
-		TLS:       s.tlsConfig,
-		MaxAnswer: s.MaxKiB << 10,
-		SendOnce:  true,
-		Direct:    true,
-	})
-}
 
 var errOtherServer = errors.New("it leads away from the scheme, host and port of the device's `url`")
 
@@ -89,7 +81,7 @@ func (s *spec) headerOf(r *request, authorization string) http.Header {
 func (d *device) send(ctx context.Context, r *request, authorization string) (answer *link.Answer, err error) {
 	d.traceRequest(r)
 	if r.isWrite {
-		answer, err = d.sendOnce(ctx, r, authorization)
+		answer, err = d.sendWrite(ctx, r, authorization)
 	} else {
 		answer, err = d.sendPoll(ctx, r, authorization)
 	}
@@ -113,51 +105,31 @@ func (d *device) sendPoll(ctx context.Context, r *request, authorization string)
 		r.poll = &poll
 		r.pollAuthorization = authorization
 	}
-	d.server.keepOnly(d.polls)
-	if !d.server.warned && d.polls.Unruly() {
+	d.server.keepOnly(d.client)
+	if !d.server.warned && d.client.Unruly() {
 		d.server.warned = true
 		d.feed.Log().Warn("the server has sent something unasked, so each poll now has a connection of its own")
 	}
-	return d.polls.Do(ctx, r.deadline, *r.poll)
+	return d.client.Do(ctx, r.deadline, *r.poll)
 }
 
-// sendOnce gives a write a connection of its own.
-func (d *device) sendOnce(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
-	outgoing, err := link.NewRequest(r.method, r.url.String(), r.body)
-	if err != nil {
-		return nil, err
-	}
-	outgoing.Header = d.headerOf(r, authorization)
+// sendWrite checks the write's deadline and terms again once there is a connection.
+func (d *device) sendWrite(ctx context.Context, r *request, authorization string) (*link.Answer, error) {
 	d.server.keepOnly(nil)
 	ctx, cancel := context.WithDeadline(ctx, r.deadline)
 	defer cancel()
-	return sendWrite(ctx, d.once, outgoing, r)
-}
-
-// sendWrite checks the write's deadline and terms once there is a connection, which may have taken long.
-func sendWrite(ctx context.Context, client *link.HTTP, outgoing *http.Request, r *request) (*link.Answer, error) {
-	var expired error
-	setLinger := func(int) {}
-	answer, err := client.Do(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn: func(info httptrace.GotConnInfo) {
-			expired = drivers.Expired(ctx)
-			if expired != nil {
-				_ = info.Conn.Close()
-				return
-			}
-			r.sent = true
-			if socket := link.Socket(info.Conn); socket != nil {
-				setLinger = func(seconds int) { _ = socket.SetLinger(seconds) }
-			}
-			// After an ordinary close, the kernel would go on trying to deliver a write that has timed out.
-			setLinger(0)
+	return d.client.Write(ctx, link.Write{
+		Method:     r.method,
+		URL:        r.url,
+		Header:     d.headerOf(r, authorization),
+		Body:       r.body,
+		UsesAnswer: r.usesAnswer,
+		Ready: func() error {
+			err := drivers.Expired(ctx)
+			r.sent = err == nil
+			return err
 		},
-		GotFirstResponseByte: func() { setLinger(-1) },
-	}), outgoing)
-	if expired != nil {
-		return nil, expired
-	}
-	return answer, err
+	})
 }
 
 func contentType(body []byte) string {

@@ -71,6 +71,8 @@ func parseCommand(n conf.Node, p *pointSettings, selector *payload.Selector, dia
 	return c
 }
 
+func (c *command) usesAnswer() bool { return c.answer != nil || c.reply.Regexp() != nil }
+
 func fillPath(path, value string) string {
 	return strings.NewReplacer(valuePlace, link.Escape(value), payload.RequestIDPlace, payload.NewRequestID()).Replace(path)
 }
@@ -83,7 +85,7 @@ func (d *device) writeRequest(c *command, text []byte) (*request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", drivers.ErrInvalidValue, err)
 	}
-	r := &request{method: c.method, url: target, isWrite: true}
+	r := &request{method: c.method, url: target, isWrite: true, usesAnswer: c.usesAnswer()}
 	if !c.inPath && c.method != http.MethodGet {
 		r.body = text
 	}
@@ -148,11 +150,11 @@ func (c *command) outcome(answer *link.Answer, err error) error {
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	case answer == nil || answer.Code/100 != 2:
 		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
-	case c.answer != nil && err != nil:
+	case c.usesAnswer() && err != nil:
 		return fmt.Errorf("%w: %w", drivers.ErrOutcomeUnknown, err)
 	case c.reply.Regexp() == nil && isPasswordForm(answer.Body):
 		return fmt.Errorf("%w: the device answered with a page that asks for a password", drivers.ErrOutcomeUnknown)
-	case c.reply.Regexp() != nil && (err != nil || !c.reply.Matches(answer.Body)):
+	case c.reply.Regexp() != nil && !c.reply.Matches(answer.Body):
 		return fmt.Errorf("%w: the answer %.60q does not match `reply`", drivers.ErrOutcomeUnknown, hidden(answer.Body))
 	}
 	return nil

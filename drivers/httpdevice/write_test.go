@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -108,6 +109,31 @@ func TestAWriteGivesTheDevicesAnswer(t *testing.T) {
 		got, err := d.Device.(drivers.Asker).Ask(t.Context(), "p", message.IntValue(1))
 		if c.want == "" && !errors.Is(err, drivers.ErrOutcomeUnknown) || c.want != "" && got.String() != c.want {
 			t.Errorf("%s gave %v and %v, want %q", c.answer, got, err, c.want)
+		}
+	}
+}
+
+func TestAnAnswerToAWriteThatIsLongerThanItSaysIsRefused(t *testing.T) {
+	const twoBytes = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+	for _, c := range []struct {
+		body, more string
+		want       error
+	}{
+		{"21.5", "answer: {}", drivers.ErrOutcomeUnknown},
+		{"21.5", "reply: '^21$'", drivers.ErrOutcomeUnknown},
+		{"21.5", "", nil},
+		{"21\r\n", "answer: {}", nil},
+		{"21", "answer: {}", nil},
+	} {
+		d := open(t, relay, serve(t, saysRaw(twoBytes+c.body)), c.more)
+		got, err := d.Device.(drivers.Asker).Ask(t.Context(), "set", message.IntValue(1))
+		switch {
+		case !errors.Is(err, c.want):
+			t.Errorf("%q with %q gave %v and %v, want %v", c.body, c.more, got, err, c.want)
+		case err != nil && !strings.Contains(err.Error(), "longer than its Content-Length"):
+			t.Errorf("%q with %q gave %v", c.body, c.more, err)
+		case err == nil && c.more != "" && got.String() != "21":
+			t.Errorf("%q gave %v", c.body, got)
 		}
 	}
 }

@@ -36,11 +36,6 @@ type HTTPOptions struct {
 	MaxAnswer int
 	// MaxConns bounds the connections to each host. Further requests wait. The default is 1.
 	MaxConns int
-	// SendOnce gives each request a connection of its own. Otherwise a GET is
-	// sent again when a kept connection dies, and some equipment is switched by a GET.
-	SendOnce bool
-	// Direct ignores HTTP_PROXY and HTTPS_PROXY, which are for the way out of the site.
-	Direct bool
 	// Transport takes the place of the network, in a rehearsal or a test.
 	Transport http.RoundTripper
 }
@@ -69,18 +64,13 @@ func NewHTTP(o HTTPOptions) *HTTP {
 
 func newTransport(o HTTPOptions) *http.Transport {
 	meter := cmp.Or(o.Meter, new(Meter))
-	proxy := http.ProxyFromEnvironment
-	if o.Direct {
-		proxy = nil
-	}
 	return &http.Transport{
-		Proxy: proxy,
+		Proxy: http.ProxyFromEnvironment,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			return meter.Dial(ctx, address)
 		},
 		TLSClientConfig:        o.TLS,
 		TLSHandshakeTimeout:    handshakeLimit,
-		DisableKeepAlives:      o.SendOnce,
 		IdleConnTimeout:        idleLimit,
 		MaxConnsPerHost:        cmp.Or(o.MaxConns, 1),
 		MaxResponseHeaderBytes: maxHeaderBytes,

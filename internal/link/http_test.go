@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"tidegate/internal/conf"
@@ -107,24 +106,6 @@ func TestTheContextEndsABodyThatStalls(t *testing.T) {
 	request, _ := NewRequest(http.MethodGet, address, nil)
 	if _, err := NewHTTP(HTTPOptions{}).Do(ctx, request); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestSendOnceNeverRepeatsAGet(t *testing.T) {
-	for sendOnce, want := range map[bool]int32{true: 1, false: 2} {
-		var switched atomic.Int32
-		address := serve(t, func(_ http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/toggle" {
-				switched.Add(1)
-				panic(http.ErrAbortHandler)
-			}
-		})
-		client := NewHTTP(HTTPOptions{SendOnce: sendOnce})
-		_, _ = get(t, client, address+"/status")
-		_, _ = get(t, client, address+"/toggle")
-		if got := switched.Load(); got != want {
-			t.Errorf("with SendOnce %v the server saw %d requests, want %d", sendOnce, got, want)
-		}
 	}
 }
 

@@ -126,7 +126,7 @@ func (c *keptConn) goesOn(wait time.Duration) bool {
 	}
 	const answerStart = "HTTP/"
 	more, _ := c.in.Peek(min(c.in.Buffered(), len(answerStart)))
-	return len(more) > 0 && more[0] > ' ' && !strings.HasPrefix(answerStart, string(more))
+	return ContinuesAWord(more) && !strings.HasPrefix(answerStart, string(more))
 }
 
 // interrupt makes reads and writes fail at once. It may be called at any time.

@@ -18,7 +18,7 @@ import (
 const probation = 100 * time.Millisecond
 
 // Poller asks one server on the site for the same things again and again, over a connection that it keeps.
-// It answers as HTTP does, and uses no proxy. It is safe for concurrent use, and makes one request at a time.
+// It answers as HTTP does, and uses no proxy. It is safe for concurrent use, and makes one poll at a time.
 //
 // Nothing in HTTP ties an answer to its request, so whatever a server sends unasked can pass for the next
 // answer. A server that has ever done so gets a connection for each request.
@@ -54,20 +54,29 @@ type Poll struct {
 
 // NewPoll returns a request that can be given to a Poller any number of times. It asks for a compressed answer, as HTTP does.
 func NewPoll(method string, target *url.URL, header http.Header, body []byte) (Poll, error) {
+	once := method != http.MethodGet
+	text, err := encodeRequest(method, target, header, body, once)
+	return Poll{text: text, hangUp: once || asksToClose(header), once: once}, err
+}
+
+func asksToClose(header http.Header) bool {
+	return strings.EqualFold(header.Get("Connection"), "close")
+}
+
+// encodeRequest returns a request as it goes on the wire. last tells the server that no other follows on its connection.
+func encodeRequest(method string, target *url.URL, header http.Header, body []byte, last bool) ([]byte, error) {
 	request, err := NewRequest(method, target.String(), body)
 	if err != nil {
-		return Poll{}, err
+		return nil, err
 	}
 	request.Header = header.Clone()
 	if header.Get("Accept-Encoding") == "" && header.Get("Range") == "" {
 		request.Header.Set("Accept-Encoding", "gzip")
 	}
-	once := method != http.MethodGet
-	request.Close = once
+	request.Close = last
 	var text bytes.Buffer
 	err = request.Write(&text)
-	hangUp := once || strings.EqualFold(header.Get("Connection"), "close")
-	return Poll{text: text.Bytes(), hangUp: hangUp, once: once}, withoutSecrets(err)
+	return text.Bytes(), withoutSecrets(err)
 }
 
 // Do is HTTP.Do for the poller's server, with a deadline besides that of ctx. A GET must switch nothing,
@@ -136,7 +145,7 @@ func (p *Poller) ask(ctx context.Context, deadline time.Time, request Poll) (*An
 	answer, reusable, err := kept.exchange(request.text, p.maxAnswer)
 	p.interrupter.end()
 	p.answered = time.Now()
-	if err == nil && answer.sized && endsInAWord(answer.Body) {
+	if err == nil && answer.mayGoOn() {
 		err = p.checkLength(deadline)
 	}
 	if reusable && ctx.Err() == nil && !p.unruly && !request.hangUp {
@@ -144,22 +153,22 @@ func (p *Poller) ask(ctx context.Context, deadline time.Time, request Poll) (*An
 	} else {
 		p.hangUp()
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return answer, cmp.Or(ctx.Err(), context.DeadlineExceeded)
-	}
-	return answer, withoutSecrets(err)
+	return answer, exchangeError(ctx, err)
 }
 
-// endsInAWord reports whether more bytes could change the body's last value, as from 21 to 21.5.
-func endsInAWord(body []byte) bool {
-	return len(body) > 0 && !bytes.ContainsAny(body[len(body)-1:], "}]> \r\n")
+// exchangeError is the error of an exchange as the caller gets it. An interruption looks like a missed deadline until then.
+func exchangeError(ctx context.Context, err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return cmp.Or(ctx.Err(), context.DeadlineExceeded)
+	}
+	return withoutSecrets(err)
 }
 
 // checkLength fails if the answer goes on. It waits for that only the first time, and with an unruly server.
 func (p *Poller) checkLength(deadline time.Time) error {
 	var wait time.Duration
 	if !p.measured || p.unruly {
-		wait = min(probation, time.Until(deadline)/4)
+		wait = min(LengthWait, time.Until(deadline)/4)
 	}
 	if p.kept.goesOn(wait) {
 		p.unruly = true
