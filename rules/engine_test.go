@@ -286,6 +286,29 @@ func TestHTTPKeepsToItsBurstAndItsSecrets(t *testing.T) {
 	}
 }
 
+// The copy of each answer is late: it comes once the next request has arrived, just ahead of the real answer.
+func TestHTTPDoesNotTakeACopyOfAnAnswerForTheNext(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, stream, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		previous := ""
+		for r != nil {
+			answer := "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n" + r.URL.Path[1:]
+			_, _ = io.WriteString(conn, previous+answer)
+			previous = answer
+			r, _ = http.ReadRequest(stream.Reader)
+		}
+	}))
+	defer server.Close()
+	r := &recorder{}
+	chains := `main: [{http: {url: "` + server.URL + `/{{ n }}", method: GET, into: echo, timeout: 1m}}]`
+	e := New(mustCompile(t, chains, plant), r.host())
+	process(e, reading("a", 1, 0), reading("a", 2, 0), reading("a", 3, 0), reading("a", 4, 0))
+	eventually(t, func() bool { return len(strings.Fields(r.values(message.Telemetry, "echo"))) == 4 })
+	e.Close()
+	expect(t, r.values(message.Telemetry, "echo"), "1 2 3 4")
+}
+
 func TestTimersRunOnTheRealClock(t *testing.T) {
 	r := &recorder{}
 	chains := "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]"

@@ -35,6 +35,7 @@ type HTTPOptions struct {
 	// MaxAnswer bounds the body that Do reads, after decompression. The default is 1 MiB.
 	MaxAnswer int
 	// MaxConns bounds the connections to each host. Further requests wait. The default is 1.
+	// Until a connection has been used again, the one on probation is not counted.
 	MaxConns int
 	// Transport takes the place of the network, in a rehearsal or a test.
 	Transport http.RoundTripper
@@ -42,32 +43,51 @@ type HTTPOptions struct {
 
 // HTTP is a client that follows no redirect, and whose errors hold no URL and no secret.
 // The caller's context is the only limit on a request's time. It is safe for concurrent use.
+//
+// Do gives each request a connection of its own if the server is seen to answer twice, so a client is for one server.
 type HTTP struct {
-	client    http.Client
+	client    http.Client // keeps its connections
+	single    http.Client // uses each once
+	reuse     *reuse
 	maxAnswer int
 }
 
 // NewHTTP returns a client, which connects at its first request.
-func NewHTTP(o HTTPOptions) *HTTP {
-	transport := o.Transport
-	if transport == nil {
-		transport = newTransport(o)
+func NewHTTP(o HTTPOptions) *HTTP { return newHTTP(o, cmp.Or(o.Meter, new(Meter)).Dial) }
+
+type dialFunc func(ctx context.Context, address string) (net.Conn, error)
+
+func newHTTP(o HTTPOptions, dial dialFunc) *HTTP {
+	c := &HTTP{reuse: new(reuse), maxAnswer: cmp.Or(o.MaxAnswer, defaultMaxAnswer)}
+	if o.Transport != nil {
+		c.client = newClient(o.Transport)
+		c.single = c.client
+		c.reuse.proven.Store(true)
+		return c
 	}
-	return &HTTP{
-		client: http.Client{
-			Transport:     transport,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-		maxAnswer: cmp.Or(o.MaxAnswer, defaultMaxAnswer),
+	c.client = newClient(newTransport(o, dial))
+	single := newTransport(o, dial)
+	single.DisableKeepAlives = true
+	c.single = newClient(single)
+	return c
+}
+
+func newClient(transport http.RoundTripper) http.Client {
+	return http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-func newTransport(o HTTPOptions) *http.Transport {
-	meter := cmp.Or(o.Meter, new(Meter))
+func newTransport(o HTTPOptions, dial dialFunc) *http.Transport {
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return meter.Dial(ctx, address)
+			conn, err := dial(ctx, address)
+			if err != nil {
+				return nil, err
+			}
+			return newWatchedConn(conn), nil
 		},
 		TLSClientConfig:        o.TLS,
 		TLSHandshakeTimeout:    handshakeLimit,
@@ -97,7 +117,21 @@ type Answer struct {
 // Do sends a request and reads its answer. It returns an error unless the status is 2xx
 // and the body is whole and within the limit. The Answer is nil only if no status arrived.
 func (c *HTTP) Do(ctx context.Context, request *http.Request) (*Answer, error) {
-	response, err := c.Open(ctx, request)
+	switch {
+	case c.reuse.unruly.Load() || asksToClose(request.Header):
+		return c.do(ctx, &c.single, request)
+	case c.reuse.proven.Load():
+		return c.do(ctx, &c.client, request)
+	case c.reuse.mu.TryLock():
+		defer c.reuse.mu.Unlock()
+		return c.doOnProbation(ctx, request)
+	default:
+		return c.do(ctx, &c.single, request) // rather than wait for the one on probation
+	}
+}
+
+func (c *HTTP) do(ctx context.Context, client *http.Client, request *http.Request) (*Answer, error) {
+	response, err := open(ctx, client, request)
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +159,10 @@ func readAnswer(response *http.Response, maxAnswer int) (*Answer, error) {
 // Open sends a request and returns the response, whatever its status, with the body unread.
 // It is for a body too large to hold in memory. The caller bounds the body and closes it.
 func (c *HTTP) Open(ctx context.Context, request *http.Request) (*http.Response, error) {
+	return open(ctx, &c.client, request)
+}
+
+func open(ctx context.Context, client *http.Client, request *http.Request) (*http.Response, error) {
 	request = request.WithContext(ctx)
 	if request.GetBody != nil {
 		body, err := request.GetBody()
@@ -133,7 +171,7 @@ func (c *HTTP) Open(ctx context.Context, request *http.Request) (*http.Response,
 		}
 		request.Body = body
 	}
-	response, err := c.client.Do(request)
+	response, err := client.Do(request)
 	if errors.Is(err, io.EOF) {
 		return nil, errHungUp
 	}

@@ -364,3 +364,32 @@ func TestALineBreakInTextIsSentOnlyToTheInfluxDBThatAllowsIt(t *testing.T) {
 		}
 	}
 }
+
+// The copy of each answer is late: it comes once the next request has arrived, just ahead of the real answer.
+func TestACopyOfAnAnswerIsNotTakenForAnAcknowledgement(t *testing.T) {
+	const taken = "HTTP/1.1 204 No Content\r\n\r\n"
+	const refused = "HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, stream, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		previous := ""
+		for r != nil {
+			body, _ := io.ReadAll(io.LimitReader(stream, r.ContentLength))
+			answer := taken
+			if strings.Contains(string(body), `"n":1`) {
+				answer = refused
+			}
+			_, _ = io.WriteString(conn, previous+answer)
+			previous = answer
+			r, _ = http.ReadRequest(stream.Reader)
+		}
+	}))
+	defer s.Close()
+	c := dial(t, "url: "+s.URL)
+	for n, m := range readings(4) {
+		err := send(t, c, m)
+		if _, isRefusal := errors.AsType[*uplink.Refusal](err); isRefusal != (n == 1) || (err == nil) == isRefusal {
+			t.Errorf("batch %d gave %v", n, err)
+		}
+	}
+}
