@@ -1,9 +1,12 @@
 package httpdevice
 
 import (
+	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,6 +16,8 @@ import (
 	"time"
 
 	"tidegate/drivers/drivertest"
+	"tidegate/internal/message"
+	"tidegate/test/lab"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
@@ -217,4 +222,78 @@ func TestMistakes(t *testing.T) {
 		fmt.Sprintf(device, "write: '//{value}/'"):       "leads away",
 		fmt.Sprintf(device, "write: '/x?v={value:.1f}'"): "takes only {value}",
 	})
+}
+
+func TestErrorsNameTheirCause(t *testing.T) {
+	const ok = "HTTP/1.1 200 OK\r\n"
+	const packed = ok + "Content-Encoding: gzip\r\nContent-Length: "
+	for answer, want := range map[string]string{
+		"":                                 "the server hung up without an answer",
+		ok + "Content-Length: 4\r\n":       "the server hung up in the middle of the answer's headers",
+		ok + "Content-Length: 4\r\n\r\n21": "the answer was cut short",
+		ok + "Transfer-Encoding: chunked\r\n\r\n": "the answer was cut short",
+		packed + "40\r\n\r\n\x1f":                 "the answer was cut short",
+		ok + "Content-Encoding: gzip\r\n\r\n":     "the answer was cut short",
+		ok + "Transfer-Encoding : chunked\r\n\r\n1\r\n7\r\n0\r\n\r\n": "the answer's end cannot be found, since its header " +
+			"`Transfer-Encoding` has a space before the colon",
+	} {
+		d := open(t, relay, serve(t, saysRaw(answer)), "answer: {}")
+		if _, err := d.Read(t.Context()); err == nil || err.Error() != want {
+			t.Errorf("reading %q gave %v, want %s", answer, err, want)
+		}
+		if err := d.Write(t.Context(), "set", message.IntValue(1)); err == nil || err.Error() != "outcome unknown: "+want {
+			t.Errorf("writing with %q gave %v, want %s", answer, err, want)
+		}
+	}
+	silent := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	_, err := open(t, "{http: {url: %q, timeout: 50ms}}", silent).Read(t.Context())
+	if !errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "context") {
+		t.Errorf("a silent server gave %v", err)
+	}
+	expectRead(t, open(t, "{http: {url: %q}}", serve(t, says(`{"a":2`))), "not valid JSON: it ends too soon")
+}
+
+func TestALengthWithASpaceBeforeItsColonIsNotNeededIfTheServerHangsUp(t *testing.T) {
+	const answer = "HTTP/1.1 200 OK\r\nContent-Length : 7\r\n\r\n" + `{"a":1}`
+	expectRead(t, open(t, "{http: {url: %q}}", serve(t, saysRaw(answer))), "a=1")
+}
+
+func TestAnInterruptedRequestSaysSo(t *testing.T) {
+	for want, request := range map[string]func(context.Context, *drivertest.Device) error{
+		"": func(ctx context.Context, d *drivertest.Device) error {
+			_, err := d.Read(ctx)
+			return err
+		},
+		"outcome unknown: ": func(ctx context.Context, d *drivertest.Device) error {
+			return d.Write(ctx, "set", message.IntValue(1))
+		},
+	} {
+		const interrupted = "interrupted by a stop, a reload or the caller"
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		d := open(t, relay, serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			cancel()
+			<-r.Context().Done()
+		}), "")
+		if err := request(ctx, d); !errors.Is(err, context.Canceled) || err.Error() != want+interrupted {
+			t.Errorf("while waiting for the answer: %v", err)
+		}
+		if err := request(ctx, d); !errors.Is(err, context.Canceled) || !strings.HasSuffix(err.Error(), interrupted) {
+			t.Errorf("before the request: %v", err)
+		}
+	}
+}
+
+func TestAServerThatHangsUpDuringTheHandshake(t *testing.T) {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	lab.Must(t, err)
+	defer socket.Close()
+	go func() {
+		if conn, err := socket.Accept(); err == nil {
+			_ = conn.(*net.TCPConn).CloseWrite()
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}()
+	expectRead(t, open(t, `{http: {url: "https://%s"}}`, socket.Addr()), "TLS: the server hung up during the handshake")
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -167,6 +168,10 @@ func (p *pushSettings) admits(r *http.Request) bool {
 func (d *device) pushedBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(d.MaxKiB)<<10))
 	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errors.New("it was cut short")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, fmt.Errorf("it was not whole after %v; its Content-Length may be too large", pushTimeout)
 	case err != nil:
 		return nil, err
 	case r.Header.Get("Content-Encoding") != "":

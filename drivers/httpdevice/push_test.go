@@ -112,6 +112,7 @@ func TestAPushIsTakenOnlyAtItsTrueLength(t *testing.T) {
 		{pushHead(2) + "21.5", tooLong},
 		{pushHead(4) + "a=21.5", tooLong},
 		{strings.ReplaceAll(pushHead(4), "\r", "") + "a=21.5", tooLong},
+		{pushHead(9) + "a=21", "it was cut short"},
 		{pushHead(5) + "a=1.5", ""},
 		{pushHead(5) + "a=2.5\r\n", ""},
 		{pushHead(9) + `{"a":3.5}x`, ""},

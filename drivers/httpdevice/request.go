@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"tidegate/drivers"
 	"tidegate/internal/conf"
+	"tidegate/internal/hint"
 	"tidegate/internal/link"
 )
 
@@ -90,9 +90,17 @@ func (d *device) send(ctx context.Context, r *request, authorization string) (an
 		return answer, nil
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no whole answer in time: %w", err)
+		text := "no whole answer in time: " + err.Error()
+		err = hint.Restate(strings.TrimSuffix(text, ": "+context.DeadlineExceeded.Error()), err)
 	}
-	return answer, withFingerprint(err)
+	return answer, withFingerprint(plainly(err))
+}
+
+// plainly replaces Go's words for a context that has ended.
+func plainly(err error) error {
+	text := strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted by a stop, a reload or the caller")
+	text = strings.ReplaceAll(text, context.DeadlineExceeded.Error(), "the time ran out")
+	return hint.Restate(text, err)
 }
 
 // sendPoll sends a poll or a login.

@@ -33,7 +33,7 @@ func (s *server) keepOnly(poller *link.Poller) {
 // takeTurn waits for the server. Each turn before it ends by its own timeout.
 func (d *device) takeTurn(ctx context.Context) error {
 	if err := d.server.turn.TakeWithProgress(ctx, d.feed.Progress); err != nil {
-		return fmt.Errorf("wait for other requests to the device: %w", err)
+		return fmt.Errorf("wait for other requests to the device: %w", plainly(err))
 	}
 	return nil
 }

@@ -130,12 +130,12 @@ func (d *device) write(ctx context.Context, c *command, value message.Value) (*l
 		drivers.Tracef(d.trace, "write %+q", text)
 	}
 	if err := drivers.Expired(ctx); err != nil {
-		return nil, err
+		return nil, plainly(err)
 	}
 	r.deadline = time.Now().Add(d.Timeout)
 	answer, err := d.exchange(ctx, r)
 	if !r.sent && ctx.Err() != nil {
-		return nil, ctx.Err()
+		return nil, plainly(ctx.Err())
 	}
 	if !r.sent {
 		return nil, fmt.Errorf("the write was not sent: %w", err)

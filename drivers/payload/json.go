@@ -52,7 +52,11 @@ func ParseJSON(data []byte) (any, error) {
 func parseStrictJSON(data []byte) (document any, _ error) {
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.UseNumber()
-	if err := d.Decode(&document); err != nil {
+	err := d.Decode(&document)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errors.New("not valid JSON: it ends too soon")
+	}
+	if err != nil {
 		return nil, fmt.Errorf("not valid JSON: %w", err)
 	}
 	if _, err := d.Token(); !errors.Is(err, io.EOF) {

@@ -54,6 +54,17 @@ func Reword(text string, causes ...error) error { return &reworded{text, causes}
 
 func (e *reworded) Error() string { return e.text }
 
+type restated struct {
+	text  string
+	cause error
+}
+
+// Restate returns an error with that text. Unlike Reword, it lets errors.Is find the cause.
+func Restate(text string, cause error) error { return &restated{text, cause} }
+
+func (e *restated) Error() string { return e.text }
+func (e *restated) Unwrap() error { return e.cause }
+
 // ForDevice splits a device's error into what happened, and a sentence on what to check. Either may be empty.
 func ForDevice(err error) (cause, advice string) { return split(err, systemAdvice(err).device) }
 

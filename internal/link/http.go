@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"tidegate/internal/hint"
 	"tidegate/internal/secret"
 )
 
@@ -150,10 +151,18 @@ func readAnswer(response *http.Response, maxAnswer int) (*Answer, error) {
 	if len(body) > maxAnswer {
 		return answer, fmt.Errorf("the answer is over the limit of %d bytes", maxAnswer)
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = fmt.Errorf("the answer was cut short: %w", err)
+	return answer, withoutSecrets(bodyError(err))
+}
+
+// isEOF reports whether err says no more than that the peer hung up.
+func isEOF(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
+
+// bodyError puts an error from reading a body in plain words.
+func bodyError(err error) error {
+	if isEOF(err) {
+		return hint.Restate("the answer was cut short", err)
 	}
-	return answer, withoutSecrets(err)
+	return err
 }
 
 // Open sends a request and returns the response, whatever its status, with the body unread.
@@ -174,6 +183,9 @@ func open(ctx context.Context, client *http.Client, request *http.Request) (*htt
 	response, err := client.Do(request)
 	if errors.Is(err, io.EOF) {
 		return nil, errHungUp
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errors.New(headCutShort)
 	}
 	return response, withoutSecrets(err)
 }

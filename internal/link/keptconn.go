@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"tidegate/internal/hint"
 )
 
 const (
@@ -34,6 +36,8 @@ var (
 	errNotHTTP = errors.New("the answer is not valid HTTP")
 	errGoesOn  = errors.New("the answer is longer than its Content-Length says, so a value in it may be cut short")
 )
+
+const headCutShort = "the server hung up in the middle of the answer's headers"
 
 // keptConn is a Poller's connection. It rests between exchanges.
 type keptConn struct {
@@ -61,6 +65,9 @@ func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable 
 	if err == nil {
 		_, err = c.in.Peek(1)
 	}
+	if isEOF(err) {
+		return nil, false, errHungUp
+	}
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: %w", errHungUp, err)
 	}
@@ -71,18 +78,40 @@ func (c *keptConn) exchange(request []byte, maxAnswer int) (_ *Answer, reusable 
 	if err != nil {
 		return nil, false, err
 	}
+	if hasSpaceBeforeColon(response.Header, "Transfer-Encoding") {
+		// The sizes of its chunks would pass for values.
+		return &Answer{Code: response.StatusCode, Header: response.Header}, false, errSpaceBeforeColon("Transfer-Encoding")
+	}
 	c.limited.N = math.MaxInt64
 	body := response.Body
 	if body != http.NoBody && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
 		response.Body, err = gzip.NewReader(body)
 		if err != nil {
-			return nil, false, err
+			return nil, false, bodyError(err)
 		}
 		response.Uncompressed = true
 	}
 	answer, err := readAnswer(response, maxAnswer)
+	// An answer with such a length is read until the server hangs up, which some do.
+	if errors.Is(err, os.ErrDeadlineExceeded) && hasSpaceBeforeColon(response.Header, "Content-Length") {
+		err = errSpaceBeforeColon("Content-Length")
+	}
 	reusable = !response.Close && answer.Code >= 200 && len(answer.Body) <= maxAnswer && isAtEnd(body)
 	return answer, reusable, err
+}
+
+// hasSpaceBeforeColon finds a header that the parser has kept under another name, and so not obeyed.
+func hasSpaceBeforeColon(header http.Header, name string) bool {
+	for key := range header {
+		if strings.HasSuffix(key, " ") && strings.EqualFold(strings.TrimSpace(key), name) {
+			return true
+		}
+	}
+	return false
+}
+
+func errSpaceBeforeColon(name string) error {
+	return fmt.Errorf("the answer's end cannot be found, since its header `%s` has a space before the colon", name)
 }
 
 // takePlain takes an answer that has a plainHead, if the whole of it has arrived.
@@ -110,6 +139,8 @@ func (c *keptConn) readHead() (*http.Response, error) {
 		switch {
 		case err != nil && c.limited.N == 0:
 			return nil, fmt.Errorf("the answer's headers are over the limit of %d bytes", maxHeaderBytes)
+		case isEOF(err):
+			return nil, hint.Restate(headCutShort, errNotHTTP)
 		case err != nil:
 			return nil, fmt.Errorf("%w: %w", errNotHTTP, err)
 		case response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols:

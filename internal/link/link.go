@@ -149,6 +149,9 @@ func (m *Meter) DialURL(ctx context.Context, u URL, config *tls.Config) (net.Con
 	conn := tls.Client(raw, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
+		if isEOF(err) {
+			err = hint.Restate("the server hung up during the handshake", err)
+		}
 		err = fmt.Errorf("%w: %w", ErrHandshake, err)
 		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain || errors.Is(err, syscall.ECONNRESET) {
 			err = hint.With(err, "check that the server speaks TLS on that port")

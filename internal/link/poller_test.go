@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -314,8 +315,8 @@ func TestAPollIsSentAgainOnlyOnceAndOnlyFromAKeptConnection(t *testing.T) {
 	})
 	s.want("7", 1)
 	s.want("7", 2)
-	s.want("the server hung up without an answer: EOF", 3)
-	s.want("the server hung up without an answer: EOF", 4)
+	s.want("the server hung up without an answer", 3)
+	s.want("the server hung up without an answer", 4)
 }
 
 func TestALateAnswerIsNotTakenForTheNext(t *testing.T) {
@@ -427,8 +428,22 @@ func TestAPostHasAConnectionOfItsOwnAndIsSentOnce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.want("the server hung up without an answer: EOF", 2)
+	s.want("the server hung up without an answer", 2)
 	if got := <-bodies; got != "what=all" || len(bodies) > 0 {
 		t.Errorf("the server got %q, and %d more", got, len(bodies))
 	}
+}
+
+func TestALengthWithASpaceBeforeItsColonIsNamedAtTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer far.Close()
+		go peer{Conn: far, in: bufio.NewReader(far)}.reply("HTTP/1.1 200 OK\r\ncontent-length : 4\r\n\r\n21.5")
+		p := &Poller{kept: newKeptConn(near), maxAnswer: 1000}
+		defer p.Close()
+		_, err := p.ask(t.Context(), time.Now().Add(time.Second), Poll{text: []byte("GET / HTTP/1.1\r\n\r\n")})
+		if err == nil || !strings.Contains(err.Error(), "`Content-Length` has a space before the colon") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
