@@ -83,6 +83,7 @@ func (p *profile) finish(name string) (*convert.Profile, error) {
 }
 
 // nameApart adds the address to every name that is used twice, so that none depends on the order of rows.
+// If that name is taken too, it adds a number. It reports both.
 func (p *profile) nameApart() {
 	uses := map[string]int{}
 	for _, pt := range p.points {
@@ -90,17 +91,28 @@ func (p *profile) nameApart() {
 		uses[pt.name]++
 	}
 	repeats := map[string]int{}
+	var addressed []string
 	for _, pt := range p.points {
 		if uses[pt.name] == 1 && pt.name != pt.table.String() {
 			continue
 		}
-		base := fmt.Sprintf("%s_%d", pt.name, pt.address)
+		given := pt.name
+		base := fmt.Sprintf("%s_%d", given, pt.address)
 		pt.name = base
 		for uses[pt.name] > 0 || repeats[pt.name] > 0 {
 			repeats[base]++
 			pt.name = fmt.Sprintf("%s_%d", base, repeats[base])
 		}
 		repeats[pt.name]++
+		if pt.name != base {
+			note := fmt.Sprintf("%s: renamed `%s` to `%s`, since `%s` is taken too", pt.from, given, pt.name, base)
+			p.Notes = append(p.Notes, note)
+		} else if given != pt.table.String() {
+			addressed = append(addressed, pt.name)
+		}
+	}
+	if len(addressed) > 0 {
+		p.note("renamed with their address, since the name is repeated: %s", listed(addressed))
 	}
 }
 

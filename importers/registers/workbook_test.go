@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -74,8 +75,8 @@ func TestChoosingASheet(t *testing.T) {
 	}
 }
 
-// withRows is a workbook whose map has other rows.
-func withRows(t testing.TB, rows string) string {
+// withRows is a workbook whose map has other rows. So do any further sheets, which are given by their files.
+func withRows(t testing.TB, rows string, further ...string) string {
 	t.Helper()
 	book := readTestdata(t, "openpyxl.xlsx")
 	from, err := zip.NewReader(strings.NewReader(book), int64(len(book)))
@@ -85,7 +86,7 @@ func withRows(t testing.TB, rows string) string {
 	var out bytes.Buffer
 	to := zip.NewWriter(&out)
 	for _, part := range from.File {
-		if part.Name != "xl/worksheets/sheet2.xml" {
+		if part.Name != "xl/worksheets/sheet2.xml" && !slices.Contains(further, part.Name) {
 			err = to.Copy(part)
 		} else if w, _ := to.Create(part.Name); w != nil {
 			_, err = io.WriteString(w, `<worksheet `+
@@ -182,5 +183,21 @@ func TestAZeroThatWasNeverWorkedOutIsNoAddress(t *testing.T) {
 	got, report := imported(withRows(t, rows), Options{})
 	if got != "a: {input: 0}\nb: {input: 1}" || !strings.Contains(report, "left out `c`: its address is a formula with no saved result") {
 		t.Errorf("got %q and %q", got, report)
+	}
+}
+
+func TestANameAndAddressOnTwoSheetsAreReported(t *testing.T) {
+	book := withRows(t, twoRows, "xl/worksheets/sheet1.xml")
+	got, report := imported(book, Options{Sheets: []string{"1", "2"}, Table: "holding"})
+	if !strings.HasPrefix(got, "a_0: {") || !strings.Contains(got, "\na_0_2: {") {
+		t.Errorf("got:\n%s\n%s", got, report)
+	}
+	for _, part := range []string{
+		"renamed with their address, since the name is repeated: `a_0`",
+		"map.csv[Input registers]:2: renamed `a` to `a_0_2`, since `a_0` is taken too",
+	} {
+		if !strings.Contains(report, part) {
+			t.Errorf("no %q in:\n%s", part, report)
+		}
 	}
 }
