@@ -5,11 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"tidegate/importers/workbook"
 )
 
-// formatPart is one piece of what a cell's format puts before or after its value: quoted or
-// escaped text, padding, a colour or currency in brackets, or a sign that needs no quotes.
-const formatPart = `"[^"]*"|[\\_*].|\[[^\]]*\]|[%° ]`
+// formatPart is one piece of what a cell's format puts before or after its value: a literal, or a sign that needs no quotes.
+const formatPart = workbook.FormatLiteral + `|[%° ]`
 
 // formatPatterns find the text before a format's digits, the digits, and the text after them.
 type formatPatterns struct {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -46,15 +47,12 @@ func (r *reader) readStyles(part string) error {
 	if err := r.decode(part, &source); err != nil {
 		return err
 	}
-	// Quoted and escaped text, padding, and colours or conditions in brackets. [h] is elapsed time.
-	literals := regexp.MustCompile(`"[^"]*"|[\\_*].|\[[^\]]*[^\]hms][^\]]*\]`)
 	own := map[int]style{}
 	for _, f := range source.Formats {
 		if len(f.Code) > maxFormat {
 			return errTooLarge
 		}
-		codes := literals.ReplaceAllString(strings.ToLower(f.Code), "")
-		own[f.ID] = style{format: f.Code, isDate: strings.ContainsAny(codes, "ymdhs")}
+		own[f.ID] = style{format: f.Code, isDate: isDateFormat(f.Code)}
 	}
 	for _, xf := range source.Styles {
 		s := cmp.Or(own[xf.Format], builtIn(xf.Format))
@@ -64,6 +62,22 @@ func (r *reader) readStyles(part string) error {
 		r.styles = append(r.styles, s)
 	}
 	return nil
+}
+
+// FormatLiteral is the pattern of a piece of a number format that does not stand for
+// the value: quoted or escaped text, padding, or a colour, condition or currency in brackets.
+const FormatLiteral = `"[^"]*"|[\\_*].|\[[^\]]*\]`
+
+var formatLiteral = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(FormatLiteral) })
+
+func isDateFormat(format string) bool {
+	codes := formatLiteral().ReplaceAllStringFunc(strings.ToLower(format), func(literal string) string {
+		if strings.Trim(literal, "hms[]") == "" {
+			return literal // [h] is elapsed time
+		}
+		return ""
+	})
+	return strings.ContainsAny(codes, "ymdhs")
 }
 
 // builtIn knows those formats of clause 18.8.30 that change what a number means. The later dates are East Asian and Thai.
