@@ -59,6 +59,7 @@ func (c *cli) runGateway(signalled context.Context) error {
 		end()
 	})
 	log := slog.New(systemd.LogHandler())
+	slog.SetDefault(slog.New(secret.LogHandler(log.Handler()))) // a library may quote what a server has sent
 	limit := systemd.LimitMemory()
 	if systemd.Journaled() {
 		log.Info("memory", "soft_limit", conf.Size(limit))

@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -150,4 +154,27 @@ func TestAConfigFitsInMemoryOrIsRefused(t *testing.T) {
 		}
 	}
 	g.WantPeakRSS(t, limit)
+}
+
+func TestWhatALibraryLogsOfAServersWordsHasNoSecret(t *testing.T) {
+	t.Parallel()
+	const token = "a-token-that-is-echoed"
+	server := lab.ServeInTurn(t, func(client net.Conn) {
+		request, err := http.ReadRequest(bufio.NewReader(client))
+		if err != nil {
+			return
+		}
+		_, _ = io.Copy(io.Discard, request.Body)
+		_, _ = fmt.Fprint(client, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", request.Header.Get("Authorization"))
+		_, _ = io.Copy(io.Discard, client)
+	})
+	_, url := lab.Modbus(t)
+	g := lab.NewGateway(t, `
+devices: {meter: {modbus: {url: %q}, points: {n: {holding: 0}}}}
+uplinks: {cloud: {http: {url: "http://%s/", token: %q}}}
+`, url, server, token).Start()
+	g.AwaitOutput(t, "Bearer ")
+	if strings.Contains(g.Output(), token) {
+		t.Error("the log has the token")
+	}
 }
