@@ -309,6 +309,23 @@ func TestHTTPDoesNotTakeACopyOfAnAnswerForTheNext(t *testing.T) {
 	expect(t, r.values(message.Telemetry, "echo"), "1 2 3 4")
 }
 
+func TestHTTPTakesNoValueThatItsLengthCutsShort(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"+r.URL.Path[1:])
+	}))
+	defer server.Close()
+	r := &recorder{}
+	chains := `main: [{http: {url: "` + server.URL + `/{{ n }}", method: GET, into: echo, timeout: 1m}}]`
+	e := New(mustCompile(t, chains, plant), r.host())
+	process(e, reading("a", 21, 0), reading("a", 215, 0), reading("a", 22, 0))
+	eventually(t, func() bool { return len(strings.Fields(r.values(message.Telemetry, "n"))) == 3 })
+	e.Close()
+	expect(t, r.values(message.Telemetry, "echo"),
+		"21 bad: the answer is longer than its Content-Length says, so a value in it may be cut short 22")
+}
+
 func TestTimersRunOnTheRealClock(t *testing.T) {
 	r := &recorder{}
 	chains := "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]"

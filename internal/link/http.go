@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"tidegate/internal/hint"
@@ -50,7 +51,11 @@ type HTTP struct {
 	client    http.Client // keeps its connections
 	single    http.Client // uses each once
 	reuse     *reuse
+	options   HTTPOptions
 	maxAnswer int
+
+	selfEnding atomic.Bool   // the last answer to DoForValue showed its own end
+	places     chan struct{} // bounds the connections that DoForValue makes itself
 }
 
 // NewHTTP returns a client, which connects at its first request.
@@ -59,7 +64,13 @@ func NewHTTP(o HTTPOptions) *HTTP { return newHTTP(o, cmp.Or(o.Meter, new(Meter)
 type dialFunc func(ctx context.Context, address string) (net.Conn, error)
 
 func newHTTP(o HTTPOptions, dial dialFunc) *HTTP {
-	c := &HTTP{reuse: new(reuse), maxAnswer: cmp.Or(o.MaxAnswer, defaultMaxAnswer)}
+	o.MaxConns = cmp.Or(o.MaxConns, 1)
+	c := &HTTP{
+		reuse:     new(reuse),
+		options:   o,
+		maxAnswer: cmp.Or(o.MaxAnswer, defaultMaxAnswer),
+		places:    make(chan struct{}, o.MaxConns),
+	}
 	if o.Transport != nil {
 		c.client = newClient(o.Transport)
 		c.single = c.client
@@ -93,7 +104,7 @@ func newTransport(o HTTPOptions, dial dialFunc) *http.Transport {
 		TLSClientConfig:        o.TLS,
 		TLSHandshakeTimeout:    handshakeLimit,
 		IdleConnTimeout:        idleLimit,
-		MaxConnsPerHost:        cmp.Or(o.MaxConns, 1),
+		MaxConnsPerHost:        o.MaxConns,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 }
@@ -107,7 +118,7 @@ func NewRequest(method, target string, body []byte) (*http.Request, error) {
 // Answer is what a server said to a request.
 type Answer struct {
 	Code   int
-	Header http.Header // a Poller may leave it out of a 200
+	Header http.Header // a poll may leave it out of a 200
 	Body   []byte      // may repeat a secret; pass it through secret.Hide before showing it
 	// EndedByClose says that only the end of the connection marked the end of the body, so it may have been cut short.
 	EndedByClose bool

@@ -45,6 +45,8 @@ type keptConn struct {
 	limited io.LimitedReader // bounds the headers
 	in      *bufio.Reader
 
+	wantsHeader bool // in every answer, which rules out the quick reading of a plainHead
+
 	resting    bool
 	watchTimer *time.Timer
 	watchEnded chan struct{}
@@ -119,7 +121,7 @@ func (c *keptConn) takePlain(maxAnswer int) (body []byte, ok bool) {
 	arrived, _ := c.in.Peek(c.in.Buffered())
 	headLength, bodyLength, ok := plainHead(arrived)
 	end := headLength + bodyLength
-	if !ok || bodyLength > maxAnswer || end > len(arrived) {
+	if !ok || c.wantsHeader || bodyLength > maxAnswer || end > len(arrived) {
 		return nil, false
 	}
 	body = bytes.Clone(arrived[headLength:end])

@@ -13,7 +13,7 @@ type Write struct {
 	URL    *url.URL
 	Header http.Header
 	Body   []byte
-	// Ready is called once there is a connection, which may have taken long. If it fails, nothing is sent.
+	// Ready, if set, is called once there is a connection, which may have taken long. If it fails, nothing is sent.
 	Ready func() error
 	// UsesAnswer says that the answer's body matters, so one that is longer than it says is an error.
 	UsesAnswer bool
@@ -31,12 +31,15 @@ func (p *Poller) Write(ctx context.Context, w Write) (*Answer, error) {
 	}
 	socket := Socket(conn)
 	defer socket.Close()
-	if err := w.Ready(); err != nil {
-		return nil, err
+	if w.Ready != nil {
+		if err := w.Ready(); err != nil {
+			return nil, err
+		}
 	}
 	// After an ordinary close, the kernel would go on trying to deliver a write that has timed out.
 	_ = socket.SetLinger(0)
 	own := newKeptConn(conn)
+	own.wantsHeader = true
 	stop := context.AfterFunc(ctx, own.interrupt)
 	defer stop()
 	answer, _, err := own.exchange(request, p.maxAnswer)

@@ -96,12 +96,16 @@ func (n *httpNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, erro
 	if peers := node.Peers(); peers != nil {
 		client = link.NewHTTP(link.HTTPOptions{Transport: peers})
 	}
+	do := client.Do
+	if n.Into != "" || n.Replace {
+		do = client.DoForValue
+	}
 	return func(ctx context.Context) func() rules.Outcome {
 		var answer *link.Answer
 		err := node.Retry(ctx, n.Retry, func() (again bool, err error) {
 			ctx, cancel := context.WithTimeout(ctx, n.Timeout)
 			defer cancel()
-			answer, err = client.Do(ctx, request)
+			answer, err = do(ctx, request)
 			return answer.TryLater(), err
 		})
 		return func() rules.Outcome { return n.answered(node, msg, answer, err) }
