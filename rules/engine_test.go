@@ -309,21 +309,33 @@ func TestHTTPDoesNotTakeACopyOfAnAnswerForTheNext(t *testing.T) {
 	expect(t, r.values(message.Telemetry, "echo"), "1 2 3 4")
 }
 
-func TestHTTPTakesNoValueThatItsLengthCutsShort(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
-		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"+r.URL.Path[1:])
-	}))
-	defer server.Close()
-	r := &recorder{}
-	chains := `main: [{http: {url: "` + server.URL + `/{{ n }}", method: GET, into: echo, timeout: 1m}}]`
-	e := New(mustCompile(t, chains, plant), r.host())
-	process(e, reading("a", 21, 0), reading("a", 215, 0), reading("a", 22, 0))
-	eventually(t, func() bool { return len(strings.Fields(r.values(message.Telemetry, "n"))) == 3 })
-	e.Close()
-	expect(t, r.values(message.Telemetry, "echo"),
-		"21 bad: the answer is longer than its Content-Length says, so a value in it may be cut short 22")
+func TestHTTPTakesNoValueThatMayHaveBeenCutShort(t *testing.T) {
+	const sized, unsized = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", "HTTP/1.0 200 OK\r\n\r\n"
+	for _, c := range []struct{ answer, settings, want string }{
+		{sized + "21", "", "21"},
+		{sized + "21.5", "", "bad: the answer is longer than its Content-Length says"},
+		{unsized + "21", "", "bad: the answer has no length"},
+		{unsized + "21.5\n", "", "21.5"},
+		{unsized + "[21.5]", "", "[21.5]"},
+		{unsized + "21.5", `end: '\.\d$'`, "21.5"},
+		{unsized + "21", `end: '\.\d$'`, "bad: the answer does not match `end`"},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			_, _ = io.WriteString(conn, c.answer)
+		}))
+		r := &recorder{}
+		chains := `main: [{http: {url: "` + server.URL + `", method: GET, into: echo, timeout: 1m, ` + c.settings + `}}]`
+		e := New(mustCompile(t, chains, plant), r.host())
+		process(e, reading("a", 1, 0))
+		eventually(t, func() bool { return r.values(message.Telemetry, "echo") != "" })
+		e.Close()
+		server.Close()
+		if got := r.values(message.Telemetry, "echo"); !strings.HasPrefix(got, c.want) {
+			t.Errorf("%q with {%s} gave %q, want %q", c.answer, c.settings, got, c.want)
+		}
+	}
 }
 
 func TestTimersRunOnTheRealClock(t *testing.T) {

@@ -3,9 +3,11 @@ package nodes
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +32,7 @@ type httpSettings struct {
 	Raw     string                 `yaml:"raw" doc:"A body of any text, in place of JSON; a template."`
 	Into    string                 `yaml:"into" doc:"The value that gets the answer."`
 	Replace bool                   `yaml:"replace" doc:"Replaces the message's values with the answer."`
+	End     *regexp.Regexp         `yaml:"end" doc:"Regular expression that only a whole answer matches."`
 	CA      conf.File              `yaml:"ca" doc:"Certificates to trust in place of the system's."`
 	Timeout time.Duration          `yaml:"timeout" range:"1ms,1m" doc:"The limit on each try."`
 	Burst   int                    `yaml:"burst" range:"1,32" doc:"Requests at once for each device."`
@@ -59,6 +62,9 @@ func buildHTTP(b *rules.Builder, at conf.Node) rules.Step {
 	}
 	for _, e := range at.Get("headers").Entries() {
 		n.headers[e.Name] = b.Template(e.Value, string(s.Headers[e.Name]))
+	}
+	if s.End != nil && !s.usesAnswer() {
+		at.Get("end").Errorf("`end` is about the answer, and needs `into` or `replace`")
 	}
 	n.raw = buildRawBody(b, at, s)
 	trust, ok := link.Trusting(s.CA)
@@ -97,7 +103,7 @@ func (n *httpNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, erro
 		client = link.NewHTTP(link.HTTPOptions{Transport: peers})
 	}
 	do := client.Do
-	if n.Into != "" || n.Replace {
+	if n.usesAnswer() {
 		do = client.DoForValue
 	}
 	return func(ctx context.Context) func() rules.Outcome {
@@ -108,8 +114,25 @@ func (n *httpNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, erro
 			answer, err = do(ctx, request)
 			return answer.TryLater(), err
 		})
+		if err == nil && n.usesAnswer() {
+			err = n.checkWhole(answer)
+		}
 		return func() rules.Outcome { return n.answered(node, msg, answer, err) }
 	}, nil
+}
+
+func (s *httpSettings) usesAnswer() bool { return s.Into != "" || s.Replace }
+
+// checkWhole refuses an answer that may have been cut short, as from 21.5 to 21.
+func (n *httpNode) checkWhole(answer *link.Answer) error {
+	switch {
+	case n.End != nil && !n.End.Match(answer.Body):
+		return errors.New("the answer does not match `end`, so it may have been cut short")
+	case n.End == nil && answer.EndedByClose && link.EndsInAWord(answer.Body):
+		return errors.New("the answer has no length, so it cannot be told from one that was cut short; " +
+			"set `end` to a pattern that only a whole answer matches")
+	}
+	return nil
 }
 
 func (n *httpNode) unsent(node *rules.Node, msg *rules.Message, err error) rules.Outcome {
