@@ -22,6 +22,8 @@ type Point struct {
 	Held   bool // the gateway itself holds its value
 	// Unpolled says that the point is in none of its device's regular readings.
 	Unpolled bool
+	// Amount says that each reading gives what was counted since the one before.
+	Amount bool
 	// Commanded says that the device chooses among several writers, so a reading does not show whether our write holds.
 	Commanded bool
 	Kind      Kind // may be empty

@@ -91,7 +91,13 @@ func (g *Gateway) shares(c *config.Config, held []string) (shares []selection.Up
 		}
 		share := u.Share
 		share.Only = share.Only.Among(g.declares)
-		shares = append(shares, selection.Uplink{Name: u.Name, Settings: share, Marks: c.Rules.Marks(), CatchingUp: catchingUp})
+		shares = append(shares, selection.Uplink{
+			Name:       u.Name,
+			Settings:   share,
+			Marks:      c.Rules.Marks(),
+			Amounts:    c.Rules.Amounts(),
+			CatchingUp: catchingUp,
+		})
 	}
 	for _, former := range g.selector.Uplinks() {
 		if c.Uplink(former.Name) == nil && slices.Contains(held, former.Name) {

@@ -53,6 +53,8 @@ type Traits struct {
 	MakesAnyValue bool
 	// Marks are values that it adds beside a result that needs care, such as `partial`. See Site.Marks.
 	Marks []string
+	// Amounts are those of its results that a server adds up, such as a delta. See Site.Amounts.
+	Amounts []string
 	// Derivations say how it makes its values. If they are nil, all that it Makes is taken to come from all that it Needs.
 	Derivations []Derivation
 	// ChangesDevice says that it may give the message another device.

@@ -19,6 +19,7 @@ type writeTarget struct {
 // check finds the mistakes that only show in the graph as a whole.
 func (c *compiler) check() {
 	order, ok := c.sorted()
+	c.site.Amounts = amounts(c.site.Devices, order)
 	if !ok || len(order) == 0 {
 		return
 	}

@@ -56,6 +56,7 @@ type heldMessage struct {
 	directed    bool
 	early       bool
 	unconverted bool
+	summary     bool
 }
 
 // Fields implements state.Record.
@@ -79,6 +80,7 @@ func (h *heldMessage) Fields(c *state.Codec) {
 	c.Bool(&h.directed)
 	c.Bool(&h.early)
 	c.Bool(&h.unconverted)
+	c.Bool(&h.summary)
 	// It may have gone on and acted just before the power was cut.
 	h.early = h.early || c.Behind()
 }
@@ -91,6 +93,7 @@ func (h *heldMessage) message() *message.Message {
 		Values:  h.values,
 		Stamp:   h.stamp,
 		Lane:    h.lane,
+		Summary: h.summary,
 		Uplinks: h.uplinks,
 	}
 }
@@ -137,6 +140,7 @@ func (w *worker) storeHeld(msg *Message, slot int, due int64, count int) {
 		values:      msg.Values,
 		stamp:       msg.Stamp,
 		lane:        msg.Lane,
+		summary:     msg.Summary,
 		uplinks:     msg.Uplinks,
 		callers:     msg.callers.identities(),
 		restriction: msg.restriction,

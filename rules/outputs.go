@@ -69,6 +69,31 @@ func (p *Program) Made() []string {
 // Marks returns Site.Marks, which must not be changed.
 func (p *Program) Marks() map[string][]string { return p.site.Marks }
 
+// Amounts returns Site.Amounts, which must not be changed.
+func (p *Program) Amounts() map[string]bool { return p.site.Amounts }
+
+// amounts makes Site.Amounts. order has each node before those that it leads to.
+func amounts(devices []Device, order []*Builder) map[string]bool {
+	found := map[string]bool{}
+	add := func(names ...string) {
+		for _, name := range names {
+			found[name] = true
+		}
+	}
+	for _, d := range devices {
+		add(d.Amounts...)
+	}
+	for _, b := range order {
+		add(b.Amounts...)
+		for _, made := range b.Derivations {
+			if slices.ContainsFunc(made.From, func(from string) bool { return found[from] }) {
+				add(made.Name)
+			}
+		}
+	}
+	return found
+}
+
 // marksByValue gives each value the marks of the node that makes it, and those
 // of the values that it is made from. order has each node before those that it leads to.
 func marksByValue(order []*Builder) map[string][]string {

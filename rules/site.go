@@ -23,6 +23,9 @@ type Site struct {
 	// Marks has the Traits.Marks that may come with each value that the rules make. A node
 	// that lets a value through must not remove those. Compile sets it.
 	Marks map[string][]string
+	// Amounts are the values that a server adds up, and those made from them. Leaving
+	// one out to send less would make the sum wrong, unless it is 0. Compile sets it.
+	Amounts map[string]bool
 }
 
 // Device is what rules need to know of a device.
@@ -33,6 +36,7 @@ type Device struct {
 	ChainAt  conf.Node // where that is named
 	Points   []string
 	Writable []string
+	Amounts  []string            // the points that give what was counted since the last reading
 	Enums    map[string][]string // the names that a point reads as, if it has an enum
 	More     bool                // its messages may hold values that are not in Points
 	Poll     time.Duration       // the time between its readings, if known

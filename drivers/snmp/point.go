@@ -109,6 +109,7 @@ func (p *profile) addPoint(e conf.Entry, row string) {
 	f.Kind = f.selector.Kind()
 	f.Names = f.EnumNames()
 	f.Unpolled = f.Send == "never"
+	f.Amount = f.Counter == "increase"
 	picks := f.Match.Regexp() != nil || f.Equals != ""
 	switch {
 	case f.RowBy != "" && f.row.name == "":

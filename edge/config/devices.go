@@ -257,6 +257,9 @@ func describePoints(points []drivers.Point, more bool) rules.Device {
 			}
 			seen.Enums[p.Name] = p.Names
 		}
+		if p.Amount {
+			seen.Amounts = append(seen.Amounts, p.Name)
+		}
 		if p.Period != 0 {
 			if seen.PointPolls == nil {
 				seen.PointPolls = map[string]time.Duration{}

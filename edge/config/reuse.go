@@ -82,6 +82,7 @@ func pointsOf(was rules.Device) rules.Device {
 		More:       was.More,
 		Enums:      was.Enums,
 		PointPolls: was.PointPolls,
+		Amounts:    was.Amounts,
 		Writable:   was.Writable,
 		Writes:     was.Writes,
 	}

@@ -31,6 +31,8 @@ type Uplink struct {
 	Settings
 	// Marks are those of rules.Site. They go wherever their values do.
 	Marks map[string][]string
+	// Amounts are those of rules.Site. Thinning holds none back, unless it is 0.
+	Amounts map[string]bool
 	// CatchingUp reports whether it is connected and working through a backlog.
 	CatchingUp func() bool
 }
@@ -236,14 +238,25 @@ func (sh *share) take(m *message.Message, live bool) (copies []*message.Message,
 	switch {
 	case own == nil:
 		return nil, false
-	case live && sh.Thin > 0 && messageType == message.Telemetry:
-		return sh.thinner.add(own, m, time.Now()), false
+	case live && sh.Thin > 0 && messageType == message.Telemetry && !m.Summary:
+		return sh.thinner.add(own, m, sh.amountsIn(own), time.Now()), false
 	case own != m:
 		return []*message.Message{own}, false
 	case live && sh.goesAhead(m):
 		return []*message.Message{copyOf(m, m.Schema, m.Values)}, false
 	}
 	return nil, true
+}
+
+// amountsIn names the amounts that m has, but for those of 0, and their marks.
+func (sh *share) amountsIn(m *message.Message) (names []string) {
+	for slot, name := range m.Schema.Names {
+		if sh.Amounts[name] && m.Values[slot].IsNumber() && m.Values[slot].Float() != 0 {
+			names = append(names, name)
+			names = append(names, sh.Marks[name]...)
+		}
+	}
+	return names
 }
 
 // cut returns m if the uplink takes all its points, nil if it takes none, and otherwise a copy.

@@ -172,6 +172,45 @@ func TestHeldValuesAreSentOnceAfterACrash(t *testing.T) {
 	})
 }
 
+func TestThinningHoldsBackNoAmountAndNoSummary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, Settings{})
+		s.Configure([]Uplink{{
+			Name:     "sim",
+			Settings: Settings{Thin: time.Minute},
+			Marks:    map[string][]string{"used": {"used_estimated"}},
+			Amounts:  map[string]bool{"used": true},
+		}}, func() {})
+		estimated := message.Field{Name: "used_estimated", Value: message.BoolValue(true)}
+		s.send("telemetry", "meter", message.IntField("kw", 1), message.IntField("used", 5), estimated)
+		s.send("telemetry", "meter", message.IntField("kw", 2), message.IntField("used", 0))
+		s.send("telemetry", "meter", message.IntField("kw", 3), message.IntField("used", 5), estimated)
+		s.send("telemetry", "meter", message.IntField("kw", 4), message.IntField("used", 6))
+		for _, mean := range []int64{7, 8} {
+			summary := message.NewEvent("telemetry", "meter", message.Normal, message.IntField("kw_mean", mean))
+			summary.Summary = true
+			s.Append([]*message.Message{summary})
+		}
+		s.send("telemetry", "pulses", message.IntField("used", 1))
+		s.send("telemetry", "pulses", message.IntField("used", 0))
+		s.send("telemetry", "pulses", message.IntField("used", 2))
+		s.want(t, "sim",
+			"telemetry meter kw=1 used=5 used_estimated=true",
+			"telemetry meter used=5 used_estimated=true",
+			"telemetry meter used=6",
+			"telemetry meter kw_mean=7",
+			"telemetry meter kw_mean=8",
+			"telemetry pulses used=1",
+			"telemetry pulses used=2")
+
+		next := openSite(t, Settings{Thin: time.Minute}, s.store.AfterCrash())
+		next.want(t, "sim", "telemetry meter kw=4")
+		if left := next.store.Keys(heldOwner); len(left) > 0 {
+			t.Errorf("the store still has %v", left)
+		}
+	})
+}
+
 func TestLiveReadingsGoAheadOnlyDuringABacklog(t *testing.T) {
 	s := newSite(t, Settings{LiveFirst: true})
 	for _, catchingUp := range []bool{false, true, false} {

@@ -40,8 +40,9 @@ type heldPoint struct {
 	from  *message.Message // the reading that brought it, or nil once it has been sent
 }
 
-// add takes m, the uplink's share of a reading, and returns what to send now. The original must be buffered next.
-func (t *thinner) add(m, original *message.Message, now time.Time) []*message.Message {
+// add takes m, the uplink's share of a reading, and returns what to send now, which
+// includes the values named in urgent. The original must be buffered next.
+func (t *thinner) add(m, original *message.Message, urgent []string, now time.Time) []*message.Message {
 	d := t.devices[m.Device]
 	if d == nil {
 		if t.devices == nil {
@@ -62,13 +63,36 @@ func (t *thinner) add(m, original *message.Message, now time.Time) []*message.Me
 	if len(d.points) > maxHeld {
 		return t.flush(m.Device)
 	}
-	if !changed && now.Before(d.due) {
-		d.stored = true
-		original.Changes = append(slices.Clip(original.Changes), t.store.Change(d.key, d))
+	if changed || !now.Before(d.due) {
+		d.due = now.Add(t.period)
+		return d.take(t.store)
+	}
+	readings := d.takeNamed(urgent, from)
+	d.stored = slices.ContainsFunc(d.points, func(p heldPoint) bool { return p.from != nil })
+	var record state.Record
+	if d.stored {
+		record = d
+	}
+	original.Changes = append(slices.Clip(original.Changes), t.store.Change(d.key, record))
+	return readings
+}
+
+// takeNamed returns, as one reading or none, those of the named values that the reading from has brought.
+func (d *heldDevice) takeNamed(names []string, from *message.Message) []*message.Message {
+	var taken []string
+	var values []message.Value
+	for _, name := range names {
+		slot, known := d.slots[name]
+		if known && d.points[slot].from == from {
+			taken = append(taken, name)
+			values = append(values, d.points[slot].value)
+			d.points[slot].from = nil
+		}
+	}
+	if taken == nil {
 		return nil
 	}
-	d.due = now.Add(t.period)
-	return d.take(t.store)
+	return []*message.Message{copyOf(from, message.NewSchema(message.Telemetry, taken...), values)}
 }
 
 // put holds p, and reports whether it is a change of state. likely is the first slot in which to look for its point.

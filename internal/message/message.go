@@ -50,6 +50,8 @@ type Message struct {
 	Values []Value
 	Stamp  clock.Stamp
 	Lane   Lane
+	// Summary says that it stands for a period of its own, so that no later message takes its place. The buffer does not keep this.
+	Summary bool
 	// Setup tells readings that were taken under different settings of their device apart. It is 0 if not known.
 	Setup uint32
 	// Received is when it reached the gateway, on the monotonic clock. It is set only if Stamp is the device's own.

@@ -104,6 +104,9 @@ func newDeadband(b *rules.Builder, at conf.Node, s deadbandSettings) rules.Step 
 // markBand is that of a mark, which stays in any message that passes. Without it, the marked value would look sound.
 var markBand = &band{}
 
+// amountBand is that of an amount which the config does not list. Two equal amounts are not the same news, unless they are 0.
+var amountBand = &band{}
+
 // bands returns nil for the slots that are not watched.
 func (n *deadband) bands(node *rules.Node, schema *message.Schema) []*band {
 	marks := marksOf(node, schema.Names, func(string) bool { return true })
@@ -112,6 +115,8 @@ func (n *deadband) bands(node *rules.Node, schema *message.Schema) []*band {
 		bands[slot] = n.all
 		if n.points != nil {
 			bands[slot] = n.points[name]
+		} else if node.Site().Amounts[name] {
+			bands[slot] = amountBand
 		}
 		if marks[name] && bands[slot] != nil {
 			bands[slot] = markBand
@@ -145,7 +150,9 @@ func (n *deadband) thin(node *rules.Node, msg *rules.Message, s *watched) rules.
 		case isAbsent(v):
 		case bands[slot] == nil:
 			unwatched++
-		case bands[slot].crossed(last[slot].value, v) || n.heartbeat > 0 && rules.Elapsed(last[slot].at, now, n.heartbeat):
+		case bands[slot].crossed(last[slot].value, v),
+			bands[slot] == amountBand && v.IsNumber() && (msg.Summary || exact.Sign(v) != 0),
+			n.heartbeat > 0 && rules.Elapsed(last[slot].at, now, n.heartbeat):
 			s.put(slot, v, now)
 			moved++
 		default:

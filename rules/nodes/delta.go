@@ -19,6 +19,7 @@ func buildDelta(b *rules.Builder, at conf.Node) rules.Step {
 	at.Decode(&s)
 	n := &deltaNode{counterNode: newCounterNode(b, at, s)}
 	b.Derivations = []rules.Derivation{{Name: n.As, From: []string{n.Point}}}
+	b.Amounts = []string{n.As}
 	return n
 }
 

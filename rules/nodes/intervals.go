@@ -44,7 +44,8 @@ func buildIntervals(b *rules.Builder, at conf.Node) rules.Step {
 	b.Claim = "intervals `" + n.As + "`"
 	b.Makes(at.Get("as"), n.As+"_quality")
 	b.Makes(at.Get("as"), n.As+"_from")
-	b.Marks = append(b.Marks, n.As+"_repeat")
+	b.Marks = append(b.Marks, n.As+"_quality", n.As+"_repeat")
+	b.Amounts = []string{n.As}
 	if s.SoFar != "" {
 		b.Makes(at.Get("so_far"), s.SoFar)
 	}
@@ -169,6 +170,7 @@ func (n *intervalsNode) summary(node *rules.Node, msg *rules.Message, i counter.
 	}
 	m := message.NewEvent(message.Telemetry, msg.Device, message.Normal, append(fields, marks...)...)
 	m.Stamp = node.Now().Shifted(i.End - node.Now().Unix)
+	m.Summary = true
 	summary := node.NewMessage(msg.DeviceState(), m, msg.Route())
 	summary.ReceivedAt = msg.ReceivedAt
 	summary.NextIn = i.End - i.Start

@@ -61,6 +61,11 @@ func buildWindow(b *rules.Builder, at conf.Node) rules.Step {
 				b.Makes(item, e.Name+"_"+figure)
 			}
 		}
+		for _, figure := range p.figures {
+			if figure == "sum" || figure == "count" {
+				b.Amounts = append(b.Amounts, e.Name+"_"+figure)
+			}
+		}
 		n.points = append(n.points, p)
 	}
 	for i := range n.points {

@@ -196,6 +196,7 @@ func (p *period) figures() (fields []message.Field) {
 func (p *period) summary(node *rules.Node, d *rules.DeviceState) *rules.Message {
 	m := message.NewEvent(message.Telemetry, d.Name(), message.Normal, p.figures()...)
 	m.Stamp = p.end
+	m.Summary = true
 	return node.NewMessage(d, m, p.route)
 }
 

@@ -91,6 +91,46 @@ uplinks:
 	}
 }
 
+func TestWhatAServerAddsUpIsWholeAfterADeadbandAndThinning(t *testing.T) {
+	t.Parallel()
+	device, url := lab.Modbus(t)
+	lab.CountPolls(device, 0)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, `
+devices:
+  meter: {modbus: {url: %q}, poll: 50ms, points: {n: {holding: 0}}}
+rules:
+  main:
+    - delta: {point: n, max_rate: 1000/s}
+    - intervals: {point: n, every: 1s, max_rate: 1000/s}
+    - on_change: {}
+uplinks:
+  sim: {mqtt: {url: "mqtt://%s"}, thin: 1h}
+`, url, broker).Start()
+	isPeriod := func(r lab.Record) bool { return r.Values["n_use_from"].Good() }
+	lab.Eventually(t, "the fourth period", func() bool { return len(matching(cloud.Records(), isPeriod)) >= 4 })
+	lab.Must(t, g.Stop())
+
+	periods := matching(cloud.Records(), isPeriod)
+	for i, p := range periods[1:] {
+		if p.Values["n_use_from"].Int() != periods[i].TS || !p.Values["n_use"].Good() || !p.Values["n_use_quality"].Good() {
+			t.Errorf("after %+v came %+v", periods[i], p)
+		}
+	}
+	// The counter's first reading goes at once, and its last at the stop.
+	hasCount := func(r lab.Record) bool { return r.Values["n"].Good() }
+	cloud.Await("the last count", func(r lab.Record) bool { return r.Values["n"].Int() > 1 })
+	counts := matching(cloud.Records(), hasCount)
+	var sum int64
+	for _, r := range cloud.Records() {
+		sum += r.Values["n_delta"].Int()
+	}
+	if len(counts) != 2 || sum != counts[1].Values["n"].Int()-counts[0].Values["n"].Int() {
+		t.Errorf("the deltas add up to %d, and the counts are %+v", sum, counts)
+	}
+}
+
 func TestADeviceThatAReloadDeclaresUnderAnothersNameIsNotTakenWithIt(t *testing.T) {
 	t.Parallel()
 	_, url := lab.Modbus(t)
