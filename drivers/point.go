@@ -24,6 +24,8 @@ type Point struct {
 	Unpolled bool
 	// Amount says that each reading gives what was counted since the one before.
 	Amount bool
+	// Call says that each write does something anew, and sets no value.
+	Call bool
 	// Commanded says that the device chooses among several writers, so a reading does not show whether our write holds.
 	Commanded bool
 	Kind      Kind // may be empty

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"tidegate/internal/conf"
 	"tidegate/internal/secret"
@@ -49,6 +50,8 @@ type Traits struct {
 	Thins bool
 	// NeedsEveryReading says that no node that thins should come before it.
 	NeedsEveryReading bool
+	// Patience, if set, is how long the values that it Needs may stay away before it takes that for a fault.
+	Patience time.Duration
 	// MakesAnyValue says that it may add values whose names are not known.
 	MakesAnyValue bool
 	// Marks are values that it adds beside a result that needs care, such as `partial`. See Site.Marks.

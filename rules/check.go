@@ -14,6 +14,7 @@ type writeTarget struct {
 	device string        // empty for the message's
 	point  string        // empty if a template gives it
 	value  message.Value // Absent if an expression gives it
+	always bool
 }
 
 // check finds the mistakes that only show in the graph as a whole.
@@ -36,6 +37,9 @@ func (c *compiler) check() {
 		if b.write != nil {
 			a.checkGuards(b)
 			a.checkTarget(b, writable[b.write.point])
+		}
+		if b.Patience > 0 {
+			a.checkPatience(b)
 		}
 		b.checkUnmatched()
 		if b.Claim == "" {
@@ -190,6 +194,7 @@ func (a *analysis) checkTarget(b *Builder, writable set) {
 		t.at.Errorf("this message has no device, so the write needs `device`, or the timer needs `for`")
 	}
 	a.checkValue(t, targets.and(writable))
+	a.checkCall(t, targets.and(writable))
 	lacking := targets.without(writable)
 	if t.point == "" || lacking.empty() {
 		return
@@ -212,6 +217,33 @@ func (a *analysis) checkTarget(b *Builder, writable set) {
 	}
 	slices.Sort(known)
 	t.at.Unknown("writable point", t.point, slices.Compact(known))
+}
+
+// checkCall finds a write that would keep a method at a value. That would call it again at each restart, and not when asked twice.
+func (a *analysis) checkCall(t *writeTarget, targets set) {
+	for place := range targets.all() {
+		if device := a.site.Devices[place]; !t.always && device.write(t.point).Call {
+			t.at.Errorf("`%s` of `%s` is a method, which holds no value to compare with; "+
+				"add `always: true` to call it for each message, and let only those through that ask for a call", t.point, device.Name)
+			return
+		}
+	}
+}
+
+// checkPatience finds a device whose readings are too rare for a node that takes silence for a fault.
+func (a *analysis) checkPatience(b *Builder) {
+	var watched []string
+	for _, u := range b.uses {
+		watched = append(watched, u.name)
+	}
+	for place := range b.applied.without(a.others).all() {
+		device := a.site.Devices[place]
+		if period := device.longestSilence(watched); period >= b.Patience && device.Held == nil {
+			b.at.Warnf("`%s` may be silent for %v while it is well, so this would raise a false alarm; "+
+				"give it longer, or have the device read more often", device.Name, period)
+			return
+		}
+	}
 }
 
 // checkValue finds a fixed value that would be refused, which otherwise shows only when the write is needed.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tidegate/internal/conf"
+	"tidegate/internal/message"
 )
 
 var boilerPoints = []string{"temp", "flow-rate", "n", "pump"}
@@ -181,3 +182,32 @@ end: [{lane: high}]`, plant)
 
 // AllKinds is set by TestMain, since package nodes imports this one.
 var AllKinds []Kind
+
+func TestARuleIsCheckedAgainstHowItsDeviceIsReadAndWritten(t *testing.T) {
+	anyValue := func(v, _ message.Value) (message.Value, error) { return v, nil }
+	site := Site{Devices: []Device{{
+		Name:       "plc",
+		Points:     []string{"level", "setpoint", "dose"},
+		Poll:       time.Second,
+		PointPolls: map[string]time.Duration{"setpoint": time.Minute},
+		Writable:   []string{"dose"},
+		Writes:     []Write{{Call: true, ReadsAs: anyValue}},
+	}}}
+	for _, c := range []struct{ node, want string }{
+		{"write: {point: dose, value: 3}", "`dose` of `plc` is a method"},
+		{"write: {point: dose, value: 3, always: true}", ""},
+		{"stale: {after: 30s, points: [level, setpoint]}", "`plc` may be silent for 1m0s"},
+		{"stale: {after: 30s, points: [level]}", ""},
+		{"stale: {after: 30s}", ""},
+		{"stale: {after: 1s}", "`plc` may be silent for 1s"},
+	} {
+		_, doc := compile("main: [{"+c.node+"}]", site)
+		got := doc.Warnings().Error()
+		if err := doc.Err(); err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s gave %s, want %q", c.node, got, c.want)
+		}
+	}
+}

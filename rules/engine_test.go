@@ -338,6 +338,25 @@ func TestHTTPTakesNoValueThatMayHaveBeenCutShort(t *testing.T) {
 	}
 }
 
+func TestAGetThatIsMadeForItsEffectIsSentOnce(t *testing.T) {
+	var toggles atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/4" {
+			toggles.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	defer server.Close()
+	r := &recorder{}
+	e := New(mustCompile(t, `main: [{http: {url: "`+server.URL+`/{{ n }}", method: GET, timeout: 1m}}]`, plant), r.host())
+	process(e, reading("a", 1, 0), reading("a", 2, 0), reading("a", 3, 0), reading("a", 4, 0))
+	eventually(t, func() bool { return r.values(message.Telemetry, "n") == "1 2 3 4" })
+	e.Close()
+	if toggles.Load() != 1 {
+		t.Errorf("the request that got no answer was sent %d times", toggles.Load())
+	}
+}
+
 func TestTimersRunOnTheRealClock(t *testing.T) {
 	r := &recorder{}
 	chains := "t: [{timer: {every: 10ms, count: 3}}, {delay: 5ms}, {compute: {n: 1}}, {send: {}}]"

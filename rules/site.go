@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -73,6 +74,7 @@ func (s Site) heldDevices() (held map[string]HeldValues) {
 // Write describes what becomes of a value that is written to a point.
 type Write struct {
 	ScaledBy string // the point whose value scales this one, if any
+	Call     bool   // each write does something anew, and sets no value
 	// Commands is set if the device chooses a point's value among several writers.
 	// It names that point, which is this one or the one that this releases.
 	Commands string
@@ -103,6 +105,24 @@ func (d Device) write(point string) Write {
 		return d.Writes[i]
 	}
 	return Write{ReadsAs: func(v, _ message.Value) (message.Value, error) { return v, nil }}
+}
+
+// longestSilence is the most time between readings of any of some points. With none, it is that between the device's readings.
+func (d Device) longestSilence(points []string) time.Duration {
+	var periods []time.Duration
+	for _, name := range d.Points {
+		if points == nil || slices.Contains(points, name) {
+			periods = append(periods, cmp.Or(d.PointPolls[name], d.Poll))
+		}
+	}
+	switch {
+	case periods == nil:
+		return 0
+	case points == nil:
+		return slices.Min(periods)
+	default:
+		return slices.Max(periods)
+	}
 }
 
 // SetupOf is the Setup of the messages of a device, given the digest of its settings.

@@ -62,7 +62,7 @@ func (b *Builder) Write(at conf.Node, fixed Order) WriteFunc {
 	if fixed.Device != "" {
 		b.knownDevice(at.Get("device"), fixed.Device)
 	}
-	b.write = &writeTarget{at: at.Get("point"), device: fixed.Device, point: fixed.Point, value: fixed.Value}
+	b.write = &writeTarget{at: at.Get("point"), device: fixed.Device, point: fixed.Point, value: fixed.Value, always: fixed.Always}
 	b.writes = true
 	if shortest := b.c.site.ShortestRenewal; fixed.Renew > 0 && (shortest == 0 || fixed.Renew < shortest) {
 		b.c.site.ShortestRenewal = fixed.Renew

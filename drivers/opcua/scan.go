@@ -91,7 +91,9 @@ func (s *scan) run(ctx context.Context, r drivers.ScanRequest) (err error) {
 	defer server.Close()
 	s.session, err = server.session(ctx)
 	if err != nil {
-		fmt.Fprintln(r.Notes, "scan takes the settings of a connection as flags, such as --fingerprint and --security")
+		if s.Fingerprint == (fingerprint{}) {
+			fmt.Fprintln(r.Notes, "scan takes the settings of a connection as flags, such as --fingerprint and --security")
+		}
 		if cause, advice := hint.ForDevice(err); advice != "" {
 			return errors.New(inert.Text(cause + ". " + advice))
 		}

@@ -167,6 +167,7 @@ func (s *pointSettings) check(n conf.Node) *point {
 	}
 	p.Names = s.EnumNames()
 	p.Unpolled = s.Send == "never" || s.Method != ""
+	p.Call = s.Method != ""
 	if p.numeric {
 		p.ReadsAs = p.readsAs
 	}

@@ -75,13 +75,31 @@ func (a *agent) readEnvironment() {
 	}
 }
 
+// settingsText gives the settings with which a device would reach the agent, with variables for its passwords.
+func (a *agent) settingsText() string {
+	text := fmt.Sprintf(`url: "udp://%s", version: %q`, a.address(), a.Version)
+	if a.Username != "" {
+		text += fmt.Sprintf(", username: %q", a.Username)
+	}
+	if a.Auth != "" {
+		text += fmt.Sprintf(`, auth: %s, auth_password: "${SNMP_AUTH_PASSWORD}"`, a.Auth)
+	}
+	if a.Privacy != "" {
+		text += fmt.Sprintf(`, privacy: %s, privacy_password: "${SNMP_PRIVACY_PASSWORD}"`, a.Privacy)
+	}
+	if a.Context != "" {
+		text += fmt.Sprintf(", context: %q", a.Context)
+	}
+	return text
+}
+
 func scan(ctx context.Context, a *agent, root oid, r drivers.ScanRequest) error {
 	s := &session{agent: a, trace: r.Trace, progress: func() {}}
 	defer s.close()
 	found := 0
 	list := func(v gosnmp.SnmpPDU) {
 		if found == 0 {
-			fmt.Fprintf(r.Out, "# snmp: {url: \"udp://%s\", version: %q}\npoints:\n", a.address(), a.Version)
+			fmt.Fprintf(r.Out, "# snmp: {%s}\npoints:\n", a.settingsText())
 		}
 		found++
 		fmt.Fprintln(r.Out, describe(v))

@@ -269,7 +269,7 @@ func describePoints(points []drivers.Point, more bool) rules.Device {
 		if p.Writable {
 			readsAs := func(v, scale message.Value) (message.Value, error) { return p.AtScale(scale).Try(v) }
 			seen.Writable = append(seen.Writable, p.Name)
-			write := rules.Write{ScaledBy: p.ScaledBy, ReadsAs: readsAs}
+			write := rules.Write{ScaledBy: p.ScaledBy, Call: p.Call, ReadsAs: readsAs}
 			if p.Commanded {
 				write.Commands = p.Name
 			} else if p.Releases != nil {

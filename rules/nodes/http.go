@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -112,6 +113,9 @@ func (n *httpNode) prepare(node *rules.Node, msg *rules.Message) (sendFunc, erro
 			ctx, cancel := context.WithTimeout(ctx, n.Timeout)
 			defer cancel()
 			answer, err = do(ctx, request)
+			if errors.Is(err, context.DeadlineExceeded) {
+				err = fmt.Errorf("no whole answer came within the timeout of %v", n.Timeout)
+			}
 			return answer.TryLater(), err
 		})
 		if err == nil && n.usesAnswer() {
@@ -166,6 +170,10 @@ func (n *httpNode) request(msg *rules.Message) (*http.Request, error) {
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", contentType)
+	}
+	if n.Method == http.MethodGet && !n.usesAnswer() {
+		// It is made for its effect, and on a kept connection the transport may send a GET twice.
+		request.Header.Set("Connection", "close")
 	}
 	for name, t := range n.headers {
 		text, err := msg.Expand(t, nil)

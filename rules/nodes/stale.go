@@ -30,6 +30,7 @@ func buildStale(b *rules.Builder, at conf.Node) rules.Step {
 	}
 	b.Relations = []string{rules.Success, rules.AlarmCreated, rules.AlarmCleared, standing}
 	b.NeedsEveryReading = true
+	b.Patience = s.After
 	ownsAlarm(b, at, s.Type)
 	b.Describe("after %v", s.After)
 	return &staleNode{after: s.After.Milliseconds(), points: readPoints(b, s.Points), alarmType: s.Type, severity: s.Severity}
