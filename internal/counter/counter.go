@@ -18,6 +18,8 @@ const (
 	leeway = 10
 	// firstLeeway is how many of its least steps a counter may rise at its second reading, before any step is usual.
 	firstLeeway = 1000
+	// wrapLeeway is how many times its usual pace a counter may have kept in a gap, for a fall to be a wrap and no reset.
+	wrapLeeway = 2
 	// fade is the weight that the past keeps at each rise.
 	fade = 0.9
 )
@@ -124,7 +126,7 @@ func (c *Counter) Read(s *Settings, v message.Value, now clock.Stamp) Result {
 	if c.doubt.open() && c.extend(s, v, now.Mono) {
 		return c.weigh(s, now)
 	}
-	change := s.distance(c.last, v, c.stepLimit())
+	change := c.changeTo(s, v, now.Mono)
 	if c.ordinary(s, v, change, now.Mono) {
 		c.doubt = excursion{}
 		return c.advance(v, change, now)
@@ -164,6 +166,15 @@ func (c *Counter) limit(elapsed int64) float64 {
 		return firstLeeway * resolution(c.last)
 	}
 	return max(c.stepLimit(), leeway*c.pace()*float64(elapsed))
+}
+
+// changeTo is how far the counter has gone to a reading. After a gap, its pace may have carried it well over the top of its register.
+func (c *Counter) changeTo(s *Settings, v message.Value, at int64) message.Value {
+	near := c.stepLimit()
+	if exact.Compare(v, c.last) < 0 {
+		near = max(near, wrapLeeway*c.pace()*float64(at-c.at))
+	}
+	return s.distance(c.last, v, near)
 }
 
 // possible reports whether the greatest believable rate allows a rise since the counter last moved.

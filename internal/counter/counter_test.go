@@ -138,6 +138,9 @@ func TestWhatIsBooked(t *testing.T) {
 		{name: "a faster pace over the top", settings: wraps, readings: "60000..60005 65005 4469 9469", total: "15005", doubted: 2},
 		{name: "a wrap", settings: wraps, readings: "65533..65535 0..3", total: "6"},
 		{name: "a wrap with no setting", readings: "65520 65530 4 14", total: "30"},
+		{name: "a wrap in a gap", readings: "65480..65486 99s 50..55", total: "111"},
+		{name: "a wrap to 0 in a gap", readings: "65480..65486 49s 0..5", total: "61", doubted: 1},
+		{name: "a reset in a gap, too far below the top to wrap", readings: "65000..65006 99s 50..55", total: "61", doubted: 3},
 		{name: "a wrap in an outage", settings: wraps, readings: "65000..65005 1h 3070", total: "3606"},
 		{
 			name:     "a dropout just before a wrap",

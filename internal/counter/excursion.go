@@ -224,7 +224,7 @@ func (c *Counter) outranPace(factor float64) bool {
 
 func (c *Counter) weighFall(s *Settings, at int64) Result {
 	e := &c.doubt
-	change := s.distance(c.last, e.first, c.stepLimit())
+	change := c.changeTo(s, e.first, e.began)
 	wrapped := exact.Sign(change) >= 0 && change.Float() <= e.limit && c.possible(s, change.Float(), e.began)
 	restarted := nearerZero(e.first, c.last)
 	var borneOut bool
