@@ -151,10 +151,12 @@ func (b *Buffer) signalCursors() {
 	}
 }
 
-// laneFor gives an alarm event its own lane. A backlog from before that lane
-// existed has its alarm events in the high one, so new ones follow them there until it has drained.
+// laneFor gives an alarm event its own lane, which is the only one that a spent budget lets through. So the news of
+// that goes there too. A backlog from before that lane existed has its alarm events in the high one, so new ones
+// follow them there until it has drained.
 func (b *Buffer) laneFor(m *message.Message) message.Lane {
-	if m.Lane == message.Normal || m.Schema.Type != message.AlarmEvent {
+	isBudgetEvent := m.Schema.Type == message.BudgetEvent && m.Device == ""
+	if m.Lane == message.Normal || m.Schema.Type != message.AlarmEvent && !isBudgetEvent {
 		return m.Lane
 	}
 	if b.usesAlarmLane() {

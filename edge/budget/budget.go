@@ -247,7 +247,7 @@ func (b *Budget) change() *message.Message {
 		return nil
 	}
 	b.reported = state
-	return message.NewEvent("budget", "", message.High,
+	return message.NewEvent(message.BudgetEvent, "", message.High,
 		message.TextField("state", string(state)),
 		message.IntField("used", b.used()),
 		message.IntField("limit", int64(b.settings.Monthly)))

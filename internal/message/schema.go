@@ -7,12 +7,13 @@ import (
 
 // Types of message that several packages know. Events name their own.
 const (
-	Telemetry  = "telemetry"
-	Attributes = "attributes"
-	Online     = "online"
-	Offline    = "offline"
-	Dropped    = "dropped"
-	AlarmEvent = "alarm"
+	Telemetry   = "telemetry"
+	Attributes  = "attributes"
+	Online      = "online"
+	Offline     = "offline"
+	Dropped     = "dropped"
+	AlarmEvent  = "alarm"
+	BudgetEvent = "budget"
 )
 
 // Schema gives a message's type and names its values. It is immutable and

@@ -57,6 +57,25 @@ budget: {monthly: %s}
 	}
 }
 
+func TestASpentBudgetLetsTheNewsOfItThrough(t *testing.T) {
+	t.Parallel()
+	const config = `
+devices:
+  boiler: {modbus: {url: %q}, poll: 2ms, points: {n: {holding: 0}}}
+uplinks:
+  sim: {mqtt: {url: "mqtt://%s"}}
+budget: {monthly: %s}
+`
+	_, url := lab.Modbus(t)
+	broker := lab.Broker(t)
+	cloud := lab.NewCloud(t, broker)
+	g := lab.NewGateway(t, config, url, broker, "50MB").Start()
+	lab.Eventually(t, "100 kB to be used", func() bool { return g.Snapshot().Traffic.Used > 100_000 })
+	g.Configure(config, url, broker, "100kB")
+	lab.Must(t, g.Call("reload", nil, nil))
+	cloud.Await("the budget event", func(r lab.Record) bool { return r.Type == "budget" && r.Values["state"].Text() == "spent" })
+}
+
 func TestEachUplinkGetsItsOwnShare(t *testing.T) {
 	t.Parallel()
 	device, url := lab.Modbus(t)
