@@ -64,6 +64,10 @@ func TestAnEditThatChangesWhatACounterMeansBooksNothing(t *testing.T) {
 					l.read("a", 1010+n, 0)
 				}
 				expect(t, l.last("e_total"), c.want)
+				marks := strings.Count(l.values(message.Telemetry, "e_total_estimated"), "true")
+				if isShort := c.want != "29"; marks > 1 || (marks == 1) != isShort {
+					t.Errorf("%d totals are marked as estimates", marks)
+				}
 			})
 		}
 	}

@@ -98,9 +98,12 @@ func (n *totalNode) Run(node *rules.Node, msg *rules.Message) rules.Outcome {
 	var unsure bool
 	switch n.of {
 	case "increase":
+		wasCounting := r.Last().Good()
 		result := n.read(node, msg, &r.trackedCounter, v)
 		r.add(result.Change)
-		unsure = result.Unsure
+		// What was used between the old baseline and a new one is not known.
+		newBaseline := result.Verdict == counter.Rebased || wasCounting && result.Verdict == counter.Started
+		unsure = result.Unsure || newBaseline
 		r.doubted = !result.Verdict.Believed()
 		if r.behind && !result.Verdict.Believed() {
 			return rules.Passed // the total is not known until the counter is believed
