@@ -183,6 +183,8 @@ func TestAChildHasNoSecretOrFileOfItsParentAndEndsWithItsRunner(t *testing.T) {
 func TestWhatScriptsKeepOutsideStateIsCleared(t *testing.T) {
 	r := newRunner(t)
 	c := Call{Function: function("(globalThis.kept ??= []).push('x'.repeat(1e3).repeat(100)); return kept.length;", time.Minute)}
+	// On a slow processor the clearing outlasts quickLimit, and the quick process is killed instead.
+	c.Pace.slowFor = slowCalls
 	for range 1000 {
 		result, err := r.Run(t.Context(), c)
 		if err != nil {
