@@ -110,7 +110,11 @@ func randomYAML(random *rand.Rand, values int, anchors *int) string {
 
 func TestALargeDocumentIsWrittenInPiecesAndMeansTheSame(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 6 {
+	documents := 6
+	if testing.Short() {
+		documents = 1
+	}
+	for i := range documents {
 		text := "big: " + randomYAML(random, 30_000, new(int)) + "\nscript: |+\n  line\n\n    ...\n\nlast: |\n  end\n"
 		doc := Parse("x.yaml", []byte(text))
 		again := Parse("x.yaml", []byte(redacted(t, doc)))
