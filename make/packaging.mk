@@ -29,10 +29,11 @@ test-arm:
 	packaging/test-arm arm64
 	packaging/test-arm armv6
 
-# What a running gateway is made of. On arm64 it is only what computes values, since its rounding can differ from amd64's.
+# On arm64, what computes values, since its rounding can differ from amd64's.
+# On ARMv6, what decodes, stores or encodes them, since its int has 32 bits.
 test-arm-short:
 	packaging/test-arm arm64 ./drivers/... ./internal/column ./internal/message ./rules/...
-	packaging/test-arm armv6 ./buffer/... ./drivers/... ./edge/... ./internal/... ./rules/...
+	packaging/test-arm armv6 ./buffer/... ./drivers/... ./edge/history ./edge/uplink/... ./internal/... ./rules/formula ./rules/nodes
 
 test-systemd:
 	go test -count=1 -timeout 30m -tags system -v -run 'TestSystemd|TestLintian' ./test/install
