@@ -5,11 +5,19 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"tidegate/internal/link"
 )
 
-// scanBatch is how many messages scan asks for at once.
-const scanBatch = 4096
+const (
+	// scanBatch is how many messages scan asks for at once.
+	scanBatch = 4096
+	// In a cluster, a new consumer can be reported before every server has a route to it.
+	// scan then asks again after routePause, for up to natsTimeout.
+	routePause = 20 * time.Millisecond
+)
 
 // temporary makes a consumer one that needs no acknowledgements, and that NATS deletes when its reader has gone.
 func temporary(config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
@@ -28,6 +36,7 @@ func scan(ctx context.Context, stream jetstream.Stream, config jetstream.Consume
 		return err
 	}
 	defer func() { _ = stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) }()
+	created := time.Now()
 	var delivered uint64
 	for pending := consumer.CachedInfo().NumPending; pending > 0; {
 		batch, err := consumer.FetchNoWait(int(min(pending, scanBatch)))
@@ -48,6 +57,10 @@ func scan(ctx context.Context, stream jetstream.Stream, config jetstream.Consume
 			if err := visit(m); err != nil {
 				return err
 			}
+		}
+		unrouted := errors.Is(batch.Error(), nats.ErrNoResponders) && time.Since(created) < natsTimeout
+		if unrouted && link.Sleep(ctx, routePause) {
+			continue
 		}
 		if err := errors.Join(batch.Error(), ctx.Err()); err != nil {
 			return err
